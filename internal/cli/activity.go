@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -32,7 +33,7 @@ func (c *cli) activityCommand() *cobra.Command {
 	cmd.Flags().StringVar(&flags.Server, "server", "", "only calls to the server of this `name`")
 	cmd.Flags().StringVar(&flags.Tool, "tool", "", "only tools that fit this `glob`, such as delete_*, github:* or mcp_github_get_issue")
 	cmd.Flags().StringVar(&flags.Caller, "caller", "", "only calls by the caller of this `name`")
-	cmd.Flags().StringSliceVar(&flags.Outcomes, "outcome", nil, fmt.Sprintf("only these `outcomes`: %v", activity.Outcomes()))
+	cmd.Flags().StringSliceVar(&flags.Outcomes, "outcome", nil, "only these `outcomes`: "+outcomeNames())
 	cmd.Flags().Func("since", "only calls in the last `time`, such as 90m, 12h or 7d", func(text string) (err error) {
 		flags.Since, err = parseSpan(text)
 		return err
@@ -43,13 +44,21 @@ func (c *cli) activityCommand() *cobra.Command {
 	return c.reporting(cmd)
 }
 
+func outcomeNames() string {
+	var names []string
+	for _, outcome := range activity.Outcomes() {
+		names = append(names, string(outcome))
+	}
+	return strings.Join(names, ", ")
+}
+
 func (c *cli) showActivity(ctx context.Context, flags activityFlags) error {
 	if flags.lines < 0 {
-		return usageErrorf("--lines can't be negative")
+		return usageErrorf("--lines must be 0 or more")
 	}
 	for _, outcome := range flags.Outcomes {
 		if !slices.Contains(activity.Outcomes(), activity.Outcome(outcome)) {
-			return usageErrorf("there is no outcome %q; choose from %v", outcome, activity.Outcomes())
+			return usageErrorf("there is no outcome %q; choose from %s", outcome, outcomeNames())
 		}
 	}
 	home, err := c.findHome()
@@ -60,6 +69,15 @@ func (c *cli) showActivity(ctx context.Context, flags activityFlags) error {
 	entries, err := reader.Read()
 	if err != nil {
 		return fmt.Errorf("reading the activity log: %w", err)
+	}
+	// As in logs, a server that has been removed may still be on record.
+	ofServer := func(e logfile.Entry) bool { return e.Dropped == 0 && activity.Filter{Server: flags.Server}.Wants(e) }
+	if flags.Server != "" && !slices.ContainsFunc(entries, ofServer) {
+		if cfg, err := c.load(); err == nil {
+			if _, err := serverNamed(cfg, flags.Server); err != nil {
+				return err
+			}
+		}
 	}
 	var last []logfile.Entry
 	for i := len(entries) - 1; i >= 0 && len(last) < flags.lines; i-- {

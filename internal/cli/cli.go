@@ -97,6 +97,18 @@ func (c *cli) rootCommand() *cobra.Command {
 		completion.Args, completion.RunE = root.Args, root.RunE
 	}
 
+	// Its help would answer an unknown command with that of the nearest group.
+	root.InitDefaultHelpCmd()
+	if help, _, err := root.Find([]string{"help"}); err == nil {
+		help.Args = func(_ *cobra.Command, args []string) error {
+			topic, rest, err := root.Find(args)
+			if err != nil || !topic.HasSubCommands() {
+				return err
+			}
+			return root.Args(topic, rest)
+		}
+	}
+
 	flags := root.PersistentFlags()
 	flags.StringVar(&c.home, "home", "", "the `folder` of config.yaml and .env (default $TALARIA_HOME, $HERMES_HOME or ~/.hermes)")
 	flags.StringVar(&c.configFile, "config", "", "read this `file` in place of the home's config.yaml")
@@ -137,6 +149,21 @@ func needs(names ...string) cobra.PositionalArgs {
 		}
 		return needsAtLeast(names...)(cmd, args)
 	}
+}
+
+// atMostOne accepts one argument, or none.
+func atMostOne(cmd *cobra.Command, args []string) error {
+	return needs()(cmd, args[min(1, len(args)):])
+}
+
+// refuseTogether fails if the flag is given with one of the others.
+func refuseTogether(cmd *cobra.Command, flag string, others ...string) error {
+	for _, other := range others {
+		if cmd.Flags().Changed(flag) && cmd.Flags().Changed(other) {
+			return usageErrorf("--%s can't go with --%s", other, flag)
+		}
+	}
+	return nil
 }
 
 // needsAtLeast accepts the named arguments, and any more.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,6 +58,12 @@ func (c *cli) connectCommand() *cobra.Command {
 		if !ok {
 			return usageErrorf("%q is not one of %s%s", args[0], strings.Join(clientNames(), ", "), didYouMean(config.Suggest(args[0], clientNames())))
 		}
+		if err := cmp.Or(refuseTogether(cmd, "undo", "replace", "print", "attach"), refuseTogether(cmd, "print", "replace")); err != nil {
+			return err
+		}
+		if scope := clients.Scope(flags.scope); scope != clients.User && scope != clients.Project {
+			return usageErrorf("--scope must be user or project")
+		}
 		if flags.undo {
 			return c.disconnect(ctx, client)
 		}
@@ -71,14 +78,10 @@ func (c *cli) connectCommand() *cobra.Command {
 	f.BoolVar(&flags.undo, "undo", false, "remove Talaria's entry, and restore those that were removed")
 	f.BoolVar(&flags.print, "print", false, "print the entry, and change nothing")
 	f.StringVar(&flags.attach, "attach", "", "use the running gateway at this `URL`")
-	f.StringVar(&flags.scope, "scope", string(clients.User), "whose file gets the entry: user or project")
+	f.StringVar(&flags.scope, "scope", string(clients.User), "whose file gets the entry: `user|project`")
 	f.StringVar(&flags.name, "name", "talaria", "the entry's `name`")
 	f.BoolVarP(&flags.yes, "yes", "y", false, "ask nothing, and copy the variables that servers need from this shell to .env")
 	f.BoolVar(&flags.noVerify, "no-verify", false, "don't start the entry first")
-	for _, other := range []string{"replace", "print", "attach"} {
-		cmd.MarkFlagsMutuallyExclusive("undo", other)
-	}
-	cmd.MarkFlagsMutuallyExclusive("print", "replace")
 	return c.reporting(cmd)
 }
 

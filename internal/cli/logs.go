@@ -31,7 +31,7 @@ func (c *cli) logsCommand() *cobra.Command {
 	cmd := c.reporting(&cobra.Command{
 		Use:   "logs [SERVER]",
 		Short: "Show servers' stderr and Talaria's own log, from all processes on this home",
-		Args:  cobra.MaximumNArgs(1), ValidArgsFunction: c.completeServers,
+		Args:  atMostOne, ValidArgsFunction: c.completeServers,
 		RunE: run(func(ctx context.Context, args []string) error { return c.logs(ctx, append(args, "")[0], flags) }),
 	})
 	cmd.Flags().BoolVarP(&flags.follow, "follow", "f", false, "go on printing new lines")

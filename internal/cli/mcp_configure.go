@@ -21,7 +21,7 @@ func (c *cli) mcpConfigureCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "configure [SERVER]", Aliases: []string{"config"},
 		Short:             "Choose tools from a checklist",
-		Args:              cobra.MaximumNArgs(1),
+		Args:              atMostOne,
 		ValidArgsFunction: c.completeServers,
 		RunE:              run(c.configure),
 	}
@@ -45,7 +45,7 @@ func (c *cli) configure(ctx context.Context, args []string) error {
 		servers, concerns = []*config.Server{server}, func(s *config.Server) bool { return s == server }
 	}
 	if !c.interactive() || slices.Contains(c.environ, "TERM=dumb") {
-		return errors.New("the checklist needs a terminal; use talaria tools list --all, and talaria tools enable|disable SERVER:TOOL")
+		return usageErrorf("the checklist needs a terminal; use talaria tools list --all, and talaria tools enable|disable SERVER:TOOL")
 	}
 	c.sayProblems(cfg, concerns)
 	listings, failures, err := c.listingsOf(ctx, cfg, servers)

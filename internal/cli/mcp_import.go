@@ -46,7 +46,7 @@ func (c *cli) mcpImportCommand() *cobra.Command {
 		Use:               "import [CLIENT | FILE | - | SNIPPET]",
 		Short:             "Take over the servers of other MCP clients",
 		Long:              "Without a source, import reads every client that it finds: " + strings.Join(clientNames(), ", ") + ".",
-		Args:              cobra.MaximumNArgs(1),
+		Args:              atMostOne,
 		ValidArgsFunction: cobra.FixedCompletions(clientNames(), cobra.ShellCompDirectiveDefault),
 		RunE: run(func(ctx context.Context, args []string) error {
 			return c.importServers(ctx, append(args, "")[0], flags)

@@ -79,7 +79,7 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 		}
 		switch value := values[v.Name]; {
 		case value == "" && v.IsRequired():
-			return usageErrorf("%s needs %s; pass it as --env NAME=VALUE, or set that variable", m.Name, v.Name)
+			return usageErrorf("%s needs %s; pass it as --env %[2]s=VALUE, or set that variable", m.Name, v.Name)
 		case !v.IsSecret() && (value == "." || value == ".." || strings.HasPrefix(value, "./") || strings.HasPrefix(value, "../")):
 			// Clients start Talaria in other folders.
 			if values[v.Name], err = filepath.Abs(value); err != nil {

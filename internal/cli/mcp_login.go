@@ -25,7 +25,7 @@ type loginFlags struct {
 }
 
 func (f *loginFlags) addTo(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.flow, "flow", "", "browser or device (default: the server's oauth.flow)")
+	cmd.Flags().StringVar(&f.flow, "flow", "", "how to sign in: `browser|device` (default the server's oauth.flow)")
 	cmd.Flags().BoolVar(&f.noBrowser, "no-browser", false, "only print the address to open")
 	_ = cmd.RegisterFlagCompletionFunc("flow", cobra.FixedCompletions([]string{"browser", "device"}, cobra.ShellCompDirectiveNoFileComp))
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -21,7 +20,7 @@ func (c *cli) mcpPickerCommand() *cobra.Command {
 
 func (c *cli) pick(ctx context.Context) error {
 	if !c.interactive() {
-		return errors.New("the picker needs a terminal; use talaria mcp catalog, mcp install, mcp remove and tools enable|disable")
+		return usageErrorf("the picker needs a terminal; use talaria mcp catalog, mcp install, mcp remove and tools enable|disable")
 	}
 	if err := c.listCatalog(); err != nil {
 		return err

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"os"
 	"os/signal"
+	"strconv"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -47,13 +49,15 @@ func (c *cli) servingCommand(defaultToolsets []string) *cobra.Command {
 		if !cmd.Flags().Changed("toolsets") {
 			flags.toolsets = defaultToolsets
 		}
+		// An unset shell variable must not turn into stdio.
+		if cmd.Flags().Changed("http") && !isAddress(flags.address) {
+			return usageErrorf("--http takes PORT or HOST:PORT, such as 127.0.0.1:8080, and %q is neither", flags.address)
+		}
 		if !cmd.Flags().Changed("attach") {
 			return c.serve(ctx, flags, hangUps)
 		}
-		for _, name := range []string{"http", "no-auth", "toolsets", "max-name", "tool-search", "listen", "log-format"} {
-			if cmd.Flags().Changed(name) {
-				return usageErrorf("--%s can't go with --attach; give it to the gateway itself", name)
-			}
+		if err := refuseTogether(cmd, "attach", "http", "no-auth", "toolsets", "max-name", "tool-search", "listen", "log-format"); err != nil {
+			return usageErrorf("%w; give it to the gateway itself", err)
 		}
 		return c.attach(ctx, flags.attach)
 	})
@@ -70,6 +74,15 @@ func (c *cli) servingCommand(defaultToolsets []string) *cobra.Command {
 	})
 	c.addSelection(cmd, &flags.selection)
 	return cmd
+}
+
+func isAddress(address string) bool {
+	_, port, err := net.SplitHostPort(address)
+	if err != nil {
+		port = address
+	}
+	_, err = strconv.ParseUint(port, 10, 16)
+	return err == nil
 }
 
 func (c *cli) serve(ctx context.Context, flags serveFlags, reloads <-chan os.Signal) error {
