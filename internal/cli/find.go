@@ -11,6 +11,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/app"
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/hub"
+	"github.com/talaria-mcp/talaria/internal/messaging"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/upstream"
 )
@@ -46,6 +47,9 @@ func (c *cli) withTool(ctx context.Context, name string, chosen selection, use f
 	}
 	if e := lookUpTool(a.Hub.Snapshot(), name); e != nil {
 		return use(a, e)
+	}
+	if !namesBuiltin(chosen.toolsets) && messaging.HasTool(strings.TrimPrefix(name, registry.MessagingToolset+":")) {
+		return unknownErrorf("the tool %q is offered only with --toolsets %s", name, registry.MessagingToolset)
 	}
 	return whyNoTool(a.Hub, name, options.Selects)
 }
