@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"runtime"
@@ -16,6 +17,7 @@ var (
 
 // An Outbox writes messages to one peer in order, without making their senders
 // wait for it. Its goroutine exists only while there is something to write.
+// A large payload is not copied, so it must stay as it is once it is queued.
 type Outbox struct {
 	w      io.Writer
 	encode func([]byte, *Message) []byte
@@ -26,8 +28,8 @@ type Outbox struct {
 
 	mu              sync.Mutex // guards what follows
 	progressed      sync.Cond
+	ahead           [][]byte // of waiting: large payloads, and what came before each
 	waiting, spare  []byte
-	large           sync.Pool
 	queued, written int64 // totals, in bytes
 	writing         bool
 	err             error
@@ -101,18 +103,12 @@ func (o *Outbox) postLocked(pace Pace, m *Message) (int64, error) {
 	if o.queued-o.written >= o.limit {
 		return 0, ErrBacklog
 	}
-	position, before := o.queued, len(o.waiting)
-	if before == 0 && m != nil && len(m.Result) > smallBatch {
-		if large, ok := o.large.Get().(*[]byte); ok {
-			o.waiting = *large
-		}
-	}
-	o.waiting = o.encode(o.waiting, m)
-	o.queued += int64(len(o.waiting) - before)
+	position := o.queued
+	o.queued += int64(o.add(m))
 	if o.writing {
 		return position, nil
 	}
-	if pace == Alone && o.hurry != nil && len(o.waiting) <= smallBatch {
+	if pace == Alone && o.hurry != nil && o.ahead == nil && len(o.waiting) <= smallBatch {
 		n := o.hurry(o.waiting)
 		if o.written, o.waiting = o.written+int64(n), slices.Delete(o.waiting, 0, n); len(o.waiting) == 0 {
 			return position, nil
@@ -123,8 +119,42 @@ func (o *Outbox) postLocked(pace Pace, m *Message) (int64, error) {
 	return position, nil
 }
 
-// smallBatch is the largest buffer that an idle outbox keeps for good.
+// smallBatch is the largest payload that is copied, and the largest buffer that an idle outbox keeps.
 const smallBatch = 64 << 10
+
+// add puts m behind what waits, and returns its size.
+func (o *Outbox) add(m *Message) int {
+	before := len(o.waiting)
+	hollow, payload := hollowOut(m)
+	o.waiting = o.encode(o.waiting, hollow)
+	size := len(o.waiting) - before
+	if payload == nil {
+		return size
+	}
+	i := bytes.LastIndexByte(o.waiting, hole)
+	o.ahead, o.waiting = append(o.ahead, o.waiting[:i], payload), slices.Clone(o.waiting[i+1:])
+	return size - 1 + len(payload)
+}
+
+// hole marks a payload's place. No JSON text holds it.
+const hole = 0
+
+// hollowOut takes out a large payload that can be written as it is. Any other message stays whole.
+func hollowOut(m *Message) (_ *Message, payload []byte) {
+	if m == nil || m.Error != nil || len(m.Result)+len(m.Params) <= smallBatch {
+		return m, nil
+	}
+	hollow := *m
+	place := &hollow.Result
+	if m.Method != "" {
+		place = &hollow.Params
+	}
+	if len(*place) == 0 || lineEnd(*place) >= 0 {
+		return m, nil
+	}
+	payload, *place = *place, []byte{hole}
+	return &hollow, payload
+}
 
 func (o *Outbox) write(pace Pace) {
 	if pace == Crowded {
@@ -133,25 +163,34 @@ func (o *Outbox) write(pace Pace) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for len(o.waiting) > 0 {
-		batch := o.waiting
-		o.waiting, o.spare = o.spare, nil
+		ahead, batch := o.ahead, o.waiting
+		o.ahead, o.waiting, o.spare = nil, o.spare, nil
 		o.mu.Unlock()
-		n, err := o.w.Write(batch)
+		n, err := writeAll(o.w, ahead, batch)
 		o.mu.Lock()
 		o.written += int64(n)
 		if err != nil {
-			if o.err, o.waiting = err, nil; o.Failed != nil {
+			if o.err, o.ahead, o.waiting = err, nil, nil; o.Failed != nil {
 				o.Failed()
 			}
 		} else if cap(batch) <= smallBatch {
 			o.spare = batch[:0]
-		} else {
-			o.large.Put(new(batch[:0]))
 		}
 		o.progressed.Broadcast()
 	}
 	o.writing = false
 	o.progressed.Broadcast()
+}
+
+func writeAll(w io.Writer, ahead [][]byte, last []byte) (total int, _ error) {
+	for _, part := range ahead {
+		n, err := w.Write(part)
+		if total += n; err != nil {
+			return total, err
+		}
+	}
+	n, err := w.Write(last)
+	return total + n, err
 }
 
 // Close refuses further messages, and waits until those queued are written or
@@ -171,8 +210,10 @@ func (o *Outbox) Close() {
 func (o *Outbox) Abandon() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.queued -= int64(len(o.waiting))
-	o.err, o.waiting = ErrClosed, nil
+	for _, part := range append(o.ahead, o.waiting) {
+		o.queued -= int64(len(part))
+	}
+	o.err, o.ahead, o.waiting = ErrClosed, nil, nil
 	o.progressed.Broadcast()
 }
 

@@ -118,3 +118,50 @@ func TestAbandonDropsWhatWaitsAndFreesSenders(t *testing.T) {
 		}
 	})
 }
+
+func TestLargePayloadsAreFramedLikeSmallOnes(t *testing.T) {
+	large := Quote(strings.Repeat("x", 2*smallBatch))
+	messages := []*Message{
+		{ID: Quote("result"), Result: large},
+		{ID: Quote("small"), Result: Empty()},
+		{ID: Quote("request"), Method: "m", Params: Object{}.With("a", large).JSON()},
+		{ID: Quote("line feed"), Result: fmt.Appendf(nil, "[%s,\n1]", large)},
+		{ID: Quote("return"), Result: fmt.Appendf(nil, "[%s,\r1]", large)},
+		{ID: Quote("error"), Result: large, Error: &Error{Code: 1, Data: large}},
+		{Batch: []*Message{{ID: Quote("batch"), Result: large}}},
+		{ID: Quote("last"), Result: large},
+	}
+	for _, encode := range []func([]byte, *Message) []byte{AppendLine, AppendEvent} {
+		var got bytes.Buffer
+		var want []byte
+		o := NewOutbox(&got, encode, 64<<20)
+		for _, m := range messages {
+			if position, err := o.Post(m); err != nil || position != int64(len(want)) {
+				t.Fatalf("%s has the position %d, want %d: %v", m.ID, position, len(want), err)
+			}
+			want = encode(want, m)
+		}
+		if o.Close(); !bytes.Equal(got.Bytes(), want) {
+			t.Errorf("%d bytes came, which are not the %d that were posted", got.Len(), len(want))
+		}
+	}
+}
+
+func TestAbandonDropsALargePayloadToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, w := io.Pipe()
+		o := NewOutbox(w, AppendLine, 64<<20)
+		post(t, o, "being written")
+		large, err := o.Post(&Message{Method: "m", Params: Quote(strings.Repeat("x", 2*smallBatch))})
+		if o.Abandon(); err != nil || o.Reached(large) {
+			t.Errorf("it counts as reached: %v", err)
+		}
+		go func() {
+			o.Close()
+			w.Close()
+		}()
+		if got, _ := io.ReadAll(r); bytes.Count(got, []byte("\n")) != 1 || len(got) > 100 {
+			t.Errorf("the peer read %.100q", got)
+		}
+	})
+}
