@@ -26,7 +26,7 @@ func TestEveryRowIsMeasured(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer lab.close()
-	other, err := lab.startFresh(setup{servers: 1}, false)
+	other, err := lab.startFresh(setup{servers: 1}, "http")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -55,11 +55,11 @@ func TestEveryRowIsMeasured(t *testing.T) {
 	}
 
 	out.Reset()
-	if err := run(append(args, "-modes", "http-stateless,stdio", "-only", "latency"), &out, io.Discard); err != nil || !strings.Contains(out.String(), "Median call") {
+	if err := run(append(args, "-modes", "http-stateless,stdio", "-only", "latency,scale"), &out, io.Discard); err != nil || !strings.Contains(out.String(), "Median call") {
 		t.Errorf("%v: %s", err, &out)
 	}
 
-	if refused := (endpoint{url: other.url, token: "wrong"}); refused.inspect() == nil {
+	if refused := (endpoint{url: other.url, token: "wrong"}); refused.inspect(false) == nil {
 		t.Error("a refusal counts as an answer")
 	}
 }

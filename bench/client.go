@@ -41,8 +41,8 @@ func parseGateway(value, token string) (endpoint, error) {
 var echoName = regexp.MustCompile(`"name":\s*"([^"]*)echo"`)
 
 // inspect learns from the gateway's list what it offers, and under which names.
-func (e *endpoint) inspect() error {
-	c, err := dial(*e, false)
+func (e *endpoint) inspect(stateless bool) error {
+	c, err := dial(*e, stateless)
 	if err != nil {
 		return err
 	}
@@ -116,13 +116,21 @@ func (c *client) close() {
 	}
 }
 
-// openStream opens the session's GET stream, on a connection of its own.
+// openStream opens the client's stream of notifications, on a connection of its own.
 func (c *client) openStream() (net.Conn, error) {
 	conn, err := net.Dial("tcp", c.url.Host)
 	if err != nil {
 		return nil, err
 	}
-	fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nAccept: text/event-stream\r\n%s\r\n", c.url.RequestURI(), c.url.Host, c.headers)
+	if c.stateless {
+		const listen = idPrefix + `0,"method":"subscriptions/listen","params":{"notifications":{"toolsListChanged":true},` + statelessMeta + `}}`
+		err = c.write(conn, http.MethodPost, "Mcp-Method: subscriptions/listen\r\n", listen)
+	} else {
+		err = c.write(conn, http.MethodGet, "", "")
+	}
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
 	if status, err := bufio.NewReader(conn).ReadString('\n'); !strings.Contains(status, " 200 ") {
 		conn.Close()
 		return nil, errors.Join(err, fmt.Errorf("the stream was answered with %q", status))
@@ -130,15 +138,20 @@ func (c *client) openStream() (net.Conn, error) {
 	return conn, nil
 }
 
+func (c *client) write(conn net.Conn, method, headers, body string) error {
+	if err := conn.SetDeadline(time.Now().Add(time.Minute)); err != nil {
+		return err
+	}
+	const format = "%s %s HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\nAccept: application/json, text/event-stream\r\n%s%sContent-Length: %d\r\n\r\n%s"
+	_, err := fmt.Fprintf(conn, format, method, c.url.RequestURI(), c.url.Host, c.headers, headers, len(body), body)
+	return err
+}
+
 func (c *client) send(method, headers, body string) (http.Header, error) {
 	if c.pipe != nil {
 		return nil, c.pipe.send(c, body)
 	}
-	if err := c.conn.SetDeadline(time.Now().Add(time.Minute)); err != nil {
-		return nil, err
-	}
-	const format = "%s %s HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\nAccept: application/json, text/event-stream\r\n%s%sContent-Length: %d\r\n\r\n%s"
-	if _, err := fmt.Fprintf(c.conn, format, method, c.url.RequestURI(), c.url.Host, c.headers, headers, len(body), body); err != nil {
+	if err := c.write(c.conn, method, headers, body); err != nil {
 		return nil, err
 	}
 	res, err := http.ReadResponse(c.in, nil)

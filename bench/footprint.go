@@ -35,14 +35,14 @@ func (l *lab) idleMemory(o options) (rows []row, err error) {
 	if runtime.GOOS != "linux" {
 		return nil, nil
 	}
-	for _, mode := range []string{"http", "stdio"} {
-		endpoints, err := l.startRivals(0, mode == "stdio")
+	for _, m := range o.modes {
+		endpoints, err := l.startRivals(0, m)
 		if err != nil {
 			return nil, err
 		}
 		time.Sleep(4 * o.span)
 		for _, kind := range [][2]string{{"VmRSS", "resident"}, {"RssAnon", "anonymous"}} {
-			r := row{Title: fmt.Sprintf("%s: Idle memory, %s (MB)", mode, kind[1])}
+			r := row{Title: fmt.Sprintf("%s: Idle memory, %s (MB)", m, kind[1])}
 			for _, e := range endpoints {
 				size, err := megabytes(e.pid, kind[0])
 				if err != nil {
@@ -63,17 +63,17 @@ func (l *lab) startUp(o options) (rows []row, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, mode := range []string{"http", "stdio"} {
+	for _, m := range o.modes {
 		var times []float64
 		for range 1 + o.rounds {
 			began := time.Now()
-			e, err := l.startTalaria(h, mode == "stdio")
+			e, err := l.startTalaria(h, m)
 			times = append(times, milliseconds(began))
 			if l.stopAll(); err != nil || e.tools != s.servers*s.tools {
 				return nil, errors.Join(err, fmt.Errorf("it listed %d tools", e.tools))
 			}
 		}
-		rows = append(rows, figure(fmt.Sprintf("%s: Start to first list, %d lazy servers (ms)", mode, s.servers), times[1:]...))
+		rows = append(rows, figure(fmt.Sprintf("%s: Start to first list, %d lazy servers (ms)", m, s.servers), times[1:]...))
 	}
 	return rows, nil
 }
@@ -85,8 +85,9 @@ func (l *lab) soak(o options) ([]row, error) {
 	}
 	result := row{Title: fmt.Sprintf("Resident memory over a soak of %v (MB)", o.soak)}
 	var endpoints []endpoint
-	for _, stdio := range []bool{false, true} {
-		e, err := l.startFresh(setup{servers: 1, tools: manyTools / o.shrink}, stdio)
+	transports := []mode{"http", "stdio"}
+	for _, m := range transports {
+		e, err := l.startFresh(setup{servers: 1, tools: manyTools / o.shrink}, m)
 		if err != nil {
 			return nil, err
 		}
@@ -112,9 +113,9 @@ func (l *lab) soak(o options) ([]row, error) {
 			sizes[i] = append(sizes[i], median(samples[i]))
 		}
 	}
-	for i, mode := range []string{"http", "stdio"} {
+	for i, m := range transports {
 		for _, tenth := range []int{2, 6, 10} {
-			result.Cells = append(result.Cells, cell{Gateway: fmt.Sprintf("%s, tenth %d", mode, tenth), Median: sizes[i][tenth-1], Rounds: sizes[i]})
+			result.Cells = append(result.Cells, cell{Gateway: fmt.Sprintf("%s, tenth %d", m, tenth), Median: sizes[i][tenth-1], Rounds: sizes[i]})
 		}
 	}
 	return []row{result}, nil

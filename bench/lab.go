@@ -94,43 +94,46 @@ func (l *lab) command(h home, args ...string) *exec.Cmd {
 }
 
 // startTalaria returns once the gateway has listed its tools.
-func (l *lab) startTalaria(h home, stdio bool) (endpoint, error) {
-	if stdio {
-		return l.start(endpoint{name: "talaria"}, l.command(h, "serve"), true)
+func (l *lab) startTalaria(h home, m mode) (endpoint, error) {
+	if m.stdio() {
+		return l.start(endpoint{name: "talaria"}, l.command(h, "serve"), m)
 	}
-	return l.start(endpoint{name: "talaria", token: h.token}, l.command(h, "serve", "--http", "127.0.0.1:0"), false)
+	return l.start(endpoint{name: "talaria", token: h.token}, l.command(h, "serve", "--http", "127.0.0.1:0"), m)
 }
 
-func (l *lab) startFresh(s setup, stdio bool) (endpoint, error) {
+func (l *lab) startFresh(s setup, m mode) (endpoint, error) {
 	h, err := l.newHome(s)
 	if err != nil {
 		return endpoint{}, err
 	}
-	return l.startTalaria(h, stdio)
+	return l.startTalaria(h, m)
 }
 
 // startRivals starts the floor, its control and Talaria, each before one stub.
 // The floor is on HTTP in any case, so on stdio a relay of lines joins them.
-func (l *lab) startRivals(tools int, stdio bool) (endpoints []endpoint, err error) {
+func (l *lab) startRivals(tools int, m mode) (endpoints []endpoint, err error) {
 	names := []string{"floor", "control"}
-	if stdio {
+	if m.stdio() {
 		names = append(names, "line-relay")
 	}
-	talaria, err := l.startFresh(setup{servers: 1, tools: tools}, stdio)
+	talaria, err := l.startFresh(setup{servers: 1, tools: tools}, m)
 	for _, name := range names {
-		role := strings.Replace(name, "control", "floor", 1)
+		role, transport := "floor", mode("http")
+		if name == "line-relay" {
+			role, transport = name, "stdio"
+		}
 		// They are sent a token too, so that each request is as long.
-		e, startErr := l.start(endpoint{name: name, token: talaria.token}, exec.CommandContext(l.ctx, l.self, role, strconv.Itoa(tools)), role != "floor")
+		e, startErr := l.start(endpoint{name: name, token: talaria.token}, exec.CommandContext(l.ctx, l.self, role, strconv.Itoa(tools)), transport)
 		endpoints, err = append(endpoints, e), errors.Join(err, startErr)
 	}
 	return append(endpoints, talaria), err
 }
 
-func (l *lab) start(e endpoint, cmd *exec.Cmd, stdio bool) (endpoint, error) {
+func (l *lab) start(e endpoint, cmd *exec.Cmd, m mode) (endpoint, error) {
 	var stdin io.Writer
 	var output io.Reader
 	var inErr, outErr error
-	if stdio {
+	if m.stdio() {
 		stdin, inErr = cmd.StdinPipe()
 		output, outErr = cmd.StdoutPipe()
 	} else {
@@ -142,13 +145,13 @@ func (l *lab) start(e endpoint, cmd *exec.Cmd, stdio bool) (endpoint, error) {
 	}
 	l.running, e.pid = append(l.running, cmd), cmd.Process.Pid
 	defer time.AfterFunc(3*time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
-	if stdio {
+	if m.stdio() {
 		e.pipe = newPipe(stdin, output)
 	} else {
 		e.url, err = awaitURL(output)
 	}
 	if err == nil {
-		err = e.inspect()
+		err = e.inspect(m.stateless())
 	}
 	if err != nil {
 		err = fmt.Errorf("starting %s: %w", e.name, err)

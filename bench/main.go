@@ -33,13 +33,20 @@ const (
 	allModes = "http,http-stateless,stdio,stdio-stateless"
 )
 
+// A mode is a transport and an era, as in allModes.
+type mode string
+
+func (m mode) stdio() bool     { return strings.HasPrefix(string(m), "stdio") }
+func (m mode) stateless() bool { return strings.HasSuffix(string(m), "stateless") }
+
 type options struct {
-	rounds      int
-	span, soak  time.Duration
-	rows, modes []string
-	shrink      int // divides the sizes of the scale rows
-	binary      string
-	others      []endpoint
+	rounds     int
+	span, soak time.Duration
+	rows       []string
+	modes      []mode
+	shrink     int // divides the sizes of the scale rows
+	binary     string
+	others     []endpoint
 }
 
 // roles are the parts that this binary plays in its own children.
@@ -81,7 +88,10 @@ func run(args []string, stdout, stderr io.Writer) (err error) {
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	o.rows, o.modes = strings.Split(*rows, ","), strings.Split(*modes, ",")
+	o.rows = strings.Split(*rows, ",")
+	for name := range strings.SplitSeq(*modes, ",") {
+		o.modes = append(o.modes, mode(name))
+	}
 	if flags.NArg() > 0 || o.rounds < 1 || o.shrink < 1 || o.shrink > 10 || !within(o.rows, allRows) || !within(o.modes, allModes) {
 		return errors.New("a flag's value is out of range, or names no row or mode; -h lists them")
 	}
@@ -95,8 +105,8 @@ func run(args []string, stdout, stderr io.Writer) (err error) {
 	return r.write(stdout, *asJSON)
 }
 
-func within(chosen []string, all string) bool {
-	return !slices.ContainsFunc(chosen, func(name string) bool { return !slices.Contains(strings.Split(all, ","), name) })
+func within[Name ~string](chosen []Name, all string) bool {
+	return !slices.ContainsFunc(chosen, func(name Name) bool { return !slices.Contains(strings.Split(all, ","), string(name)) })
 }
 
 func measure(ctx context.Context, o options, progress io.Writer) (*report, error) {
@@ -106,8 +116,8 @@ func measure(ctx context.Context, o options, progress io.Writer) (*report, error
 	}
 	defer l.close()
 	r := newReport(o)
-	for _, mode := range o.modes {
-		rows, err := l.compareAll(o, mode, progress)
+	for _, m := range o.modes {
+		rows, err := l.compareAll(o, m, progress)
 		if err != nil {
 			return nil, err
 		}

@@ -7,7 +7,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 )
@@ -41,28 +40,28 @@ func workloads() []workload {
 }
 
 // compareAll measures the chosen workloads in one mode. Other gateways take part in the plain one.
-func (l *lab) compareAll(o options, mode string, progress io.Writer) (rows []row, err error) {
+func (l *lab) compareAll(o options, m mode, progress io.Writer) (rows []row, err error) {
 	defer l.stopAll()
 	started := map[bool][]endpoint{}
 	for _, w := range workloads() {
 		if !slices.Contains(o.rows, w.key) {
 			continue
 		}
-		fmt.Fprintf(progress, "measuring: %s, %s\n", mode, w.key)
+		fmt.Fprintf(progress, "measuring: %s, %s\n", m, w.key)
 		if started[w.many] == nil {
-			if started[w.many], err = l.startRivals(map[bool]int{true: manyTools}[w.many], strings.HasPrefix(mode, "stdio")); err != nil {
+			if started[w.many], err = l.startRivals(map[bool]int{true: manyTools}[w.many], m); err != nil {
 				return nil, err
 			}
 		}
 		endpoints := slices.Clone(started[w.many])
 		for _, other := range o.others {
-			if err := other.inspect(); err != nil {
+			if err := other.inspect(false); err != nil {
 				return nil, fmt.Errorf("%s: %w", other.name, err)
-			} else if mode == "http" && (other.tools >= manyTools) == w.many {
+			} else if m == "http" && (other.tools >= manyTools) == w.many {
 				endpoints = append(endpoints, other)
 			}
 		}
-		row, err := w.compare(l.ctx, o, mode, endpoints)
+		row, err := w.compare(l.ctx, o, m, endpoints)
 		if err != nil {
 			return nil, err
 		}
@@ -73,11 +72,11 @@ func (l *lab) compareAll(o options, mode string, progress io.Writer) (rows []row
 
 // compare gives each endpoint a turn in every round, in an order that varies,
 // so that a machine's drift falls on all alike. The floor is the first.
-func (w workload) compare(ctx context.Context, o options, mode string, endpoints []endpoint) (row, error) {
+func (w workload) compare(ctx context.Context, o options, m mode, endpoints []endpoint) (row, error) {
 	figures, order := make([][]float64, len(endpoints)), rand.New(rand.NewPCG(1, 1))
 	for round := range 1 + o.rounds {
 		for _, i := range order.Perm(len(endpoints)) {
-			figure, err := w.load(endpoints[i], strings.HasSuffix(mode, "stateless"), o.span)
+			figure, err := w.load(endpoints[i], m.stateless(), o.span)
 			if err := errors.Join(ctx.Err(), err); err != nil {
 				return row{}, fmt.Errorf("%s, %s: %w", endpoints[i].name, w.key, err)
 			}
@@ -86,7 +85,7 @@ func (w workload) compare(ctx context.Context, o options, mode string, endpoints
 			}
 		}
 	}
-	result := row{Title: mode + ": " + w.title}
+	result := row{Title: string(m) + ": " + w.title}
 	for i, e := range endpoints {
 		result.Cells = append(result.Cells, newCell(e.name, figures[i], figures[0]))
 	}

@@ -14,73 +14,96 @@ type size struct {
 	clients, mebibytes int
 }
 
-// scaleRounds is few, because each starts a hundred servers.
-const scaleRounds = 3
+// A growth is one thing that is made ten times as large.
+type growth struct {
+	what   string
+	rounds int // at most: some are slow
+	size   func(times int) size
+}
+
+func growths(shrink int) []growth {
+	return []growth{
+		{"tools", 5, func(times int) size { return size{setup: setup{servers: 1, tools: 1000 * times / shrink}} }},
+		{"servers", 5, func(times int) size { return size{setup: setup{servers: 10 * times / shrink, tools: 10}} }},
+		{"clients", 20, func(times int) size { return size{setup: setup{servers: 1}, clients: 100 * times / shrink} }},
+		{"bytes", 10, func(times int) size { return size{setup: setup{servers: 1}, mebibytes: times} }},
+	}
+}
 
 // scale makes one thing ten times as large at a time, and then all at once.
+// On stdio a process has only one client.
 func (l *lab) scale(o options) (rows []row, err error) {
 	if runtime.GOOS != "linux" {
 		return nil, nil
 	}
-	n := func(full int) int { return full / o.shrink }
-	for _, step := range []struct {
-		what string
-		size func(times int) size
-	}{
-		{"tools", func(times int) size { return size{setup: setup{servers: 1, tools: n(1000 * times)}} }},
-		{"servers", func(times int) size { return size{setup: setup{servers: n(10 * times), tools: 10}} }},
-		{"clients", func(times int) size { return size{setup: setup{servers: 1}, clients: n(100 * times)} }},
-		{"bytes", func(times int) size { return size{setup: setup{servers: 1}, mebibytes: times} }},
-	} {
-		var took, held [2][]float64
-		for range min(o.rounds, scaleRounds) {
-			for i, times := range []int{1, 10} {
-				elapsed, memory, err := l.weigh(step.size(times))
-				if err != nil {
-					return nil, fmt.Errorf("%s: %w", step.what, err)
-				}
-				took[i], held[i] = append(took[i], elapsed), append(held[i], memory)
+	for _, m := range o.modes {
+		for _, g := range growths(o.shrink) {
+			if m.stdio() && g.size(1).clients > 0 {
+				continue
 			}
+			grown, err := l.grow(o, m, g)
+			if err != nil {
+				return nil, fmt.Errorf("%s, %s: %w", m, g.what, err)
+			}
+			rows = append(rows, grown...)
 		}
-		for _, measured := range []struct {
-			unit    string
-			figures [2][]float64
-		}{{"time (ms)", took}, {"peak memory (MB)", held}} {
-			base := measured.figures[0]
-			rows = append(rows, row{"Ten times the " + step.what + ": " + measured.unit, []cell{newCell("1x", base, base), newCell("10x", measured.figures[1], base)}})
+		all := size{setup: setup{servers: 100 / o.shrink, tools: 100}, clients: 1000 / o.shrink}
+		if m.stdio() {
+			all.clients = 1
+		}
+		_, memory, err := l.weigh(o, m, all)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", m, err)
+		}
+		rows = append(rows, figure(fmt.Sprintf("%s: Clients %d, servers %d, tools %d: peak memory (MB)", m, all.clients, all.servers, all.servers*all.tools), memory))
+	}
+	return rows, nil
+}
+
+func (l *lab) grow(o options, m mode, g growth) ([]row, error) {
+	var took, held [2][]float64
+	for range min(o.rounds, g.rounds) {
+		for i, times := range []int{1, 10} {
+			elapsed, memory, err := l.weigh(o, m, g.size(times))
+			if err != nil {
+				return nil, err
+			}
+			took[i], held[i] = append(took[i], elapsed), append(held[i], memory)
 		}
 	}
-	all := size{setup: setup{servers: n(100), tools: 100}, clients: n(1000)}
-	_, memory, err := l.weigh(all)
-	title := fmt.Sprintf("%d clients, %d servers, %d tools: peak memory (MB)", all.clients, all.servers, all.servers*all.tools)
-	return append(rows, figure(title, memory)), err
+	compared := func(unit string, figures [2][]float64) row {
+		return row{fmt.Sprintf("%s: Ten times the %s: %s", m, g.what, unit), []cell{newCell("1x", figures[0], figures[0]), newCell("10x", figures[1], figures[0])}}
+	}
+	return []row{compared("time (ms)", took), compared("peak memory (MB)", held)}, nil
 }
 
 // weigh starts a gateway on an empty home. The time is that of the calls, or
 // else of connecting the clients, or else until the first list.
-func (l *lab) weigh(s size) (elapsed, memory float64, err error) {
+func (l *lab) weigh(o options, m mode, s size) (elapsed, memory float64, err error) {
 	defer l.stopAll()
 	h, err := l.newHome(s.setup)
 	if err != nil {
 		return 0, 0, err
 	}
 	began := time.Now()
-	e, err := l.startTalaria(h, false)
+	e, err := l.startTalaria(h, m)
 	if elapsed = milliseconds(began); err != nil || e.tools < s.servers*s.tools {
 		return 0, 0, errors.Join(err, fmt.Errorf("it listed %d tools", e.tools))
 	}
 	began = time.Now()
 	for range s.clients {
-		c, err := dial(e, false)
+		c, err := dial(e, m.stateless())
 		if err != nil {
 			return 0, 0, err
 		}
-		defer c.conn.Close()
-		stream, err := c.openStream()
-		if err != nil {
-			return 0, 0, err
+		if !m.stdio() {
+			defer c.conn.Close()
+			stream, err := c.openStream()
+			if err != nil {
+				return 0, 0, err
+			}
+			defer stream.Close()
 		}
-		defer stream.Close()
 		if err := errors.Join(list(c, 0), echo(c, 0)); err != nil {
 			return 0, 0, err
 		}
@@ -90,7 +113,7 @@ func (l *lab) weigh(s size) (elapsed, memory float64, err error) {
 		large := workload{callers: 1, call: func(c *client, _ int) error {
 			return c.call("text", fmt.Sprintf(`{"mebibytes":%d}`, s.mebibytes), marker)
 		}}
-		if elapsed, err = large.load(e, false, time.Second/2); err != nil {
+		if elapsed, err = large.load(e, m.stateless(), 2*o.span); err != nil {
 			return 0, 0, err
 		}
 	}
