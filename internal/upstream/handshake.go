@@ -229,7 +229,7 @@ func (c *conn) hail(ctx context.Context, stateless bool) (registry.Listing, erro
 	hello := registry.Listing{Capabilities: result.Object("capabilities"), Instructions: result.Text("instructions")}
 	if stateless {
 		hello.Version, hello.Info = wire.VersionStateless, result.Meta().Get(wire.MetaServerInfo)
-		if !slices.Contains(texts(result.Get("supportedVersions")), wire.VersionStateless) {
+		if !slices.Contains(wire.Texts(result.Get("supportedVersions")), wire.VersionStateless) {
 			return hello, unreadableError{fmt.Errorf("it does not speak protocol %s", wire.VersionStateless)}
 		}
 		return hello, nil
@@ -248,22 +248,13 @@ func (c *conn) hail(ctx context.Context, stateless bool) (registry.Listing, erro
 
 // fallbackVersion picks, from those that a refusal lists, the newest version of an era.
 func fallbackVersion(refusal *wire.Error, stateless bool) (string, bool) {
-	supported := texts(wire.Fields(refusal.Data).Get("supported"))
+	supported := wire.Texts(wire.Fields(refusal.Data).Get("supported"))
 	for _, version := range wire.Versions() {
 		if slices.Contains(supported, version) && wire.IsHandshakeVersion(version) != stateless {
 			return version, true
 		}
 	}
 	return "", false
-}
-
-func texts(raw json.RawMessage) []string {
-	elements, _ := wire.Elements(raw)
-	all := make([]string, len(elements))
-	for i, element := range elements {
-		all[i], _ = wire.Text(element)
-	}
-	return all
 }
 
 // offered is what the config lets this server ask of a client.

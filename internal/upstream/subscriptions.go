@@ -135,7 +135,7 @@ func (c *conn) subscribe(ctx context.Context, uri string) (end func(), err error
 	lifetime, end := context.WithCancel(c.inService)
 	filter := wire.Object{}.With("resourceSubscriptions", wire.Array(wire.Quote(uri)))
 	agreed, err := c.listen(ctx, lifetime, filter, func() { c.server.topics.publish(about) })
-	if err == nil && !slices.Contains(texts(agreed.Get("resourceSubscriptions")), uri) {
+	if err == nil && !slices.Contains(wire.Texts(agreed.Get("resourceSubscriptions")), uri) {
 		err = unsupported
 	}
 	if err != nil {
