@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -97,6 +98,17 @@ func TestReadinessAndMetrics(t *testing.T) {
 		c.awaitMetric(line)
 	}
 	wantEqual(t, "/readyz with a server in trouble", c.get("/readyz").status, 200)
+}
+
+func TestMetricsCountFailedStarts(t *testing.T) {
+	t.Parallel()
+	s := mcptest.Stdio(t, mcptest.Spec{ExitAtStart: true})
+	c := newHome(t, entry("s", s), entry("sound", mcptest.Stdio(t, mcptest.Spec{}))).connect(overHTTP)
+	c.tools()
+	counted := regexp.MustCompile(`talaria_server_failed_starts_total\{server="s"\} [1-9]`)
+	eventually(t, "a failed start", func() bool { return counted.MatchString(string(c.get("/metrics").body)) })
+	c.awaitMetric(`talaria_server_starts_total{server="s"} 0`)
+	c.awaitMetric(`talaria_server_failed_starts_total{server="sound"} 0`)
 }
 
 func TestASlowRequestIsCutOff(t *testing.T) {

@@ -64,6 +64,8 @@ func serverSeries() []series {
 			func(s *hub.ServerStatus) int { return oneIf(s.State == upstream.Ready || s.State == upstream.Idle) }},
 		{named("talaria_server_starts_total", "Times that the server was started or connected to."), prometheus.CounterValue,
 			func(s *hub.ServerStatus) int { return s.Starts }},
+		{named("talaria_server_failed_starts_total", "Attempts to start or connect to the server that failed."), prometheus.CounterValue,
+			func(s *hub.ServerStatus) int { return s.FailedStarts }},
 		{named("talaria_server_queued_calls", "Calls that wait in the server's queue."), prometheus.GaugeValue,
 			func(s *hub.ServerStatus) int { return s.Queued }},
 		{named("talaria_server_breaker_open", "1 if the server's breaker is open or half-open."), prometheus.GaugeValue,

@@ -72,23 +72,24 @@ type Server struct {
 	worked      greeting // the supervisor's own
 	delays      backoff  // likewise
 
-	mu        sync.Mutex // guards what follows
-	state     State
-	since     time.Time
-	conn      *conn
-	draining  []*conn
-	attempt   *attempt
-	interrupt context.CancelCauseFunc // ends the attempt under way
-	listing   *registry.Listing
-	settled   bool
-	outdated  bool // the settings changed since the last attempt began
-	lastUsed  time.Time
-	lastErr   string
-	need      *oauth.NeededError // while the state is NeedsSignIn
-	lastTail  []string
-	retryAt   time.Time
-	starts    int
-	closing   bool
+	mu           sync.Mutex // guards what follows
+	state        State
+	since        time.Time
+	conn         *conn
+	draining     []*conn
+	attempt      *attempt
+	interrupt    context.CancelCauseFunc // ends the attempt under way
+	listing      *registry.Listing
+	settled      bool
+	outdated     bool // the settings changed since the last attempt began
+	lastUsed     time.Time
+	lastErr      string
+	need         *oauth.NeededError // while the state is NeedsSignIn
+	lastTail     []string
+	retryAt      time.Time
+	starts       int
+	failedStarts int // attempts that ended without a connection
+	closing      bool
 }
 
 type settings struct {

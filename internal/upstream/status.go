@@ -22,16 +22,17 @@ const (
 
 // Status is what there is to see of a server at one moment.
 type Status struct {
-	State     State            `json:"state"`
-	Since     time.Time        `json:"since,omitzero"`
-	Transport config.Transport `json:"transport,omitempty"`
-	Protocol  string           `json:"protocol,omitempty"`
-	PID       int              `json:"pid,omitempty"`
-	Starts    int              `json:"starts"`
-	Breaker   BreakerStatus    `json:"breaker,omitzero"`
-	LastError string           `json:"last_error,omitempty"`
-	Stderr    []string         `json:"stderr,omitempty"` // its end, as of the last error
-	RetryAt   time.Time        `json:"retry_at,omitzero"`
+	State        State            `json:"state"`
+	Since        time.Time        `json:"since,omitzero"`
+	Transport    config.Transport `json:"transport,omitempty"`
+	Protocol     string           `json:"protocol,omitempty"`
+	PID          int              `json:"pid,omitempty"`
+	Starts       int              `json:"starts"`
+	FailedStarts int              `json:"failed_starts"`
+	Breaker      BreakerStatus    `json:"breaker,omitzero"`
+	LastError    string           `json:"last_error,omitempty"`
+	Stderr       []string         `json:"stderr,omitempty"` // its end, as of the last error
+	RetryAt      time.Time        `json:"retry_at,omitzero"`
 }
 
 // Status returns the server's present state.
@@ -40,7 +41,7 @@ func (s *Server) Status() Status {
 	defer s.mu.Unlock()
 	status := Status{
 		State: s.state, Since: s.since, Transport: s.config().Connection.Transport, Starts: s.starts,
-		Breaker: s.breaker.status(), LastError: s.lastErr, Stderr: s.lastTail,
+		FailedStarts: s.failedStarts, Breaker: s.breaker.status(), LastError: s.lastErr, Stderr: s.lastTail,
 	}
 	if s.listing != nil {
 		status.Protocol = s.listing.Version

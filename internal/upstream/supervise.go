@@ -36,6 +36,9 @@ func (s *Server) supervise() {
 			continue
 		}
 		if err != nil {
+			s.mu.Lock()
+			s.failedStarts++
+			s.mu.Unlock()
 			pause = s.delays.next()
 			s.goDown(err, pause)
 			s.finish(nil, nil, err)
