@@ -69,9 +69,14 @@ func (g *Gate) Close() { g.holders.close() }
 
 // Trouble says why callers who should get in do not, or is nil.
 func (g *Gate) Trouble() *Denial {
-	if g.options.Config().HTTP.Off != "" {
+	cfg := g.options.Config()
+	if cfg.HTTP.Off != "" {
 		return paused()
-	} else if g.holders.table.Load().lapsed {
+	}
+	if cfg.Database.Shared() && !g.options.NoAuth {
+		g.holders.start() // a replica must notice an outage before its first caller does
+	}
+	if table := g.holders.table.Load(); table.lapsed && !table.unused {
 		return unavailable("the database has been away for longer than talaria.limits.database_grace_seconds")
 	}
 	return nil

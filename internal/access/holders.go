@@ -28,7 +28,7 @@ type holders struct {
 
 	ctx       context.Context
 	cancel    context.CancelFunc
-	follow    sync.Once // nothing is read until a stored token is shown
+	follow    sync.Once // nothing is read until a stored token is shown, or a replica is asked whether it is ready
 	following sync.WaitGroup
 	reading   sync.Mutex // held while the table is replaced
 }
@@ -39,6 +39,7 @@ type holderTable struct {
 	began        time.Time
 	failingSince time.Time // zero while the database answers
 	lapsed       bool      // it has not answered for longer than the grace
+	unused       bool      // it held no tokens when it last answered
 }
 
 type holder struct {
@@ -90,8 +91,10 @@ func (h *holders) leaseOf(principal string) context.Context {
 	return lease
 }
 
+func (h *holders) start() { h.follow.Do(func() { h.following.Go(h.keepCurrent) }) }
+
 func (h *holders) fresh() *holderTable {
-	h.follow.Do(func() { h.following.Go(h.keepCurrent) })
+	h.start()
 	return h.readAfter(time.Now())
 }
 
@@ -99,6 +102,7 @@ func (h *holders) keepCurrent() {
 	changed, stop := h.Store.Watch(store.Tokens)
 	defer stop()
 	for {
+		h.readAfter(time.Now())
 		wait := rereadInterval
 		if !h.table.Load().failingSince.IsZero() {
 			wait = time.Second
@@ -109,7 +113,6 @@ func (h *holders) keepCurrent() {
 		case <-changed:
 		case <-time.After(wait):
 		}
-		h.readAfter(time.Now())
 	}
 }
 
@@ -126,6 +129,7 @@ func (h *holders) readAfter(moment time.Time) *holderTable {
 	defer cancel()
 	now := &holderTable{began: time.Now(), byDigest: map[digest]*holder{}}
 	tokens, err := ListTokens(ctx, h.Store)
+	now.unused = len(tokens) == 0
 	cause := errors.New("the token was revoked")
 	switch {
 	case h.ctx.Err() != nil:
@@ -153,6 +157,7 @@ func (h *holders) readAfter(moment time.Time) *holderTable {
 // outlast keeps the known tokens through a failure, for as long as the grace allows.
 func (h *holders) outlast(now, before *holderTable, err error) {
 	grace := h.Config().Limits.DatabaseGrace
+	now.unused = before.unused
 	if now.failingSince = before.failingSince; now.failingSince.IsZero() {
 		now.failingSince = now.began
 		h.Logger.Warn("tokens can't be read, so only those already known are admitted, and not for long", "for", grace, "error", err)
