@@ -24,9 +24,17 @@ type logWriter struct {
 
 func (o Options) logHandler(w io.Writer) slog.Handler {
 	if o.LogJSON {
-		return slog.NewJSONHandler(w, &slog.HandlerOptions{Level: o.LogLevel})
+		return slog.NewJSONHandler(w, &slog.HandlerOptions{Level: o.LogLevel, ReplaceAttr: withUnit})
 	}
 	return slog.NewTextHandler(w, &slog.HandlerOptions{Level: o.LogLevel})
+}
+
+// withUnit writes a duration as the text log does, and not as bare nanoseconds.
+func withUnit(_ []string, a slog.Attr) slog.Attr {
+	if a.Value.Kind() == slog.KindDuration {
+		return slog.String(a.Key, a.Value.String())
+	}
+	return a
 }
 
 func newLogWriter(out io.Writer, format func(io.Writer) slog.Handler) *logWriter {
