@@ -108,8 +108,8 @@ func TestAChangeIsJudgedHoweverItComes(t *testing.T) {
 		c = change(h, c, server)
 		c.awaitTools("mcp_a_crash", "mcp_a_new", "mcp_a_set_tools")
 
-		h.run("scan").want(0, "a:add (tool, changed, HELD", "- description: Adds.\n", "+ description: Adds. "+dubious, "a:new (tool, added, def", "+ name: new")
-		h.run("tools", "approve", "a:add", "--definition", "0000000000000000").want(1, "no longer has")
+		h.run("scan").want(0, "a:add (tool, changed, HELD", "- description: Adds.\n", "+ description: Adds. "+dubious, "a:new (tool, added, digest", "+ name: new")
+		h.run("tools", "approve", "a:add", "--digest", "0000000000000000").want(1, "no longer has")
 		h.run("tools", "approve", "a:add").want(0)
 		c.awaitTools("mcp_a_add", "mcp_a_crash", "mcp_a_new", "mcp_a_set_tools")
 	})

@@ -67,7 +67,7 @@ func describeCase(c *guard.Case) string {
 	case c.Held != "":
 		standing = append(standing, "HELD")
 	}
-	standing = append(standing, "definition "+c.Digest[:shortDigest])
+	standing = append(standing, "digest "+c.Digest[:shortDigest])
 	lines := []string{fmt.Sprintf("%s (%s)", redact.OneLine(c.Target(), 0), strings.Join(standing, ", "))}
 	lines = append(lines, describeFindings(c.Findings)...)
 	for _, line := range c.Diff {

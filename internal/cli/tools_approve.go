@@ -16,8 +16,8 @@ import (
 )
 
 type approveFlags struct {
-	yes        bool
-	definition string
+	yes    bool
+	digest string
 }
 
 type approveReport struct {
@@ -38,13 +38,13 @@ func (c *cli) toolsApproveCommand() *cobra.Command {
 		RunE:              run(func(ctx context.Context, args []string) error { return c.approveTools(ctx, args, flags) }),
 	}
 	cmd.Flags().BoolVarP(&flags.yes, "yes", "y", false, "don't ask first")
-	cmd.Flags().StringVar(&flags.definition, "definition", "", "accept only the definition with this `digest`, as talaria scan showed it")
+	cmd.Flags().StringVar(&flags.digest, "digest", "", "accept only the definition with this `digest`, as talaria scan showed it")
 	return c.reporting(cmd)
 }
 
 func (c *cli) approveTools(ctx context.Context, names []string, flags approveFlags) error {
-	if flags.definition != "" && len(flags.definition) < shortDigest {
-		return usageErrorf("--definition takes the %d digits that talaria scan shows", shortDigest)
+	if flags.digest != "" && len(flags.digest) < shortDigest {
+		return usageErrorf("--digest takes the %d digits that talaria scan shows", shortDigest)
 	}
 	cfg, err := c.load()
 	if err != nil {
@@ -62,7 +62,7 @@ func (c *cli) approveTools(ctx context.Context, names []string, flags approveFla
 	}
 	report := approveReport{Approved: []*guard.Case{}}
 	for _, name := range names {
-		named, err := c.casesNamed(a, cases, name, flags.definition)
+		named, err := c.casesNamed(a, cases, name, flags.digest)
 		if err != nil {
 			return err
 		}
@@ -84,6 +84,11 @@ func (c *cli) approveTools(ctx context.Context, names []string, flags approveFla
 		return err
 	}
 	if c.json {
+		for i, found := range report.Approved {
+			now := *found
+			now.Approved, now.Held = true, ""
+			report.Approved[i] = &now
+		}
 		return c.printJSON(report)
 	}
 	for _, found := range report.Approved {
@@ -121,7 +126,7 @@ func (c *cli) casesNamed(a *app.App, cases []*guard.Case, name, digest string) (
 	for _, found := range named {
 		key := [2]string{found.Kind, found.Target()}
 		if seen[key] {
-			return nil, fmt.Errorf("%s has shown several definitions; see talaria scan, and choose one with --definition", found.Target())
+			return nil, fmt.Errorf("%s has shown several definitions; see talaria scan, and choose one with --digest", found.Target())
 		}
 		seen[key] = true
 	}

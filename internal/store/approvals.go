@@ -40,7 +40,7 @@ type Grant struct {
 	Principal string    `json:"caller"`
 	Server    string    `json:"server"`
 	Tool      string    `json:"tool"`
-	Digest    string    `json:"definition"`
+	Digest    string    `json:"digest"` // of the tool's definition
 	Created   time.Time `json:"created"`
 }
 
