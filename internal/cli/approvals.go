@@ -72,6 +72,12 @@ func (c *cli) listApprovals(ctx context.Context, s *store.Store) (err error) {
 		return err
 	}
 	if c.json {
+		for i := range report.Waiting {
+			toUTC(&report.Waiting[i].Created, &report.Waiting[i].Expires)
+		}
+		for i := range report.Always {
+			toUTC(&report.Always[i].Created)
+		}
 		return c.printJSON(report)
 	}
 	for _, r := range report.Waiting {
@@ -87,7 +93,7 @@ func (c *cli) listApprovals(ctx context.Context, s *store.Store) (err error) {
 		c.say("Answer with: talaria approvals allow ID [--always], or deny ID")
 	}
 	if len(report.Always) > 0 {
-		rows := [][]string{{"ALWAYS", "CALLER", "SINCE", "DEFINITION", "TOOL"}}
+		rows := [][]string{{"ALWAYS", "CALLER", "SINCE", "DIGEST", "TOOL"}}
 		for _, g := range report.Always {
 			rows = append(rows, []string{g.ID, g.Principal, g.Created.Format(time.DateOnly), fmt.Sprintf("%.*s", shortDigest, g.Digest), g.Server + ":" + g.Tool})
 		}

@@ -17,12 +17,14 @@ import (
 )
 
 type checkReport struct {
-	OK       bool             `json:"ok"`
-	Home     config.Home      `json:"home"`
-	Config   string           `json:"config"`
-	SafeMode bool             `json:"safe_mode"`
-	Servers  []serverReport   `json:"servers"`
-	Problems []config.Problem `json:"problems"`
+	OK         bool             `json:"ok"`
+	Home       string           `json:"home"`
+	HomeSource string           `json:"home_source"`
+	Profile    string           `json:"profile,omitempty"`
+	Config     string           `json:"config"`
+	SafeMode   bool             `json:"safe_mode"`
+	Servers    []serverReport   `json:"servers"`
+	Problems   []config.Problem `json:"problems"`
 }
 
 func (c *cli) checkCommand() *cobra.Command {
@@ -39,7 +41,7 @@ func (c *cli) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	report := checkReport{Home: home, Servers: []serverReport{}, Problems: []config.Problem{}}
+	report := checkReport{Home: home.Dir, HomeSource: home.Source, Profile: home.Profile, Servers: []serverReport{}, Problems: []config.Problem{}}
 	cfg, err := c.load()
 	if problem, ok := errors.AsType[config.Problem](err); ok {
 		report.Config, report.Problems = problem.File, append(report.Problems, problem)
@@ -106,7 +108,7 @@ func (r checkReport) tally(severity config.Severity) int {
 }
 
 func (c *cli) printCheck(r checkReport) {
-	c.print("Home:   %s (%s)\nConfig: %s", r.Home.Dir, r.Home.Source, r.Config)
+	c.print("Home:   %s (%s)\nConfig: %s", r.Home, r.HomeSource, r.Config)
 	if r.SafeMode {
 		c.print("note: HERMES_SAFE_MODE is set, so every server is off")
 	}

@@ -47,16 +47,17 @@ func (c *cli) listCatalog() error {
 	var entries []catalogEntry
 	rows := [][]string{{"NAME", "STATUS", "DESCRIPTION"}}
 	for _, m := range manifests {
-		status := "available"
+		status, label := "available", ""
 		if server := cfg.Server(m.Name); server != nil && server.Off == nil {
 			status = "enabled"
 		} else if server != nil {
-			status = "installed (" + string(server.Off.Kind) + ")"
+			status = string(server.Off.Kind)
+			label = "installed (" + status + ")"
 		}
 		entries = append(entries, catalogEntry{
 			m.Name, status, m.Description, m.Transport.Type, m.Transport.Version, cmp.Or(m.Auth.Type, "none"), m.Source, m.File,
 		})
-		rows = append(rows, []string{m.Name, status, m.Description})
+		rows = append(rows, []string{m.Name, cmp.Or(label, status), m.Description})
 	}
 	if c.json {
 		return c.printJSON(map[string][]catalogEntry{"servers": entries})

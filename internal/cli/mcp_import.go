@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"runtime"
 	"slices"
@@ -27,9 +28,9 @@ type importFlags struct {
 }
 
 type importReport struct {
-	Written  bool               `json:"written"`
-	Servers  []*manage.Imported `json:"servers"`
-	Problems []string           `json:"problems,omitempty"`
+	Written bool               `json:"written"`
+	Servers []*manage.Imported `json:"servers"`
+	Errors  []string           `json:"errors"` // about files that can't be read
 }
 
 func clientNames() []string {
@@ -138,19 +139,19 @@ func (c *cli) importServers(ctx context.Context, source string, flags importFlag
 	if err != nil {
 		return err
 	}
-	var report importReport
+	report := importReport{Servers: []*manage.Imported{}, Errors: []string{}}
 	for _, problem := range setup.Problems {
-		if text := c.redactor.String(problem.Error()); !slices.Contains(report.Problems, text) {
+		if text := c.redactor.String(problem.Error()); !slices.Contains(report.Errors, text) {
 			c.say("error: %s", text)
-			report.Problems = append(report.Problems, text)
+			report.Errors = append(report.Errors, text)
 		}
 	}
 	servers, err := c.chooseImports(setup.Servers, flags)
 	if err != nil {
 		return err
 	}
-	if len(servers) == 0 && !c.json {
-		return errors.New("found no servers to import; name a client or a file, paste a snippet after talaria mcp import -, or see talaria mcp catalog")
+	if len(servers) == 0 {
+		return c.endImport(report, errors.New("found no servers to import; name a client or a file, paste a snippet after talaria mcp import -, or see talaria mcp catalog"))
 	}
 	draft, err := manage.Preview(cfg)
 	if err != nil {
@@ -170,7 +171,7 @@ func (c *cli) importServers(ctx context.Context, source string, flags importFlag
 	}
 	if draft.Changed() && !flags.dryRun {
 		if err := c.consent(ctx, flags.yes, "Write this to "+cfg.Path+"?", true); err != nil {
-			return err
+			return c.endImport(report, err)
 		}
 		if !flags.noProbe {
 			options.OAuth = c.findOAuth(ctx, report.Servers)
@@ -180,13 +181,26 @@ func (c *cli) importServers(ctx context.Context, source string, flags importFlag
 		}
 		report.Written = true
 	}
+	return c.endImport(report, nil)
+}
+
+// endImport prints the JSON, which is the preview too, whether or not the import failed.
+func (c *cli) endImport(report importReport, err error) error {
 	if c.json {
-		err = c.printJSON(report)
+		err = cmp.Or(err, c.printJSON(report))
 	}
-	if err == nil && (len(report.Problems) > 0 || len(servers) == 0) {
+	if err == nil && len(report.Errors) > 0 {
 		return errReported
 	}
 	return err
+}
+
+func pairsLine(pairs map[string]string) string {
+	var words []string
+	for _, name := range slices.Sorted(maps.Keys(pairs)) {
+		words = append(words, name+"="+pairs[name])
+	}
+	return manage.CommandLine(words...)
 }
 
 func (c *cli) printImports(rows []*manage.Imported) {
@@ -207,11 +221,9 @@ func (c *cli) printImports(rows []*manage.Imported) {
 		}
 		c.printField("target", row.Target)
 		c.printField("cwd", row.Dir)
-		c.printField("env", manage.CommandLine(row.Env...))
-		c.printField("headers", manage.CommandLine(row.Headers...))
-		if row.OAuth {
-			c.printField("auth", "oauth")
-		}
+		c.printField("env", pairsLine(row.Env))
+		c.printField("headers", pairsLine(row.Headers))
+		c.printField("auth", row.Auth)
 		c.printField("off", row.Off)
 		if row.Include != nil {
 			c.printField("include", cmp.Or(strings.Join(row.Include, ", "), "no tools"))
@@ -301,7 +313,7 @@ func (c *cli) writeImports(ctx context.Context, cfg *config.Config, servers []*c
 		if row.Action == manage.Add || row.Action == manage.Restrict {
 			changed[row.Name], client = true, cmp.Or(client, row.Sources[0].Client)
 		}
-		if row.OAuth {
+		if row.Auth != "" {
 			c.say("%q signs in with OAuth, so it has auth: oauth. Next: talaria mcp login %s", row.Name, row.Name)
 		}
 	}

@@ -85,6 +85,7 @@ func (c *cli) login(ctx context.Context, args []string, flags loginFlags) error 
 	var outcome error
 	for _, server := range servers {
 		status, err := c.signIn(ctx, cfg, server, flags)
+		toUTC(&status.Expires)
 		report := loginReport{Server: server.Name, Status: status}
 		switch {
 		case ctx.Err() != nil:
@@ -153,7 +154,9 @@ func (c *cli) signInStatus(ctx context.Context, cfg *config.Config, server *conf
 	}
 	session := manage.SignIn(cfg, server, c.redactor, nil)
 	defer session.Close()
-	return new(session.Status(ctx))
+	status := session.Status(ctx)
+	toUTC(&status.Expires)
+	return &status
 }
 
 // attended reports whether someone would see a browser that a command opens unasked.

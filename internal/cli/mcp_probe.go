@@ -26,7 +26,7 @@ type probeReport struct {
 	Connected    bool             `json:"connected"`
 	Transport    config.Transport `json:"transport,omitempty"`
 	Target       string           `json:"target,omitempty"`
-	Headers      []string         `json:"headers,omitempty"` // their names
+	Headers      []string         `json:"header_names,omitempty"`
 	OAuth        *oauth.Status    `json:"oauth,omitempty"`
 	NeedsSignIn  bool             `json:"needs_sign_in,omitempty"`
 	Milliseconds int64            `json:"duration_ms"`

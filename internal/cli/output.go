@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"golang.org/x/term"
@@ -33,6 +34,13 @@ func (c *cli) printJSON(report any) error {
 	}
 	_, err := c.stdout.WriteString(redact.PrintableJSON([]byte(text.String())))
 	return err
+}
+
+// toUTC prepares a report's times: in JSON they are in UTC, as in the logs.
+func toUTC(times ...*time.Time) {
+	for _, t := range times {
+		*t = t.UTC()
+	}
 }
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }

@@ -93,6 +93,13 @@ func (c *cli) status(ctx context.Context) error {
 	}
 	report := statusReport{Home: home.Dir, Instances: []instanceReport{}}
 	for _, a := range answers {
+		if a.out != nil {
+			toUTC(&a.out.Started, &a.out.Loaded)
+			for i := range a.out.Servers {
+				s := &a.out.Servers[i]
+				toUTC(&s.Since, &s.RetryAt, &s.Breaker.OpenUntil)
+			}
+		}
 		report.Instances = append(report.Instances, instanceReport{a.pid, a.problem(), a.out})
 	}
 	if report.Duplicates = takeDuplicates(report.Instances); c.json {

@@ -103,6 +103,7 @@ func (c *cli) createToken(ctx context.Context, flags *tokenFlags) error {
 	}
 	c.say("The token %q covers %s. Its secret is shown only now.", flags.Name, describeToken(&flags.Token))
 	if c.json {
+		toUTC(&flags.Created, &flags.Expires)
 		return c.printJSON(struct {
 			access.Token
 			Secret string `json:"secret"`
@@ -201,6 +202,9 @@ func (c *cli) listTokens(ctx context.Context, s *store.Store) error {
 	case err != nil:
 		return err
 	case c.json:
+		for i := range tokens {
+			toUTC(&tokens[i].Created, &tokens[i].Expires)
+		}
 		return c.printJSON(struct {
 			Tokens []access.Token `json:"tokens"`
 		}{tokens})

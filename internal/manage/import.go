@@ -26,22 +26,22 @@ const (
 
 // Imported is the outcome for one server, which may have several sources.
 type Imported struct {
-	Name      string     `json:"name"`
-	Action    Action     `json:"action"`
-	Reason    string     `json:"reason,omitempty"` // for skipping it
-	Sources   []Source   `json:"sources"`
-	Target    string     `json:"target,omitempty"`
-	Dir       string     `json:"cwd,omitempty"`
-	Env       []string   `json:"env,omitempty"`     // NAME=VALUE, as written
-	Headers   []string   `json:"headers,omitempty"` // likewise
-	OAuth     bool       `json:"oauth,omitempty"`
-	Off       string     `json:"off,omitempty"`
-	Include   []string   `json:"include,omitzero"`
-	Exclude   []string   `json:"exclude,omitempty"`
-	Approve   []string   `json:"approve,omitempty"`
-	Secrets   []string   `json:"secrets,omitempty"` // the variables in .env that took them
-	Variables []Variable `json:"variables,omitempty"`
-	Notes     []string   `json:"notes,omitempty"`
+	Name      string            `json:"name"`
+	Action    Action            `json:"action"`
+	Reason    string            `json:"reason,omitempty"` // for skipping it
+	Sources   []Source          `json:"sources"`
+	Target    string            `json:"target,omitempty"`
+	Dir       string            `json:"cwd,omitempty"`
+	Env       map[string]string `json:"env,omitempty"`     // as written
+	Headers   map[string]string `json:"headers,omitempty"` // likewise
+	Auth      string            `json:"auth,omitempty"`    // "oauth", if it signs in
+	Off       string            `json:"off,omitempty"`
+	Include   []string          `json:"include,omitzero"`
+	Exclude   []string          `json:"exclude,omitempty"`
+	Approve   []string          `json:"approve,omitempty"`
+	Secrets   []string          `json:"secrets,omitempty"` // the variables in .env that took them
+	Variables []Variable        `json:"variables,omitempty"`
+	Notes     []string          `json:"notes,omitempty"`
 
 	// Anonymous is set for a new remote server that has no credentials.
 	Anonymous *config.Connection `json:"-"`
@@ -145,17 +145,20 @@ func (e *Editor) importNew(s *clients.Server, d Definition, options ImportOption
 			d.OAuth = map[string]string{}
 		}
 	}
-	row.OAuth = d.OAuth != nil
+	if d.OAuth != nil {
+		row.Auth = "oauth"
+	}
 	row.Secrets, err = e.Define(row.Name, d)
 	row.Env, row.Headers = e.pairs(row.Name, "env"), e.pairs(row.Name, "headers")
 	return row, err
 }
 
-func (e *Editor) pairs(server, key string) (pairs []string) {
+func (e *Editor) pairs(server, key string) map[string]string {
+	pairs := map[string]string{}
 	value, _ := e.doc.Get(serversKey, server, key)
 	items, _ := value.(yamledit.Map)
 	for _, item := range items {
-		pairs = append(pairs, item.Key+"="+yamledit.Text(item.Value))
+		pairs[item.Key] = yamledit.Text(item.Value)
 	}
 	return pairs
 }
