@@ -15,7 +15,7 @@ import (
 type Filter struct {
 	Server   string // or its toolset
 	Tool     string // a glob for its own name, SERVER:NAME, or the name that it is offered under by default
-	Caller   string
+	Caller   string // or a token's name
 	Outcomes []string
 	Since    time.Duration
 }
@@ -29,7 +29,7 @@ func (f Filter) Wants(entry logfile.Entry) bool {
 func (f Filter) admits(r Record) bool {
 	return (f.Server == "" || f.Server == r.Server || f.Server == "mcp-"+r.Server) &&
 		(f.Tool == "" || f.admitsTool(r)) &&
-		(f.Caller == "" || f.Caller == r.Caller) &&
+		(f.Caller == "" || f.Caller == r.Caller || strings.HasPrefix(r.Caller, "token:"+strings.TrimPrefix(f.Caller, "token:")+":")) &&
 		(f.Outcomes == nil || slices.Contains(f.Outcomes, string(r.Outcome))) &&
 		(f.Since == 0 || time.Since(r.Time) <= f.Since)
 }

@@ -13,3 +13,14 @@ func TestAToolIsFoundByEachOfItsNames(t *testing.T) {
 		}
 	}
 }
+
+func TestACallerIsFoundByItsTokensName(t *testing.T) {
+	for caller, want := range map[string]bool{
+		"token:ci:ab12": true, "token:ci": true, "ci": true,
+		"token:ci:cd34": false, "c": false, "token": false, "ab12": false,
+	} {
+		if got := (Filter{Caller: caller}).admits(Record{Caller: "token:ci:ab12"}); got != want {
+			t.Errorf("%s: got %t", caller, got)
+		}
+	}
+}
