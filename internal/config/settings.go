@@ -77,7 +77,7 @@ func (s *scope) stopHTTP() {
 	if p := s.mistake(); p != nil && s.cfg.HTTP.Off == "" {
 		s.cfg.HTTP.Off = p.reason()
 	}
-	s.publish("serve --http will not start")
+	s.publish("serve --http admits nobody")
 }
 
 func (s *scope) stopServers() {
