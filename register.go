@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -43,9 +44,9 @@ type Func struct {
 // or omitzero. Arguments that don't fit never reach run, which may be called
 // concurrently and should return when its context ends.
 //
-// If Out is string, the result is that text, and a [Result] is passed on as it is.
-// Any other value becomes JSON text and, if it is an object, structured content too.
-// An error or a panic becomes a result with IsError.
+// If Out is string, the result is that text. A [Result], or a pointer to one, is
+// passed on as it is. Any other value becomes JSON text and, if it is an object,
+// structured content too. An error or a panic becomes a result with IsError.
 func Register[In, Out any](h *Hub, f Func, run func(context.Context, In) (Out, error)) error {
 	if run == nil {
 		return fmt.Errorf("tool %q has no function", f.Name)
@@ -60,15 +61,38 @@ func Register[In, Out any](h *Hub, f Func, run func(context.Context, In) (Out, e
 		Annotations: registry.Annotations{ReadOnly: f.ReadOnly}, Available: f.Available,
 	}, func(ctx context.Context, _ *registry.Call, in In) (any, error) {
 		out, err := run(ctx, in)
-		if result, whole := any(out).(Result); whole && err == nil {
-			return result.fields()
+		if err != nil {
+			return nil, err
 		}
-		return out, err
+		return resultOf(out)
 	})
 	if err != nil {
 		return err
 	}
-	return h.app.Hub.AddBuiltins(registry.Claim{Plugin: f.Plugin, Admitted: slices.Contains(h.admitted, f.Plugin), Override: f.Override}, entry)
+	err = h.app.Hub.AddBuiltins(registry.Claim{Plugin: f.Plugin, Admitted: slices.Contains(h.admitted, f.Plugin), Override: f.Override}, entry)
+	if errors.Is(err, registry.ErrNameTaken) {
+		return nameTakenError(err.Error())
+	}
+	return err
+}
+
+// A nameTakenError is [ErrNameTaken] in the words of the rule that refused the name.
+type nameTakenError string
+
+func (e nameTakenError) Error() string { return string(e) }
+func (nameTakenError) Unwrap() error   { return ErrNameTaken }
+
+// resultOf puts a function's answer in the form that [registry.NewBuiltin] takes.
+func resultOf[Out any](out Out) (any, error) {
+	switch out := any(out).(type) {
+	case string:
+		return out, nil
+	case Result:
+		return out.fields()
+	case *Result:
+		return cmp.Or(out, &Result{}).fields()
+	}
+	return &out, nil // a big.Int, for one, encodes only through a pointer
 }
 
 func (r Result) fields() (wire.Object, error) {

@@ -24,7 +24,7 @@ func (h *Hub) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) error
 
 // HTTPOptions say where and whom [Hub.ListenAndServe] serves. Fields may be added, so set them by name.
 type HTTPOptions struct {
-	// Address is HOST:PORT, or a port of 127.0.0.1. Port 0 picks a free one.
+	// Address is HOST:PORT, or a port of 127.0.0.1. Port 0, or no address, picks a free one.
 	Address string
 	// NoAuth asks for no token, and serves only direct requests from this machine.
 	// Without it, clients need the credentials that talaria serve --http takes.
@@ -35,6 +35,9 @@ type HTTPOptions struct {
 }
 
 // ListenAndServe serves Streamable HTTP at /mcp. It ends as [Hub.ServeStdio] does, and then returns nil.
+//
+// It serves the console at / too, and writes to [Options.Log] a link that signs
+// one person in to it as an admin.
 func (h *Hub) ListenAndServe(ctx context.Context, options HTTPOptions) error {
 	ctx, done, err := h.use(ctx)
 	if err != nil {

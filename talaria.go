@@ -17,7 +17,6 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/app"
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
 // Errors to test for with [errors.Is].
@@ -25,7 +24,7 @@ var (
 	// ErrUnknownTool is a call of a tool that is absent or hidden.
 	ErrUnknownTool = errors.New("there is no such tool")
 	// ErrNameTaken is a function that the override policy refuses. See [Func].
-	ErrNameTaken = registry.ErrNameTaken
+	ErrNameTaken = errors.New("the name is taken")
 	// ErrClosed is the use of a hub during or after [Hub.Close].
 	ErrClosed = errors.New("the hub is closed")
 )
@@ -39,18 +38,20 @@ type Options struct {
 	// Config is a file to read in place of the home's config.yaml. It must exist.
 	Config string
 	// Toolsets, if not empty, are the only ones of the config to start, such as
-	// "mcp-github" or "github". Registered functions are always offered.
+	// "mcp-github" or "github". "all" means every server, and "messaging" the chat
+	// tools, which are offered only when named. Registered functions always are.
 	Toolsets []string
 	// ToolSearch offers MCP clients just tool_search, tool_describe and tool_call.
 	// It does not affect [Hub.Tools] and [Hub.Call].
 	ToolSearch bool
 	// AllowOverride admits the plugin namespaces that may replace others' tools.
 	AllowOverride []string
-	// Log, if set, takes lines about the config's mistakes and the servers' states, without secrets.
+	// Log, if set, takes lines for people to read, such as the config's mistakes and the
+	// servers' states, without the config's secrets. See also [Hub.ListenAndServe].
 	Log io.Writer
 }
 
-// A Hub is a running gateway. It is safe for concurrent use.
+// A Hub is a running gateway, which only [Open] makes. It is safe for concurrent use.
 type Hub struct {
 	app      *app.App
 	admitted []string
@@ -83,7 +84,7 @@ func Open(options Options) (*Hub, error) {
 		return nil, err
 	}
 	h := &Hub{admitted: slices.Clone(options.AllowOverride), app: app.Open(cfg, app.Options{
-		Environ: environ, Log: options.Log, Selects: selects, Toolsets: options.Toolsets, ToolSearch: options.ToolSearch, Serving: true,
+		Environ: environ, Log: options.Log, Selects: selects, Toolsets: slices.Clone(options.Toolsets), ToolSearch: options.ToolSearch, Serving: true,
 	})}
 	h.open, h.close = context.WithCancel(context.Background())
 	return h, nil

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/big"
 	"os"
 	"path/filepath"
 	"strings"
@@ -205,6 +206,36 @@ func TestAFunctionCanPassOnAResultAndComeAndGo(t *testing.T) {
 	f.wantTools("relay mcp_a_fail")
 	if result := f.wantText("relay", map[string]string{"text": "no luck"}, "no luck"); !result.IsError || result.Text() != "no luck" {
 		t.Errorf("got %+v", result)
+	}
+}
+
+func TestAServersErrorKeepsItsCodeAndData(t *testing.T) {
+	t.Parallel()
+	f := open(t, talaria.Options{}, server(t, "a", "", "error"))
+	_, err := f.Call(t.Context(), "mcp_a_error", map[string]string{"raw": `{"code":-32602,"message":"no","data":[1]}`})
+	if got, ok := errors.AsType[*talaria.RPCError](err); !ok || got.Code != -32602 || got.Message != "no" || string(got.Data) != "[1]" {
+		t.Errorf("got %v", err)
+	}
+}
+
+// answerWith returns what the caller of a function that returns out gets.
+func answerWith[Out any](t *testing.T, out Out) talaria.Result {
+	t.Helper()
+	f := open(t, talaria.Options{}, "")
+	must(t, talaria.Register(f.Hub, talaria.Func{Name: "x", Description: "x"}, func(context.Context, struct{}) (Out, error) { return out, nil }))
+	return f.wantText("x", nil, "")
+}
+
+func TestPointersDoNotChangeAFunctionsAnswer(t *testing.T) {
+	t.Parallel()
+	if got := answerWith(t, &talaria.Result{IsError: true}); !got.IsError || got.Structured != nil {
+		t.Errorf("a pointer to a result gave %+v", got)
+	}
+	if got := answerWith[*talaria.Result](t, nil); got.IsError || len(got.Content) > 0 {
+		t.Errorf("no result gave %+v", got)
+	}
+	if got := answerWith(t, struct{ N big.Int }{*big.NewInt(7)}).Text(); got != `{"N":7}` {
+		t.Errorf("a big.Int gave %s", got)
 	}
 }
 

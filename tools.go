@@ -12,7 +12,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A Tool is one that the hub offers.
+// A Tool is one that the hub offers. Fields may be added.
 type Tool struct {
 	Name        string // as offered, such as "mcp_github_create_issue"
 	Toolset     string // "mcp-" and its server's name, or that of its [Func]
@@ -21,7 +21,7 @@ type Tool struct {
 	Definition  json.RawMessage // all of it, as an MCP client gets it
 }
 
-// A Result is what a tool answered.
+// A Result is what a tool answered. Fields may be added, so set them by name.
 type Result struct {
 	// Content holds MCP content blocks, such as {"type":"text","text":"..."}.
 	Content []json.RawMessage `json:"content"`
@@ -41,6 +41,16 @@ func (r Result) Text() string {
 	}
 	return strings.Join(texts, "\n")
 }
+
+// An RPCError is a JSON-RPC error that a call got in place of a result, as some
+// servers answer invalid arguments. Fields may be added.
+type RPCError struct {
+	Code    int64
+	Message string
+	Data    json.RawMessage // nil if there is none
+}
+
+func (e *RPCError) Error() string { return fmt.Sprintf("%s (code %d)", e.Message, e.Code) }
 
 // Tools returns the offered tools: registered functions, and then the servers'
 // in the config's order. It waits until each server has started or failed.
@@ -71,7 +81,7 @@ func (h *Hub) Tools(ctx context.Context) ([]Tool, error) {
 //
 // What a model should read is a result with IsError: the tool's own failure, a
 // timeout, a server that is down, a denied approval. An error is [ErrUnknownTool],
-// [ErrClosed], the context's, or a request that is refused as malformed.
+// [ErrClosed], an [*RPCError], the context's, or about arguments that don't encode.
 func (h *Hub) Call(ctx context.Context, name string, arguments any) (Result, error) {
 	raw, err := encodeArguments(arguments)
 	if err != nil {
@@ -102,7 +112,8 @@ func (h *Hub) Call(ctx context.Context, name string, arguments any) (Result, err
 	case call.Entry == nil:
 		return Result{}, fmt.Errorf("calling %q: %w", name, ErrUnknownTool)
 	}
-	return Result{}, fmt.Errorf("calling %q: %s", name, err.Error())
+	refusal := wire.AsError(err)
+	return Result{}, fmt.Errorf("calling %q: %w", name, &RPCError{refusal.Code, refusal.Message, refusal.Data})
 }
 
 func encodeArguments(arguments any) (json.RawMessage, error) {
