@@ -43,7 +43,7 @@ func (r *repairer) render(s wire.Object, isBranch bool) wire.Object {
 		s = s.Without("properties")
 	}
 	if !isBranch {
-		s = withRequired(s, slices.DeleteFunc(texts(s.Get("required")), func(name string) bool { return !declared[name] }))
+		s = withRequired(s, slices.DeleteFunc(wire.Texts(s.Get("required")), func(name string) bool { return !declared[name] }))
 	}
 	if r.dialect == OpenAI && s.IsTrue("nullable") {
 		return spellOutNull(s.Without("nullable"))
@@ -93,7 +93,7 @@ func forGemini(s wire.Object) wire.Object {
 		return typeOfKeyword(keyword.Name) != "" && typeOfKeyword(keyword.Name) != kind
 	})
 	values := valuesOf(s)
-	if len(values) > 0 && (kind != "string" || len(texts(s.Get("enum"))) < len(values) || slices.Contains(texts(s.Get("enum")), "")) {
+	if len(values) > 0 && (kind != "string" || len(wire.Texts(s.Get("enum"))) < len(values) || slices.Contains(wire.Texts(s.Get("enum")), "")) {
 		s = remark(s.Without("enum"), "One of "+string(s.Get("enum"))+".")
 	}
 	known := strings.Fields("string:date-time integer:int32 integer:int64 number:float number:double")

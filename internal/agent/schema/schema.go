@@ -108,7 +108,7 @@ func (d Dialect) fit(name, punctuation string) string {
 
 func (d Dialect) rename(root wire.Object) (wire.Object, map[string]string) {
 	var renamed map[string]string
-	properties, required := root.Object("properties"), texts(root.Get("required"))
+	properties, required := root.Object("properties"), wire.Texts(root.Get("required"))
 	for i, property := range properties {
 		base := d.argumentName(property.Name)
 		if base == property.Name {
@@ -143,7 +143,7 @@ func flatten(root wire.Object) wire.Object {
 			}
 			offers[property.Name] = append(offers[property.Name], wire.Fields(property.Value))
 		}
-		required := texts(branch.Get("required"))
+		required := wire.Texts(branch.Get("required"))
 		if choices = append(choices, "("+strings.Join(required, ", ")+")"); i == 0 {
 			common = required
 		}
@@ -161,21 +161,11 @@ func flatten(root wire.Object) wire.Object {
 	if choices = slices.Compact(choices); len(choices) > 1 && !slices.Contains(choices, "()") {
 		flat = remark(flat, "Give one of these sets of arguments: "+strings.Join(choices, " or ")+".")
 	}
-	return withRequired(flat, append(texts(root.Get("required")), common...))
+	return withRequired(flat, append(wire.Texts(root.Get("required")), common...))
 }
 
 func has(o wire.Object, name string) bool {
 	return slices.ContainsFunc(o, func(m wire.Member) bool { return m.Name == name })
-}
-
-func texts(raw json.RawMessage) (all []string) {
-	elements, _ := wire.Elements(raw)
-	for _, element := range elements {
-		if text, ok := wire.Text(element); ok {
-			all = append(all, text)
-		}
-	}
-	return all
 }
 
 func withRequired(s wire.Object, names []string) wire.Object {

@@ -106,7 +106,7 @@ func outline(in wire.Object) (out wire.Object) {
 
 // typesOf returns the types that a schema names or implies, less null.
 func typesOf(in wire.Object) (types []string, nullable bool) {
-	named := append(texts(in.Get("type")), in.Text("type"))
+	named := wire.Texts(in.Get("type"))
 	if in.Get("type") == nil {
 		for _, value := range valuesOf(in) {
 			named = append(named, typeOf(value))
@@ -253,7 +253,7 @@ func (r *repairer) withMembers(out, in wire.Object, depth int) wire.Object {
 	case string(others) == yes || string(others) == "false":
 		out = out.With("additionalProperties", others)
 	}
-	return withRequired(out, texts(in.Get("required")))
+	return withRequired(out, wire.Texts(in.Get("required")))
 }
 
 // merge returns a schema for what both describe. Where they differ, the first counts.
@@ -263,7 +263,7 @@ func merge(first, second wire.Object) wire.Object {
 		case !has(first, keyword.Name):
 			first = first.With(keyword.Name, keyword.Value)
 		case keyword.Name == "required":
-			first = withRequired(first, append(texts(first.Get("required")), texts(keyword.Value)...))
+			first = withRequired(first, append(wire.Texts(first.Get("required")), wire.Texts(keyword.Value)...))
 		case keyword.Name == "items":
 			first = first.With("items", merge(first.Object("items"), wire.Fields(keyword.Value)).JSON())
 		case keyword.Name == "properties":
