@@ -119,6 +119,7 @@ func TestChatSaysWhatWentWrong(t *testing.T) {
 		"a rate limit that stays":  {[]modeltest.Turn{limited, limited, limited}, 1, "the rate limit of", 0},
 		"a full context":           {[]modeltest.Turn{{Status: 400, Error: "prompt is too long: 9 tokens > 8 maximum"}}, 1, "no longer fits the context", 0},
 		"a stream that breaks":     {[]modeltest.Turn{cutOff}, 1, "no whole reply", 0},
+		"a reply with no stream":   {[]modeltest.Turn{{Status: http.StatusOK, Header: map[string]string{"Content-Type": "application/json"}}}, 1, "did not stream", 0},
 		"an error in the stream":   {[]modeltest.Turn{{Text: "So", StreamError: true, Error: "it melted"}}, 1, "it melted", 0},
 		"endless rounds":           {[]modeltest.Turn{echo, echo}, 1, "after 2 rounds", 2},
 	}, func(t *testing.T, tt trouble) {

@@ -38,7 +38,8 @@ func TestAConversationOnATerminal(t *testing.T) {
 	term.prompted().press("first \x1b[200~two\rlines\x1b[201~\r").expect("[o]nce").press("o\r").expect("Go on?").press("n\r").expect(done.Text)
 	last := model.Last()
 	wantEqual(t, "the pasted prompt", last.Prompts[len(last.Prompts)-1], "first two\nlines")
-	wantContains(t, last.Results[0], "interrupted")
+	wantContains(t, last.Results[0], "interrupted", "may have run")
+	wantContains(t, last.Results[1], "interrupted", "did not run")
 	wantContains(t, last.Results[3], "decline")
 	wantCalls(t, s, "wait", "delete", "elicit")
 

@@ -85,7 +85,7 @@ func (a *Agent) runBatch(ctx context.Context, offer *Offer, reply *Reply) ([]*Ca
 			case problem != nil:
 				out = failuref("The call did not run: %v. Send it again.", problem)
 			case ctx.Err() != nil:
-				out = failuref("The call did not run: the user interrupted it.")
+				out = interrupted()
 			default:
 				out = a.run(ctx, offer, j)
 			}
@@ -98,6 +98,8 @@ func (a *Agent) runBatch(ctx context.Context, offer *Offer, reply *Reply) ([]*Ca
 	running.Wait()
 	return reports, results
 }
+
+func interrupted() output { return failuref("The call did not run: the user interrupted it.") }
 
 func (a *Agent) newJob(offer *Offer, call ToolCall) (*job, error) {
 	j := &job{user: a.User}
@@ -127,6 +129,8 @@ func (a *Agent) run(ctx context.Context, offer *Offer, j *job) output {
 	switch {
 	case err == nil:
 		return outputOf(wire.Fields(result))
+	case ctx.Err() != nil && (j.call.Entry == nil || j.call.Entry.NeedsApproval && j.call.Approved == ""):
+		return interrupted()
 	case ctx.Err() != nil:
 		return failuref("The user interrupted the call. It may have run: check before you repeat it.")
 	case j.call.Entry == nil:

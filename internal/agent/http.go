@@ -27,6 +27,9 @@ const (
 // ErrCutOff is a stream that ended before the model's message did.
 var ErrCutOff = errors.New("the reply broke off before its end")
 
+// ErrNoStream is a success that held no event, such as one JSON object or a web page.
+var ErrNoStream = errors.New("its reply held no server-sent event")
+
 // An APIError is a provider's refusal.
 type APIError struct {
 	Status     int // 0 if it came in the middle of a stream

@@ -116,6 +116,9 @@ func (m *Model) explain(err error) *modelError {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}
+	if errors.Is(err, ErrNoStream) {
+		return &modelError{host + " did not stream", `check the model's base URL, and that the endpoint obeys "stream": true`, err}
+	}
 	e, refused := errors.AsType[*APIError](err)
 	if !refused {
 		return &modelError{"no whole reply came from " + host, "try again, or check the model's base URL", err}

@@ -47,6 +47,7 @@ func (p *provider) Complete(ctx context.Context, request *agent.Request, show fu
 	d := draft{open: map[int64]*block{}}
 	for stream.Next() {
 		event := stream.Current()
+		d.begun = true
 		show(d.add(&event))
 	}
 	if failure, ok := errors.AsType[*sdk.Error](stream.Err()); ok {
@@ -114,6 +115,7 @@ func blocksOf(m agent.Message) (blocks []sdk.ContentBlockParamUnion) {
 
 // A draft is a reply while it streams in.
 type draft struct {
+	begun      bool
 	text       strings.Builder
 	blocks     []*block
 	open       map[int64]*block // by the stream's index
@@ -146,6 +148,9 @@ func (d *draft) add(event *sdk.MessageStreamEventUnion) (text string) {
 }
 
 func (d *draft) finish() (*agent.Reply, error) {
+	if !d.begun {
+		return nil, agent.ErrNoStream
+	}
 	reply := &agent.Reply{Stop: agent.EndTurn, Usage: d.usage}
 	switch d.stopReason {
 	case "":

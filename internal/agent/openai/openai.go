@@ -50,6 +50,7 @@ func (p *provider) Complete(ctx context.Context, request *agent.Request, show fu
 	var d draft
 	for stream.Next() {
 		chunk := stream.Current()
+		d.begun = true
 		if chunk.Usage.PromptTokens > 0 {
 			d.usage = agent.Usage{Input: chunk.Usage.PromptTokens, Output: chunk.Usage.CompletionTokens}
 		}
@@ -151,6 +152,7 @@ func userMessages(m agent.Message) (messages []sdk.ChatCompletionMessageParamUni
 
 // A draft is a reply while it streams in.
 type draft struct {
+	begun           bool
 	text, reasoning strings.Builder
 	details         []json.RawMessage
 	calls           []agent.ToolCall
@@ -197,6 +199,8 @@ func (d *draft) finish() (*agent.Reply, error) {
 	reply := &agent.Reply{Stop: agent.EndTurn, Usage: d.usage}
 	reply.FromModel, reply.Text, reply.Calls = true, d.text.String(), d.calls
 	switch {
+	case !d.begun:
+		return nil, agent.ErrNoStream
 	case d.finishReason == "" || d.finishReason == "error":
 		return nil, agent.ErrCutOff
 	case d.finishReason == "length":
