@@ -86,6 +86,7 @@ linters:
             - "!**/internal/safefile/**"
             - "!**/internal/yamledit/**"
             - "!**/internal/logfile/**"
+            - "!**/internal/alarm/**"
             - "!**/internal/mcptest/**"
           deny:
             - pkg: github.com/talaria-mcp/talaria
@@ -124,6 +125,7 @@ linters:
             - github.com/talaria-mcp/talaria/internal/safefile
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
+            - github.com/talaria-mcp/talaria/internal/alarm
         row-3:
           list-mode: lax
           files: ["!$test", "**/internal/app/**"]
@@ -163,6 +165,7 @@ linters:
             - github.com/talaria-mcp/talaria/internal/safefile
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
+            - github.com/talaria-mcp/talaria/internal/alarm
         row-4:
           list-mode: lax
           files: ["!$test", "**/internal/gateway/**", "**/internal/console/**", "**/internal/checklist/**", "**/internal/control/**", "**/internal/attach/**"]
@@ -196,6 +199,7 @@ linters:
             - github.com/talaria-mcp/talaria/internal/safefile
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
+            - github.com/talaria-mcp/talaria/internal/alarm
         # agent and its subpackages may import each other.
         row-4-agent:
           list-mode: lax
@@ -231,6 +235,7 @@ linters:
             - github.com/talaria-mcp/talaria/internal/safefile
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
+            - github.com/talaria-mcp/talaria/internal/alarm
         row-5:
           list-mode: lax
           files: ["!$test", "**/internal/manage/**", "**/internal/reload/**", "**/internal/telemetry/**"]
@@ -261,6 +266,7 @@ linters:
             - github.com/talaria-mcp/talaria/internal/safefile
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
+            - github.com/talaria-mcp/talaria/internal/alarm
         row-6:
           list-mode: lax
           files: ["!$test", "**/internal/hub/**"]
@@ -289,6 +295,7 @@ linters:
             - github.com/talaria-mcp/talaria/internal/safefile
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
+            - github.com/talaria-mcp/talaria/internal/alarm
         # messaging and its subpackages may import each other.
         row-6-messaging:
           list-mode: lax
@@ -319,6 +326,7 @@ linters:
             - github.com/talaria-mcp/talaria/internal/safefile
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
+            - github.com/talaria-mcp/talaria/internal/alarm
         row-7:
           list-mode: lax
           files:
@@ -348,6 +356,7 @@ linters:
             - github.com/talaria-mcp/talaria/internal/safefile
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
+            - github.com/talaria-mcp/talaria/internal/alarm
         row-8:
           list-mode: lax
           files: ["!$test", "**/internal/registry/**", "**/internal/oauth/**", "**/internal/scan/**"]
@@ -363,6 +372,7 @@ linters:
             - github.com/talaria-mcp/talaria/internal/safefile
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
+            - github.com/talaria-mcp/talaria/internal/alarm
         row-9:
           list-mode: lax
           files: ["!$test", "**/internal/wire/**", "**/internal/config/**", "**/internal/store/**"]
@@ -375,9 +385,10 @@ linters:
             - github.com/talaria-mcp/talaria/internal/safefile
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
+            - github.com/talaria-mcp/talaria/internal/alarm
         row-10:
           list-mode: lax
-          files: ["!$test", "**/internal/redact/**", "**/internal/proc/**", "**/internal/safefile/**", "**/internal/yamledit/**", "**/internal/logfile/**"]
+          files: ["!$test", "**/internal/redact/**", "**/internal/proc/**", "**/internal/safefile/**", "**/internal/yamledit/**", "**/internal/logfile/**", "**/internal/alarm/**"]
           deny:
             - pkg: github.com/talaria-mcp/talaria
               desc: row 10 imports nothing of ours

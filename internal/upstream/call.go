@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -100,12 +101,13 @@ func (c *conn) call(ctx context.Context, call *registry.Call) (json.RawMessage, 
 		progressToken: call.Params.Meta().Get("progressToken"), began: time.Now(),
 	}
 	limit := c.server.config().Timeout
-	v.clock.start(limit, func() { cancel(timeoutError(limit)) })
-	defer v.clock.pause()
+	deadline := v.began.Add(limit)
+	v.clock = clock{limit: limit, alarm: c.timeouts, expire: cancel, deadline: deadline}
 
 	c.mu.Lock()
 	c.visits[v] = struct{}{}
 	c.mu.Unlock()
+	c.timeouts.RingBy(deadline)
 	defer func() {
 		c.mu.Lock()
 		delete(c.visits, v)
@@ -127,6 +129,15 @@ func (c *conn) call(ctx context.Context, call *registry.Call) (json.RawMessage, 
 		}
 	}
 	return result, err
+}
+
+func (c *conn) checkClocks() {
+	c.mu.Lock()
+	visits := slices.Collect(maps.Keys(c.visits))
+	c.mu.Unlock()
+	for _, v := range visits {
+		v.clock.check()
+	}
 }
 
 // request makes one of a visit's requests.

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/talaria-mcp/talaria/internal/alarm"
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/wire"
@@ -44,6 +45,7 @@ type conn struct {
 	// inService ends when it is to take no new calls, which includes failing.
 	inService context.Context
 	retire    context.CancelCauseFunc
+	timeouts  *alarm.Alarm // of the visits
 	drained   signal
 	closed    chan struct{}
 	users     int // guarded by server.mu
@@ -128,6 +130,7 @@ func (s *Server) newConn(settings config.Connection) *conn {
 	}
 	c.ctx, c.fail = context.WithCancelCause(s.ctx)
 	c.inService, c.retire = context.WithCancelCause(c.ctx)
+	c.timeouts = alarm.New(c.checkClocks)
 	return c
 }
 
@@ -151,6 +154,7 @@ func (c *conn) close() {
 		c.transport.close()
 	}
 	c.workers.Wait()
+	c.timeouts.Stop()
 	close(c.closed)
 }
 

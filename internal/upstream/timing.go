@@ -5,27 +5,40 @@ import (
 	"math/rand/v2"
 	"sync"
 	"time"
+
+	"github.com/talaria-mcp/talaria/internal/alarm"
 )
 
 // A clock runs out a call's timeout, and stands still while a person is asked.
 type clock struct {
-	mu     sync.Mutex // guards what follows
-	timer  *time.Timer
-	left   time.Duration
-	since  time.Time
-	pauses int
+	limit  time.Duration
+	alarm  *alarm.Alarm // its connection's
+	expire context.CancelCauseFunc
+
+	mu       sync.Mutex // guards what follows
+	deadline time.Time
+	pausedAt time.Time
+	pauses   int
 }
 
-func (c *clock) start(limit time.Duration, expire func()) {
-	c.left, c.since, c.timer = limit, time.Now(), time.AfterFunc(limit, expire)
+// check ends the call if its time is up, and otherwise has the alarm ring when it is.
+func (c *clock) check() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.pauses > 0:
+	case time.Until(c.deadline) > 0:
+		c.alarm.RingBy(c.deadline)
+	default:
+		c.expire(timeoutError(c.limit))
+	}
 }
 
 func (c *clock) pause() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.pauses++; c.pauses == 1 {
-		c.timer.Stop()
-		c.left -= time.Since(c.since)
+		c.pausedAt = time.Now()
 	}
 }
 
@@ -33,8 +46,8 @@ func (c *clock) resume() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.pauses--; c.pauses == 0 {
-		c.since = time.Now()
-		c.timer.Reset(c.left)
+		c.deadline = c.deadline.Add(time.Since(c.pausedAt))
+		c.alarm.RingBy(c.deadline)
 	}
 }
 
