@@ -65,12 +65,12 @@ type line struct {
 // start runs a request, and gives its answer to reply unless it was cancelled.
 func (l *line) start(m *wire.Message, out stream, reply func(*wire.Message)) {
 	s := l.session
-	ctx, err := s.begin(m.ID)
+	x := s.gateway.newExchange(s, s.caller, m, out)
+	ctx, err := s.begin(m.ID, &x.call)
 	if err != nil {
 		reply(&wire.Message{ID: m.ID, Error: wire.AsError(err)})
 		return
 	}
-	x := s.gateway.newExchange(s, s.caller, m, out)
 	before, placed := l.last, make(chan struct{})
 	if m.Method == wire.Ping {
 		before = nil
