@@ -4,6 +4,7 @@ package telemetry
 
 import (
 	"net/http"
+	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -20,11 +21,26 @@ type Metrics struct {
 	http.Handler
 	calls     *prometheus.CounterVec
 	durations *prometheus.HistogramVec
+
+	mu    sync.Mutex // guards known
+	known map[labels]instruments
+}
+
+type labels struct {
+	server, method string
+	outcome        activity.Outcome
+}
+
+// instruments are kept, because a vector checks and hashes its labels for each use.
+type instruments struct {
+	calls    prometheus.Counter
+	duration prometheus.Observer // nil for a call that reached no server
 }
 
 // NewMetrics returns metrics whose handler answers a scrape.
 func NewMetrics(status func() []hub.ServerStatus) *Metrics {
 	m := &Metrics{
+		known: map[labels]instruments{},
 		calls: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "talaria_calls_total", Help: "Calls that have ended.",
 		}, []string{"server", "method", "outcome"}),
@@ -42,10 +58,23 @@ func NewMetrics(status func() []hub.ServerStatus) *Metrics {
 
 // Add counts a finished call.
 func (m *Metrics) Add(r *activity.Record) {
-	m.calls.WithLabelValues(r.Server, r.Method, string(r.Outcome)).Inc()
-	if r.Server != "" {
-		m.durations.WithLabelValues(r.Server).Observe(r.Milliseconds / 1000)
+	i := m.instrumentsFor(labels{r.Server, r.Method, r.Outcome})
+	if i.calls.Inc(); i.duration != nil {
+		i.duration.Observe(r.Milliseconds / 1000)
 	}
+}
+
+func (m *Metrics) instrumentsFor(l labels) instruments {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	i, ok := m.known[l]
+	if !ok {
+		if i.calls = m.calls.WithLabelValues(l.server, l.method, string(l.outcome)); l.server != "" {
+			i.duration = m.durations.WithLabelValues(l.server)
+		}
+		m.known[l] = i
+	}
+	return i
 }
 
 // A series is one figure that each server has.

@@ -154,9 +154,12 @@ func Parse(data []byte, keys Keys) (Message, *Error) {
 }
 
 func envelopeProblem(fields Object, m *Message, keys Keys) string {
-	for _, name := range [...]string{"id", "method", "params", "result", "error"} {
-		if i := fields.index(name); i >= 0 && fields[i+1:].index(name) >= 0 {
-			return fmt.Sprintf("the key %q is repeated", name)
+	for i := range fields {
+		switch name := fields[i].Name; name {
+		case "id", "method", "params", "result", "error":
+			if fields[i+1:].index(name) >= 0 {
+				return fmt.Sprintf("the key %q is repeated", name)
+			}
 		}
 	}
 	switch {

@@ -140,7 +140,12 @@ func stringLength(b []byte) int {
 }
 
 func (o Object) index(name string) int {
-	return slices.IndexFunc(o, func(m Member) bool { return m.Name == name })
+	for i := range o { // unlike slices.IndexFunc, this is inlined
+		if o[i].Name == name {
+			return i
+		}
+	}
+	return -1
 }
 
 // Get returns a member's value, or nil if it is absent or null.
@@ -189,10 +194,8 @@ func (o Object) Without(names ...string) Object {
 // in case. Some parsers would read it in place of the one that we checked.
 func (o Object) Lookalike(names ...string) (string, bool) {
 	for _, m := range o {
-		for _, name := range names {
-			if m.Name != name && strings.EqualFold(m.Name, name) {
-				return m.Name, true
-			}
+		if !slices.Contains(names, m.Name) && slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(m.Name, name) }) {
+			return m.Name, true
 		}
 	}
 	return "", false
