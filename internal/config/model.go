@@ -138,6 +138,9 @@ func (s *scope) model(keys map[string]field, choice ModelChoice) (Model, error) 
 	} else if err != nil {
 		return m, err
 	}
+	if choice.Provider != "" && choice.Provider != s.trimmed(keys["provider"]) {
+		name = cmp.Or(choice.Name, m.Name, name) // model.default was chosen for another provider
+	}
 	if m.Name = cmp.Or(name, m.Name); m.Name == "" {
 		return m, fmt.Errorf("no model is named; pass --model, or set model.default in %s", s.cfg.Path)
 	}
@@ -159,10 +162,8 @@ func (s *scope) endpoint(keys map[string]field, choice ModelChoice, name string)
 	}
 	m, err := s.configuredEndpoint(keys, id, name)
 	if choice.BaseURL == "" {
-		if described := s.providerIDs(); err == nil && m.BaseURL == "" && id == "" && len(described) > 0 {
-			err = fmt.Errorf("no provider is chosen; pass --provider, or set model.provider in %s, to one of: %s", s.cfg.Path, strings.Join(described, ", "))
-		} else if err == nil && m.BaseURL == "" {
-			err = fmt.Errorf("no provider is set up; set a key such as OPENROUTER_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY in %s, or pass --base-url", s.cfg.DotenvPath())
+		if err == nil && m.BaseURL == "" {
+			err = s.noEndpoint(id)
 		}
 		return m, err
 	}
@@ -179,6 +180,16 @@ func (s *scope) endpoint(keys map[string]field, choice ModelChoice, name string)
 	}
 	m.BaseURL = choice.BaseURL
 	return m, nil
+}
+
+func (s *scope) noEndpoint(id string) error {
+	switch described := s.providerIDs(); {
+	case id != "" && id != "auto":
+		return fmt.Errorf("the provider %q has no address; pass --base-url, or set its base_url in %s", label(id), s.cfg.Path)
+	case len(described) > 0:
+		return fmt.Errorf("no provider is chosen; pass --provider, or set model.provider in %s, to one of: %s", s.cfg.Path, strings.Join(described, ", "))
+	}
+	return fmt.Errorf("no provider is set up; set a key such as OPENROUTER_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY in %s, or pass --base-url", s.cfg.DotenvPath())
 }
 
 func providerAt(baseURL string) provider {
