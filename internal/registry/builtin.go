@@ -129,7 +129,7 @@ func decodeArguments(schema *jsonschema.Resolved, arguments wire.Object, into an
 		return err
 	}
 	if err := schema.Validate(instance); err != nil {
-		return errors.New(strings.TrimPrefix(err.Error(), "validating root: "))
+		return errors.New(strings.NewReplacer("validating root: ", "", "validating /properties/", "").Replace(err.Error()))
 	}
 	decoder := json.NewDecoder(bytes.NewReader(raw))
 	decoder.UseNumber()
