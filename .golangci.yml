@@ -87,6 +87,7 @@ linters:
             - "!**/internal/yamledit/**"
             - "!**/internal/logfile/**"
             - "!**/internal/alarm/**"
+            - "!**/internal/nowait/**"
             - "!**/internal/mcptest/**"
           deny:
             - pkg: github.com/talaria-mcp/talaria
@@ -126,6 +127,7 @@ linters:
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
             - github.com/talaria-mcp/talaria/internal/alarm
+            - github.com/talaria-mcp/talaria/internal/nowait
         row-3:
           list-mode: lax
           files: ["!$test", "**/internal/app/**"]
@@ -166,6 +168,7 @@ linters:
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
             - github.com/talaria-mcp/talaria/internal/alarm
+            - github.com/talaria-mcp/talaria/internal/nowait
         row-4:
           list-mode: lax
           files: ["!$test", "**/internal/gateway/**", "**/internal/console/**", "**/internal/checklist/**", "**/internal/control/**", "**/internal/attach/**"]
@@ -200,6 +203,7 @@ linters:
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
             - github.com/talaria-mcp/talaria/internal/alarm
+            - github.com/talaria-mcp/talaria/internal/nowait
         # agent and its subpackages may import each other.
         row-4-agent:
           list-mode: lax
@@ -236,6 +240,7 @@ linters:
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
             - github.com/talaria-mcp/talaria/internal/alarm
+            - github.com/talaria-mcp/talaria/internal/nowait
         row-5:
           list-mode: lax
           files: ["!$test", "**/internal/manage/**", "**/internal/reload/**", "**/internal/telemetry/**"]
@@ -267,6 +272,7 @@ linters:
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
             - github.com/talaria-mcp/talaria/internal/alarm
+            - github.com/talaria-mcp/talaria/internal/nowait
         row-6:
           list-mode: lax
           files: ["!$test", "**/internal/hub/**"]
@@ -296,6 +302,7 @@ linters:
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
             - github.com/talaria-mcp/talaria/internal/alarm
+            - github.com/talaria-mcp/talaria/internal/nowait
         # messaging and its subpackages may import each other.
         row-6-messaging:
           list-mode: lax
@@ -327,6 +334,7 @@ linters:
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
             - github.com/talaria-mcp/talaria/internal/alarm
+            - github.com/talaria-mcp/talaria/internal/nowait
         row-7:
           list-mode: lax
           files:
@@ -357,6 +365,7 @@ linters:
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
             - github.com/talaria-mcp/talaria/internal/alarm
+            - github.com/talaria-mcp/talaria/internal/nowait
         row-8:
           list-mode: lax
           files: ["!$test", "**/internal/registry/**", "**/internal/oauth/**", "**/internal/scan/**"]
@@ -373,6 +382,7 @@ linters:
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
             - github.com/talaria-mcp/talaria/internal/alarm
+            - github.com/talaria-mcp/talaria/internal/nowait
         row-9:
           list-mode: lax
           files: ["!$test", "**/internal/wire/**", "**/internal/config/**", "**/internal/store/**"]
@@ -386,9 +396,10 @@ linters:
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
             - github.com/talaria-mcp/talaria/internal/alarm
+            - github.com/talaria-mcp/talaria/internal/nowait
         row-10:
           list-mode: lax
-          files: ["!$test", "**/internal/redact/**", "**/internal/proc/**", "**/internal/safefile/**", "**/internal/yamledit/**", "**/internal/logfile/**", "**/internal/alarm/**"]
+          files: ["!$test", "**/internal/redact/**", "**/internal/proc/**", "**/internal/safefile/**", "**/internal/yamledit/**", "**/internal/logfile/**", "**/internal/alarm/**", "**/internal/nowait/**"]
           deny:
             - pkg: github.com/talaria-mcp/talaria
               desc: row 10 imports nothing of ours

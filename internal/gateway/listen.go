@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/alarm"
+	"github.com/talaria-mcp/talaria/internal/nowait"
 )
 
 // Listen opens a TCP port for [Gateway.ServeListener].
@@ -24,7 +25,7 @@ func (p port) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &clientConn{TCPConn: tcp}
+	c := &clientConn{TCPConn: tcp, stream: nowait.New(tcp)}
 	c.alarm = alarm.New(c.enforce)
 	return c, nil
 }
@@ -33,12 +34,16 @@ func (p port) Accept() (net.Conn, error) {
 // net/http sets three for each request, and each would move a timer.
 type clientConn struct {
 	*net.TCPConn
-	alarm *alarm.Alarm
+	stream *nowait.Stream
+	alarm  *alarm.Alarm
 
 	mu       sync.Mutex // guards what follows
 	deadline time.Time
 	enforced bool
 }
+
+func (c *clientConn) Read(b []byte) (int, error)  { return c.stream.Read(b) }
+func (c *clientConn) Write(b []byte) (int, error) { return c.stream.Write(b) }
 
 func (c *clientConn) SetReadDeadline(deadline time.Time) error {
 	c.mu.Lock()

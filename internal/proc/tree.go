@@ -39,8 +39,8 @@ type Spec struct {
 type Tree struct {
 	// Stdin and Stdout stay open when the child exits, so its last output can
 	// still be read. Stop closes both, and discards what is unread by then.
-	Stdin  io.WriteCloser
-	Stdout io.ReadCloser
+	Stdin  *os.File
+	Stdout *os.File
 
 	pid     int
 	group   *group

@@ -7,6 +7,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/talaria-mcp/talaria/internal/nowait"
 	"github.com/talaria-mcp/talaria/internal/proc"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
@@ -32,7 +33,7 @@ func startChild(c *conn) (transport, error) {
 		return nil, err
 	}
 	c.pid = tree.Pid()
-	return newPipe(c, tree.Stdout, tree.Stdin, tree), nil
+	return newPipe(c, nowait.New(tree.Stdout), nowait.New(tree.Stdin), tree), nil
 }
 
 // A child is the process at the other end of a pipe.
