@@ -92,6 +92,7 @@ type request struct {
 	// acknowledged is called when a subscriptions/listen takes effect.
 	acknowledged func(filter wire.Object)
 
+	ctx      context.Context
 	id       int64
 	message  wire.Message
 	position int64 // in a stdio outbox
@@ -113,6 +114,9 @@ func (r *request) resolve(result json.RawMessage, err error) {
 }
 
 func (r *request) settle(answer reply) {
+	if r.ctx.Err() != nil { // cancelling also dismisses its questions, whose outcome must not pass for a result
+		return
+	}
 	select {
 	case r.done <- answer:
 	default: // a second answer to one request
@@ -168,7 +172,7 @@ func (c *conn) roundTrip(ctx context.Context, r *request) (json.RawMessage, erro
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
 	}
-	r.done = make(chan reply, 1)
+	r.ctx, r.done = ctx, make(chan reply, 1)
 	c.mu.Lock()
 	c.lastID++
 	r.id = c.lastID
