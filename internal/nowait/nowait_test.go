@@ -64,7 +64,8 @@ func TestEveryByteCrossesInOrder(t *testing.T) {
 func TestFailuresAreTheOrdinaryOnes(t *testing.T) {
 	near, _ := connected(t)
 	s, b := New(near), make([]byte, 1024)
-	for s.Offer(b) > 0 { // nobody reads, so it must come to take nothing
+	for full := false; !full; { // nobody reads, so it must come to take nothing
+		full = s.Offer(b) == 0
 	}
 	if err := near.SetDeadline(time.Now().Add(10 * time.Millisecond)); err != nil {
 		t.Fatal(err)
