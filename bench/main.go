@@ -44,7 +44,7 @@ type options struct {
 	span, soak time.Duration
 	rows       []string
 	modes      []mode
-	shrink     int // divides the sizes of the scale rows
+	shrink     int // divides the sizes of the start, scale and soak rows
 	binary     string
 	others     []endpoint
 }
@@ -75,7 +75,7 @@ func run(args []string, stdout, stderr io.Writer) (err error) {
 	flags.IntVar(&o.rounds, "rounds", 20, "rounds of each row")
 	flags.DurationVar(&o.span, "for", 250*time.Millisecond, "how long each gateway is loaded in a round")
 	flags.DurationVar(&o.soak, "soak", 10*time.Minute, "how long the soak lasts")
-	flags.IntVar(&o.shrink, "shrink", 1, "divide the numbers of servers, tools and clients in the scale rows by `N`, at most 10")
+	flags.IntVar(&o.shrink, "shrink", 1, "divide the numbers of servers, tools and clients in the start, scale and soak rows by `N`, at most 10")
 	rows := flags.String("only", allRows, "measure these `rows`")
 	modes := flags.String("modes", allModes, "call in these `ways`; stateless is protocol 2026-07-28")
 	flags.StringVar(&o.binary, "talaria", "", "measure this `binary` in place of a fresh build")

@@ -13,7 +13,8 @@ import (
 const maxBytes = 64 << 10
 
 // A Stream behaves as the one that it wraps, deadlines included. It leaves any
-// failure for an ordinary read or write to meet and report.
+// failure for an ordinary read or write to meet and report. A socket reports a
+// reset only once, so that reads as io.EOF: use it where messages mark their own end.
 type Stream struct {
 	ordinary io.ReadWriter
 	conn     syscall.RawConn // nil if there is only the ordinary way
