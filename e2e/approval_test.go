@@ -30,7 +30,8 @@ func TestAnotherProcessAnswersAWaitingCall(t *testing.T) {
 		wantContains(t, c.await("notifications/progress").str("params", "message"), "talaria approvals allow "+id)
 		h.run("approvals", "list").want(0, id, "a:delete-repo", `"id": 9007199254740993`, `a\u202eb`)
 		c.call("mcp_a_echo", `{}`).wantText() // it holds up no other call
-		h.run("approvals", "allow", id).want(0)
+		allowed := value(h.run("approvals", "allow", id, "--json").want(0).stdout)
+		wantEqual(t, "the report", allowed.str("id")+" "+allowed.str("decision"), id+" once")
 		h.run("approvals", "deny", id).want(1, "no call is waiting")
 		call.await().wantText("9007199254740993")
 
@@ -98,7 +99,8 @@ func TestAlwaysLastsUntilRevokedOrTheDefinitionChanges(t *testing.T) {
 	allowAlways()
 	grant := value(h.run("approvals", "list", "--json").stdout).at("always").items()[0]
 	wantEqual(t, "the grant", grant.str("caller")+" "+grant.str("server")+":"+grant.str("tool"), "local a:write")
-	h.run("approvals", "revoke", grant.str("id")).want(0)
+	revoked := value(h.run("approvals", "revoke", grant.str("id"), "--json").want(0).stdout)
+	wantEqual(t, "the revoked grant", revoked.str("revoked"), grant.str("id"))
 	allowAlways()
 
 	server.SetSpec(mcptest.Spec{Tools: []string{described("write", "Writes more.")}})

@@ -18,6 +18,16 @@ type approvalsReport struct {
 	Always  []store.Grant   `json:"always"`
 }
 
+type decisionReport struct {
+	ID       string         `json:"id"`
+	Decision store.Decision `json:"decision"`
+}
+
+// A revokeReport names a token, or has the id of an "always".
+type revokeReport struct {
+	Revoked string `json:"revoked"`
+}
+
 func (c *cli) approvalsCommand() *cobra.Command {
 	var always bool
 	allow := c.approvalsVerb("allow", "Let a waiting call run", func(ctx context.Context, s *store.Store, id string) error {
@@ -45,12 +55,12 @@ func (c *cli) approvalsCommand() *cobra.Command {
 }
 
 func (c *cli) approvalsVerb(verb, short string, act func(context.Context, *store.Store, string) error) *cobra.Command {
-	return &cobra.Command{
+	return c.reporting(&cobra.Command{
 		Use: verb + " ID", Short: short, Args: needs("ID"),
 		RunE: run(func(ctx context.Context, args []string) error {
 			return c.withStore(func(s *store.Store) error { return act(ctx, s, args[0]) })
 		}),
-	}
+	})
 }
 
 func (c *cli) withStore(use func(*store.Store) error) error {
@@ -116,15 +126,16 @@ func (c *cli) decide(ctx context.Context, s *store.Store, id string, decision st
 	default:
 		c.say("Allowed once.")
 	}
-	return nil
+	return c.conclude(decisionReport{id, decision})
 }
 
 func (c *cli) revokeGrant(ctx context.Context, s *store.Store, id string) error {
 	err := s.Revoke(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {
 		return fmt.Errorf("nothing is always allowed as %q; see talaria approvals list", id)
-	} else if err == nil {
-		c.say("Revoked. The tool's next call asks again.")
+	} else if err != nil {
+		return err
 	}
-	return err
+	c.say("Revoked. The tool's next call asks again.")
+	return c.conclude(revokeReport{id})
 }

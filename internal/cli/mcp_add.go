@@ -58,7 +58,7 @@ func (c *cli) mcpAddCommand() *cobra.Command {
 	f.StringSliceVar(&flags.exclude, "exclude", nil, "offer all but these `tools`")
 	f.BoolVarP(&flags.yes, "yes", "y", false, "ask nothing: overwrite, and save a server that fails as disabled")
 	f.BoolVar(&flags.noProbe, "no-probe", false, "save without starting or contacting the server")
-	return cmd
+	return c.reporting(cmd)
 }
 
 // parse reads the command line as Hermes does, and returns NAME.
@@ -103,14 +103,14 @@ func (f *addFlags) parse(cmd *cobra.Command, words []string) (string, error) {
 	return names[0], nil
 }
 
-// ownFlagIn finds a word that was probably meant for mcp add. npx has a --yes
-// too, but not at the end.
+// ownFlagIn finds a word that was probably meant for mcp add. Servers and their
+// launchers have a --yes or --json too, but seldom at the end.
 func ownFlagIn(args []string) string {
 	for i, arg := range args {
 		switch flag, _, _ := strings.Cut(arg, "="); flag {
 		case "--include", "--exclude", "--no-probe", "--connect-timeout":
 			return flag
-		case "--yes", "-y":
+		case "--yes", "-y", "--json":
 			if i == len(args)-1 {
 				return flag
 			}
@@ -223,7 +223,7 @@ func (c *cli) addServer(ctx context.Context, name string, flags addFlags) error 
 	if t.failure != nil {
 		c.say("talaria: %v", t.failure)
 		if !asks && !flags.yes {
-			return errors.New("nothing was saved; --yes saves it as disabled, and --no-probe as it is")
+			return errors.Join(errors.New("nothing was saved; --yes saves it as disabled, and --no-probe as it is"), c.conclude(c.describeTrial(t)))
 		}
 		err = c.consent(ctx, flags.yes, "Save it anyway, disabled?", false)
 	} else {
@@ -238,10 +238,10 @@ func (c *cli) addServer(ctx context.Context, name string, flags addFlags) error 
 	if len(secrets) > 0 {
 		c.print("Saved %s in %s.", strings.Join(secrets, ", "), cfg.DotenvPath())
 	}
-	if t.failure != nil {
-		return fmt.Errorf("%q is disabled, since it did not connect; once it is mended, run: talaria tools enable %s", name, name)
+	if err := c.conclude(c.describeTrial(t)); err != nil || t.failure == nil {
+		return err
 	}
-	return nil
+	return fmt.Errorf("%q is disabled, since it did not connect; once it is mended, run: talaria tools enable %s", name, name)
 }
 
 func (c *cli) askTarget(ctx context.Context, flags *addFlags) error {

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -20,6 +18,11 @@ import (
 type installFlags struct {
 	env                  []string
 	yes, noProbe, dryRun bool
+}
+
+type installReport struct {
+	trialReport
+	Plan installPlan `json:"plan"`
 }
 
 func (c *cli) mcpInstallCommand() *cobra.Command {
@@ -44,7 +47,7 @@ func (c *cli) mcpInstallCommand() *cobra.Command {
 	cmd.Flags().BoolVarP(&flags.yes, "yes", "y", false, "ask nothing")
 	cmd.Flags().BoolVar(&flags.noProbe, "no-probe", false, "save without starting or contacting the server")
 	cmd.Flags().BoolVar(&flags.dryRun, "dry-run", false, "only show what would run")
-	return cmd
+	return c.reporting(cmd)
 }
 
 func (c *cli) install(ctx context.Context, name string, flags installFlags) error {
@@ -63,9 +66,10 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 			return usageErrorf("--env takes NAME=VALUE for a variable that %s asks for; --dry-run lists them", m.Name)
 		}
 	}
-	c.printManifest(cfg, m)
+	plan := planInstall(cfg, m)
+	c.printPlan(plan)
 	if flags.dryRun {
-		return nil
+		return c.conclude(installReport{Plan: plan})
 	}
 	if err := c.consent(ctx, flags.yes, "Install it?", true); err != nil {
 		return err
@@ -112,7 +116,7 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 	if m.PostInstall != "" {
 		c.print("%s", strings.TrimSpace(m.PostInstall))
 	}
-	return nil
+	return c.conclude(installReport{c.describeTrial(t), plan})
 }
 
 func (c *cli) manifestNamed(cfg *config.Config, name string) (*catalog.Manifest, error) {
@@ -128,49 +132,6 @@ func (c *cli) manifestNamed(cfg *config.Config, name string) (*catalog.Manifest,
 		names = append(names, m.Name)
 	}
 	return nil, unknownErrorf("there is no %q in talaria mcp catalog%s", name, didYouMean(config.Suggest(name, names)))
-}
-
-// printManifest shows all that installing would run, contact or read.
-func (c *cli) printManifest(cfg *config.Config, m *catalog.Manifest) {
-	c.print("%s: %s", m.Name, redact.OneLine(m.Description, 0))
-	c.printField("source", m.Source)
-	c.printField("manifest", m.File)
-	if m.Install != nil {
-		c.printField("folder", manage.InstallDir(cfg.Home, m.Name))
-	}
-	for _, step := range manage.BuildSteps(m.Install) {
-		c.printField("builds", manage.CommandLine(step...))
-	}
-	if t := m.Transport; t.Type == "http" {
-		c.printField("connects", t.URL)
-	} else {
-		c.printField("runs", manage.CommandLine(append([]string{t.Command}, t.Args...)...))
-		for _, name := range slices.Sorted(maps.Keys(t.Env)) {
-			c.printField("env", name+"="+t.Env[name])
-		}
-	}
-	for _, v := range m.Auth.Env {
-		text := v.Name
-		if !v.IsRequired() {
-			text += " (optional)"
-		}
-		if v.IsSecret() && cfg.Getenv(v.Name) != "" {
-			text += " (set already)"
-		}
-		c.printField("needs", strings.TrimSuffix(text+": "+v.Prompt, ": "))
-	}
-	c.printField("tools on", strings.Join(m.Tools.Enabled, ", "))
-	c.printField("tools off", strings.Join(m.Tools.Excluded, ", "))
-	if cfg.Server(m.Name) != nil {
-		c.printField("replaces", "the server of this name in the config, whose own filter stays")
-	}
-}
-
-// printField prints one indented line of a preview, unless it is empty.
-func (c *cli) printField(label, text string) {
-	if text != "" {
-		c.print("  %-10s %s", label+":", strings.ReplaceAll(text, "\n", `\n`))
-	}
 }
 
 func (c *cli) askVariable(ctx context.Context, cfg *config.Config, v catalog.Variable, asks bool) (string, error) {

@@ -45,6 +45,14 @@ func (c *cli) describeServer(server *config.Server) serverReport {
 	return report
 }
 
+func (c *cli) describeWithSignIn(ctx context.Context, cfg *config.Config, server *config.Server) serverReport {
+	report := c.describeServer(server)
+	if report.OAuth = c.signInStatus(ctx, cfg, server); report.OAuth != nil && server.Off == nil && report.OAuth.Needed {
+		report.Status, report.Reason = string(upstream.NeedsSignIn), report.OAuth.Reason
+	}
+	return report
+}
+
 func (c *cli) targetOf(connection config.Connection) string {
 	if connection.URL == "" {
 		return c.redactor.String(strings.Join(append([]string{connection.Command}, connection.Args...), " "))
@@ -99,9 +107,8 @@ func (c *cli) listServers(ctx context.Context) error {
 	report := serversReport{Servers: []serverReport{}}
 	rows := [][]string{{"SERVER", "STATUS", "TOOLS", "TRANSPORT", "TARGET"}}
 	for _, server := range cfg.Servers {
-		s := c.describeServer(server)
-		if s.OAuth = c.signInStatus(ctx, cfg, server); s.OAuth != nil && server.Off == nil && s.OAuth.Needed {
-			s.Status, s.Reason = string(upstream.NeedsSignIn), s.OAuth.Reason
+		s := c.describeWithSignIn(ctx, cfg, server)
+		if s.Status == string(upstream.NeedsSignIn) {
 			c.say("note: server %q needs signing in: run `%s` (%s)", s.Name, oauth.Command("login", s.Name), s.Reason)
 		}
 		report.Servers = append(report.Servers, s)

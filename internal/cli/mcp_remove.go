@@ -14,6 +14,11 @@ import (
 	"github.com/talaria-mcp/talaria/internal/manage"
 )
 
+type removeReport struct {
+	Server          string   `json:"server"`
+	UnusedVariables []string `json:"unused_variables,omitempty"`
+}
+
 func (c *cli) mcpRemoveCommand() *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
@@ -24,7 +29,7 @@ func (c *cli) mcpRemoveCommand() *cobra.Command {
 		RunE:              run(func(ctx context.Context, args []string) error { return c.removeServer(ctx, args[0], yes) }),
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "don't ask first")
-	return cmd
+	return c.reporting(cmd)
 }
 
 func (c *cli) removeServer(ctx context.Context, name string, yes bool) error {
@@ -51,7 +56,7 @@ func (c *cli) removeServer(ctx context.Context, name string, yes bool) error {
 	if _, err := os.Stat(manage.InstallDir(cfg.Home, server.Name)); err == nil {
 		c.say("note: its clone stays in %s", manage.InstallDir(cfg.Home, server.Name))
 	}
-	return nil
+	return c.conclude(removeReport{server.Name, unused})
 }
 
 // forget drops the pins and grants of a server that has left the config, or says why it can't.

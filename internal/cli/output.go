@@ -18,9 +18,22 @@ func (c *cli) say(format string, args ...any) {
 	fmt.Fprintln(c.stderr, redact.Printable(c.redactor.String(fmt.Sprintf(format, args...))))
 }
 
-// print writes a line of a report to stdout, without terminal escapes.
+// print writes a line of a report for people, without terminal escapes. It goes
+// to stdout, unless that is kept for JSON.
 func (c *cli) print(format string, args ...any) {
+	if c.json {
+		c.say(format, args...)
+		return
+	}
 	fmt.Fprintln(c.stdout, redact.Printable(fmt.Sprintf(format, args...)))
+}
+
+// conclude prints what a command changed, if JSON was asked for.
+func (c *cli) conclude(report any) error {
+	if !c.json {
+		return nil
+	}
+	return c.printJSON(report)
 }
 
 // printJSON writes a report as indented JSON. Raw values keep their digits and order.

@@ -29,12 +29,12 @@ func (c *cli) tokenCommand() *cobra.Command {
 				return c.withStore(func(s *store.Store) error { return c.listTokens(ctx, s) })
 			}),
 		}),
-		&cobra.Command{
+		c.reporting(&cobra.Command{
 			Use: "revoke NAME", Short: "End a token, with its open calls and streams", Args: needs("NAME"),
 			RunE: run(func(ctx context.Context, args []string) error {
 				return c.withStore(func(s *store.Store) error { return c.revokeToken(ctx, s, args[0]) })
 			}),
-		},
+		}),
 	)
 }
 
@@ -230,8 +230,9 @@ func (c *cli) revokeToken(ctx context.Context, s *store.Store, name string) erro
 	err := access.RevokeToken(ctx, s, name)
 	if errors.Is(err, store.ErrNotFound) {
 		return fmt.Errorf("there is no token %q; see talaria token list", name)
-	} else if err == nil {
-		c.say("Revoked. Its calls and streams end within two seconds.")
+	} else if err != nil {
+		return err
 	}
-	return err
+	c.say("Revoked. Its calls and streams end within two seconds.")
+	return c.conclude(revokeReport{name})
 }

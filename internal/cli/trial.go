@@ -28,6 +28,22 @@ type trial struct {
 	listing *registry.Listing // nil unless it connected
 	failure error             // why it did not
 	choices []manage.Choice
+	saved   *serverReport
+}
+
+type trialReport struct {
+	Written   bool   `json:"written"`
+	Connected bool   `json:"connected"`
+	Error     string `json:"error,omitempty"`
+	*serverReport
+}
+
+func (c *cli) describeTrial(t *trial) trialReport {
+	report := trialReport{Written: t.saved != nil, Connected: t.listing != nil, serverReport: t.saved}
+	if t.failure != nil {
+		report.Error = c.redactor.String(t.failure.Error())
+	}
+	return report
 }
 
 // try applies the change to a draft, and if probe is set signs in and connects.
@@ -164,14 +180,17 @@ func (c *cli) keep(ctx context.Context, t *trial, enabled bool) error {
 	if replaced && c.forget(ctx, cfg, t.name) {
 		c.say("note: it replaces another server, whose pins and approvals are forgotten")
 	}
-	if server := cfg.Server(t.name); server != nil {
-		app.Judge(ctx, cfg, registry.Source{Config: server, Listing: t.listing}) // pins what was shown
+	server := cfg.Server(t.name)
+	if server == nil {
+		return fmt.Errorf("another command has just removed %q", t.name)
 	}
-	if server := cfg.Server(t.name); server != nil && server.Connection.OAuth.On && c.signInStatus(ctx, cfg, server).Needed {
+	app.Judge(ctx, cfg, registry.Source{Config: server, Listing: t.listing}) // pins what was shown
+	t.saved = new(c.describeWithSignIn(ctx, cfg, server))
+	if server.Connection.OAuth.On && t.saved.OAuth.Needed {
 		c.say("It signs in with OAuth. Next: %s", oauth.Command("login", t.name))
 	}
 	c.sayProblems(cfg, func(s *config.Server) bool { return s.Name == t.name })
-	if server := cfg.Server(t.name); enabled && server != nil && server.Off != nil && server.Off.Kind != config.OffMistake {
+	if enabled && server.Off != nil && server.Off.Kind != config.OffMistake {
 		c.say("note: it is off: %s", server.Off.Reason)
 	}
 	return nil

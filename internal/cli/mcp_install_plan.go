@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/talaria-mcp/talaria/internal/catalog"
+	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/manage"
+	"github.com/talaria-mcp/talaria/internal/redact"
+)
+
+// An installPlan is all that installing would run, contact or read.
+type installPlan struct {
+	Name        string            `json:"name"`
+	Description string            `json:"description"`
+	Source      string            `json:"source,omitempty"`
+	Manifest    string            `json:"manifest,omitempty"`
+	Folder      string            `json:"folder,omitempty"`
+	Builds      []string          `json:"builds,omitempty"`
+	Connects    string            `json:"connects,omitempty"`
+	Runs        string            `json:"runs,omitempty"`
+	Env         map[string]string `json:"env,omitempty"`
+	Needs       []neededVariable  `json:"needs,omitempty"`
+	Include     []string          `json:"include,omitempty"`
+	Exclude     []string          `json:"exclude,omitempty"`
+	Replaces    bool              `json:"replaces"`
+}
+
+type neededVariable struct {
+	Name     string `json:"name"`
+	Prompt   string `json:"prompt,omitempty"`
+	Required bool   `json:"required"`
+	Secret   bool   `json:"secret"`
+	Set      bool   `json:"set"`
+}
+
+func planInstall(cfg *config.Config, m *catalog.Manifest) installPlan {
+	plan := installPlan{
+		Name: m.Name, Description: m.Description, Source: m.Source, Manifest: m.File,
+		Include: m.Tools.Enabled, Exclude: m.Tools.Excluded, Replaces: cfg.Server(m.Name) != nil,
+	}
+	if m.Install != nil {
+		plan.Folder = manage.InstallDir(cfg.Home, m.Name)
+	}
+	for _, step := range manage.BuildSteps(m.Install) {
+		plan.Builds = append(plan.Builds, manage.CommandLine(step...))
+	}
+	if t := m.Transport; t.Type == "http" {
+		plan.Connects = t.URL
+	} else {
+		plan.Runs, plan.Env = manage.CommandLine(append([]string{t.Command}, t.Args...)...), t.Env
+	}
+	for _, v := range m.Auth.Env {
+		plan.Needs = append(plan.Needs, neededVariable{v.Name, v.Prompt, v.IsRequired(), v.IsSecret(), cfg.Getenv(v.Name) != ""})
+	}
+	return plan
+}
+
+func (c *cli) printPlan(plan installPlan) {
+	c.print("%s: %s", plan.Name, redact.OneLine(plan.Description, 0))
+	c.printField("source", plan.Source)
+	c.printField("manifest", plan.Manifest)
+	c.printField("folder", plan.Folder)
+	for _, step := range plan.Builds {
+		c.printField("builds", step)
+	}
+	c.printField("connects", plan.Connects)
+	c.printField("runs", plan.Runs)
+	for _, name := range slices.Sorted(maps.Keys(plan.Env)) {
+		c.printField("env", name+"="+plan.Env[name])
+	}
+	for _, v := range plan.Needs {
+		text := v.Name
+		if !v.Required {
+			text += " (optional)"
+		}
+		if v.Secret && v.Set {
+			text += " (set already)"
+		}
+		c.printField("needs", strings.TrimSuffix(text+": "+v.Prompt, ": "))
+	}
+	c.printField("tools on", strings.Join(plan.Include, ", "))
+	c.printField("tools off", strings.Join(plan.Exclude, ", "))
+	if plan.Replaces {
+		c.printField("replaces", "the server of this name in the config, whose own filter stays")
+	}
+}
+
+// printField prints one indented line of a preview, unless it is empty.
+func (c *cli) printField(label, text string) {
+	if text != "" {
+		c.print("  %-10s %s", label+":", strings.ReplaceAll(text, "\n", `\n`))
+	}
+}
