@@ -35,7 +35,8 @@ func newLab(ctx context.Context, talaria string) (*lab, error) {
 	l := &lab{ctx: ctx, dir: dir, self: self, talaria: talaria}
 	if talaria == "" {
 		l.talaria = filepath.Join(dir, "talaria.exe") // Windows needs the ending, and no other system minds
-		build := exec.CommandContext(ctx, "go", "build", "-o", l.talaria, "github.com/talaria-mcp/talaria/cmd/talaria")
+		build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags=-s", "-o", l.talaria, "github.com/talaria-mcp/talaria/cmd/talaria")
+		build.Env = append(os.Environ(), "CGO_ENABLED=0") // with the flags above, as in a release
 		if out, err := build.CombinedOutput(); err != nil {
 			l.close()
 			return nil, fmt.Errorf("building Talaria (run this in its checkout, or give -talaria): %w\n%s", err, out)
