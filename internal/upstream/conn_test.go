@@ -1,0 +1,34 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/wire"
+)
+
+// A slowToWake context is cancelled some time before those who wait on it learn so.
+type slowToWake struct {
+	context.Context
+	woken <-chan struct{}
+}
+
+func (c slowToWake) Done() <-chan struct{} { return c.woken }
+
+func TestAnAnswerThatOvertakesTheCancellationIsNoResult(t *testing.T) {
+	inFakeTime(t, habits{}, nil, func(t *testing.T, r *rig) {
+		ctx, cancel := context.WithCancelCause(t.Context())
+		woken := make(chan struct{})
+		time.AfterFunc(time.Second, func() { cancel(nil) })
+		time.AfterFunc(3*time.Second, func() { close(woken) })
+		_, err := r.Call(slowToWake{ctx, woken}, &registry.Call{
+			Method: wire.CallTool, Params: wire.Object{}.WithText("name", "2s"), Caller: registry.LocalUser(), Peer: person{}, Cancel: cancel,
+		})
+		if !errors.Is(err, context.Canceled) {
+			t.Fatalf("got %v, want the cancellation", err)
+		}
+	})
+}
