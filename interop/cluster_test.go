@@ -80,11 +80,15 @@ func (c *cluster) start(flags ...string) replica {
 	cmd.Env = c.environ
 	d := startDaemon(c.t, cmd)
 	r := replica{d, cmd.Process, d.origin(c.t), home}
-	d.await(c.t, func() bool {
-		res, err := http.Get(r.url + "/readyz")
-		return err == nil && res.Body.Close() == nil && res.StatusCode == http.StatusOK
-	})
+	d.await(c.t, r.readinessIs(http.StatusOK))
 	return r
+}
+
+func (r replica) readinessIs(status int) func() bool {
+	return func() bool {
+		res, err := http.Get(r.url + "/readyz")
+		return err == nil && res.Body.Close() == nil && res.StatusCode == status
+	}
 }
 
 func (r replica) kill(t *testing.T) {

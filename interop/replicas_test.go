@@ -249,17 +249,11 @@ func TestAReplicaThatNobodyHasCalledNoticesAnOutage(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, "talaria: {limits: {database_grace_seconds: 1}}\n")
 	c.run("token", "create", "alpha")
-	url := c.start().url
-	answers := func(status int) func() bool {
-		return func() bool {
-			res, err := http.Get(url + "/readyz")
-			return err == nil && res.Body.Close() == nil && res.StatusCode == status
-		}
-	}
+	r := c.start()
 	must(t, c.database.Crash())
-	awaitThat(t, "the grace to run out", answers(http.StatusServiceUnavailable))
+	awaitThat(t, "the grace to run out", r.readinessIs(http.StatusServiceUnavailable))
 	must(t, c.database.Start())
-	awaitThat(t, "the replica to be ready again", answers(http.StatusOK))
+	awaitThat(t, "the replica to be ready again", r.readinessIs(http.StatusOK))
 }
 
 func TestACopiedHomeServesAndItsSignInIsRefreshedOnce(t *testing.T) {

@@ -186,9 +186,7 @@ func (c *cli) importServers(ctx context.Context, source string, flags importFlag
 
 // endImport prints the JSON, which is the preview too, whether or not the import failed.
 func (c *cli) endImport(report importReport, err error) error {
-	if c.json {
-		err = cmp.Or(err, c.printJSON(report))
-	}
+	err = cmp.Or(err, c.conclude(report))
 	if err == nil && len(report.Errors) > 0 {
 		return errReported
 	}

@@ -87,10 +87,3 @@ func (c *cli) printPlan(plan installPlan) {
 		c.printField("replaces", "the server of this name in the config, whose own filter stays")
 	}
 }
-
-// printField prints one indented line of a preview, unless it is empty.
-func (c *cli) printField(label, text string) {
-	if text != "" {
-		c.print("  %-10s %s", label+":", strings.ReplaceAll(text, "\n", `\n`))
-	}
-}

@@ -28,6 +28,13 @@ func (c *cli) print(format string, args ...any) {
 	fmt.Fprintln(c.stdout, redact.Printable(fmt.Sprintf(format, args...)))
 }
 
+// printField prints one indented line of a preview, unless it is empty.
+func (c *cli) printField(label, text string) {
+	if text != "" {
+		c.print("  %-10s %s", label+":", strings.ReplaceAll(text, "\n", `\n`))
+	}
+}
+
 // conclude prints what a command changed, if JSON was asked for.
 func (c *cli) conclude(report any) error {
 	if !c.json {

@@ -21,9 +21,9 @@ var profileName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,63}$`)
 
 // Home is the folder that holds the user's files.
 type Home struct {
-	Dir     string `json:"dir"`               // absolute
-	Profile string `json:"profile,omitempty"` // empty for the default profile
-	Source  string `json:"source"`            // why this folder, for people
+	Dir     string // absolute
+	Profile string // empty for the default profile
+	Source  string // why this folder, for people
 }
 
 // StateDir is the folder for Talaria's own state. It may not exist yet.
