@@ -45,7 +45,7 @@ func (r *repairer) render(s wire.Object, isBranch bool) wire.Object {
 	if !isBranch {
 		s = withRequired(s, slices.DeleteFunc(wire.Texts(s.Get("required")), func(name string) bool { return !declared[name] }))
 	}
-	if r.dialect == OpenAI && s.IsTrue("nullable") {
+	if (r.dialect == OpenAI || r.dialect == Local) && s.IsTrue("nullable") {
 		return spellOutNull(s.Without("nullable"))
 	}
 	return s

@@ -21,6 +21,8 @@ const (
 	OpenAI    Dialect = "openai"
 	Anthropic Dialect = "anthropic"
 	Gemini    Dialect = "gemini"
+	// Local is for servers on the user's machine, such as llama.cpp and LM Studio, which have the API of OpenAI.
+	Local Dialect = "local"
 )
 
 // Bounds on one tool.
