@@ -1,5 +1,3 @@
-//go:build interop
-
 // Package interop runs the talaria binary between real MCP clients and servers.
 package interop
 
@@ -51,14 +49,27 @@ func prepareAndRun(m *testing.M) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	build := exec.Command("go", "build", "-o", dir, "../cmd/talaria", "github.com/modelcontextprotocol/go-sdk/conformance/everything-server")
-	if out, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("building the programs under test: %w\n%s", err, out)
+	// Talaria is built in its own module, with the versions that its users get.
+	if err := buildProgram("..", "./cmd/talaria", dir); err != nil {
+		return err
+	}
+	if err := buildProgram(".", "github.com/modelcontextprotocol/go-sdk/conformance/everything-server", dir); err != nil {
+		return err
 	}
 	if err := os.Setenv(programsVariable, dir); err != nil {
 		return err
 	}
 	m.Run()
+	return nil
+}
+
+// buildProgram builds a main package of the module in moduleDir into outputDir. It sets
+// no build flag, so it reuses what go build and go test have already compiled.
+func buildProgram(moduleDir, pkg, outputDir string) error {
+	out, err := exec.Command("go", "build", "-C", moduleDir, "-o", outputDir, pkg).CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("building %s: %w\n%s", pkg, err, out)
+	}
 	return nil
 }
 

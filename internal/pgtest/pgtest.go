@@ -1,5 +1,3 @@
-//go:build interop
-
 // Package pgtest runs a PostgreSQL server of a test's own, on loopback.
 package pgtest
 
