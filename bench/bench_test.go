@@ -9,10 +9,17 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/talaria-mcp/talaria/internal/cli"
+	"github.com/talaria-mcp/talaria/internal/racetest"
 )
 
-// The benchmark starts its own binary as stub and floor, which here is the test's.
+// TestMain lets the test binary be each program that the benchmark starts: the
+// stub, the relays, and Talaria, whose first argument is always --home.
 func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == "--home" {
+		os.Exit(cli.Main())
+	}
 	if len(os.Args) > 1 && roles()[os.Args[1]] != nil {
 		main()
 		return
@@ -21,7 +28,12 @@ func TestMain(m *testing.M) {
 }
 
 func TestEveryRowIsMeasured(t *testing.T) {
-	lab, err := newLab(t.Context(), "")
+	t.Setenv("GORACE", racetest.Options(t))
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	lab, err := newLab(t.Context(), self)
 	if err != nil {
 		t.Fatal(err)
 	}

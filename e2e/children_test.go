@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/racetest"
 )
 
 func TestAChildGetsOnlyTheSafeEnvironmentAndItsOwn(t *testing.T) {
@@ -164,9 +165,10 @@ func TestTalariaInItsOwnConfigIsSkipped(t *testing.T) {
 func TestTwoConfigsThatNameEachOtherDoNotLoop(t *testing.T) {
 	t.Parallel()
 	here, there := mcptest.Stdio(t, mcptest.Spec{Tools: []string{"a"}}), mcptest.Stdio(t, mcptest.Spec{Tools: []string{"b"}})
+	raceOptions := racetest.Options(t)
 	serving := func(h *home) string {
 		return rawEntry("peer", "command: "+toJSON(talaria), "args: "+toJSON([]string{"--home", h.dir, "serve"}),
-			"env: {GORACE: atexit_sleep_ms=0}", "tools: {resources: false, prompts: false}")
+			"env: "+toJSON(obj{"GORACE": raceOptions}), "tools: {resources: false, prompts: false}")
 	}
 	first := newHome(t)
 	second := newHome(t, entry("there", there), serving(first))

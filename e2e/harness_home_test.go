@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/racetest"
 )
 
 // A home is one user's folder and environment.
@@ -33,7 +34,7 @@ func newHome(t testing.TB, parts ...string) *home {
 			h.setenv(name, value)
 		}
 	}
-	h.setenv("HOME", h.dir).setenv("USERPROFILE", h.dir).setenv("TALARIA_HOME", h.dir).setenv("GORACE", "atexit_sleep_ms=0")
+	h.setenv("HOME", h.dir).setenv("USERPROFILE", h.dir).setenv("TALARIA_HOME", h.dir).setenv("GORACE", racetest.Options(t))
 	h.configure(parts...)
 	return h
 }
@@ -109,8 +110,8 @@ func (h *home) runWithInput(stdin string, args ...string) output {
 
 func wantNoCrash(t testing.TB, stderr string) {
 	t.Helper()
-	if strings.Contains(stderr, "WARNING: DATA RACE") || strings.Contains(stderr, "[running]:") {
-		t.Errorf("talaria raced or panicked:\n%s", stderr)
+	if strings.Contains(stderr, "[running]:") {
+		t.Errorf("talaria panicked:\n%s", stderr)
 	}
 }
 

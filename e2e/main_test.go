@@ -8,6 +8,9 @@
 //	c.wantTools("mcp_github_search")
 //	c.call("mcp_github_search", `{"q":"x"}`).wantText(`"q":"x"`)
 //
+// Talaria is this test binary, run again under another name. Nothing is compiled
+// for it, and under go test -race it has the race detector.
+//
 // The harness is in this file and in those named harness_*.
 package e2e
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/clients"
 	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/racetest"
 )
 
 // A desk is a home in which other clients keep their files, and which has a project.
@@ -67,7 +68,7 @@ func (d desk) launch(client clients.Client) *client {
 	entry := d.machine.Read(client).Servers[0]
 	wantEqual(d.t, "the entry's command", entry.Command, talaria)
 	bare := &home{t: d.t, dir: d.t.TempDir()}
-	bare.setenv("HOME", bare.dir).setenv("SYSTEMROOT", os.Getenv("SYSTEMROOT")).setenv("GORACE", "atexit_sleep_ms=0")
+	bare.setenv("HOME", bare.dir).setenv("SYSTEMROOT", os.Getenv("SYSTEMROOT")).setenv("GORACE", racetest.Options(d.t))
 	for name, value := range entry.Env {
 		bare.setenv(name, value)
 	}

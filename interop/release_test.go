@@ -29,6 +29,8 @@ func TestAReleaseAndAnInstallFromGitDoTheMainJob(t *testing.T) {
 		git -C origin init --quiet && git -C origin add --all
 		git -C origin -c user.name=test -c user.email=test@example.com commit --quiet --message=test && git -C origin tag v0.9.9
 		git clone --quiet "file://$PWD/origin" clone
+		# With a release's flags for all three builds, the code is compiled only once.
+		export CGO_ENABLED=0 GOFLAGS="$(go env GOFLAGS) -trimpath"
 		(cd clone && GOBIN=$PWD/../installed go install ./cmd/talaria && go run ./scripts/release -o ../dist linux/`+runtime.GOARCH+`)
 		(cd dist && sha256sum --check SHA256SUMS)
 		mkdir unpacked && tar -x -f dist/talaria_0.9.9_linux_*.tar.gz --strip-components=1 -C unpacked

@@ -10,6 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/racetest"
 )
 
 func TestMain(m *testing.M) {
@@ -26,7 +27,7 @@ func TestItsToolIsServedBesideAServers(t *testing.T) {
 		t.Fatal(err)
 	}
 	cmd := exec.Command(os.Args[0], "-config", config)
-	cmd.Env = append(os.Environ(), "CLOCK_TEST_SERVE=1", "TALARIA_HOME="+t.TempDir())
+	cmd.Env = append(os.Environ(), "CLOCK_TEST_SERVE=1", "TALARIA_HOME="+t.TempDir(), "GORACE="+racetest.Options(t))
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "0"}, nil).Connect(t.Context(), &mcp.CommandTransport{Command: cmd}, nil)
 	if err != nil {
 		t.Fatal(err)

@@ -12,6 +12,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/racetest"
 )
 
 func TestMain(m *testing.M) {
@@ -26,12 +27,13 @@ func TestMain(m *testing.M) {
 //	                         command: ${NAME_COMMAND} and args: mcptest-server ${NAME_DIR}
 //	starts NAME N            checks how often that server was started
 func TestTranscripts(t *testing.T) {
+	raceOptions := racetest.Options(t)
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata", RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("TALARIA_HOME", env.WorkDir)
 			env.Setenv("HOME", filepath.Join(env.WorkDir, "user"))
-			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			env.Setenv("GORACE", raceOptions)
 			env.Values["servers"] = map[string]*mcptest.Server{}
 			return nil
 		},
