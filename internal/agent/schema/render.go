@@ -3,105 +3,115 @@ package schema
 import (
 	"encoding/json"
 	"slices"
-	"strings"
 
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// anyValue is for Gemini, which wants a type everywhere.
-const anyValue = `[{"type":"string"},{"type":"number"},{"type":"boolean"},{"type":"object"},` +
-	`{"type":"array","items":{"anyOf":[{"type":"string"},{"type":"number"},{"type":"boolean"},{"type":"object"}]}}]`
+// A position says where in its parent a schema stands.
+type position int
 
-// render writes a simplified schema in the dialect. A branch of anyOf may require what its parent declares.
-func (r *repairer) render(s wire.Object, isBranch bool) wire.Object {
-	if !r.afford(len(s.JSON())) {
-		return nil
-	}
-	if r.dialect == Gemini {
-		if s = forGemini(s); has(s, "anyOf") {
-			return r.renderAlone(s)
-		}
-	}
-	branches := alternatives(s)
-	for i, branch := range branches {
-		branches[i] = r.render(branch, true)
-	}
-	s = withAlternatives(s, branches)
-	if s.Text("type") == "array" || has(s, "items") {
-		s = s.With("items", r.render(s.Object("items"), false).JSON())
-	}
-	if wire.IsObject(s.Get("additionalProperties")) {
-		s = s.With("additionalProperties", r.render(s.Object("additionalProperties"), false).JSON())
-	}
-	properties, declared := s.Object("properties"), map[string]bool{}
-	for i, property := range properties {
-		properties[i].Value, declared[property.Name] = r.render(wire.Fields(property.Value), false).JSON(), true
-	}
-	if len(properties) > 0 || s.Text("type") == "object" && r.dialect != Gemini {
-		s = s.With("properties", properties.JSON())
-	} else {
-		s = s.Without("properties")
-	}
-	if !isBranch {
-		s = withRequired(s, slices.DeleteFunc(wire.Texts(s.Get("required")), func(name string) bool { return !declared[name] }))
-	}
-	if (r.dialect == OpenAI || r.dialect == Local) && s.IsTrue("nullable") {
-		return spellOutNull(s.Without("nullable"))
-	}
-	return s
+const (
+	atRoot   position = iota
+	atValue           // The schema describes a property or an item.
+	atBranch          // The schema is a branch of anyOf, so it may require what its parent declares.
+)
+
+// A renderer adapts one simplified schema to a dialect.
+type renderer struct {
+	dialect Dialect
+	// budget is how many more bytes may be copied into branches. Once it is negative, the result is incomplete.
+	budget int
 }
 
-// renderAlone moves what stands beside anyOf into each branch, since Gemini takes nothing there.
-func (r *repairer) renderAlone(s wire.Object) wire.Object {
-	var branches []wire.Object
-	for _, branch := range alternatives(s) {
-		if branch = r.render(merge(branch, s.Without("anyOf")), false); has(branch, "anyOf") {
-			branches = append(branches, alternatives(branch)...)
+// render adapts a simplified root to a dialect. It reports false if that would copy more than budget bytes.
+func render(d Dialect, root *node, budget int) (*node, bool) {
+	r := &renderer{dialect: d, budget: budget}
+	rendered := r.render(root, atRoot)
+	return rendered, r.budget >= 0
+}
+
+func (r *renderer) render(simplified *node, at position) *node {
+	n := simplified.clone()
+	switch r.dialect {
+	case Gemini:
+		restrictForGemini(n)
+		if n.has("anyOf") {
+			return r.distribute(n)
+		}
+	case Local:
+		restrictForLocal(n)
+	}
+	r.renderSubschemas(n)
+	if len(n.properties) == 0 {
+		// Gemini refuses empty properties. A local server takes them to mean that the object must be empty.
+		omit := r.dialect == Gemini || r.dialect == Local && at != atRoot
+		if n.typeName() == "object" && !omit {
+			n.setProperties(nil)
 		} else {
-			branches = append(branches, branch)
+			n.remove("properties")
 		}
 	}
-	return withAlternatives(nil, branches)
+	if at != atBranch && n.has("required") {
+		declared := propertyNames(n)
+		n.setRequired(slices.DeleteFunc(slices.Clone(n.required), func(name string) bool { return !declared[name] }))
+	}
+	if (r.dialect == OpenAI || r.dialect == Local) && n.isNullable() {
+		replaceNullable(n)
+	}
+	return n
 }
 
-func spellOutNull(s wire.Object) wire.Object {
-	if has(s, "type") && s.Text("type") != "null" {
-		s = s.With("type", wire.Array(s.Get("type"), wire.Quote("null")))
+// renderSubschemas replaces each subschema of n with its rendered form. It gives items to an array that has none.
+func (r *renderer) renderSubschemas(n *node) {
+	branches := make([]*node, len(n.anyOf))
+	for i, branch := range n.anyOf {
+		branches[i] = r.render(branch, atBranch)
 	}
-	if has(s, "enum") {
-		s = withList(s, "enum", append(valuesOf(s), json.RawMessage("null")))
+	n.setAnyOf(branches)
+	if n.items != nil {
+		n.setItems(r.render(n.items, atValue))
+	} else if n.typeName() == "array" {
+		n.setItems(r.render(&node{}, atValue))
 	}
-	if has(s, "anyOf") {
-		s = withAlternatives(s, append(alternatives(s), wire.Object{}.WithText("type", "null")))
+	if n.additional != nil {
+		n.setAdditional(r.render(n.additional, atValue))
 	}
-	return s
+	if len(n.properties) > 0 {
+		properties := make([]property, len(n.properties))
+		for i, p := range n.properties {
+			properties[i] = property{p.name, r.render(p.schema, atValue)}
+		}
+		n.setProperties(properties)
+	}
 }
 
-// forGemini keeps a schema's own keywords within Gemini's part of OpenAPI 3.0.
-func forGemini(s wire.Object) wire.Object {
-	s = s.Without("additionalProperties", "examples", "uniqueItems", "multipleOf", "exclusiveMinimum", "exclusiveMaximum")
-	kind := s.Text("type")
-	switch {
-	case has(s, "anyOf"):
-		return s
-	case kind == "":
-		return s.With("anyOf", []byte(anyValue))
-	case kind == "null":
-		s, kind = remark(s.WithText("type", "string").With("nullable", []byte(yes)), "Always null."), "string"
+// replaceNullable allows null in the way of JSON Schema, which has no keyword "nullable".
+func replaceNullable(n *node) {
+	n.remove("nullable")
+	if n.has("type") && n.typeName() != "null" {
+		n.set("type", wire.Array(n.keywords.Get("type"), wire.Quote("null")))
 	}
-	s = slices.DeleteFunc(slices.Clone(s), func(keyword wire.Member) bool {
-		return typeOfKeyword(keyword.Name) != "" && typeOfKeyword(keyword.Name) != kind
-	})
-	values := valuesOf(s)
-	if len(values) > 0 && (kind != "string" || len(wire.Texts(s.Get("enum"))) < len(values) || slices.Contains(wire.Texts(s.Get("enum")), "")) {
-		s = remark(s.Without("enum"), "One of "+string(s.Get("enum"))+".")
+	if n.has("enum") {
+		n.setEnum(append(slices.Clip(n.enum), json.RawMessage("null")))
 	}
-	known := strings.Fields("string:date-time integer:int32 integer:int64 number:float number:double")
-	if format := s.Text("format"); format != "" && !slices.Contains(known, kind+":"+format) {
-		s = remark(s, "Format: "+format+".")
+	if n.has("anyOf") {
+		n.setAnyOf(append(slices.Clip(n.anyOf), ofType("null")))
 	}
-	if !slices.Contains(known, kind+":"+s.Text("format")) {
-		s = s.Without("format")
-	}
-	return s
+}
+
+// anyValueBranches returns branches that stand for any value, for a dialect that
+// needs a type in every schema. They leave out null and arrays of arrays.
+func anyValueBranches() []*node {
+	branches := []*node{ofType("string"), ofType("number"), ofType("boolean"), ofType("object")}
+	item := &node{}
+	item.setAnyOf(branches)
+	array := ofType("array")
+	array.setItems(item)
+	return append(branches, array)
+}
+
+// describeEnum moves the values of enum to the description.
+func describeEnum(n *node) {
+	n.describe("One of " + string(wire.Array(n.enum...)) + ".")
+	n.remove("enum")
 }

@@ -2,190 +2,101 @@ package schema
 
 import (
 	"encoding/json"
-	"math"
-	"net/url"
-	"regexp/syntax"
 	"slices"
-	"strconv"
-	"strings"
-
-	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A repairer makes one attempt at one schema. Once work is over its bound, it returns nonsense quickly.
-type repairer struct {
-	dialect    Dialect
-	root       json.RawMessage
-	references int      // how many may be inlined within one another
-	open       []string // the references being inlined
-	work       int
-}
-
-const yes = "true"
-
-func (r *repairer) afford(bytes int) bool {
-	r.work += bytes + 16
-	return r.work <= maxWork
-}
-
-// simplify gives a schema one form for all dialects. That has no references,
-// one type or none, "nullable" for null, and anyOf as its only combinator.
-func (r *repairer) simplify(raw json.RawMessage, depth int) wire.Object {
-	if !r.afford(len(raw)) {
-		return nil
-	}
-	in := wire.Fields(raw)
+// simplify returns the schema at v in the form that all dialects start from.
+// That form has no references, at most one type, "nullable" in place of a union
+// with null, and anyOf as its only combinator.
+func (w *walker) simplify(v *jsonValue, depth int) *node {
+	s := w.doc.source(v)
 	if depth > maxDepth {
-		return outline(in)
+		return s.outline
 	}
-	out := r.ownKeywords(in, depth)
-	if reference := in.Text("$ref"); reference != "" {
-		out = merge(out, r.inline(reference, depth))
+	parts := []*node{splitByType(w.withContents(s, depth), s.types)}
+	if s.reference != nil {
+		parts = append(parts, w.inline(s.reference, depth))
 	}
-	for _, part := range r.simplifyEach(in.Get("allOf"), depth) {
-		out = merge(out, part)
-	}
-	for _, key := range []string{"anyOf", "oneOf"} {
-		if branches := r.simplifyEach(in.Get(key), depth); branches != nil {
-			out = union(out, branches)
-		}
-	}
-	return out
+	result := merge(append(parts, w.simplifyEach(s.allOf, depth)...)...)
+	result = union(result, w.simplifyEach(s.anyOf, depth))
+	return union(result, w.simplifyEach(s.oneOf, depth))
 }
 
-func (r *repairer) simplifyEach(list json.RawMessage, depth int) (all []wire.Object) {
-	elements, _ := wire.Elements(list)
-	for _, element := range elements {
-		if string(element) != "false" {
-			all = append(all, r.simplify(element, depth+1))
-		}
+// simplifyEach simplifies subschemas of a schema at the given depth.
+func (w *walker) simplifyEach(subschemas []*jsonValue, depth int) []*node {
+	nodes := make([]*node, len(subschemas))
+	for i, subschema := range subschemas {
+		nodes[i] = w.simplify(subschema, depth+1)
 	}
-	return all
+	return nodes
 }
 
-// inline follows a reference within the schema. Any other allows anything: nothing is fetched.
-func (r *repairer) inline(reference string, depth int) wire.Object {
-	pointer, err := url.PathUnescape(reference)
-	if err != nil || pointer != "#" && !strings.HasPrefix(pointer, "#/") {
-		return nil
+// inline returns the target of a reference, or its outline if it can't be inlined here.
+func (w *walker) inline(target *jsonValue, depth int) *node {
+	if w.enter(target) {
+		defer w.leave()
+		return w.simplify(target, depth+1)
 	}
-	target := r.root
-	for _, step := range strings.Split(pointer, "/")[1:] {
-		if !r.afford(len(target) / 64) { // skipping costs far less than restating
-			return nil
-		}
-		if elements, isList := wire.Elements(target); !isList {
-			target = wire.Fields(target).Get(strings.ReplaceAll(strings.ReplaceAll(step, "~1", "/"), "~0", "~"))
-		} else if i, err := strconv.Atoi(step); err == nil && 0 <= i && i < len(elements) {
-			target = elements[i]
-		} else {
-			return nil
-		}
+	outline := w.doc.source(target).outline
+	if w.isRecursive(target) {
+		outline = outline.clone()
+		outline.describe("(Recursive: it has the same form as the value that holds it.)")
 	}
-	if slices.Contains(r.open, pointer) {
-		return remark(outline(wire.Fields(target)), "(Recursive: it has the same form as the value that holds it.)")
-	}
-	if len(r.open) > r.references {
-		return outline(wire.Fields(target))
-	}
-	r.open = append(r.open, pointer)
-	defer func() { r.open = r.open[:len(r.open)-1] }()
-	return r.simplify(target, depth+1)
+	return outline
 }
 
-// outline stands for a schema that is not spelt out.
-func outline(in wire.Object) (out wire.Object) {
-	if types, _ := typesOf(in); len(types) == 1 {
-		out = out.WithText("type", types[0])
+// withContents returns a schema's own keywords, and those that describe what is inside an array or an object.
+func (w *walker) withContents(s *source, depth int) *node {
+	n := s.own.clone()
+	if len(s.items) > 0 {
+		n.setItems(union(&node{}, w.simplifyEach(s.items, depth)))
 	}
-	if description := in.Text("description"); description != "" {
-		out = out.WithText("description", description)
+	if len(s.properties) > 0 {
+		properties := make([]property, len(s.properties))
+		for i, p := range s.properties {
+			properties[i] = property{p.name, w.simplify(p, depth+1)}
+		}
+		n.setProperties(properties)
 	}
-	return out
+	if s.additional != nil {
+		n.setAdditional(w.simplify(s.additional, depth+1))
+	} else if s.additionalAllowed != nil {
+		n.set("additionalProperties", s.additionalAllowed.raw)
+	}
+	n.setRequired(s.required)
+	return n
 }
 
-// typesOf returns the types that a schema names or implies, less null.
-func typesOf(in wire.Object) (types []string, nullable bool) {
-	named := wire.Texts(in.Get("type"))
-	if in.Get("type") == nil {
-		for _, value := range valuesOf(in) {
-			named = append(named, typeOf(value))
-		}
-		if in.Get("properties") != nil {
-			named = append(named, "object")
-		}
-		if in.Get("items") != nil || in.Get("prefixItems") != nil {
-			named = append(named, "array")
-		}
-	}
-	for _, name := range []string{"string", "integer", "number", "boolean", "array", "object"} {
-		if slices.Contains(named, name) {
-			types = append(types, name)
-		}
-	}
-	return types, slices.Contains(named, "null")
-}
-
-func valuesOf(in wire.Object) []json.RawMessage {
-	if i := slices.IndexFunc(in, func(m wire.Member) bool { return m.Name == "const" }); i >= 0 {
-		return []json.RawMessage{in[i].Value}
-	}
-	values, _ := wire.Elements(in.Get("enum"))
-	return values
-}
-
-func typeOf(value json.RawMessage) string {
-	switch value[0] {
-	case '"':
-		return "string"
-	case 't', 'f':
-		return "boolean"
-	case 'n':
-		return "null"
-	case '[':
-		return "array"
-	case '{':
-		return "object"
-	}
-	return "number"
-}
-
-func (r *repairer) ownKeywords(in wire.Object, depth int) wire.Object {
-	var out wire.Object
-	types, nullable := typesOf(in)
-	if len(types) == 1 {
-		out = out.WithText("type", types[0])
-	} else if len(types) == 0 && nullable {
-		return outline(in).WithText("type", "null")
-	}
-	if nullable || in.IsTrue("nullable") {
-		out = out.With("nullable", []byte(yes))
-	}
-	for _, keyword := range in {
-		if isSound(keyword) && !has(out, keyword.Name) {
-			out = append(out, keyword)
-		}
-	}
-	out = withList(out, "enum", slices.DeleteFunc(valuesOf(in), func(value json.RawMessage) bool { return typeOf(value) == "null" }))
-	out = r.withMembers(r.withItems(out, in, depth), in, depth)
+// splitByType turns a list of several types into anyOf. Each branch takes the keywords that describe its contents.
+func splitByType(n *node, types []string) *node {
 	if len(types) < 2 {
-		return out
+		return n
 	}
-	branches := make([]wire.Object, len(types))
+	parent := n.clone()
+	branches := make([]*node, len(types))
 	for i, name := range types {
-		branches[i] = wire.Object{}.WithText("type", name)
-		for _, keyword := range out {
-			if typeOfKeyword(keyword.Name) == name {
-				branches[i], out = append(branches[i], keyword), out.Without(keyword.Name)
+		branches[i] = ofType(name)
+		for _, keyword := range n.keywords {
+			if containerOf(keyword.Name) == name {
+				branches[i].copyKeyword(keyword.Name, n)
+				parent.remove(keyword.Name)
 			}
 		}
 	}
-	return withAlternatives(out, branches)
+	parent.setAnyOf(branches)
+	return parent
 }
 
-// typeOfKeyword returns the type whose contents a keyword describes, or "".
-func typeOfKeyword(name string) string {
-	switch name {
+// ofType returns a new node that has only a type.
+func ofType(name string) *node {
+	n := &node{}
+	n.setText("type", name)
+	return n
+}
+
+// containerOf returns the type whose contents a keyword describes, or "".
+func containerOf(keyword string) string {
+	switch keyword {
 	case "items":
 		return "array"
 	case "properties", "required", "additionalProperties":
@@ -194,117 +105,121 @@ func typeOfKeyword(name string) string {
 	return ""
 }
 
-// isSound reports whether a keyword that holds no schema is known, and has a value of its kind.
-func isSound(keyword wire.Member) bool {
-	kind := typeOf(keyword.Value)
-	switch keyword.Name {
-	case "description", "title", "format":
-		return kind == "string"
-	case "default":
-		return kind != "null"
-	case "examples":
-		return kind == "array"
-	case "uniqueItems":
-		return kind == "boolean"
-	case "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum":
-		return kind == "number"
-	case "multipleOf":
-		n, err := strconv.ParseFloat(string(keyword.Value), 64)
-		return err == nil && n > 0
-	case "minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties":
-		n, err := strconv.ParseInt(string(keyword.Value), 10, 64)
-		return err == nil && 0 <= n && n <= math.MaxInt32
-	case "pattern": // only what every provider's kind of regular expression has
-		text, ok := wire.Text(keyword.Value)
-		_, err := syntax.Parse(text, syntax.Perl&^syntax.UnicodeGroups)
-		return ok && err == nil && !strings.Contains(text, "(?<")
+// merge returns a schema for what all the parts describe. Where they differ, the first one counts.
+// It takes all the parts at once because merging them one by one would copy the growing result each time.
+func merge(parts ...*node) *node {
+	if len(parts) == 1 {
+		return parts[0]
 	}
-	return false
-}
-
-// withItems makes a tuple a list of any of its members.
-func (r *repairer) withItems(out, in wire.Object, depth int) wire.Object {
-	members := append(r.simplifyEach(in.Get("prefixItems"), depth), r.simplifyEach(in.Get("items"), depth)...)
-	for _, key := range []string{"items", "additionalItems"} {
-		if wire.IsObject(in.Get(key)) {
-			members = append(members, r.simplify(in.Get(key), depth+1))
-		}
-	}
-	if members == nil {
-		return out
-	}
-	return out.With("items", union(nil, members).JSON())
-}
-
-func (r *repairer) withMembers(out, in wire.Object, depth int) wire.Object {
-	var properties wire.Object
-	for _, property := range in.Object("properties") {
-		if string(property.Value) != "false" {
-			properties = append(properties, wire.Member{Name: property.Name, Value: r.simplify(property.Value, depth+1).JSON()})
-		}
-	}
-	if properties != nil {
-		out = out.With("properties", properties.JSON())
-	}
-	switch others := in.Get("additionalProperties"); {
-	case in.Get("patternProperties") != nil: // without those, it would forbid too much
-	case wire.IsObject(others):
-		out = out.With("additionalProperties", r.simplify(others, depth+1).JSON())
-	case string(others) == yes || string(others) == "false":
-		out = out.With("additionalProperties", others)
-	}
-	return withRequired(out, wire.Texts(in.Get("required")))
-}
-
-// merge returns a schema for what both describe. Where they differ, the first counts.
-func merge(first, second wire.Object) wire.Object {
-	for _, keyword := range second {
-		switch {
-		case !has(first, keyword.Name):
-			first = first.With(keyword.Name, keyword.Value)
-		case keyword.Name == "required":
-			first = withRequired(first, append(wire.Texts(first.Get("required")), wire.Texts(keyword.Value)...))
-		case keyword.Name == "items":
-			first = first.With("items", merge(first.Object("items"), wire.Fields(keyword.Value)).JSON())
-		case keyword.Name == "properties":
-			properties := first.Object("properties")
-			for _, property := range wire.Fields(keyword.Value) {
-				properties = properties.With(property.Name, merge(properties.Object(property.Name), wire.Fields(property.Value)).JSON())
+	merged := &node{}
+	var (
+		required   []string
+		items      []*node
+		branches   []*node
+		properties propertyGroups
+	)
+	for _, part := range parts {
+		for _, keyword := range part.keywords {
+			if !merged.has(keyword.Name) {
+				merged.copyKeyword(keyword.Name, part)
 			}
-			first = first.With("properties", properties.JSON())
-		case keyword.Name == "anyOf": // of two sets of alternatives, either will do
-			first = withAlternatives(first, append(alternatives(first), alternatives(second)...))
+		}
+		required = append(required, part.required...)
+		// The intersection of two sets of branches can't be written, so a branch of either is allowed.
+		branches = append(branches, part.anyOf...)
+		properties.add(part.properties)
+		if part.items != nil {
+			items = append(items, part.items)
 		}
 	}
-	return first
+	// A list that did not grow came from one part, and was copied above.
+	if len(required) > len(merged.required) {
+		merged.setRequired(required)
+	}
+	if len(branches) > len(merged.anyOf) {
+		merged.setAnyOf(branches)
+	}
+	if len(items) > 1 {
+		merged.setItems(merge(items...))
+	}
+	if len(properties.lists) > 1 {
+		merged.setProperties(properties.combine(func(schemas []*node) *node { return merge(schemas...) }))
+	}
+	return merged
 }
 
-// union returns s restricted to any of branches, as simply as that can be said.
-func union(s wire.Object, branches []wire.Object) wire.Object {
-	var kept []wire.Object
-	for _, branch := range branches {
-		if branch.IsTrue("nullable") || branch.Text("type") == "null" {
-			s, branch = s.With("nullable", []byte(yes)), branch.Without("nullable")
+// propertyGroups collects the properties of several schemas, to combine those of the same name.
+type propertyGroups struct {
+	lists [][]property // None of these is empty.
+}
+
+func (g *propertyGroups) add(properties []property) {
+	if len(properties) > 0 {
+		g.lists = append(g.lists, properties)
+	}
+}
+
+// combine returns one property for each name, in order of first appearance.
+func (g *propertyGroups) combine(combineSchemas func([]*node) *node) []property {
+	var combined []property
+	schemas := map[string][]*node{}
+	for _, list := range g.lists {
+		for _, p := range list {
+			if schemas[p.name] == nil {
+				combined = append(combined, p)
+			}
+			schemas[p.name] = append(schemas[p.name], p.schema)
 		}
-		if len(branch) == 1 && has(branch, "anyOf") {
-			kept = append(kept, alternatives(branch)...)
-		} else if branch.Text("type") != "null" {
+	}
+	for i, p := range combined {
+		combined[i].schema = combineSchemas(schemas[p.name])
+	}
+	return combined
+}
+
+// union returns base restricted to any of the branches, in the simplest form that says so.
+func union(base *node, branches []*node) *node {
+	if len(branches) == 0 {
+		return base
+	}
+	base = base.clone()
+	var kept []*node
+	for _, branch := range branches {
+		isNull := branch.typeName() == "null"
+		if isNull || branch.isNullable() {
+			base.setTrue("nullable")
+			branch = branch.clone()
+			branch.remove("nullable")
+		}
+		if len(branch.keywords) == 1 && branch.has("anyOf") {
+			kept = append(kept, branch.anyOf...)
+		} else if !isNull {
 			kept = append(kept, branch)
 		}
 	}
-	kept = alternatives(withAlternatives(nil, kept))
-	if len(kept) == 0 {
-		return s
-	}
-	if len(kept) == 1 {
-		return merge(s, kept[0])
-	}
-	var values []json.RawMessage
-	for _, branch := range kept {
-		if len(branch) != 2 || !has(branch, "enum") || branch.Text("type") == "" || branch.Text("type") != kept[0].Text("type") {
-			return merge(s, withAlternatives(nil, kept))
+	choice := &node{}
+	choice.setAnyOf(kept)
+	kept = choice.anyOf
+	switch {
+	case len(kept) == 0:
+		return base
+	case len(kept) == 1:
+		return merge(base, kept[0])
+	case areEnumsOfOneType(kept):
+		var values []json.RawMessage
+		for _, branch := range kept {
+			values = append(values, branch.enum...)
 		}
-		values = append(values, valuesOf(branch)...)
+		choice = kept[0].clone()
+		choice.setEnum(values)
 	}
-	return merge(s, withList(kept[0], "enum", values))
+	return merge(base, choice)
+}
+
+// areEnumsOfOneType reports whether every branch has only an enum and a type, which is the same for all.
+func areEnumsOfOneType(branches []*node) bool {
+	name := branches[0].typeName()
+	return name != "" && !slices.ContainsFunc(branches, func(branch *node) bool {
+		return len(branch.keywords) != 2 || !branch.has("enum") || branch.typeName() != name
+	})
 }
