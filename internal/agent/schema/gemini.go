@@ -66,7 +66,8 @@ func (r *renderer) distribute(n *node) *node {
 	var branches []*node
 	for _, branch := range n.anyOf {
 		r.budget -= nodeBytes + siblings.size()
-		if r.budget < 0 {
+		r.tooLarge = r.tooLarge || r.budget < 0
+		if r.tooLarge {
 			return &node{}
 		}
 		rendered := r.render(merge(branch, siblings), atValue)

@@ -44,7 +44,7 @@ func restrictForLocal(n *node) {
 	removeReferenceLookalikes(n)
 	// To allow other properties, the converter puts each byte of the declared names in a character class, unescaped.
 	allowsOthers := n.additional != nil || n.keywords.IsTrue("additionalProperties")
-	if allowsOthers && slices.ContainsFunc(n.properties, func(p property) bool { return needsEscaping.MatchString(p.name) }) {
+	if allowsOthers && slices.ContainsFunc(n.properties, func(p property) bool { return strings.ContainsAny(p.name, `]\`) }) {
 		n.remove("additionalProperties")
 	}
 	// The converter takes {} to mean an object, and older releases refuse any other schema without a type.
@@ -52,8 +52,6 @@ func restrictForLocal(n *node) {
 		n.setAnyOf(append(anyValueBranches(), ofType("null")))
 	}
 }
-
-var needsEscaping = regexp.MustCompile(`[^ -~]|[\]\\^]`)
 
 // A bound is a keyword that limits a number, with a format for the sentence that replaces it.
 type bound struct{ keyword, sentence string }
@@ -141,7 +139,7 @@ func isLocalPattern(pattern string) bool {
 }
 
 // checkRepetitions adds the counts of a pattern's quantifiers and groups to total. It reports
-// false if the pattern repeats something that may be empty, which the parser refuses as left
+// false if the pattern repeats something that may be empty, which the parser can refuse as left
 // recursion, or repeats something zero times, for which the converter writes nothing.
 func checkRepetitions(re *syntax.Regexp, total *int) bool {
 	switch re.Op {

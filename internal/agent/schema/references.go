@@ -31,44 +31,74 @@ func (w *walker) enter(target *jsonValue) bool {
 
 func (w *walker) leave() { w.open = w.open[:len(w.open)-1] }
 
-// An expansion is the size of a document with its references inlined.
-type expansion struct {
-	bytes      int
-	references int // How many references are inlined.
+// A measurement is a walk that builds nothing. It finds out whether simplify is worth running.
+type measurement struct {
+	*walker
+	// budget is how many more bytes simplify may build. The walk stops once it is negative.
+	budget int
+	// inlined counts the references that were inlined.
+	inlined int
 }
 
-// measure returns the size of what simplify would build. It stops as soon as that exceeds budget.
-func (w *walker) measure(budget int) expansion {
-	var total expansion
-	var visit func(v *jsonValue, depth int)
-	visit = func(v *jsonValue, depth int) {
-		s := w.doc.source(v)
-		if depth > maxDepth {
-			total.bytes += nodeBytes + s.outline.size()
-			return
-		}
-		total.bytes += s.bytes
-		for _, subschemas := range [...][]*jsonValue{s.items, s.properties, {s.additional}, s.allOf, s.anyOf, s.oneOf} {
-			for _, subschema := range subschemas {
-				if total.bytes > budget {
-					return
-				}
-				if subschema != nil {
-					visit(subschema, depth+1)
-				}
-			}
-		}
-		if s.reference == nil {
-			return
-		}
-		if !w.enter(s.reference) {
-			total.bytes += nodeBytes + w.doc.source(s.reference).outline.size()
-			return
-		}
-		total.references++
-		visit(s.reference, depth+1)
-		w.leave()
+// measure returns how many references simplify would inline. It reports false if
+// simplify would build more than budget bytes, or if the result can't fit in maxOutputBytes.
+func (w *walker) measure(budget int) (inlined int, ok bool) {
+	m := &measurement{walker: w, budget: budget}
+	leastOutput := m.visit(w.doc.root, 0)
+	return m.inlined, m.budget >= 0 && leastOutput <= maxOutputBytes
+}
+
+// visit charges the schema at v to the budget, and returns a low estimate of its
+// repaired size. The estimate counts only types and the names of properties. Of
+// schemas that are merged, it counts the largest, because the others may repeat it.
+func (m *measurement) visit(v *jsonValue, depth int) int {
+	if v == nil || m.budget < 0 {
+		return 0
 	}
-	visit(w.doc.root, 0)
-	return total
+	s := m.doc.source(v)
+	if depth > maxDepth {
+		return m.visitOutline(s)
+	}
+	m.budget -= s.bytes
+	size := s.typeBytes() + m.visitLargest(s.items, depth)
+	for _, property := range s.properties {
+		size += min(len(property.name), maxNameLength) + len(`"":{}`) + m.visit(property, depth+1)
+	}
+	m.visit(s.additional, depth+1) // This adds nothing to the estimate, because some dialects drop it.
+	return max(size, m.visitReference(s.reference, depth),
+		m.visitLargest(s.allOf, depth), m.visitLargest(s.anyOf, depth), m.visitLargest(s.oneOf, depth))
+}
+
+// visitLargest visits subschemas of a schema at the given depth, and returns the largest estimate.
+func (m *measurement) visitLargest(subschemas []*jsonValue, depth int) int {
+	largest := 0
+	for _, subschema := range subschemas {
+		largest = max(largest, m.visit(subschema, depth+1))
+	}
+	return largest
+}
+
+func (m *measurement) visitReference(target *jsonValue, depth int) int {
+	if target == nil {
+		return 0
+	}
+	if !m.enter(target) {
+		return m.visitOutline(m.doc.source(target))
+	}
+	defer m.leave()
+	m.inlined++
+	return m.visit(target, depth+1)
+}
+
+func (m *measurement) visitOutline(s *source) int {
+	m.budget -= nodeBytes + s.outline.size()
+	return s.typeBytes()
+}
+
+// typeBytes returns the length of the keyword type, or zero if the schema does not have exactly one type.
+func (s *source) typeBytes() int {
+	if len(s.types) != 1 {
+		return 0
+	}
+	return len(`"type":""`) + len(s.types[0])
 }

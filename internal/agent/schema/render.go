@@ -19,18 +19,25 @@ const (
 // A renderer adapts one simplified schema to a dialect.
 type renderer struct {
 	dialect Dialect
-	// budget is how many more bytes may be copied into branches. Once it is negative, the result is incomplete.
+	// budget is how many more bytes may be copied into branches.
 	budget int
+	// tooLarge is set when the budget is used up or the result is certain to
+	// exceed maxOutputBytes. From then on, render returns empty schemas.
+	tooLarge bool
 }
 
-// render adapts a simplified root to a dialect. It reports false if that would copy more than budget bytes.
+// render adapts a simplified root to a dialect. It reports false if that
+// would copy more than budget bytes, or if the result exceeds maxOutputBytes.
 func render(d Dialect, root *node, budget int) (*node, bool) {
 	r := &renderer{dialect: d, budget: budget}
 	rendered := r.render(root, atRoot)
-	return rendered, r.budget >= 0
+	return rendered, !r.tooLarge && rendered.size() <= maxOutputBytes
 }
 
 func (r *renderer) render(simplified *node, at position) *node {
+	if r.tooLarge {
+		return &node{}
+	}
 	n := simplified.clone()
 	switch r.dialect {
 	case Gemini:
@@ -78,8 +85,11 @@ func (r *renderer) renderSubschemas(n *node) {
 	}
 	if len(n.properties) > 0 {
 		properties := make([]property, len(n.properties))
+		size := 0
 		for i, p := range n.properties {
 			properties[i] = property{p.name, r.render(p.schema, atValue)}
+			size += len(p.name) + properties[i].schema.size()
+			r.tooLarge = r.tooLarge || size > maxOutputBytes
 		}
 		n.setProperties(properties)
 	}

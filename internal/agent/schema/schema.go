@@ -137,26 +137,24 @@ func Repair(d Dialect, tool string, raw json.RawMessage) (Repaired, error) {
 		return Repaired{}, fmt.Errorf("its schema is not valid JSON: %w", err)
 	}
 	budget := len(raw) + maxGrowthBytes
-	// An attempt is skipped if its lower limit leaves out nothing more than the previous one did.
-	var previous expansion
+	previouslyInlined := -1
 	for _, maxReferences := range []int{16, 4, 2, 1, 0} {
 		walk := newWalker(doc, maxReferences)
-		expanded := walk.measure(budget)
-		if expanded.bytes > budget || expanded == previous {
+		inlined, ok := walk.measure(budget)
+		// An attempt that inlines as much as the previous one would fail in the same way.
+		if !ok || inlined == previouslyInlined {
 			continue
 		}
-		previous = expanded
+		previouslyInlined = inlined
 		root, originalNames := d.renameArguments(flattenRoot(walk.simplify(doc.root, 0)))
-		root, ok := render(d, root, budget)
+		root, ok = render(d, root, budget)
 		if !ok {
 			continue
 		}
 		if d == Gemini && !root.has("properties") {
 			return Repaired{}, nil
 		}
-		if encoded := root.appendJSON(nil); len(encoded) <= maxOutputBytes {
-			return Repaired{encoded, originalNames}, nil
-		}
+		return Repaired{root.appendJSON(make([]byte, 0, root.size())), originalNames}, nil
 	}
 	return Repaired{}, errTooLarge
 }

@@ -11,11 +11,17 @@ import (
 	"github.com/talaria-mcp/talaria/internal/modeltest"
 )
 
+var dialects = []schema.Dialect{schema.OpenAI, schema.Anthropic, schema.Gemini, schema.Local}
+
 func repair(t *testing.T, d schema.Dialect, raw string) schema.Repaired {
 	t.Helper()
+	api := modeltest.API(d)
+	if d == schema.Local {
+		api = modeltest.OpenAI
+	}
 	repaired, err := schema.Repair(d, "tool", []byte(raw))
 	if err == nil {
-		err = modeltest.CheckTool(modeltest.API(d), "tool", repaired.JSON)
+		err = modeltest.CheckTool(api, "tool", repaired.JSON)
 	}
 	if err != nil {
 		t.Fatalf("%s: %v\nfrom %.2000s\nto   %.2000s", d, err, raw, repaired.JSON)
@@ -94,6 +100,22 @@ func TestWithheld(t *testing.T) {
 	}
 }
 
+func TestInvalidJSONIsAnError(t *testing.T) {
+	for _, raw := range []string{`{"type":`, `{"type":"object"`, `[1,]`, strings.Repeat("[", 1<<20)} {
+		_, err := schema.Repair(schema.OpenAI, "tool", []byte(raw))
+		if err == nil || !strings.Contains(err.Error(), "not valid JSON") {
+			t.Errorf("%.20s: got %.200v", raw, err)
+		}
+	}
+}
+
+func TestRepeatedPropertyIsWrittenOnce(t *testing.T) {
+	got := repair(t, schema.OpenAI, `{"properties":{"a":{"type":"string"},"a":{"type":"integer"}}}`).JSON
+	if want := `{"type":"object","properties":{"a":{"type":"string"}}}`; string(got) != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func randomSchema(r *rand.Rand, depth int) any {
 	pick := func(values ...any) any { return values[r.IntN(len(values))] }
 	if depth == 0 || r.IntN(8) == 0 {
@@ -130,8 +152,8 @@ func TestAnySchemaPassesAfterRepair(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, api := range modeltest.APIs() {
-			repair(t, schema.Dialect(api), string(raw))
+		for _, d := range dialects {
+			repair(t, d, string(raw))
 		}
 	}
 }
