@@ -2,6 +2,7 @@ package mcptest
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
@@ -60,16 +61,22 @@ type Conduct struct {
 	Denies    bool   // the user says no
 	Status    int    // with which the token endpoint fails, repeating the request
 	CallScope string // that tools/call needs, beyond "read"
+	TokenLife int    // the seconds for which a new access token is good; by default 3600
 	// KeepsRefresh has a refresh give no new refresh token, and leave the old one good.
 	KeepsRefresh bool
 	// BeforeToken runs before the token endpoint acts.
 	BeforeToken func()
 }
 
-// NewProvider starts a provider, which lasts as long as the test.
-func NewProvider(t testing.TB) *Provider {
+// NewProvider starts a provider, which lasts as long as the test. Each setup may
+// change the listener before it starts.
+func NewProvider(t testing.TB, setups ...func(*httptest.Server)) *Provider {
 	p := &Provider{counts: map[string]int{}, codes: map[string]url.Values{}, access: map[string]url.Values{}, refresh: map[string]url.Values{}}
-	listener := httptest.NewServer(http.HandlerFunc(p.serve))
+	listener := httptest.NewUnstartedServer(http.HandlerFunc(p.serve))
+	for _, setup := range setups {
+		setup(listener)
+	}
+	listener.Start()
 	t.Cleanup(listener.Close)
 	p.URL = listener.URL
 	return p
@@ -187,7 +194,7 @@ func (p *Provider) issueLocked(w http.ResponseWriter, form url.Values) {
 	}
 	access, refresh := rand.Text(), rand.Text()
 	p.access[access], p.refresh[refresh], p.secrets = asked, asked, append(p.secrets, access, refresh)
-	answer := map[string]any{"access_token": access, "refresh_token": refresh, "token_type": "bearer", "expires_in": 3600}
+	answer := map[string]any{"access_token": access, "refresh_token": refresh, "token_type": "bearer", "expires_in": cmp.Or(p.conduct.TokenLife, 3600)}
 	if p.conduct.KeepsRefresh && form.Has("refresh_token") {
 		delete(answer, "refresh_token")
 	}
