@@ -34,13 +34,16 @@ var (
 		"Tool":        reflect.TypeFor[api.Tool](),
 	}
 	publicValues = map[string]reflect.Type{
-		"ErrClosed":      reflect.TypeOf(&api.ErrClosed).Elem(),
-		"ErrNameTaken":   reflect.TypeOf(&api.ErrNameTaken).Elem(),
-		"ErrUnknownTool": reflect.TypeOf(&api.ErrUnknownTool).Elem(),
+		"ErrClosed":      variableType(&api.ErrClosed),
+		"ErrNameTaken":   variableType(&api.ErrNameTaken),
+		"ErrUnknownTool": variableType(&api.ErrUnknownTool),
 		"Open":           reflect.TypeOf(api.Open),
 		"Register":       reflect.TypeOf(api.Register[typeParameterIn, typeParameterOut]),
 	}
 )
+
+// variableType returns the declared type of a variable, and not that of its present value.
+func variableType[T any](*T) reflect.Type { return reflect.TypeFor[T]() }
 
 // listGoAPI lists the root package's functions, variables, types, fields and methods.
 func listGoAPI(*testing.T) []string {
