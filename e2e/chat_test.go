@@ -79,7 +79,7 @@ func TestOneBadToolNeverFailsTheRequest(t *testing.T) {
 		}})
 		model := modeltest.New(t, api, done)
 		newHome(t, entry("s", s), model.Config()).run("chat", "-q", "go").want(0)
-		wantEqual(t, "tools", strings.Join(model.Last().Tools, " "), "mcp_s_tree mcp_s_either")
+		wantEqual(t, "tools", strings.Join(model.Last().Tools, " "), "talaria_read_result mcp_s_tree mcp_s_either")
 	})
 }
 
@@ -95,7 +95,7 @@ func TestChatSearchesAndObeysApprovals(t *testing.T) {
 	h := newHome(t, entry("s", s, "approve: delete_all", "tools: {exclude: hidden}"), model.Config(), "tools: {tool_search: {enabled: on}}")
 	h.run("chat", "-q", "go", "--answer", "decision=deny").want(0)
 	last := model.Last()
-	wantEqual(t, "tools", strings.Join(last.Tools, " "), "tool_search tool_describe tool_call")
+	wantEqual(t, "tools", strings.Join(last.Tools, " "), "talaria_read_result tool_search tool_describe tool_call")
 	wantContains(t, last.Results[0], "mcp_s_echo")
 	wantContains(t, last.Results[2], "denied")
 	wantLacks(t, last.System, "hidden")

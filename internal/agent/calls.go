@@ -118,7 +118,7 @@ func (a *Agent) newJob(offer *Offer, call ToolCall) (*job, error) {
 }
 
 func (a *Agent) run(ctx context.Context, offer *Offer, j *job) output {
-	if j.report.Tool == readOnTool && a.rests.any() {
+	if j.report.Tool == readOnTool {
 		return a.rests.read(wire.Fields(j.report.Arguments))
 	}
 	dispatch := a.Hub.Call

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"math"
 	"strings"
@@ -25,6 +26,8 @@ type Offer struct {
 	dialect               schema.Dialect
 	schemas               map[string]schema.Repaired
 	listing, instructions string
+	// repairs holds this offer's schemas, and earlier holds those that it may reuse.
+	repairs, earlier repairCache
 }
 
 // Withheld names a tool that the provider would refuse the whole request for.
@@ -33,14 +36,37 @@ type Withheld struct {
 	Reason string `json:"reason"`
 }
 
-func newOffer(dialect schema.Dialect) *Offer {
-	return &Offer{Withheld: []Withheld{}, dialect: dialect, schemas: map[string]schema.Repaired{}}
+// A repairCache holds the outcome of [schema.Repair] for each of its inputs.
+type repairCache map[repairInput]repairOutcome
+
+type repairInput struct {
+	dialect      schema.Dialect
+	tool, schema string
+}
+
+type repairOutcome struct {
+	repaired schema.Repaired
+	err      error
+}
+
+func newOffer(dialect schema.Dialect, earlier repairCache) *Offer {
+	return &Offer{Withheld: []Withheld{}, dialect: dialect, schemas: map[string]schema.Repaired{}, repairs: repairCache{}, earlier: earlier}
+}
+
+func (o *Offer) repair(tool string, inputSchema json.RawMessage) (schema.Repaired, error) {
+	input := repairInput{o.dialect, tool, string(inputSchema)}
+	outcome, known := o.earlier[input]
+	if !known {
+		outcome.repaired, outcome.err = schema.Repair(o.dialect, tool, inputSchema)
+	}
+	o.repairs[input] = outcome
+	return outcome.repaired, outcome.err
 }
 
 // add offers a tool, given in MCP's form, if the dialect has a way to.
 func (o *Offer) add(definition wire.Object) {
 	name := definition.Text("name")
-	repaired, err := schema.Repair(o.dialect, name, definition.Get("inputSchema"))
+	repaired, err := o.repair(name, definition.Get("inputSchema"))
 	if _, taken := o.schemas[name]; taken {
 		err = fmt.Errorf("another tool is named %s", name)
 	} else if len(o.Tools) == o.dialect.MaxTools() {
@@ -60,11 +86,9 @@ func (a *Agent) searchView() hub.SearchView {
 // Offer returns what the model would be offered now.
 func (a *Agent) Offer(ctx context.Context) *Offer {
 	a.Hub.Revalidate(registry.Tool)
-	snapshot, offer := a.Hub.Ready(ctx), newOffer(a.Model.dialect())
+	snapshot, offer := a.Hub.Ready(ctx), newOffer(a.Model.dialect(), a.repairs)
+	a.repairs = offer.repairs
 	offer.instructions = snapshot.Instructions(a.Caller.Scope)
-	if a.rests.any() {
-		offer.add(wire.Fields([]byte(readOnDefinition)))
-	}
 	var definitions []wire.Object
 	var names []string
 	size := 0
@@ -83,6 +107,11 @@ func (a *Agent) Offer(ctx context.Context) *Offer {
 		if list := strings.Join(names, ", "); len(list)/bytesPerToken < a.Search.ListingTokens {
 			offer.listing = "These tools can be found with " + hub.ToolSearch + " and run with " + hub.ToolCall + ": " + list
 		}
+	}
+	// This tool is offered before any result is cut, because adding it later would
+	// change the start of the conversation, to which Claude's thinking is bound.
+	if len(definitions) > 0 || a.rests.any() {
+		offer.add(wire.Fields([]byte(readOnDefinition)))
 	}
 	for _, definition := range definitions {
 		offer.add(definition)

@@ -1,6 +1,6 @@
 // Package agent lets a model use the registry. It holds the loop that offers
 // tools, runs the model's calls and feeds back their results, and it answers
-// servers' sampling requests. Each API's SDK stays in a package below this one.
+// servers' sampling requests. The packages below this one each speak one model API.
 package agent
 
 import (
@@ -12,7 +12,7 @@ import (
 // A Provider speaks one API to one endpoint.
 type Provider interface {
 	// Complete returns the model's next message, and passes its text to show as
-	// it arrives. It makes one attempt.
+	// it arrives. It does not wait for a busy provider.
 	Complete(ctx context.Context, request *Request, show func(text string)) (*Reply, error)
 }
 
@@ -36,7 +36,8 @@ type Message struct {
 	Content
 	Calls   []ToolCall
 	Results []ToolResult
-	// Reasoning is in the provider's own form, and goes back to it untouched.
+	// Reasoning is what the model thought, in a form that only its [Provider] reads.
+	// It refers to Calls by position, so it must be dropped if their number changes.
 	Reasoning json.RawMessage
 }
 
@@ -50,6 +51,9 @@ func (c Content) isEmpty() bool { return strings.TrimSpace(c.Text) == "" && len(
 
 // An Image is a picture, in base64.
 type Image struct{ MediaType, Data string }
+
+// DataURL returns the image as a data: URL.
+func (i Image) DataURL() string { return "data:" + i.MediaType + ";base64," + i.Data }
 
 // A Tool is a definition that has been made fit for the provider.
 type Tool struct {

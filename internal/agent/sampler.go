@@ -7,7 +7,6 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -19,9 +18,6 @@ import (
 
 // codeRefused is MCP's error for a sampling request that the client won't answer.
 const codeRefused = -1
-
-// maxSampleBytes bounds one request, whose every token the user pays for.
-const maxSampleBytes = 8 << 20
 
 // A Sampler answers servers' sampling requests with the user's own model.
 type Sampler struct {
@@ -37,6 +33,8 @@ type Sampler struct {
 type account struct {
 	recent     []time.Time
 	toolRounds int
+	replays    replayCache
+	repairs    repairCache // of the latest request
 }
 
 func refusef(format string, args ...any) error { return wire.Errorf(codeRefused, format, args...) }
@@ -74,10 +72,11 @@ func (s *Sampler) sample(ctx context.Context, server *config.Server, params wire
 	if err != nil {
 		return nil, err
 	}
-	if len(limits.AllowedModels) > 0 && !slices.Contains(limits.AllowedModels, model.Name) {
+	isAllowed := slices.Contains(limits.AllowedModels, model.Name) || slices.Contains(limits.AllowedModels, model.GivenName)
+	if len(limits.AllowedModels) > 0 && !isAllowed {
 		return nil, refusef("The model %s is not allowed for this server (sampling.allowed_models)", model.Name)
 	}
-	offer := newOffer(model.dialect())
+	offer := newOffer(model.dialect(), s.restore(server, model, request))
 	definitions, _ := wire.Elements(params.Get("tools"))
 	for _, definition := range definitions {
 		offer.add(wire.Fields(definition))
@@ -90,6 +89,7 @@ func (s *Sampler) sample(ctx context.Context, server *config.Server, params wire
 	timeout := cmp.Or(limits.Timeout, model.Timeout)
 	timed, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	stopSequences := request.Stop
 	reply, err := model.complete(timed, request, func(string) {}, func(text string) { s.Logger.Debug(text, "server", server.Name) })
 	if err != nil && timed.Err() != nil && ctx.Err() == nil {
 		return nil, refusef("Sampling timed out after %v (sampling.timeout)", timeout)
@@ -100,7 +100,46 @@ func (s *Sampler) sample(ctx context.Context, server *config.Server, params wire
 	if !s.countRound(server, len(reply.Calls) > 0) {
 		return nil, refusef("Sampling used tools for more than %d rounds in a row (sampling.max_tool_rounds)", limits.ToolRounds)
 	}
-	return s.resultOf(model, offer, reply), nil
+	cutAtStopSequence(reply, stopSequences)
+	identify(reply.Calls, request.Messages)
+	reply.Text = s.Redactor.String(reply.Text)
+	s.remember(server, model, offer, reply)
+	return resultOf(model, offer, reply), nil
+}
+
+// restore adds to a request what the provider needs back from the server's earlier
+// requests. It returns the schemas that were repaired for the last one.
+func (s *Sampler) restore(server *config.Server, model *Model, request *Request) repairCache {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	a := s.accounts[server.Name]
+	a.replays.restore(model.Name, request.Messages)
+	return a.repairs
+}
+
+func (s *Sampler) remember(server *config.Server, model *Model, offer *Offer, reply *Reply) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	a := s.accounts[server.Name]
+	a.repairs = offer.repairs
+	if len(reply.Calls) == 0 {
+		return
+	}
+	text := reply.Text
+	if reply.isEmpty() {
+		text = "" // The server gets no text block.
+	}
+	a.replays.add(model.Name, text, reply.Message)
+}
+
+// cutAtStopSequence ends a text reply at its first stop sequence. The provider has
+// not done so if its API has none, takes only a few, or refused them for this model.
+func cutAtStopSequence(reply *Reply, sequences []string) {
+	for _, sequence := range sequences {
+		if before, _, found := strings.Cut(reply.Text, sequence); found && sequence != "" && len(reply.Calls) == 0 {
+			reply.Text, reply.Stop = before, StopSequence
+		}
+	}
 }
 
 // hintedModel lets a server choose only among the models that the user listed for it.
@@ -144,86 +183,4 @@ func (s *Sampler) countRound(server *config.Server, usesTools bool) bool {
 		a.toolRounds = 0
 	}
 	return within
-}
-
-func requestOf(params wire.Object) (*Request, error) {
-	invalid := func(problem string) (*Request, error) { return nil, wire.Errorf(wire.CodeInvalidParams, "%s", problem) }
-	if len(params.JSON()) > maxSampleBytes {
-		return nil, refusef("The sampling request is larger than %d MiB", maxSampleBytes>>20)
-	}
-	request := &Request{System: params.Text("systemPrompt")}
-	if mode := params.Object("toolChoice").Text("mode"); mode == "required" || mode == "none" {
-		request.ToolChoice = mode
-	}
-	if n, err := strconv.ParseFloat(string(params.Get("maxTokens")), 64); err == nil {
-		request.MaxTokens = int(min(max(n, 1), 1<<30))
-	}
-	if n, err := strconv.ParseFloat(string(params.Get("temperature")), 64); err == nil && n >= 0 {
-		request.Temperature = &n
-	}
-	_ = json.Unmarshal(params.Get("stopSequences"), &request.Stop) // they are optional
-	messages, _ := wire.Elements(params.Get("messages"))
-	var unanswered []ToolCall
-	for _, raw := range messages {
-		m := messageOf(wire.Fields(raw))
-		answers := len(m.Results) == len(unanswered) && !slices.ContainsFunc(unanswered, func(call ToolCall) bool {
-			return !slices.ContainsFunc(m.Results, func(result ToolResult) bool { return result.CallID == call.ID })
-		})
-		if !answers || m.FromModel && m.Results != nil || !m.FromModel && m.Calls != nil {
-			return invalid("each tool_use of the assistant needs its tool_result in the user's next message")
-		}
-		if unanswered = m.Calls; !m.isEmpty() || m.Calls != nil || m.Results != nil {
-			request.Messages = append(request.Messages, m)
-		}
-	}
-	if len(request.Messages) == 0 || unanswered != nil {
-		return invalid("messages must not be empty, or end with a tool_use")
-	}
-	return request, nil
-}
-
-func messageOf(message wire.Object) Message {
-	m := Message{FromModel: message.Text("role") == "assistant"}
-	blocks, isList := wire.Elements(message.Get("content"))
-	if !isList && message.Get("content") != nil {
-		blocks = append(blocks, message.Get("content"))
-	}
-	var plain []json.RawMessage
-	for _, raw := range blocks {
-		switch block := wire.Fields(raw); block.Text("type") {
-		case "tool_use":
-			m.Calls = append(m.Calls, ToolCall{ID: block.Text("id"), Name: block.Text("name"), Arguments: block.Object("input").JSON()})
-		case "tool_result":
-			out := outputOf(block)
-			out.Text = cmp.Or(strings.TrimSpace(out.Text+"\n"+string(out.structured)), "(no output)")
-			m.Results = append(m.Results, ToolResult{block.Text("toolUseId"), out.Content, out.isError})
-		default:
-			plain = append(plain, raw)
-		}
-	}
-	if m.Content = contentOf(plain); m.FromModel {
-		m.Images = nil // no API takes them there
-	}
-	return m
-}
-
-func (s *Sampler) resultOf(model *Model, offer *Offer, reply *Reply) json.RawMessage {
-	content := wire.Object{}.WithText("type", "text").WithText("text", s.Redactor.String(reply.Text)).JSON()
-	if len(reply.Calls) > 0 {
-		var blocks []json.RawMessage
-		if !reply.isEmpty() {
-			blocks = append(blocks, content)
-		}
-		identify(reply.Calls, nil)
-		for _, call := range reply.Calls {
-			input, err := parseArguments(call.Arguments)
-			if err != nil {
-				input = wire.Object{}.WithText("_raw", string(call.Arguments)).JSON()
-			}
-			blocks = append(blocks, wire.Object{}.WithText("type", "tool_use").WithText("id", call.ID).WithText("name", call.Name).
-				With("input", offer.schemas[call.Name].Restore(input)).JSON())
-		}
-		content = wire.Array(blocks...)
-	}
-	return wire.Object{}.WithText("role", "assistant").With("content", content).WithText("model", model.Name).WithText("stopReason", string(reply.Stop)).JSON()
 }

@@ -12,7 +12,8 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/agent"
 	"github.com/talaria-mcp/talaria/internal/agent/anthropic"
-	"github.com/talaria-mcp/talaria/internal/agent/openai"
+	"github.com/talaria-mcp/talaria/internal/agent/chatcompletions"
+	"github.com/talaria-mcp/talaria/internal/agent/responses"
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/proc"
 	"github.com/talaria-mcp/talaria/internal/redact"
@@ -36,10 +37,14 @@ func ConnectModel(ctx context.Context, m config.Model, environ []string, redacto
 	if m.NeedsKey && m.Key == "" {
 		return nil, fmt.Errorf("there is no API key for %s; %s", m.Provider, m.KeyAdvice)
 	}
-	if m.API == config.AnthropicMessages {
+	switch m.API {
+	case config.AnthropicMessages:
 		return &agent.Model{Model: m, Client: anthropic.New(m)}, nil
+	case config.Responses:
+		return &agent.Model{Model: m, Client: responses.New(m)}, nil
+	default:
+		return &agent.Model{Model: m, Client: chatcompletions.New(m)}, nil
 	}
-	return &agent.Model{Model: m, Client: openai.New(m)}, nil
 }
 
 func runKeyCommand(ctx context.Context, command string, environ []string) (string, error) {

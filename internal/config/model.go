@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -18,23 +19,27 @@ type API string
 // The APIs.
 const (
 	ChatCompletions   API = "chat_completions"
+	Responses         API = "codex_responses"
 	AnthropicMessages API = "anthropic_messages"
 )
 
 // A Model is all that it takes to ask a model.
 type Model struct {
-	Name, Provider string
-	API            API
-	BaseURL        string
-	Key            string
-	KeyCommand     string // prints the key, where Key is empty
-	KeyAdvice      string // how to set a key
-	NeedsKey       bool   // the endpoint is known to refuse requests without one
-	Headers        map[string]string
-	ExtraBody      map[string]any // JSON of the user's own
-	MaxTokens      int            // 0 leaves it to the provider
-	ContextLength  int
-	Timeout        time.Duration // of a sampling request
+	Name          string // as the provider knows it
+	GivenName     string // as the user wrote it
+	Provider      string
+	API           API
+	BaseURL       string
+	Key           string
+	KeyCommand    string // prints the key, where Key is empty
+	KeyAdvice     string // how to set a key
+	NeedsKey      bool   // the endpoint is known to refuse requests without one
+	Headers       map[string]string
+	ExtraBody     map[string]any // JSON of the user's own
+	MaxTokens     int            // 0 leaves it to the provider
+	ContextLength int
+	TruncatesAt   int           // the tokens beyond which the provider silently drops messages, or 0 if it refuses them
+	Timeout       time.Duration // of a sampling request
 
 	// Secrets are the values above that must stay out of errors and logs.
 	Secrets []string
@@ -45,43 +50,6 @@ type ModelChoice struct{ Name, Provider, BaseURL string }
 
 // modelKeyVariable is the only key that an endpoint gets which the config does not name.
 const modelKeyVariable = "TALARIA_MODEL_KEY"
-
-// A provider is one that works by its name alone.
-type provider struct {
-	names, variables string // separated by spaces
-	baseURL          string
-}
-
-func providers() []provider {
-	return []provider{
-		{"openrouter", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1"},
-		{"anthropic", "ANTHROPIC_API_KEY", "https://api.anthropic.com"},
-		{"openai", "OPENAI_API_KEY", "https://api.openai.com/v1"},
-		{"gemini", "GOOGLE_API_KEY GEMINI_API_KEY", "https://generativelanguage.googleapis.com/v1beta/openai"},
-		{"nous-api", "NOUS_API_KEY", "https://inference-api.nousresearch.com/v1"},
-		{"zai", "GLM_API_KEY", "https://api.z.ai/api/paas/v4"},
-		{"kimi-coding", "KIMI_API_KEY", "https://api.moonshot.ai/v1"},
-		{"huggingface", "HF_TOKEN", "https://router.huggingface.co/v1"},
-		{"lmstudio", "LM_API_KEY", "http://127.0.0.1:1234/v1"},
-		{"ollama", "", "http://127.0.0.1:11434/v1"},
-		{"custom vllm llamacpp", "", ""},
-	}
-}
-
-func (p provider) name() string { return strings.Fields(p.names)[0] }
-
-func findProvider(matches func(provider) bool) (provider, bool) {
-	if i := slices.IndexFunc(providers(), matches); i >= 0 {
-		return providers()[i], true
-	}
-	return provider{}, false
-}
-
-func sameOrigin(a, b string) bool {
-	first, err1 := url.Parse(a)
-	second, err2 := url.Parse(b)
-	return err1 == nil && err2 == nil && first.Host != "" && first.Scheme == second.Scheme && strings.EqualFold(first.Host, second.Host)
-}
 
 // Model resolves the model for a chat. Its keys are read only now, so that a
 // mistake in them troubles nobody who uses no model.
@@ -144,8 +112,17 @@ func (s *scope) model(keys map[string]field, choice ModelChoice) (Model, error) 
 	if m.Name = cmp.Or(name, m.Name); m.Name == "" {
 		return m, fmt.Errorf("no model is named; pass --model, or set model.default in %s", s.cfg.Path)
 	}
-	if among(m.Provider, "anthropic openai") { // a router's name for the model
-		m.Name = strings.TrimPrefix(m.Name, m.Provider+"/")
+	m.GivenName, m.Name = m.Name, normalizeModelName(m.Provider, m.Name)
+	if m.Provider == "kimi-coding" && strings.HasPrefix(m.Key, "sk-kimi-") && sameOrigin(m.BaseURL, moonshotURL) {
+		m.BaseURL = kimiCodeURL // Kimi Code's keys work only there.
+		if m.API == ChatCompletions {
+			m.BaseURL += "/v1"
+		}
+	}
+	m.API = cmp.Or(m.API, m.defaultAPI())
+	if m.isOllama() {
+		fromEnvironment, _ := strconv.Atoi(s.cfg.Getenv("OLLAMA_CONTEXT_LENGTH")) // Anything else counts as unset.
+		m.TruncatesAt = s.count(keys["context_length"], cmp.Or(max(fromEnvironment, 0), ollamaContextLength))
 	}
 	m.MaxTokens, m.ContextLength = s.count(keys["max_tokens"], 0), s.count(keys["context_length"], 128_000)
 	m.NeedsKey = strings.HasPrefix(providerAt(m.BaseURL).baseURL, "https:")
@@ -192,18 +169,8 @@ func (s *scope) noEndpoint(id string) error {
 	return fmt.Errorf("no provider is set up; set a key such as OPENROUTER_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY in %s, or pass --base-url", s.cfg.DotenvPath())
 }
 
-func providerAt(baseURL string) provider {
-	if known, ok := findProvider(func(p provider) bool { return sameOrigin(p.baseURL, baseURL) }); ok {
-		return known
-	}
-	return provider{names: "custom"}
-}
-
 func (s *scope) knownEndpoint(p provider) Model {
-	m := Model{Provider: p.name(), API: ChatCompletions, BaseURL: p.baseURL, Headers: map[string]string{}}
-	if m.Provider == "anthropic" {
-		m.API = AnthropicMessages
-	}
+	m := Model{Provider: p.name(), BaseURL: p.baseURL, Headers: map[string]string{}}
 	s.useKeyIn(&m, strings.Fields(cmp.Or(p.variables, modelKeyVariable))...)
 	return m
 }
@@ -268,8 +235,9 @@ func (s *scope) configuredEndpoint(keys map[string]field, id, name string) (m Mo
 		maps.Copy(m.Headers, s.readHeaders(f))
 	}
 	m.ExtraBody, _ = s.plain(own["extra_body"]).(map[string]any)
-	if m.API = cmp.Or(API(s.trimmed(keys["api_mode"], own["api_mode"])), m.API); m.API != ChatCompletions && m.API != AnthropicMessages {
-		return m, fmt.Errorf("api_mode must be %s or %s in %s; Talaria speaks no other", ChatCompletions, AnthropicMessages, s.cfg.Path)
+	m.API = API(s.trimmed(keys["api_mode"], own["api_mode"]))
+	if !slices.Contains([]API{"", ChatCompletions, Responses, AnthropicMessages}, m.API) {
+		return m, fmt.Errorf("api_mode must be %s, %s or %s in %s; Talaria speaks no other", ChatCompletions, Responses, AnthropicMessages, s.cfg.Path)
 	}
 	return m, nil
 }

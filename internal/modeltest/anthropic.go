@@ -1,12 +1,33 @@
 package modeltest
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 )
+
+type anthropicRequest struct {
+	Model       string
+	Stream      bool
+	Temperature *float64
+	MaxTokens   int                   `json:"max_tokens"`
+	ToolChoice  struct{ Type string } `json:"tool_choice"`
+	System      []anthropicBlock
+	Messages    []anthropicMessage
+	Tools       []struct {
+		Name, Description string
+		InputSchema       json.RawMessage `json:"input_schema"`
+	}
+}
+
+type anthropicMessage struct {
+	Role    string
+	Content []anthropicBlock
+}
 
 type anthropicBlock struct {
 	Type, Text, ID, Name, Thinking, Signature string
@@ -20,21 +41,15 @@ type anthropicBlock struct {
 	}
 }
 
+// signature binds a thinking block to its position in a message, and to all that
+// the model had seen by then: the system prompt, the tools and the earlier messages.
+func (body *anthropicRequest) signature(message, block int) string {
+	prefix := sha256.Sum256(encode([]any{body.System, body.Tools, body.Messages[:message]}))
+	return fmt.Sprintf("%d:%x", block, prefix[:8])
+}
+
 func readAnthropic(r *Request) error {
-	var body struct {
-		Model     string
-		Stream    bool
-		MaxTokens int `json:"max_tokens"`
-		System    []anthropicBlock
-		Messages  []struct {
-			Role    string
-			Content []anthropicBlock
-		}
-		Tools []struct {
-			Name        string
-			InputSchema json.RawMessage `json:"input_schema"`
-		}
-	}
+	var body anthropicRequest
 	if err := json.Unmarshal([]byte(r.Body), &body); err != nil {
 		return err
 	}
@@ -50,8 +65,42 @@ func readAnthropic(r *Request) error {
 			return err
 		}
 	}
-	var open, used []string
+	if err := r.addAnthropicMessages(body.Messages); err != nil {
+		return err
+	}
+	switch {
+	case strings.ContainsAny(body.Model, "./"):
+		return &refusal{http.StatusNotFound, "model: " + body.Model}
+	case body.Temperature != nil:
+		return refusef("`temperature` is deprecated for this model.")
+	case strings.HasPrefix(body.Model, "claude-fable") && body.ToolChoice.Type == "any":
+		return refusef("tool_choice forces tool use is not compatible with this model.")
+	case strings.HasPrefix(body.Model, "claude-3-5") && body.MaxTokens > 8192:
+		return refusef("max_tokens: %d > 8192, which is the maximum allowed number of output tokens for %s", body.MaxTokens, body.Model)
+	}
+	return r.addAnthropicThinking(&body)
+}
+
+func (r *Request) addAnthropicThinking(body *anthropicRequest) error {
 	for i, m := range body.Messages {
+		for n, block := range m.Content {
+			switch {
+			case block.Type != "thinking":
+			case block.Thinking != thought || !strings.HasPrefix(block.Signature, fmt.Sprint(n, ":")):
+				return fmt.Errorf("messages.%d.content.%d: a thinking block was modified or moved", i, n)
+			case block.Signature != body.signature(i, n):
+				return refusef("messages.%d.content.%d: Invalid `signature` in `thinking` block. The block is bound to a different conversation.", i, n)
+			default:
+				r.Reasoning++
+			}
+		}
+	}
+	return nil
+}
+
+func (r *Request) addAnthropicMessages(messages []anthropicMessage) error {
+	var open, used []string
+	for i, m := range messages {
 		if len(m.Content) == 0 || m.Role != "user" && m.Role != "assistant" {
 			return fmt.Errorf("messages.%d: it needs content, and the role user or assistant", i)
 		}
@@ -71,9 +120,6 @@ func readAnthropic(r *Request) error {
 			}
 			if slices.Contains(used, block.ID) || !isToolName(Anthropic, block.ID) || !isToolName(Anthropic, block.Name) || !strings.HasPrefix(string(block.Input), "{") {
 				return fmt.Errorf("messages.%d: a tool_use's id, name or input is invalid", i)
-			}
-			if first := m.Content[0]; strings.HasPrefix(block.ID, "toolu_") && (first.Thinking != thought || first.Signature != "signed") {
-				return fmt.Errorf("messages.%d: its thinking block is missing or changed", i)
 			}
 			open, used = append(open, block.ID), append(used, block.ID)
 		}
@@ -111,10 +157,10 @@ func (r *Request) addAnthropicBlock(role string, block anthropicBlock) error {
 	return nil
 }
 
-// thought comes before a turn's calls, and must come back with them.
-const thought = "A tool will help."
-
+// playAnthropic has the model think before its text and again between its calls.
 func playAnthropic(out *stream, turn Turn) {
+	var body anthropicRequest
+	_ = json.Unmarshal([]byte(out.request.Body), &body) // readAnthropic has accepted it.
 	send := func(kind string, event object) {
 		event["type"] = kind
 		out.send(kind, encode(event))
@@ -126,25 +172,33 @@ func playAnthropic(out *stream, turn Turn) {
 			send("content_block_delta", object{"index": index, "delta": object{"type": deltaType, key: piece}})
 		}
 		if key == "thinking" {
-			send("content_block_delta", object{"index": index, "delta": object{"type": "signature_delta", "signature": "signed"}})
+			signature := body.signature(len(body.Messages), index)
+			send("content_block_delta", object{"index": index, "delta": object{"type": "signature_delta", "signature": signature}})
 		}
 		send("content_block_stop", object{"index": index})
 		index++
 	}
-	send("message_start", object{"message": object{"type": "message", "role": "assistant", "content": []object{}, "usage": object{"input_tokens": 10}}})
-	send("ping", object{})
-	stop := "end_turn"
-	if len(turn.Calls) > 0 {
-		stop = "tool_use"
-		block(object{"type": "thinking", "thinking": ""}, "thinking_delta", "thinking", thought)
+	think := func() {
+		block(object{"type": "thinking", "thinking": "", "signature": ""}, "thinking_delta", "thinking", thought)
 	}
+	send("message_start", object{"message": object{
+		"id": fmt.Sprint("msg_", out.serial), "type": "message", "role": "assistant", "model": body.Model,
+		"content": []object{}, "usage": object{"input_tokens": InputTokens, "output_tokens": 1},
+	}})
+	send("ping", object{})
+	think()
 	if turn.Text != "" {
 		block(object{"type": "text", "text": ""}, "text_delta", "text", turn.Text)
 	}
 	if out.stopsAfterText(turn, "error") {
 		return
 	}
+	stop := "end_turn"
 	for i, call := range turn.Calls {
+		if i > 0 {
+			think()
+		}
+		stop = "tool_use"
 		start := object{"type": "tool_use", "id": fmt.Sprintf("toolu_%d_%d", out.serial, i), "name": call.Name, "input": object{}}
 		block(start, "input_json_delta", "partial_json", call.Arguments)
 	}
@@ -152,7 +206,7 @@ func playAnthropic(out *stream, turn Turn) {
 		stop = "max_tokens"
 	}
 	if !turn.BreakOff {
-		send("message_delta", object{"delta": object{"stop_reason": stop}, "usage": object{"output_tokens": 5}})
+		send("message_delta", object{"delta": object{"stop_reason": stop}, "usage": object{"output_tokens": OutputTokens}})
 		send("message_stop", object{})
 	}
 }

@@ -1,10 +1,14 @@
-// Package modeltest is a scripted stand-in for a model's provider. It refuses
-// what the real API is known to refuse, and streams text and arguments in
-// fragments. It shares no code with Talaria, so that neither hides the other's faults.
+// Package modeltest provides scripted stand-ins for the HTTP APIs of model
+// providers. A test starts a [Server] with the turns that the model is to take,
+// points Talaria at it with [Server.Config], and then inspects [Server.Requests].
+//
+// A stand-in refuses what the real provider is known to refuse, and streams text
+// and arguments in small fragments. It shares no code with Talaria, so that
+// neither can hide a fault of the other.
 package modeltest
 
 import (
-	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -18,17 +22,21 @@ import (
 // An API is one provider's wire format and rules.
 type API string
 
-// The APIs. Gemini is its endpoint for Chat Completions.
+// The stand-ins. All but Responses and Anthropic speak Chat Completions.
 const (
-	OpenAI    API = "openai"
-	Anthropic API = "anthropic"
-	Gemini    API = "gemini"
+	OpenAI     API = "openai"
+	Responses  API = "responses" // OpenAI's Responses API
+	Anthropic  API = "anthropic"
+	Gemini     API = "gemini"
+	OpenRouter API = "openrouter"
+	Ollama     API = "ollama"
+	LlamaCpp   API = "llamacpp"
 )
 
-// APIs lists them all.
-func APIs() []API { return []API{OpenAI, Anthropic, Gemini} }
+// APIs lists the stand-ins for the model makers' own APIs.
+func APIs() []API { return []API{OpenAI, Responses, Anthropic, Gemini} }
 
-// Key is the only one that a [Server] accepts.
+// Key is the only API key that a [Server] accepts.
 const Key = "modeltest-key-0f3a9c"
 
 // A Turn is the answer to one request.
@@ -36,20 +44,21 @@ type Turn struct {
 	Text  string
 	Calls []Call
 
-	OutOfTokens bool // it ends at the limit of tokens
-	Hang        bool // after the text, until the client gives up
-	BreakOff    bool // after the calls, without saying why it ended
-	StreamError bool // after the text, with Error as the message
+	OutOfTokens bool // The reply ends at the token limit.
+	Hang        bool // After the text, the server is silent until the client gives up.
+	BreakOff    bool // After the calls, the stream ends without a stop reason.
+	StreamError bool // After the text, the stream carries Error.
 
-	Status int // if set, the request is refused with Error
+	// Status, if set, makes the server refuse the request with Error.
+	Status int
 	Error  string
 	Header map[string]string
 }
 
-// A Call is a tool's name, and arguments that need not be JSON.
+// A Call is a tool's name with its arguments, which need not be valid JSON.
 type Call struct{ Name, Arguments string }
 
-// Calls is a turn that calls tools, given as pairs of name and arguments.
+// Calls returns a turn that calls tools, given as pairs of name and arguments.
 func Calls(pairs ...string) (turn Turn) {
 	for pair := range slices.Chunk(pairs, 2) {
 		turn.Calls = append(turn.Calls, Call{pair[0], pair[1]})
@@ -61,23 +70,39 @@ func Calls(pairs ...string) (turn Turn) {
 type Request struct {
 	Header http.Header
 	Body   string
+	// Refused is the provider's message if the request broke one of its rules.
+	Refused string
 
 	Model, System string
 	MaxTokens     int
 	Tools         []string
 	Prompts       []string // the user's texts
-	Results       []string // of all calls so far
-	Images        []string // their base64
+	Results       []string // the results of all calls so far
+	Images        []string // the images, in base64
+	Reasoning     int      // how many pieces of reasoning came back intact
 }
 
-// A Server plays a script. A request that breaks the API's rules, or that the
-// script has no turn for, fails the test.
+// A refusal is the answer to a valid request that this model or server can't
+// serve. A client has no way to foresee it, so it does not fail the test.
+type refusal struct {
+	status  int
+	message string
+}
+
+func (r *refusal) Error() string { return r.message }
+
+func refusef(format string, args ...any) error {
+	return &refusal{http.StatusBadRequest, fmt.Sprintf(format, args...)}
+}
+
+// A Server plays a script. The test fails if a request is invalid in the API, or
+// if the script has no turn left for it. A refused request uses up no turn.
 type Server struct {
 	API API
 	URL string // the base URL, on loopback
 
 	t        testing.TB
-	mu       sync.Mutex // guards what follows
+	mu       sync.Mutex // guards the fields below
 	script   []Turn
 	requests []Request
 }
@@ -92,16 +117,36 @@ func New(t testing.TB, api API, script ...Turn) *Server {
 }
 
 // Config returns the model block of a config that uses the server.
-func (s *Server) Config() string {
-	provider := map[API]string{OpenAI: "custom", Anthropic: "anthropic", Gemini: "gemini"}[s.API]
-	return fmt.Sprintf("model: {default: scripted, provider: %s, base_url: %q, api_key: %s}", provider, s.URL, Key)
+func (s *Server) Config() string { return s.ConfigFor("scripted") }
+
+// ConfigFor is like Config, with the name of a model. Some names change what the
+// server accepts, as they do at the real provider.
+func (s *Server) ConfigFor(model string) string {
+	provider := string(s.API)
+	switch s.API {
+	case OpenAI:
+		provider = "custom"
+	case Responses:
+		provider = "custom, api_mode: codex_responses"
+	}
+	return fmt.Sprintf("model: {default: %q, provider: %s, base_url: %q, api_key: %s}", model, provider, s.URL, Key)
 }
 
-// Requests returns those that have come so far.
+// Requests returns the requests that have come so far.
 func (s *Server) Requests() []Request {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Clone(s.requests)
+}
+
+// Refusals returns the messages with which the server has refused requests so far.
+func (s *Server) Refusals() (messages []string) {
+	for _, request := range s.Requests() {
+		if request.Refused != "" {
+			messages = append(messages, request.Refused)
+		}
+	}
+	return messages
 }
 
 // Last returns the latest request, and fails the test if there is none.
@@ -115,87 +160,67 @@ func (s *Server) Last() Request {
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	body, _ := io.ReadAll(r.Body) // half a body fails as JSON
+	body, _ := io.ReadAll(r.Body) // A partial body is refused as invalid JSON.
 	request := Request{Header: r.Header, Body: string(body)}
-	path, key, read, play := "/v1/chat/completions", strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), s.readOpenAI, s.playOpenAI
-	if s.API == Anthropic {
+	path, read, play := "/v1/chat/completions", s.readChatCompletion, s.playChatCompletion
+	key := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+	switch s.API {
+	case Responses:
+		path, read, play = "/v1/responses", readResponse, playResponse
+	case Anthropic:
 		path, read, play = "/v1/messages", readAnthropic, playAnthropic
-		key = r.Header.Get("X-Api-Key") + key
-		if key == Key+Key { // it may be sent in both headers
-			key = Key
+		if apiKey := r.Header.Get("X-Api-Key"); apiKey != "" {
+			key = apiKey
 		}
 	}
 	err := read(&request)
-	s.mu.Lock()
-	s.requests = append(s.requests, request)
-	serial, turn := len(s.requests), Turn{Status: http.StatusBadRequest}
-	switch {
-	case r.URL.Path != path:
-		turn = Turn{Status: http.StatusNotFound, Error: "no such path"}
-	case key != Key:
-		turn = Turn{Status: http.StatusUnauthorized, Error: "Incorrect API key provided: " + key}
-	case err != nil:
-		turn.Error = err.Error()
-		s.t.Errorf("%s refuses request %d: %v\n%.3000s", s.API, serial, err, body)
-	case len(s.script) == 0:
-		s.t.Errorf("the script has no turn for request %d:\n%.3000s", serial, body)
-	default:
-		turn, s.script = s.script[0], s.script[1:]
+	if r.URL.Path != path {
+		err = &refusal{http.StatusNotFound, "no such path"}
+	} else if key != Key {
+		err = &refusal{http.StatusUnauthorized, "Incorrect API key provided: " + key}
 	}
-	s.mu.Unlock()
+	turn, serial := s.nextTurn(request, err)
 
 	for name, value := range turn.Header {
 		w.Header().Set(name, value)
 	}
 	if turn.Status != 0 {
 		w.WriteHeader(turn.Status)
-		_, _ = w.Write(s.errorBody(turn.Error))
+		_, _ = w.Write(s.errorBody(turn.Status, turn.Error))
 		return
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
-	play(&stream{w, r, serial, s.errorBody(turn.Error)}, turn)
+	play(&stream{w: w, r: r, request: request, serial: serial, failure: s.errorBody(http.StatusBadRequest, turn.Error)}, turn)
 }
 
-type object = map[string]any
-
-func encode(value any) []byte {
-	encoded, _ := json.Marshal(value) // it is plain data
-	return encoded
+// nextTurn records a request, and returns its answer and its number, counted from 1.
+func (s *Server) nextTurn(request Request, problem error) (turn Turn, serial int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	serial = len(s.requests) + 1
+	turn.Status = http.StatusBadRequest
+	refused, isRefusal := errors.AsType[*refusal](problem)
+	switch {
+	case isRefusal:
+		turn.Status, turn.Error = refused.status, refused.message
+		request.Refused = refused.message
+	case problem != nil:
+		turn.Error, request.Refused = problem.Error(), problem.Error()
+		s.t.Errorf("%s refuses request %d: %v\n%.3000s", s.API, serial, problem, request.Body)
+	case len(s.script) == 0:
+		s.t.Errorf("the script has no turn for request %d:\n%.3000s", serial, request.Body)
+	default:
+		turn, s.script = s.script[0], s.script[1:]
+	}
+	s.requests = append(s.requests, request)
+	return turn, serial
 }
 
-func (s *Server) errorBody(message string) []byte {
+func (s *Server) errorBody(status int, message string) []byte {
+	if s.API == OpenRouter {
+		// OpenRouter hides the cause in its metadata, as the upstream provider's whole body.
+		raw := encode(object{"type": "error", "error": object{"type": "invalid_request_error", "message": message}})
+		return encode(object{"error": object{"code": status, "message": "Provider returned error", "metadata": object{"raw": string(raw), "provider_name": "Upstream"}}})
+	}
 	return encode(object{"type": "error", "error": object{"type": "api_error", "message": message}})
-}
-
-type stream struct {
-	w       http.ResponseWriter
-	r       *http.Request
-	serial  int
-	failure json.RawMessage
-}
-
-func (s *stream) send(event string, data []byte) {
-	if event != "" {
-		fmt.Fprintf(s.w, "event: %s\n", event)
-	}
-	fmt.Fprintf(s.w, "data: %s\n\n", data)
-	_ = http.NewResponseController(s.w).Flush() // the client may have left
-}
-
-// stopsAfterText plays a turn's fault, if it has one there.
-func (s *stream) stopsAfterText(turn Turn, errorEvent string) bool {
-	if turn.Hang {
-		<-s.r.Context().Done()
-	} else if turn.StreamError {
-		s.send(errorEvent, s.failure)
-	}
-	return turn.Hang || turn.StreamError
-}
-
-// fragments cuts text into pieces of three characters, whatever escape that splits.
-func fragments(text string) (pieces []string) {
-	for piece := range slices.Chunk([]rune(text), 3) {
-		pieces = append(pieces, string(piece))
-	}
-	return pieces
 }

@@ -15,6 +15,7 @@ var (
 	toolName          = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
 	geminiToolName    = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_.-]{0,63}$`)
 	geminiArgument    = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_]{0,63}$`)
+	unknownEscape     = regexp.MustCompile(`(^|[^\\])\\[dDwWsSb/-]`)
 	anthropicArgument = regexp.MustCompile(`^[a-zA-Z0-9_.-]{1,64}$`)
 )
 
@@ -44,6 +45,11 @@ func (r *Request) addImage(mediaType, data string) error {
 	return nil
 }
 
+func (r *Request) addImageURL(url string) error {
+	mediaType, data, _ := strings.Cut(strings.TrimPrefix(url, "data:"), ";base64,")
+	return r.addImage(mediaType, data)
+}
+
 // CheckTool says why an API would refuse a request that offers this tool.
 func CheckTool(api API, name string, raw json.RawMessage) error {
 	if !isToolName(api, name) {
@@ -62,7 +68,7 @@ func CheckTool(api API, name string, raw json.RawMessage) error {
 		}
 	}
 	properties, _ := root["properties"].(object)
-	if api == OpenAI && properties == nil || api == Gemini && len(properties) == 0 {
+	if api != Anthropic && properties == nil || api == Gemini && len(properties) == 0 {
 		return fmt.Errorf("%s: the schema lacks properties", name)
 	}
 	for key := range properties {
@@ -105,8 +111,30 @@ func checkSchema(api API, path string, value any) error {
 	if api != Anthropic && (schema["type"] == "array" || slices.Contains(types, "array")) && schema["items"] == nil {
 		return fmt.Errorf("%s: an array needs items", path)
 	}
-	if api == Gemini {
+	switch api {
+	case Gemini:
 		return checkGemini(path, schema)
+	case LlamaCpp:
+		return checkGrammar(schema)
+	}
+	return nil
+}
+
+// maxRepetitions is the number of repetitions at which llama.cpp's grammar parser gives up.
+const maxRepetitions = 2000
+
+// checkGrammar refuses what llama.cpp can't turn into the grammar that constrains the model's output.
+func checkGrammar(schema object) error {
+	if pattern, ok := schema["pattern"].(string); ok && (!strings.HasPrefix(pattern, "^") || !strings.HasSuffix(pattern, "$")) {
+		return refusef("JSON schema conversion failed: Pattern must start with '^' and end with '$'")
+	}
+	if pattern, _ := schema["pattern"].(string); unknownEscape.MatchString(pattern) {
+		return refusef("Failed to initialize samplers: failed to parse grammar")
+	}
+	for _, key := range []string{"minLength", "maxLength", "minItems", "maxItems"} {
+		if n, _ := schema[key].(float64); n >= maxRepetitions {
+			return refusef("Failed to initialize samplers: failed to parse grammar")
+		}
 	}
 	return nil
 }

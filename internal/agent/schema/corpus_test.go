@@ -24,7 +24,8 @@ func TestToolsPassOrAreWithheld(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, api := range modeltest.APIs() {
+		for _, dialect := range []schema.Dialect{schema.OpenAI, schema.Anthropic, schema.Gemini, schema.Local} {
+			api := apiOf(dialect)
 			var schemas, refusedBefore, passed int
 			for line := range bytes.Lines(data) {
 				var tool struct{ InputSchema json.RawMessage }
@@ -41,7 +42,7 @@ func TestToolsPassOrAreWithheld(t *testing.T) {
 					t.Logf("%s: withheld %s: %s", api, e.Item.Name, e.Hidden)
 					continue
 				}
-				repaired, err := schema.Repair(schema.Dialect(api), e.Name, e.Definition(true).Get("inputSchema"))
+				repaired, err := schema.Repair(dialect, e.Name, e.Definition(true).Get("inputSchema"))
 				if err != nil {
 					t.Logf("%s: withheld %s: %v", api, e.Item.Name, err)
 				} else if err := modeltest.CheckTool(api, e.Name, repaired.JSON); err != nil {

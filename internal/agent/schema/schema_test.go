@@ -13,15 +13,19 @@ import (
 
 var dialects = []schema.Dialect{schema.OpenAI, schema.Anthropic, schema.Gemini, schema.Local}
 
+// apiOf returns the stand-in whose rules a dialect must pass.
+func apiOf(d schema.Dialect) modeltest.API {
+	if d == schema.Local {
+		return modeltest.LlamaCpp
+	}
+	return modeltest.API(d)
+}
+
 func repair(t *testing.T, d schema.Dialect, raw string) schema.Repaired {
 	t.Helper()
-	api := modeltest.API(d)
-	if d == schema.Local {
-		api = modeltest.OpenAI
-	}
 	repaired, err := schema.Repair(d, "tool", []byte(raw))
 	if err == nil {
-		err = modeltest.CheckTool(api, "tool", repaired.JSON)
+		err = modeltest.CheckTool(apiOf(d), "tool", repaired.JSON)
 	}
 	if err != nil {
 		t.Fatalf("%s: %v\nfrom %.2000s\nto   %.2000s", d, err, raw, repaired.JSON)
@@ -163,6 +167,7 @@ func TestRulesRefuseUnrepairedSchemas(t *testing.T) {
 	for api, raws := range map[modeltest.API][]string{
 		modeltest.OpenAI:    {`{"type":"object"}`, `{"type":"object","properties":{"x":{"type":"array"}}}`, `{"type":"object","properties":{},"anyOf":[{}]}`},
 		modeltest.Anthropic: {`{"type":"object","oneOf":[{}]}`, `{"type":"object","properties":{"a b":{}}}`, `{"type":"object","properties":{"x":{"items":[{}]}}}`},
+		modeltest.LlamaCpp:  {`{"type":"object","properties":{"x":{"pattern":"a"}}}`, `{"type":"object","properties":{"x":{"pattern":"^\\d$"}}}`, `{"type":"object","properties":{"x":{"maxLength":2000}}}`},
 		modeltest.Gemini:    {`{"type":"object","properties":{"x":true}}`, `{"type":"object","properties":{"x":{"type":["string","null"]}}}`},
 	} {
 		for _, raw := range raws {
