@@ -52,7 +52,7 @@ func TestAConversationOnATerminal(t *testing.T) {
 	term.prompted().press("\x1b[200~a wrong\rpaste\x1b[201~").expect("paste").press("\x03")
 	term.prompted().press("anew\r").expect(done.Text)
 	wantEqual(t, "prompts", strings.Join(model.Last().Prompts, "|"), "anew")
-	wantEqual(t, "tools", strings.Join(model.Last().Tools, "|"), "mcp_s_echo")
+	wantEqual(t, "tools", strings.Join(model.Last().Tools, "|"), "talaria_read_result|mcp_s_echo")
 
 	term.prompted().press("\x04")
 	wantEqual(t, "exit status", term.wait(), 0)
