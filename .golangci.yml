@@ -127,7 +127,6 @@ linters:
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
             - github.com/talaria-mcp/talaria/internal/alarm
-            - github.com/talaria-mcp/talaria/internal/nowait
         row-3:
           list-mode: lax
           files: ["!$test", "**/internal/app/**"]
@@ -168,7 +167,6 @@ linters:
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
             - github.com/talaria-mcp/talaria/internal/alarm
-            - github.com/talaria-mcp/talaria/internal/nowait
         row-4:
           list-mode: lax
           files: ["!$test", "**/internal/gateway/**", "**/internal/console/**", "**/internal/checklist/**", "**/internal/control/**", "**/internal/attach/**"]
@@ -203,7 +201,6 @@ linters:
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
             - github.com/talaria-mcp/talaria/internal/alarm
-            - github.com/talaria-mcp/talaria/internal/nowait
         # agent and its subpackages may import each other.
         row-4-agent:
           list-mode: lax
@@ -240,7 +237,6 @@ linters:
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
             - github.com/talaria-mcp/talaria/internal/alarm
-            - github.com/talaria-mcp/talaria/internal/nowait
         row-5:
           list-mode: lax
           files: ["!$test", "**/internal/manage/**", "**/internal/reload/**", "**/internal/telemetry/**"]
@@ -272,7 +268,6 @@ linters:
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
             - github.com/talaria-mcp/talaria/internal/alarm
-            - github.com/talaria-mcp/talaria/internal/nowait
         row-6:
           list-mode: lax
           files: ["!$test", "**/internal/hub/**"]
@@ -302,7 +297,6 @@ linters:
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
             - github.com/talaria-mcp/talaria/internal/alarm
-            - github.com/talaria-mcp/talaria/internal/nowait
         # messaging and its subpackages may import each other.
         row-6-messaging:
           list-mode: lax
@@ -334,7 +328,6 @@ linters:
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
             - github.com/talaria-mcp/talaria/internal/alarm
-            - github.com/talaria-mcp/talaria/internal/nowait
         row-7:
           list-mode: lax
           files:
@@ -365,7 +358,6 @@ linters:
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
             - github.com/talaria-mcp/talaria/internal/alarm
-            - github.com/talaria-mcp/talaria/internal/nowait
         row-8:
           list-mode: lax
           files: ["!$test", "**/internal/registry/**", "**/internal/oauth/**", "**/internal/scan/**"]
@@ -382,7 +374,6 @@ linters:
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
             - github.com/talaria-mcp/talaria/internal/alarm
-            - github.com/talaria-mcp/talaria/internal/nowait
         row-9:
           list-mode: lax
           files: ["!$test", "**/internal/wire/**", "**/internal/config/**", "**/internal/store/**"]
@@ -396,7 +387,6 @@ linters:
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
             - github.com/talaria-mcp/talaria/internal/alarm
-            - github.com/talaria-mcp/talaria/internal/nowait
         row-10:
           list-mode: lax
           files: ["!$test", "**/internal/redact/**", "**/internal/proc/**", "**/internal/safefile/**", "**/internal/yamledit/**", "**/internal/logfile/**", "**/internal/alarm/**", "**/internal/nowait/**"]

@@ -75,7 +75,7 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, options Options) er
 func serve(ctx context.Context, in io.Reader, out io.Writer, gateway *endpoint, options Options) (err error) {
 	defer gateway.client.CloseIdleConnections()
 	r := &relay{
-		Options: options, gateway: gateway, out: wire.NewOutbox(out, wire.AppendLine, backlogBytes),
+		Options: options, gateway: gateway, out: wire.NewOutbox(out, wire.Lines, backlogBytes),
 		notices: make(chan struct{}, maxOpenNotices), opening: make(chan struct{}, 1),
 		open: map[string]*request{}, asks: map[string]*stream{},
 	}

@@ -143,7 +143,7 @@ func (r *rig) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	r.mu.Unlock()
 	event := func(m *wire.Message) {
 		w.Header().Set("Content-Type", "text/event-stream")
-		_, _ = w.Write(wire.AppendEvent(nil, m))
+		_, _ = w.Write(wire.Events.Append(nil, m))
 		w.(http.Flusher).Flush()
 	}
 	w.Header().Set(wire.HeaderSession, session)

@@ -212,7 +212,7 @@ func (re *responder) finishBatch(wait func() *wire.Message) {
 
 // answerInSession runs a handshake-era request, which a dropped connection does not cancel.
 func (x *exchange) answerInSession() *wire.Message {
-	ctx, err := x.session.begin(x.id, &x.call)
+	ctx, err := x.session.begin(x.id)
 	if err != nil {
 		return &wire.Message{ID: x.id, Error: wire.AsError(err)}
 	}
@@ -221,9 +221,8 @@ func (x *exchange) answerInSession() *wire.Message {
 
 // answerOverHTTP runs a stateless request, and returns its status and answer.
 func (x *exchange) answerOverHTTP(ctx context.Context) (int, *wire.Message) {
-	ctx, x.call.Cancel = context.WithCancelCause(ctx)
-	defer x.call.Cancel(nil)
-	defer x.call.Caller.OnEnd(x.call.Cancel)()
+	ctx, release := x.call.Caller.Bind(ctx)
+	defer release()
 	if refusal := x.admitStateless(ctx); refusal != nil {
 		return http.StatusBadRequest, &wire.Message{ID: x.id, Error: refusal}
 	}

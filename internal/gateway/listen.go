@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/alarm"
-	"github.com/talaria-mcp/talaria/internal/nowait"
 )
 
 // Listen opens a TCP port for [Gateway.ServeListener].
@@ -25,7 +24,7 @@ func (p port) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &clientConn{TCPConn: tcp, stream: nowait.New(tcp)}
+	c := &clientConn{TCPConn: tcp}
 	c.alarm = alarm.New(c.enforce)
 	return c, nil
 }
@@ -34,16 +33,12 @@ func (p port) Accept() (net.Conn, error) {
 // net/http sets three for each request, and each would move a timer.
 type clientConn struct {
 	*net.TCPConn
-	stream *nowait.Stream
-	alarm  *alarm.Alarm
+	alarm *alarm.Alarm
 
 	mu       sync.Mutex // guards what follows
 	deadline time.Time
 	enforced bool
 }
-
-func (c *clientConn) Read(b []byte) (int, error)  { return c.stream.Read(b) }
-func (c *clientConn) Write(b []byte) (int, error) { return c.stream.Write(b) }
 
 func (c *clientConn) SetReadDeadline(deadline time.Time) error {
 	c.mu.Lock()

@@ -82,7 +82,7 @@ func (x *exchange) runParkable(request context.Context) (wire.Object, error) {
 	ctx, cancel := context.WithCancelCause(x.gateway.ctx)
 	// The copy lives on after this request's own exchange is answered.
 	own := &exchange{gateway: x.gateway, session: x.session, capabilities: x.capabilities, call: x.call, questions: newQuestions()}
-	own.call.Peer, own.call.Cancel = own, cancel
+	own.call.Peer = own
 	own.attach(x.relay, x.progressToken)
 	call := &parked{exchange: own, cancel: cancel, done: make(chan struct{})}
 	x.gateway.workers.Go(func() {

@@ -66,7 +66,7 @@ type line struct {
 func (l *line) start(m *wire.Message, out stream, reply func(*wire.Message)) {
 	s := l.session
 	x := s.gateway.newExchange(s, s.caller, m, out)
-	ctx, err := s.begin(m.ID, &x.call)
+	ctx, err := s.begin(m.ID)
 	if err != nil {
 		reply(&wire.Message{ID: m.ID, Error: wire.AsError(err)})
 		return

@@ -47,7 +47,7 @@ func (re *responder) post(m *wire.Message) bool {
 		header.Set("Content-Type", "text/event-stream")
 		header.Set("Cache-Control", "no-cache")
 		header.Set("X-Accel-Buffering", "no")
-		re.events = wire.NewOutbox(flusher{re.w}, wire.AppendEvent, backlogBytes)
+		re.events = wire.NewOutbox(flusher{re.w}, wire.Events, backlogBytes)
 	}
 	return outboxStream(re.events)(m)
 }

@@ -90,7 +90,7 @@ func (s *session) agreed() (version string, capabilities wire.Capabilities) {
 }
 
 // begin gives a request the context that notifications/cancelled ends.
-func (s *session) begin(id json.RawMessage, call *registry.Call) (context.Context, error) {
+func (s *session) begin(id json.RawMessage) (context.Context, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -100,7 +100,7 @@ func (s *session) begin(id json.RawMessage, call *registry.Call) (context.Contex
 		return nil, wire.Errorf(wire.CodeInvalidRequest, "the request did not run: %d others are open", maxOpenRequests)
 	}
 	ctx, cancel := context.WithCancelCause(s.ctx)
-	s.requests[string(id)], call.Cancel = cancel, cancel
+	s.requests[string(id)] = cancel
 	return ctx, nil
 }
 

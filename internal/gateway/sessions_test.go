@@ -39,16 +39,16 @@ func TestASessionsOpenRequestsAreUniqueAndBounded(t *testing.T) {
 	s := (&Gateway{handles: newSealer("one"), ctx: t.Context()}).newSession(registry.LocalUser())
 	var last context.Context
 	for i := range maxOpenRequests {
-		last, _ = s.begin(fmt.Append(nil, i), &registry.Call{})
-		if _, err := s.begin([]byte("0"), &registry.Call{}); !wire.HasCode(err, wire.CodeInvalidRequest) {
+		last, _ = s.begin(fmt.Append(nil, i))
+		if _, err := s.begin([]byte("0")); !wire.HasCode(err, wire.CodeInvalidRequest) {
 			t.Fatalf("a repeated id got %v", err)
 		}
 	}
-	if _, err := s.begin([]byte(`"more"`), &registry.Call{}); err == nil {
+	if _, err := s.begin([]byte(`"more"`)); err == nil {
 		t.Error("one request too many began")
 	}
 	s.end(last, fmt.Append(nil, maxOpenRequests-1))
-	if _, err := s.begin([]byte(`"more"`), &registry.Call{}); err != nil {
+	if _, err := s.begin([]byte(`"more"`)); err != nil {
 		t.Errorf("an ended request left no room: %v", err)
 	}
 }

@@ -18,7 +18,7 @@ const lastAnswers = time.Second
 // its calls finish for talaria.limits.drain_seconds. A read or write that is
 // still blocked then is left to end when in or out is closed.
 func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, caller registry.Caller) error {
-	c := &stdioClient{line: line{session: g.newSession(caller)}, out: wire.NewOutbox(out, wire.AppendLine, backlogBytes)}
+	c := &stdioClient{line: line{session: g.newSession(caller)}, out: wire.NewOutbox(out, wire.Lines, backlogBytes)}
 	s := c.session
 	s.standing = outboxStream(c.out)
 	defer s.close()

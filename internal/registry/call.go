@@ -28,9 +28,6 @@ type Call struct {
 	// Queued, if set, is called once the call has its place in line, which lets
 	// a caller keep its calls in order. It may be called more than once.
 	Queued func()
-	// Cancel, if set, ends the call's context, as its caller does anyway once it has
-	// the answer. It spares a tool call a second context for its timeout.
-	Cancel context.CancelCauseFunc
 	// TurnedAway, if set, is called when the caller's place in a server's queue is full.
 	TurnedAway func()
 	// Approved is the digest of the definition for which a person allowed this call.

@@ -94,11 +94,8 @@ type visit struct {
 }
 
 func (c *conn) call(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
-	cancel := call.Cancel
-	if cancel == nil || call.Method != wire.CallTool { // a resource may yet be asked of another server
-		ctx, cancel = context.WithCancelCause(ctx)
-		defer cancel(nil)
-	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	v := &visit{
 		ctx: ctx, call: call, peer: call.Peer, client: call.Peer.Client(), capabilities: call.Peer.Capabilities(),
 		progressToken: call.Params.Meta().Get("progressToken"), began: time.Now(),

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
@@ -24,9 +23,12 @@ func TestAnAnswerThatOvertakesTheCancellationIsNoResult(t *testing.T) {
 		woken := make(chan struct{})
 		time.AfterFunc(time.Second, func() { cancel(nil) })
 		time.AfterFunc(3*time.Second, func() { close(woken) })
-		_, err := r.Call(slowToWake{ctx, woken}, &registry.Call{
-			Method: wire.CallTool, Params: wire.Object{}.WithText("name", "2s"), Caller: registry.LocalUser(), Peer: person{}, Cancel: cancel,
-		})
+		c, err := r.acquire(ctx)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer r.release(c)
+		_, err = c.ask(slowToWake{ctx, woken}, wire.CallTool, wire.Object{}.WithText("name", "2s"))
 		if !errors.Is(err, context.Canceled) {
 			t.Fatalf("got %v, want the cancellation", err)
 		}

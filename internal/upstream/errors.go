@@ -70,18 +70,13 @@ func is[E error](err error) bool {
 	return ok
 }
 
-// wasCancelled reports whether a call's context was ended by another than its own clock.
-func wasCancelled(ctx context.Context) bool {
-	return ctx.Err() != nil && !is[timeoutError](context.Cause(ctx))
-}
-
 // outcomeOf says what a finished call shows about the server's health.
 func outcomeOf(ctx context.Context, err error) outcome {
 	status, isStatus := errors.AsType[*statusError](err)
 	switch {
 	case err == nil, is[*wire.Error](err), is[unreadableError](err):
 		return answered
-	case wasCancelled(ctx), is[*registry.Failure](err), is[*oauth.NeededError](err), isStatus && status.status < 500:
+	case ctx.Err() != nil, is[*registry.Failure](err), is[*oauth.NeededError](err), isStatus && status.status < 500:
 		return inconclusive
 	case is[timeoutError](err):
 		return timedOut
@@ -93,7 +88,7 @@ func outcomeOf(ctx context.Context, err error) outcome {
 
 // explain restates a call's error for whoever reads it, without secrets.
 func (s *Server) explain(ctx context.Context, err error) error {
-	if wasCancelled(ctx) {
+	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	if rpc, ok := errors.AsType[*wire.Error](err); ok {

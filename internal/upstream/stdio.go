@@ -7,7 +7,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/talaria-mcp/talaria/internal/nowait"
 	"github.com/talaria-mcp/talaria/internal/proc"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
@@ -33,7 +32,7 @@ func startChild(c *conn) (transport, error) {
 		return nil, err
 	}
 	c.pid = tree.Pid()
-	return newPipe(c, nowait.New(tree.Stdout), nowait.New(tree.Stdin), tree), nil
+	return newPipe(c, tree.Stdout, tree.Stdin, tree), nil
 }
 
 // A child is the process at the other end of a pipe.
@@ -45,7 +44,7 @@ type child interface {
 
 func newPipe(c *conn, stdout io.Reader, stdin io.Writer, process child) *pipe {
 	writeFailed, readEnded := newSignal(), make(chan struct{})
-	p := &pipe{wire.NewOutbox(stdin, wire.AppendLine, c.limits.MessageBytes), process.Stop}
+	p := &pipe{wire.NewOutbox(stdin, wire.Lines, c.limits.MessageBytes), process.Stop}
 	p.out.Failed = writeFailed.raise
 	c.spawn(func() {
 		defer close(readEnded)

@@ -154,7 +154,7 @@ func TestLineBreaksInAPayloadNeverSplitAFrame(t *testing.T) {
 	}
 	for range 500 {
 		m := &Message{ID: raw("1"), Result: raw(randomJSON(r, 4))}
-		stdio, stream = AppendLine(stdio, m), AppendEvent(AppendEvent(stream, nil), m)
+		stdio, stream = Lines.Append(stdio, m), Events.Append(Events.Append(stream, nil), m)
 		want = append(want, `{"jsonrpc":"2.0","id":1,"result":`+compact(m.Result)+`}`)
 	}
 	for _, got := range [][]string{lines(t, bytes.NewReader(stdio), 1<<20), events(t, bytes.NewReader(stream), 1<<20)} {

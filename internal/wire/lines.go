@@ -100,6 +100,3 @@ func (r *LineReader) Next() ([]byte, error) {
 		}
 	}
 }
-
-// AppendLine encodes m onto b in stdio's framing.
-func AppendLine(b []byte, m *Message) []byte { return append(m.Append(b), '\n') }

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"runtime"
@@ -19,10 +18,10 @@ var (
 // wait for it. Its goroutine exists only while there is something to write.
 // A large payload is not copied, so it must stay as it is once it is queued.
 type Outbox struct {
-	w      io.Writer
-	encode func([]byte, *Message) []byte
-	limit  int64
-	hurry  func([]byte) int // may be nil
+	w       io.Writer
+	framing Framing
+	limit   int64
+	hurry   func([]byte) int // may be nil
 	// Failed, if set before the first message, is told when a write fails. It must not block.
 	Failed func()
 
@@ -35,10 +34,10 @@ type Outbox struct {
 	err             error
 }
 
-// NewOutbox writes to w what encode frames. It takes no more messages while
+// NewOutbox returns an outbox that writes to w. It takes no more messages while
 // limit bytes wait.
-func NewOutbox(w io.Writer, encode func([]byte, *Message) []byte, limit int) *Outbox {
-	o := &Outbox{w: w, encode: encode, limit: int64(limit), hurry: hurriedWriter(w)}
+func NewOutbox(w io.Writer, framing Framing, limit int) *Outbox {
+	o := &Outbox{w: w, framing: framing, limit: int64(limit), hurry: hurriedWriter(w)}
 	o.progressed.L = &o.mu
 	return o
 }
@@ -122,38 +121,31 @@ func (o *Outbox) postLocked(pace Pace, m *Message) (int64, error) {
 // smallBatch is the largest payload that is copied, and the largest buffer that an idle outbox keeps.
 const smallBatch = 64 << 10
 
-// add puts m behind what waits, and returns its size.
+// add puts m behind what waits, and returns its size. A large payload becomes a
+// buffer of its own, between the start of its message and the end.
 func (o *Outbox) add(m *Message) int {
 	before := len(o.waiting)
-	hollow, payload := hollowOut(m)
-	o.waiting = o.encode(o.waiting, hollow)
-	size := len(o.waiting) - before
-	if payload == nil {
-		return size
+	if !hasLargePayload(m) {
+		o.waiting = o.framing.Append(o.waiting, m)
+		return len(o.waiting) - before
 	}
-	i := bytes.LastIndexByte(o.waiting, hole)
-	o.ahead, o.waiting = append(o.ahead, o.waiting[:i], payload), slices.Clone(o.waiting[i+1:])
-	return size - 1 + len(payload)
+	prefix, suffix := o.framing.delimiters()
+	head, payload := m.Head(append(o.waiting, prefix...))
+	o.ahead, o.waiting = append(o.ahead, head, payload), []byte("}"+suffix)
+	return len(head) - before + len(payload) + len(o.waiting)
 }
 
-// hole marks a payload's place. No JSON text holds it.
-const hole = 0
-
-// hollowOut takes out a large payload that can be written as it is. Any other message stays whole.
-func hollowOut(m *Message) (_ *Message, payload []byte) {
-	if m == nil || m.Error != nil || len(m.Result)+len(m.Params) <= smallBatch {
-		return m, nil
+// hasLargePayload reports whether m has params or a result that is worth writing
+// without a copy, and that can be: a line break in it would have to be replaced.
+func hasLargePayload(m *Message) bool {
+	if m == nil || m.Error != nil {
+		return false
 	}
-	hollow := *m
-	place := &hollow.Result
+	payload := m.Result
 	if m.Method != "" {
-		place = &hollow.Params
+		payload = m.Params
 	}
-	if len(*place) == 0 || lineEnd(*place) >= 0 {
-		return m, nil
-	}
-	payload, *place = *place, []byte{hole}
-	return &hollow, payload
+	return len(payload) > smallBatch && lineEnd(payload) < 0
 }
 
 func (o *Outbox) write(pace Pace) {

@@ -11,7 +11,14 @@ import (
 	"testing/synctest"
 )
 
-func appendMethod(b []byte, m *Message) []byte { return append(b, m.Method...) }
+// lineOf returns what an outbox writes for notifications with these methods.
+func lineOf(methods ...string) string {
+	var b []byte
+	for _, method := range methods {
+		b = Lines.Append(b, &Message{Method: method})
+	}
+	return string(b)
+}
 
 func post(t *testing.T, o *Outbox, text string) int64 {
 	t.Helper()
@@ -25,12 +32,12 @@ func post(t *testing.T, o *Outbox, text string) int64 {
 
 func TestOutboxKeepsEachSendersOrder(t *testing.T) {
 	var out bytes.Buffer
-	o := NewOutbox(&out, appendMethod, 16)
+	o := NewOutbox(&out, Lines, 100)
 	var senders sync.WaitGroup
 	for sender := range 8 {
 		senders.Go(func() {
 			for n := range 200 {
-				if err := o.Send(&Message{Method: fmt.Sprintln(sender, n)}); err != nil {
+				if err := o.Send(&Message{Method: fmt.Sprint(sender, n)}); err != nil {
 					t.Error(err)
 				}
 			}
@@ -41,7 +48,7 @@ func TestOutboxKeepsEachSendersOrder(t *testing.T) {
 	var next [8]int
 	for line := range strings.Lines(out.String()) {
 		var sender, n int
-		if _, err := fmt.Sscan(line, &sender, &n); err != nil || n != next[sender] {
+		if _, err := fmt.Sscan(Fields([]byte(line)).Text("method"), &sender, &n); err != nil || n != next[sender] {
 			t.Fatalf("got %q after %v", line, next)
 		}
 		next[sender]++
@@ -54,7 +61,7 @@ func TestOutboxKeepsEachSendersOrder(t *testing.T) {
 func TestOutboxOfAPeerThatStopsReading(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, w := io.Pipe()
-		o := NewOutbox(w, appendMethod, 4)
+		o := NewOutbox(w, Lines, len(lineOf("aa", "bb")))
 		post(t, o, "ab")
 		post(t, o, "longer than the limit")
 		if _, err := o.Post(&Message{Method: "refused"}); !errors.Is(err, ErrBacklog) {
@@ -69,7 +76,7 @@ func TestOutboxOfAPeerThatStopsReading(t *testing.T) {
 		if synctest.Wait(); len(sent) > 0 {
 			t.Error("Send did not wait for room")
 		}
-		if got, _ := io.ReadAll(r); string(got) != "ablonger than the limit!" || <-sent != nil {
+		if got, _ := io.ReadAll(r); string(got) != lineOf("ab", "longer than the limit", "!") || <-sent != nil {
 			t.Errorf("the peer read %q", got)
 		}
 		if _, err := o.Post(&Message{}); !errors.Is(err, ErrClosed) {
@@ -81,9 +88,9 @@ func TestOutboxOfAPeerThatStopsReading(t *testing.T) {
 func TestOutboxKnowsWhatAFailedWriteDelivered(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, w := io.Pipe()
-		o := NewOutbox(w, appendMethod, 100)
+		o := NewOutbox(w, Lines, 1000)
 		full, partial, unsent := post(t, o, "aa"), post(t, o, "bb"), post(t, o, "cc")
-		if _, err := io.ReadFull(r, make([]byte, 3)); err != nil {
+		if _, err := io.ReadFull(r, make([]byte, len(lineOf("aa"))+1)); err != nil {
 			t.Fatal(err)
 		}
 		r.Close()
@@ -100,7 +107,7 @@ func TestOutboxKnowsWhatAFailedWriteDelivered(t *testing.T) {
 func TestAbandonDropsWhatWaitsAndFreesSenders(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, w := io.Pipe()
-		o := NewOutbox(w, appendMethod, 4)
+		o := NewOutbox(w, Lines, len(lineOf("aa", "bb")))
 		writing, waiting := post(t, o, "aa"), post(t, o, "bb")
 		sent := make(chan error)
 		go func() { sent <- o.Send(&Message{Method: "cc"}) }()
@@ -113,7 +120,7 @@ func TestAbandonDropsWhatWaitsAndFreesSenders(t *testing.T) {
 			o.Close()
 			w.Close()
 		}()
-		if got, _ := io.ReadAll(r); string(got) != "aa" || o.Reached(waiting) {
+		if got, _ := io.ReadAll(r); string(got) != lineOf("aa") || o.Reached(waiting) {
 			t.Errorf("the peer read %q", got)
 		}
 	})
@@ -131,15 +138,15 @@ func TestLargePayloadsAreFramedLikeSmallOnes(t *testing.T) {
 		{Batch: []*Message{{ID: Quote("batch"), Result: large}}},
 		{ID: Quote("last"), Result: large},
 	}
-	for _, encode := range []func([]byte, *Message) []byte{AppendLine, AppendEvent} {
+	for _, framing := range []Framing{Lines, Events} {
 		var got bytes.Buffer
 		var want []byte
-		o := NewOutbox(&got, encode, 64<<20)
+		o := NewOutbox(&got, framing, 64<<20)
 		for _, m := range messages {
 			if position, err := o.Post(m); err != nil || position != int64(len(want)) {
 				t.Fatalf("%s has the position %d, want %d: %v", m.ID, position, len(want), err)
 			}
-			want = encode(want, m)
+			want = framing.Append(want, m)
 		}
 		if o.Close(); !bytes.Equal(got.Bytes(), want) {
 			t.Errorf("%d bytes came, which are not the %d that were posted", got.Len(), len(want))
@@ -150,7 +157,7 @@ func TestLargePayloadsAreFramedLikeSmallOnes(t *testing.T) {
 func TestAbandonDropsALargePayloadToo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, w := io.Pipe()
-		o := NewOutbox(w, AppendLine, 64<<20)
+		o := NewOutbox(w, Lines, 64<<20)
 		post(t, o, "being written")
 		large, err := o.Post(&Message{Method: "m", Params: Quote(strings.Repeat("x", 2*smallBatch))})
 		if o.Abandon(); err != nil || o.Reached(large) {

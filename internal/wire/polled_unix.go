@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/talaria-mcp/talaria/internal/nowait"
 )
 
 // Polled returns a pipe or socket as a file that the runtime polls, so that no
@@ -38,9 +36,6 @@ func Polled(f, stderr *os.File) (_ *os.File, restore func()) {
 // hurriedWriter returns what writes as much to w as fits without waiting, or nil if w has no such way.
 // An error is left for the next ordinary write to meet.
 func hurriedWriter(w io.Writer) func([]byte) int {
-	if stream, ok := w.(*nowait.Stream); ok {
-		return stream.Offer
-	}
 	file, ok := w.(*os.File)
 	if !ok || file.SetWriteDeadline(time.Time{}) != nil { // only a file that never blocks has deadlines
 		return nil

@@ -19,7 +19,7 @@ func TestEveryPaceKeepsTheOrderAndNeverWaits(t *testing.T) {
 	}
 	defer r.Close()
 	polled, restore := Polled(w, os.Stderr)
-	out := NewOutbox(polled, AppendLine, 64<<20)
+	out := NewOutbox(polled, Lines, 64<<20)
 	if out.hurry == nil {
 		t.Fatal("a pipe can't be written to in a hurry")
 	}
@@ -34,7 +34,7 @@ func TestEveryPaceKeepsTheOrderAndNeverWaits(t *testing.T) {
 		if position, err := out.PostAt(pace, m); err != nil || position != int64(len(want)) {
 			t.Fatalf("message %d has the position %d, want %d: %v", i, position, len(want), err)
 		}
-		want = AppendLine(want, m)
+		want = Lines.Append(want, m)
 	}
 	go func() {
 		out.Close()

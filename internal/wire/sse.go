@@ -124,12 +124,3 @@ func lineEnd(b []byte) int {
 	}
 	return lf
 }
-
-// AppendEvent encodes m onto b as a server-sent event. Nil gives a comment,
-// which keeps a quiet stream open.
-func AppendEvent(b []byte, m *Message) []byte {
-	if m == nil {
-		return append(b, ":\n\n"...)
-	}
-	return append(m.Append(append(b, "event: message\ndata: "...)), "\n\n"...)
-}
