@@ -126,7 +126,6 @@ linters:
             - github.com/talaria-mcp/talaria/internal/safefile
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
-            - github.com/talaria-mcp/talaria/internal/alarm
         row-3:
           list-mode: lax
           files: ["!$test", "**/internal/app/**"]
@@ -166,7 +165,6 @@ linters:
             - github.com/talaria-mcp/talaria/internal/safefile
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
-            - github.com/talaria-mcp/talaria/internal/alarm
         row-4:
           list-mode: lax
           files: ["!$test", "**/internal/gateway/**", "**/internal/console/**", "**/internal/checklist/**", "**/internal/control/**", "**/internal/attach/**"]
@@ -200,7 +198,6 @@ linters:
             - github.com/talaria-mcp/talaria/internal/safefile
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
-            - github.com/talaria-mcp/talaria/internal/alarm
         # agent and its subpackages may import each other.
         row-4-agent:
           list-mode: lax
@@ -236,7 +233,6 @@ linters:
             - github.com/talaria-mcp/talaria/internal/safefile
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
-            - github.com/talaria-mcp/talaria/internal/alarm
         row-5:
           list-mode: lax
           files: ["!$test", "**/internal/manage/**", "**/internal/reload/**", "**/internal/telemetry/**"]
@@ -267,7 +263,6 @@ linters:
             - github.com/talaria-mcp/talaria/internal/safefile
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
-            - github.com/talaria-mcp/talaria/internal/alarm
         row-6:
           list-mode: lax
           files: ["!$test", "**/internal/hub/**"]
@@ -296,7 +291,6 @@ linters:
             - github.com/talaria-mcp/talaria/internal/safefile
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
-            - github.com/talaria-mcp/talaria/internal/alarm
         # messaging and its subpackages may import each other.
         row-6-messaging:
           list-mode: lax
@@ -327,7 +321,6 @@ linters:
             - github.com/talaria-mcp/talaria/internal/safefile
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
-            - github.com/talaria-mcp/talaria/internal/alarm
         row-7:
           list-mode: lax
           files:
@@ -357,7 +350,6 @@ linters:
             - github.com/talaria-mcp/talaria/internal/safefile
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
-            - github.com/talaria-mcp/talaria/internal/alarm
         row-8:
           list-mode: lax
           files: ["!$test", "**/internal/registry/**", "**/internal/oauth/**", "**/internal/scan/**"]
@@ -373,7 +365,6 @@ linters:
             - github.com/talaria-mcp/talaria/internal/safefile
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
-            - github.com/talaria-mcp/talaria/internal/alarm
         row-9:
           list-mode: lax
           files: ["!$test", "**/internal/wire/**", "**/internal/config/**", "**/internal/store/**"]
@@ -386,7 +377,6 @@ linters:
             - github.com/talaria-mcp/talaria/internal/safefile
             - github.com/talaria-mcp/talaria/internal/yamledit
             - github.com/talaria-mcp/talaria/internal/logfile
-            - github.com/talaria-mcp/talaria/internal/alarm
         row-10:
           list-mode: lax
           files: ["!$test", "**/internal/redact/**", "**/internal/proc/**", "**/internal/safefile/**", "**/internal/yamledit/**", "**/internal/logfile/**", "**/internal/alarm/**", "**/internal/nowait/**"]

@@ -104,12 +104,6 @@ func (s *session) begin(id json.RawMessage) (context.Context, error) {
 	return ctx, nil
 }
 
-func (s *session) openRequests() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.requests)
-}
-
 // end reports whether the client still wants the request's answer.
 func (s *session) end(ctx context.Context, id json.RawMessage) bool {
 	wanted := !errors.Is(context.Cause(ctx), errCancelled)

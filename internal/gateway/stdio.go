@@ -80,7 +80,7 @@ func (c *stdioClient) read(lines *wire.LineReader) error {
 
 func (c *stdioClient) reply(m *wire.Message) {
 	if m != nil {
-		_ = c.out.SendAt(wire.PaceAmong(1+c.session.openRequests()), m) // it fails only when the client has gone
+		_ = c.out.Send(m) // it fails only when the client has gone
 	}
 }
 

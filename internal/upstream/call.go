@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -100,14 +99,12 @@ func (c *conn) call(ctx context.Context, call *registry.Call) (json.RawMessage, 
 		ctx: ctx, call: call, peer: call.Peer, client: call.Peer.Client(), capabilities: call.Peer.Capabilities(),
 		progressToken: call.Params.Meta().Get("progressToken"), began: time.Now(),
 	}
-	limit := c.server.config().Timeout
-	deadline := v.began.Add(limit)
-	v.clock = clock{limit: limit, alarm: c.timeouts, expire: cancel, deadline: deadline}
+	v.clock.start(c.server.config().Timeout, cancel)
+	defer v.clock.stop()
 
 	c.mu.Lock()
 	c.visits[v] = struct{}{}
 	c.mu.Unlock()
-	c.timeouts.RingBy(deadline)
 	defer func() {
 		c.mu.Lock()
 		delete(c.visits, v)
@@ -129,15 +126,6 @@ func (c *conn) call(ctx context.Context, call *registry.Call) (json.RawMessage, 
 		}
 	}
 	return result, err
-}
-
-func (c *conn) checkClocks() {
-	c.mu.Lock()
-	visits := slices.Collect(maps.Keys(c.visits))
-	c.mu.Unlock()
-	for _, v := range visits {
-		v.clock.check()
-	}
 }
 
 // request makes one of a visit's requests.

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/talaria-mcp/talaria/internal/alarm"
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/wire"
@@ -45,7 +44,6 @@ type conn struct {
 	// inService ends when it is to take no new calls, which includes failing.
 	inService context.Context
 	retire    context.CancelCauseFunc
-	timeouts  *alarm.Alarm // of the visits
 	drained   signal
 	closed    chan struct{}
 	users     int // guarded by server.mu
@@ -96,7 +94,6 @@ type request struct {
 	id       int64
 	message  wire.Message
 	position int64 // in a stdio outbox
-	pace     wire.Pace
 	done     chan reply
 	outline  wire.Outline // of its result
 }
@@ -134,7 +131,6 @@ func (s *Server) newConn(settings config.Connection) *conn {
 	}
 	c.ctx, c.fail = context.WithCancelCause(s.ctx)
 	c.inService, c.retire = context.WithCancelCause(c.ctx)
-	c.timeouts = alarm.New(c.checkClocks)
 	return c
 }
 
@@ -158,7 +154,6 @@ func (c *conn) close() {
 		c.transport.close()
 	}
 	c.workers.Wait()
-	c.timeouts.Stop()
 	close(c.closed)
 }
 
@@ -177,7 +172,6 @@ func (c *conn) roundTrip(ctx context.Context, r *request) (json.RawMessage, erro
 	c.lastID++
 	r.id = c.lastID
 	c.pending[r.id] = r
-	r.pace = wire.PaceAmong(len(c.visits))
 	c.mu.Unlock()
 	defer func() {
 		c.mu.Lock()

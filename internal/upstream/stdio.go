@@ -77,7 +77,7 @@ func newPipe(c *conn, stdout io.Reader, stdin io.Writer, process child) *pipe {
 const neverQueued = -1
 
 func (p *pipe) send(_ context.Context, r *request) error {
-	position, err := p.out.PostAt(r.pace, &r.message)
+	position, err := p.out.Post(&r.message)
 	switch {
 	case errors.Is(err, wire.ErrBacklog):
 		return notRunError{err}

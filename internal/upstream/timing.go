@@ -5,49 +5,48 @@ import (
 	"math/rand/v2"
 	"sync"
 	"time"
-
-	"github.com/talaria-mcp/talaria/internal/alarm"
 )
 
-// A clock runs out a call's timeout, and stands still while a person is asked.
+// A clock is a call's timeout. It is paused while a person is being asked.
 type clock struct {
-	limit  time.Duration
-	alarm  *alarm.Alarm // its connection's
-	expire context.CancelCauseFunc
-
-	mu       sync.Mutex // guards what follows
+	mu       sync.Mutex // guards the fields below
+	timer    *time.Timer
 	deadline time.Time
 	pausedAt time.Time
 	pauses   int
+	stopped  bool
 }
 
-// check ends the call if its time is up, and otherwise has the alarm ring when it is.
-func (c *clock) check() {
+// start makes the clock cancel the call with a [timeoutError] once limit has passed.
+func (c *clock) start(limit time.Duration, cancel context.CancelCauseFunc) {
+	c.deadline = time.Now().Add(limit)
+	c.timer = time.AfterFunc(limit, func() { cancel(timeoutError(limit)) })
+}
+
+func (c *clock) stop() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch {
-	case c.pauses > 0:
-	case time.Until(c.deadline) > 0:
-		c.alarm.RingBy(c.deadline)
-	default:
-		c.expire(timeoutError(c.limit))
-	}
+	c.stopped = true
+	c.timer.Stop()
 }
 
 func (c *clock) pause() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.pauses++; c.pauses == 1 {
+	c.pauses++
+	if c.pauses == 1 {
 		c.pausedAt = time.Now()
+		c.timer.Stop()
 	}
 }
 
 func (c *clock) resume() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.pauses--; c.pauses == 0 {
+	c.pauses--
+	if c.pauses == 0 && !c.stopped {
 		c.deadline = c.deadline.Add(time.Since(c.pausedAt))
-		c.alarm.RingBy(c.deadline)
+		c.timer.Reset(time.Until(c.deadline))
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"runtime"
-	"slices"
 	"sync"
 )
 
@@ -21,7 +20,6 @@ type Outbox struct {
 	w       io.Writer
 	framing Framing
 	limit   int64
-	hurry   func([]byte) int // may be nil
 	// Failed, if set before the first message, is told when a write fails. It must not block.
 	Failed func()
 
@@ -37,48 +35,24 @@ type Outbox struct {
 // NewOutbox returns an outbox that writes to w. It takes no more messages while
 // limit bytes wait.
 func NewOutbox(w io.Writer, framing Framing, limit int) *Outbox {
-	o := &Outbox{w: w, framing: framing, limit: int64(limit), hurry: hurriedWriter(w)}
+	o := &Outbox{w: w, framing: framing, limit: int64(limit)}
 	o.progressed.L = &o.mu
 	return o
 }
 
 // Post queues m without waiting, and returns its position for [Outbox.Reached].
-func (o *Outbox) Post(m *Message) (position int64, err error) { return o.PostAt(Steady, m) }
-
-// A Pace says whether other messages are likely to follow at once.
-type Pace int
-
-// The paces.
-const (
-	Steady  Pace = iota
-	Alone        // it is written by its sender, as far as that takes no waiting
-	Crowded      // it waits a turn, so that one write can carry several
-)
-
-// PaceAmong returns the pace for one of so many exchanges that are open on a connection.
-func PaceAmong(open int) Pace {
-	if open > 1 {
-		return Crowded
-	}
-	return Alone
-}
-
-// PostAt is [Outbox.Post] at a pace.
-func (o *Outbox) PostAt(pace Pace, m *Message) (position int64, err error) {
+func (o *Outbox) Post(m *Message) (position int64, err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.postLocked(pace, m)
+	return o.postLocked(m)
 }
 
 // Send queues m, waiting for room if need be.
-func (o *Outbox) Send(m *Message) error { return o.SendAt(Steady, m) }
-
-// SendAt is [Outbox.Send] at a pace.
-func (o *Outbox) SendAt(pace Pace, m *Message) error {
+func (o *Outbox) Send(m *Message) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.awaitRoomLocked()
-	_, err := o.postLocked(pace, m)
+	_, err := o.postLocked(m)
 	return err
 }
 
@@ -95,7 +69,7 @@ func (o *Outbox) awaitRoomLocked() {
 	}
 }
 
-func (o *Outbox) postLocked(pace Pace, m *Message) (int64, error) {
+func (o *Outbox) postLocked(m *Message) (int64, error) {
 	if o.err != nil {
 		return 0, o.err
 	}
@@ -104,17 +78,10 @@ func (o *Outbox) postLocked(pace Pace, m *Message) (int64, error) {
 	}
 	position := o.queued
 	o.queued += int64(o.add(m))
-	if o.writing {
-		return position, nil
+	if !o.writing {
+		o.writing = true
+		go o.write()
 	}
-	if pace == Alone && o.hurry != nil && o.ahead == nil && len(o.waiting) <= smallBatch {
-		n := o.hurry(o.waiting)
-		if o.written, o.waiting = o.written+int64(n), slices.Delete(o.waiting, 0, n); len(o.waiting) == 0 {
-			return position, nil
-		}
-	}
-	o.writing = true
-	go o.write(pace)
 	return position, nil
 }
 
@@ -148,10 +115,9 @@ func hasLargePayload(m *Message) bool {
 	return len(payload) > smallBatch && lineEnd(payload) < 0
 }
 
-func (o *Outbox) write(pace Pace) {
-	if pace == Crowded {
-		runtime.Gosched()
-	}
+func (o *Outbox) write() {
+	// Yielding lets other senders queue their messages, so that one write carries several.
+	runtime.Gosched()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for len(o.waiting) > 0 {

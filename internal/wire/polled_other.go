@@ -2,12 +2,7 @@
 
 package wire
 
-import (
-	"io"
-	"os"
-)
+import "os"
 
 // Polled returns f, since this system can't poll the standard streams.
 func Polled(f, _ *os.File) (_ *os.File, restore func()) { return f, func() {} }
-
-func hurriedWriter(io.Writer) func([]byte) int { return nil }

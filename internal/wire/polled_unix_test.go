@@ -12,7 +12,7 @@ import (
 )
 
 // Nobody reads until all is posted, so a sender that waited would hang, and writes end in the middle of messages.
-func TestEveryPaceKeepsTheOrderAndNeverWaits(t *testing.T) {
+func TestAPolledPipeKeepsTheOrderAndNeverWaits(t *testing.T) {
 	r, w, err := os.Pipe()
 	if err != nil {
 		t.Fatal(err)
@@ -20,18 +20,12 @@ func TestEveryPaceKeepsTheOrderAndNeverWaits(t *testing.T) {
 	defer r.Close()
 	polled, restore := Polled(w, os.Stderr)
 	out := NewOutbox(polled, Lines, 64<<20)
-	if out.hurry == nil {
-		t.Fatal("a pipe can't be written to in a hurry")
-	}
 	var want []byte
 	random := rand.New(rand.NewPCG(3, 4))
 	for i := range 300 {
-		pace, size := Alone, random.IntN(smallBatch/2)
-		if len(want) > 2<<20 {
-			pace, size = Pace(i%3), size*3
-		}
+		size := random.IntN(smallBatch * 3 / 2)
 		m := &Message{ID: Quote("id"), Result: Quote(strings.Repeat(string(rune('a'+i%26)), size))}
-		if position, err := out.PostAt(pace, m); err != nil || position != int64(len(want)) {
+		if position, err := out.Post(m); err != nil || position != int64(len(want)) {
 			t.Fatalf("message %d has the position %d, want %d: %v", i, position, len(want), err)
 		}
 		want = Lines.Append(want, m)
