@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/talaria-mcp/talaria/internal/cli"
-	"github.com/talaria-mcp/talaria/internal/racetest"
+	"github.com/talaria-mcp/talaria/internal/testutil/racetest"
 )
 
 // TestMain lets the test binary be each program that the benchmark starts: the

@@ -3,7 +3,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 // awaitRequest waits until exactly one call waits for approval, and returns it.

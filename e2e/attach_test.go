@@ -12,7 +12,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 func eachEra(t *testing.T, test func(*testing.T, way)) {

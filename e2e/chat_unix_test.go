@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
-	"github.com/talaria-mcp/talaria/internal/modeltest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/modeltest"
 )
 
 // prompted waits until the line editor reads keys.

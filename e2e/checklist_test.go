@@ -11,7 +11,7 @@ import (
 
 	"github.com/charmbracelet/x/vt"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 const (

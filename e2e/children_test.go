@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
-	"github.com/talaria-mcp/talaria/internal/racetest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/racetest"
 )
 
 func TestAChildGetsOnlyTheSafeEnvironmentAndItsOwn(t *testing.T) {

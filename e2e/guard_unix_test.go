@@ -5,7 +5,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 func TestAShellCommandThatNamesADownloadIsHeldUntilApproved(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
-	"github.com/talaria-mcp/talaria/internal/racetest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/racetest"
 )
 
 // A home is one user's folder and environment.

@@ -25,7 +25,7 @@ import (
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/cli"
-	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 // patience is how long a test waits for what should happen at once.

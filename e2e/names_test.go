@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 // originals calls every listed tool, and maps its name to the one that its server was sent.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 // A guarded is a home whose server "notes" wants a token, beside "open", which does not.

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 const publicURL = "https://mcp.example/team/mcp"

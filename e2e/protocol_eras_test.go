@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 // greetingsTo lists the greetings that a server got, in order.

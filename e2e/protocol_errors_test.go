@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 func (r httpReply) wantRefusal(t *testing.T, status, code int) {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 // A serverKind is a server's era and transport.

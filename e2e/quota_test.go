@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 func (c *client) wantTooMany(parts ...string) {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
 	"github.com/talaria-mcp/talaria/internal/messaging/telegram/telegramtest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 // These tests open a copy of the home that each release wrote in TestRecordRelease.

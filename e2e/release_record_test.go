@@ -13,8 +13,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
 	"github.com/talaria-mcp/talaria/internal/messaging/telegram/telegramtest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 var (

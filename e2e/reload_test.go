@@ -6,7 +6,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 const toolsChanged = "notifications/tools/list_changed"

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
-	"github.com/talaria-mcp/talaria/internal/modeltest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/modeltest"
 )
 
 // sample has the server s ask for a completion, and returns what the call said.

@@ -11,28 +11,28 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/clients"
-	"github.com/talaria-mcp/talaria/internal/mcptest"
-	"github.com/talaria-mcp/talaria/internal/racetest"
+	"github.com/talaria-mcp/talaria/internal/setup/clientconfig"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/racetest"
 )
 
 // A desk is a home in which other clients keep their files, and which has a project.
 type desk struct {
 	*home
-	machine clients.Machine
+	machine clientconfig.Machine
 }
 
 func newDesk(t *testing.T) desk {
 	h := newHome(t)
 	must(t, os.Remove(h.path("config.yaml")))
-	return desk{h, clients.Machine{OS: runtime.GOOS, Home: h.dir, Dir: h.dir, Getenv: func(string) string { return "" }}}
+	return desk{h, clientconfig.Machine{OS: runtime.GOOS, Home: h.dir, Dir: h.dir, Getenv: func(string) string { return "" }}}
 }
 
 // give writes a client's own file with these entries, and returns its path within the home.
-func (d desk) give(client clients.Client, servers map[string]obj) string {
-	place, _ := d.machine.Target(client, clients.User)
+func (d desk) give(client clientconfig.Client, servers map[string]obj) string {
+	place, _ := d.machine.Target(client, clientconfig.User)
 	text := toJSON(obj{place.Keys[0]: servers, "theme": "dark"})
-	if client == clients.Codex {
+	if client == clientconfig.Codex {
 		text = "theme = 'dark'\n"
 		for name, entry := range servers {
 			text += "\n[mcp_servers." + name + "]\n"
@@ -53,7 +53,7 @@ func (d desk) contents(path string) string {
 	return string(data)
 }
 
-func (d desk) serversOf(client clients.Client) string {
+func (d desk) serversOf(client clientconfig.Client) string {
 	var names []string
 	for _, s := range d.machine.Read(client).Servers {
 		names = append(names, s.Name)
@@ -63,7 +63,7 @@ func (d desk) serversOf(client clients.Client) string {
 }
 
 // launch starts a client's only entry as a desktop would, with next to no environment.
-func (d desk) launch(client clients.Client) *client {
+func (d desk) launch(client clientconfig.Client) *client {
 	wantEqual(d.t, "the client's servers", d.serversOf(client), "talaria")
 	entry := d.machine.Read(client).Servers[0]
 	wantEqual(d.t, "the entry's command", entry.Command, talaria)
@@ -79,7 +79,7 @@ func stdioEntry(s *mcptest.Server) obj { return obj{"command": s.Command, "args"
 
 func TestImportConnectAndDisableLeaveNoRoute(t *testing.T) {
 	t.Parallel()
-	for _, client := range clients.All() {
+	for _, client := range clientconfig.All() {
 		t.Run(string(client), func(t *testing.T) {
 			t.Parallel()
 			d, name := newDesk(t), string(client)
@@ -122,14 +122,14 @@ func TestReplaceLeavesWhatTalariaCannotStandInFor(t *testing.T) {
 	servers := map[string]obj{"fine": newEntry(), "off": newEntry(), "stricter": newEntry(), "keyed": newEntry(), "broken": {"command": "no-such-program"}}
 	servers["keyed"]["env"] = obj{"KEY": "${env:SHELL_ONLY}"}
 	d.setenv("SHELL_ONLY", "from-the-shell")
-	d.give(clients.Windsurf, servers)
+	d.give(clientconfig.Windsurf, servers)
 	d.run("mcp", "import", "windsurf", "--yes").want(0, "${SHELL_ONLY} (environment)")
 	d.run("tools", "disable", "off").want(0)
 	servers["stricter"]["disabledTools"], servers["newer"] = []string{"a"}, newEntry()
-	d.give(clients.Windsurf, servers)
+	d.give(clientconfig.Windsurf, servers)
 
 	d.run("connect", "windsurf", "--replace").want(0, "won't have this shell's SHELL_ONLY", "offers it more freely", "does not have it", "does not start")
-	wantEqual(t, "servers", d.serversOf(clients.Windsurf), "broken keyed newer stricter talaria")
+	wantEqual(t, "servers", d.serversOf(clientconfig.Windsurf), "broken keyed newer stricter talaria")
 	d.run("connect", "windsurf", "--replace", "--yes").want(0, "Copied SHELL_ONLY", `Removed "keyed"`)
 
 	// The client writes its file again, in its own way, with a new server and one under an old name.
@@ -141,7 +141,7 @@ func TestReplaceLeavesWhatTalariaCannotStandInFor(t *testing.T) {
 	file.Servers["talaria"]["disabled"], file.Servers["later"], file.Servers["fine"] = false, obj{"command": "later"}, obj{"command": "usurper"}
 	d.write(path, toJSON(file))
 	d.run("connect", "windsurf", "--undo").want(1, `"fine" was not restored`, `Restored "keyed"`)
-	wantEqual(t, "servers", d.serversOf(clients.Windsurf), "broken fine keyed later newer off stricter")
+	wantEqual(t, "servers", d.serversOf(clientconfig.Windsurf), "broken fine keyed later newer off stricter")
 	d.write(path, strings.Replace(d.contents(path), `"fine"`, `"renamed"`, 1))
 	d.run("connect", "windsurf", "--undo").want(0, `Restored "fine"`)
 	wantContains(t, d.contents(path), "usurper", toJSON(servers["fine"]["args"]))
@@ -156,13 +156,13 @@ func TestConnectChangesNothingThatWouldNotWork(t *testing.T) {
 	d.run("connect", "gemini").want(1, "would not run")
 	d.write(".cursor/mcp.json", `{"mcpServers": {`)
 	d.run("connect", "cursor").want(1, "not valid JSON", "--print")
-	d.give(clients.Cursor, map[string]obj{"talaria": {"url": "https://example.test/mcp"}})
+	d.give(clientconfig.Cursor, map[string]obj{"talaria": {"url": "https://example.test/mcp"}})
 	d.run("connect", "cursor").want(1, "--name")
-	wantEqual(t, "Codex's servers", d.serversOf(clients.Codex), "")
+	wantEqual(t, "Codex's servers", d.serversOf(clientconfig.Codex), "")
 
 	// An earlier entry's own limits stay.
 	d.configure(rawEntry("db", "command: db-mcp"))
-	path := d.give(clients.Windsurf, map[string]obj{"talaria": {"command": "talaria", "args": []string{"serve", "-t=db"}, "disabledTools": []string{"x"}}})
+	path := d.give(clientconfig.Windsurf, map[string]obj{"talaria": {"command": "talaria", "args": []string{"serve", "-t=db"}, "disabledTools": []string{"x"}}})
 	d.run("connect", "windsurf", "--no-verify").want(0)
 	wantContains(t, d.contents(path), `"--toolsets"`, "disabledTools", toJSON(talaria))
 }
@@ -170,14 +170,14 @@ func TestConnectChangesNothingThatWouldNotWork(t *testing.T) {
 func TestConnectAttachesToAGateway(t *testing.T) {
 	t.Parallel()
 	d, server := newDesk(t), mcptest.Stdio(t, mcptest.Spec{Tools: []string{"read"}})
-	d.give(clients.Cursor, map[string]obj{"db": stdioEntry(server)})
+	d.give(clientconfig.Cursor, map[string]obj{"db": stdioEntry(server)})
 	d.run("mcp", "import", "--yes").want(0)
 	gateway := d.setenv("TALARIA_TOKEN", "a-token-that-only-this-shell-has").serveHTTP()
 
 	d.run("connect", "cursor", "--attach", gateway.url, "--replace").want(1, "TALARIA_TOKEN", "does not work")
-	wantEqual(t, "servers", d.serversOf(clients.Cursor), "db")
+	wantEqual(t, "servers", d.serversOf(clientconfig.Cursor), "db")
 	d.run("connect", "cursor", "--attach", gateway.url, "--replace", "--yes").want(0, "offers 1 tool")
-	d.launch(clients.Cursor).wantTools("mcp_db_read")
+	d.launch(clientconfig.Cursor).wantTools("mcp_db_read")
 	wantEqual(t, "starts", server.Count(mcptest.Started), 1)
 }
 

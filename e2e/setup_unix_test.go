@@ -7,8 +7,8 @@ import (
 	"os"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/clients"
-	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/setup/clientconfig"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 func TestAddAsksOnTheTerminal(t *testing.T) {
@@ -43,12 +43,12 @@ func TestImportAndConnectAskOnTheTerminal(t *testing.T) {
 	t.Parallel()
 	d, entry := newDesk(t), stdioEntry(mcptest.Stdio(t, mcptest.Spec{Tools: []string{"read"}}))
 	entry["env"] = obj{"KEY": "${input:key}"}
-	d.give(clients.VSCode, map[string]obj{"db": entry})
+	d.give(clientconfig.VSCode, map[string]obj{"db": entry})
 	wantEqual(t, "exit status", d.onTerminal("mcp", "import").expect("[Y/n]").press("n\n").wait(), 1)
 	term := d.onTerminal("mcp", "import").expect("[Y/n]").press("\n").expect("MCP_DB_KEY, or Enter").press("k-1234\r").expect("Wrote 1 server")
 	wantEqual(t, "exit status", term.wait(), 0)
 	wantEqual(t, "exit status", d.onTerminal("connect", "vscode").expect("Remove them?").press("\n").expect(`Removed "db"`).wait(), 0)
-	d.launch(clients.VSCode).wantTools("mcp_db_read")
+	d.launch(clientconfig.VSCode).wantTools("mcp_db_read")
 }
 
 func TestInstallBuildsAClone(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 var (

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 // launched is the entry of a server behind a shell that stays, as npx and uvx do.

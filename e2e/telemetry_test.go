@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 // A collector takes OTLP/HTTP in JSON.

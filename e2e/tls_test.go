@@ -16,7 +16,7 @@ import (
 
 	"github.com/youmark/pkcs8"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 // A keyPair is a self-signed certificate for loopback, and its key.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 // Half the commands have a home of their own, and share only the file.

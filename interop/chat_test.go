@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/modeltest"
+	"github.com/talaria-mcp/talaria/internal/testutil/modeltest"
 )
 
 func TestChatReadsAndWritesAFile(t *testing.T) {

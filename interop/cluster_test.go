@@ -21,7 +21,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/talaria-mcp/talaria/internal/pgtest"
+	"github.com/talaria-mcp/talaria/internal/testutil/pgtest"
 )
 
 // A cluster is replicas with one config and one database, and a home each.

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 // The newest revision of each era.

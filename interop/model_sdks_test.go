@@ -19,7 +19,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/agent/chatcompletions"
 	"github.com/talaria-mcp/talaria/internal/agent/responses"
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/modeltest"
+	"github.com/talaria-mcp/talaria/internal/testutil/modeltest"
 )
 
 // A modelAPI pairs Talaria's adapter for an API with its maker's SDK, which is an independent check of it.

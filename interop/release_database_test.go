@@ -13,9 +13,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
 	"github.com/talaria-mcp/talaria/internal/messaging/telegram/telegramtest"
-	"github.com/talaria-mcp/talaria/internal/pgtest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/pgtest"
 )
 
 var (

@@ -16,8 +16,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
 	"github.com/talaria-mcp/talaria/internal/messaging/telegram/telegramtest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
 func mockEntry(name string, s *mcptest.Server, more ...string) string {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/registry"
-	"github.com/talaria-mcp/talaria/internal/search"
+	"github.com/talaria-mcp/talaria/internal/registry/search"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 

@@ -13,19 +13,19 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/talaria-mcp/talaria/internal/activity"
-	"github.com/talaria-mcp/talaria/internal/approval"
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/guard"
 	"github.com/talaria-mcp/talaria/internal/hub"
-	"github.com/talaria-mcp/talaria/internal/manage"
+	"github.com/talaria-mcp/talaria/internal/hub/activity"
 	"github.com/talaria-mcp/talaria/internal/messaging"
-	"github.com/talaria-mcp/talaria/internal/oauth"
+	"github.com/talaria-mcp/talaria/internal/policy/approval"
+	"github.com/talaria-mcp/talaria/internal/policy/guard"
 	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/setup"
 	"github.com/talaria-mcp/talaria/internal/store"
 	"github.com/talaria-mcp/talaria/internal/telemetry"
 	"github.com/talaria-mcp/talaria/internal/upstream"
+	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 )
 
 // Options say how much of a config to run, and in what surroundings.
@@ -117,7 +117,7 @@ func Open(cfg *config.Config, options Options) *App {
 			Logger: a.Logger, Redactor: a.Redactor, Instance: newInstanceID(), Eager: options.Eager,
 			Environ: options.Environ, ChildEnv: []string{ancestors.with(cfg)}, NodeDirs: nodeDirs(cfg.Home),
 			CacheDir: cacheDir(cfg.Home), Guard: a.Guard, Sample: a.newSampler().Sample, SamplesForAll: options.SamplesForAll,
-			OAuth: oauth.Options{Store: manage.SignIns(cfg, a.Store), Browser: options.Browser}, AwaitsSignIn: !options.Serving,
+			OAuth: oauth.Options{Store: setup.SignIns(cfg, a.Store), Browser: options.Browser}, AwaitsSignIn: !options.Serving,
 		},
 	})
 	close(a.opened)

@@ -6,10 +6,10 @@ import (
 	"log/slog"
 	"os"
 
-	"github.com/talaria-mcp/talaria/internal/access"
-	"github.com/talaria-mcp/talaria/internal/attach"
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/gateway"
+	"github.com/talaria-mcp/talaria/internal/gateway/attach"
+	"github.com/talaria-mcp/talaria/internal/gateway/auth"
 	"github.com/talaria-mcp/talaria/internal/redact"
 )
 
@@ -26,8 +26,8 @@ func Attach(ctx context.Context, url string, cfg *config.Config, in io.Reader, o
 			if err != nil {
 				now = cfg
 			}
-			redactor.Add(access.OwnerToken(now))
-			return access.OwnerToken(now)
+			redactor.Add(auth.OwnerToken(now))
+			return auth.OwnerToken(now)
 		},
 	})
 }

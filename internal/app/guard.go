@@ -6,14 +6,14 @@ import (
 	"slices"
 
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/guard"
-	"github.com/talaria-mcp/talaria/internal/manage"
+	"github.com/talaria-mcp/talaria/internal/policy/guard"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/setup"
 	"github.com/talaria-mcp/talaria/internal/store"
 )
 
 // OpenStore returns the config's store, which must be closed.
-func OpenStore(cfg *config.Config) *store.Store { return manage.OpenStore(cfg) }
+func OpenStore(cfg *config.Config) *store.Store { return setup.OpenStore(cfg) }
 
 // Cases returns what the guard has to say of the running servers. An error
 // means that pins and approvals could not be taken into account.

@@ -8,11 +8,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/talaria-mcp/talaria/internal/access"
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/config/reload"
 	"github.com/talaria-mcp/talaria/internal/control"
+	"github.com/talaria-mcp/talaria/internal/gateway/auth"
 	"github.com/talaria-mcp/talaria/internal/hub"
-	"github.com/talaria-mcp/talaria/internal/reload"
 	"github.com/talaria-mcp/talaria/internal/upstream"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
@@ -130,7 +130,7 @@ func (i *instance) judged(refusal error) {
 }
 
 func (i *instance) lacksToken(cfg *config.Config) bool {
-	return i.endpoint != nil && !i.endpoint.noAuth && access.OwnerToken(i.first) != "" && access.OwnerToken(cfg) == ""
+	return i.endpoint != nil && !i.endpoint.noAuth && auth.OwnerToken(i.first) != "" && auth.OwnerToken(cfg) == ""
 }
 
 func noTokenProblem(cfg *config.Config) config.Problem {

@@ -15,8 +15,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/agent/chatcompletions"
 	"github.com/talaria-mcp/talaria/internal/agent/responses"
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/proc"
 	"github.com/talaria-mcp/talaria/internal/redact"
+	"github.com/talaria-mcp/talaria/internal/upstream/proc"
 )
 
 // Bounds on a key_cmd.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/talaria-mcp/talaria/internal/access"
+	"github.com/talaria-mcp/talaria/internal/gateway/auth"
 )
 
 // alive answers for as long as the process serves. Like ready, it is public, so it names no server.
@@ -13,7 +13,7 @@ func alive(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }
 
 // ready tells a balancer whether to send us calls. A server that is down is no
 // reason not to: it would be down for every replica.
-func (a *App) ready(serving context.Context, gate *access.Gate) http.HandlerFunc {
+func (a *App) ready(serving context.Context, gate *auth.Gate) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch trouble := gate.Trouble(); {
 		case serving.Err() != nil:

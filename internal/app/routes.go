@@ -4,19 +4,19 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/talaria-mcp/talaria/internal/access"
 	"github.com/talaria-mcp/talaria/internal/console"
 	"github.com/talaria-mcp/talaria/internal/gateway"
+	"github.com/talaria-mcp/talaria/internal/gateway/auth"
 )
 
 // routes is all that serve --http answers. Host and Origin are checked for
 // every route; credentials are for each route to ask of the gate.
-func (a *App) routes(serving context.Context, e *Endpoint, g *gateway.Gateway, gate *access.Gate, pages *console.Console) http.Handler {
+func (a *App) routes(serving context.Context, e *Endpoint, g *gateway.Gateway, gate *auth.Gate, pages *console.Console) http.Handler {
 	mux := http.NewServeMux()
 	mcp := g.Endpoint(gate.Request)
 	mux.Handle(gateway.Path+"/{$}", mcp)
-	mux.HandleFunc("GET "+access.MetadataPath, gate.Metadata)
-	mux.HandleFunc("GET "+access.MetadataPath+"/", gate.Metadata)
+	mux.HandleFunc("GET "+auth.MetadataPath, gate.Metadata)
+	mux.HandleFunc("GET "+auth.MetadataPath+"/", gate.Metadata)
 	mux.HandleFunc("GET /healthz", alive)
 	mux.HandleFunc("GET /readyz", a.ready(serving, gate))
 	mux.Handle("GET /metrics", gate.Monitor(a.metrics))

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/talaria-mcp/talaria/internal/access"
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/gateway"
+	"github.com/talaria-mcp/talaria/internal/gateway/auth"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/store"
 )
@@ -33,7 +33,7 @@ type Endpoint struct {
 	host   string
 	noAuth bool
 	tls    *certificate // nil for plain HTTP
-	gate   *access.Gate // once it is served
+	gate   *auth.Gate   // once it is served
 }
 
 // ErrNoCredentials is an HTTP endpoint that nobody could use.
@@ -76,7 +76,7 @@ func Listen(cfg *config.Config, address string, noAuth bool) (*Endpoint, error) 
 
 // anyoneMayCall gives a database that is away the benefit of the doubt, so that a replica can start without it.
 func anyoneMayCall(cfg *config.Config) bool {
-	if access.OwnerToken(cfg) != "" || cfg.HTTP.OIDC.Issuer != "" {
+	if auth.OwnerToken(cfg) != "" || cfg.HTTP.OIDC.Issuer != "" {
 		return true
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
@@ -97,7 +97,7 @@ func (e *Endpoint) URL() string {
 
 // ServeEndpoint serves HTTP until ctx ends, and closes the endpoint.
 func (a *App) ServeEndpoint(ctx context.Context, e *Endpoint) error {
-	e.gate = access.NewGate(access.Options{Config: a.Hub.Config, Store: a.Store, Logger: a.Logger, NoAuth: e.noAuth})
+	e.gate = auth.NewGate(auth.Options{Config: a.Hub.Config, Store: a.Store, Logger: a.Logger, NoAuth: e.noAuth})
 	defer e.gate.Close()
 	if e.tls != nil {
 		e.Listener = tls.NewListener(e.Listener, e.tls.config(a.Hub.Config, a.Logger))

@@ -1,9 +1,9 @@
 package app
 
 import (
-	"github.com/talaria-mcp/talaria/internal/activity"
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/hub"
+	"github.com/talaria-mcp/talaria/internal/hub/activity"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/telemetry"
 )

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/talaria-mcp/talaria/internal/activity"
+	"github.com/talaria-mcp/talaria/internal/hub/activity"
 	"github.com/talaria-mcp/talaria/internal/logfile"
 	"github.com/talaria-mcp/talaria/internal/redact"
 )

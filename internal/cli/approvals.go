@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/talaria-mcp/talaria/internal/app"
-	"github.com/talaria-mcp/talaria/internal/approval"
+	"github.com/talaria-mcp/talaria/internal/policy/approval"
 	"github.com/talaria-mcp/talaria/internal/store"
 )
 

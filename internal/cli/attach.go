@@ -6,7 +6,7 @@ import (
 	"net/netip"
 
 	"github.com/talaria-mcp/talaria/internal/app"
-	"github.com/talaria-mcp/talaria/internal/attach"
+	"github.com/talaria-mcp/talaria/internal/gateway/attach"
 )
 
 func (c *cli) attach(ctx context.Context, url string) error {

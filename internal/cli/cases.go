@@ -7,9 +7,9 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/app"
 	"github.com/talaria-mcp/talaria/internal/control"
-	"github.com/talaria-mcp/talaria/internal/guard"
+	"github.com/talaria-mcp/talaria/internal/policy/guard"
+	"github.com/talaria-mcp/talaria/internal/policy/scan"
 	"github.com/talaria-mcp/talaria/internal/redact"
-	"github.com/talaria-mcp/talaria/internal/scan"
 )
 
 // shortDigest is how much of a definition's digest people see and type.

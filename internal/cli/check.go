@@ -11,8 +11,8 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/app"
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/manage"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/setup"
 	"github.com/talaria-mcp/talaria/internal/store"
 )
 
@@ -78,7 +78,7 @@ func (c *cli) examine(ctx context.Context, cfg *config.Config, report *checkRepo
 	report.Problems = append(report.Problems, cfg.Problems...)
 	report.Problems = append(report.Problems, c.emptyIncludeNotes(ctx, cfg)...)
 	report.Problems = append(report.Problems, app.MessagingProblems(ctx, cfg)...)
-	path := manage.DatabasePath(cfg.Home)
+	path := setup.DatabasePath(cfg.Home)
 	if cfg.Database.Shared() {
 		path = cfg.Path
 	}

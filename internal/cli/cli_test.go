@@ -11,8 +11,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
-	"github.com/talaria-mcp/talaria/internal/racetest"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
+	"github.com/talaria-mcp/talaria/internal/testutil/racetest"
 )
 
 func TestMain(m *testing.M) {

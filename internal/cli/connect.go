@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/talaria-mcp/talaria/internal/attach"
-	"github.com/talaria-mcp/talaria/internal/clients"
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/manage"
+	"github.com/talaria-mcp/talaria/internal/gateway/attach"
+	"github.com/talaria-mcp/talaria/internal/setup"
+	"github.com/talaria-mcp/talaria/internal/setup/clientconfig"
 )
 
 type connectFlags struct {
@@ -23,14 +23,14 @@ type connectFlags struct {
 }
 
 type connectReport struct {
-	Client   clients.Client `json:"client"`
-	File     string         `json:"file"`
-	Entry    clients.Launch `json:"entry"`
-	Changed  bool           `json:"changed"`
-	Verified bool           `json:"verified"`
-	Tools    int            `json:"tools"`
-	Removed  []clientEntry  `json:"removed"`
-	Left     []clientEntry  `json:"left"`
+	Client   clientconfig.Client `json:"client"`
+	File     string              `json:"file"`
+	Entry    clientconfig.Launch `json:"entry"`
+	Changed  bool                `json:"changed"`
+	Verified bool                `json:"verified"`
+	Tools    int                 `json:"tools"`
+	Removed  []clientEntry       `json:"removed"`
+	Left     []clientEntry       `json:"left"`
 }
 
 // A clientEntry is one of a client's own servers.
@@ -40,7 +40,7 @@ type clientEntry struct {
 	Reason string `json:"reason,omitempty"` // why it is left
 	Off    string `json:"off,omitempty"`    // why the client does not run it
 
-	source *clients.Server
+	source *clientconfig.Server
 }
 
 func (c *cli) connectCommand() *cobra.Command {
@@ -54,14 +54,14 @@ func (c *cli) connectCommand() *cobra.Command {
 		ValidArgs: clientNames(),
 	}
 	cmd.RunE = run(func(ctx context.Context, args []string) error {
-		client, ok := clients.Named(args[0])
+		client, ok := clientconfig.Named(args[0])
 		if !ok {
 			return usageErrorf("%q is not one of %s%s", args[0], strings.Join(clientNames(), ", "), didYouMean(config.Suggest(args[0], clientNames())))
 		}
 		if err := cmp.Or(refuseTogether(cmd, "undo", "replace", "print", "attach"), refuseTogether(cmd, "print", "replace")); err != nil {
 			return err
 		}
-		if scope := clients.Scope(flags.scope); scope != clients.User && scope != clients.Project {
+		if scope := clientconfig.Scope(flags.scope); scope != clientconfig.User && scope != clientconfig.Project {
 			return usageErrorf("--scope must be user or project")
 		}
 		if flags.undo {
@@ -78,14 +78,14 @@ func (c *cli) connectCommand() *cobra.Command {
 	f.BoolVar(&flags.undo, "undo", false, "remove Talaria's entry, and restore those that were removed")
 	f.BoolVar(&flags.print, "print", false, "print the entry, and change nothing")
 	f.StringVar(&flags.attach, "attach", "", "use the running gateway at this `URL`")
-	f.StringVar(&flags.scope, "scope", string(clients.User), "whose file gets the entry: `user|project`")
+	f.StringVar(&flags.scope, "scope", string(clientconfig.User), "whose file gets the entry: `user|project`")
 	f.StringVar(&flags.name, "name", "talaria", "the entry's `name`")
 	f.BoolVarP(&flags.yes, "yes", "y", false, "ask nothing, and copy the variables that servers need from this shell to .env")
 	f.BoolVar(&flags.noVerify, "no-verify", false, "don't start the entry first")
 	return c.reporting(cmd)
 }
 
-func (c *cli) connect(ctx context.Context, client clients.Client, flags connectFlags) error {
+func (c *cli) connect(ctx context.Context, client clientconfig.Client, flags connectFlags) error {
 	cfg, err := c.load()
 	if err != nil {
 		return err
@@ -94,13 +94,13 @@ func (c *cli) connect(ctx context.Context, client clients.Client, flags connectF
 	if err != nil {
 		return err
 	}
-	place, ok := m.Target(client, clients.Scope(flags.scope))
+	place, ok := m.Target(client, clientconfig.Scope(flags.scope))
 	if !ok {
 		return usageErrorf("%s has no scope %q; use --scope user", client.Title(), flags.scope)
 	}
-	setup := m.Read(client)
+	clientSetup := m.Read(client)
 	var earlier []string
-	for _, s := range setup.Servers {
+	for _, s := range clientSetup.Servers {
 		if s.Name != flags.name || s.Place.Path != place.Path || s.Place.Scope != place.Scope {
 			continue
 		}
@@ -116,13 +116,13 @@ func (c *cli) connect(ctx context.Context, client clients.Client, flags connectF
 	if flags.print {
 		return c.printSnippet(place, flags.name, report)
 	}
-	for _, problem := range setup.Problems {
+	for _, problem := range clientSetup.Problems {
 		c.say("warning: %v", problem)
 	}
-	if reason := setup.Forbids(place, flags.name, l.entry); reason != "" {
+	if reason := clientSetup.Forbids(place, flags.name, l.entry); reason != "" {
 		return fmt.Errorf("%s would not run %q: %s; change that first", client.Title(), flags.name, reason)
 	}
-	if _, err := clients.Open(place.Path); err != nil {
+	if _, err := clientconfig.Open(place.Path); err != nil {
 		return fmt.Errorf("%w; --print gives the entry to add by hand", err)
 	}
 	if flags.attach == "" {
@@ -138,11 +138,11 @@ func (c *cli) connect(ctx context.Context, client clients.Client, flags connectF
 		report.Verified = true
 	}
 
-	served, left, err := sortEntries(cfg, setup, place, flags.name, l)
+	served, left, err := sortEntries(cfg, clientSetup, place, flags.name, l)
 	if err != nil {
 		return err
 	}
-	change := manage.Connection{Place: place, Name: flags.name, Launch: l.entry}
+	change := setup.Connection{Place: place, Name: flags.name, Launch: l.entry}
 	if flags.replace, err = c.offerReplace(ctx, served, flags); err != nil {
 		return err
 	}
@@ -155,17 +155,17 @@ func (c *cli) connect(ctx context.Context, client clients.Client, flags connectF
 		}
 	}
 	report.Left = append(report.Left, left...)
-	if report.Changed, err = manage.Connect(ctx, cfg.Home, change); err != nil {
+	if report.Changed, err = setup.Connect(ctx, cfg.Home, change); err != nil {
 		return err
 	}
 	return c.printConnected(cfg, flags.name, report)
 }
 
-func (c *cli) printSnippet(place clients.Place, name string, report connectReport) error {
+func (c *cli) printSnippet(place clientconfig.Place, name string, report connectReport) error {
 	if c.json {
 		return c.printJSON(report)
 	}
-	snippet, err := clients.Snippet(place, name, report.Entry)
+	snippet, err := clientconfig.Snippet(place, name, report.Entry)
 	if err == nil {
 		c.say("For %s:", place.Path)
 		c.print("%s", strings.TrimSpace(snippet))
@@ -174,12 +174,12 @@ func (c *cli) printSnippet(place clients.Place, name string, report connectRepor
 }
 
 // sortEntries tells the client's entries that Talaria can stand in for from those that it can't.
-func sortEntries(cfg *config.Config, setup *clients.Setup, place clients.Place, name string, l *launcher) (served, left []clientEntry, err error) {
-	e, err := manage.Preview(cfg)
+func sortEntries(cfg *config.Config, clientSetup *clientconfig.Setup, place clientconfig.Place, name string, l *launcher) (served, left []clientEntry, err error) {
+	e, err := setup.Preview(cfg)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, s := range setup.Servers {
+	for _, s := range clientSetup.Servers {
 		entry := clientEntry{Name: s.Name, File: s.Place.Path, Off: s.Off, source: s}
 		server, obstacle := e.StandIn(cfg, s)
 		switch {
@@ -227,7 +227,7 @@ func (c *cli) printConnected(cfg *config.Config, name string, r connectReport) e
 	}
 	var shared []string
 	for _, entry := range r.Removed {
-		if entry.source.Place.Scope == clients.Project && !slices.Contains(shared, entry.File) {
+		if entry.source.Place.Scope == clientconfig.Project && !slices.Contains(shared, entry.File) {
 			shared = append(shared, entry.File)
 			c.say("note: %s belongs to the project, so other people and clients may miss what was removed from it", entry.File)
 		}
@@ -250,16 +250,16 @@ func (c *cli) printConnected(cfg *config.Config, name string, r connectReport) e
 	if c.home != "" || c.profile != "" {
 		undo = append(undo, "--home", cfg.Home.Dir)
 	}
-	c.say("Restart %s to use it. To go back: %s", r.Client.Title(), manage.CommandLine(undo...))
+	c.say("Restart %s to use it. To go back: %s", r.Client.Title(), setup.CommandLine(undo...))
 	return nil
 }
 
-func (c *cli) disconnect(ctx context.Context, client clients.Client) error {
+func (c *cli) disconnect(ctx context.Context, client clientconfig.Client) error {
 	home, err := c.findHome()
 	if err != nil {
 		return err
 	}
-	done, err := manage.Disconnect(ctx, home, client)
+	done, err := setup.Disconnect(ctx, home, client)
 	if err != nil {
 		return fmt.Errorf("%w; the removed entries are still saved, so mend that and run this again", err)
 	}
@@ -276,7 +276,7 @@ func (c *cli) disconnect(ctx context.Context, client clients.Client) error {
 	}
 	for _, name := range done.Blocked {
 		err = errors.Join(err, fmt.Errorf("%q was not restored, because another entry has that name now; rename that one and run this again (the old entry stays in %s)",
-			name, manage.LedgerPath(home, client)))
+			name, setup.LedgerPath(home, client)))
 	}
 	return err
 }

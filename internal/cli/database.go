@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/talaria-mcp/talaria/internal/manage"
+	"github.com/talaria-mcp/talaria/internal/setup"
 )
 
 type copyReport struct {
@@ -31,8 +31,8 @@ func (c *cli) copyDatabase(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	report := copyReport{From: manage.DatabasePath(cfg.Home)}
-	if report.Rows, err = manage.CopyDatabase(ctx, cfg); err != nil {
+	report := copyReport{From: setup.DatabasePath(cfg.Home)}
+	if report.Rows, err = setup.CopyDatabase(ctx, cfg); err != nil {
 		return err
 	}
 	if c.json {

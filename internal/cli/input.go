@@ -8,8 +8,8 @@ import (
 	"io"
 	"strings"
 
-	"github.com/talaria-mcp/talaria/internal/form"
 	"github.com/talaria-mcp/talaria/internal/redact"
+	"github.com/talaria-mcp/talaria/internal/registry/form"
 )
 
 // input lets a wait for stdin be given up, without losing what is typed afterwards.

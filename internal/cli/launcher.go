@@ -17,13 +17,13 @@ import (
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/app"
-	"github.com/talaria-mcp/talaria/internal/clients"
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/manage"
-	"github.com/talaria-mcp/talaria/internal/proc"
 	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/setup"
+	"github.com/talaria-mcp/talaria/internal/setup/clientconfig"
 	"github.com/talaria-mcp/talaria/internal/upstream"
+	"github.com/talaria-mcp/talaria/internal/upstream/proc"
 )
 
 const maxReportBytes = 64 << 20
@@ -32,7 +32,7 @@ var joinedToolsets = regexp.MustCompile(`^(?:--toolsets=|-t=?)(.+)`)
 
 // A launcher is the entry that a client gets, and the surroundings in which a desktop starts it.
 type launcher struct {
-	entry    clients.Launch
+	entry    clientconfig.Launch
 	files    []string // the flags that name Talaria's files
 	toolsets []string // likewise, for an earlier entry's choice of them
 	maxName  int
@@ -44,13 +44,13 @@ type launcher struct {
 }
 
 // newLauncher makes an entry. Of an earlier one's arguments it keeps the choice of toolsets.
-func (c *cli) newLauncher(cfg *config.Config, m clients.Machine, client clients.Client, flags connectFlags, earlier []string) (*launcher, error) {
+func (c *cli) newLauncher(cfg *config.Config, m clientconfig.Machine, client clientconfig.Client, flags connectFlags, earlier []string) (*launcher, error) {
 	binary, err := ownBinary()
 	if err != nil {
 		return nil, err
 	}
 	l := &launcher{
-		entry: clients.Launch{Command: binary}, files: []string{"--home", cfg.Home.Dir}, attached: flags.attach != "",
+		entry: clientconfig.Launch{Command: binary}, files: []string{"--home", cfg.Home.Dir}, attached: flags.attach != "",
 		// No client's prefix is longer than Claude Code's.
 		maxName: registry.DefaultMaxName - len("mcp__"+flags.name+"__"),
 		dir:     m.Dir, missing: map[string]string{},
@@ -79,7 +79,7 @@ func (c *cli) newLauncher(cfg *config.Config, m clients.Machine, client clients.
 	if err := l.noteUnselected(cfg); err != nil {
 		return nil, err
 	}
-	if client == clients.ClaudeDesktop {
+	if client == clientconfig.ClaudeDesktop {
 		l.dir = m.Home // It has no project to start in.
 	}
 	l.environ = proc.SafeEnv(c.environ, nil)
@@ -138,7 +138,7 @@ func lastingPath(path string) string {
 
 // saveShellVariables offers to copy to .env what the entry needs and only this shell has.
 func (c *cli) saveShellVariables(ctx context.Context, cfg *config.Config, l *launcher, flags connectFlags) (*config.Config, error) {
-	e, err := manage.Preview(cfg)
+	e, err := setup.Preview(cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +150,7 @@ func (c *cli) saveShellVariables(ctx context.Context, cfg *config.Config, l *lau
 	for _, server := range cfg.Servers {
 		for _, v := range e.Variables(cfg, server.Name) {
 			given := v.Name == "PWD" || slices.ContainsFunc(l.environ, func(pair string) bool { return strings.HasPrefix(pair, v.Name+"=") })
-			if !l.attached && server.Off == nil && v.From == manage.FromEnvironment && !given {
+			if !l.attached && server.Off == nil && v.From == setup.FromEnvironment && !given {
 				names, needs[server.Name] = append(names, v.Name), append(needs[server.Name], v.Name)
 			}
 		}
@@ -172,7 +172,7 @@ func (c *cli) saveShellVariables(ctx context.Context, cfg *config.Config, l *lau
 		}
 		return cfg, nil
 	}
-	err = manage.Edit(ctx, cfg, func(e *manage.Editor) (err error) {
+	err = setup.Edit(ctx, cfg, func(e *setup.Editor) (err error) {
 		for _, name := range names {
 			err = errors.Join(err, e.SetEnv(name, cfg.Getenv(name)))
 		}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/app"
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/oauth"
 	"github.com/talaria-mcp/talaria/internal/redact"
+	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 )
 
 func (c *cli) findHome() (config.Home, error) { return config.FindHome(c.home, c.profile, c.environ) }

@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/talaria-mcp/talaria/internal/catalog"
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/manage"
+	"github.com/talaria-mcp/talaria/internal/setup"
+	"github.com/talaria-mcp/talaria/internal/setup/catalog"
 )
 
 type addFlags struct {
@@ -132,7 +132,7 @@ func needsFolder(command string, args []string) bool {
 	})
 }
 
-func (f addFlags) definition() (d manage.Definition, err error) {
+func (f addFlags) definition() (d setup.Definition, err error) {
 	address, badURL := url.Parse(f.url)
 	switch {
 	case (f.url == "") == (f.command == ""):
@@ -205,7 +205,7 @@ func (c *cli) addServer(ctx context.Context, name string, flags addFlags) error 
 	}
 
 	var secrets []string
-	t := &trial{cfg: cfg, name: name, change: func(e *manage.Editor) (err error) {
+	t := &trial{cfg: cfg, name: name, change: func(e *setup.Editor) (err error) {
 		if _, exists := e.Server(name); exists && !existed && !flags.yes {
 			return fmt.Errorf("another command has just added %q; run this one again to overwrite it", name)
 		}
@@ -263,12 +263,12 @@ func (c *cli) askTarget(ctx context.Context, flags *addFlags) error {
 }
 
 // settleAuth finds out how a remote server without credentials is signed in to.
-func (c *cli) settleAuth(ctx context.Context, cfg *config.Config, name string, d *manage.Definition, flags addFlags) (err error) {
+func (c *cli) settleAuth(ctx context.Context, cfg *config.Config, name string, d *setup.Definition, flags addFlags) (err error) {
 	needsToken, asks := flags.auth == "header" && len(d.Headers) == 0, c.interactive() && !flags.yes
 	if flags.auth == "" && d.IsAnonymous() {
 		if !flags.noProbe {
 			// A server that can't be reached is reported by the probe.
-			if oauth, _ := manage.AsksForOAuth(ctx, d.Connection); oauth {
+			if oauth, _ := setup.AsksForOAuth(ctx, d.Connection); oauth {
 				d.OAuth = map[string]string{}
 				return nil
 			}

@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/talaria-mcp/talaria/internal/app"
-	"github.com/talaria-mcp/talaria/internal/checklist"
+	"github.com/talaria-mcp/talaria/internal/cli/checklist"
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/manage"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/setup"
 	"github.com/talaria-mcp/talaria/internal/upstream"
 )
 
@@ -52,10 +52,10 @@ func (c *cli) configure(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	var offers []manage.Offer
+	var offers []setup.Offer
 	for _, server := range servers {
 		if listing := listings[server.Name]; listing != nil {
-			offers = append(offers, manage.OfferOf(server, listing))
+			offers = append(offers, setup.OfferOf(server, listing))
 		}
 	}
 	for _, failure := range failures {
@@ -75,12 +75,12 @@ func (c *cli) configure(ctx context.Context, args []string) error {
 }
 
 // saveChoices saves each server on its own, so that a refusal costs no other's choices.
-func (c *cli) saveChoices(ctx context.Context, cfg *config.Config, choices []manage.Choice, listings map[string]*registry.Listing) error {
+func (c *cli) saveChoices(ctx context.Context, cfg *config.Config, choices []setup.Choice, listings map[string]*registry.Listing) error {
 	var failures []error
 	changed := false
 	for _, choice := range choices {
-		var outcome manage.Outcome
-		err := manage.Edit(ctx, cfg, func(e *manage.Editor) (err error) {
+		var outcome setup.Outcome
+		err := setup.Edit(ctx, cfg, func(e *setup.Editor) (err error) {
 			outcome, err = e.Choose(choice, listings[choice.Server])
 			return err
 		})
@@ -131,7 +131,7 @@ func (c *cli) listingsOf(ctx context.Context, cfg *config.Config, servers []*con
 // maxNamed is how many tools a line of a report names.
 const maxNamed = 8
 
-func (c *cli) printOutcome(o manage.Outcome) {
+func (c *cli) printOutcome(o setup.Outcome) {
 	say := func(verb string, names []string) {
 		if len(names) > maxNamed {
 			c.print("%s: %s %s and %d more", o.Server, verb, strings.Join(names[:maxNamed], ", "), len(names)-maxNamed)

@@ -14,9 +14,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/talaria-mcp/talaria/internal/clients"
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/manage"
+	"github.com/talaria-mcp/talaria/internal/setup"
+	"github.com/talaria-mcp/talaria/internal/setup/clientconfig"
 )
 
 const maxChallenges = 8 // at once
@@ -28,14 +28,14 @@ type importFlags struct {
 }
 
 type importReport struct {
-	Written bool               `json:"written"`
-	Servers []*manage.Imported `json:"servers"`
-	Errors  []string           `json:"errors"` // about files that can't be read
+	Written bool              `json:"written"`
+	Servers []*setup.Imported `json:"servers"`
+	Errors  []string          `json:"errors"` // about files that can't be read
 }
 
 func clientNames() []string {
 	var names []string
-	for _, client := range clients.All() {
+	for _, client := range clientconfig.All() {
 		names = append(names, string(client))
 	}
 	return names
@@ -64,32 +64,32 @@ func (c *cli) mcpImportCommand() *cobra.Command {
 	return c.reporting(cmd)
 }
 
-func (c *cli) machine() (clients.Machine, error) {
+func (c *cli) machine() (clientconfig.Machine, error) {
 	home, err := os.UserHomeDir()
 	if err != nil {
-		return clients.Machine{}, fmt.Errorf("finding the clients' files: %w", err)
+		return clientconfig.Machine{}, fmt.Errorf("finding the clients' files: %w", err)
 	}
 	dir, err := os.Getwd()
-	return clients.Machine{OS: runtime.GOOS, Home: home, Dir: dir, Getenv: c.getenv}, err
+	return clientconfig.Machine{OS: runtime.GOOS, Home: home, Dir: dir, Getenv: c.getenv}, err
 }
 
-func (c *cli) readSource(ctx context.Context, source, name string) (*clients.Setup, error) {
+func (c *cli) readSource(ctx context.Context, source, name string) (*clientconfig.Setup, error) {
 	m, err := c.machine()
 	if err != nil {
 		return nil, err
 	}
-	client, isClient := clients.Named(source)
+	client, isClient := clientconfig.Named(source)
 	_, noFile := os.Stat(source)
 	switch {
 	case source == "":
-		all := &clients.Setup{}
-		for _, client := range clients.All() {
-			setup := m.Read(client)
+		all := &clientconfig.Setup{}
+		for _, client := range clientconfig.All() {
+			clientSetup := m.Read(client)
 			// VS Code and Claude Code read the same .mcp.json.
-			setup.Servers = slices.DeleteFunc(setup.Servers, func(s *clients.Server) bool {
-				return slices.ContainsFunc(all.Servers, func(seen *clients.Server) bool { return seen.Place.Path == s.Place.Path })
+			clientSetup.Servers = slices.DeleteFunc(clientSetup.Servers, func(s *clientconfig.Server) bool {
+				return slices.ContainsFunc(all.Servers, func(seen *clientconfig.Server) bool { return seen.Place.Path == s.Place.Path })
 			})
-			all.Servers, all.Problems = append(all.Servers, setup.Servers...), append(all.Problems, setup.Problems...)
+			all.Servers, all.Problems = append(all.Servers, clientSetup.Servers...), append(all.Problems, clientSetup.Problems...)
 		}
 		return all, nil
 	case isClient:
@@ -98,7 +98,7 @@ func (c *cli) readSource(ctx context.Context, source, name string) (*clients.Set
 		if isTerminal(c.stdin) {
 			c.say("Paste the snippet, and end it with Ctrl-D on a line of its own.")
 		}
-		data, err := c.readAll(ctx, clients.MaxFileBytes)
+		data, err := c.readAll(ctx, clientconfig.MaxFileBytes)
 		if err != nil {
 			return nil, err
 		}
@@ -112,13 +112,13 @@ func (c *cli) readSource(ctx context.Context, source, name string) (*clients.Set
 }
 
 // chooseImports applies --only and --all-projects.
-func (c *cli) chooseImports(servers []*clients.Server, flags importFlags) ([]*clients.Server, error) {
+func (c *cli) chooseImports(servers []*clientconfig.Server, flags importFlags) ([]*clientconfig.Server, error) {
 	for _, name := range flags.only {
-		if !slices.ContainsFunc(servers, func(s *clients.Server) bool { return s.Name == name }) {
+		if !slices.ContainsFunc(servers, func(s *clientconfig.Server) bool { return s.Name == name }) {
 			return nil, unknownErrorf("the source has no server %q", name)
 		}
 	}
-	return slices.DeleteFunc(servers, func(s *clients.Server) bool {
+	return slices.DeleteFunc(servers, func(s *clientconfig.Server) bool {
 		if flags.only != nil && !slices.Contains(flags.only, s.Name) {
 			return true
 		}
@@ -135,29 +135,29 @@ func (c *cli) importServers(ctx context.Context, source string, flags importFlag
 	if err != nil {
 		return err
 	}
-	setup, err := c.readSource(ctx, source, flags.name)
+	clientSetup, err := c.readSource(ctx, source, flags.name)
 	if err != nil {
 		return err
 	}
-	report := importReport{Servers: []*manage.Imported{}, Errors: []string{}}
-	for _, problem := range setup.Problems {
+	report := importReport{Servers: []*setup.Imported{}, Errors: []string{}}
+	for _, problem := range clientSetup.Problems {
 		if text := c.redactor.String(problem.Error()); !slices.Contains(report.Errors, text) {
 			c.say("error: %s", text)
 			report.Errors = append(report.Errors, text)
 		}
 	}
-	servers, err := c.chooseImports(setup.Servers, flags)
+	servers, err := c.chooseImports(clientSetup.Servers, flags)
 	if err != nil {
 		return err
 	}
 	if len(servers) == 0 {
 		return c.endImport(report, errors.New("found no servers to import; name a client or a file, paste a snippet after talaria mcp import -, or see talaria mcp catalog"))
 	}
-	draft, err := manage.Preview(cfg)
+	draft, err := setup.Preview(cfg)
 	if err != nil {
 		return err
 	}
-	options := manage.ImportOptions{KeepBoth: flags.keepBoth}
+	options := setup.ImportOptions{KeepBoth: flags.keepBoth}
 	if report.Servers, err = draft.Import(servers, options); err != nil {
 		return err
 	}
@@ -198,10 +198,10 @@ func pairsLine(pairs map[string]string) string {
 	for _, name := range slices.Sorted(maps.Keys(pairs)) {
 		words = append(words, name+"="+pairs[name])
 	}
-	return manage.CommandLine(words...)
+	return setup.CommandLine(words...)
 }
 
-func (c *cli) printImports(rows []*manage.Imported) {
+func (c *cli) printImports(rows []*setup.Imported) {
 	for _, row := range rows {
 		c.print("%s: %s", strings.ReplaceAll(row.Name, "\n", `\n`), strings.TrimSuffix(string(row.Action)+", because "+row.Reason, ", because "))
 		for _, from := range row.Sources {
@@ -214,7 +214,7 @@ func (c *cli) printImports(rows []*manage.Imported) {
 			}
 			c.printField("from", text)
 		}
-		if row.Action == manage.Unchanged {
+		if row.Action == setup.Unchanged {
 			continue
 		}
 		c.printField("target", row.Target)
@@ -240,9 +240,9 @@ func (c *cli) printImports(rows []*manage.Imported) {
 	}
 }
 
-func (c *cli) sayImportCaveats(draft *manage.Editor, servers []*clients.Server) {
-	for _, client := range clients.All() {
-		if client.HidesSwitches() && slices.ContainsFunc(servers, func(s *clients.Server) bool { return s.Place.Client == client }) {
+func (c *cli) sayImportCaveats(draft *setup.Editor, servers []*clientconfig.Server) {
+	for _, client := range clientconfig.All() {
+		if client.HidesSwitches() && slices.ContainsFunc(servers, func(s *clientconfig.Server) bool { return s.Place.Client == client }) {
 			c.say("note: what you switched off in %s's own window is not in these files; switch it off again with talaria mcp configure", client.Title())
 		}
 	}
@@ -252,7 +252,7 @@ func (c *cli) sayImportCaveats(draft *manage.Editor, servers []*clients.Server) 
 }
 
 // findOAuth asks each new remote server that is on and has no credentials.
-func (c *cli) findOAuth(ctx context.Context, rows []*manage.Imported) map[string]bool {
+func (c *cli) findOAuth(ctx context.Context, rows []*setup.Imported) map[string]bool {
 	asks, errs := make([]bool, len(rows)), make([]error, len(rows))
 	var running sync.WaitGroup
 	slots := make(chan struct{}, maxChallenges)
@@ -260,7 +260,7 @@ func (c *cli) findOAuth(ctx context.Context, rows []*manage.Imported) map[string
 		if row.Anonymous != nil && row.Off == "" {
 			slots <- struct{}{}
 			running.Go(func() {
-				asks[i], errs[i] = manage.AsksForOAuth(ctx, *row.Anonymous)
+				asks[i], errs[i] = setup.AsksForOAuth(ctx, *row.Anonymous)
 				<-slots
 			})
 		}
@@ -277,13 +277,13 @@ func (c *cli) findOAuth(ctx context.Context, rows []*manage.Imported) map[string
 	return found
 }
 
-func (c *cli) writeImports(ctx context.Context, cfg *config.Config, servers []*clients.Server, options manage.ImportOptions,
-	preview []*manage.Imported, asks bool,
-) (rows []*manage.Imported, err error) {
+func (c *cli) writeImports(ctx context.Context, cfg *config.Config, servers []*clientconfig.Server, options setup.ImportOptions,
+	preview []*setup.Imported, asks bool,
+) (rows []*setup.Imported, err error) {
 	inputs := map[string]string{}
 	for _, row := range preview {
 		for _, v := range row.Variables {
-			if _, asked := inputs[v.Name]; asks && !asked && row.Action == manage.Add && row.Off == "" && v.From == manage.FromNowhere &&
+			if _, asked := inputs[v.Name]; asks && !asked && row.Action == setup.Add && row.Off == "" && v.From == setup.FromNowhere &&
 				strings.HasPrefix(v.Name, "MCP_") {
 				if inputs[v.Name], err = c.askSecret(ctx, v.Name+", or Enter to set it later"); err != nil {
 					return nil, err
@@ -291,7 +291,7 @@ func (c *cli) writeImports(ctx context.Context, cfg *config.Config, servers []*c
 			}
 		}
 	}
-	err = manage.Edit(ctx, cfg, func(e *manage.Editor) (err error) {
+	err = setup.Edit(ctx, cfg, func(e *setup.Editor) (err error) {
 		rows, err = e.Import(servers, options)
 		for name, value := range inputs {
 			if err == nil && value != "" {
@@ -306,9 +306,9 @@ func (c *cli) writeImports(ctx context.Context, cfg *config.Config, servers []*c
 	if cfg, err = c.load(); err != nil {
 		return nil, err
 	}
-	changed, client := map[string]bool{}, clients.Client("")
+	changed, client := map[string]bool{}, clientconfig.Client("")
 	for _, row := range rows {
-		if row.Action == manage.Add || row.Action == manage.Restrict {
+		if row.Action == setup.Add || row.Action == setup.Restrict {
 			changed[row.Name], client = true, cmp.Or(client, row.Sources[0].Client)
 		}
 		if row.Auth != "" {

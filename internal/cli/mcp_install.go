@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/talaria-mcp/talaria/internal/catalog"
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/manage"
 	"github.com/talaria-mcp/talaria/internal/redact"
+	"github.com/talaria-mcp/talaria/internal/setup"
+	"github.com/talaria-mcp/talaria/internal/setup/catalog"
 )
 
 type installFlags struct {
@@ -92,12 +92,12 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 		}
 	}
 	if m.Install != nil {
-		if err := manage.Build(ctx, m.Install, manage.InstallDir(cfg.Home, m.Name), c.environ, c.stderr); err != nil {
+		if err := setup.Build(ctx, m.Install, setup.InstallDir(cfg.Home, m.Name), c.environ, c.stderr); err != nil {
 			return fmt.Errorf("%s was not installed: %w", m.Name, err)
 		}
 	}
 
-	t := &trial{cfg: cfg, name: m.Name, change: func(e *manage.Editor) error { return e.Install(m, values) }}
+	t := &trial{cfg: cfg, name: m.Name, change: func(e *setup.Editor) error { return e.Install(m, values) }}
 	if err := c.try(ctx, t, !flags.noProbe); err != nil {
 		return err
 	}

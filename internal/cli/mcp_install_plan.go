@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/talaria-mcp/talaria/internal/catalog"
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/manage"
 	"github.com/talaria-mcp/talaria/internal/redact"
+	"github.com/talaria-mcp/talaria/internal/setup"
+	"github.com/talaria-mcp/talaria/internal/setup/catalog"
 )
 
 // An installPlan is all that installing would run, contact or read.
@@ -42,15 +42,15 @@ func planInstall(cfg *config.Config, m *catalog.Manifest) installPlan {
 		Include: m.Tools.Enabled, Exclude: m.Tools.Excluded, Replaces: cfg.Server(m.Name) != nil,
 	}
 	if m.Install != nil {
-		plan.Folder = manage.InstallDir(cfg.Home, m.Name)
+		plan.Folder = setup.InstallDir(cfg.Home, m.Name)
 	}
-	for _, step := range manage.BuildSteps(m.Install) {
-		plan.Builds = append(plan.Builds, manage.CommandLine(step...))
+	for _, step := range setup.BuildSteps(m.Install) {
+		plan.Builds = append(plan.Builds, setup.CommandLine(step...))
 	}
 	if t := m.Transport; t.Type == "http" {
 		plan.Connects = t.URL
 	} else {
-		plan.Runs, plan.Env = manage.CommandLine(append([]string{t.Command}, t.Args...)...), t.Env
+		plan.Runs, plan.Env = setup.CommandLine(append([]string{t.Command}, t.Args...)...), t.Env
 	}
 	for _, v := range m.Auth.Env {
 		plan.Needs = append(plan.Needs, neededVariable{v.Name, v.Prompt, v.IsRequired(), v.IsSecret(), cfg.Getenv(v.Name) != ""})

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/oauth"
 	"github.com/talaria-mcp/talaria/internal/upstream"
+	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 )
 
 type serversReport struct {

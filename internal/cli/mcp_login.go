@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/manage"
-	"github.com/talaria-mcp/talaria/internal/oauth"
 	"github.com/talaria-mcp/talaria/internal/redact"
+	"github.com/talaria-mcp/talaria/internal/setup"
+	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 )
 
 type loginReport struct {
@@ -136,7 +136,7 @@ func (c *cli) signIn(ctx context.Context, cfg *config.Config, server *config.Ser
 	if flags.flow != "" && flow != config.FlowClientCredentials {
 		flow = config.Flow(flags.flow)
 	}
-	session := manage.SignIn(cfg, server, c.redactor, browser)
+	session := setup.SignIn(cfg, server, c.redactor, browser)
 	defer session.Close()
 	err := session.Login(ctx, flow, &oauth.Terminal{Say: c.say, Show: c.showAddress, Ask: c.ask})
 	return session.Status(ctx), err
@@ -152,7 +152,7 @@ func (c *cli) signInStatus(ctx context.Context, cfg *config.Config, server *conf
 	if !server.Connection.OAuth.On {
 		return nil
 	}
-	session := manage.SignIn(cfg, server, c.redactor, nil)
+	session := setup.SignIn(cfg, server, c.redactor, nil)
 	defer session.Close()
 	status := session.Status(ctx)
 	toUTC(&status.Expires)

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/talaria-mcp/talaria/internal/manage"
+	"github.com/talaria-mcp/talaria/internal/setup"
 )
 
 type logoutReport struct {
@@ -32,7 +32,7 @@ func (c *cli) logout(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	hadToken, err := manage.SignOut(ctx, cfg, server.Name)
+	hadToken, err := setup.SignOut(ctx, cfg, server.Name)
 	if err != nil {
 		return err
 	}

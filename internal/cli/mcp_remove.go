@@ -11,7 +11,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/app"
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/control"
-	"github.com/talaria-mcp/talaria/internal/manage"
+	"github.com/talaria-mcp/talaria/internal/setup"
 )
 
 type removeReport struct {
@@ -44,7 +44,7 @@ func (c *cli) removeServer(ctx context.Context, name string, yes bool) error {
 	if err := c.consent(ctx, yes, fmt.Sprintf("Remove the server %s?", server.Name), true); err != nil {
 		return err
 	}
-	unused, err := manage.Uninstall(ctx, cfg, server.Name)
+	unused, err := setup.Uninstall(ctx, cfg, server.Name)
 	if err != nil {
 		return err
 	}
@@ -53,8 +53,8 @@ func (c *cli) removeServer(ctx context.Context, name string, yes bool) error {
 	if len(unused) > 0 {
 		c.say("note: %s still has %s, which no server reads now", cfg.DotenvPath(), strings.Join(unused, ", "))
 	}
-	if _, err := os.Stat(manage.InstallDir(cfg.Home, server.Name)); err == nil {
-		c.say("note: its clone stays in %s", manage.InstallDir(cfg.Home, server.Name))
+	if _, err := os.Stat(setup.InstallDir(cfg.Home, server.Name)); err == nil {
+		c.say("note: its clone stays in %s", setup.InstallDir(cfg.Home, server.Name))
 	}
 	return c.conclude(removeReport{server.Name, unused})
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/app"
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/guard"
+	"github.com/talaria-mcp/talaria/internal/policy/guard"
 	"github.com/talaria-mcp/talaria/internal/upstream"
 )
 

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/talaria-mcp/talaria/internal/guard"
+	"github.com/talaria-mcp/talaria/internal/policy/guard"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )

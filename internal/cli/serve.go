@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/talaria-mcp/talaria/internal/app"
-	"github.com/talaria-mcp/talaria/internal/oauth"
+	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 

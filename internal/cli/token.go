@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/talaria-mcp/talaria/internal/access"
 	"github.com/talaria-mcp/talaria/internal/app"
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/gateway/auth"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/store"
 )
@@ -39,7 +39,7 @@ func (c *cli) tokenCommand() *cobra.Command {
 }
 
 type tokenFlags struct {
-	access.Token
+	auth.Token
 	toolsets, tools []string
 	expires         string
 }
@@ -95,7 +95,7 @@ func (c *cli) createToken(ctx context.Context, flags *tokenFlags) error {
 	}
 	s := app.OpenStore(cfg)
 	defer s.Close()
-	secret, err := access.CreateToken(ctx, s, &flags.Token)
+	secret, err := auth.CreateToken(ctx, s, &flags.Token)
 	if errors.Is(err, store.ErrNameTaken) {
 		return fmt.Errorf("there is a token %q already; choose another name, or run: talaria token revoke %[1]s", flags.Name)
 	} else if err != nil {
@@ -105,7 +105,7 @@ func (c *cli) createToken(ctx context.Context, flags *tokenFlags) error {
 	if c.json {
 		toUTC(&flags.Created, &flags.Expires)
 		return c.printJSON(struct {
-			access.Token
+			auth.Token
 			Secret string `json:"secret"`
 		}{flags.Token, secret})
 	}
@@ -167,7 +167,7 @@ func (f *tokenFlags) fillScope(cfg *config.Config) error {
 	return nil
 }
 
-func describeToken(t *access.Token) string {
+func describeToken(t *auth.Token) string {
 	var parts []string
 	if t.Scope.All {
 		parts = append(parts, "all servers")
@@ -197,7 +197,7 @@ func describeToken(t *access.Token) string {
 }
 
 func (c *cli) listTokens(ctx context.Context, s *store.Store) error {
-	tokens, err := access.ListTokens(ctx, s)
+	tokens, err := auth.ListTokens(ctx, s)
 	switch {
 	case err != nil:
 		return err
@@ -206,7 +206,7 @@ func (c *cli) listTokens(ctx context.Context, s *store.Store) error {
 			toUTC(&tokens[i].Created, &tokens[i].Expires)
 		}
 		return c.printJSON(struct {
-			Tokens []access.Token `json:"tokens"`
+			Tokens []auth.Token `json:"tokens"`
 		}{tokens})
 	case len(tokens) == 0:
 		c.say("There are no tokens. To make one: talaria token create NAME")
@@ -227,7 +227,7 @@ func (c *cli) listTokens(ctx context.Context, s *store.Store) error {
 }
 
 func (c *cli) revokeToken(ctx context.Context, s *store.Store, name string) error {
-	err := access.RevokeToken(ctx, s, name)
+	err := auth.RevokeToken(ctx, s, name)
 	if errors.Is(err, store.ErrNotFound) {
 		return fmt.Errorf("there is no token %q; see talaria token list", name)
 	} else if err != nil {

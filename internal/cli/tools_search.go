@@ -8,7 +8,7 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/hub"
 	"github.com/talaria-mcp/talaria/internal/registry"
-	"github.com/talaria-mcp/talaria/internal/search"
+	"github.com/talaria-mcp/talaria/internal/registry/search"
 )
 
 type searchHit struct {

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/talaria-mcp/talaria/internal/app"
-	"github.com/talaria-mcp/talaria/internal/form"
 	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/registry/form"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 

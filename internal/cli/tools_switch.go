@@ -11,9 +11,9 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/app"
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/manage"
 	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/setup"
 )
 
 // A switchRequest is all that the arguments name of one server.
@@ -61,9 +61,9 @@ func (c *cli) switchTools(ctx context.Context, names []string, on bool) error {
 			app.Judge(ctx, cfg, registry.Source{Config: r.server, Listing: r.listing})
 		}
 	}
-	var outcomes []manage.Outcome
+	var outcomes []setup.Outcome
 	var unchanged []string
-	err = manage.Edit(ctx, cfg, func(e *manage.Editor) error {
+	err = setup.Edit(ctx, cfg, func(e *setup.Editor) error {
 		for _, r := range requests {
 			done, already, err := r.apply(e, on)
 			if err != nil {
@@ -78,7 +78,7 @@ func (c *cli) switchTools(ctx context.Context, names []string, on bool) error {
 	}
 	if c.json {
 		return c.printJSON(struct {
-			Changes []manage.Outcome `json:"changes"`
+			Changes []setup.Outcome `json:"changes"`
 		}{outcomes})
 	}
 	for _, outcome := range outcomes {
@@ -91,7 +91,7 @@ func (c *cli) switchTools(ctx context.Context, names []string, on bool) error {
 }
 
 // apply also returns the names that were as wanted before.
-func (r *switchRequest) apply(e *manage.Editor, on bool) (outcomes []manage.Outcome, already []string, err error) {
+func (r *switchRequest) apply(e *setup.Editor, on bool) (outcomes []setup.Outcome, already []string, err error) {
 	if r.toolset {
 		change := e.DisableToolset
 		if on {
@@ -108,14 +108,14 @@ func (r *switchRequest) apply(e *manage.Editor, on bool) (outcomes []manage.Outc
 	if r.tools == nil {
 		return outcomes, already, nil
 	}
-	choice, err := manage.ChoiceOf(r.server.Name, r.listing, r.tools, on)
-	if _, unknown := errors.AsType[*manage.UnknownToolError](err); unknown {
+	choice, err := setup.ChoiceOf(r.server.Name, r.listing, r.tools, on)
+	if _, unknown := errors.AsType[*setup.UnknownToolError](err); unknown {
 		return nil, nil, exitError{err, exitUnknown}
 	} else if err != nil {
 		return nil, nil, err
 	}
 	outcome, err := e.Choose(choice, r.listing)
-	outcome.Notes = append(outcome.Notes, manage.HeldNotes(choice, r.listing)...)
+	outcome.Notes = append(outcome.Notes, setup.HeldNotes(choice, r.listing)...)
 	turned := slices.Concat(outcome.On, outcome.Off)
 	for _, name := range r.tools {
 		if slices.Contains(turned, name) {
@@ -187,7 +187,7 @@ func (c *cli) findListings(ctx context.Context, cfg *config.Config, requests []*
 			continue
 		}
 		if r.listing = app.LastListing(cfg, r.server); r.listing != nil {
-			if _, err := manage.ChoiceOf(r.server.Name, r.listing, r.tools, true); err == nil || r.server.Off != nil {
+			if _, err := setup.ChoiceOf(r.server.Name, r.listing, r.tools, true); err == nil || r.server.Off != nil {
 				continue
 			}
 		}

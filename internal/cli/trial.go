@@ -9,25 +9,25 @@ import (
 	"strings"
 
 	"github.com/talaria-mcp/talaria/internal/app"
-	"github.com/talaria-mcp/talaria/internal/checklist"
+	"github.com/talaria-mcp/talaria/internal/cli/checklist"
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/form"
-	"github.com/talaria-mcp/talaria/internal/manage"
-	"github.com/talaria-mcp/talaria/internal/oauth"
 	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/registry/form"
+	"github.com/talaria-mcp/talaria/internal/setup"
+	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 )
 
 // A trial is a server's new entry, tried out before it is saved.
 type trial struct {
 	cfg    *config.Config
 	name   string
-	change func(*manage.Editor) error
+	change func(*setup.Editor) error
 
 	server  *config.Server
 	listing *registry.Listing // nil unless it connected
 	failure error             // why it did not
-	choices []manage.Choice
+	choices []setup.Choice
 	saved   *serverReport
 }
 
@@ -48,7 +48,7 @@ func (c *cli) describeTrial(t *trial) trialReport {
 
 // try applies the change to a draft, and if probe is set signs in and connects.
 func (c *cli) try(ctx context.Context, t *trial, probe bool) error {
-	e, err := manage.Preview(t.cfg)
+	e, err := setup.Preview(t.cfg)
 	if err != nil {
 		return err
 	}
@@ -100,7 +100,7 @@ func (c *cli) review(ctx context.Context, t *trial, ask bool) error {
 	if t.listing == nil {
 		return nil
 	}
-	offer := manage.OfferOf(t.server, t.listing)
+	offer := setup.OfferOf(t.server, t.listing)
 	var off, held []string
 	for _, tool := range offer.Tools {
 		if !tool.On {
@@ -143,9 +143,9 @@ func (c *cli) review(ctx context.Context, t *trial, ask bool) error {
 
 // keep saves the entry and the chosen tools in one step, so that no other tool is ever offered.
 func (c *cli) keep(ctx context.Context, t *trial, enabled bool) error {
-	var outcomes []manage.Outcome
+	var outcomes []setup.Outcome
 	var shared, replaced bool
-	err := manage.Edit(ctx, t.cfg, func(e *manage.Editor) error {
+	err := setup.Edit(ctx, t.cfg, func(e *setup.Editor) error {
 		before := e.Identity(t.name)
 		if err := t.change(e); err != nil {
 			return err

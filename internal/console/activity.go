@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/talaria-mcp/talaria/internal/activity"
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/hub/activity"
 	"github.com/talaria-mcp/talaria/internal/logfile"
 )
 

@@ -11,10 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/talaria-mcp/talaria/internal/access"
-	"github.com/talaria-mcp/talaria/internal/activity"
-	"github.com/talaria-mcp/talaria/internal/guard"
+	"github.com/talaria-mcp/talaria/internal/gateway/auth"
 	"github.com/talaria-mcp/talaria/internal/hub"
+	"github.com/talaria-mcp/talaria/internal/hub/activity"
+	"github.com/talaria-mcp/talaria/internal/policy/guard"
 	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/store"
 )
@@ -22,7 +22,7 @@ import (
 // Options connect a console to what runs.
 type Options struct {
 	Hub      *hub.Hub
-	Gate     *access.Gate
+	Gate     *auth.Gate
 	Store    *store.Store
 	Guard    *guard.Guard
 	Trend    *activity.Trend

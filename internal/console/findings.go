@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/talaria-mcp/talaria/internal/guard"
-	"github.com/talaria-mcp/talaria/internal/scan"
+	"github.com/talaria-mcp/talaria/internal/policy/guard"
+	"github.com/talaria-mcp/talaria/internal/policy/scan"
 )
 
 const casesPerPage = 20

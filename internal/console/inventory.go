@@ -7,9 +7,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/talaria-mcp/talaria/internal/manage"
 	"github.com/talaria-mcp/talaria/internal/registry"
-	"github.com/talaria-mcp/talaria/internal/search"
+	"github.com/talaria-mcp/talaria/internal/registry/search"
+	"github.com/talaria-mcp/talaria/internal/setup"
 )
 
 // An inventory is what the pages show of one snapshot's tools. It never changes.
@@ -56,7 +56,7 @@ func (c *Console) takeInventory() *inventory {
 	all := &inventory{snapshot: snapshot, index: sync.OnceValue(func() *search.Index { return search.NewIndex(entries) })}
 	sets, admitted := map[string]*toolset{}, map[string]map[string]bool{}
 	for _, e := range entries {
-		t := &tool{Entry: e, ID: toolID(e.Server, e.Item.Name, e.Wrapper), Tokens: manage.ContextTokens(e), On: e.Hidden == ""}
+		t := &tool{Entry: e, ID: toolID(e.Server, e.Item.Name, e.Wrapper), Tokens: setup.ContextTokens(e), On: e.Hidden == ""}
 		set := sets[t.Owner()]
 		if set == nil {
 			set = &toolset{Name: t.Owner()}
@@ -86,7 +86,7 @@ func (c *Console) admitted(name string) map[string]bool {
 	if server == nil || listing == nil { // a reload has just removed it
 		return nil
 	}
-	return manage.Admitted(server, listing)
+	return setup.Admitted(server, listing)
 }
 
 func (all *inventory) cost(server string) int {

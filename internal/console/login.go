@@ -8,8 +8,8 @@ import (
 	"sync"
 
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/manage"
-	"github.com/talaria-mcp/talaria/internal/oauth"
+	"github.com/talaria-mcp/talaria/internal/setup"
+	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 )
 
 // logins are runs of talaria mcp login, with a server's card for their terminal.
@@ -136,7 +136,7 @@ func (c *Console) beginLogin(v visit) (string, error) {
 // loginTo opens no browser: the admin's may be on another machine.
 func (c *Console) loginTo(cfg *config.Config, server *config.Server) func(context.Context, *oauth.Terminal) error {
 	return func(ctx context.Context, person *oauth.Terminal) error {
-		session := manage.SignIn(cfg, server, c.Redactor, nil)
+		session := setup.SignIn(cfg, server, c.Redactor, nil)
 		defer session.Close()
 		return session.Login(ctx, server.Connection.OAuth.Flow, person)
 	}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/talaria-mcp/talaria/internal/activity"
+	"github.com/talaria-mcp/talaria/internal/hub/activity"
 )
 
 // The plot's units. Its viewBox is 300 by 48.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/hub"
-	"github.com/talaria-mcp/talaria/internal/manage"
+	"github.com/talaria-mcp/talaria/internal/setup"
 	"github.com/talaria-mcp/talaria/internal/upstream"
 )
 
@@ -49,7 +49,7 @@ func (s serverCard) Tone() string {
 
 func (c *Console) serversPage(v visit) {
 	cfg, all := c.Hub.Config(), c.takeInventory()
-	view := serversView{Status: c.Status(v.Context()), Tools: all.offered, Tokens: all.tokens, ReadOnly: manage.CheckEditable(cfg)}
+	view := serversView{Status: c.Status(v.Context()), Tools: all.offered, Tokens: all.tokens, ReadOnly: setup.CheckEditable(cfg)}
 	for _, s := range view.Servers {
 		settings := cfg.Server(s.Name)
 		if settings == nil { // a reload has just added it
@@ -93,7 +93,7 @@ func (c *Console) switchServer(v visit) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return c.flip(v, server.Name, func(e *manage.Editor, on bool) (manage.Outcome, error) {
+	return c.flip(v, server.Name, func(e *setup.Editor, on bool) (setup.Outcome, error) {
 		if on {
 			return e.EnableToolset(server.Name)
 		}
@@ -102,13 +102,13 @@ func (c *Console) switchServer(v visit) (string, error) {
 }
 
 // flip sets a switch as the form says, through the config's one writer, and puts that in force.
-func (c *Console) flip(v visit, name string, change func(e *manage.Editor, on bool) (manage.Outcome, error)) (string, error) {
+func (c *Console) flip(v visit, name string, change func(e *setup.Editor, on bool) (setup.Outcome, error)) (string, error) {
 	to := v.FormValue("to")
 	if to != "on" && to != "off" {
 		return "", fmt.Errorf("a switch goes on or off, not %.20q", to)
 	}
-	var outcome manage.Outcome
-	err := manage.Edit(v.Context(), c.Hub.Config(), func(e *manage.Editor) (err error) {
+	var outcome setup.Outcome
+	err := setup.Edit(v.Context(), c.Hub.Config(), func(e *setup.Editor) (err error) {
 		outcome, err = change(e, to == "on")
 		return err
 	})

@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/talaria-mcp/talaria/internal/manage"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/setup"
 )
 
 const toolsPerPage = 50
@@ -30,7 +30,7 @@ func (c *Console) toolsPage(v visit) {
 	view := toolsView{
 		Query: strings.TrimSpace(v.FormValue("q")), Server: v.FormValue("server"), Show: v.FormValue("show"),
 		Toolsets: all.toolsets, Offered: all.offered, Hidden: len(all.tools) - all.offered, Tokens: all.tokens,
-		ReadOnly: manage.CheckEditable(c.Hub.Config()),
+		ReadOnly: setup.CheckEditable(c.Hub.Config()),
 	}
 	hits := all.search(view.Query, func(t *tool) bool {
 		return (view.Server == "" || view.Server == t.Owner()) && (view.Show == "" || (view.Show == "hidden") == (t.Hidden != ""))
@@ -59,13 +59,13 @@ func (c *Console) switchTool(v visit) (string, error) {
 	if t.Wrapper {
 		name = registry.SwitchOf(name)
 	}
-	return c.flip(v, t.Server+":"+name, func(e *manage.Editor, on bool) (manage.Outcome, error) {
-		choice := manage.Choice{Server: t.Server, Tools: map[string]bool{name: on}}
+	return c.flip(v, t.Server+":"+name, func(e *setup.Editor, on bool) (setup.Outcome, error) {
+		choice := setup.Choice{Server: t.Server, Tools: map[string]bool{name: on}}
 		if t.Wrapper {
 			choice.Tools, choice.Switches = nil, choice.Tools
 		}
 		outcome, err := e.Choose(choice, listing)
-		outcome.Notes = append(outcome.Notes, manage.HeldNotes(choice, listing)...)
+		outcome.Notes = append(outcome.Notes, setup.HeldNotes(choice, listing)...)
 		return outcome, err
 	})
 }

@@ -12,9 +12,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/talaria-mcp/talaria/internal/form"
-	"github.com/talaria-mcp/talaria/internal/manage"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/registry/form"
+	"github.com/talaria-mcp/talaria/internal/setup"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
@@ -126,7 +126,7 @@ func (c *Console) showTool(v visit, t *tool, outcome *result) {
 	view := toolView{
 		Source: c.jsonText(t.Item.Raw), JSON: v.PostForm.Get("json"), Waiting: c.waitingFor(f, t.ID), Result: outcome,
 		Callable: c.Hub.Snapshot().Lookup(registry.Tool, t.Name, v.session.caller.Scope) != nil && t.Hidden == "",
-		ReadOnly: manage.CheckEditable(c.Hub.Config()),
+		ReadOnly: setup.CheckEditable(c.Hub.Config()),
 	}
 	if view.toolRow = (toolRow{t, view.ReadOnly != nil}); view.Callable {
 		view.Inputs = inputsOf(t, v.PostForm)

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/activity"
+	"github.com/talaria-mcp/talaria/internal/hub/activity"
 	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/store"

@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/guard"
 	"github.com/talaria-mcp/talaria/internal/hub"
+	"github.com/talaria-mcp/talaria/internal/policy/guard"
 )
 
 // The verbs.

@@ -10,7 +10,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/talaria-mcp/talaria/internal/access"
+	"github.com/talaria-mcp/talaria/internal/gateway/auth"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
@@ -18,11 +18,11 @@ import (
 // An endpoint is Streamable HTTP for both eras on one URL.
 type endpoint struct {
 	*Gateway
-	authenticate access.Authenticator
+	authenticate auth.Authenticator
 }
 
 // Endpoint returns the handler for [Path]. It belongs behind [Gateway.CheckSite].
-func (g *Gateway) Endpoint(authenticate access.Authenticator) http.Handler {
+func (g *Gateway) Endpoint(authenticate auth.Authenticator) http.Handler {
 	return &endpoint{g, authenticate}
 }
 

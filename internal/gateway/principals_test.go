@@ -10,12 +10,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/access"
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/gateway/auth"
 	"github.com/talaria-mcp/talaria/internal/hub"
-	"github.com/talaria-mcp/talaria/internal/mcptest"
 	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 	"github.com/talaria-mcp/talaria/internal/upstream"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
@@ -38,7 +38,7 @@ func sharedEndpoint(t *testing.T, spec mcptest.Spec) *endpoint {
 		g.Close()
 		h.Close(t.Context())
 	})
-	return &endpoint{g, func(r *http.Request) (registry.Caller, *access.Denial) {
+	return &endpoint{g, func(r *http.Request) (registry.Caller, *auth.Denial) {
 		return registry.Caller{Principal: r.Header.Get("From"), Scope: registry.Scope{All: true}}, nil
 	}}
 }

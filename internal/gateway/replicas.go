@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/talaria-mcp/talaria/internal/gateway/replica"
 	"github.com/talaria-mcp/talaria/internal/registry"
-	"github.com/talaria-mcp/talaria/internal/replica"
 	"github.com/talaria-mcp/talaria/internal/store"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )

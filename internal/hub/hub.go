@@ -9,10 +9,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/talaria-mcp/talaria/internal/activity"
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/hub/activity"
 	"github.com/talaria-mcp/talaria/internal/registry"
-	"github.com/talaria-mcp/talaria/internal/search"
+	"github.com/talaria-mcp/talaria/internal/registry/search"
 	"github.com/talaria-mcp/talaria/internal/upstream"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )

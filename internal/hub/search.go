@@ -12,7 +12,7 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/registry"
-	"github.com/talaria-mcp/talaria/internal/search"
+	"github.com/talaria-mcp/talaria/internal/registry/search"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/mcptest"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/talaria-mcp/talaria/internal/approval"
 	"github.com/talaria-mcp/talaria/internal/messaging/platform"
+	"github.com/talaria-mcp/talaria/internal/policy/approval"
 	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/store"
 )

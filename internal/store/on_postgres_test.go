@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/talaria-mcp/talaria/internal/pgtest"
+	"github.com/talaria-mcp/talaria/internal/testutil/pgtest"
 )
 
 var server *pgtest.Server

@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/talaria-mcp/talaria/internal/oauth"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/oauth"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 

@@ -7,7 +7,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/talaria-mcp/talaria/internal/proc"
+	"github.com/talaria-mcp/talaria/internal/upstream/proc"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 

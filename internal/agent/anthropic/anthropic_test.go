@@ -8,7 +8,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/agent"
 	"github.com/talaria-mcp/talaria/internal/agent/anthropic"
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/modeltest"
+	"github.com/talaria-mcp/talaria/internal/testutil/modeltest"
 )
 
 func start(index int, block string) string {

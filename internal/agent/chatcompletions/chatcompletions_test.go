@@ -11,7 +11,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/agent"
 	"github.com/talaria-mcp/talaria/internal/agent/chatcompletions"
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/modeltest"
+	"github.com/talaria-mcp/talaria/internal/testutil/modeltest"
 )
 
 func delta(members string) string { return `{"choices":[{"delta":{` + members + `}}]}` }

@@ -7,7 +7,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/agent"
 	"github.com/talaria-mcp/talaria/internal/agent/responses"
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/modeltest"
+	"github.com/talaria-mcp/talaria/internal/testutil/modeltest"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/agent/schema"
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/modeltest"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/testutil/modeltest"
 )
 
 var toolFiles = flag.String("tools", "testdata/tools.jsonl", "JSON Lines `files` of tool definitions, separated by commas")

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/talaria-mcp/talaria/internal/agent/schema"
-	"github.com/talaria-mcp/talaria/internal/modeltest"
+	"github.com/talaria-mcp/talaria/internal/testutil/modeltest"
 )
 
 var dialects = []schema.Dialect{schema.OpenAI, schema.Anthropic, schema.Gemini, schema.Local}

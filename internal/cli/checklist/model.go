@@ -1,0 +1,144 @@
+package checklist
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+
+	tea "charm.land/bubbletea/v2"
+
+	"github.com/talaria-mcp/talaria/internal/setup"
+)
+
+const maxQuery = 100 // characters
+
+type model struct {
+	pages         []*page
+	active        int
+	width, height int
+
+	typing  bool   // keys go to the search
+	leaving bool   // the next key answers whether to discard changes
+	notice  string // until the next key
+	saved   bool
+	done    bool // keys that were typed ahead count no more
+}
+
+func newModel(offers []setup.Offer) *model {
+	m := &model{width: 80, height: 24}
+	for _, offer := range offers {
+		m.pages = append(m.pages, newPage(offer))
+	}
+	return m
+}
+
+func (m *model) page() *page { return m.pages[m.active] }
+
+func (m *model) Init() tea.Cmd { return nil }
+
+func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
+	if m.done {
+		return m, nil
+	}
+	switch msg := msg.(type) {
+	case tea.WindowSizeMsg:
+		if msg.Width > 0 && msg.Height > 0 {
+			m.width, m.height = msg.Width, msg.Height
+		}
+	case tea.PasteMsg:
+		if m.typing {
+			m.extendQuery(msg.Content)
+		}
+	case tea.KeyPressMsg:
+		m.press(msg)
+	}
+	if m.page().move(0, m.listHeight()); m.done {
+		return m, tea.Quit
+	}
+	return m, nil
+}
+
+func (m *model) press(key tea.KeyPressMsg) {
+	m.notice = ""
+	switch name := key.String(); {
+	case name == "ctrl+c":
+		m.done = true
+	case m.leaving:
+		m.done, m.leaving = name == "y", false
+	case m.typing && key.Text != "":
+		m.extendQuery(key.Text)
+	case m.navigate(name):
+	case m.typing:
+		m.editQuery(name)
+	default:
+		m.command(name)
+	}
+}
+
+func (m *model) navigate(key string) bool {
+	p, height := m.page(), m.listHeight()
+	by, ok := map[string]int{
+		"up": -1, "k": -1, "down": 1, "j": 1, "pgup": -height, "pgdown": height,
+		"home": -len(p.rows), "g": -len(p.rows), "end": len(p.rows), "G": len(p.rows),
+	}[key]
+	p.move(by, height)
+	return ok
+}
+
+func (m *model) extendQuery(text string) {
+	query := []rune(m.page().query + strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return ' '
+		}
+		return r
+	}, text))
+	m.page().search(string(query[:min(len(query), maxQuery)]))
+}
+
+func (m *model) editQuery(key string) {
+	switch p := m.page(); key {
+	case "enter", "ctrl+j", "tab":
+		m.typing = false
+	case "esc":
+		m.typing = false
+		p.search("")
+	case "ctrl+u":
+		p.search("")
+	case "backspace", "ctrl+h":
+		query := []rune(p.query)
+		p.search(string(query[:max(len(query)-1, 0)]))
+	}
+}
+
+func (m *model) command(key string) {
+	switch p := m.page(); key {
+	case "space", "x":
+		if r := p.current(); r != nil {
+			r.ticked = !r.ticked
+		}
+	case "a":
+		p.tickShown(setup.FutureIn, func(*row) bool { return true })
+	case "n":
+		p.tickShown(setup.FutureOut, func(*row) bool { return false })
+	case "r":
+		readOnly := func(r *row) bool { return r.ReadOnly }
+		if p.tickShown(setup.FutureOut, readOnly); !slices.ContainsFunc(p.shown, readOnly) {
+			m.notice = "The server marks none of these tools as read-only."
+		}
+	case "/":
+		m.typing = true
+	case "tab", "right", "l":
+		m.active = (m.active + 1) % len(m.pages)
+	case "shift+tab", "left", "h":
+		m.active = (m.active + len(m.pages) - 1) % len(m.pages)
+	case "enter", "ctrl+j":
+		m.saved, m.done = true, true
+	case "esc", "q":
+		if key == "esc" && p.query != "" {
+			p.search("")
+			return
+		}
+		m.leaving = count(m.pages...).changes > 0
+		m.done = !m.leaving
+	}
+}

@@ -1,0 +1,232 @@
+package checklist
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/talaria-mcp/talaria/internal/setup"
+)
+
+// A style is a list of SGR parameters. The terminal's own palette suits a light
+// theme as well as a dark one, with no need to ask which it is.
+type style string
+
+const (
+	plain    style = "0"
+	bold     style = "1"
+	faint    style = "2"
+	red      style = "31"
+	green    style = "32"
+	yellow   style = "33"
+	cyan     style = "36"
+	accent   style = "1;36"
+	selected style = "1;7;36"
+)
+
+func (s style) on(text string) string { return "\x1b[" + string(s) + "m" + text + "\x1b[m" }
+
+const (
+	frameLines  = 7 // title, tabs, heading, two rules and two of help
+	detailLines = 3
+	tallHeight  = 18 // from which there is room for the detail
+	hintWidth   = 11
+	tokensWidth = 6
+	maxTabWidth = 24
+)
+
+func (m *model) listHeight() int {
+	if m.height < tallHeight {
+		return max(1, m.height-frameLines)
+	}
+	return m.height - frameLines - detailLines
+}
+
+func (m *model) View() tea.View {
+	lines := append([]string{m.title(), m.tabs(), m.searchRule(), m.heading()}, m.list()...)
+	lines = append(lines, m.positionRule())
+	if m.height >= tallHeight {
+		lines = append(lines, m.detail()...)
+	}
+	lines = append(lines, m.help()...)
+	for i, line := range lines {
+		lines[i] = ansi.Truncate(line, m.width, "")
+	}
+	view := tea.NewView(strings.Join(lines[:min(len(lines), m.height)], "\n"))
+	view.AltScreen = true
+	return view
+}
+
+// fit cuts or pads text to a width.
+func fit(text string, width int) string {
+	text = ansi.Truncate(text, max(width, 0), "…")
+	return text + strings.Repeat(" ", max(0, width-ansi.StringWidth(text)))
+}
+
+// thousands writes 12345 as 12,345.
+func thousands(n int) string {
+	if n < 1000 {
+		return strconv.Itoa(n)
+	}
+	return fmt.Sprintf("%s,%03d", thousands(n/1000), n%1000)
+}
+
+func (m *model) title() string {
+	t := count(m.pages...)
+	total := bold.on(thousands(t.ticked)) + " of " + thousands(t.tools) + " tools" + faint.on(" · ") + bold.on("~"+thousands(t.tokens)) + " tokens "
+	return fit(" "+accent.on("Talaria")+"  Choose the tools to offer", m.width-ansi.StringWidth(total)) + total
+}
+
+// tabs drops servers from the left until the active one fits.
+func (m *model) tabs() string {
+	var tabs []string
+	for i, p := range m.pages {
+		t, title := count(p), ansi.Truncate(p.title, maxTabWidth, "…")
+		if share := fmt.Sprintf("%s/%s", thousands(t.ticked), thousands(t.tools)); i == m.active {
+			tabs = append(tabs, selected.on(" "+title+" "+share+" "))
+		} else {
+			tabs = append(tabs, " "+title+" "+faint.on(share)+" ")
+		}
+	}
+	first, lead := 0, " "
+	for first < m.active && ansi.StringWidth(strings.Join(tabs[first:m.active+1], " ")) > m.width-3 {
+		first, lead = first+1, "…"
+	}
+	return fit(lead+strings.Join(tabs[first:], " "), m.width)
+}
+
+// rule draws a line across the screen, with a text near each end.
+func (m *model) rule(left, right string) string {
+	if left != "" {
+		left = " " + left + " "
+	}
+	if right != "" {
+		right = " " + right + " "
+	}
+	return faint.on("─") + left + faint.on(strings.Repeat("─", max(0, m.width-2-ansi.StringWidth(left+right)))) + right + faint.on("─")
+}
+
+func (m *model) searchRule() string {
+	switch p := m.page(); {
+	case m.typing:
+		return m.rule(accent.on("/")+p.query+selected.on(" "), thousands(len(p.shown))+" found")
+	case p.query != "":
+		return m.rule(accent.on("/")+p.query, thousands(len(p.shown))+" found")
+	}
+	return m.rule("", "")
+}
+
+func (m *model) positionRule() string {
+	var news, position string
+	p := m.page()
+	if changes := count(m.pages...).changes; changes > 0 {
+		news = yellow.on("• " + thousands(changes) + " changed")
+	}
+	if p.future == setup.FutureOut {
+		news = strings.TrimPrefix(news+", new tools stay off", ", ")
+	}
+	if len(p.shown) > m.listHeight() {
+		position = faint.on(thousands(p.cursor+1) + " of " + thousands(len(p.shown)))
+	}
+	return m.rule(news, position)
+}
+
+// columns lays out a line of the list after its six cells of marks.
+func (m *model) columns(label, about, hint, tokens string) string {
+	room := m.width - 6 - hintWidth - tokensWidth - 5
+	labelWidth := min(max(m.page().labelWidth, len("TOOL")), room/2)
+	return fit(label, labelWidth) + "  " + fit(about, room-labelWidth) + " " + fit(hint, hintWidth) + " " +
+		strings.Repeat(" ", max(0, tokensWidth-ansi.StringWidth(tokens))) + tokens
+}
+
+func (m *model) heading() string {
+	return faint.on("      " + m.columns("TOOL", "DESCRIPTION", "HINT", "TOKENS"))
+}
+
+func (m *model) list() []string {
+	p, lines := m.page(), make([]string, m.listHeight())
+	for i, r := range p.shown[p.top:min(len(p.shown), p.top+len(lines))] {
+		lines[i] = m.line(r, r == p.current())
+	}
+	if len(p.rows) == 0 {
+		lines[0] = "      This server lists no tools."
+	} else if len(p.shown) == 0 {
+		lines[0] = "      Nothing matches. Esc clears the search."
+	}
+	return lines
+}
+
+func (m *model) line(r *row, current bool) string {
+	cursor, box, changed, label, text := " ", faint.on("[ ]"), " ", faint, faint
+	if r.ticked {
+		box, label, text = green.on("[✓]"), bold, plain
+	}
+	if current {
+		cursor, label = accent.on("❯"), accent
+	}
+	if r.ticked != r.On {
+		changed = yellow.on("•")
+	}
+	hint := ""
+	switch {
+	case r.isSwitch:
+		hint = cyan.on("switch")
+	case r.Held != "":
+		hint = yellow.on("held")
+	case r.Destructive:
+		hint = red.on("destructive")
+	case r.ReadOnly:
+		hint = green.on("read-only")
+	}
+	return cursor + changed + box + " " + m.columns(label.on(r.label), text.on(r.about), hint, text.on(thousands(r.Tokens)))
+}
+
+func (m *model) detail() []string {
+	lines := make([]string, detailLines)
+	r := m.page().current()
+	if r == nil {
+		return lines
+	}
+	wrapped := strings.SplitN(ansi.Wrap(r.label+": "+cmp.Or(r.about, "no description"), max(1, m.width-2), ""), "\n", detailLines)
+	for i, line := range wrapped {
+		if rest, ok := strings.CutPrefix(line, r.label); ok && i == 0 {
+			line = bold.on(r.label) + rest
+		}
+		lines[i] = " " + fit(strings.ReplaceAll(line, "\n", " "), m.width-2)
+	}
+	return lines
+}
+
+func (m *model) help() []string {
+	const save = "enter:save"
+	choose := keys("space:toggle", "a:all", "n:none", "r:read-only", "/:search")
+	leave := "esc:cancel"
+	if m.page().query != "" {
+		choose, leave = keys("space:toggle", "a:all found", "n:none found", "r:read-only found", "/:search"), "esc:clear search"
+	}
+	if m.notice != "" {
+		choose = " " + yellow.on(m.notice)
+	}
+	switch {
+	case m.leaving:
+		return []string{" " + yellow.on("Discard your changes?"), keys("y:discard", "n:go back")}
+	case m.typing:
+		return []string{faint.on(" Type to search names and descriptions."), keys("↑↓:move", "enter:done", "esc:clear search")}
+	case len(m.pages) > 1:
+		return []string{choose, keys("↑↓:move", "←→:server", save, leave)}
+	}
+	return []string{choose, keys("↑↓:move", save, leave)}
+}
+
+// keys writes a line of help from pairs of the form key:action.
+func keys(pairs ...string) string {
+	for i, pair := range pairs {
+		key, action, _ := strings.Cut(pair, ":")
+		pairs[i] = cyan.on(key) + " " + faint.on(action)
+	}
+	return " " + strings.Join(pairs, "   ")
+}

@@ -1,0 +1,197 @@
+package auth
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/store"
+	"github.com/talaria-mcp/talaria/internal/wire"
+)
+
+// Options set up a gate.
+type Options struct {
+	// Config returns the config in force.
+	Config func() *config.Config
+	Store  *store.Store
+	Logger *slog.Logger
+	// NoAuth admits direct requests from this machine as the local user, and no others.
+	NoAuth bool
+}
+
+// A Gate admits callers by the config in force.
+type Gate struct {
+	options Options
+	holders *holders
+
+	mu    sync.Mutex // held while rules are replaced
+	rules atomic.Pointer[rules]
+}
+
+// rules are the credentials of one config.
+type rules struct {
+	config *config.Config
+	owner  *owner  // nil without TALARIA_TOKEN
+	issuer *issuer // nil without OIDC
+}
+
+// A digest is the SHA-256 of a secret.
+type digest = [sha256.Size]byte
+
+// The owner is whoever holds TALARIA_TOKEN.
+type owner struct {
+	digest digest
+	caller registry.Caller
+	end    context.CancelCauseFunc
+}
+
+// OwnerToken returns TALARIA_TOKEN, or "" if it is not set.
+func OwnerToken(cfg *config.Config) string { return strings.TrimSpace(cfg.Getenv("TALARIA_TOKEN")) }
+
+// NewGate returns a gate, which must be closed. It opens nothing until a caller needs it.
+func NewGate(options Options) *Gate {
+	g := &Gate{options: options}
+	g.holders = newHolders(&g.options)
+	g.rules.Store(&rules{})
+	return g
+}
+
+// Close stops what the gate started.
+func (g *Gate) Close() { g.holders.close() }
+
+// Trouble says why callers who should get in do not, or is nil.
+func (g *Gate) Trouble() *Denial {
+	cfg := g.options.Config()
+	if cfg.HTTP.Off != "" {
+		return paused()
+	}
+	if cfg.Database.Shared() && !g.options.NoAuth {
+		g.holders.start() // a replica must notice an outage before its first caller does
+	}
+	if table := g.holders.table.Load(); table.lapsed && !table.unused {
+		return unavailable("the database has been away for longer than talaria.limits.database_grace_seconds")
+	}
+	return nil
+}
+
+// NoAuth reports whether the gate asks for no credentials.
+func (g *Gate) NoAuth() bool { return g.options.NoAuth }
+
+// Reload ends the access of those whom the config in force no longer admits.
+func (g *Gate) Reload() { g.current() }
+
+func (g *Gate) current() *rules {
+	if r := g.rules.Load(); r.config == g.options.Config() {
+		return r
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	before, cfg := g.rules.Load(), g.options.Config()
+	now := &rules{config: cfg, owner: before.owner.next(OwnerToken(cfg)), issuer: before.issuer.next(cfg.HTTP.OIDC, g.options.Logger)}
+	g.rules.Store(now)
+	return now
+}
+
+// next returns o if token is still its own, and otherwise ends its lease.
+func (o *owner) next(token string) *owner {
+	sum := sha256.Sum256([]byte(token))
+	if o != nil && o.digest == sum {
+		return o
+	}
+	if o != nil {
+		o.end(errors.New("TALARIA_TOKEN was changed"))
+	}
+	if token == "" {
+		return nil
+	}
+	next := &owner{digest: sum, caller: registry.Caller{Principal: "token", Scope: registry.LocalUser().Scope, Admin: true, Quota: new(registry.Quota)}}
+	next.caller.Lease, next.end = context.WithCancelCause(context.Background())
+	return next
+}
+
+func paused() *Denial {
+	return unavailable("HTTP is paused by a mistake in the gateway's config; talaria status there names it")
+}
+
+// Request is the gate's [Authenticator].
+func (g *Gate) Request(r *http.Request) (caller registry.Caller, denial *Denial) {
+	rules := g.current()
+	switch secret, shown := bearer(r); {
+	case rules.config.HTTP.Off != "":
+		return caller, paused()
+	case g.options.NoAuth:
+		return loopback(r)
+	case shown:
+		caller, denial = g.Secret(r.Context(), secret)
+	default:
+		denial = &Denial{http.StatusUnauthorized, "send the header Authorization: Bearer TOKEN", realm}
+	}
+	if denial != nil && denial.Challenge != "" && rules.issuer != nil {
+		denial.Challenge += directions(rules.config.HTTP)
+	}
+	return caller, denial
+}
+
+func bearer(r *http.Request) (secret string, shown bool) {
+	scheme, secret, _ := strings.Cut(wire.Header(r.Header, "Authorization"), " ")
+	return strings.TrimSpace(secret), strings.EqualFold(scheme, "Bearer")
+}
+
+// Secret returns the caller who holds a bearer secret. Whatever is kept open
+// for that caller must end with its Lease.
+func (g *Gate) Secret(ctx context.Context, secret string) (registry.Caller, *Denial) {
+	secret = strings.TrimSpace(secret)
+	rules, sum := g.current(), sha256.Sum256([]byte(secret))
+	switch {
+	case rules.config.HTTP.Off != "":
+		return registry.Caller{}, paused()
+	case rules.owner != nil && subtle.ConstantTimeCompare(sum[:], rules.owner.digest[:]) == 1:
+		return rules.owner.caller, nil
+	case strings.HasPrefix(secret, secretPrefix):
+		return g.holders.admit(sum)
+	case rules.issuer != nil:
+		return rules.issuer.admit(ctx, secret, sum)
+	}
+	return registry.Caller{}, unknownToken()
+}
+
+// LeaseOf returns the lease of a caller whom another replica has admitted, or nil if it has none.
+func (g *Gate) LeaseOf(principal string) context.Context {
+	switch rules := g.current(); {
+	case strings.HasPrefix(principal, tokenPrincipal):
+		return g.holders.leaseOf(principal)
+	case rules.owner != nil && principal == rules.owner.caller.Principal:
+		return rules.owner.caller.Lease
+	case rules.issuer != nil && strings.HasPrefix(principal, oidcPrincipal):
+		return rules.issuer.lease
+	}
+	return nil
+}
+
+// Monitor lets through to next an admin, and the holder of TALARIA_METRICS_TOKEN, which opens nothing else.
+func (g *Gate) Monitor(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		secret, shown := bearer(r)
+		got, want := sha256.Sum256([]byte(secret)), sha256.Sum256([]byte(strings.TrimSpace(g.options.Config().Getenv("TALARIA_METRICS_TOKEN"))))
+		if shown && secret != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1 {
+			next.ServeHTTP(w, r)
+			return
+		}
+		switch caller, denial := g.Request(r); {
+		case denial != nil:
+			denial.Write(w)
+		case !caller.Admin:
+			insufficient("this needs TALARIA_METRICS_TOKEN, or a token that was made with --admin").Write(w)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}

@@ -1,0 +1,164 @@
+package auth
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net/http"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+
+	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/wire"
+)
+
+// Bounds on an issuer's tokens.
+const (
+	maxJWTBytes     = 32 << 10
+	maxSubjectBytes = 255
+	maxRemembered   = 10_000
+)
+
+// An issuer admits the holders of one OIDC provider's access tokens, under one reading of its settings.
+type issuer struct {
+	settings config.OIDC
+	keys     *issuerKeys
+	lease    context.Context
+	end      context.CancelCauseFunc
+
+	mu       sync.Mutex                 // guards what follows
+	verified map[digest]registry.Caller // spares each call a signature check
+	quotas   map[string]*registry.Quota // by principal
+}
+
+// next returns i if settings are still its own, and otherwise ends its lease.
+func (i *issuer) next(settings config.OIDC, logger *slog.Logger) *issuer {
+	if i != nil && reflect.DeepEqual(i.settings, settings) {
+		return i
+	}
+	if i != nil {
+		i.end(errors.New("the gateway's OIDC settings were changed"))
+	}
+	if settings.Issuer == "" {
+		return nil
+	}
+	next := &issuer{settings: settings, keys: newIssuerKeys(settings, logger), verified: map[digest]registry.Caller{}, quotas: map[string]*registry.Quota{}}
+	next.lease, next.end = context.WithCancelCause(context.Background())
+	return next
+}
+
+func (i *issuer) admit(ctx context.Context, jwt string, sum digest) (registry.Caller, *Denial) {
+	i.mu.Lock()
+	caller, known := i.verified[sum]
+	i.mu.Unlock()
+	if known && time.Now().Before(caller.Renew) {
+		return caller, nil
+	}
+	if len(jwt) > maxJWTBytes || strings.Count(jwt, ".") != 2 {
+		return registry.Caller{}, unknownToken()
+	}
+	token, err := i.keys.verify(ctx, jwt)
+	_, expired := errors.AsType[*oidc.TokenExpiredError](err)
+	var claims json.RawMessage
+	switch {
+	case errors.Is(err, errIssuerAway):
+		return registry.Caller{}, unavailable("the token can't be checked, because " + errIssuerAway.Error())
+	case expired:
+		return registry.Caller{}, invalid(errTokenExpired.Error())
+	case err != nil || token.Claims(&claims) != nil:
+		return registry.Caller{}, unknownToken()
+	case token.Subject == "" || len(token.Subject) > maxSubjectBytes || strings.ContainsFunc(token.Subject, func(r rune) bool { return r < ' ' }):
+		return registry.Caller{}, invalid("the token has no usable sub claim")
+	}
+	scope := i.scopeOf(wire.Fields(claims))
+	if !scope.All && len(scope.Toolsets) == 0 {
+		return registry.Caller{}, insufficient("none of the token's scopes and groups is mapped to a toolset")
+	}
+	principal := oidcPrincipal + i.settings.Issuer + "#" + token.Subject
+	return i.remember(sum, registry.Caller{Principal: principal, Scope: scope, Lease: i.lease, Renew: token.Expiry}), nil
+}
+
+func (i *issuer) remember(sum digest, caller registry.Caller) registry.Caller {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if len(i.verified) >= maxRemembered {
+		clear(i.verified)
+		maps.DeleteFunc(i.quotas, func(_ string, q *registry.Quota) bool { return q.Idle() })
+	}
+	if i.quotas[caller.Principal] == nil {
+		i.quotas[caller.Principal] = new(registry.Quota)
+	}
+	caller.Quota = i.quotas[caller.Principal]
+	i.verified[sum] = caller
+	return caller
+}
+
+// scopeOf adds up the toolsets of a token's scopes and groups.
+func (i *issuer) scopeOf(claims wire.Object) (scope registry.Scope) {
+	var toolsets []string
+	for _, granted := range slices.Concat(wire.Texts(claims.Get("scope")), wire.Texts(claims.Get("scp"))) {
+		for name := range strings.FieldsSeq(granted) {
+			toolsets = append(toolsets, i.settings.Scopes[name]...)
+		}
+	}
+	for _, group := range wire.Texts(claimAt(claims, i.settings.GroupsClaim)) {
+		toolsets = append(toolsets, i.settings.Groups[group]...)
+	}
+	for _, toolset := range slices.Compact(slices.Sorted(slices.Values(toolsets))) {
+		if toolset == config.AllToolsets {
+			scope.All = true
+		} else {
+			scope.Toolsets = append(scope.Toolsets, toolset)
+		}
+	}
+	return scope
+}
+
+// claimAt takes a name as it stands, since some are URLs, and else as a path such as realm_access.roles.
+func claimAt(claims wire.Object, name string) json.RawMessage {
+	if first, rest, nested := strings.Cut(name, "."); nested && claims.Get(name) == nil {
+		return claimAt(claims.Object(first), rest)
+	}
+	return claims.Get(name)
+}
+
+// MetadataPath is where protected-resource metadata is served, with and without the resource's own path.
+const MetadataPath = "/.well-known/oauth-protected-resource"
+
+// Metadata tells clients which issuer's tokens we take (RFC 9728). It is public.
+func (g *Gate) Metadata(w http.ResponseWriter, r *http.Request) {
+	settings := g.options.Config().HTTP
+	if settings.OIDC.Issuer == "" || settings.Off != "" || g.options.NoAuth {
+		http.NotFound(w, r)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Access-Control-Allow-Origin", "*")
+	_ = json.NewEncoder(w).Encode(struct { // there is nobody to tell that the client has gone
+		Resource string   `json:"resource"`
+		Name     string   `json:"resource_name"`
+		Issuers  []string `json:"authorization_servers"`
+		Scopes   []string `json:"scopes_supported,omitempty"`
+		Methods  []string `json:"bearer_methods_supported"`
+	}{settings.PublicURL.String(), "Talaria", []string{settings.OIDC.Issuer}, slices.Sorted(maps.Keys(settings.OIDC.Scopes)), []string{"header"}})
+}
+
+// directions is the part of a challenge that tells a client how to get a token.
+func directions(settings config.HTTP) string {
+	metadata := *settings.PublicURL
+	metadata.Path, metadata.RawPath = MetadataPath+strings.TrimSuffix(metadata.Path, "/"), ""
+	text := fmt.Sprintf(", resource_metadata=%q", metadata.String())
+	if scopes := slices.Sorted(maps.Keys(settings.OIDC.Scopes)); len(scopes) > 0 {
+		text += fmt.Sprintf(", scope=%q", strings.Join(scopes, " "))
+	}
+	return text
+}

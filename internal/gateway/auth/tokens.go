@@ -1,0 +1,79 @@
+package auth
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/store"
+)
+
+// secretPrefix lets a secret be recognised, by us and by scanners for leaks.
+const secretPrefix = "tlr_"
+
+// A Token is a stored credential, without its secret.
+type Token struct {
+	Name string `json:"name"`
+	// Principal is how its holder appears in records. A later token of the same name has another.
+	Principal string         `json:"caller"`
+	Scope     registry.Scope `json:"scope"`
+	Admin     bool           `json:"admin"`
+	Rate      int            `json:"calls_per_minute,omitzero"`
+	Created   time.Time      `json:"created"`
+	Expires   time.Time      `json:"expires,omitzero"`
+
+	digest digest
+}
+
+// Expired reports whether the token's time is over.
+func (t *Token) Expired() bool { return !t.Expires.IsZero() && !time.Now().Before(t.Expires) }
+
+func principalOf(row *store.Token) string { return tokenPrincipal + row.Name + ":" + row.ID }
+
+// CreateToken stores t and fills in the rest of it. Its secret is kept nowhere.
+func CreateToken(ctx context.Context, s *store.Store, t *Token) (secret string, err error) {
+	secret = secretPrefix + rand.Text()
+	sum := sha256.Sum256([]byte(secret))
+	scope, _ := json.Marshal(t.Scope) // it is plain data
+	row := store.Token{Name: t.Name, Digest: sum[:], Scope: string(scope), Admin: t.Admin, Rate: t.Rate, Expires: t.Expires}
+	if err := s.AddToken(ctx, &row); err != nil {
+		return "", err
+	}
+	t.Principal, t.Created = principalOf(&row), row.Created
+	return secret, nil
+}
+
+// ListTokens returns the tokens by name, expired ones too.
+func ListTokens(ctx context.Context, s *store.Store) ([]Token, error) {
+	rows, err := s.AllTokens(ctx)
+	if err != nil {
+		return nil, err
+	}
+	tokens := make([]Token, len(rows))
+	for i, row := range rows {
+		tokens[i] = Token{Name: row.Name, Principal: principalOf(&row), Admin: row.Admin, Rate: row.Rate, Created: row.Created, Expires: row.Expires}
+		copy(tokens[i].digest[:], row.Digest)
+		if err := json.Unmarshal([]byte(row.Scope), &tokens[i].Scope); err != nil {
+			return nil, fmt.Errorf("the stored scope of the token %q is damaged: %w", row.Name, err)
+		}
+	}
+	return tokens, nil
+}
+
+// RevokeToken ends the token of that name, or returns [store.ErrNotFound].
+func RevokeToken(ctx context.Context, s *store.Store, name string) error {
+	rows, err := s.AllTokens(ctx)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(rows, func(row store.Token) bool { return row.Name == name })
+	if i < 0 {
+		return store.ErrNotFound
+	}
+	return s.DeleteToken(ctx, rows[i].ID, principalOf(&rows[i]))
+}

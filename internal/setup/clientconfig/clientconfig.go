@@ -1,0 +1,205 @@
+// Package clientconfig finds, reads and edits the config files of other MCP clients.
+// What it reads comes back in Talaria's terms, and an edit keeps every byte
+// that it need not change.
+package clientconfig
+
+import (
+	"cmp"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// A Client is a program that keeps a list of MCP servers.
+type Client string
+
+// The clients. The zero Client stands for a file or snippet of unknown origin.
+const (
+	ClaudeDesktop Client = "claude-desktop"
+	ClaudeCode    Client = "claude-code"
+	Cursor        Client = "cursor"
+	VSCode        Client = "vscode"
+	Windsurf      Client = "windsurf"
+	Gemini        Client = "gemini"
+	Codex         Client = "codex"
+)
+
+// All lists the clients.
+func All() []Client {
+	return []Client{ClaudeDesktop, ClaudeCode, Cursor, VSCode, Windsurf, Gemini, Codex}
+}
+
+// Named returns the client that goes by a name, such as vscode or "VS Code".
+func Named(name string) (Client, bool) {
+	squash := strings.NewReplacer("-", "", "_", "", " ", "").Replace
+	for _, c := range All() {
+		if strings.EqualFold(squash(name), squash(string(c))) || strings.EqualFold(squash(name), squash(c.Title())) {
+			return c, true
+		}
+	}
+	return "", false
+}
+
+// Title is the client's name for people.
+func (c Client) Title() string {
+	return map[Client]string{
+		ClaudeDesktop: "Claude Desktop", ClaudeCode: "Claude Code", Cursor: "Cursor", VSCode: "VS Code",
+		Windsurf: "Windsurf", Gemini: "Gemini CLI", Codex: "Codex",
+	}[c]
+}
+
+// HidesSwitches reports whether the client keeps what the user switched off in
+// its window somewhere other than its config files.
+func (c Client) HidesSwitches() bool { return c == ClaudeDesktop || c == Cursor || c == VSCode }
+
+// A Scope says to whom a list of servers applies.
+type Scope string
+
+// The scopes.
+const (
+	User    Scope = "user"
+	Project Scope = "project" // in the project's own files, which others may share
+	Local   Scope = "local"   // one project's, in the user's file
+)
+
+// A Place is one list of servers in one file.
+type Place struct {
+	Client  Client   `json:"client,omitempty"`
+	Scope   Scope    `json:"scope,omitempty"`
+	Path    string   `json:"file"`
+	Keys    []string `json:"keys"` // that lead to the list
+	Project string   `json:"project,omitempty"`
+}
+
+// A Machine is where clients' files are looked for.
+type Machine struct {
+	OS     string // as runtime.GOOS
+	Home   string
+	Dir    string // the working directory
+	Getenv func(string) string
+}
+
+// projects returns the working directory, and the root of its repository.
+func (m Machine) projects() []string {
+	for dir := m.Dir; dir != filepath.Dir(dir) && dir != m.Home; dir = filepath.Dir(dir) {
+		if exists(filepath.Join(dir, ".git")) {
+			return slices.Compact([]string{m.Dir, dir})
+		}
+	}
+	return []string{m.Dir}
+}
+
+func (m Machine) appData() string {
+	switch m.OS {
+	case "darwin":
+		return filepath.Join(m.Home, "Library", "Application Support")
+	case "windows":
+		return cmp.Or(m.Getenv("APPDATA"), filepath.Join(m.Home, "AppData", "Roaming"))
+	}
+	return cmp.Or(m.Getenv("XDG_CONFIG_HOME"), filepath.Join(m.Home, ".config"))
+}
+
+func (m Machine) claudeFile() string {
+	return filepath.Join(cmp.Or(m.Getenv("CLAUDE_CONFIG_DIR"), m.Home), ".claude.json")
+}
+
+func (m Machine) geminiDir() string {
+	return filepath.Join(cmp.Or(m.Getenv("GEMINI_CLI_HOME"), m.Home), ".gemini")
+}
+
+// Places lists where a client may keep servers, whether or not the files exist.
+func (m Machine) Places(c Client) []Place {
+	var places []Place
+	add := func(scope Scope, project, path string, keys ...string) {
+		// In the home folder, a project's file is the user's own.
+		if !slices.ContainsFunc(places, func(p Place) bool { return p.Path == path && slices.Equal(p.Keys, keys) }) {
+			places = append(places, Place{Client: c, Scope: scope, Path: path, Keys: keys, Project: project})
+		}
+	}
+	user := func(path string, keys ...string) { add(User, "", filepath.Clean(path), keys...) }
+	project := func(path string, keys ...string) {
+		for _, dir := range m.projects() {
+			add(Project, dir, filepath.Join(dir, path), keys...)
+		}
+	}
+	switch c {
+	case ClaudeDesktop:
+		if m.OS == "windows" {
+			// The packaged app reads its own copy of the roaming folder.
+			packages := filepath.Join(cmp.Or(m.Getenv("LOCALAPPDATA"), filepath.Join(m.Home, "AppData", "Local")), "Packages")
+			for _, path := range find(packages, "Claude_*/LocalCache/Roaming/Claude/claude_desktop_config.json") {
+				user(path, "mcpServers")
+			}
+		}
+		user(m.appData()+"/Claude/claude_desktop_config.json", "mcpServers")
+	case ClaudeCode:
+		user(m.claudeFile(), "mcpServers")
+		project(".mcp.json", "mcpServers")
+	case Cursor:
+		user(m.Home+"/.cursor/mcp.json", "mcpServers")
+		project(".cursor/mcp.json", "mcpServers")
+	case VSCode:
+		for _, edition := range []string{"Code", "Code - Insiders"} {
+			dir := filepath.Join(m.appData(), edition, "User")
+			user(dir+"/mcp.json", "servers")
+			user(dir+"/settings.json", "mcp", "servers")
+			for _, path := range find(dir, "profiles/*/mcp.json") {
+				user(path, "servers")
+			}
+		}
+		user(cmp.Or(m.Getenv("COPILOT_HOME"), m.Home+"/.copilot")+"/mcp-config.json", "mcpServers")
+		project(".vscode/mcp.json", "servers")
+		project(".mcp.json", "mcpServers")
+	case Windsurf:
+		user(m.Home+"/.codeium/windsurf/mcp_config.json", "mcpServers")
+		user(m.Home+"/.codeium/mcp_config.json", "mcpServers")
+	case Gemini:
+		user(m.geminiDir()+"/settings.json", "mcpServers")
+		project(".gemini/settings.json", "mcpServers")
+	case Codex:
+		user(cmp.Or(m.Getenv("CODEX_HOME"), m.Home+"/.codex")+"/config.toml", "mcp_servers")
+		project(".codex/config.toml", "mcp_servers")
+	}
+	return places
+}
+
+// Target returns the place for a new entry, if the client has that scope. Of
+// several editions of a client, it takes the first that is installed.
+func (m Machine) Target(c Client, scope Scope) (Place, bool) {
+	places := slices.DeleteFunc(m.Places(c), func(p Place) bool { return p.Scope != scope })
+	if len(places) == 0 {
+		return Place{}, false
+	}
+	installed := slices.IndexFunc(places, func(p Place) bool { return scope == User && exists(filepath.Dir(p.Path)) })
+	return places[max(0, installed)], true
+}
+
+// Reaches reports whether an entry in p is seen wherever one in other is.
+func (p Place) Reaches(other Place) bool {
+	if p.Scope == User {
+		return other.Scope != User || filepath.Dir(p.Path) == filepath.Dir(other.Path)
+	}
+	return sameFile(p.Project, other.Project)
+}
+
+// find lists the files below dir that fit a pattern.
+func find(dir, pattern string) []string {
+	paths, _ := fs.Glob(os.DirFS(dir), pattern) // Only a malformed pattern fails.
+	for i, path := range paths {
+		paths[i] = filepath.Join(dir, path)
+	}
+	return paths
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}

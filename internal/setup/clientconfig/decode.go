@@ -1,0 +1,163 @@
+package clientconfig
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/tailscale/hujson"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	// MaxFileBytes is generous because Claude Code keeps history in its config.
+	MaxFileBytes = 64 << 20
+	maxNesting   = 100_000 // the parser recurses
+)
+
+// An object is a JSON object or a TOML table.
+type object = map[string]any
+
+// at returns what stands at a path of keys, or nil.
+func at(value any, keys ...string) any {
+	for _, key := range keys {
+		parent, _ := value.(object)
+		value = parent[key]
+	}
+	return value
+}
+
+func objectAt(value any, keys ...string) object {
+	found, _ := at(value, keys...).(object)
+	return found
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+func scalarText(value any) (string, bool) {
+	switch value.(type) {
+	case string, json.Number, bool, int64, float64:
+		return fmt.Sprint(value), true
+	}
+	return "", false
+}
+
+// textList reads a list of scalars, or one. The list is nil only for no value.
+func textList(value any) (texts []string, ok bool) {
+	if value == nil {
+		return nil, true
+	}
+	items, isList := value.([]any)
+	if !isList {
+		items = []any{value}
+	}
+	texts = make([]string, len(items))
+	for i, item := range items {
+		if texts[i], ok = scalarText(item); !ok {
+			return nil, false
+		}
+	}
+	return texts, true
+}
+
+func isTOML(path string) bool { return strings.EqualFold(filepath.Ext(path), ".toml") }
+
+// readFile returns nil for a file that does not exist.
+func readFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, MaxFileBytes+1))
+	if len(data) > MaxFileBytes {
+		return nil, fmt.Errorf("%s is larger than %d MiB", path, MaxFileBytes>>20)
+	}
+	return data, err
+}
+
+// toText reads bytes as UTF-8, or as their byte order mark says.
+func toText(data []byte) string {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data) // Bad bytes become U+FFFD.
+	return string(text)
+}
+
+func decodeFile(path string) (object, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return nil, err
+	}
+	root, err := decode(toText(data), isTOML(path))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return root, nil
+}
+
+// decode reads TOML, or JSON with comments and trailing commas. Its errors quote no value.
+func decode(text string, asTOML bool) (object, error) {
+	root := object{}
+	if asTOML {
+		err := toml.Unmarshal([]byte(text), &root)
+		if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
+			line, column := bad.Position()
+			err = fmt.Errorf("line %d, column %d: %s", line, column, strings.TrimPrefix(bad.Error(), "toml: "))
+		}
+		if err != nil {
+			return nil, fmt.Errorf("not valid TOML: %w", err)
+		}
+		return root, nil
+	}
+	if holdsNoJSON(text) {
+		return root, nil
+	}
+	tree, err := parseJSON(text)
+	if err != nil {
+		return nil, err
+	}
+	tree.Standardize()
+	decoder := json.NewDecoder(bytes.NewReader(tree.Pack()))
+	decoder.UseNumber()
+	if err := decoder.Decode(&root); err != nil || root == nil {
+		return nil, errors.New("it is not a JSON object, or is nested too deeply")
+	}
+	return root, nil
+}
+
+// holdsNoJSON reports whether text is only comments and white space.
+func holdsNoJSON(text string) bool { return hujson.Extra(text + "\n").IsValid() }
+
+func parseJSON(text string) (hujson.Value, error) {
+	depth := 0
+	for i := range len(text) {
+		switch text[i] {
+		case '[', '{':
+			if depth++; depth > maxNesting {
+				return hujson.Value{}, errors.New("it is nested too deeply")
+			}
+		case ']', '}':
+			depth = max(0, depth-1)
+		}
+	}
+	tree, err := hujson.Parse([]byte(text + "\n")) // A comment may end the file.
+	if err == nil {
+		return tree, nil
+	}
+	message := strings.TrimPrefix(err.Error(), "hujson: ")
+	if place, _, quotesValue := strings.Cut(message, "invalid literal"); quotesValue {
+		message = place + `a value is malformed; put text in straight double quotes, and write each \ as \\`
+	}
+	return tree, errors.New("not valid JSON: " + message)
+}

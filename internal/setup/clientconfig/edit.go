@@ -1,0 +1,218 @@
+package clientconfig
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/talaria-mcp/talaria/internal/safefile"
+)
+
+// A syntax edits the text of a file, in which keys lead to the list of servers.
+type syntax interface {
+	render(keys []string, name string, entry object) (string, error)
+	value(keys []string, name, entry string) (any, error)
+	add(text string, keys []string, name, entry string) (string, error)
+	remove(text string, keys []string, name string) (rest, entry string, err error)
+}
+
+func syntaxOf(path string) syntax {
+	if isTOML(path) {
+		return tomlSyntax{}
+	}
+	return jsonSyntax{}
+}
+
+func newlineOf(text string) string {
+	if strings.Contains(text, "\r\n") {
+		return "\r\n"
+	}
+	return "\n"
+}
+
+func nest(keys []string, inner object) object {
+	for _, key := range slices.Backward(keys) {
+		inner = object{key: inner}
+	}
+	return inner
+}
+
+// A Launch is how a client starts a program.
+type Launch struct {
+	Command string            `json:"command"`
+	Args    []string          `json:"args"`
+	Env     map[string]string `json:"env,omitempty"`
+}
+
+// entry writes the launch over an earlier entry, whose other settings stay.
+func (l Launch) entry(c Client, earlier object) object {
+	entry := object{}
+	switch c {
+	case VSCode, ClaudeCode:
+		entry["type"] = "stdio"
+	case Codex:
+		entry["startup_timeout_sec"] = 30 // Its 10 seconds end just before Talaria's first list may.
+	}
+	maps.Copy(entry, earlier)
+	entry["command"], entry["args"] = l.Command, l.Args
+	env := object{}
+	maps.Copy(env, objectAt(earlier, "env"))
+	for name, value := range l.Env {
+		env[name] = value
+	}
+	if len(env) > 0 {
+		entry["env"] = env
+	}
+	return entry
+}
+
+// Snippet is the text that a user would put in the file by hand.
+func Snippet(place Place, name string, launch Launch) (string, error) {
+	entry := launch.entry(place.Client, nil)
+	if isTOML(place.Path) {
+		return tomlSyntax{}.render(place.Keys, name, entry)
+	}
+	return toJSON(nest(place.Keys, object{name: entry})) + "\n", nil
+}
+
+const byteOrderMark = "\uFEFF"
+
+// A File is a client's file under edit. Each edit is checked by parsing it.
+type File struct {
+	path     string
+	original []byte // nil if there was no file
+	mark     string
+	text     string
+	root     object
+	undo     Undo
+}
+
+// Open reads a file that need not exist.
+func Open(path string) (*File, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if !utf8.Valid(data) {
+		return nil, fmt.Errorf("%s is not UTF-8; save it as UTF-8", path)
+	}
+	f := &File{path: path, original: data, text: strings.TrimPrefix(string(data), byteOrderMark)}
+	f.mark = string(data[:len(data)-len(f.text)])
+	if f.root, err = decode(f.text, isTOML(path)); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return f, nil
+}
+
+func (f *File) entry(keys []string, name string) (value any, ok bool) {
+	value, ok = objectAt(f.root, keys...)[name]
+	return value, ok
+}
+
+// same compares decoded values. Unlike reflect.DeepEqual it holds for TOML's NaN and times.
+func same(a, b any) bool { return fmt.Sprintf("%#v", a) == fmt.Sprintf("%#v", b) }
+
+// with returns root with value at path, or with nothing there if value is nil,
+// and without the objects on the way that are then empty.
+func with(root object, path []string, value any) object {
+	changed := object{}
+	maps.Copy(changed, root)
+	if len(path) > 1 {
+		if value = with(objectAt(root, path[0]), path[1:], value); isEmpty(value) {
+			value = nil
+		}
+	}
+	if changed[path[0]] = value; value == nil {
+		delete(changed, path[0])
+	}
+	return changed
+}
+
+// accept takes text if it differs from the file only in having value under name.
+func (f *File) accept(text string, keys []string, name string, value any) error {
+	path := append(slices.Clip(keys), name)
+	root, err := decode(text, isTOML(f.path))
+	if err != nil || !same(at(root, path...), value) || !same(with(root, path, nil), with(f.root, path, nil)) {
+		return fmt.Errorf("%s is laid out so that %q can't be edited safely; edit it by hand", f.path, name)
+	}
+	f.text, f.root = text, root
+	return nil
+}
+
+func (f *File) take(keys []string, name string) (string, error) {
+	text, entry, err := syntaxOf(f.path).remove(f.text, keys, name)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", f.path, err)
+	}
+	return entry, f.accept(text, keys, name, nil)
+}
+
+func (f *File) put(keys []string, name, entry string) error {
+	value, err := syntaxOf(f.path).value(keys, name, entry)
+	if err != nil {
+		return fmt.Errorf("%s: the entry %q: %w", f.path, name, err)
+	}
+	text, err := syntaxOf(f.path).add(f.text, keys, name, entry)
+	if err != nil {
+		return fmt.Errorf("%s: %w", f.path, err)
+	}
+	return f.accept(text, keys, name, value)
+}
+
+// Remove takes a server's entry out, provided that it is still as it was read.
+func (f *File) Remove(s *Server) error {
+	if now, _ := f.entry(s.Place.Keys, s.Name); !same(now, s.raw) {
+		return fmt.Errorf("%q in %s changed meanwhile; run the command again", s.Name, f.path)
+	}
+	entry, err := f.take(s.Place.Keys, s.Name)
+	f.undo.Removed = append(f.undo.Removed, SavedEntry{Keys: s.Place.Keys, Name: s.Name, Text: entry})
+	return err
+}
+
+// Set makes the entry of that name start launch.
+func (f *File) Set(place Place, name string, launch Launch) error {
+	earlier, present := f.entry(place.Keys, name)
+	entry, err := syntaxOf(f.path).render(place.Keys, name, launch.entry(place.Client, objectAt(earlier)))
+	if err != nil {
+		return err
+	}
+	if value, err := syntaxOf(f.path).value(place.Keys, name, entry); err != nil || same(value, earlier) {
+		return err
+	}
+	if present {
+		if err := f.Remove(&Server{Name: name, Place: place, raw: earlier}); err != nil {
+			return err
+		}
+	}
+	f.undo.Added = &SavedEntry{Keys: place.Keys, Name: name, Text: entry}
+	return f.put(place.Keys, name, entry)
+}
+
+func (f *File) bytes() []byte { return []byte(f.mark + f.text) }
+
+// Changed reports whether there is anything to save.
+func (f *File) Changed() bool { return !bytes.Equal(f.bytes(), f.original) }
+
+// Save writes the file, unless its client has done so since it was opened.
+func (f *File) Save() error {
+	if !f.Changed() {
+		return nil
+	}
+	now, err := readFile(f.path)
+	if err != nil {
+		return err
+	}
+	if !bytes.Equal(now, f.original) {
+		return errors.New(f.path + " changed meanwhile; run the command again")
+	}
+	if err := os.MkdirAll(filepath.Dir(f.path), 0o700); err != nil {
+		return err
+	}
+	return safefile.Write(f.path, f.bytes(), 0o600)
+}

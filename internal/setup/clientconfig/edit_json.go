@@ -1,0 +1,142 @@
+package clientconfig
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/tailscale/hujson"
+)
+
+// jsonSyntax edits JSON with comments. An entry's text is its value.
+type jsonSyntax struct{}
+
+func (jsonSyntax) render(_ []string, _ string, entry object) (string, error) {
+	return toJSON(entry), nil
+}
+
+func toJSON(value any) string {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	_ = encoder.Encode(value) // It came from JSON, or is text.
+	return strings.TrimSpace(text.String())
+}
+
+func (jsonSyntax) value(_ []string, _, entry string) (any, error) {
+	root, err := decode(`{"entry":`+entry+"\n}", false)
+	return root["entry"], err
+}
+
+// lastMember finds a name as JavaScript does: the last of duplicates counts.
+func lastMember(obj *hujson.Object, name string) int {
+	for i, member := range slices.Backward(obj.Members) {
+		if member.Name.Value.(hujson.Literal).String() == name {
+			return i
+		}
+	}
+	return -1
+}
+
+// descend follows keys as far as they exist, and returns those that are left.
+func descend(text string, keys []string) (hujson.Value, *hujson.Object, []string, error) {
+	value, err := parseJSON(text)
+	for err == nil {
+		obj, ok := value.Value.(*hujson.Object)
+		if !ok {
+			return value, nil, nil, errors.New("its list of servers is not an object")
+		}
+		if len(keys) == 0 || lastMember(obj, keys[0]) < 0 {
+			return value, obj, keys, nil
+		}
+		value, keys = obj.Members[lastMember(obj, keys[0])].Value, keys[1:]
+	}
+	return value, nil, nil, err
+}
+
+func lineStart(text string, offset int) int { return strings.LastIndexByte(text[:offset], '\n') + 1 }
+
+// indentAt returns the indentation of the line that holds offset.
+func indentAt(text string, offset int) string {
+	line := text[lineStart(text, offset):offset]
+	return line[:len(line)-len(strings.TrimLeft(line, " \t"))]
+}
+
+// commaAfter returns the offset of the comma that follows a member, or -1.
+func commaAfter(text string, member hujson.ObjectMember) int {
+	if i := member.Value.EndOffset + len(member.Value.AfterExtra); i < len(text) && text[i] == ',' {
+		return i
+	}
+	return -1
+}
+
+func (j jsonSyntax) remove(text string, keys []string, name string) (rest, entry string, err error) {
+	_, obj, missing, err := descend(text, keys)
+	if err != nil || len(missing) > 0 || lastMember(obj, name) < 0 {
+		return text, "", err
+	}
+	i := lastMember(obj, name)
+	member := obj.Members[i]
+	start, end := member.Name.StartOffset, member.Value.EndOffset
+	entry = strings.ReplaceAll(text[member.Value.StartOffset:end], "\r\n", "\n")
+	entry = strings.ReplaceAll(entry, "\n"+indentAt(text, start), "\n")
+
+	comma := commaAfter(text, member)
+	if comma >= 0 {
+		text = text[:comma] + text[comma+1:]
+	}
+	if line, _, _ := strings.Cut(text[end:], "\n"); strings.TrimSpace(line+text[lineStart(text, start):start]) == "" {
+		start, end = lineStart(text, start), end+len(line)+1
+	}
+	text = text[:start] + text[end:]
+	if comma < 0 && i > 0 {
+		comma = commaAfter(text, obj.Members[i-1])
+		text = text[:comma] + text[comma+1:]
+	}
+	// An earlier entry of the same name would now come to life.
+	rest, _, err = j.remove(text, keys, name)
+	return rest, entry, err
+}
+
+func (jsonSyntax) add(text string, keys []string, name, entry string) (string, error) {
+	newline := newlineOf(text)
+	if holdsNoJSON(text) {
+		if text != "" && !strings.HasSuffix(text, "\n") {
+			text += newline
+		}
+		text += "{}" + newline
+	}
+	value, obj, missing, err := descend(text, keys)
+	if err != nil {
+		return "", err
+	}
+	member := toJSON(name) + ": " + entry
+	for _, key := range slices.Backward(missing) {
+		member = toJSON(key) + ": {\n  " + strings.ReplaceAll(member, "\n", "\n  ") + "\n}"
+	}
+
+	closing := value.EndOffset - 1
+	outer := indentAt(text, closing)
+	indent := outer + "  "
+	// The new member goes after any comments, before the white space that ends the object.
+	offset := len(strings.TrimRight(text[:closing], " \t\r\n"))
+	before, after := text[:offset], text[offset:]
+	if !strings.Contains(text[offset:closing], "\n") {
+		after = newline + outer + text[closing:]
+	}
+	if len(obj.Members) > 0 {
+		last := obj.Members[len(obj.Members)-1]
+		if start := last.Name.StartOffset; strings.TrimSpace(text[lineStart(text, start):start]) == "" {
+			indent = indentAt(text, start)
+		}
+		if end := last.Value.EndOffset; commaAfter(text, last) < 0 {
+			before = before[:end] + "," + before[end:]
+		} else {
+			member += ","
+		}
+	}
+	return before + strings.ReplaceAll("\n"+member, "\n", newline+indent) + after, nil
+}

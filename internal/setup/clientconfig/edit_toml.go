@@ -1,0 +1,100 @@
+package clientconfig
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/pelletier/go-toml/v2/unstable"
+)
+
+// tomlSyntax edits TOML. An entry's text is its tables, with their headers.
+type tomlSyntax struct{}
+
+func (tomlSyntax) render(keys []string, name string, entry object) (string, error) {
+	data, err := toml.Marshal(nest(append(slices.Clip(keys), name), entry))
+	// The list's own header may stand in the file already, and only once.
+	return strings.TrimPrefix(string(data), "["+strings.Join(keys, ".")+"]\n"), err
+}
+
+func (tomlSyntax) value(keys []string, name, entry string) (any, error) {
+	root, err := decode(entry, true)
+	return objectAt(root, keys...)[name], err
+}
+
+// A statement is a header, an assignment or a comment, from the start of its line.
+type statement struct {
+	start    int
+	path     []string // nil for a comment
+	isHeader bool
+}
+
+func statementsOf(text string) ([]statement, error) {
+	var all []statement
+	var table []string
+	parser := unstable.Parser{KeepComments: true}
+	parser.Reset([]byte(text))
+	for parser.NextExpression() {
+		node := parser.Expression()
+		offset, s := node.Raw.Offset, statement{isHeader: node.Kind == unstable.Table || node.Kind == unstable.ArrayTable}
+		if node.Kind != unstable.Comment {
+			for keys := node.Key(); keys.Next(); {
+				offset, s.path = keys.Node().Raw.Offset, append(s.path, string(keys.Node().Data))
+			}
+			if s.isHeader {
+				table = s.path
+			} else {
+				s.path = slices.Concat(table, s.path)
+			}
+		}
+		s.start = lineStart(text, int(offset))
+		all = append(all, s)
+	}
+	return all, parser.Error()
+}
+
+func (t tomlSyntax) remove(text string, keys []string, name string) (rest, entry string, err error) {
+	statements, err := statementsOf(text)
+	if err != nil {
+		return "", "", err
+	}
+	path := append(slices.Clip(keys), name)
+	belongs := func(s statement) bool { return len(s.path) >= len(path) && slices.Equal(s.path[:len(path)], path) }
+	var kept, taken strings.Builder
+	statements = append(statements, statement{start: len(text)})
+	kept.WriteString(text[:statements[0].start])
+	inside := false
+	for i, s := range statements[:len(statements)-1] {
+		if s.path != nil {
+			inside = belongs(s)
+		} else if inside {
+			// A comment goes with the entry only if more of the entry follows.
+			next := slices.IndexFunc(statements[i:], func(s statement) bool { return s.path != nil })
+			inside = next >= 0 && belongs(statements[i+next])
+		}
+		if lines := text[s.start:statements[i+1].start]; inside {
+			taken.WriteString(lines)
+		} else {
+			kept.WriteString(lines)
+		}
+	}
+	entry = strings.TrimSpace(strings.ReplaceAll(taken.String(), "\r\n", "\n")) + "\n"
+	if first := slices.IndexFunc(statements, belongs); first >= 0 && !statements[first].isHeader {
+		// Dotted keys and inline tables mean something only where they stand.
+		root, _ := decode(text, true)
+		written := "# " + strings.ReplaceAll(strings.TrimSpace(entry), "\n", "\n# ") + "\n"
+		entry, err = t.render(keys, name, objectAt(root, path...))
+		if strings.Count(written, "#") > strings.Count(written, "\n") {
+			entry += written // for the sake of its comments
+		}
+	}
+	return kept.String(), entry, err
+}
+
+func (tomlSyntax) add(text string, _ []string, _, entry string) (string, error) {
+	newline := newlineOf(text)
+	for strings.TrimSpace(text) != "" && !strings.HasSuffix(text, newline+newline) {
+		text += newline
+	}
+	return text + strings.ReplaceAll(entry, "\n", newline), nil
+}

@@ -1,0 +1,137 @@
+package clientconfig
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/talaria-mcp/talaria/internal/config"
+)
+
+func (s *Server) readRestriction(word, key string, value any) bool {
+	names := func() []string {
+		texts, ok := textList(value)
+		if _, isBool := value.(bool); !ok || isBool {
+			s.refuse("%s is not a list of tools", key)
+		}
+		for i, name := range texts {
+			name, _, _ = strings.Cut(name, "(") // Gemini CLI allows arguments here.
+			texts[i] = strings.TrimSpace(name)
+		}
+		return slices.DeleteFunc(texts, func(name string) bool { return name == "" })
+	}
+	switch word {
+	case "disabled":
+		if value != false {
+			s.turnOff("it is disabled")
+		}
+	case "enabled", "isactive":
+		if value != true {
+			s.turnOff("it is disabled")
+		}
+	case "tools":
+		settings, ok := value.(object)
+		if !ok {
+			s.admit(names())
+		}
+		for _, tool := range sortedKeys(settings) {
+			s.readToolSettings(tool, settings[tool])
+		}
+	case "includetools", "enabledtools", "allowedtools":
+		s.admit(names())
+	case "excludetools", "disabledtools", "blockedtools", "deniedtools":
+		// Gemini CLI saves --exclude-tools a,b as one name.
+		for _, name := range strings.FieldsFunc(strings.Join(names(), ","), func(r rune) bool { return r == ',' }) {
+			s.Exclude = append(s.Exclude, strings.TrimSpace(name))
+		}
+	case "defaulttoolsapprovalmode":
+		s.readApproval("*", value)
+	default:
+		return false
+	}
+	return true
+}
+
+// readToolSettings reads Codex's table for one tool.
+func (s *Server) readToolSettings(tool string, value any) {
+	settings, ok := value.(object)
+	if !ok {
+		s.turnOff("tools." + tool + " may restrict it, and is not understood")
+	}
+	for _, key := range sortedKeys(settings) {
+		switch key {
+		case "approval_mode":
+			s.readApproval(tool, settings[key])
+		case "enabled":
+			if settings[key] != true {
+				s.Exclude = append(s.Exclude, tool)
+			}
+		default:
+			s.note("tools.%s.%s is not carried over", tool, key)
+		}
+	}
+}
+
+func (s *Server) readApproval(tool string, mode any) {
+	if mode != "auto" && mode != "approve" {
+		s.Approve = append(s.Approve, tool)
+	}
+}
+
+// admit applies an allow list.
+func (s *Server) admit(names []string) {
+	if s.Place.Client == Codex || s.Place.Client == Gemini {
+		// These compare whole names, so a * must not start to admit tools.
+		for i, name := range names {
+			names[i] = wildcard.ReplaceAllString(name, "[$0]")
+		}
+	}
+	if !slices.Contains(names, "*") {
+		s.Include = Intersect(s.Include, names)
+	}
+}
+
+var (
+	wildcard   = regexp.MustCompile(`[*?\[]`)
+	notInNames = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+)
+
+// Covers reports whether one of globs surely matches all that entry does.
+func Covers(globs []string, entry string) bool {
+	return slices.ContainsFunc(globs, func(glob string) bool {
+		return glob == entry || glob == "*" || !wildcard.MatchString(entry) && config.Pattern{Text: glob}.Match(entry)
+	})
+}
+
+// Intersect returns an allow list that admits only what both do. Nil admits
+// everything. Of two globs that merely overlap, neither is kept.
+func Intersect(a, b []string) []string {
+	if a == nil {
+		return slices.Clone(b)
+	} else if b == nil {
+		return slices.Clone(a)
+	}
+	both := []string{}
+	for _, entry := range slices.Concat(a, b) {
+		if Covers(a, entry) && Covers(b, entry) && !slices.Contains(both, entry) {
+			both = append(both, entry)
+		}
+	}
+	return both
+}
+
+// Subtract returns the entries of an allow list that can admit nothing denied.
+func Subtract(allowed, denied []string) []string {
+	return slices.DeleteFunc(slices.Clone(allowed), func(entry string) bool {
+		return slices.ContainsFunc(denied, func(deny string) bool {
+			if !wildcard.MatchString(entry) {
+				// A client's rule names a tool as the client shows it.
+				return Covers([]string{deny}, entry) || Covers([]string{deny}, notInNames.ReplaceAllString(entry, "_"))
+			} else if !wildcard.MatchString(deny) {
+				return Covers([]string{entry}, deny)
+			}
+			a, b := wildcard.Split(entry, 2)[0], wildcard.Split(deny, 2)[0]
+			return strings.HasPrefix(a, b) || strings.HasPrefix(b, a)
+		})
+	})
+}

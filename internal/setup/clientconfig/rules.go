@@ -1,0 +1,246 @@
+package clientconfig
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/talaria-mcp/talaria/internal/config"
+)
+
+// A rule is a restriction that a client keeps apart from a server's entry.
+// Talaria has one config for every project, so a project's rule about one of the
+// user's own servers comes to hold everywhere.
+type rule struct {
+	project string // empty for all
+	apply   func(*Server)
+}
+
+func (setup *Setup) addRule(project string, apply func(*Server)) {
+	setup.rules = append(setup.rules, rule{project, apply})
+}
+
+// rulesFor returns the rules, limited to the servers in files of that name.
+func (setup *Setup) rulesFor(file string) []rule {
+	var rules []rule
+	for _, r := range setup.rules {
+		rules = append(rules, rule{r.project, func(s *Server) {
+			if filepath.Base(s.Place.Path) == file {
+				r.apply(s)
+			}
+		}})
+	}
+	return rules
+}
+
+func (setup *Setup) applyRules() {
+	here := func(dir string) bool {
+		return slices.ContainsFunc(setup.machine.projects(), func(project string) bool { return sameFile(project, dir) })
+	}
+	for _, s := range setup.Servers {
+		for _, r := range setup.rules {
+			if own := s.Place.Project; r.project == "" || own == "" || r.project == own || here(r.project) && here(own) {
+				r.apply(s)
+			}
+		}
+	}
+}
+
+// Forbids says why the client would not run a new entry, or returns "".
+func (setup *Setup) Forbids(place Place, name string, launch Launch) string {
+	s := &Server{Name: name, Place: place, Command: launch.Command, Args: launch.Args}
+	for _, r := range setup.rules {
+		if r.project == "" || sameFile(r.project, setup.machine.Dir) {
+			r.apply(s)
+		}
+	}
+	return s.Off
+}
+
+func (setup *Setup) readRules(c Client, places []Place) {
+	m := setup.machine
+	switch c {
+	case ClaudeCode:
+		own := setup.file(m.claudeFile(), "")
+		setup.readClaudeSettings(m.claudeFile(), "", own)
+		path := filepath.Join(cmp.Or(m.Getenv("CLAUDE_CONFIG_DIR"), filepath.Join(m.Home, ".claude")), "settings.json")
+		setup.readClaudeSettings(path, "", setup.file(path, ""))
+		seen := map[string]bool{"": true}
+		for _, place := range places {
+			dir := place.Project
+			if seen[dir] {
+				continue
+			}
+			seen[dir] = true
+			setup.readClaudeSettings(m.claudeFile()+" (for "+dir+")", dir, objectAt(own, "projects", dir))
+			for _, name := range []string{"settings.json", "settings.local.json"} {
+				path := filepath.Join(dir, ".claude", name)
+				setup.readClaudeSettings(path, dir, setup.file(path, dir))
+			}
+		}
+	case Cursor:
+		setup.readCursorPermissions(filepath.Join(m.Home, ".cursor", "cli-config.json"), "")
+		for _, dir := range m.projects() {
+			setup.readCursorPermissions(filepath.Join(dir, ".cursor", "cli.json"), dir)
+		}
+	case Gemini:
+		for _, place := range places {
+			setup.readGeminiSettings(place.Path, place.Project, setup.file(place.Path, place.Project))
+			for _, path := range find(filepath.Dir(place.Path), "policies/*.toml") {
+				setup.readGeminiPolicy(path, place.Project)
+			}
+		}
+		path := filepath.Join(m.geminiDir(), "mcp-server-enablement.json")
+		switches := setup.file(path, "")
+		setup.addRule("", func(s *Server) {
+			if at(switches, strings.ToLower(strings.TrimSpace(s.Name)), "enabled") == false {
+				s.turnOff("it is disabled in " + path)
+			}
+		})
+	}
+}
+
+// names reads a list of a settings file. A list that is malformed makes s unusable.
+func (s *Server) names(path string, settings object, keys ...string) []string {
+	texts, ok := textList(at(settings, keys...))
+	if !ok {
+		s.refuse("%s in %s is not a list of names", strings.Join(keys, "."), path)
+	}
+	return texts
+}
+
+func (s *Server) deny(tool, path string) {
+	if tool == "*" {
+		s.turnOff("all its tools are denied in " + path)
+	} else if tool != "" {
+		s.Exclude = append(s.Exclude, tool)
+	}
+}
+
+func matches(glob, text string) bool { return config.Pattern{Text: glob}.Match(text) }
+
+func (setup *Setup) readClaudeSettings(path, project string, settings object) {
+	setup.addRule(project, func(s *Server) {
+		disabled := s.names(path, settings, "disabledMcpServers")
+		if s.Place.Scope != User && s.Place.Scope != Local {
+			disabled = append(disabled, s.names(path, settings, "disabledMcpjsonServers")...)
+		}
+		if slices.Contains(disabled, s.Name) {
+			s.turnOff("it is disabled in " + path)
+		}
+		denied, _ := settings["deniedMcpServers"].([]any)
+		allowed, limited := settings["allowedMcpServers"].([]any)
+		if slices.ContainsFunc(denied, s.fitsClaudeEntry) || limited && !slices.ContainsFunc(allowed, s.fitsClaudeEntry) {
+			s.turnOff("it is not allowed by " + path)
+		}
+		for _, text := range s.names(path, settings, "permissions", "deny") {
+			s.deny(s.toolOfClaudeRule(text), path)
+		}
+		for _, text := range s.names(path, settings, "permissions", "ask") {
+			if tool := s.toolOfClaudeRule(text); tool != "" {
+				s.Approve = append(s.Approve, tool)
+			}
+		}
+	})
+}
+
+func (s *Server) fitsClaudeEntry(entry any) bool {
+	command, _ := textList(at(entry, "serverCommand"))
+	address, _ := at(entry, "serverUrl").(string)
+	return at(entry, "serverName") == s.Name || slices.Equal(command, append([]string{s.Command}, s.Args...)) ||
+		s.URL != "" && matches(address, s.URL)
+}
+
+// toolOfClaudeRule returns the tools of s that mcp__SERVER__TOOL or mcp__SERVER names, as a glob.
+func (s *Server) toolOfClaudeRule(text string) string {
+	text, _, _ = strings.Cut(text, "(")
+	rest, ok := strings.CutPrefix(text, "mcp__")
+	if !ok {
+		return ""
+	}
+	shown := notInNames.ReplaceAllString(s.Name, "_")
+	for _, name := range []string{s.Name, shown} {
+		if tool, ok := strings.CutPrefix(rest, name+"__"); ok {
+			return tool
+		}
+	}
+	if server, tool, _ := strings.Cut(rest, "__"); server == s.Name || matches(server, shown) {
+		return cmp.Or(tool, "*")
+	}
+	return ""
+}
+
+func (setup *Setup) readCursorPermissions(path, project string) {
+	settings := setup.file(path, project)
+	setup.addRule(project, func(s *Server) {
+		for _, text := range s.names(path, settings, "permissions", "deny") {
+			inner, ok := strings.CutPrefix(text, "Mcp(")
+			if server, tool, _ := strings.Cut(strings.TrimSuffix(inner, ")"), ":"); ok && matches(server, s.Name) {
+				s.deny(cmp.Or(tool, "*"), path)
+			}
+		}
+	})
+}
+
+func (setup *Setup) readGeminiSettings(path, project string, settings object) {
+	setup.addRule(project, func(s *Server) {
+		listed := func(names []string) bool {
+			return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, s.Name) })
+		}
+		// The second of each pair is the older spelling.
+		allowed := append(s.names(path, settings, "mcp", "allowed"), s.names(path, settings, "allowMCPServers")...)
+		excluded := append(s.names(path, settings, "mcp", "excluded"), s.names(path, settings, "excludeMCPServers")...)
+		if listed(excluded) || len(allowed) > 0 && !listed(allowed) {
+			s.turnOff("it is not allowed by " + path)
+		}
+		for _, name := range append(s.names(path, settings, "tools", "exclude"), s.names(path, settings, "excludeTools")...) {
+			s.deny(s.toolOfGeminiName(name), path)
+		}
+	})
+}
+
+// toolOfGeminiName returns the tools of s that a name in Gemini CLI's settings may mean.
+func (s *Server) toolOfGeminiName(name string) string {
+	const builtIn = "run_shell_command ShellTool replace glob grep_search search_file_content read_many_files " +
+		"web_fetch google_web_search save_memory write_todos read_file write_file list_directory *"
+	for _, prefix := range []string{"mcp_" + s.Name + "_", s.Name + "__", "mcp_*_", "*__"} {
+		if tool, ok := strings.CutPrefix(name, prefix); ok {
+			return tool
+		}
+	}
+	switch {
+	case name == "mcp_*":
+		return "*"
+	case among(name, builtIn) || strings.HasPrefix(name, "mcp_") || strings.Contains(name, "__") || strings.Contains(name, "("):
+		return ""
+	}
+	return name
+}
+
+// readGeminiPolicy takes each rule that denies or asks, whatever its conditions and priority.
+func (setup *Setup) readGeminiPolicy(path, project string) {
+	rules, _ := setup.file(path, project)["rule"].([]any)
+	setup.addRule(project, func(s *Server) {
+		for _, item := range rules {
+			r, _ := item.(object)
+			server, _ := r["mcpName"].(string)
+			tools := s.names(path, r, "toolName")
+			if tools == nil {
+				tools = []string{"*"}
+			}
+			for _, tool := range tools {
+				if server == "" {
+					tool = s.toolOfGeminiName(tool)
+				} else if !matches(server, s.Name) {
+					continue
+				}
+				if r["decision"] == "deny" {
+					s.deny(tool, path)
+				} else if r["decision"] == "ask_user" && tool != "" {
+					s.Approve = append(s.Approve, tool)
+				}
+			}
+		}
+	})
+}

@@ -1,0 +1,59 @@
+package clientconfig
+
+import (
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+var (
+	reference     = regexp.MustCompile(`\$\{[^}]+\}`)
+	bareReference = regexp.MustCompile(`\$([A-Za-z_]\w*)`)
+	// plainlyBare is a value that no one would mean literally, such as "Bearer $TOKEN".
+	plainlyBare   = regexp.MustCompile(`^(?:\w+ )?\$[A-Z][A-Z0-9_]+$`)
+	notInVariable = regexp.MustCompile(`[^A-Z0-9]+`)
+)
+
+// VariableFor names the variable that holds one of a server's values. The prefix
+// keeps it from changing what else reads .env, as a bare GITHUB_TOKEN would.
+func VariableFor(server, key string) string {
+	return strings.TrimRight(notInVariable.ReplaceAllString(strings.ToUpper("MCP_"+server+"_"+key), "_"), "_")
+}
+
+// translate rewrites the client's variables as Talaria's.
+func (s *Server) translate(text string) string {
+	switch client := s.Place.Client; {
+	case client == ClaudeDesktop || client == Codex:
+		for _, ref := range reference.FindAllString(text, -1) {
+			s.note("%s passes %s on as typed, but Talaria fills it in if it is set", client.Title(), ref)
+		}
+		return text
+	case client == Gemini || client == "" && plainlyBare.MatchString(text):
+		text = bareReference.ReplaceAllString(text, "$${$1}")
+	}
+	return reference.ReplaceAllStringFunc(text, s.translateReference)
+}
+
+func (s *Server) translateReference(ref string) string {
+	name := ref[2 : len(ref)-1]
+	kind, rest, _ := strings.Cut(name, ":")
+	switch project := s.Place.Project; {
+	case kind == "env":
+		return "${" + rest + "}"
+	case among(kind, "input file command config") && rest != "":
+		if kind == "file" {
+			rest = filepath.Base(rest)
+		}
+		ours := "${" + VariableFor(s.Name, rest) + "}"
+		s.note("%s has no counterpart, and becomes %s", ref, ours)
+		return ours
+	case kind == "workspaceFolderBasename" && project != "":
+		return filepath.Base(project)
+	case !among(kind, "workspaceFolder workspaceRoot CLAUDE_PROJECT_DIR"):
+		return ref
+	case project != "":
+		return project
+	}
+	s.note("%s becomes the folder in which Talaria is started", ref)
+	return "${workspaceFolder}"
+}

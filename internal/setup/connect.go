@@ -1,0 +1,178 @@
+package setup
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/safefile"
+	"github.com/talaria-mcp/talaria/internal/setup/clientconfig"
+)
+
+// StandIn returns the server of cfg that can take the place of a client's entry.
+// If there is none, obstacle says why.
+func (e *Editor) StandIn(cfg *config.Config, s *clientconfig.Server) (server *config.Server, obstacle string) {
+	importIt := "run: talaria mcp import " + string(s.Place.Client)
+	if s.Elsewhere {
+		importIt += " --all-projects"
+	}
+	if s.Unusable != "" {
+		return nil, "it can't be imported: " + s.Unusable
+	}
+	raw := definitionOf(s).Connection
+	resembles := func(other *config.Server) bool { return other.Name == s.Name || cfg.SameTarget(raw, other) }
+	server = cfg.Reaching(raw, s.Name)
+	switch {
+	case server == nil && slices.ContainsFunc(cfg.Servers, resembles):
+		return nil, "Talaria has it with other settings; remove this entry by hand, or " + importIt + " --keep-both"
+	case server == nil:
+		return nil, "Talaria does not have it; " + importIt
+	case cfg.SafeMode || server.Off != nil && server.Off.Kind != config.OffDisabled:
+		return nil, "Talaria can't run it: " + server.Off.Reason
+	case s.Amended:
+		return nil, "another of the client's files amends it; remove both by hand"
+	}
+	if now := e.restrictionsOf(server); server.Off == nil && !now.narrowedBy(s).equal(now) {
+		return nil, "the client restricts it, and Talaria offers it more freely; " + importIt
+	}
+	return server, ""
+}
+
+// A Connection is a change to a client's files.
+type Connection struct {
+	Place  clientconfig.Place
+	Name   string
+	Launch clientconfig.Launch
+	Remove []*clientconfig.Server
+}
+
+// A ledger holds the way back from each edit to one client's files, oldest first.
+type ledger struct {
+	path  string
+	Edits []clientconfig.Undo `json:"edits"`
+}
+
+// LedgerPath is the file that keeps what was removed from a client.
+func LedgerPath(home config.Home, client clientconfig.Client) string {
+	return filepath.Join(home.StateDir(), "connect", string(client)+".json")
+}
+
+func withLedger(ctx context.Context, home config.Home, client clientconfig.Client, use func(*ledger) error) error {
+	l := &ledger{path: LedgerPath(home, client)}
+	if err := os.MkdirAll(filepath.Dir(l.path), 0o700); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, lockWait)
+	defer cancel()
+	// One lock for all clients, since some share a file.
+	unlock, err := safefile.Lock(ctx, filepath.Join(filepath.Dir(l.path), "lock"))
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	data, err := os.ReadFile(l.path)
+	if err == nil {
+		err = json.Unmarshal(data, l)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("reading %s: %w; move it away to go on without what it has saved", l.path, err)
+	}
+	return use(l)
+}
+
+func (l *ledger) save() error {
+	if len(l.Edits) == 0 {
+		return os.RemoveAll(l.path)
+	}
+	data, err := json.MarshalIndent(l, "", "  ")
+	if err != nil {
+		return err
+	}
+	return safefile.Write(l.path, data, private)
+}
+
+// Connect edits a client's files, and reports whether any changed. What it
+// removes is saved first, and Talaria's entry is written before any other goes.
+func Connect(ctx context.Context, home config.Home, c Connection) (changed bool, err error) {
+	err = withLedger(ctx, home, c.Place.Client, func(l *ledger) error {
+		first, err := clientconfig.Open(c.Place.Path)
+		if err != nil {
+			return err
+		}
+		if err := first.Set(c.Place, c.Name, c.Launch); err != nil {
+			return err
+		}
+		files, byPath := []*clientconfig.File{first}, map[string]*clientconfig.File{c.Place.Path: first}
+		for _, s := range c.Remove {
+			if path := s.Place.Path; byPath[path] == nil {
+				if byPath[path], err = clientconfig.Open(path); err != nil {
+					return err
+				}
+				files = append(files, byPath[path])
+			}
+			if err := byPath[s.Place.Path].Remove(s); err != nil {
+				return err
+			}
+		}
+		for _, f := range files {
+			if !f.Changed() {
+				continue
+			}
+			l.Edits = append(l.Edits, f.Undo())
+			if err := l.save(); err != nil {
+				return err
+			}
+			if err := f.Save(); err != nil {
+				l.Edits = l.Edits[:len(l.Edits)-1]
+				return errors.Join(err, l.save())
+			}
+			changed = true
+		}
+		return nil
+	})
+	return changed, err
+}
+
+// Undone is what [Disconnect] did.
+type Undone struct {
+	Files    []string `json:"files"`
+	Restored []string `json:"restored"`
+	Blocked  []string `json:"blocked"` // their names are taken, so they stay saved
+}
+
+// Disconnect reverses every [Connect] of a client, latest first.
+func Disconnect(ctx context.Context, home config.Home, client clientconfig.Client) (Undone, error) {
+	done := Undone{Files: []string{}, Restored: []string{}, Blocked: []string{}}
+	err := withLedger(ctx, home, client, func(l *ledger) error {
+		for i, edit := range slices.Backward(slices.Clone(l.Edits)) {
+			blocked, err := edit.Apply()
+			if err != nil {
+				return err
+			}
+			if !slices.Contains(done.Files, edit.Path) {
+				done.Files = append(done.Files, edit.Path)
+			}
+			for _, saved := range edit.Removed {
+				if slices.ContainsFunc(blocked, saved.Is) {
+					done.Blocked = append(done.Blocked, saved.Name)
+				} else if edit.Added == nil || !edit.Added.Is(saved) {
+					done.Restored = append(done.Restored, saved.Name)
+				}
+			}
+			if l.Edits[i] = (clientconfig.Undo{Path: edit.Path, Removed: blocked}); len(blocked) == 0 {
+				l.Edits = slices.Delete(l.Edits, i, i+1)
+			}
+			if err := l.save(); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return done, err
+}

@@ -1,0 +1,55 @@
+package setup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/store"
+	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
+)
+
+// DatabasePath is where a home's SQLite database is.
+func DatabasePath(home config.Home) string { return filepath.Join(home.StateDir(), "talaria.db") }
+
+// OpenStore returns the config's store, which must be closed.
+func OpenStore(cfg *config.Config) *store.Store {
+	switch d := cfg.Database; {
+	case d.Off != "":
+		return store.Unusable(errors.New(d.Off))
+	case d.URL != "":
+		return store.Postgres(d.URL).WithSecret(d.Key)
+	}
+	return store.SQLite(DatabasePath(cfg.Home))
+}
+
+// CopyDatabase copies the home's SQLite database and its servers' sign-ins into
+// the config's PostgreSQL, and counts the rows by table.
+func CopyDatabase(ctx context.Context, cfg *config.Config) (map[string]int, error) {
+	if !cfg.Database.Shared() {
+		return nil, errors.New("there is no database to copy into; set TALARIA_DATABASE or talaria.database to a postgres:// URL")
+	}
+	var signIns []store.SignIn
+	for _, server := range cfg.Servers {
+		parts, err := oauth.Export(ctx, oauth.Files(cfg.Home), cfg.TokenKey(server.Name))
+		if err != nil {
+			return nil, fmt.Errorf("reading the sign-in of %q: %w", server.Name, err)
+		}
+		signIns = append(signIns, parts...)
+	}
+	path := DatabasePath(cfg.Home)
+	if _, err := os.Stat(path); err != nil && signIns == nil {
+		return nil, fmt.Errorf("there is nothing to copy: %w; name the old home with --home", err)
+	}
+	source, target := store.SQLite(path), OpenStore(cfg)
+	defer source.Close()
+	defer target.Close()
+	rows, err := target.CopyFrom(ctx, source, signIns)
+	if errors.Is(err, store.ErrNotEmpty) {
+		err = fmt.Errorf("nothing was copied: %w; copy into a new database or schema, before any replica starts on it", err)
+	}
+	return rows, err
+}

@@ -1,0 +1,210 @@
+// Package setup makes the changes that the commands and the console share.
+// [Edit] is the one writer of config.yaml and .env.
+package setup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/config/yamledit"
+	"github.com/talaria-mcp/talaria/internal/safefile"
+)
+
+const (
+	serversKey = "mcp_servers"
+	lockWait   = time.Minute
+)
+
+// An Editor holds drafts of config.yaml and .env, as they were when the lock
+// was taken. Its values are raw: a ${VAR} is neither filled in nor escaped.
+type Editor struct {
+	base       *config.Config
+	configFile *textFile
+	dotenvFile *textFile
+	doc        *yamledit.Doc
+	dotenv     string
+}
+
+// Edit locks the files that cfg came from, reads them afresh, and lets change
+// edit them. If change returns nil, the files that differ are written, each
+// atomically; missing ones are created. Other edits wait meanwhile, so change
+// must not wait for a person or a server.
+func Edit(ctx context.Context, cfg *config.Config, change func(*Editor) error) error {
+	unlock, err := lock(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	e, err := Preview(cfg)
+	if err != nil {
+		return err
+	}
+	if err := change(e); err != nil {
+		return err
+	}
+	return e.save()
+}
+
+// Preview returns an editor whose changes are never written. It takes no lock.
+func Preview(cfg *config.Config) (e *Editor, err error) {
+	e = &Editor{base: cfg}
+	if e.configFile, err = readTextFile(cfg.Path); err != nil {
+		return nil, err
+	}
+	if e.dotenvFile, err = readTextFile(cfg.DotenvPath()); err != nil {
+		return nil, err
+	}
+	e.dotenv = e.dotenvFile.text
+	if _, err := cfg.Draft(e.configFile.text, e.dotenv); err != nil {
+		return nil, err
+	}
+	if e.doc, err = yamledit.Parse(e.configFile.text); err != nil {
+		return nil, fmt.Errorf("%s: %w", cfg.Path, err)
+	}
+	return e, nil
+}
+
+// lock takes the home's lock, which covers .env, and then one beside the real
+// config file, which other homes may link to or name.
+func lock(ctx context.Context, cfg *config.Config) (unlock func(), err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, lockWait, errors.New("another command is still changing the config"))
+	defer cancel()
+	for _, dir := range []string{cfg.Home.StateDir(), filepath.Dir(cfg.Path)} {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return nil, fmt.Errorf("%s can't be changed: %w", cfg.Path, err)
+		}
+	}
+	unlockHome, err := safefile.Lock(ctx, filepath.Join(cfg.Home.StateDir(), "config.lock"))
+	if err != nil {
+		return nil, errors.Join(context.Cause(ctx), err)
+	}
+	path := cfg.Path
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	unlockFile, err := safefile.Lock(ctx, filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".lock"))
+	switch {
+	case errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS):
+		return unlockHome, nil // Nor can the config be written there, but .env may be.
+	case err != nil:
+		unlockHome()
+		return nil, errors.Join(context.Cause(ctx), err)
+	}
+	return func() { unlockFile(); unlockHome() }, nil
+}
+
+// Changed reports whether either draft differs from its file.
+func (e *Editor) Changed() bool {
+	return e.doc.String() != e.configFile.text || e.dotenv != e.dotenvFile.text
+}
+
+func (e *Editor) save() error {
+	text := e.doc.String()
+	if text != e.configFile.text {
+		if _, err := e.Config(); err != nil {
+			return fmt.Errorf("nothing was written, because the result would not load: %w", err)
+		}
+		if err := e.configFile.checkWritable(text); err != nil {
+			return err
+		}
+	}
+	// .env goes first, so that a running gateway never sees a reference without its value.
+	if e.dotenv != e.dotenvFile.text {
+		if err := e.dotenvFile.checkWritable(e.dotenv); err != nil {
+			return err
+		}
+		if err := os.Chmod(e.dotenvFile.path, private); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("keeping secrets private: %w", err)
+		}
+		if err := e.dotenvFile.write(e.dotenv); err != nil {
+			return err
+		}
+	}
+	if text == e.configFile.text {
+		return nil
+	}
+	return e.configFile.write(text)
+}
+
+// Config returns the settings that the drafts give now, with variables filled in.
+func (e *Editor) Config() (*config.Config, error) { return e.base.Draft(e.doc.String(), e.dotenv) }
+
+// Servers returns the entries of mcp_servers by name, in file order. A sound
+// entry's value is a [yamledit.Map].
+func (e *Editor) Servers() yamledit.Map {
+	v, _ := e.doc.Get(serversKey)
+	servers, _ := v.(yamledit.Map)
+	return servers
+}
+
+// Server returns one entry, and whether that name is taken.
+func (e *Editor) Server(name string) (entry yamledit.Map, ok bool) {
+	v, ok := e.Servers().Get(name)
+	entry, _ = v.(yamledit.Map)
+	return entry, ok
+}
+
+// SetServer adds an entry, or replaces it. Keys that keep their value keep their bytes.
+func (e *Editor) SetServer(name string, entry yamledit.Map) error {
+	return e.edit(name, func() error { return e.doc.Set([]string{serversKey, name}, entry) })
+}
+
+// RemoveServer deletes an entry, if it is there, and mcp_servers with the last one.
+func (e *Editor) RemoveServer(name string) error {
+	path := []string{serversKey, name}
+	if _, ok := e.Server(name); ok && len(e.Servers()) == 1 {
+		path = path[:1]
+	}
+	return e.edit(name, func() error { return e.doc.Delete(path) })
+}
+
+// SetEnv sets a variable in .env, which becomes private to the user.
+func (e *Editor) SetEnv(name, value string) error {
+	text, err := config.SetDotenv(e.dotenv, name, value)
+	if err != nil {
+		return fmt.Errorf("%s: %w", e.dotenvFile.path, err)
+	}
+	e.dotenv = text
+	return nil
+}
+
+// edit makes a change on behalf of one server. A value that it borrows from an
+// anchor is copied first, unless another server uses that anchor too.
+func (e *Editor) edit(server string, change func() error) error {
+	err := change()
+	if shared, ok := errors.AsType[*yamledit.SharedError](err); ok {
+		if others := serversAt(shared.Others, server); len(others) > 0 {
+			return fmt.Errorf("%s:%d: %q shares the anchor &%s with %s, which would change too, so nothing was written; "+
+				"write the shared settings out under each server, or edit the anchor by hand",
+				e.base.Path, shared.Line, server, shared.Anchor, strings.Join(others, ", "))
+		}
+		if shared.Borrowed != nil {
+			if err = e.doc.Unshare(shared.Borrowed); err == nil {
+				err = change()
+			}
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", e.base.Path, err)
+	}
+	return nil
+}
+
+// serversAt returns the quoted names of the servers, but one, that these paths lead into.
+func serversAt(paths [][]string, except string) (names []string) {
+	for _, path := range paths {
+		if len(path) > 1 && path[0] == serversKey && path[1] != except {
+			names = append(names, fmt.Sprintf("%q", path[1]))
+		}
+	}
+	return slices.Compact(names)
+}

@@ -1,0 +1,290 @@
+package setup
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/config/yamledit"
+	"github.com/talaria-mcp/talaria/internal/setup/clientconfig"
+)
+
+// An Action is what an import does about one server.
+type Action string
+
+// The actions.
+const (
+	Add       Action = "add"
+	Restrict  Action = "restrict" // it is there already, and gains the source's restrictions
+	Unchanged Action = "unchanged"
+	Skip      Action = "skip"
+)
+
+// Imported is the outcome for one server, which may have several sources.
+type Imported struct {
+	Name      string            `json:"name"`
+	Action    Action            `json:"action"`
+	Reason    string            `json:"reason,omitempty"` // for skipping it
+	Sources   []Source          `json:"sources"`
+	Target    string            `json:"target,omitempty"`
+	Dir       string            `json:"cwd,omitempty"`
+	Env       map[string]string `json:"env,omitempty"`     // as written
+	Headers   map[string]string `json:"headers,omitempty"` // likewise
+	Auth      string            `json:"auth,omitempty"`    // "oauth", if it signs in
+	Off       string            `json:"off,omitempty"`
+	Include   []string          `json:"include,omitzero"`
+	Exclude   []string          `json:"exclude,omitempty"`
+	Approve   []string          `json:"approve,omitempty"`
+	Secrets   []string          `json:"secrets,omitempty"` // the variables in .env that took them
+	Variables []Variable        `json:"variables,omitempty"`
+	Notes     []string          `json:"notes,omitempty"`
+
+	// Anonymous is set for a new remote server that has no credentials.
+	Anonymous *config.Connection `json:"-"`
+}
+
+// A Source is an entry of another client.
+type Source struct {
+	Name string `json:"name"`
+	clientconfig.Place
+}
+
+// ImportOptions say how to import.
+type ImportOptions struct {
+	KeepBoth bool            // add a server although the config has its name or its target, with other settings
+	OAuth    map[string]bool // URLs that ask for OAuth
+}
+
+func definitionOf(s *clientconfig.Server) Definition {
+	d := Definition{OAuth: s.OAuth, Timeout: s.Timeout, ConnectTimeout: s.ConnectTimeout, Private: s.Private}
+	d.Connection = config.Connection{Command: s.Command, Args: s.Args, Env: s.Env, Dir: s.Dir, URL: s.URL, Headers: s.Headers}
+	if s.SSE && s.URL != "" {
+		d.Transport = config.SSE
+	}
+	return d
+}
+
+// Import adds other clients' servers. Identical ones become one entry, with
+// the restrictions of all of them.
+func (e *Editor) Import(servers []*clientconfig.Server, options ImportOptions) ([]*Imported, error) {
+	all, byName := []*Imported{}, map[string]*Imported{}
+	for _, s := range servers {
+		cfg, err := e.Config()
+		if err != nil {
+			return nil, err
+		}
+		row := &Imported{Name: s.Name, Action: Skip, Reason: s.Unusable}
+		d := definitionOf(s)
+		// It may be the same server with a newer key, and a copy would evade its filters.
+		rival := slices.IndexFunc(cfg.Servers, func(other *config.Server) bool {
+			isNew := byName[other.Name] != nil && byName[other.Name].Action == Add
+			return !isNew && (other.Name == s.Name || cfg.SameTarget(d.Connection, other))
+		})
+		switch twin := cfg.Reaching(d.Connection, s.Name); {
+		case s.IsTalaria():
+			continue
+		case s.Unusable != "":
+		case strings.TrimSpace(s.Name) == "":
+			row.Reason = "it has no name"
+		case twin != nil:
+			row = cmp.Or(byName[twin.Name], &Imported{Name: twin.Name, Action: Unchanged})
+		case rival >= 0 && !options.KeepBoth:
+			row.Reason = fmt.Sprintf("the config has %q, with other settings; pass --keep-both to have both", cfg.Servers[rival].Name)
+		default:
+			if row, err = e.importNew(s, d, options); err != nil {
+				return nil, fmt.Errorf("importing %q: %w", s.Name, err)
+			}
+		}
+		if row.Sources = append(row.Sources, Source{s.Name, s.Place}); len(row.Sources) == 1 {
+			all = append(all, row)
+		}
+		if row.Action != Skip {
+			byName[row.Name] = row
+			if err := e.carryOver(row, s); err != nil {
+				return nil, fmt.Errorf("importing %q: %w", s.Name, err)
+			}
+		}
+	}
+	cfg, err := e.Config()
+	if err != nil {
+		return nil, err
+	}
+	for name, row := range byName {
+		r := e.restrictionsOf(cfg.Server(name))
+		if row.Variables = e.Variables(cfg, name); row.Action == Add {
+			row.Target = e.describe(name) // An older entry's may hold a secret.
+		}
+		row.Include, row.Approve = r.include, r.approve
+		if r.include == nil {
+			row.Exclude = r.exclude
+		}
+	}
+	return all, nil
+}
+
+func (e *Editor) importNew(s *clientconfig.Server, d Definition, options ImportOptions) (row *Imported, err error) {
+	row = &Imported{Name: s.Name, Action: Add, Dir: s.Dir}
+	base := s.Name + "-" + cmp.Or(string(s.Place.Client), "imported")
+	for n := 1; ; n++ {
+		if _, taken := e.Server(row.Name); !taken {
+			break
+		}
+		if row.Name = base; n > 1 {
+			row.Name = fmt.Sprintf("%s-%d", base, n)
+		}
+	}
+	if row.Name != s.Name {
+		row.Notes = append(row.Notes, fmt.Sprintf("renamed, because %q is a different server", s.Name))
+	}
+	if d.IsAnonymous() {
+		if row.Anonymous = new(d.Connection); options.OAuth[d.URL] {
+			d.OAuth = map[string]string{}
+		}
+	}
+	if d.OAuth != nil {
+		row.Auth = "oauth"
+	}
+	row.Secrets, err = e.Define(row.Name, d)
+	row.Env, row.Headers = e.pairs(row.Name, "env"), e.pairs(row.Name, "headers")
+	return row, err
+}
+
+func (e *Editor) pairs(server, key string) map[string]string {
+	pairs := map[string]string{}
+	value, _ := e.doc.Get(serversKey, server, key)
+	items, _ := value.(yamledit.Map)
+	for _, item := range items {
+		pairs[item.Key] = yamledit.Text(item.Value)
+	}
+	return pairs
+}
+
+// carryOver gives the row's entry the restrictions of one source.
+func (e *Editor) carryOver(row *Imported, s *clientconfig.Server) error {
+	server, err := e.settings(row.Name)
+	if err != nil {
+		return err
+	}
+	now := e.restrictionsOf(server)
+	then := now.narrowedBy(s)
+	notes := slices.Clone(s.Notes)
+	if s.Place.Project != "" {
+		notes = append(notes, "it belongs to "+s.Place.Project+", and Talaria offers it in every project")
+	}
+	for _, glob := range slices.Concat(now.include, s.Include) {
+		if strings.Contains(glob, "*") && !slices.Contains(then.include, glob) {
+			notes = append(notes, fmt.Sprintf("%s is left out of include, since it could admit a tool that is not allowed", glob))
+		}
+	}
+	for _, note := range notes {
+		if !slices.Contains(row.Notes, note) {
+			row.Notes = append(row.Notes, note)
+		}
+	}
+	if s.Off != "" && row.Off == "" {
+		row.Off = s.Off + " (" + cmp.Or(s.Place.Client.Title(), s.Place.Path) + ")"
+	}
+	if row.Action == Unchanged && !then.equal(now) {
+		row.Action = Restrict
+	}
+	return e.restrict(row.Name, now, then)
+}
+
+// Narrow adds an allow list and a deny list, either of which may be nil, to a server's filter.
+func (e *Editor) Narrow(name string, include, exclude []string) error {
+	server, err := e.settings(name)
+	if err != nil {
+		return err
+	}
+	now := e.restrictionsOf(server)
+	return e.restrict(name, now, now.narrowedBy(&clientconfig.Server{Include: include, Exclude: exclude}))
+}
+
+func (e *Editor) restrict(name string, now, then restrictions) (err error) {
+	if then.off != now.off {
+		err = e.SetKey(name, "enabled", false)
+	}
+	if err == nil && !sameList(then.include, now.include) {
+		err = e.setFilter(name, "include", then.include)
+	}
+	if err == nil && !sameList(then.exclude, now.exclude) {
+		err = e.setFilter(name, "exclude", then.exclude)
+	}
+	if err == nil && !sameList(then.approve, now.approve) {
+		err = e.SetKey(name, "approve", then.approve)
+	}
+	return err
+}
+
+type restrictions struct {
+	off                       bool
+	include, exclude, approve []string // a nil include admits all
+}
+
+func (e *Editor) restrictionsOf(server *config.Server) restrictions {
+	entry, _ := e.Server(server.Name)
+	enabled, _ := entry.Get("enabled")
+	r := restrictions{off: slices.Contains([]string{"false", "no", "off", "0"}, strings.ToLower(yamledit.Text(enabled)))}
+	if server.Tools.HasInclude {
+		r.include = []string{}
+	}
+	for _, p := range server.Tools.Include {
+		r.include = append(r.include, p.Text)
+	}
+	for _, p := range server.Tools.Exclude {
+		r.exclude = append(r.exclude, p.Text)
+	}
+	approve, _ := entry.Get("approve")
+	for _, item := range yamledit.Items(approve) {
+		r.approve = append(r.approve, yamledit.Text(item))
+	}
+	return r
+}
+
+// narrowedBy adds a source's restrictions. Beside an include the config ignores
+// exclude, so what is denied has to leave the include.
+func (r restrictions) narrowedBy(s *clientconfig.Server) restrictions {
+	denied := s.Exclude
+	if r.include == nil {
+		denied = slices.Concat(denied, r.exclude)
+	}
+	if r.include = clientconfig.Intersect(r.include, s.Include); r.include != nil {
+		r.include = clientconfig.Subtract(r.include, denied)
+	} else {
+		r.exclude = union(r.exclude, s.Exclude)
+	}
+	r.off, r.approve = r.off || s.Off != "", union(r.approve, s.Approve)
+	return r
+}
+
+func union(globs, more []string) []string {
+	globs = slices.Clone(globs)
+	for _, glob := range more {
+		if !clientconfig.Covers(globs, glob) {
+			globs = append(globs, glob)
+		}
+	}
+	return globs
+}
+
+func sameList(a, b []string) bool { return (a == nil) == (b == nil) && slices.Equal(a, b) }
+
+func (r restrictions) equal(o restrictions) bool {
+	return r.off == o.off && sameList(r.include, o.include) && sameList(r.exclude, o.exclude) && sameList(r.approve, o.approve)
+}
+
+// SharedWithHermes reports whether Hermes seems to use the config too.
+func (e *Editor) SharedWithHermes() bool {
+	if filepath.Dir(e.base.Path) != e.base.Home.Dir {
+		return false
+	}
+	_, hasModel := e.doc.Get("model")
+	return hasModel || slices.ContainsFunc([]string{"state.db", "sessions", "hermes-agent", "SOUL.md", "auth.json"}, func(name string) bool {
+		_, err := os.Stat(filepath.Join(e.base.Home.Dir, name))
+		return err == nil
+	})
+}

@@ -1,0 +1,183 @@
+package setup
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/setup/catalog"
+	"github.com/talaria-mcp/talaria/internal/upstream/proc"
+)
+
+var notInFolderName = regexp.MustCompile(`[^\pL\pN_-]`)
+
+// InstallDir is where a manifest's repository is cloned.
+func InstallDir(home config.Home, name string) string {
+	return filepath.Join(home.StateDir(), "mcp-installs", notInFolderName.ReplaceAllString(name, "_"))
+}
+
+// Install writes a manifest's entry, with the values given for its variables.
+// A filter that the entry has already beats the manifest's.
+func (e *Editor) Install(m *catalog.Manifest, values map[string]string) error {
+	t := m.Transport
+	used := fmt.Sprint(t.Command, t.Args, t.Env, m.Auth.OAuth)
+	env := map[string]string{}
+	maps.Copy(env, t.Env)
+	swaps := []string{"${" + catalog.InstallDir + "}", InstallDir(e.base.Home, m.Name)}
+	for _, v := range m.Auth.Env {
+		ref, value := "${"+v.Name+"}", values[v.Name]
+		// A server does not inherit .env, so it gets only what its entry names.
+		if _, named := env[v.Name]; !named && !strings.Contains(used, ref) {
+			env[v.Name] = ref
+		}
+		if value == "" {
+			maps.DeleteFunc(env, func(_, text string) bool { return text == ref })
+		}
+		if value == "" || !v.IsSecret() {
+			swaps = append(swaps, ref, value)
+		} else if err := e.SetEnv(v.Name, value); err != nil {
+			return err
+		}
+	}
+	fill := strings.NewReplacer(swaps...).Replace
+	filled := func(texts map[string]string) map[string]string {
+		all := map[string]string{}
+		for key, text := range texts {
+			if value := fill(text); value != "" || text == "" {
+				all[key] = value
+			}
+		}
+		return all
+	}
+
+	var d Definition
+	if key := catalog.KeyVariable(m.Name); t.Type == "stdio" {
+		d.Command, d.Env = fill(t.Command), filled(env)
+		for _, arg := range t.Args {
+			d.Args = append(d.Args, fill(arg))
+		}
+	} else if d.URL = fill(t.URL); m.Auth.Type == "oauth" {
+		d.OAuth = filled(m.Auth.OAuth)
+	} else if m.Auth.Type == "api_key" && values[key] != "" {
+		d.Headers = map[string]string{"Authorization": fill("Bearer ${" + key + "}")}
+	}
+	if _, err := e.Define(m.Name, d); err != nil {
+		return err
+	}
+	server, err := e.settings(m.Name)
+	if err != nil {
+		return err
+	}
+	switch now := e.restrictionsOf(server); {
+	case now.include != nil || now.exclude != nil:
+	case m.Tools.Enabled != nil:
+		err = e.setFilter(m.Name, "include", m.Tools.Enabled)
+	case len(m.Tools.Excluded) > 0:
+		err = e.setFilter(m.Name, "exclude", m.Tools.Excluded)
+	}
+	if err != nil {
+		return err
+	}
+	return e.SetKey(m.Name, "enabled", true)
+}
+
+// BuildSteps lists the commands that [Build] runs in the install folder.
+func BuildSteps(install *catalog.Install) [][]string {
+	if install == nil {
+		return nil
+	}
+	steps := [][]string{
+		{"git", "clone", "--quiet", "--", install.URL, "."},
+		{"git", "-c", "advice.detachedHead=false", "checkout", "--quiet", install.Ref, "--"},
+	}
+	for _, line := range install.Bootstrap {
+		if runtime.GOOS == "windows" {
+			steps = append(steps, []string{"cmd", "/c", line})
+		} else {
+			steps = append(steps, []string{"sh", "-c", line})
+		}
+	}
+	return steps
+}
+
+// Build makes a fresh clone in dir and runs its bootstrap commands. If that
+// fails, an earlier clone is put back.
+func Build(ctx context.Context, install *catalog.Install, dir string, environ []string, output *os.File) error {
+	// It is built in place, because build tools record their folder.
+	earlier := dir + ".earlier-" + rand.Text()
+	moved := os.Rename(dir, earlier)
+	if moved != nil && !errors.Is(moved, fs.ErrNotExist) {
+		return moved
+	}
+	err := os.MkdirAll(dir, 0o700)
+	for _, step := range BuildSteps(install) {
+		if err == nil {
+			err = runStep(ctx, proc.Spec{Command: step[0], Args: step[1:], Dir: dir, Env: environ, Stderr: output}, output)
+		}
+	}
+	if err == nil {
+		return os.RemoveAll(earlier)
+	}
+	if err = errors.Join(err, os.RemoveAll(dir)); moved == nil {
+		err = errors.Join(err, os.Rename(earlier, dir))
+	}
+	return err
+}
+
+func runStep(ctx context.Context, spec proc.Spec, output io.Writer) error {
+	tree, err := proc.Start(spec)
+	if err != nil {
+		return err
+	}
+	tree.Stdin.Close()
+	copied := make(chan struct{})
+	go func() {
+		defer close(copied)
+		_, _ = io.Copy(output, tree.Stdout) // It ends when the tree is stopped.
+	}()
+	select {
+	case <-tree.Exited():
+		err = tree.ExitError()
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	tree.Stop()
+	<-copied
+	if err != nil {
+		return fmt.Errorf("%s: %w", CommandLine(slices.Concat([]string{spec.Command}, spec.Args)...), err)
+	}
+	return nil
+}
+
+// Uninstall removes a server's entry and its OAuth files. It returns the
+// variables of .env that no entry reads any more, which it leaves.
+func Uninstall(ctx context.Context, cfg *config.Config, name string) (unused []string, err error) {
+	err = Edit(ctx, cfg, func(e *Editor) error {
+		variables := e.Variables(cfg, name)
+		if err := e.RemoveServer(name); err != nil {
+			return err
+		}
+		read := referencesIn(e.Servers())
+		for _, v := range variables {
+			if v.From == FromDotenv && !slices.ContainsFunc(read, func(ref config.Reference) bool { return ref.Name == v.Name }) {
+				unused = append(unused, v.Name)
+			}
+		}
+		return nil
+	})
+	if err == nil {
+		_, err = SignOut(ctx, cfg, name)
+	}
+	return unused, err
+}

@@ -1,0 +1,114 @@
+package setup
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/config/yamledit"
+)
+
+// DisableToolset turns a server off with enabled: false, which Hermes obeys too.
+// Its filters stay.
+func (e *Editor) DisableToolset(name string) (Outcome, error) {
+	outcome := newOutcome(name)
+	server, err := e.settings(name)
+	if err != nil {
+		return outcome, err
+	}
+	if err := e.setEnabled(&outcome, false); err != nil || !outcome.Changed {
+		return outcome, err
+	}
+	if server.Off == nil {
+		outcome.turned(server.Toolset(), false)
+	} else {
+		outcome.note("it was off already (%s), and now has enabled: false as well", server.Off.Reason)
+	}
+	return outcome, nil
+}
+
+// EnableToolset lifts enabled: false and agent.disabled_toolsets. It fails if the
+// server would stay off for another reason.
+func (e *Editor) EnableToolset(name string) (Outcome, error) {
+	outcome := newOutcome(name)
+	before, err := e.Config()
+	if err != nil {
+		return outcome, err
+	}
+	server, err := e.settings(name)
+	if err != nil || server.Off == nil {
+		return outcome, err
+	}
+	if err := e.setEnabled(&outcome, true); err != nil {
+		return outcome, err
+	}
+	if err := e.unlist(&outcome, before, server); err != nil {
+		return outcome, err
+	}
+	after, err := e.Config()
+	if err != nil {
+		return outcome, err
+	}
+	for i, s := range after.Servers {
+		switch {
+		case s.Name == name && s.Off != nil:
+			return outcome, fmt.Errorf("server %q would stay off, so nothing was written: %s", name, s.Off.Reason)
+		case s.Name != name && s.Off == nil && before.Servers[i].Off != nil:
+			return outcome, fmt.Errorf("one entry of agent.disabled_toolsets names both %q and %q; disable %[2]q first", name, s.Name)
+		}
+	}
+	outcome.turned(server.Toolset(), true)
+	if tools := server.Tools; tools.HasInclude && len(tools.Include) == 0 {
+		outcome.note("its tools.include is empty, so none of its own tools is offered")
+	}
+	return outcome, nil
+}
+
+// setEnabled writes the enabled key, unless it has that effect already.
+func (e *Editor) setEnabled(outcome *Outcome, on bool) error {
+	cfg, err := e.Config()
+	if err != nil {
+		return err
+	}
+	path := []string{serversKey, outcome.Server, "enabled"}
+	value, _ := e.doc.Get(path...)
+	old := yamledit.Text(value)
+	if now, ok := config.ParseBool(cfg.Expand(old)); ok && now == on || value == nil && on {
+		return nil
+	}
+	if outcome.Changed = true; strings.Contains(old, "${") {
+		outcome.note("enabled was %s, and no longer depends on that", old)
+	}
+	return e.edit(outcome.Server, func() error { return e.doc.Set(path, on) })
+}
+
+// unlist takes a server out of agent.disabled_toolsets, where an item may be a
+// whole list that was saved as one string.
+func (e *Editor) unlist(outcome *Outcome, cfg *config.Config, server *config.Server) error {
+	path := []string{"agent", "disabled_toolsets"}
+	isServer := func(name string) bool { return name == server.Name || name == server.Toolset() }
+	namesIn := func(item yamledit.Value) (names []string) {
+		for name := range strings.SplitSeq(cfg.Expand(yamledit.Text(item)), ",") {
+			names = append(names, strings.Trim(name, ` []"'`))
+		}
+		return names
+	}
+	lists := func(item yamledit.Value) bool { return slices.ContainsFunc(namesIn(item), isServer) }
+	list, _ := e.doc.Get(path...)
+	if !slices.ContainsFunc(yamledit.Items(list), lists) {
+		return nil
+	}
+	var others []string
+	for _, item := range yamledit.Items(list) {
+		if lists(item) {
+			others = append(others, slices.DeleteFunc(namesIn(item), isServer)...)
+		}
+	}
+	outcome.Changed = true
+	outcome.note("it was taken out of agent.disabled_toolsets")
+	if err := e.edit(server.Name, func() error { return e.doc.Append(path, others...) }); err != nil {
+		return err
+	}
+	return e.edit(server.Name, func() error { return e.doc.Remove(path, lists) })
+}
