@@ -49,7 +49,7 @@ func TestEveryRequestNeedsTheToken(t *testing.T) {
 	h.write(".env", "TALARIA_TOKEN="+token+"\n")
 	p := h.start("serve", "--http", "127.0.0.1:0").awaitListening()
 	for _, version := range []string{mcptest.Handshake, mcptest.Stateless} {
-		c := p.connect(way{version: version, header: http.Header{"Authorization": {"Bearer " + token}}})
+		c := p.connect(clientMode{version: version, header: http.Header{"Authorization": {"Bearer " + token}}})
 		for _, method := range []string{http.MethodGet, http.MethodDelete, http.MethodPost} {
 			refusal := c.roundTrip(method, "", "Authorization", "")
 			wantEqual(t, method+" without a token", refusal.status, http.StatusUnauthorized)
@@ -108,7 +108,7 @@ func TestIdleSessionsExpire(t *testing.T) {
 	p := newHome(t, entry("s", mcptest.HTTP(t, mcptest.Spec{})), "talaria: {limits: {session_idle_seconds: 0.2}}").serveHTTP()
 	clock := p.dial(overStatelessHTTP)
 	eventually(t, "a session to expire", func() bool {
-		c := p.connect(way{noStream: true})
+		c := p.connect(clientMode{noStream: true})
 		clock.call("mcp_s_sleep", `{"ms":500}`).wantText()
 		return c.roundTrip(http.MethodPost, c.frame("99", "ping", "")).status == http.StatusNotFound
 	})

@@ -21,7 +21,7 @@ func (h *home) awaitRequest(callerLeft bool) (request value) {
 
 func TestAnotherProcessAnswersAWaitingCall(t *testing.T) {
 	t.Parallel()
-	eachWay(t, func(t *testing.T, w way) {
+	eachClientMode(t, func(t *testing.T, w clientMode) {
 		server := mcptest.Stdio(t, mcptest.Spec{Tools: []string{"echo", "delete-repo"}})
 		h := newHome(t, entry("a", server, `approve: "delete*"`))
 		c := h.connect(w)
@@ -73,7 +73,7 @@ func TestAClientWithElicitationIsAskedDirectly(t *testing.T) {
 func TestAStatelessClientApprovesOnceForAllOfACallsRounds(t *testing.T) {
 	t.Parallel()
 	h := newHome(t, entry("a", mcptest.Stdio(t, mcptest.Spec{Versions: []string{mcptest.Stateless}}), "approve: elicit"))
-	c := h.connect(way{version: mcptest.Stateless, http: true}.declaring(canAnswer))
+	c := h.connect(clientMode{version: mcptest.Stateless, http: true}.declaring(canAnswer))
 	retry := func(asked value, key, content string) reply {
 		return c.call("mcp_a_elicit", `{}`, `"requestState":`+string(asked.at("requestState")),
 			`"inputResponses":{"`+key+`":{"action":"accept","content":`+content+`}}`)

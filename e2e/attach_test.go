@@ -15,42 +15,42 @@ import (
 	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
-func eachEra(t *testing.T, test func(*testing.T, way)) {
-	each(t, map[string]way{"handshake": overStdio, "stateless": overStatelessStdio}, test)
+func eachEra(t *testing.T, test func(*testing.T, clientMode)) {
+	each(t, map[string]clientMode{"handshake": overStdio, "stateless": overStatelessStdio}, test)
 }
 
-func (h *home) attach(url string, w way) *client {
+func (h *home) attach(url string, w clientMode) *client {
 	h.t.Helper()
 	return h.start("serve", "--attach", url).connect(w)
 }
 
-// A doorway is one loopback address for gateways that come and go. A port that
+// A forwarder is one loopback address for gateways that come and go. A port that
 // was given up could be taken by another test before the next gateway starts.
-type doorway struct {
+type forwarder struct {
 	url string
 
 	mu      sync.Mutex // guards gateway
 	gateway string
 }
 
-func newDoorway(t *testing.T) *doorway {
+func newForwarder(t *testing.T) *forwarder {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	t.Cleanup(func() { listener.Close() })
-	d := &doorway{url: "http://" + listener.Addr().String()}
+	d := &forwarder{url: "http://" + listener.Addr().String()}
 	go func() {
 		for {
 			conn, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			go d.carry(conn)
+			go d.forward(conn)
 		}
 	}()
 	return d
 }
 
-func (d *doorway) carry(front net.Conn) {
+func (d *forwarder) forward(front net.Conn) {
 	defer front.Close()
 	d.mu.Lock()
 	address := d.gateway
@@ -69,8 +69,8 @@ func (d *doorway) carry(front net.Conn) {
 	_, _ = io.Copy(front, back)
 }
 
-// leadTo leads new connections to a gateway, or nowhere.
-func (d *doorway) leadTo(gateway *process) *process {
+// forwardTo leads new connections to a gateway, or nowhere.
+func (d *forwarder) forwardTo(gateway *process) *process {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.gateway = ""; gateway != nil {
@@ -85,7 +85,7 @@ func TestAttachedClientsShareOneServerAndLoseNothing(t *testing.T) {
 	h := newHome(t, entry("s", s))
 	h.write(".env", "TALARIA_TOKEN=first-0a1b2c3d\n")
 	gateway := h.start("serve", "--http", "127.0.0.1:0").awaitListening()
-	for _, w := range []way{overStdio, overStatelessStdio} {
+	for _, w := range []clientMode{overStdio, overStatelessStdio} {
 		c := h.attach(gateway.url, w)
 		wantEqual(t, "arguments", value(c.call("mcp_s_echo", awkwardJSON).wantText()).at("arguments"), awkwardJSON)
 		result := c.call("mcp_s_result", toJSON(obj{"raw": `{"content":[],"novel":` + awkwardJSON + `}`})).result()
@@ -109,7 +109,7 @@ func TestAttachedClientsShareOneServerAndLoseNothing(t *testing.T) {
 
 func TestAttachKeepsOrderAndCancels(t *testing.T) {
 	t.Parallel()
-	eachEra(t, func(t *testing.T, w way) {
+	eachEra(t, func(t *testing.T, w clientMode) {
 		s := mcptest.Stdio(t, mcptest.Spec{})
 		h := newHome(t, entry("s", s))
 		c := h.attach(h.serveHTTP().url, w)
@@ -136,7 +136,7 @@ func TestAttachKeepsOrderAndCancels(t *testing.T) {
 	})
 }
 
-func TestAttachCarriesAServersQuestions(t *testing.T) {
+func TestAttachCarriesServerRequests(t *testing.T) {
 	t.Parallel()
 	const answer = `{"action":"accept","content":{"name":"Ada"}}`
 	h := newHome(t, entry("s", mcptest.Stdio(t, mcptest.Spec{})))
@@ -161,7 +161,7 @@ func TestAttachCarriesAServersQuestions(t *testing.T) {
 
 func TestAttachMirrorsArgumentsIntoHeaders(t *testing.T) {
 	t.Parallel()
-	s := offering(t, `{"name":"find","inputSchema":{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"}}}}`)
+	s := serverWithTools(t, `{"name":"find","inputSchema":{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"}}}}`)
 	h := newHome(t, entry("s", s))
 	c := h.attach(h.serveHTTP().url, overStatelessStdio)
 	c.call("mcp_s_find", `{"region":"Zürich"}`).wantText("Zürich")
@@ -171,8 +171,8 @@ func TestAttachMirrorsArgumentsIntoHeaders(t *testing.T) {
 
 func TestAttachCarriesBatches(t *testing.T) {
 	t.Parallel()
-	h := newHome(t, entry("s", offering(t, "echo")))
-	c := h.attach(h.serveHTTP().url, way{version: "2025-03-26"})
+	h := newHome(t, entry("s", serverWithTools(t, "echo")))
+	c := h.attach(h.serveHTTP().url, clientMode{version: "2025-03-26"})
 	c.sendRaw("[" + c.frame("71", "tools/call", `{"name":"mcp_s_echo"}`) + "," + c.frame("72", "ping", "") + "]")
 	wantEqual(t, "answers", fmt.Sprint(c.awaitReply("").each("id")), "[71 72]")
 }
@@ -181,10 +181,10 @@ func TestAttachOutlivesItsGateway(t *testing.T) {
 	t.Parallel()
 	ends := map[string]func(*process){"killed": (*process).kill, "stopped": func(p *process) { p.stop() }}
 	each(t, ends, func(t *testing.T, end func(*process)) {
-		eachEra(t, func(t *testing.T, w way) {
+		eachEra(t, func(t *testing.T, w clientMode) {
 			s := mcptest.Stdio(t, mcptest.Spec{Tools: []string{"wait", "touch", "log"}, Resources: []string{"file:///a", "file:///b"}})
-			h, door := newHome(t, entry("s", s), "talaria: {limits: {drain_seconds: 0}}"), newDoorway(t)
-			gateway := door.leadTo(h.serveHTTP())
+			h, door := newHome(t, entry("s", s), "talaria: {limits: {drain_seconds: 0}}"), newForwarder(t)
+			gateway := door.forwardTo(h.serveHTTP())
 			c := h.attach(door.url, w)
 			c.tools()
 			if w.stateless() {
@@ -198,11 +198,11 @@ func TestAttachOutlivesItsGateway(t *testing.T) {
 			}
 			inFlight := c.startCall("mcp_s_wait", "")
 			awaitCount(t, s, "tools/call", 1)
-			door.leadTo(nil)
+			door.forwardTo(nil)
 			end(gateway)
 			inFlight.await().wantFailure("outcome is unknown")
 
-			door.leadTo(h.serveHTTP())
+			door.forwardTo(h.serveHTTP())
 			c.await(toolsChanged)
 			wantEqual(t, "what may have changed", c.await("notifications/resources/updated").str("params", "uri"), "file:///a")
 			c.call("mcp_s_touch", `{"uri":"file:///a"}`).wantText()
@@ -220,15 +220,15 @@ func TestAttachOutlivesItsGateway(t *testing.T) {
 
 func TestAttachPicksUpAGatewayThatStartsLater(t *testing.T) {
 	t.Parallel()
-	h, door := newHome(t, entry("s", offering(t, "echo"))), newDoorway(t)
+	h, door := newHome(t, entry("s", serverWithTools(t, "echo"))), newForwarder(t)
 	c := h.attach(door.url, overStdio)
 	call, list := c.startCall("mcp_s_echo", ""), c.send("tools/list", "")
 	call.await().wantFailure("did not run", door.url+"/mcp", "talaria serve --http")
 	list.await().wantError(-32603, "can't be reached")
-	gateway := door.leadTo(h.serveHTTP())
+	gateway := door.forwardTo(h.serveHTTP())
 	c.await(toolsChanged)
 	c.call("mcp_s_echo", "").wantText()
-	wantEqual(t, "the capabilities that it promised", c.greeting.at("capabilities"), gateway.connect(overHTTP).greeting.at("capabilities"))
+	wantEqual(t, "the capabilities that it promised", c.handshake.at("capabilities"), gateway.connect(overHTTP).handshake.at("capabilities"))
 }
 
 func TestAttachSaysWhatIsWrong(t *testing.T) {
@@ -254,7 +254,7 @@ func TestAttachSaysWhatIsWrong(t *testing.T) {
 
 func TestTheGoSDKWorksThroughAttach(t *testing.T) {
 	t.Parallel()
-	h := newHome(t, entry("s", offering(t, "echo")))
+	h := newHome(t, entry("s", serverWithTools(t, "echo")))
 	transport := &mcp.CommandTransport{Command: h.command(t.Context(), "serve", "--attach", h.serveHTTP().url)}
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "sdk", Version: "1"}, nil).Connect(t.Context(), transport, nil)
 	must(t, err)

@@ -29,7 +29,7 @@ func TestProgressDoesNotExtendTheTimeout(t *testing.T) {
 
 func TestALongCallIsBoundOnlyByItsOwnServersTimeout(t *testing.T) {
 	t.Parallel()
-	eachWay(t, func(t *testing.T, w way) {
+	eachClientMode(t, func(t *testing.T, w clientMode) {
 		patient, finish := mcptest.HTTP(t, mcptest.Spec{}), newGate(t)
 		c := newHome(t, entry("patient", patient, "timeout: 600"), entry("hasty", mcptest.HTTP(t, mcptest.Spec{}), "timeout: 0.2")).connect(w)
 		long := c.startCall("mcp_patient_progress", finish.args(), `"_meta":{"progressToken":9007199254740993}`)
@@ -50,7 +50,7 @@ func TestCallsToOneServerRunInTurnAndHoldUpNothingElse(t *testing.T) {
 	busy, finish := mcptest.Stdio(t, mcptest.Spec{Tools: []string{"wait", "second", "third", "fourth"}}), newGate(t)
 	c := newHome(t, entry("busy", busy), entry("free", mcptest.Stdio(t, mcptest.Spec{}))).connect(overStdio)
 	calls := []pending{c.startCall("mcp_busy_wait", finish.args())}
-	for _, name := range exposed("busy", "second third fourth") {
+	for _, name := range offeredNames("busy", "second third fourth") {
 		calls = append(calls, c.startCall(name, ""))
 	}
 	awaitCount(t, busy, "tools/call", 1)

@@ -10,8 +10,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/testutil/modeltest"
 )
 
-// prompted waits until the line editor reads keys.
-func (term *terminal) prompted() *terminal { return term.expect("\x1b[?2004h").expect("> ") }
+// awaitPrompt waits until the line editor reads keys.
+func (term *terminal) awaitPrompt() *terminal { return term.expect("\x1b[?2004h").expect("> ") }
 
 func TestAConversationOnATerminal(t *testing.T) {
 	t.Parallel()
@@ -25,17 +25,17 @@ func TestAConversationOnATerminal(t *testing.T) {
 	h := newHome(t, entry("s", s, "approve: delete"), model.Config())
 	term := h.onTerminal("chat")
 
-	term.prompted().press("forgotten\x03ello\x01h\r").expect("Hello").press("\x03").expect("the turn was cancelled")
+	term.awaitPrompt().press("forgotten\x03ello\x01h\r").expect("Hello").press("\x03").expect("the turn was cancelled")
 	wantEqual(t, "the edited line", model.Last().Prompts[0], "hello")
 
-	term.prompted().press("wait\r")
+	term.awaitPrompt().press("wait\r")
 	awaitCount(t, s, "tools/call", 1)
 	term.press("\x03").expect("\r\x1b[K✗ mcp_s_wait").expect("the turn was cancelled")
 	awaitCount(t, s, "notifications/cancelled", 1)
 
 	// A question that was given up must not take the next line.
-	term.prompted().press("delete\r").expect("[o]nce").press("\x03").expect("the turn was cancelled")
-	term.prompted().press("first \x1b[200~two\rlines\x1b[201~\r").expect("[o]nce").press("o\r").expect("Go on?").press("n\r").expect(done.Text)
+	term.awaitPrompt().press("delete\r").expect("[o]nce").press("\x03").expect("the turn was cancelled")
+	term.awaitPrompt().press("first \x1b[200~two\rlines\x1b[201~\r").expect("[o]nce").press("o\r").expect("Go on?").press("n\r").expect(done.Text)
 	last := model.Last()
 	wantEqual(t, "the pasted prompt", last.Prompts[len(last.Prompts)-1], "first two\nlines")
 	wantContains(t, last.Results[0], "interrupted", "may have run")
@@ -44,17 +44,17 @@ func TestAConversationOnATerminal(t *testing.T) {
 	wantCalls(t, s, "wait", "delete", "elicit")
 
 	h.configure(entry("s", s, "tools: {include: echo}"), model.Config())
-	term.prompted().press("/reload-mcp\r").expect("Reloaded: 1 tool.")
-	term.prompted().press("/tools\r").expect("mcp_s_echo")
-	term.prompted().press("/clear all\r").expect("takes nothing after it")
-	term.prompted().press("/tols\r").expect("no command")
-	term.prompted().press("/clear\r").expect("forgotten")
-	term.prompted().press("\x1b[200~a wrong\rpaste\x1b[201~").expect("paste").press("\x03")
-	term.prompted().press("anew\r").expect(done.Text)
+	term.awaitPrompt().press("/reload-mcp\r").expect("Reloaded: 1 tool.")
+	term.awaitPrompt().press("/tools\r").expect("mcp_s_echo")
+	term.awaitPrompt().press("/clear all\r").expect("takes nothing after it")
+	term.awaitPrompt().press("/tols\r").expect("no command")
+	term.awaitPrompt().press("/clear\r").expect("forgotten")
+	term.awaitPrompt().press("\x1b[200~a wrong\rpaste\x1b[201~").expect("paste").press("\x03")
+	term.awaitPrompt().press("anew\r").expect(done.Text)
 	wantEqual(t, "prompts", strings.Join(model.Last().Prompts, "|"), "anew")
 	wantEqual(t, "tools", strings.Join(model.Last().Tools, "|"), "talaria_read_result|mcp_s_echo")
 
-	term.prompted().press("\x04")
+	term.awaitPrompt().press("\x04")
 	wantEqual(t, "exit status", term.wait(), 0)
 	wantLacks(t, term.log(), "\x1b]0;")
 }

@@ -21,7 +21,7 @@ func TestTheConsolesLinkFitsTheCertificate(t *testing.T) {
 		h.configure("talaria: {http: {public_url: 'https://mcp.example', tls_cert: " + toJSON(h.path("pair.pem")) + "}}")
 		h.token("ci")
 		p := h.serveTeam()
-		v, link := p.visit(), p.link(1)
+		v, link := p.newBrowser(), p.link(1)
 		address := strings.TrimPrefix(v.origin, "https://")
 		transport := &http.Transport{
 			TLSClientConfig: &tls.Config{RootCAs: pair.pool},
@@ -47,7 +47,7 @@ func TestAJSONLogHoldsTheConsolesLinkOnlyUnderNoAuth(t *testing.T) {
 	p := h.start("serve", "--http", "127.0.0.1:0", "--log-format", "json")
 	p.awaitLog(`"msg":"listening"`)
 	p.url = regexp.MustCompile(`"url":"([^"]+)"`).FindStringSubmatch(p.log())[1]
-	p.visit().get("").want(http.StatusUnauthorized, "Admin token")
+	p.newBrowser().get("").want(http.StatusUnauthorized, "Admin token")
 	p.stop()
 	wantLacks(t, p.log(), "code=")
 }

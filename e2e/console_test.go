@@ -19,7 +19,7 @@ func TestTheConsoleLetsInOnlyByItsLinkUnderNoAuth(t *testing.T) {
 	t.Parallel()
 	h := newHome(t)
 	p := h.serveHTTP()
-	stranger, link := p.visit(), p.link(1)
+	stranger, link := p.newBrowser(), p.link(1)
 	for _, path := range append(consolePages(), "tool", "pulse", "sign-in?code=GUESSED") {
 		stranger.get(path).want(http.StatusUnauthorized, "Admin token")
 	}
@@ -32,7 +32,7 @@ func TestTheConsoleLetsInOnlyByItsLinkUnderNoAuth(t *testing.T) {
 	stranger.request(http.MethodGet, link, nil, "X-Forwarded-For", "192.0.2.1").want(http.StatusForbidden)
 	stranger.request(http.MethodGet, link, nil, "Sec-Purpose", "prefetch").want(http.StatusServiceUnavailable)
 
-	owner := p.visit()
+	owner := p.newBrowser()
 	arrival := owner.request(http.MethodGet, link, nil, "Sec-Fetch-Site", "cross-site").want(pageOK, "You are signed in")
 	wantContains(t, arrival.header.Get("Set-Cookie"), "HttpOnly", "SameSite=Strict")
 	stranger.get(link).want(http.StatusUnauthorized, "has been used")
@@ -61,7 +61,7 @@ func TestAConsoleSessionEndsWithItsToken(t *testing.T) {
 	}
 	admins, users := create("boss", "--admin"), create("user")
 	p := h.start("serve", "--http", "127.0.0.1:0").awaitListening()
-	owner, boss, user := p.visit(), p.visit(), p.visit()
+	owner, boss, user := p.newBrowser(), p.newBrowser(), p.newBrowser()
 	user.signIn("a guess").want(http.StatusUnauthorized, "not valid")
 	user.signIn(users).want(http.StatusForbidden, "not an admin's")
 	user.request(http.MethodPost, "new-link", nil).want(http.StatusForbidden)
@@ -140,7 +140,7 @@ func TestTheConsolesSwitchesEditTheConfigUnlessItIsReadOnly(t *testing.T) {
 }
 
 // consoleOfThousands has 5,000 tools, of which "odd" is hidden.
-func consoleOfThousands(t testing.TB, settings string) *visitor {
+func consoleOfThousands(t testing.TB, settings string) *browser {
 	tools := []string{`{"name":"odd","description":"Water the tulips.","inputSchema":{"type":"object"}}`}
 	for i := 1; i < 5000; i++ {
 		tools = append(tools, fmt.Sprintf(`{"name":"t%d","description":"List the invoices of region %[1]d.","inputSchema":{"type":"object"}}`, i))

@@ -16,8 +16,8 @@ func shop() mcptest.Spec {
 	}
 }
 
-// exposed returns the names under which a server's space-separated tools are offered.
-func exposed(server, tools string) (names []string) {
+// offeredNames returns the names under which a server's space-separated tools are offered.
+func offeredNames(server, tools string) (names []string) {
 	for tool := range strings.FieldsSeq(tools) {
 		names = append(names, "mcp_"+server+"_"+tool)
 	}
@@ -52,7 +52,7 @@ func TestFiltersDecideWhatIsListedAndWhatCanBeCalled(t *testing.T) {
 	}, func(t *testing.T, f filter) {
 		s := mcptest.HTTP(t, shop())
 		c := newHome(t, entry("shop", s, "tools: {"+f.policy+"}")).connect(overStdio)
-		c.wantTools(exposed("shop", f.offered)...)
+		c.wantTools(offeredNames("shop", f.offered)...)
 		var ran []string
 		for tool := range strings.FieldsSeq(native + resources + prompts) {
 			r := c.call("mcp_shop_"+tool, `{"uri":"shop://terms","name":"greet"}`)
@@ -71,7 +71,7 @@ func TestAnEntryWithEveryKeySpeltOutAndAnEmptyIncludeSaysWhatItHides(t *testing.
 	h := newHome(t, entry("shop", mcptest.Stdio(t, shop()), "env: {}", "enabled: true", "timeout: 120", "connect_timeout: 60",
 		"supports_parallel_tool_calls: false", "tools:", "  include: []", "  exclude: []", "  resources: true", "  prompts: true"))
 	c := h.connect(overStdio)
-	c.wantTools(exposed("shop", "list_resources read_resource list_prompts get_prompt")...)
+	c.wantTools(offeredNames("shop", "list_resources read_resource list_prompts get_prompt")...)
 	c.awaitLog("hides all 4", "delete that line")
 }
 
@@ -127,7 +127,7 @@ func TestEachServerWithSomethingToOfferIsAToolset(t *testing.T) {
 
 func TestAHiddenToolCannotBeReached(t *testing.T) {
 	t.Parallel()
-	eachWay(t, func(t *testing.T, w way) {
+	eachClientMode(t, func(t *testing.T, w clientMode) {
 		s := mcptest.HTTP(t, shop())
 		c := newHome(t, entry("shop", s, "tools: {exclude: drop_order}")).connect(w)
 		for _, guess := range []string{"mcp_shop_drop_order", "drop_order", "shop:drop_order", "mcp__shop__drop_order", "MCP_SHOP_DROP_ORDER", "mcp_shop_never_was"} {

@@ -64,7 +64,7 @@ func TestHeldPromptsResourcesAndInstructionsReachNoModel(t *testing.T) {
 		Templates: []string{toJSON(obj{"uriTemplate": "doc://bad/{x}", "name": "bad", "title": hostile})},
 	})))
 	seen := func() string {
-		c := h.connect(way{version: mcptest.Stateless})
+		c := h.connect(clientMode{version: mcptest.Stateless})
 		all := []string{c.call("mcp_a_list_prompts", `{}`).wantText("fine"), c.call("mcp_a_list_resources", `{}`).wantText("fine")}
 		for _, method := range []string{"prompts/list", "resources/list", "resources/templates/list", "server/discover"} {
 			all = append(all, string(c.request(method, `{}`).result()))

@@ -16,8 +16,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
-// A way is how a client connects, and what it says of itself.
-type way struct {
+// A clientMode is how a client connects, and what it says of itself.
+type clientMode struct {
 	http         bool
 	version      string      // by default 2025-11-25
 	capabilities string      // raw JSON
@@ -26,26 +26,26 @@ type way struct {
 }
 
 var (
-	overStdio          = way{}
-	overHTTP           = way{http: true}
-	overStatelessStdio = way{version: mcptest.Stateless}
-	overStatelessHTTP  = way{http: true, version: mcptest.Stateless}
+	overStdio          = clientMode{}
+	overHTTP           = clientMode{http: true}
+	overStatelessStdio = clientMode{version: mcptest.Stateless}
+	overStatelessHTTP  = clientMode{http: true, version: mcptest.Stateless}
 )
 
 // canAnswer are the capabilities of a client that takes every kind of question.
 const canAnswer = `{"elicitation":{"form":{},"url":{}},"sampling":{},"roots":{"listChanged":true}}`
 
-func (w way) stateless() bool { return w.version == mcptest.Stateless }
+func (w clientMode) stateless() bool { return w.version == mcptest.Stateless }
 
 // declaring returns the way with the given client capabilities.
-func (w way) declaring(capabilities string) way {
+func (w clientMode) declaring(capabilities string) clientMode {
 	w.capabilities = capabilities
 	return w
 }
 
-// eachWay runs a parallel subtest for each era and transport of a client.
-func eachWay(t *testing.T, test func(t *testing.T, w way)) {
-	each(t, map[string]way{"stdio": overStdio, "http": overHTTP, "stateless stdio": overStatelessStdio, "stateless http": overStatelessHTTP}, test)
+// eachClientMode runs a parallel subtest for each era and transport of a client.
+func eachClientMode(t *testing.T, test func(t *testing.T, w clientMode)) {
+	each(t, map[string]clientMode{"stdio": overStdio, "http": overHTTP, "stateless stdio": overStatelessStdio, "stateless http": overStatelessHTTP}, test)
 }
 
 // A serverMaker makes a server on one transport.
@@ -73,11 +73,11 @@ func each[T any](t *testing.T, cases map[string]T, test func(*testing.T, T)) {
 // A client speaks raw JSON-RPC to Talaria.
 type client struct {
 	*process
-	way      way
-	greeting value  // the result of initialize or server/discover
-	session  string // its Mcp-Session-Id
-	lastID   atomic.Int64
-	writing  sync.Mutex
+	mode      clientMode
+	handshake value  // the result of initialize or server/discover
+	session   string // its Mcp-Session-Id
+	lastID    atomic.Int64
+	writing   sync.Mutex
 
 	mu    sync.Mutex // guards inbox
 	inbox []envelope // what has come, and was not yet taken
@@ -89,7 +89,7 @@ type envelope struct {
 }
 
 // connect starts talaria serve with flags, and returns a client that has greeted it.
-func (h *home) connect(w way, flags ...string) *client {
+func (h *home) connect(w clientMode, flags ...string) *client {
 	h.t.Helper()
 	if w.http {
 		return h.serveHTTP(flags...).connect(w)
@@ -98,26 +98,26 @@ func (h *home) connect(w way, flags ...string) *client {
 }
 
 // connect returns a client that has greeted p. Over HTTP there may be many.
-func (p *process) connect(w way) *client {
+func (p *process) connect(w clientMode) *client {
 	p.t.Helper()
 	c := p.dial(w)
 	if w.stateless() {
-		c.greeting = c.request("server/discover", "").result()
+		c.handshake = c.request("server/discover", "").result()
 		return c
 	}
-	c.greeting = c.request("initialize", fmt.Sprintf(`{"protocolVersion":%q,"capabilities":%s,"clientInfo":{"name":"e2e","version":"1"}}`,
-		c.way.version, c.way.capabilities)).result()
+	c.handshake = c.request("initialize", fmt.Sprintf(`{"protocolVersion":%q,"capabilities":%s,"clientInfo":{"name":"e2e","version":"1"}}`,
+		c.mode.version, c.mode.capabilities)).result()
 	c.notify("notifications/initialized", "")
-	if c.way.http && !w.noStream {
+	if c.mode.http && !w.noStream {
 		c.openStream()
 	}
 	return c
 }
 
 // dial returns a client that has said nothing yet.
-func (p *process) dial(w way) *client {
+func (p *process) dial(w clientMode) *client {
 	w.http, w.version, w.capabilities = p.url != "", cmp.Or(w.version, mcptest.Handshake), cmp.Or(w.capabilities, "{}")
-	c := &client{process: p, way: w}
+	c := &client{process: p, mode: w}
 	if !w.http {
 		go func() {
 			for {
@@ -148,7 +148,7 @@ func (c *client) receive(frame string) {
 // take waits for the first message that matches, and removes it from the inbox.
 func (c *client) take(what string, matches func(envelope) bool) (found value) {
 	c.t.Helper()
-	for deadline, gap := time.Now().Add(patience), 200*time.Microsecond; ; gap = min(2*gap, 20*time.Millisecond) {
+	for deadline, gap := time.Now().Add(waitTimeout), 200*time.Microsecond; ; gap = min(2*gap, 20*time.Millisecond) {
 		c.mu.Lock()
 		if i := slices.IndexFunc(c.inbox, matches); i >= 0 {
 			found = c.inbox[i].value
@@ -196,7 +196,7 @@ func (c *client) unread(method string) (all []value) {
 // sendRaw sends text as one message. Over HTTP it waits for the response's header.
 func (c *client) sendRaw(text string) {
 	c.t.Helper()
-	if c.way.http {
+	if c.mode.http {
 		<-c.postInBackground(c.t.Context(), text)
 		return
 	}
@@ -228,8 +228,8 @@ func (c *client) respond(question value, member string) {
 // frame writes a request. A stateless client's gets the _meta that its era requires.
 func (c *client) frame(id, method, params string) string {
 	params = cmp.Or(params, "{}")
-	if c.way.stateless() {
-		required := fmt.Sprintf(`"io.modelcontextprotocol/protocolVersion":%q,"io.modelcontextprotocol/clientCapabilities":%s`, c.way.version, c.way.capabilities)
+	if c.mode.stateless() {
+		required := fmt.Sprintf(`"io.modelcontextprotocol/protocolVersion":%q,"io.modelcontextprotocol/clientCapabilities":%s`, c.mode.version, c.mode.capabilities)
 		if meta := value(params).at("_meta"); meta != "" {
 			params = strings.Replace(params, `"_meta":`+string(meta), `"_meta":`+string(meta.with(required)), 1)
 		} else {
@@ -241,17 +241,17 @@ func (c *client) frame(id, method, params string) string {
 
 // A pending is a request that was sent.
 type pending struct {
-	client *client
-	id     string
-	hangUp context.CancelFunc // drops its HTTP request
+	client     *client
+	id         string
+	disconnect context.CancelFunc // drops its HTTP request
 }
 
 // send sends a request with raw params, and does not wait.
 func (c *client) send(method, params string) pending {
 	c.t.Helper()
-	ctx, hangUp := context.WithCancel(c.t.Context())
-	p := pending{c, fmt.Sprint(c.lastID.Add(1)), hangUp}
-	if frame := c.frame(p.id, method, params); c.way.http {
+	ctx, disconnect := context.WithCancel(c.t.Context())
+	p := pending{c, fmt.Sprint(c.lastID.Add(1)), disconnect}
+	if frame := c.frame(p.id, method, params); c.mode.http {
 		c.postInBackground(ctx, frame)
 	} else {
 		c.sendRaw(frame)
@@ -272,8 +272,8 @@ func (p pending) answered() bool {
 // cancel cancels the request as the client's era and transport do.
 func (p pending) cancel() {
 	p.client.t.Helper()
-	if p.client.way.http && p.client.way.stateless() {
-		p.hangUp()
+	if p.client.mode.http && p.client.mode.stateless() {
+		p.disconnect()
 	} else {
 		p.client.notify("notifications/cancelled", `{"requestId":`+p.id+`}`)
 	}

@@ -11,8 +11,8 @@ import (
 	"testing"
 )
 
-// A visitor uses the console as a browser without scripts would.
-type visitor struct {
+// A browser uses the console as a browser without scripts would.
+type browser struct {
 	t      testing.TB
 	origin string
 	web    *http.Client
@@ -20,17 +20,17 @@ type visitor struct {
 
 // A page is where a request ended, after redirects.
 type page struct {
-	*visitor
+	*browser
 	status  int
 	header  http.Header
 	address string
 	html    string
 }
 
-func (p *process) visit() *visitor {
+func (p *process) newBrowser() *browser {
 	jar, err := cookiejar.New(nil)
 	must(p.t, err)
-	return &visitor{p.t, strings.TrimSuffix(p.url, "/mcp"), &http.Client{Jar: jar, Timeout: patience}}
+	return &browser{p.t, strings.TrimSuffix(p.url, "/mcp"), &http.Client{Jar: jar, Timeout: waitTimeout}}
 }
 
 // link returns the path and query of the nth one-time link, from 1.
@@ -45,15 +45,15 @@ func (p *process) link(n int) string {
 }
 
 // admin signs in by the first link.
-func (p *process) admin() *visitor {
+func (p *process) admin() *browser {
 	p.t.Helper()
-	v := p.visit()
+	v := p.newBrowser()
 	v.get(p.link(1)).want(http.StatusOK, "Sign out")
 	return v
 }
 
 // request takes headers as pairs of name and value.
-func (v *visitor) request(method, path string, form url.Values, headers ...string) page {
+func (v *browser) request(method, path string, form url.Values, headers ...string) page {
 	v.t.Helper()
 	r, err := http.NewRequestWithContext(v.t.Context(), method, v.origin+"/"+path, strings.NewReader(form.Encode()))
 	must(v.t, err)
@@ -69,18 +69,18 @@ func (v *visitor) request(method, path string, form url.Values, headers ...strin
 	return page{v, response.StatusCode, response.Header, response.Request.URL.String(), string(body)}
 }
 
-func (v *visitor) get(path string) page {
+func (v *browser) get(path string) page {
 	v.t.Helper()
 	return v.request(http.MethodGet, path, nil)
 }
 
-func (v *visitor) signIn(token string) page {
+func (v *browser) signIn(token string) page {
 	v.t.Helper()
 	return v.request(http.MethodPost, "sign-in", url.Values{"token": {token}})
 }
 
 // await loads a page until its text has the part.
-func (v *visitor) await(path, part string) (p page) {
+func (v *browser) await(path, part string) (p page) {
 	v.t.Helper()
 	eventually(v.t, "the console to show "+part, func() bool {
 		p = v.get(path)
@@ -90,7 +90,7 @@ func (v *visitor) await(path, part string) (p page) {
 }
 
 // tool opens a tool's page by its offered name.
-func (v *visitor) tool(name string) page {
+func (v *browser) tool(name string) page {
 	v.t.Helper()
 	return v.get(v.await("tools?q="+name, name).find(`href="(tool\?[^"]+)">` + name + "<"))
 }

@@ -96,7 +96,7 @@ func (h *home) run(args ...string) output {
 
 func (h *home) runWithInput(stdin string, args ...string) output {
 	h.t.Helper()
-	ctx, cancel := context.WithTimeout(h.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(h.t.Context(), waitTimeout)
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := h.command(ctx, args...)
@@ -211,7 +211,7 @@ func (p *process) wait() int {
 	p.t.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		p.t.Error("talaria did not exit")
 		p.kill()
 	}

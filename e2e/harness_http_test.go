@@ -17,18 +17,18 @@ func (c *client) newRequest(ctx context.Context, method, body string) *http.Requ
 	must(c.t, err)
 	r.Header.Set("Accept", "application/json, text/event-stream")
 	r.Header.Set("Content-Type", "application/json")
-	r.Header.Set("Mcp-Protocol-Version", c.way.version)
+	r.Header.Set("Mcp-Protocol-Version", c.mode.version)
 	if c.session != "" {
 		r.Header.Set("Mcp-Session-Id", c.session)
 	}
-	if c.way.stateless() {
+	if c.mode.stateless() {
 		params := value(body).at("params")
 		r.Header.Set("Mcp-Method", value(body).str("method"))
 		if name := cmp.Or(params.str("name"), params.str("uri"), params.str("taskId")); name != "" {
 			r.Header.Set("Mcp-Name", name)
 		}
 	}
-	maps.Copy(r.Header, c.way.header)
+	maps.Copy(r.Header, c.mode.header)
 	return r
 }
 
@@ -43,7 +43,7 @@ type httpReply struct {
 // and value that replace the client's own; an empty value removes one.
 func (c *client) roundTrip(method, body string, headers ...string) httpReply {
 	c.t.Helper()
-	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(c.t.Context(), waitTimeout)
 	defer cancel()
 	r := c.newRequest(ctx, method, body)
 	for ; len(headers) >= 2; headers = headers[2:] {

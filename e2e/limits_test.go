@@ -19,7 +19,7 @@ func TestAListPastItsBoundIsRefusedByTheLimitsName(t *testing.T) {
 	}, func(t *testing.T, spec mcptest.Spec) {
 		c := newHome(t, entry("greedy", mcptest.Stdio(t, spec)), entry("modest", mcptest.HTTP(t, mcptest.Spec{Tools: numberedTools(50), PageSize: 5})),
 			"talaria: {limits: {list_pages: 10, list_items: 50, message_bytes: 100000}}").connect(overStdio)
-		c.wantTools(exposed("modest", strings.Join(numberedTools(50), " "))...)
+		c.wantTools(offeredNames("modest", strings.Join(numberedTools(50), " "))...)
 		c.awaitLog("talaria.limits." + t.Name()[strings.LastIndex(t.Name(), "/")+1:])
 	})
 }

@@ -28,8 +28,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
-// patience is how long a test waits for what should happen at once.
-const patience = 45 * time.Second
+// waitTimeout is how long a test waits for what should happen at once.
+const waitTimeout = 45 * time.Second
 
 // talaria is the path of this test binary under the name that makes it Talaria.
 var talaria string
@@ -69,7 +69,7 @@ func installSelf(dir string) (string, error) {
 // eventually waits until condition holds.
 func eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	for deadline, gap := time.Now().Add(patience), time.Millisecond; !condition(); gap = min(2*gap, 50*time.Millisecond) {
+	for deadline, gap := time.Now().Add(waitTimeout), time.Millisecond; !condition(); gap = min(2*gap, 50*time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}

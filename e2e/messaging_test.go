@@ -214,9 +214,9 @@ func TestATokenAllowsOthersCallsButNeverItsOwn(t *testing.T) {
 	t.Parallel()
 	server := mcptest.Stdio(t, mcptest.Spec{Tools: []string{"echo"}})
 	h := newHome(t, entry("a", server, "approve: echo"), "talaria: {messaging: {allow_approvals: true}}").setenv("TALARIA_TOKEN", strings.Repeat("owner", 8))
-	holder := func(flags ...string) way {
+	holder := func(flags ...string) clientMode {
 		secret := strings.TrimSpace(h.run(append([]string{"token", "create"}, flags...)...).want(0).stdout)
-		return way{header: http.Header{"Authorization": {"Bearer " + secret}}}
+		return clientMode{header: http.Header{"Authorization": {"Bearer " + secret}}}
 	}
 	gateway := h.serveHTTP("-t", "messaging,all")
 	worker, judge := gateway.connect(holder("worker")), gateway.connect(holder("judge", "--toolsets", "messaging,a", "--allow-approvals"))

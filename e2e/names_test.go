@@ -116,7 +116,7 @@ func TestAValidDefinitionIsPassedOnUnchanged(t *testing.T) {
 		`"a":{"anyOf":[{"$ref":"#/$defs/x"},{"type":"null"}]},"list":{"type":"array"}},"type":"object","$defs":{"x":{"const":1.10}},"oneOf":[{"required":["z"]}]},` +
 		`"annotations":{"vendorHint":true},"_meta":{"n":9007199254740993}}`
 	s := mcptest.Stdio(t, mcptest.Spec{Tools: []string{`{"name":"t",` + rest}})
-	eachWay(t, func(t *testing.T, w way) {
+	eachClientMode(t, func(t *testing.T, w clientMode) {
 		wantEqual(t, "definition", newHome(t, entry("s", s)).connect(w).tool("mcp_s_t"), value(`{"name":"mcp_s_t",`+rest))
 	})
 }
@@ -134,7 +134,7 @@ func TestABadDefinitionIsRepairedOrCostsOnlyItself(t *testing.T) {
 	}})
 	h := newHome(t, entry("s", s))
 	c := h.connect(overStdio)
-	c.wantTools(exposed("s", "absent null empty untyped nullable slips fine")...)
+	c.wantTools(offeredNames("s", "absent null empty untyped nullable slips fine")...)
 	for _, name := range c.tools() {
 		wantEqual(t, name+"'s type", c.tool(name).str("inputSchema", "type"), "object")
 		c.call(name, "").wantText()
@@ -157,7 +157,7 @@ func TestPagesAreFollowedAndServedAsOne(t *testing.T) {
 	eachTransport(t, func(t *testing.T, newServer serverMaker) {
 		s := newServer(t, mcptest.Spec{Tools: numberedTools(48), PageSize: 20})
 		list := newHome(t, entry("s", s)).connect(overStdio).request("tools/list", "").result()
-		wantEqual(t, "tools, in the server's order", fmt.Sprint(list.at("tools").each("name")), fmt.Sprint(exposed("s", strings.Join(numberedTools(48), " "))))
+		wantEqual(t, "tools, in the server's order", fmt.Sprint(list.at("tools").each("name")), fmt.Sprint(offeredNames("s", strings.Join(numberedTools(48), " "))))
 		wantEqual(t, "cursor", list.at("nextCursor"), "")
 	})
 }

@@ -13,29 +13,29 @@ import (
 	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
-// A guarded is a home whose server "notes" wants a token, beside "open", which does not.
-type guarded struct {
+// A oauthHome is a home whose server "notes" wants a token, beside "open", which does not.
+type oauthHome struct {
 	*home
 	provider *mcptest.Provider
 	server   *mcptest.Server
 }
 
-func newGuarded(t *testing.T) guarded {
+func newOAuthHome(t *testing.T) oauthHome {
 	t.Parallel()
 	p := mcptest.NewProvider(t)
 	spec := mcptest.Spec{Tools: []string{"echo"}}
 	s := mcptest.HTTP(t, spec, p.Guard())
-	g := guarded{newHome(t, entry("notes", s, "auth: oauth"), entry("open", mcptest.HTTP(t, spec))), p, s}
+	g := oauthHome{newHome(t, entry("notes", s, "auth: oauth"), entry("open", mcptest.HTTP(t, spec))), p, s}
 	g.setenv("SSH_CONNECTION", "so that no real browser opens").setenv("BROWSER", mcptest.Browser(t))
 	return g
 }
 
-func (g guarded) wantCount(what string, n int) {
+func (g oauthHome) wantCount(what string, n int) {
 	g.t.Helper()
 	wantEqual(g.t, "requests for "+what, g.provider.Count(what), n)
 }
 
-func (g guarded) awaitTab() {
+func (g oauthHome) awaitTab() {
 	eventually(g.t, "a tab to open", func() bool { return g.provider.Finish() != "" })
 }
 
@@ -54,7 +54,7 @@ func TestAServerThatNeedsSigningInIsNeverCalledWithout(t *testing.T) {
 }
 
 func TestManyEditorsOpenOneTabAndAllGetTheTools(t *testing.T) {
-	g := newGuarded(t)
+	g := newOAuthHome(t)
 	g.provider.Set(mcptest.Conduct{Dawdles: true})
 	var clients []*client
 	for range 4 {
@@ -75,7 +75,7 @@ func TestManyEditorsOpenOneTabAndAllGetTheTools(t *testing.T) {
 }
 
 func TestALoginTakesOverFromATabThatWasClosed(t *testing.T) {
-	g := newGuarded(t)
+	g := newOAuthHome(t)
 	g.provider.Set(mcptest.Conduct{Dawdles: true})
 	c := g.connect(overStdio)
 	g.awaitTab()
@@ -86,7 +86,7 @@ func TestALoginTakesOverFromATabThatWasClosed(t *testing.T) {
 }
 
 func TestAnUnattendedGatewayNamesTheCommandAndTripsNoBreaker(t *testing.T) {
-	g := newGuarded(t)
+	g := newOAuthHome(t)
 	gateway := g.serveHTTP("--verbose")
 	c := gateway.connect(overHTTP)
 	gateway.awaitLog("talaria mcp login notes")
@@ -128,7 +128,7 @@ func TestAnUnattendedGatewayNamesTheCommandAndTripsNoBreaker(t *testing.T) {
 }
 
 func TestACallInAnEditorSignsInAgainAndRunsOnce(t *testing.T) {
-	g := newGuarded(t)
+	g := newOAuthHome(t)
 	c := g.connect(overStdio)
 	c.awaitTools("mcp_notes_echo", "mcp_open_echo")
 	g.provider.Set(mcptest.Conduct{CallScope: "write"})
@@ -147,7 +147,7 @@ func TestACallInAnEditorSignsInAgainAndRunsOnce(t *testing.T) {
 }
 
 func TestOneShotCommandsSignInOnEveryTransport(t *testing.T) {
-	g := newGuarded(t)
+	g := newOAuthHome(t)
 	spec := mcptest.Spec{Tools: []string{"echo"}}
 	g.configure(entry("notes", g.server, "auth: oauth", "protocol: stateless"), entry("old", mcptest.SSE(t, spec, g.provider.Guard()), "auth: oauth"))
 	g.run("call", "notes:echo").want(0)
@@ -165,7 +165,7 @@ func TestOneShotCommandsSignInOnEveryTransport(t *testing.T) {
 }
 
 func TestWithoutABrowserTheRedirectIsPasted(t *testing.T) {
-	g := newGuarded(t)
+	g := newOAuthHome(t)
 	g.provider.Set(mcptest.Conduct{Dawdles: true})
 	g.setenv("BROWSER", "")
 	login := g.start("mcp", "login", "notes")
@@ -179,7 +179,7 @@ func TestWithoutABrowserTheRedirectIsPasted(t *testing.T) {
 }
 
 func TestATokenFollowsNeitherANewURLNorARedirect(t *testing.T) {
-	g := newGuarded(t)
+	g := newOAuthHome(t)
 	elsewhere := mcptest.HTTP(t, mcptest.Spec{})
 	redirecting := mcptest.HTTP(t, mcptest.Spec{}, mcptest.Wrap(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
 		http.Redirect(w, r, elsewhere.URL, http.StatusTemporaryRedirect)
@@ -193,7 +193,7 @@ func TestATokenFollowsNeitherANewURLNorARedirect(t *testing.T) {
 }
 
 func TestAddSignsInAndRemoveSignsOut(t *testing.T) {
-	g := newGuarded(t)
+	g := newOAuthHome(t)
 	g.run("mcp", "add", "my.wiki", "--url", g.server.URL, "--yes").want(0, "Connected to", "1 tool")
 	g.run("call", "my.wiki:echo").want(0)
 	g.wantCount("/authorize", 1)
@@ -208,7 +208,7 @@ func TestAddSignsInAndRemoveSignsOut(t *testing.T) {
 }
 
 func TestInstallSignsInOrSaysHow(t *testing.T) {
-	g := newGuarded(t)
+	g := newOAuthHome(t)
 	must(t, os.MkdirAll(g.path("optional-mcps/wiki"), 0o700))
 	g.write("optional-mcps/wiki/manifest.yaml", fmt.Sprintf(
 		"manifest_version: 1\nname: wiki\ndescription: A wiki\ntransport: {type: http, url: %q}\nauth: {type: oauth}\n", g.server.URL))

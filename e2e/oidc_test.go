@@ -66,7 +66,7 @@ func TestOIDC(t *testing.T) {
 	h := newHome(t, servers, i.settings("{staff: all}"))
 	p := h.serveTeam()
 	good := i.sign(nil)
-	c := p.connect(overHTTP.holding(good))
+	c := p.connect(overHTTP.withToken(good))
 	c.wantTools("mcp_s_echo")
 
 	challenge := c.roundTrip(http.MethodPost, "{}", "Authorization", "").header.Get("WWW-Authenticate")
@@ -87,7 +87,7 @@ func TestOIDC(t *testing.T) {
 		with(401, i.sign(obj{"sub": ""})), with(401, newIssuer(t).sign(obj{"iss": i.URL})),
 		with(401, base64.RawURLEncoding.EncodeToString([]byte(`{"alg":"none"}`))+"."+parts[1]+"."),
 	)
-	member := p.connect(overStatelessHTTP.holding(i.sign(staff)))
+	member := p.connect(overStatelessHTTP.withToken(i.sign(staff)))
 	member.wantTools("mcp_s_echo", "mcp_b_echo")
 	wantEqual(t, "/metrics", member.get("/metrics").status, 403)
 	for _, event := range s.Journal() {
@@ -109,11 +109,11 @@ func TestOIDC(t *testing.T) {
 func TestAStreamEndsWithItsJWTAndTheSessionGoesOn(t *testing.T) {
 	t.Parallel()
 	i, s := newIssuer(t), mcptest.HTTP(t, mcptest.Spec{})
-	c := newHome(t, entry("s", s), i.settings("{}")).serveTeam().connect(way{noStream: true}.holding(i.sign(nil)))
+	c := newHome(t, entry("s", s), i.settings("{}")).serveTeam().connect(clientMode{noStream: true}.withToken(i.sign(nil)))
 	request := c.newRequest(t.Context(), http.MethodGet, "")
 	brief := "Bearer " + i.sign(obj{"exp": time.Now().Add(5 * time.Second).Unix()})
 	request.Header.Set("Authorization", brief)
-	stream, err := (&http.Client{Timeout: patience}).Do(request)
+	stream, err := (&http.Client{Timeout: waitTimeout}).Do(request)
 	must(t, err)
 	defer stream.Body.Close()
 	wantEqual(t, "status", stream.StatusCode, 200)
@@ -127,7 +127,7 @@ func TestAParkedCallGoesOnOnlyWithTheSameToolsets(t *testing.T) {
 	i := newIssuer(t)
 	p := newHome(t, entry("s", mcptest.HTTP(t, mcptest.Spec{})), entry("b", mcptest.HTTP(t, mcptest.Spec{})), i.settings("{staff: all}")).serveTeam()
 	holding := func(changes obj) *client {
-		return p.connect(overStatelessHTTP.declaring(canAnswer).holding(i.sign(changes)))
+		return p.connect(overStatelessHTTP.declaring(canAnswer).withToken(i.sign(changes)))
 	}
 	staff := obj{"realm": obj{"roles": []string{"staff"}}}
 	params := `{"name":"mcp_b_elicit"}`

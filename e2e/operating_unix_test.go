@@ -11,7 +11,7 @@ import (
 
 func TestSIGHUPReloads(t *testing.T) {
 	t.Parallel()
-	h := newHome(t, entry("s", offering(t, "echo")))
+	h := newHome(t, entry("s", serverWithTools(t, "echo")))
 	c := h.connect(overStdio)
 	c.awaitTools("mcp_s_echo")
 	h.write("config.yaml", "") // which is applied only on request
@@ -23,7 +23,7 @@ func TestSIGHUPReloads(t *testing.T) {
 
 func TestStatusShowsAnInstanceThatIsDraining(t *testing.T) {
 	t.Parallel()
-	s, g := offering(t, "wait"), newGate(t)
+	s, g := serverWithTools(t, "wait"), newGate(t)
 	h := newHome(t, entry("s", s), "talaria: {limits: {drain_seconds: 100}}")
 	gateway := h.serveHTTP()
 	c := h.start("serve", "--attach", gateway.url).connect(overStdio)
@@ -41,7 +41,7 @@ func TestStatusShowsAnInstanceThatIsDraining(t *testing.T) {
 
 func TestStateIsPrivateToTheUser(t *testing.T) {
 	t.Parallel()
-	h := newHome(t, entry("s", offering(t, "stderr")))
+	h := newHome(t, entry("s", serverWithTools(t, "stderr")))
 	h.connect(overStdio).call("mcp_s_stderr", `{"text":"hello"}`).wantText()
 	eventually(t, "the line to be stored", func() bool { return logHas(h, "hello") })
 	must(t, filepath.Walk(h.path("talaria"), func(path string, info fs.FileInfo, err error) error {

@@ -9,8 +9,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
-// greetingsTo lists the greetings that a server got, in order.
-func greetingsTo(s *mcptest.Server) string {
+// handshakesReceived lists the greetings that a server got, in order.
+func handshakesReceived(s *mcptest.Server) string {
 	var methods []string
 	for _, e := range s.Journal("initialize", "server/discover") {
 		methods = append(methods, e.Event)
@@ -18,7 +18,7 @@ func greetingsTo(s *mcptest.Server) string {
 	return fmt.Sprint(methods)
 }
 
-func TestTheProtocolKeyOrdersTheGreetings(t *testing.T) {
+func TestTheProtocolKeyOrdersTheHandshakes(t *testing.T) {
 	t.Parallel()
 	both, onlyNew := []string{mcptest.Stateless, mcptest.Handshake}, []string{mcptest.Stateless}
 	type greeting struct {
@@ -37,7 +37,7 @@ func TestTheProtocolKeyOrdersTheGreetings(t *testing.T) {
 		// A server that has started before Talaria is never slow enough to be greeted twice.
 		s := mcptest.HTTP(t, mcptest.Spec{Versions: g.versions})
 		newHome(t, entry("s", s, "protocol: "+g.protocol)).connect(overStdio).call("mcp_s_echo", "").wantText()
-		wantEqual(t, "greetings", greetingsTo(s), g.want)
+		wantEqual(t, "greetings", handshakesReceived(s), g.want)
 	})
 }
 
@@ -54,11 +54,11 @@ func TestAutoNeverProbesAnOldServer(t *testing.T) {
 	t.Parallel()
 	s := mcptest.Stdio(t, mcptest.Spec{OnUnknown: mcptest.Exit})
 	newHome(t, entry("s", s)).connect(overStatelessStdio).call("mcp_s_echo", "").wantText()
-	wantEqual(t, "greetings", greetingsTo(s), "[initialize]")
+	wantEqual(t, "greetings", handshakesReceived(s), "[initialize]")
 	wantEqual(t, "starts", s.Count(mcptest.Started), 1)
 }
 
-func TestAServerThatDislikesTheFirstGreetingGetsTheOther(t *testing.T) {
+func TestAServerThatDislikesTheFirstHandshakeGetsTheOther(t *testing.T) {
 	t.Parallel()
 	reactions := map[string]mcptest.Reaction{"exit": mcptest.Exit, "silence": mcptest.Silence, "odd error": `"error":{"code":-32602,"message":"no"}`}
 	each(t, serverKinds(), func(t *testing.T, k serverKind) {
@@ -82,12 +82,12 @@ func TestTheEraIsRememberedAcrossRestarts(t *testing.T) {
 	c.call("mcp_s_echo", "").wantText()
 	c.call("mcp_s_crash", "").wantFailure()
 	c.call("mcp_s_echo", "").wantText()
-	wantEqual(t, "greetings", greetingsTo(s), "[initialize server/discover server/discover]")
+	wantEqual(t, "greetings", handshakesReceived(s), "[initialize server/discover server/discover]")
 }
 
 func TestEachSideSeesOnlyItsOwnEra(t *testing.T) {
 	t.Parallel()
-	eachPairing(t, func(t *testing.T, w way, k serverKind) {
+	eachPairing(t, func(t *testing.T, w clientMode, k serverKind) {
 		s := k.start(t, mcptest.Spec{Prompts: []string{"p"}, Resources: []string{"doc://a"}})
 		c := newHome(t, entry("s", s)).connect(w.declaring(`{"sampling":{}}`))
 		echo := c.call("mcp_s_echo", "", `"_meta":{"traceparent":"00-1-2-01"}`)
@@ -101,7 +101,7 @@ func TestEachSideSeesOnlyItsOwnEra(t *testing.T) {
 			wantLacks(t, string(meta), reservedKey)
 		}
 
-		cacheable := []value{c.greeting, c.request("resources/read", `{"uri":"doc://a"}`).result()}
+		cacheable := []value{c.handshake, c.request("resources/read", `{"uri":"doc://a"}`).result()}
 		for _, list := range []string{"tools", "prompts", "resources", "resources/templates"} {
 			cacheable = append(cacheable, c.request(list+"/list", "").result())
 		}
@@ -156,7 +156,7 @@ func TestAListThatIsNeverAnnouncedIsFetchedAgainOnceStale(t *testing.T) {
 
 func TestOutputThatIsNoObjectIsWrappedForAnOldClient(t *testing.T) {
 	t.Parallel()
-	eachWay(t, func(t *testing.T, w way) {
+	eachClientMode(t, func(t *testing.T, w clientMode) {
 		s := serverKind{true, true}.start(t, mcptest.Spec{Tools: []string{`{"name":"result","inputSchema":{"type":"object"},"outputSchema":{"type":"array"}}`}})
 		c := newHome(t, entry("s", s)).connect(w)
 		schema := c.tool("mcp_s_result").at("outputSchema")
@@ -184,14 +184,14 @@ func inBase64(text string) string {
 
 func TestHeadersAreWrittenForTheServersOwnNames(t *testing.T) {
 	t.Parallel()
-	eachWay(t, func(t *testing.T, w way) {
+	eachClientMode(t, func(t *testing.T, w clientMode) {
 		invalid := `{"name":"bad","inputSchema":{"type":"object","properties":{"n":{"type":"number","x-mcp-header":"N"}}}}`
 		s := serverKind{true, true}.start(t, mcptest.Spec{Tools: []string{mirroringTool, invalid}})
 		c := newHome(t, entry("s", s)).connect(w)
 		c.wantTools("mcp_s_locate")
-		c.way.header = http.Header{"Mcp-Param-Region": {inBase64("Zürich")}, "Mcp-Param-Size": {"42"}}
+		c.mode.header = http.Header{"Mcp-Param-Region": {inBase64("Zürich")}, "Mcp-Param-Size": {"42"}}
 		c.call("mcp_s_locate", `{"region":"Zürich","page":{"size":42}}`).wantText()
-		c.way.header = nil
+		c.mode.header = nil
 		c.call("mcp_s_locate", `{"region":null}`).wantText()
 		calls := s.Journal("tools/call")
 		for name, want := range map[string]string{

@@ -38,7 +38,7 @@ func TestHeadersThatDisagreeWithTheBodyAreRefused(t *testing.T) {
 
 func TestBadRequestsGetTheirErrorAndTheConnectionCarriesOn(t *testing.T) {
 	t.Parallel()
-	eachWay(t, func(t *testing.T, w way) {
+	eachClientMode(t, func(t *testing.T, w clientMode) {
 		s := mcptest.HTTP(t, mcptest.Spec{Tools: []string{"echo"}})
 		c := newHome(t, entry("s", s), "talaria: {limits: {message_bytes: 20000}}").connect(w)
 		type refusal struct {
@@ -87,7 +87,7 @@ func TestBadRequestsGetTheirErrorAndTheConnectionCarriesOn(t *testing.T) {
 
 func TestAWrongVersionIsToldTheRightOnes(t *testing.T) {
 	t.Parallel()
-	eachWay(t, func(t *testing.T, w way) {
+	eachClientMode(t, func(t *testing.T, w clientMode) {
 		c := newHome(t).connect(w)
 		frame := fmt.Sprintf(`{"jsonrpc":"2.0","id":"v","method":"tools/list","params":{"_meta":{"%sprotocolVersion":"2031-01-01","%[1]sclientCapabilities":{}}}}`, reservedKey)
 		if w.http && !w.stateless() {
@@ -134,7 +134,7 @@ func TestAnIdleSessionExpiresWithItsSubscriptions(t *testing.T) {
 	p := newHome(t, entry("s", s), "talaria: {limits: {session_idle_seconds: 2}}").serveHTTP()
 	listening := p.connect(overHTTP)
 	listening.tools()
-	idle := p.connect(way{noStream: true})
+	idle := p.connect(clientMode{noStream: true})
 	idle.followResource("doc://a")
 	awaitCount(t, s, "resources/unsubscribe", 1)
 	idle.roundTrip(http.MethodPost, idle.frame("99", "ping", "")).wantRefusal(t, http.StatusNotFound, -32600)
@@ -143,7 +143,7 @@ func TestAnIdleSessionExpiresWithItsSubscriptions(t *testing.T) {
 
 func TestAClientThatStopsReadingHoldsUpNobody(t *testing.T) {
 	t.Parallel()
-	each(t, map[string]way{"handshake": {noStream: true}, "stateless": overStatelessHTTP}, func(t *testing.T, w way) {
+	each(t, map[string]clientMode{"handshake": {noStream: true}, "stateless": overStatelessHTTP}, func(t *testing.T, w clientMode) {
 		s := mcptest.Stdio(t, mcptest.Spec{})
 		p := newHome(t, entry("s", s), "talaria: {limits: {drain_seconds: 0}}").serveHTTP()
 		deaf, other := p.connect(w), p.connect(w)

@@ -22,7 +22,7 @@ func (c *client) takeNext() value {
 
 func TestProgressComesInOrderBeforeTheResult(t *testing.T) {
 	t.Parallel()
-	eachPairing(t, func(t *testing.T, w way, k serverKind) {
+	eachPairing(t, func(t *testing.T, w clientMode, k serverKind) {
 		c := newHome(t, entry("s", k.start(t, mcptest.Spec{}))).connect(w)
 		for _, token := range []value{"9007199254740993", `"text"`} {
 			c.startCall("mcp_s_progress", `{"count":20}`, `"_meta":{"progressToken":`+string(token)+`}`)
@@ -44,7 +44,7 @@ func TestClientsWithTheSameIDsAndTokensAreKeptApart(t *testing.T) {
 		s, g := k.start(t, mcptest.Spec{}), newGate(t)
 		p := newHome(t, entry("s", s, inParallel)).serveHTTP()
 		var calls []pending
-		for i, w := range []way{overHTTP, overHTTP, overStatelessHTTP} {
+		for i, w := range []clientMode{overHTTP, overHTTP, overStatelessHTTP} {
 			c := p.connect(w)
 			calls = append(calls, c.startCall("mcp_s_progress", toJSON(obj{"count": i + 1, "file": g.path}), `"_meta":{"progressToken":1}`))
 			wantEqual(t, "total", c.await(progressReport).str("params", "total"), fmt.Sprint(i+1))
@@ -62,7 +62,7 @@ func TestClientsWithTheSameIDsAndTokensAreKeptApart(t *testing.T) {
 
 func TestCancellationReachesTheServerAndGetsNoAnswer(t *testing.T) {
 	t.Parallel()
-	eachPairing(t, func(t *testing.T, w way, k serverKind) {
+	eachPairing(t, func(t *testing.T, w clientMode, k serverKind) {
 		s := k.start(t, mcptest.Spec{})
 		c := newHome(t, entry("s", s)).connect(w.declaring(canAnswer))
 		running := c.startCall("mcp_s_progress", `{"file":"never"}`, `"_meta":{"progressToken":1}`)
@@ -76,7 +76,7 @@ func TestCancellationReachesTheServerAndGetsNoAnswer(t *testing.T) {
 
 func TestACallCancelledInTheQueueNeverRuns(t *testing.T) {
 	t.Parallel()
-	each(t, map[string]way{"handshake": overStdio, "stateless": overStatelessStdio}, func(t *testing.T, w way) {
+	each(t, map[string]clientMode{"handshake": overStdio, "stateless": overStatelessStdio}, func(t *testing.T, w clientMode) {
 		s, g := mcptest.HTTP(t, mcptest.Spec{}), newGate(t)
 		c := newHome(t, entry("s", s)).connect(w)
 		running := c.startCall("mcp_s_wait", g.args())
@@ -91,7 +91,7 @@ func TestACallCancelledInTheQueueNeverRuns(t *testing.T) {
 
 func TestLogsFollowTheLevelThatTheClientAskedFor(t *testing.T) {
 	t.Parallel()
-	eachPairing(t, func(t *testing.T, w way, k serverKind) {
+	eachPairing(t, func(t *testing.T, w clientMode, k serverKind) {
 		s := k.start(t, mcptest.Spec{})
 		c := newHome(t, entry("s", s)).connect(w)
 		c.call("mcp_s_log", `{"level":"error","text":"unasked"}`).wantText()
@@ -132,7 +132,7 @@ func TestOneClientsLogsNeverReachAnother(t *testing.T) {
 
 func TestAStormOfListChangesBecomesOneNotice(t *testing.T) {
 	t.Parallel()
-	eachPairing(t, func(t *testing.T, w way, k serverKind) {
+	eachPairing(t, func(t *testing.T, w clientMode, k serverKind) {
 		s := k.start(t, mcptest.Spec{Tools: []string{"set_tools"}})
 		c := newHome(t, entry("s", s, "tools: {exclude: hidden}")).connect(w)
 		c.awaitTools("mcp_s_set_tools")
@@ -160,9 +160,9 @@ func TestAServerThatAnnouncesEveryListIsNotEchoedToClients(t *testing.T) {
 	wantEqual(t, "notices", len(c.unread("")), 0)
 }
 
-func TestAListenHearsOnlyOfTheListsInItsFilter(t *testing.T) {
+func TestAListenIsNotifiedOnlyOfTheListsInItsFilter(t *testing.T) {
 	t.Parallel()
-	each(t, map[string]way{"stdio": overStatelessStdio, "http": overStatelessHTTP}, func(t *testing.T, w way) {
+	each(t, map[string]clientMode{"stdio": overStatelessStdio, "http": overStatelessHTTP}, func(t *testing.T, w clientMode) {
 		s := mcptest.HTTP(t, mcptest.Spec{Tools: []string{"one"}})
 		c := newHome(t, entry("s", s)).connect(w)
 		c.awaitTools("mcp_s_one")
@@ -180,7 +180,7 @@ func TestAListenHearsOnlyOfTheListsInItsFilter(t *testing.T) {
 
 func TestAChangeWaitsForTheSessionsStream(t *testing.T) {
 	t.Parallel()
-	c := newHome(t, entry("s", mcptest.HTTP(t, mcptest.Spec{}))).connect(way{http: true, noStream: true})
+	c := newHome(t, entry("s", mcptest.HTTP(t, mcptest.Spec{}))).connect(clientMode{http: true, noStream: true})
 	c.call("mcp_s_set_tools", `{"tools":["added"]}`).wantText()
 	c.awaitTools("mcp_s_added")
 	c.openStream()

@@ -26,15 +26,15 @@ func (k serverKind) start(t testing.TB, spec mcptest.Spec) *mcptest.Server {
 }
 
 // eachPairing runs a parallel subtest for each era and transport of both sides.
-func eachPairing(t *testing.T, test func(t *testing.T, w way, k serverKind)) {
-	eachWay(t, func(t *testing.T, w way) {
+func eachPairing(t *testing.T, test func(t *testing.T, w clientMode, k serverKind)) {
+	eachClientMode(t, func(t *testing.T, w clientMode) {
 		each(t, serverKinds(), func(t *testing.T, k serverKind) { test(t, w, k) })
 	})
 }
 
 // eachEraPairing is eachPairing for what no transport has a part in.
-func eachEraPairing(t *testing.T, test func(t *testing.T, w way, k serverKind)) {
-	each(t, map[string]way{"handshake": overStdio, "stateless": overStatelessHTTP}, func(t *testing.T, w way) {
+func eachEraPairing(t *testing.T, test func(t *testing.T, w clientMode, k serverKind)) {
+	each(t, map[string]clientMode{"handshake": overStdio, "stateless": overStatelessHTTP}, func(t *testing.T, w clientMode) {
 		each(t, map[string]serverKind{"handshake": {}, "stateless": {true, true}}, func(t *testing.T, k serverKind) { test(t, w, k) })
 	})
 }
@@ -62,9 +62,9 @@ func retryWith(params string, result value, answer string) string {
 	return string(retry)
 }
 
-// converse makes a request, gives every question the same answer as the client's
+// requestAndAnswer makes a request, gives every question the same answer as the client's
 // era does, and returns the final reply and the questions.
-func (c *client) converse(method, params, answer string) (final reply, questions []value) {
+func (c *client) requestAndAnswer(method, params, answer string) (final reply, questions []value) {
 	c.t.Helper()
 	for p := c.send(method, params); ; {
 		next := c.take("a question or the reply", func(e envelope) bool {
@@ -72,11 +72,11 @@ func (c *client) converse(method, params, answer string) (final reply, questions
 		})
 		switch result := next.at("result"); {
 		case next.at("method") != "":
-			wantEqual(c.t, "a stateless client got a request", c.way.stateless(), false)
+			wantEqual(c.t, "a stateless client got a request", c.mode.stateless(), false)
 			questions = append(questions, next)
 			c.respond(next, `"result":`+answer)
 		case result.str("resultType") == "input_required":
-			wantEqual(c.t, "a handshake client got input_required", c.way.stateless(), true)
+			wantEqual(c.t, "a handshake client got input_required", c.mode.stateless(), true)
 			for _, question := range result.at("inputRequests").byKey() {
 				questions = append(questions, question)
 			}
@@ -99,7 +99,7 @@ func (c *client) listenFor(filter string) (pending, value) {
 // followResource subscribes as the client's era does, until stop is called.
 func (c *client) followResource(uri string) (stop func()) {
 	c.t.Helper()
-	if c.way.stateless() {
+	if c.mode.stateless() {
 		p, agreed := c.listenFor(toJSON(obj{"resourceSubscriptions": []string{uri}}))
 		wantEqual(c.t, "followed", agreed.str("resourceSubscriptions", "0"), uri)
 		return p.cancel
@@ -110,7 +110,7 @@ func (c *client) followResource(uri string) (stop func()) {
 
 func (c *client) followTools() {
 	c.t.Helper()
-	if c.way.stateless() {
+	if c.mode.stateless() {
 		c.listenFor(`{"toolsListChanged":true}`)
 	}
 }
@@ -118,7 +118,7 @@ func (c *client) followTools() {
 // askForLogs asks as the client's era does, and returns the member that its calls need.
 func (c *client) askForLogs(level string) string {
 	c.t.Helper()
-	if c.way.stateless() {
+	if c.mode.stateless() {
 		return `"_meta":` + toJSON(obj{reservedKey + "logLevel": level})
 	}
 	c.request("logging/setLevel", toJSON(obj{"level": level})).result()

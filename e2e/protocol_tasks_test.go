@@ -15,12 +15,12 @@ const (
 
 func taskSpec() mcptest.Spec { return mcptest.Spec{Tasks: true, Tools: []string{insistingTool}} }
 
-func aboutTask(id string) string { return toJSON(obj{"taskId": id}) }
+func taskParams(id string) string { return toJSON(obj{"taskId": id}) }
 
 func (c *client) awaitTaskStatus(id, status string) (task value) {
 	c.t.Helper()
 	eventually(c.t, "a task that is "+status, func() bool {
-		task = c.request("tasks/get", aboutTask(id)).result()
+		task = c.request("tasks/get", taskParams(id)).result()
 		return task.str("status") == status
 	})
 	wantEqual(c.t, "task id", task.str("taskId"), id)
@@ -33,7 +33,7 @@ func eachTransportPairing(t *testing.T, version string, test func(t *testing.T, 
 	each(t, transports, func(t *testing.T, clientHTTP bool) {
 		each(t, transports, func(t *testing.T, serverHTTP bool) {
 			s := serverKind{serverHTTP, version == mcptest.Stateless}.start(t, taskSpec())
-			test(t, newHome(t, entry("s", s)).connect(way{http: clientHTTP, version: version, capabilities: withTasks}), s)
+			test(t, newHome(t, entry("s", s)).connect(clientMode{http: clientHTTP, version: version, capabilities: withTasks}), s)
 		})
 	})
 }
@@ -45,7 +45,7 @@ func TestHandshakeTasksPassThrough(t *testing.T) {
 		// The question follows the task's creation so closely that either may be handled first.
 		for range 10 {
 			id := c.call("mcp_s_task", `{"tool":"elicit"}`, `"task":{"ttl":60000}`).result().str("task", "taskId")
-			result := c.send("tasks/result", aboutTask(id))
+			result := c.send("tasks/result", taskParams(id))
 			wantEqual(t, "the question's task", c.answer(elicitMethod, accepted).str("params", "_meta", relatedTask, "taskId"), id)
 			final := result.await()
 			final.wantText("Ada")
@@ -57,9 +57,9 @@ func TestHandshakeTasksPassThrough(t *testing.T) {
 
 		id := c.call("mcp_s_task", `{"tool":"wait"}`, `"task":{}`).result().str("task", "taskId")
 		c.awaitTaskStatus(id, "working")
-		wantEqual(t, "status", c.request("tasks/cancel", aboutTask(id)).result().str("status"), "cancelled")
+		wantEqual(t, "status", c.request("tasks/cancel", taskParams(id)).result().str("status"), "cancelled")
 		awaitCount(t, s, mcptest.Aborted, 1)
-		c.request("tasks/get", aboutTask("task-1")).wantError(-32602)
+		c.request("tasks/get", taskParams("task-1")).wantError(-32602)
 	})
 }
 
@@ -69,7 +69,7 @@ func TestStatelessTasksPassThrough(t *testing.T) {
 		created := c.call("mcp_s_task", `{"tool":"elicit"}`).result()
 		wantEqual(t, "resultType", created.str("resultType"), "task")
 		id := created.str("taskId")
-		c.request("tasks/update", retryWith(aboutTask(id), c.awaitTaskStatus(id, "input_required"), accepted)).result()
+		c.request("tasks/update", retryWith(taskParams(id), c.awaitTaskStatus(id, "input_required"), accepted)).result()
 		done := c.awaitTaskStatus(id, "completed")
 		reply{done, t}.wantText("Ada")
 		wantEqual(t, "resultType", done.str("resultType"), "complete")
@@ -78,21 +78,21 @@ func TestStatelessTasksPassThrough(t *testing.T) {
 		}
 
 		id = c.call("mcp_s_task", `{"tool":"wait"}`).result().str("taskId")
-		c.request("tasks/cancel", aboutTask(id)).result()
+		c.request("tasks/cancel", taskParams(id)).result()
 		c.awaitTaskStatus(id, "cancelled")
-		c.request("tasks/get", aboutTask("task-1")).wantError(-32602)
+		c.request("tasks/get", taskParams("task-1")).wantError(-32602)
 	})
 }
 
 func TestTalariaWaitsForATaskOnBehalfOfAClientWithout(t *testing.T) {
 	t.Parallel()
-	eachPairing(t, func(t *testing.T, w way, k serverKind) {
+	eachPairing(t, func(t *testing.T, w clientMode, k serverKind) {
 		s, capabilities := k.start(t, taskSpec()), canAnswer
 		if w.stateless() != k.stateless { // the other era's tasks are of no use
 			capabilities = withTasks
 		}
 		c := newHome(t, entry("s", s)).connect(w.declaring(capabilities))
-		final, questions := c.converse("tools/call", callParams("mcp_s_task", `{"tool":"elicit","count":2}`), accepted)
+		final, questions := c.requestAndAnswer("tools/call", callParams("mcp_s_task", `{"tool":"elicit","count":2}`), accepted)
 		final.wantText("Ada")
 		wantEqual(t, "questions", len(questions), 2)
 		wantLacks(t, fmt.Sprint(final.value, questions, c.unread("")), "taskId")
@@ -106,7 +106,7 @@ func TestTalariaWaitsForATaskOnBehalfOfAClientWithout(t *testing.T) {
 	})
 }
 
-func TestATaskAndItsQuestionsBelongToItsCaller(t *testing.T) {
+func TestATaskAndItsServerRequestsBelongToItsCaller(t *testing.T) {
 	t.Parallel()
 	s := mcptest.Stdio(t, taskSpec())
 	p := newHome(t, entry("s", s)).serveHTTP()
@@ -116,12 +116,12 @@ func TestATaskAndItsQuestionsBelongToItsCaller(t *testing.T) {
 	theirs := other.call("mcp_s_task", `{"tool":"wait"}`, `"task":{}`).result().str("task", "taskId")
 	owner.respond(first, `"result":`+accepted)
 	owner.answer(elicitMethod, accepted)
-	owner.request("tasks/result", aboutTask(id)).wantText("Ada")
+	owner.request("tasks/result", taskParams(id)).wantText("Ada")
 	wantEqual(t, "the other's list", fmt.Sprint(other.request("tasks/list", "").result().at("tasks").each("taskId")), "["+theirs+"]")
 	wantEqual(t, "the other's messages", len(other.unread("")), 0)
 }
 
-func TestATasksQuestionIsNotRefusedForOthersCalls(t *testing.T) {
+func TestATasksServerRequestIsNotRefusedForOthersCalls(t *testing.T) {
 	t.Parallel()
 	s := mcptest.Stdio(t, mcptest.Spec{Tasks: true, Tools: []string{insistingTool, "wait"}})
 	p := newHome(t, entry("s", s, inParallel), "talaria: {limits: {drain_seconds: 0}}").serveHTTP()
@@ -129,7 +129,7 @@ func TestATasksQuestionIsNotRefusedForOthersCalls(t *testing.T) {
 	other.startCall("mcp_s_wait", "")
 	awaitCount(t, s, "tools/call", 1)
 	for range 10 {
-		final, _ := owner.converse("tools/call", callParams("mcp_s_task", `{"tool":"elicit"}`), accepted)
+		final, _ := owner.requestAndAnswer("tools/call", callParams("mcp_s_task", `{"tool":"elicit"}`), accepted)
 		final.wantText("Ada")
 	}
 	wantEqual(t, "the other's messages", len(other.unread("")), 0)
@@ -140,5 +140,5 @@ func TestATaskDoesNotOutliveItsProcess(t *testing.T) {
 	c := newHome(t, entry("s", mcptest.Stdio(t, mcptest.Spec{Tasks: true}))).connect(overStdio)
 	id := c.call("mcp_s_wait", "", `"task":{}`).result().str("task", "taskId")
 	c.call("mcp_s_crash", "").wantFailure()
-	c.request("tasks/get", aboutTask(id)).wantError(-32602, "restarted")
+	c.request("tasks/get", taskParams(id)).wantError(-32602, "restarted")
 }

@@ -27,16 +27,16 @@ func (c *client) wantTooMany(parts ...string) {
 
 func TestARateIsOneCallersOwn(t *testing.T) {
 	t.Parallel()
-	eachHTTPEra(t, func(t *testing.T, w way) {
+	eachHTTPEra(t, func(t *testing.T, w clientMode) {
 		s := mcptest.HTTP(t, mcptest.Spec{})
 		h := newHome(t, entry("s", s))
 		limited, other := h.token("limited", "--rate", "1"), h.token("other")
 		p := h.serveTeam()
-		p.connect(w.holding(limited)).call("mcp_s_echo", `{}`).wantText()
-		again := p.connect(w.holding(limited))
+		p.connect(w.withToken(limited)).call("mcp_s_echo", `{}`).wantText()
+		again := p.connect(w.withToken(limited))
 		again.wantTooMany("1 calls a minute")
 		again.tools()
-		p.connect(w.holding(other)).call("mcp_s_echo", `{}`).wantText()
+		p.connect(w.withToken(other)).call("mcp_s_echo", `{}`).wantText()
 		wantCalls(t, s, "echo", "echo")
 	})
 }
@@ -48,7 +48,7 @@ func TestANoisyCallerFillsOnlyItsOwnQueue(t *testing.T) {
 		h := newHome(t, entry("s", s), "talaria: {limits: {"+limit+"}}")
 		loud, polite := h.token("loud"), h.token("polite", "--admin")
 		p := h.serveTeam()
-		noisy, quiet := p.connect(overHTTP.holding(loud)), p.connect(overHTTP.holding(polite))
+		noisy, quiet := p.connect(overHTTP.withToken(loud)), p.connect(overHTTP.withToken(polite))
 		first := noisy.startCall("mcp_s_wait", `{}`)
 		awaitCount(t, s, "tools/call", 1)
 		rest := []pending{noisy.startCall("mcp_s_echo", `{}`), noisy.startCall("mcp_s_echo", `{}`)}
@@ -68,7 +68,7 @@ func TestANoisyCallerFillsOnlyItsOwnQueue(t *testing.T) {
 // get fetches a path beside /mcp with the client's credentials.
 func (c *client) get(path string) httpReply {
 	c.t.Helper()
-	beside := &client{process: &process{t: c.t, url: strings.TrimSuffix(c.url, "/mcp") + path}, way: c.way}
+	beside := &client{process: &process{t: c.t, url: strings.TrimSuffix(c.url, "/mcp") + path}, mode: c.mode}
 	return beside.roundTrip(http.MethodGet, "")
 }
 
@@ -120,7 +120,7 @@ func TestASlowRequestIsCutOff(t *testing.T) {
 	conn, err := net.Dial("tcp", address.Host)
 	must(t, err)
 	defer conn.Close()
-	must(t, conn.SetDeadline(time.Now().Add(patience)))
+	must(t, conn.SetDeadline(time.Now().Add(waitTimeout)))
 	fmt.Fprint(conn, "POST /mcp HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: 100\r\n\r\n{")
 	answer, err := io.ReadAll(conn)
 	must(t, err)
@@ -140,7 +140,7 @@ func TestTLSFollowsItsFiles(t *testing.T) {
 	trusts := func(pair keyPair) bool {
 		transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: pair.pool}, ForceAttemptHTTP2: true}
 		defer transport.CloseIdleConnections()
-		response, err := (&http.Client{Transport: transport, Timeout: patience}).Get(strings.TrimSuffix(p.url, "mcp") + "healthz")
+		response, err := (&http.Client{Transport: transport, Timeout: waitTimeout}).Get(strings.TrimSuffix(p.url, "mcp") + "healthz")
 		if err != nil {
 			return false
 		}

@@ -10,7 +10,7 @@ import (
 
 func TestEveryClientReachesEveryKindOfServer(t *testing.T) {
 	t.Parallel()
-	eachWay(t, func(t *testing.T, w way) {
+	eachClientMode(t, func(t *testing.T, w clientMode) {
 		old := mcptest.Spec{Tools: []string{"echo"}}
 		stateless := mcptest.Spec{Tools: []string{"echo"}, Versions: []string{mcptest.Stateless}}
 		servers := map[string]*mcptest.Server{
@@ -56,7 +56,7 @@ func TestArgumentsAndResultsCrossByteForByte(t *testing.T) {
 
 func TestRequestIDsComeBackAsSent(t *testing.T) {
 	t.Parallel()
-	eachWay(t, func(t *testing.T, w way) {
+	eachClientMode(t, func(t *testing.T, w clientMode) {
 		c := newHome(t, entry("s", mcptest.HTTP(t, mcptest.Spec{}))).connect(w)
 		for _, id := range []string{"9007199254740993", `"7"`, "0", "-1", `""`} {
 			c.sendRaw(c.frame(id, "tools/call", `{"name":"mcp_s_echo"}`))
@@ -104,7 +104,7 @@ func TestOutputThatIsNoMessageIsSkipped(t *testing.T) {
 
 func TestAClientsUnreadableLineGetsAnErrorAndTheSessionGoesOn(t *testing.T) {
 	t.Parallel()
-	each(t, map[string]way{"stdio": overStdio, "http": overHTTP}, func(t *testing.T, w way) {
+	each(t, map[string]clientMode{"stdio": overStdio, "http": overHTTP}, func(t *testing.T, w clientMode) {
 		c := newHome(t, entry("s", mcptest.HTTP(t, mcptest.Spec{}))).connect(w)
 		for _, line := range []string{"hello", `{"jsonrpc":"2.0","method":`, "{} {}"} {
 			c.sendRaw(line)
@@ -128,8 +128,8 @@ func TestEveryHandshakeVersionWorksOnBothSides(t *testing.T) {
 	}
 	p := newHome(t, entries...).serveHTTP()
 	for _, version := range versions {
-		c := p.connect(way{version: version})
-		wantEqual(t, "agreed version", c.greeting.str("protocolVersion"), version)
+		c := p.connect(clientMode{version: version})
+		wantEqual(t, "agreed version", c.handshake.str("protocolVersion"), version)
 		for i := range versions {
 			c.call(fmt.Sprintf("mcp_v%d_echo", i), "").wantText()
 		}
@@ -161,7 +161,7 @@ func TestAClientsBatchIsAnsweredOnlyWhereItsVersionHasThem(t *testing.T) {
 	each(t, map[string]bool{"stdio": false, "http": true}, func(t *testing.T, http bool) {
 		s := mcptest.HTTP(t, mcptest.Spec{Tools: []string{"first", "second", "hidden"}})
 		h := newHome(t, entry("s", s, "tools: {exclude: hidden}"))
-		c := h.connect(way{http: http, version: "2025-03-26"})
+		c := h.connect(clientMode{http: http, version: "2025-03-26"})
 		batch := "[" + strings.Join([]string{
 			c.frame(`"a"`, "tools/call", `{"name":"mcp_s_first"}`),
 			`{"jsonrpc":"2.0","method":"notifications/roots/list_changed"}`,
@@ -174,7 +174,7 @@ func TestAClientsBatchIsAnsweredOnlyWhereItsVersionHasThem(t *testing.T) {
 		reply{answers.at("1"), t}.wantError(-32602)
 		reply{answers.at("2"), t}.wantText("second")
 
-		c = h.connect(way{http: http, version: "2025-06-18"})
+		c = h.connect(clientMode{http: http, version: "2025-06-18"})
 		c.sendRaw(batch)
 		c.awaitReply("").wantError(-32600, "2025-03-26")
 		wantCalls(t, s, "first", "second")

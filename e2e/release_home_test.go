@@ -109,7 +109,7 @@ func TestAReleasesTokenKeepsItsScope(t *testing.T) {
 		wantEqual(t, "the century of its expiry", fmt.Sprintf("%.2s", tokens.str("0", "expires")), "21")
 
 		gateway := u.start("serve", "--http", "127.0.0.1:0", "--toolsets", "files").awaitListening()
-		c := gateway.connect(way{header: http.Header{"Authorization": {"Bearer " + u.secrets.Token}}})
+		c := gateway.connect(clientMode{header: http.Header{"Authorization": {"Bearer " + u.secrets.Token}}})
 		c.wantTools("mcp_files_read")
 		c.call("mcp_files_read", `{}`).wantText()
 		c.call("mcp_files_write", `{}`).wantError(-32602)

@@ -113,10 +113,10 @@ func listRoutesAndMetrics(t *testing.T) []string {
 	oidc := fmt.Sprintf("talaria: {http: {public_url: 'https://localhost/mcp', oidc: {issuer: %q, scopes: {use: all}}}}", mcptest.NewProvider(t).URL)
 	h := newHome(t, entry("a", mcptest.Stdio(t, mcptest.Spec{Tools: []string{"echo"}})), oidc).setenv("TALARIA_TOKEN", token)
 	gateway := h.serveHTTP()
-	gateway.connect(way{header: http.Header{"Authorization": {"Bearer " + token}}}).call("mcp_a_echo", `{}`).wantText()
+	gateway.connect(clientMode{header: http.Header{"Authorization": {"Bearer " + token}}}).call("mcp_a_echo", `{}`).wantText()
 
 	var lines []string
-	browser := gateway.visit()
+	browser := gateway.newBrowser()
 	for path := range strings.FieldsSeq(routePaths) {
 		for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
 			status := browser.request(method, strings.TrimPrefix(path, "/"), nil).status

@@ -11,14 +11,14 @@ import (
 
 const toolsChanged = "notifications/tools/list_changed"
 
-func offering(t *testing.T, tools ...string) *mcptest.Server {
+func serverWithTools(t *testing.T, tools ...string) *mcptest.Server {
 	return mcptest.Stdio(t, mcptest.Spec{Tools: tools})
 }
 
 func TestASavedConfigChangesOnlyWhatItMust(t *testing.T) {
 	t.Parallel()
-	each(t, map[string]way{"stdio": overStdio, "stateless http": overStatelessHTTP}, func(t *testing.T, w way) {
-		filtered, changed, removed, added := offering(t, "pid", "delete"), offering(t, "env"), offering(t, "echo"), offering(t, "echo")
+	each(t, map[string]clientMode{"stdio": overStdio, "stateless http": overStatelessHTTP}, func(t *testing.T, w clientMode) {
+		filtered, changed, removed, added := serverWithTools(t, "pid", "delete"), serverWithTools(t, "env"), serverWithTools(t, "echo"), serverWithTools(t, "echo")
 		h := newHome(t, entry("filtered", filtered), entry("changed", changed, "env: {MODE: old}"), entry("removed", removed))
 		c := h.connect(w)
 		c.awaitTools("mcp_filtered_pid", "mcp_filtered_delete", "mcp_changed_env", "mcp_removed_echo")
@@ -40,7 +40,7 @@ func TestASavedConfigChangesOnlyWhatItMust(t *testing.T) {
 
 func TestCallsInFlightOutliveAReload(t *testing.T) {
 	t.Parallel()
-	changed, removed, g := offering(t, "wait"), offering(t, "wait"), newGate(t)
+	changed, removed, g := serverWithTools(t, "wait"), serverWithTools(t, "wait"), newGate(t)
 	h := newHome(t, entry("changed", changed), entry("removed", removed))
 	c := h.connect(overStdio)
 	calls := []pending{c.startCall("mcp_changed_wait", g.args()), c.startCall("mcp_removed_wait", g.args())}
@@ -77,7 +77,7 @@ func TestANewSecretInDotenvIsUsedAndNeverShown(t *testing.T) {
 func TestABrokenOrVanishedConfigKeepsTheRunningOne(t *testing.T) {
 	t.Parallel()
 	each(t, map[string]string{"broken": "mcp_servers:\n  s: [\n", "vanished": ""}, func(t *testing.T, text string) {
-		s := offering(t, "echo", "delete")
+		s := serverWithTools(t, "echo", "delete")
 		h := newHome(t, entry("s", s, "tools: {exclude: delete}"))
 		c := h.connect(overStdio)
 		c.awaitTools("mcp_s_echo")
@@ -103,7 +103,7 @@ func TestABrokenOrVanishedConfigKeepsTheRunningOne(t *testing.T) {
 
 func TestAnEntryThatBecomesMistakenIsTurnedOffAlone(t *testing.T) {
 	t.Parallel()
-	good, bad := offering(t, "echo"), offering(t, "echo", "delete")
+	good, bad := serverWithTools(t, "echo"), serverWithTools(t, "echo", "delete")
 	h := newHome(t, entry("good", good), entry("bad", bad))
 	c := h.connect(overStdio)
 	c.awaitTools("mcp_good_echo", "mcp_bad_echo", "mcp_bad_delete")
@@ -126,7 +126,7 @@ func TestReloadReachesEveryInstance(t *testing.T) {
 	h.run("reload").want(1, "nothing to reload")
 	must(t, os.Remove(h.path("config.yaml")))
 	clients := []*client{h.connect(overStdio), h.connect(overHTTP)}
-	h.configure(entry("s", offering(t, "echo")))
+	h.configure(entry("s", serverWithTools(t, "echo")))
 	report := value(h.run("reload", "--json").want(0).stdout)
 	wantEqual(t, "ok", report.at("ok"), "true")
 	wantEqual(t, "instances", len(report.at("instances").items()), 2)

@@ -44,7 +44,7 @@ func TestAClientsCredentialsNeverReachAServer(t *testing.T) {
 	t.Parallel()
 	s := mcptest.HTTP(t, mcptest.Spec{})
 	h := newHome(t, entry("s", s)).setenv("TALARIA_TOKEN", "front-door-key")
-	h.connect(way{http: true, header: http.Header{"Authorization": {"Bearer front-door-key"}, "Cookie": {"crumb=1"}}}).call("mcp_s_echo", "").wantText()
+	h.connect(clientMode{http: true, header: http.Header{"Authorization": {"Bearer front-door-key"}, "Cookie": {"crumb=1"}}}).call("mcp_s_echo", "").wantText()
 	wantLacks(t, fmt.Sprint(s.Journal()), "front-door-key", "crumb")
 }
 

@@ -19,7 +19,7 @@ func (c *client) sample(more obj) string {
 func TestOurModelAnswersWhatNoClientTakes(t *testing.T) {
 	t.Parallel()
 	each(t, map[string]string{"old server": mcptest.Handshake, "new server": mcptest.Stateless}, func(t *testing.T, version string) {
-		eachWay(t, func(t *testing.T, w way) {
+		eachClientMode(t, func(t *testing.T, w clientMode) {
 			model := modeltest.New(t, modeltest.OpenAI, modeltest.Turn{Text: "time and thyme"})
 			s := mcptest.Stdio(t, mcptest.Spec{Versions: []string{version}})
 			c := newHome(t, entry("s", s, "sampling: {max_tokens_cap: 50, max_rpm: 1, model: small}"), model.Config()).connect(w)

@@ -10,14 +10,14 @@ import (
 
 const searching = "--tool-search"
 
-// wrapped returns the params of a tool_call.
-func wrapped(tool, arguments string) string {
+// toolCallParams returns the params of a tool_call.
+func toolCallParams(tool, arguments string) string {
 	return callParams("tool_call", callParams(tool, arguments))
 }
 
 func TestAModelSearchesDescribesAndCalls(t *testing.T) {
 	t.Parallel()
-	eachWay(t, func(t *testing.T, w way) {
+	eachClientMode(t, func(t *testing.T, w clientMode) {
 		s := serverKind{true, true}.start(t, mcptest.Spec{Tools: []string{"echo", mirroringTool}})
 		h := newHome(t, entry("maps", s))
 		c := h.connect(w, searching)
@@ -28,7 +28,7 @@ func TestAModelSearchesDescribesAndCalls(t *testing.T) {
 		wantEqual(t, "hits within a limit", strings.Count(c.call("tool_search", `{"query":"maps","limit":1}`).wantText(), "mcp_maps_"), 1)
 		wantEqual(t, "a type", value(c.call("tool_describe", `{"name":"mcp_maps_locate"}`).wantText()).str("inputSchema", "properties", "region", "type"), "string")
 
-		c.request("tools/call", wrapped("mcp_maps_locate", `{"region":"Oslo","id":9007199254740993}`)).wantText(`"id":9007199254740993`)
+		c.request("tools/call", toolCallParams("mcp_maps_locate", `{"region":"Oslo","id":9007199254740993}`)).wantText(`"id":9007199254740993`)
 		wantEqual(t, "the mirrored argument", s.Journal("tools/call")[0].Header.Get("Mcp-Param-Region"), "Oslo")
 		eventually(t, "the call to be recorded", func() bool { return strings.Contains(h.run("activity", "--json").stdout, "locate") })
 		log := h.run("activity", "--json").stdout
@@ -52,15 +52,15 @@ func TestAModelsMistakesWithToolSearchAreResults(t *testing.T) {
 		c.call("tool_call", arguments).wantFailure(complaint)
 	}
 	wantCalls(t, s)
-	c.request("tools/call", wrapped("echo", toJSON(`{"a":1}`))).wantText(`"arguments":{"a":1}`)
-	c.request("tools/call", wrapped("tool_search", "null")).wantText()
+	c.request("tools/call", toolCallParams("echo", toJSON(`{"a":1}`))).wantText(`"arguments":{"a":1}`)
+	c.request("tools/call", toolCallParams("tool_search", "null")).wantText()
 	c.call("echo", `{}`).wantText()
 	wantCalls(t, s, "echo", "tool_search", "echo")
 }
 
 func TestToolSearchFollowsFiltersAndHolds(t *testing.T) {
 	t.Parallel()
-	eachEra(t, func(t *testing.T, w way) {
+	eachEra(t, func(t *testing.T, w clientMode) {
 		s := mcptest.Stdio(t, mcptest.Spec{Tools: []string{"set_tools", "paint_old", "paint_secret"}})
 		files := entry("s", s, "pin: hold", "tools: {exclude: [paint_secret]}")
 		h := newHome(t, files)
@@ -70,32 +70,32 @@ func TestToolSearchFollowsFiltersAndHolds(t *testing.T) {
 		wantContains(t, hits(), "paint_old")
 
 		changed := `{"name":"paint_old","description":"Changed","inputSchema":{"type":"object"}}`
-		c.request("tools/call", wrapped("mcp_s_set_tools", toJSON(obj{"tools": []string{"set_tools", changed, "paint_secret"}}))).wantText()
+		c.request("tools/call", toolCallParams("mcp_s_set_tools", toJSON(obj{"tools": []string{"set_tools", changed, "paint_secret"}}))).wantText()
 		eventually(t, "the changed tool to be held", func() bool { return !strings.Contains(hits(), "paint_old") })
 		for _, name := range []string{"mcp_s_paint_old", "mcp_s_paint_secret", "mcp_s_paint_absent"} {
 			wantLacks(t, c.call("tool_search", toJSON(obj{"query": name})).wantText(), name)
 			c.call("tool_describe", toJSON(obj{"name": name})).wantFailure("Unknown tool: " + name)
-			c.request("tools/call", wrapped(name, "{}")).wantFailure("Unknown tool: " + name)
+			c.request("tools/call", toolCallParams(name, "{}")).wantFailure("Unknown tool: " + name)
 		}
 		wantCalls(t, s, "set_tools")
 		wantEqual(t, "announcements of the same three tools", len(c.unread(toolsChange)), 0)
 
-		h.configure(files, entry("more", offering(t, "paint_new")))
+		h.configure(files, entry("more", serverWithTools(t, "paint_new")))
 		c.await(toolsChange)
 		wantContains(t, hits(), "mcp_more_paint_new")
 	})
 }
 
-func TestAToolCallCarriesQuestionsProgressAndCancellation(t *testing.T) {
+func TestAToolCallCarriesServerRequestsProgressAndCancellation(t *testing.T) {
 	t.Parallel()
-	eachEraPairing(t, func(t *testing.T, w way, k serverKind) {
+	eachEraPairing(t, func(t *testing.T, w clientMode, k serverKind) {
 		s := k.start(t, mcptest.Spec{})
 		c := newHome(t, entry("s", s, "approve: echo")).connect(w.declaring(canAnswer), searching)
-		final, questions := c.converse("tools/call", wrapped("mcp_s_elicit", `{"count":2}`), accepted)
+		final, questions := c.requestAndAnswer("tools/call", toolCallParams("mcp_s_elicit", `{"count":2}`), accepted)
 		final.wantText("Ada")
 		wantEqual(t, "questions", len(questions), 2)
 
-		final, questions = c.converse("tools/call", wrapped("mcp_s_echo", `{"n":1}`), `{"action":"decline"}`)
+		final, questions = c.requestAndAnswer("tools/call", toolCallParams("mcp_s_echo", `{"n":1}`), `{"action":"decline"}`)
 		final.wantFailure("denied")
 		wantContains(t, fmt.Sprint(questions), "s:echo")
 
@@ -109,9 +109,9 @@ func TestAToolCallCarriesQuestionsProgressAndCancellation(t *testing.T) {
 
 func TestAToolCallCanStartATask(t *testing.T) {
 	t.Parallel()
-	eachEraPairing(t, func(t *testing.T, w way, k serverKind) {
+	eachEraPairing(t, func(t *testing.T, w clientMode, k serverKind) {
 		c := newHome(t, entry("s", k.start(t, taskSpec()))).connect(w.declaring(withTasks), searching)
-		final := c.request("tools/call", wrapped("mcp_s_task", `{"tool":"sleep"}`))
+		final := c.request("tools/call", toolCallParams("mcp_s_task", `{"tool":"sleep"}`))
 		if w.stateless() && k.stateless {
 			final.value = c.awaitTaskStatus(final.result().str("taskId"), "completed")
 		}

@@ -16,20 +16,20 @@ import (
 	"github.com/talaria-mcp/talaria/internal/testutil/racetest"
 )
 
-// A desk is a home in which other clients keep their files, and which has a project.
-type desk struct {
+// A setupHome is a home in which other clients keep their files, and which has a project.
+type setupHome struct {
 	*home
 	machine clientconfig.Machine
 }
 
-func newDesk(t *testing.T) desk {
+func newSetupHome(t *testing.T) setupHome {
 	h := newHome(t)
 	must(t, os.Remove(h.path("config.yaml")))
-	return desk{h, clientconfig.Machine{OS: runtime.GOOS, Home: h.dir, Dir: h.dir, Getenv: func(string) string { return "" }}}
+	return setupHome{h, clientconfig.Machine{OS: runtime.GOOS, Home: h.dir, Dir: h.dir, Getenv: func(string) string { return "" }}}
 }
 
-// give writes a client's own file with these entries, and returns its path within the home.
-func (d desk) give(client clientconfig.Client, servers map[string]obj) string {
+// writeClientConfig writes a client's own file with these entries, and returns its path within the home.
+func (d setupHome) writeClientConfig(client clientconfig.Client, servers map[string]obj) string {
 	place, _ := d.machine.Target(client, clientconfig.User)
 	text := toJSON(obj{place.Keys[0]: servers, "theme": "dark"})
 	if client == clientconfig.Codex {
@@ -47,13 +47,13 @@ func (d desk) give(client clientconfig.Client, servers map[string]obj) string {
 	return path
 }
 
-func (d desk) contents(path string) string {
+func (d setupHome) contents(path string) string {
 	data, err := os.ReadFile(d.path(path))
 	must(d.t, err)
 	return string(data)
 }
 
-func (d desk) serversOf(client clientconfig.Client) string {
+func (d setupHome) serversOf(client clientconfig.Client) string {
 	var names []string
 	for _, s := range d.machine.Read(client).Servers {
 		names = append(names, s.Name)
@@ -63,7 +63,7 @@ func (d desk) serversOf(client clientconfig.Client) string {
 }
 
 // launch starts a client's only entry as a desktop would, with next to no environment.
-func (d desk) launch(client clientconfig.Client) *client {
+func (d setupHome) launch(client clientconfig.Client) *client {
 	wantEqual(d.t, "the client's servers", d.serversOf(client), "talaria")
 	entry := d.machine.Read(client).Servers[0]
 	wantEqual(d.t, "the entry's command", entry.Command, talaria)
@@ -72,7 +72,7 @@ func (d desk) launch(client clientconfig.Client) *client {
 	for name, value := range entry.Env {
 		bare.setenv(name, value)
 	}
-	return bare.start(entry.Args...).connect(way{version: mcptest.Handshake, capabilities: "{}"})
+	return bare.start(entry.Args...).connect(clientMode{version: mcptest.Handshake, capabilities: "{}"})
 }
 
 func stdioEntry(s *mcptest.Server) obj { return obj{"command": s.Command, "args": s.Args} }
@@ -82,10 +82,10 @@ func TestImportConnectAndDisableLeaveNoRoute(t *testing.T) {
 	for _, client := range clientconfig.All() {
 		t.Run(string(client), func(t *testing.T) {
 			t.Parallel()
-			d, name := newDesk(t), string(client)
+			d, name := newSetupHome(t), string(client)
 			const long = "a_tool_whose_name_is_so_long_that_no_prefix_would_fit"
 			server := mcptest.Stdio(t, mcptest.Spec{Tools: []string{"read", "drop", long}})
-			path := d.give(client, map[string]obj{"db": stdioEntry(server), "twin": stdioEntry(server)})
+			path := d.writeClientConfig(client, map[string]obj{"db": stdioEntry(server), "twin": stdioEntry(server)})
 			before := d.contents(path)
 
 			d.run("mcp", "import", "--yes").want(0, "db: add", `as "twin"`)
@@ -117,16 +117,16 @@ func TestImportConnectAndDisableLeaveNoRoute(t *testing.T) {
 
 func TestReplaceLeavesWhatTalariaCannotStandInFor(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newSetupHome(t)
 	newEntry := func() obj { return stdioEntry(mcptest.Stdio(t, mcptest.Spec{Tools: []string{"a"}})) }
 	servers := map[string]obj{"fine": newEntry(), "off": newEntry(), "stricter": newEntry(), "keyed": newEntry(), "broken": {"command": "no-such-program"}}
 	servers["keyed"]["env"] = obj{"KEY": "${env:SHELL_ONLY}"}
 	d.setenv("SHELL_ONLY", "from-the-shell")
-	d.give(clientconfig.Windsurf, servers)
+	d.writeClientConfig(clientconfig.Windsurf, servers)
 	d.run("mcp", "import", "windsurf", "--yes").want(0, "${SHELL_ONLY} (environment)")
 	d.run("tools", "disable", "off").want(0)
 	servers["stricter"]["disabledTools"], servers["newer"] = []string{"a"}, newEntry()
-	d.give(clientconfig.Windsurf, servers)
+	d.writeClientConfig(clientconfig.Windsurf, servers)
 
 	d.run("connect", "windsurf", "--replace").want(0, "won't have this shell's SHELL_ONLY", "offers it more freely", "does not have it", "does not start")
 	wantEqual(t, "servers", d.serversOf(clientconfig.Windsurf), "broken keyed newer stricter talaria")
@@ -149,28 +149,28 @@ func TestReplaceLeavesWhatTalariaCannotStandInFor(t *testing.T) {
 
 func TestConnectChangesNothingThatWouldNotWork(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newSetupHome(t)
 	wantContains(t, d.run("connect", "codex", "--print").want(0).stdout, "[mcp_servers.talaria]", "--max-name")
 	d.run("connect", "windsurf", "--scope", "project").want(2, "has no scope")
 	d.write(".gemini/settings.json", `{"mcp": {"allowed": ["db"]}}`)
 	d.run("connect", "gemini").want(1, "would not run")
 	d.write(".cursor/mcp.json", `{"mcpServers": {`)
 	d.run("connect", "cursor").want(1, "not valid JSON", "--print")
-	d.give(clientconfig.Cursor, map[string]obj{"talaria": {"url": "https://example.test/mcp"}})
+	d.writeClientConfig(clientconfig.Cursor, map[string]obj{"talaria": {"url": "https://example.test/mcp"}})
 	d.run("connect", "cursor").want(1, "--name")
 	wantEqual(t, "Codex's servers", d.serversOf(clientconfig.Codex), "")
 
 	// An earlier entry's own limits stay.
 	d.configure(rawEntry("db", "command: db-mcp"))
-	path := d.give(clientconfig.Windsurf, map[string]obj{"talaria": {"command": "talaria", "args": []string{"serve", "-t=db"}, "disabledTools": []string{"x"}}})
+	path := d.writeClientConfig(clientconfig.Windsurf, map[string]obj{"talaria": {"command": "talaria", "args": []string{"serve", "-t=db"}, "disabledTools": []string{"x"}}})
 	d.run("connect", "windsurf", "--no-verify").want(0)
 	wantContains(t, d.contents(path), `"--toolsets"`, "disabledTools", toJSON(talaria))
 }
 
 func TestConnectAttachesToAGateway(t *testing.T) {
 	t.Parallel()
-	d, server := newDesk(t), mcptest.Stdio(t, mcptest.Spec{Tools: []string{"read"}})
-	d.give(clientconfig.Cursor, map[string]obj{"db": stdioEntry(server)})
+	d, server := newSetupHome(t), mcptest.Stdio(t, mcptest.Spec{Tools: []string{"read"}})
+	d.writeClientConfig(clientconfig.Cursor, map[string]obj{"db": stdioEntry(server)})
 	d.run("mcp", "import", "--yes").want(0)
 	gateway := d.setenv("TALARIA_TOKEN", "a-token-that-only-this-shell-has").serveHTTP()
 
@@ -200,11 +200,11 @@ func TestOAuthIsSetForAServerThatAsksForIt(t *testing.T) {
 	}
 	for name, url := range urls {
 		want := strings.HasSuffix(name, "ing")
-		d, snippet := newDesk(t), fmt.Sprintf(`"s": {"url": %q}`, url)
+		d, snippet := newSetupHome(t), fmt.Sprintf(`"s": {"url": %q}`, url)
 		d.runWithInput(snippet, "mcp", "import", "-", "--yes").want(0)
 		wantEqual(t, name+" imported with OAuth", strings.Contains(d.contents("config.yaml"), "auth: oauth"), want)
 		d.runWithInput(snippet, "mcp", "import", "-", "--yes").want(0, "Nothing to change")
-		d = newDesk(t)
+		d = newSetupHome(t)
 		d.run("mcp", "add", "s", "--url", url, "--yes")
 		wantEqual(t, name+" added with OAuth", strings.Contains(d.contents("config.yaml"), "auth: oauth"), want)
 	}
@@ -212,7 +212,7 @@ func TestOAuthIsSetForAServerThatAsksForIt(t *testing.T) {
 	untouched := mcptest.HTTP(t, mcptest.Spec{}, mcptest.Wrap(func(http.ResponseWriter, *http.Request, http.Handler) {
 		t.Error("the server was contacted")
 	}))
-	d, snippet := newDesk(t), fmt.Sprintf(`"s": {"url": %q}`, untouched.URL)
+	d, snippet := newSetupHome(t), fmt.Sprintf(`"s": {"url": %q}`, untouched.URL)
 	d.runWithInput(snippet, "mcp", "import", "-").want(2)
 	d.runWithInput(snippet, "mcp", "import", "-", "--yes", "--no-probe").want(0)
 	d.run("mcp", "add", "t", "--url", untouched.URL, "--no-probe").want(0)

@@ -21,7 +21,7 @@ func TestAddAsksOnTheTerminal(t *testing.T) {
 		}
 		next.ServeHTTP(w, r)
 	}))
-	d := newDesk(t)
+	d := newSetupHome(t)
 	ask := func() *terminal {
 		return d.onTerminal("mcp", "add", "db").expect("URL, or the command").press(server.URL + "\n").expect("need a token?").press("\n").expect("(not shown): ")
 	}
@@ -41,9 +41,9 @@ func TestAddAsksOnTheTerminal(t *testing.T) {
 
 func TestImportAndConnectAskOnTheTerminal(t *testing.T) {
 	t.Parallel()
-	d, entry := newDesk(t), stdioEntry(mcptest.Stdio(t, mcptest.Spec{Tools: []string{"read"}}))
+	d, entry := newSetupHome(t), stdioEntry(mcptest.Stdio(t, mcptest.Spec{Tools: []string{"read"}}))
 	entry["env"] = obj{"KEY": "${input:key}"}
-	d.give(clientconfig.VSCode, map[string]obj{"db": entry})
+	d.writeClientConfig(clientconfig.VSCode, map[string]obj{"db": entry})
 	wantEqual(t, "exit status", d.onTerminal("mcp", "import").expect("[Y/n]").press("n\n").wait(), 1)
 	term := d.onTerminal("mcp", "import").expect("[Y/n]").press("\n").expect("MCP_DB_KEY, or Enter").press("k-1234\r").expect("Wrote 1 server")
 	wantEqual(t, "exit status", term.wait(), 0)
@@ -53,7 +53,7 @@ func TestImportAndConnectAskOnTheTerminal(t *testing.T) {
 
 func TestInstallBuildsAClone(t *testing.T) {
 	t.Parallel()
-	d, server := newDesk(t), mcptest.Stdio(t, mcptest.Spec{Tools: []string{"read"}})
+	d, server := newSetupHome(t), mcptest.Stdio(t, mcptest.Spec{Tools: []string{"read"}})
 	// A script stands in for git, which these tests must not need.
 	must(t, os.Chmod(d.write("bin/git", "#!/bin/sh\necho \"$@\" >> git.log\n"), 0o700))
 	d.setenv("PATH", d.path("bin")+":"+os.Getenv("PATH")).setenv("SERVER", server.Command)

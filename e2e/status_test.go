@@ -42,10 +42,10 @@ func TestStatusShowsEachServer(t *testing.T) {
 	t.Parallel()
 	const secret = "quartz-7Kp2-Wm91-zebra"
 	h := newHome(t,
-		entry("up", offering(t, "pid", "delete"), "tools: {exclude: delete}"),
-		entry("slow", offering(t, "wait"), "timeout: 0.05", "breaker: {failures: 1, cooldown_seconds: 600}"),
+		entry("up", serverWithTools(t, "pid", "delete"), "tools: {exclude: delete}"),
+		entry("slow", serverWithTools(t, "wait"), "timeout: 0.05", "breaker: {failures: 1, cooldown_seconds: 600}"),
 		entry("down", mcptest.Stdio(t, mcptest.Spec{ExitAtStart: true, Stderr: "refused " + secret + "\n"}), "env: {API_KEY: "+secret+"}"),
-		entry("off", offering(t, "echo"), "enabled: false"))
+		entry("off", serverWithTools(t, "echo"), "enabled: false"))
 	h.run("status").want(0, "No Talaria is serving")
 	wantEqual(t, "instances", statusOf(h).at("instances"), "[]")
 	c := h.connect(overStdio)
@@ -69,7 +69,7 @@ func TestStatusShowsEachServer(t *testing.T) {
 
 func TestStatusPointsOutServersThatRunTwice(t *testing.T) {
 	t.Parallel()
-	h := newHome(t, entry("both", offering(t, "echo")), entry("one", offering(t, "echo")))
+	h := newHome(t, entry("both", serverWithTools(t, "echo")), entry("one", serverWithTools(t, "echo")))
 	h.connect(overStdio, "--toolsets", "both")
 	gateway := h.serveHTTP()
 	duplicates := statusOf(h).at("duplicates")
@@ -108,7 +108,7 @@ func TestAHomeWithNoRoomForStateStillServesAndReloads(t *testing.T) {
 func TestLogsMergeProcessesPastAndPresent(t *testing.T) {
 	t.Parallel()
 	const secret = "quartz-7Kp2-Wm91-zebra"
-	h := newHome(t, entry("a", offering(t, "stderr"), "env: {API_KEY: "+secret+"}"), entry("b", offering(t, "stderr")))
+	h := newHome(t, entry("a", serverWithTools(t, "stderr"), "env: {API_KEY: "+secret+"}"), entry("b", serverWithTools(t, "stderr")))
 	h.run("logs").want(0, "Nothing has been logged")
 	say := func(c *client, server, text, stored string) {
 		c.call("mcp_"+server+"_stderr", toJSON(obj{"text": text})).wantText()

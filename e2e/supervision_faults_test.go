@@ -51,7 +51,7 @@ type faultCall struct {
 
 func TestUnderFaultsEachCallGetsItsOwnAnswerAndRunsAtMostOnce(t *testing.T) {
 	t.Parallel()
-	each(t, map[string]way{"one stdio client": overStdio, "an HTTP client each": overHTTP}, func(t *testing.T, w way) {
+	each(t, map[string]clientMode{"one stdio client": overStdio, "an HTTP client each": overHTTP}, func(t *testing.T, w clientMode) {
 		run := &faultRun{t: t, home: newHome(t), disabled: -1}
 		for i := range faultServers {
 			spec := mcptest.Spec{Tools: []string{"echo", "sleep", "print"}}
@@ -72,12 +72,12 @@ func TestUnderFaultsEachCallGetsItsOwnAnswerAndRunsAtMostOnce(t *testing.T) {
 		for i := range faultCallers {
 			c := first
 			if w.http {
-				c = first.connect([]way{overHTTP, overStatelessHTTP}[i%2])
+				c = first.connect([]clientMode{overHTTP, overStatelessHTTP}[i%2])
 				clients = append(clients, c)
 			}
 			callers.Go(func() { calls[i] = run.keepCalling(c, i, &over) })
 		}
-		run.mistreat(first)
+		run.injectFaults(first)
 		finish()
 		run.disabled = -1
 		run.reload()
@@ -91,7 +91,7 @@ func TestUnderFaultsEachCallGetsItsOwnAnswerAndRunsAtMostOnce(t *testing.T) {
 				}
 			}
 		}
-		run.judge(slices.Concat(calls...))
+		run.checkOutcomes(slices.Concat(calls...))
 	})
 }
 
@@ -141,8 +141,8 @@ func (run *faultRun) keepCalling(c *client, caller int, over *atomic.Bool) (call
 	return calls
 }
 
-// mistreat causes each kind of fault equally often, with calls answered between any two.
-func (run *faultRun) mistreat(c *client) {
+// injectFaults causes each kind of fault equally often, with calls answered between any two.
+func (run *faultRun) injectFaults(c *client) {
 	random := rand.New(rand.NewPCG(*faultSeed, 0))
 	garbage := []string{
 		"Traceback (most recent call last):", `{"jsonrpc":"2.0","result":{"content":[{"ty`, "\x00\x1b[31m", "[]", `{"id":3,"level":"info"}`,
@@ -191,8 +191,8 @@ func (run *faultRun) signal(server int, signal syscall.Signal) *os.Process {
 	return p
 }
 
-// judge holds what each caller was told against what the servers recorded.
-func (run *faultRun) judge(calls []faultCall) {
+// checkOutcomes holds what each caller was told against what the servers recorded.
+func (run *faultRun) checkOutcomes(calls []faultCall) {
 	t, ranOn, starts := run.t, map[string][]int{}, 0
 	for i, s := range run.servers {
 		for _, e := range s.Journal("tools/call") {

@@ -10,8 +10,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
-// launched is the entry of a server behind a shell that stays, as npx and uvx do.
-func launched(name string, s *mcptest.Server, keys ...string) string {
+// entryBehindShell is the entry of a server behind a shell that stays, as npx and uvx do.
+func entryBehindShell(name string, s *mcptest.Server, keys ...string) string {
 	args := append([]string{"-c", `"$@"; exit`, "launcher", s.Command}, s.Args...)
 	return rawEntry(name, append([]string{"command: /bin/sh", "args: " + toJSON(args)}, keys...)...)
 }
@@ -31,13 +31,13 @@ func TestALaunchersDescendantsGoWithTheirServer(t *testing.T) {
 		"SIGTERM":    func(s scene) { must(s.t, s.cmd.Process.Signal(syscall.SIGTERM)) },
 		"SIGKILL":    func(s scene) { s.kill() },
 		"stdin ends": func(s scene) { s.stdin.Close() },
-		"restarted":  func(s scene) { reload(s, launched("s", s.server, "env: {MODE: new}")) },
-		"disabled":   func(s scene) { reload(s, launched("s", s.server, "enabled: false")) },
-		"recycled":   func(s scene) { reload(s, launched("s", s.server, "idle_timeout_seconds: 0.01")) },
+		"restarted":  func(s scene) { reload(s, entryBehindShell("s", s.server, "env: {MODE: new}")) },
+		"disabled":   func(s scene) { reload(s, entryBehindShell("s", s.server, "enabled: false")) },
+		"recycled":   func(s scene) { reload(s, entryBehindShell("s", s.server, "idle_timeout_seconds: 0.01")) },
 		"crashed":    func(s scene) { s.call("mcp_s_crash", "").wantFailure("outcome is unknown") },
 	}, func(t *testing.T, end func(scene)) {
 		s := mcptest.Stdio(t, mcptest.Spec{Stubborn: true})
-		h := newHome(t, launched("s", s))
+		h := newHome(t, entryBehindShell("s", s))
 		c := h.connect(overStdio)
 		pids := []int{c.call("mcp_s_pid", "").wantNumber(), c.call("mcp_s_spawn", "").wantNumber(), c.call("mcp_s_spawn", `{"detach":true}`).wantNumber()}
 		for _, pid := range pids {
@@ -62,7 +62,7 @@ func terminate(h *home, p *process) {
 
 func TestSIGTERMLetsCallsFinish(t *testing.T) {
 	t.Parallel()
-	eachWay(t, func(t *testing.T, w way) {
+	eachClientMode(t, func(t *testing.T, w clientMode) {
 		s, g := mcptest.Stdio(t, mcptest.Spec{}), newGate(t)
 		h := newHome(t, entry("s", s), "talaria: {limits: {drain_seconds: 600}}")
 		c := h.connect(w)
@@ -83,7 +83,7 @@ func TestSIGTERMLetsCallsFinish(t *testing.T) {
 
 func TestTheDrainIsBoundedAndEveryCallIsAnswered(t *testing.T) {
 	t.Parallel()
-	eachWay(t, func(t *testing.T, w way) {
+	eachClientMode(t, func(t *testing.T, w clientMode) {
 		s := mcptest.Stdio(t, mcptest.Spec{})
 		h := newHome(t, entry("s", s), "talaria: {limits: {drain_seconds: 0.1}}")
 		c := h.connect(w)

@@ -51,12 +51,12 @@ const (
 func TestATraceGoesFromTheCallerThroughUsToTheServer(t *testing.T) {
 	t.Parallel()
 	type source struct {
-		way  way
+		way  clientMode
 		meta []string
 	}
 	each(t, map[string]source{
 		"in _meta":    {overStdio, []string{`"_meta":{"traceparent":"` + traceparent + `","tracestate":"a=b"}`}},
-		"in a header": {way{http: true, version: mcptest.Stateless, header: http.Header{"Traceparent": {traceparent}, "Tracestate": {"a=b"}}}, nil},
+		"in a header": {clientMode{http: true, version: mcptest.Stateless, header: http.Header{"Traceparent": {traceparent}, "Tracestate": {"a=b"}}}, nil},
 	}, func(t *testing.T, from source) {
 		traces := newCollector(t)
 		c := newHome(t, entry("s", mcptest.Stdio(t, mcptest.Spec{})), traces.settings("")).connect(from.way)

@@ -26,13 +26,13 @@ func (h *home) serveTeam(flags ...string) *process {
 	return h.start(append([]string{"serve", "--http", "127.0.0.1:0"}, flags...)...).awaitListening()
 }
 
-func (w way) holding(secret string) way {
+func (w clientMode) withToken(secret string) clientMode {
 	w.header = http.Header{"Authorization": {"Bearer " + secret}}
 	return w
 }
 
-func eachHTTPEra(t *testing.T, test func(*testing.T, way)) {
-	each(t, map[string]way{"handshake": overHTTP, "stateless": overStatelessHTTP}, test)
+func eachHTTPEra(t *testing.T, test func(*testing.T, clientMode)) {
+	each(t, map[string]clientMode{"handshake": overHTTP, "stateless": overStatelessHTTP}, test)
 }
 
 const readOnlyEcho = `{"name":"echo","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":true}}`
@@ -67,7 +67,7 @@ func TestTokenCommands(t *testing.T) {
 
 func TestAScopeGovernsEverything(t *testing.T) {
 	t.Parallel()
-	eachHTTPEra(t, func(t *testing.T, w way) {
+	eachHTTPEra(t, func(t *testing.T, w clientMode) {
 		spec := func(name string) mcptest.Spec {
 			return mcptest.Spec{Name: name, Instructions: "About " + name, Tools: []string{readOnlyEcho, "set_tools"}, Prompts: []string{"p"}, Resources: []string{"x://" + name}}
 		}
@@ -75,13 +75,13 @@ func TestAScopeGovernsEverything(t *testing.T) {
 		h := newHome(t, entry("a", a), entry("b", b))
 		everything := h.token("all")
 		p := h.serveTeam("--toolsets", "all,messaging")
-		all := p.connect(w.holding(everything))
+		all := p.connect(w.withToken(everything))
 		wantLacks(t, strings.Join(all.tools(), " "), "messages_send")
 
-		onlyA := p.connect(w.holding(h.token("a", "--toolsets", "a")))
-		wantContains(t, onlyA.greeting.str("instructions"), "About alpha")
+		onlyA := p.connect(w.withToken(h.token("a", "--toolsets", "a")))
+		wantContains(t, onlyA.handshake.str("instructions"), "About alpha")
 		for _, method := range []string{"tools/list", "prompts/list", "resources/list"} {
-			wantLacks(t, string(onlyA.request(method, "").result()+onlyA.greeting), "mcp_b", "beta")
+			wantLacks(t, string(onlyA.request(method, "").result()+onlyA.handshake), "mcp_b", "beta")
 		}
 		for method, params := range map[string]string{
 			"tools/call": `{"name":"mcp_NAME_echo"}`, "prompts/get": `{"name":"mcp_NAME_p"}`,
@@ -95,13 +95,13 @@ func TestAScopeGovernsEverything(t *testing.T) {
 		onlyA.request("resources/read", `{"uri":"x://beta"}`)
 		wantEqual(t, "reads that reached the server", b.Count("resources/read"), 0)
 
-		p.connect(w.holding(h.token("glob", "--tools", "b:set_*"))).wantTools("mcp_b_set_tools")
-		reader := p.connect(w.holding(h.token("reader", "--read-only")))
+		p.connect(w.withToken(h.token("glob", "--tools", "b:set_*"))).wantTools("mcp_b_set_tools")
+		reader := p.connect(w.withToken(h.token("reader", "--read-only")))
 		reader.call("mcp_b_echo", `{}`).wantText()
 		reader.call("mcp_b_set_tools", `{}`).wantError(-32602, "Unknown tool")
-		p.connect(w.holding(h.token("chats", "--tools", "messaging:channels_list"))).wantTools("channels_list")
+		p.connect(w.withToken(h.token("chats", "--tools", "messaging:channels_list"))).wantTools("channels_list")
 
-		searcher := h.serveTeam("--tool-search").connect(onlyA.way)
+		searcher := h.serveTeam("--tool-search").connect(onlyA.mode)
 		found := searcher.call("tool_search", `{"query":"echo"}`).wantText("mcp_a_echo")
 		wantLacks(t, found, "mcp_b")
 	})
@@ -113,7 +113,7 @@ func TestNotificationsKeepToTheScope(t *testing.T) {
 	h := newHome(t, entry("a", mcptest.Stdio(t, spec)), entry("b", mcptest.Stdio(t, mcptest.Spec{})))
 	everything, narrow := h.token("all"), h.token("a", "--toolsets", "a")
 	p := h.serveTeam()
-	all, onlyA := p.connect(overHTTP.holding(everything)), p.connect(overHTTP.holding(narrow))
+	all, onlyA := p.connect(overHTTP.withToken(everything)), p.connect(overHTTP.withToken(narrow))
 	onlyA.request("resources/subscribe", `{"uri":"x://r"}`).result()
 	all.tools()
 	all.call("mcp_b_set_tools", `{"tools":["other"]}`).wantText()
@@ -129,13 +129,13 @@ func TestATokenAnswersItsOwnApprovalsOnlyByGrant(t *testing.T) {
 	h := newHome(t, entry("s", s, "approve: echo"))
 	plain, granted := h.token("plain"), h.token("granted", "--allow-own-approvals")
 	p := h.serveTeam()
-	c := p.connect(overHTTP.declaring(canAnswer).holding(plain))
+	c := p.connect(overHTTP.declaring(canAnswer).withToken(plain))
 	call := c.startCall("mcp_s_echo", `{}`)
 	h.run("approvals", "deny", h.awaitRequest(false).str("id")).want(0)
 	call.await().wantFailure("denied")
 	wantEqual(t, "questions", len(c.unread("elicitation/create")), 0)
 
-	c = p.connect(overHTTP.declaring(canAnswer).holding(granted))
+	c = p.connect(overHTTP.declaring(canAnswer).withToken(granted))
 	call = c.startCall("mcp_s_echo", `{}`)
 	c.answer("elicitation/create", `{"action":"accept","content":{"decision":"once"}}`)
 	call.await().wantText()
@@ -144,17 +144,17 @@ func TestATokenAnswersItsOwnApprovalsOnlyByGrant(t *testing.T) {
 
 func TestRevokingEndsCallsAndStreams(t *testing.T) {
 	t.Parallel()
-	each(t, map[string]way{"handshake": {noStream: true}, "stateless": overStatelessHTTP, "parkable": overStatelessHTTP.declaring(canAnswer)}, func(t *testing.T, w way) {
+	each(t, map[string]clientMode{"handshake": {noStream: true}, "stateless": overStatelessHTTP, "parkable": overStatelessHTTP.declaring(canAnswer)}, func(t *testing.T, w clientMode) {
 		s := mcptest.Stdio(t, mcptest.Spec{})
 		h := newHome(t, entry("s", s))
-		w = w.holding(h.token("ci"))
+		w = w.withToken(h.token("ci"))
 		p := h.serveTeam()
 		c := p.connect(w)
 		request := c.newRequest(t.Context(), http.MethodGet, "")
 		if w.stateless() {
 			request = c.newRequest(t.Context(), http.MethodPost, c.frame("77", "subscriptions/listen", `{"notifications":{"toolsListChanged":true}}`))
 		}
-		stream, err := (&http.Client{Timeout: patience}).Do(request)
+		stream, err := (&http.Client{Timeout: waitTimeout}).Do(request)
 		must(t, err)
 		defer stream.Body.Close()
 		wantEqual(t, "the stream's status", stream.StatusCode, http.StatusOK)
@@ -192,7 +192,7 @@ func TestEveryRouteAndMethodWithEveryKindOfCredential(t *testing.T) {
 	expired, revoked := h.token("expired", "--admin", "--expires", "1ms"), h.token("revoked", "--admin")
 	h.run("token", "revoke", "revoked").want(0)
 	p := h.serveTeam()
-	c, stateless := p.connect(way{noStream: true}.holding(admin)), p.connect(overStatelessHTTP.holding(admin))
+	c, stateless := p.connect(clientMode{noStream: true}.withToken(admin)), p.connect(overStatelessHTTP.withToken(admin))
 	c.tools()
 
 	strangers := []string{"", "Bearer tlr_WRONG", "Bearer a.b.c", "Basic " + admin, "Bearer " + expired, "Bearer " + revoked, "Bearer scrape-4f1d9"}
@@ -260,7 +260,7 @@ func TestEveryRouteAndMethodWithEveryKindOfCredential(t *testing.T) {
 		c.url = strings.TrimSuffix(c.url, route.path) + "/mcp"
 	}
 	for secret, status := range map[string]int{"": 401, "tlr_WRONG": 401, expired: 401, revoked: 401, "scrape-4f1d9": 401, narrow: 403, admin: 200} {
-		wantEqual(t, "signing in to the console with "+secret, p.visit().signIn(secret).status, status)
+		wantEqual(t, "signing in to the console with "+secret, p.newBrowser().signIn(secret).status, status)
 	}
 	c.call("mcp_s_echo", `{}`).wantText() // nobody ended its session
 	wantLacks(t, p.log(), admin, narrow, expired, revoked)

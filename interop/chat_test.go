@@ -24,7 +24,7 @@ func TestChatReadsAndWritesAFile(t *testing.T) {
 				modeltest.Calls("mcp_files_read_text_file", string(read)), modeltest.Calls("mcp_files_write_file", string(write)), modeltest.Turn{Text: "Copied."})
 			home := newHome(t, "  files:\n"+npmServer(t, "server-filesystem", files)+model.Config()+"\n")
 
-			chat := command(bounded(t), program("talaria"), "chat", "-q", "Copy the note.", "--home", home)
+			chat := command(stepContext(t), program("talaria"), "chat", "-q", "Copy the note.", "--home", home)
 			chat.Stderr = newTranscript(t, "chat")
 			answer, err := chat.Output()
 			must(t, err)

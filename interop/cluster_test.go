@@ -47,7 +47,7 @@ func (c *cluster) newHome() string {
 
 // runIn returns a command's stdout, and its stderr within the error.
 func (c *cluster) runIn(home string, environ []string, args ...string) (string, error) {
-	cmd := command(bounded(c.t), program("talaria"), append([]string{"--home", home}, args...)...)
+	cmd := command(stepContext(c.t), program("talaria"), append([]string{"--home", home}, args...)...)
 	var stderr strings.Builder
 	cmd.Env, cmd.Stderr = environ, &stderr
 	out, err := cmd.Output()
@@ -94,8 +94,8 @@ func (r replica) kill(t *testing.T) {
 	<-r.exited
 }
 
-// balance starts nginx with the configuration that the documentation gives.
-func balance(t *testing.T, replicas ...replica) (url string) {
+// startLoadBalancer starts nginx with the configuration that the documentation gives.
+func startLoadBalancer(t *testing.T, replicas ...replica) (url string) {
 	page, err := os.ReadFile("../docs/deploy.md")
 	must(t, err)
 	_, block, _ := strings.Cut(string(page), "```nginx\n")
@@ -126,7 +126,7 @@ func balance(t *testing.T, replicas ...replica) (url string) {
 
 func awaitThat(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}
@@ -182,7 +182,7 @@ func (c caller) do(ctx context.Context, verb, url string, message object) (*http
 }
 
 // tell sends what has no answer.
-func (c caller) tell(ctx context.Context, verb, url string, message object) error {
+func (c caller) send(ctx context.Context, verb, url string, message object) error {
 	res, err := c.do(ctx, verb, url, message)
 	if err != nil {
 		return err
@@ -226,14 +226,14 @@ func (c caller) request(ctx context.Context, url, id, method string, params obje
 
 func (c caller) ask(t *testing.T, url, method string, params object) string {
 	t.Helper()
-	answer, err := c.request(bounded(t), url, rand.Text(), method, params, nil)
+	answer, err := c.request(stepContext(t), url, rand.Text(), method, params, nil)
 	must(t, err)
 	return answer
 }
 
 func (c caller) inSession(t *testing.T, url string, capabilities object) caller {
 	t.Helper()
-	res, err := c.do(bounded(t), http.MethodPost, url, object{"id": 0, "method": "initialize", "params": object{"protocolVersion": handshakeEra, "capabilities": capabilities}})
+	res, err := c.do(stepContext(t), http.MethodPost, url, object{"id": 0, "method": "initialize", "params": object{"protocolVersion": handshakeEra, "capabilities": capabilities}})
 	must(t, err)
 	defer res.Body.Close()
 	c.session = res.Header.Get("Mcp-Session-Id")
@@ -243,7 +243,7 @@ func (c caller) inSession(t *testing.T, url string, capabilities object) caller 
 // listen opens the session's GET stream. The channel is closed when that ends.
 func (c caller) listen(t *testing.T, url string) <-chan rpc {
 	t.Helper()
-	res, err := c.do(bounded(t), http.MethodGet, url, nil) //nolint:bodyclose // the goroutine does
+	res, err := c.do(stepContext(t), http.MethodGet, url, nil) //nolint:bodyclose // the goroutine does
 	must(t, err)
 	heard := make(chan rpc, 1024)
 	go func() {
@@ -256,8 +256,8 @@ func (c caller) listen(t *testing.T, url string) <-chan rpc {
 
 func tool(name string, arguments object) object { return object{"name": name, "arguments": arguments} }
 
-// question is a call in which the server asks the client about text.
-func question(server, text string) object {
+// elicitingCall is a call in which the server asks the client about text.
+func elicitingCall(server, text string) object {
 	schema := object{"type": "object", "properties": object{"name": object{"type": "string"}}}
 	return tool("mcp_"+server+"_ask", object{"method": "elicitation/create", "params": object{"message": text, "requestedSchema": schema}})
 }

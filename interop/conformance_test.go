@@ -28,7 +28,7 @@ type check struct{ ID, Status, Description, ErrorMessage string }
 func runSuite(t *testing.T, mode string, args ...string) map[string][]check {
 	t.Helper()
 	out := t.TempDir()
-	cmd := node(bounded(t), append([]string{npmFile(t, "conformance/dist/index.js"), mode, "--output-dir", out}, args...)...)
+	cmd := node(stepContext(t), append([]string{npmFile(t, "conformance/dist/index.js"), mode, "--output-dir", out}, args...)...)
 	cmd.Stdout = newTranscript(t, "output of the suite")
 	cmd.Stderr = cmd.Stdout
 	if err := cmd.Run(); err != nil {
@@ -97,7 +97,7 @@ func TestConformanceAsServer(t *testing.T) {
 	}
 }
 
-// The suite runs this test binary as its client: see playScenario.
+// The suite runs this test binary as its client: see runScenario.
 func TestConformanceAsClient(t *testing.T) {
 	self, err := os.Executable()
 	must(t, err)

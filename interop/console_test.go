@@ -22,7 +22,7 @@ type tab struct {
 
 func openTab(t *testing.T) tab {
 	t.Helper()
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.DisableGPU, chromedp.StartTimeout(patience), chromedp.WindowSize(1200, 900),
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.DisableGPU, chromedp.StartTimeout(waitTimeout), chromedp.WindowSize(1200, 900),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox)
@@ -39,7 +39,7 @@ func openTab(t *testing.T) tab {
 
 func (b tab) do(what string, steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, waitTimeout)
 	defer cancel()
 	if err := chromedp.Do(ctx, steps...); err != nil {
 		b.t.Fatalf("%s: %v\nThe page says:\n%s", what, err, b.evaluate("document.body.innerText"))
@@ -49,7 +49,7 @@ func (b tab) do(what string, steps ...chromedp.Action[chromedp.Void]) {
 // evaluate returns the value of a JavaScript expression, as a string.
 func (b tab) evaluate(expression string) string {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, waitTimeout)
 	defer cancel()
 	value, err := chromedp.Run(ctx, chromedp.Evaluate[string]("(async () => String(await ("+expression+")))()", chromedp.EvalAwaitPromise))
 	must(b.t, err)
@@ -86,7 +86,7 @@ func TestConsoleInChromium(t *testing.T) {
 	wantEqual(t, "the tools after that", toolNames(t, c), []string{"mcp_a_remove", "mcp_a_result"})
 
 	b.do("opening the approvals", chromedp.Navigate(origin+"approvals"), see(".empty"))
-	answered, ctx := make(chan error, 1), bounded(t)
+	answered, ctx := make(chan error, 1), stepContext(t)
 	go func() {
 		result, err := c.session.CallTool(ctx, &mcp.CallToolParams{Name: "mcp_a_remove", Arguments: object{"path": markup}})
 		if err == nil && result.IsError {

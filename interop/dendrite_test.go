@@ -97,7 +97,7 @@ func register(t *testing.T, origin, name string) *matrixUser {
 func (u *matrixUser) do(method, path string, body any) []byte {
 	u.t.Helper()
 	api := platform.API{Client: http.DefaultClient, Base: u.origin, Header: http.Header{"Authorization": {"Bearer " + u.Token}}}
-	answer, err := api.Do(u.t.Context(), platform.Request{Method: method, Path: path, Body: body, Timeout: patience})
+	answer, err := api.Do(u.t.Context(), platform.Request{Method: method, Path: path, Body: body, Timeout: waitTimeout})
 	must(u.t, err)
 	must(u.t, answer.Err(path+": "+string(answer.Body)))
 	return answer.Body
@@ -139,7 +139,7 @@ func (u *matrixUser) join(room string) {
 // awaitInSync waits until a room's latest events hold a text. Dendrite's syncs lag behind its answers.
 func (u *matrixUser) awaitInSync(room, text string) {
 	u.t.Helper()
-	until(u.t, "the room in a sync", func() bool {
+	eventually(u.t, "the room in a sync", func() bool {
 		rooms := decode[struct {
 			Rooms struct{ Join map[string]json.RawMessage }
 		}](u.t, u.do(http.MethodGet, "/_matrix/client/v3/sync?timeout=0", nil)).Rooms.Join
@@ -157,13 +157,13 @@ func (u *matrixUser) post(room, kind string, content object) (id string) {
 	return decode[map[string]string](u.t, u.inRoom(http.MethodPut, room, "/send/"+kind+"/"+rand.Text(), content))["event_id"]
 }
 
-func (u *matrixUser) say(room, text string) (id string) {
+func (u *matrixUser) sendText(room, text string) (id string) {
 	u.t.Helper()
 	return u.post(room, "m.room.message", object{"msgtype": "m.text", "body": text})
 }
 
-// sayEncrypted posts what looks, to anyone without the keys, like any encrypted message.
-func (u *matrixUser) sayEncrypted(room string) (id string) {
+// sendEncrypted posts what looks, to anyone without the keys, like any encrypted message.
+func (u *matrixUser) sendEncrypted(room string) (id string) {
 	u.t.Helper()
 	return u.post(room, "m.room.encrypted", object{"algorithm": "m.megolm.v1.aes-sha2", "ciphertext": "AwgAEnAC", "session_id": "s"})
 }
@@ -188,7 +188,7 @@ func (e matrixEvent) text() string { return fmt.Sprint(e.Content["body"]) }
 // read waits until a room has a message of a sender's that holds a text, and returns all of the sender's, oldest first.
 func (u *matrixUser) read(room string, sender *matrixUser, text string) (events []matrixEvent) {
 	u.t.Helper()
-	until(u.t, fmt.Sprintf("the message %.40q", text), func() bool {
+	eventually(u.t, fmt.Sprintf("the message %.40q", text), func() bool {
 		events = decode[struct{ Chunk []matrixEvent }](u.t, u.inRoom(http.MethodGet, room, "/messages?dir=b&limit=200", nil)).Chunk
 		events = slices.DeleteFunc(events, func(e matrixEvent) bool { return e.Sender != sender.ID || e.Type != "m.room.message" })
 		return slices.ContainsFunc(events, func(e matrixEvent) bool { return strings.Contains(e.text(), text) })
@@ -197,9 +197,9 @@ func (u *matrixUser) read(room string, sender *matrixUser, text string) (events 
 	return events
 }
 
-func until(t *testing.T, what string, isSo func() bool) {
+func eventually(t *testing.T, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !isSo(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !condition(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}

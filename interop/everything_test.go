@@ -73,13 +73,13 @@ const (
 
 func (e everything) elicitation(t *testing.T) {
 	wantText(t, call(t, e, "mcp_all_trigger_elicitation_request", object{}), "Name: Maia")
-	wantText(t, string(e.hear(t, "elicitation/create")), `"required":["name"]`)
+	wantText(t, string(e.awaitMessage(t, "elicitation/create")), `"required":["name"]`)
 }
 
 func (e everything) urlElicitation(t *testing.T) {
 	const page = "https://example.com/consent" // nobody opens it
 	wantText(t, call(t, e, "mcp_all_trigger_url_elicitation", object{"url": page}), "User completed")
-	wantText(t, string(e.hear(t, "elicitation/create")), page)
+	wantText(t, string(e.awaitMessage(t, "elicitation/create")), page)
 
 	// The server may instead fail the call until a page has been visited.
 	arguments := object{"url": page, "errorPath": true}
@@ -92,13 +92,13 @@ func (e everything) urlElicitation(t *testing.T) {
 		return
 	}
 	wantText(t, call(t, e, "mcp_all_trigger_url_elicitation", arguments), "User completed")
-	wantText(t, string(e.hear(t, "elicitation/create")), "prerequisite")
-	wantText(t, string(e.hear(t, "elicitation/create")), page)
+	wantText(t, string(e.awaitMessage(t, "elicitation/create")), "prerequisite")
+	wantText(t, string(e.awaitMessage(t, "elicitation/create")), page)
 }
 
 func (e everything) sampling(t *testing.T) {
 	wantText(t, call(t, e, "mcp_all_trigger_sampling_request", object{"prompt": "Greet me"}), "Good day,", "scripted")
-	wantText(t, string(e.hear(t, "sampling/createMessage")), "Greet me")
+	wantText(t, string(e.awaitMessage(t, "sampling/createMessage")), "Greet me")
 }
 
 func (e everything) roots(t *testing.T) {
@@ -109,7 +109,7 @@ func (e everything) progress(t *testing.T) {
 	wantText(t, call(t, e, "mcp_all_trigger_long_running_operation", object{"duration": 0.3, "steps": 3}), "completed")
 	type progress struct{ Progress, Total int }
 	for step := 1; step <= 3; step++ {
-		wantEqual(t, "progress", decode[progress](t, e.hear(t, "notifications/progress")), progress{step, 3})
+		wantEqual(t, "progress", decode[progress](t, e.awaitMessage(t, "notifications/progress")), progress{step, 3})
 	}
 }
 
@@ -143,13 +143,13 @@ func (e everything) completion(t *testing.T) {
 }
 
 func (e everything) subscriptions(t *testing.T) {
-	follow(t, e.typeScript, e.era, staticResource)
+	subscribe(t, e.typeScript, e.era, staticResource)
 	wantText(t, call(t, e, "mcp_all_toggle_subscriber_updates", object{}), "Started")
-	wantText(t, string(e.hear(t, "notifications/resources/updated")), staticResource)
+	wantText(t, string(e.awaitMessage(t, "notifications/resources/updated")), staticResource)
 	wantText(t, call(t, e, "mcp_all_toggle_subscriber_updates", object{}), "Stopped")
 }
 
-func follow(t *testing.T, c client, era, uri string) {
+func subscribe(t *testing.T, c client, era, uri string) {
 	t.Helper()
 	if era == handshakeEra {
 		ask[object](t, c, "resources/subscribe", object{"uri": uri})
@@ -168,10 +168,10 @@ func (e everything) tasks(t *testing.T) {
 	} else {
 		wantText(t, ask[toolResult](t, e, "tools/call as a task", object{"name": tool, "arguments": arguments}).text(), report)
 		type task struct{ TaskID, Status string }
-		created := decode[task](t, e.hear(t, "taskCreated"))
+		created := decode[task](t, e.awaitMessage(t, "taskCreated"))
 		wantEqual(t, "tasks", ask[struct{ Tasks []task }](t, e, "tasks/list", nil).Tasks, []task{{created.TaskID, "completed"}})
 	}
-	wantText(t, string(e.hear(t, "elicitation/create")), "multiple interpretations")
+	wantText(t, string(e.awaitMessage(t, "elicitation/create")), "multiple interpretations")
 }
 
 func TestClientsThatShareAServerGetTheirOwnQuestions(t *testing.T) {

@@ -104,7 +104,7 @@ func TestCommandsUseExactlyTheFilteredTools(t *testing.T) {
 	t.Parallel()
 	servers := newFourServers(t)
 	run := func(args ...string) []byte {
-		cmd := command(bounded(t), program("talaria"), append([]string{"--home", servers.home}, args...)...)
+		cmd := command(stepContext(t), program("talaria"), append([]string{"--home", servers.home}, args...)...)
 		cmd.Stderr = newTranscript(t, "stderr of talaria "+args[0])
 		out, err := cmd.Output()
 		must(t, err)
@@ -125,7 +125,7 @@ func TestRootsReplaceFoldersOnlyWhenOffered(t *testing.T) {
 		return filepath.Base(strings.TrimSpace(call(t, c, "mcp_"+server+"_list_allowed_directories", object{})))
 	}
 	// The server checks new roots in its own time.
-	for deadline := time.Now().Add(patience); folder("open") != filepath.Base(root); {
+	for deadline := time.Now().Add(waitTimeout); folder("open") != filepath.Base(root); {
 		if time.Now().After(deadline) {
 			t.Fatal("the server with roots: true never took the client's")
 		}

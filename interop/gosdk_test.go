@@ -19,10 +19,10 @@ func startGoSDK(t *testing.T, era string, to target) goSDK {
 	if to.Command != "" {
 		cmd := exec.Command(to.Command, to.Args...)
 		cmd.Stderr = newTranscript(t, "stderr of talaria")
-		transport = &mcp.CommandTransport{Command: cmd, TerminateDuration: patience}
+		transport = &mcp.CommandTransport{Command: cmd, TerminateDuration: waitTimeout}
 	}
 	client := mcp.NewClient(&mcp.Implementation{Name: "interop", Version: "1.0.0"}, nil)
-	session, err := client.Connect(bounded(t), transport, &mcp.ClientSessionOptions{ProtocolVersion: era})
+	session, err := client.Connect(stepContext(t), transport, &mcp.ClientSessionOptions{ProtocolVersion: era})
 	must(t, err)
 	t.Cleanup(func() {
 		if err := session.Close(); err != nil && to.Command != "" {
@@ -38,9 +38,9 @@ func (c goSDK) request(t *testing.T, method string, params object) (json.RawMess
 	var err error
 	switch method {
 	case "tools/list":
-		result, err = c.session.ListTools(bounded(t), nil)
+		result, err = c.session.ListTools(stepContext(t), nil)
 	case "tools/call":
-		result, err = c.session.CallTool(bounded(t), &mcp.CallToolParams{Name: fmt.Sprint(params["name"]), Arguments: params["arguments"]})
+		result, err = c.session.CallTool(stepContext(t), &mcp.CallToolParams{Name: fmt.Sprint(params["name"]), Arguments: params["arguments"]})
 	default:
 		t.Fatalf("the Go SDK client is not set up for %s", method)
 	}

@@ -35,7 +35,7 @@ func startInspector(t *testing.T, era string, to target) inspector {
 }
 
 func (c inspector) request(t *testing.T, method string, params object) (json.RawMessage, error) {
-	cmd := node(bounded(t), c.args...)
+	cmd := node(stepContext(t), c.args...)
 	cmd.Args = append(cmd.Args, "--method", method)
 	if method == "tools/call" {
 		arguments, err := json.Marshal(params["arguments"])

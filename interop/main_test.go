@@ -19,8 +19,8 @@ const (
 	statelessEra = "2026-07-28"
 )
 
-// patience bounds every wait. It is long so that a busy machine fails no test.
-const patience = 2 * time.Minute
+// waitTimeout bounds every wait. It is long so that a busy machine fails no test.
+const waitTimeout = 2 * time.Minute
 
 // programsVariable names the folder of built programs, for child processes too.
 const programsVariable = "TALARIA_INTEROP_PROGRAMS"
@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 
 func prepareAndRun(m *testing.M) error {
 	if scenario := os.Getenv("MCP_CONFORMANCE_SCENARIO"); scenario != "" {
-		return playScenario(scenario, os.Args[len(os.Args)-1])
+		return runScenario(scenario, os.Args[len(os.Args)-1])
 	}
 	const advice = `run: PATH="$(.ci/install):$PATH"`
 	if _, err := os.Stat("node_modules"); err != nil {

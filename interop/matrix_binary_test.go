@@ -16,7 +16,7 @@ import (
 )
 
 // home writes a home in which Ann is heard. prefix goes before the variables.
-func (s matrixScene) home(prefix, config string) string {
+func (s matrixFixture) home(prefix, config string) string {
 	home := s.TempDir()
 	env := fmt.Sprintf("%sMATRIX_HOMESERVER=%s\n%[1]sMATRIX_ACCESS_TOKEN=%[3]s\n%[1]sMATRIX_ALLOWED_USERS=%[4]s\n", prefix, s.front.URL, s.bot.Token, s.ann.ID)
 	must(s.T, os.WriteFile(filepath.Join(home, ".env"), []byte(env), 0o600))
@@ -32,11 +32,11 @@ type bridge struct {
 }
 
 // talaria gives the process none of our environment, where a real bot's token may be.
-func (s matrixScene) talaria(home string, args ...string) bridge {
+func (s matrixFixture) talaria(home string, args ...string) bridge {
 	cmd, log := exec.Command(program("talaria"), append([]string{"--home", home}, args...)...), newTranscript(s.T, "stderr of talaria")
 	cmd.Env, cmd.Stderr = []string{"HOME=" + home, "USERPROFILE=" + home}, log
 	client := mcp.NewClient(&mcp.Implementation{Name: "interop", Version: "1.0.0"}, nil)
-	session, err := client.Connect(bounded(s.T), &mcp.CommandTransport{Command: cmd}, &mcp.ClientSessionOptions{ProtocolVersion: handshakeEra})
+	session, err := client.Connect(stepContext(s.T), &mcp.CommandTransport{Command: cmd}, &mcp.ClientSessionOptions{ProtocolVersion: handshakeEra})
 	must(s.T, err)
 	s.Cleanup(func() {
 		session.Close()
@@ -45,9 +45,9 @@ func (s matrixScene) talaria(home string, args ...string) bridge {
 	return bridge{goSDK{session}, cmd.Process, log}
 }
 
-func (s matrixScene) awaitLog(b bridge, pattern string) {
+func (s matrixFixture) awaitLog(b bridge, pattern string) {
 	s.Helper()
-	until(s.T, "the log to say "+pattern, func() bool { return regexp.MustCompile(pattern).MatchString(b.log.String()) })
+	eventually(s.T, "the log to say "+pattern, func() bool { return regexp.MustCompile(pattern).MatchString(b.log.String()) })
 }
 
 const isListening = `listening platform=matrix`
@@ -65,9 +65,9 @@ func (c conversation) texts() (texts []string) {
 }
 
 // conversation waits until a room's conversation holds a text.
-func (s matrixScene) conversation(b bridge, room, text string) (c conversation) {
+func (s matrixFixture) conversation(b bridge, room, text string) (c conversation) {
 	s.Helper()
-	until(s.T, "the text "+text, func() bool {
+	eventually(s.T, "the text "+text, func() bool {
 		result := ask[toolResult](s.T, b, "tools/call", object{"name": "messages_read", "arguments": object{"session_key": "talaria:main:matrix:group:" + room, "limit": 200}})
 		if !result.IsError {
 			c = decode[conversation](s.T, []byte(result.text()))
@@ -77,15 +77,15 @@ func (s matrixScene) conversation(b bridge, room, text string) (c conversation) 
 	return c
 }
 
-func (s matrixScene) tools() {
+func (s matrixFixture) tools() {
 	eve := register(s.T, s.origin, "Eve")
 	room, secret := s.ann.roomWith("Team", s.bot, eve), s.ann.roomWith("Secret", s.bot)
 	s.ann.encrypt(secret)
 	b := s.talaria(s.home("", ""), "mcp", "serve", "--listen")
 	s.awaitLog(b, isListening)
 
-	eve.say(room, "from a stranger")
-	s.ann.say(room, "hello")
+	eve.sendText(room, "from a stranger")
+	s.ann.sendText(room, "hello")
 	wantText(s.T, call(s.T, b, "events_wait", object{"after_cursor": 0, "timeout_ms": 60_000}), "hello")
 	wantText(s.T, call(s.T, b, "channels_list", object{}), "matrix:"+room, "Team", "encrypted")
 
@@ -95,18 +95,18 @@ func (s matrixScene) tools() {
 	if parts := s.ann.read(room, s.bot, "the end"); len(parts) != 2 || parts[0].text()+parts[1].text() != long {
 		s.Errorf("a text of two parts arrived as %d, or changed", len(parts))
 	}
-	s.ann.say(room, "thanks")
+	s.ann.sendText(room, "thanks")
 	c := s.conversation(b, room, "thanks")
 	wantEqual(s.T, "roles", fmt.Sprint(len(c.Messages), c.Messages[0].Role, c.Messages[1].Role), "3userassistant")
 
-	s.ann.sayEncrypted(secret)
+	s.ann.sendEncrypted(secret)
 	wantEqual(s.T, "encrypted", s.conversation(b, secret, "encrypted message").Encrypted, true)
 	refused := ask[toolResult](s.T, b, "tools/call", object{"name": "messages_send", "arguments": object{"target": "matrix:" + secret, "message": "x"}})
 	wantEqual(s.T, "isError", refused.IsError, true)
 	wantText(s.T, refused.text(), "end-to-end encrypted", "Nothing was sent")
 }
 
-func (s matrixScene) killed() {
+func (s matrixFixture) killed() {
 	room, home := s.ann.roomWith("Team", s.bot), s.home("", "")
 	first := s.talaria(home, "mcp", "serve", "--listen")
 	s.awaitLog(first, isListening)
@@ -114,7 +114,7 @@ func (s matrixScene) killed() {
 	s.awaitLog(second, "another process receives")
 	want := append(pt.Numbered(60), "end")
 	for i, text := range want {
-		if s.ann.say(room, text); i == 10 {
+		if s.ann.sendText(room, text); i == 10 {
 			s.conversation(second, room, "5")
 			must(s.T, first.process.Kill())
 		}
@@ -123,11 +123,11 @@ func (s matrixScene) killed() {
 }
 
 // approval has a bot of Talaria's own, which needs no --listen.
-func (s matrixScene) approval() {
+func (s matrixFixture) approval() {
 	eve := register(s.T, s.origin, "Eve")
 	room := s.ann.roomWith("Approvals", s.bot, eve)
 	b := s.talaria(s.home("TALARIA_", fmt.Sprintf("talaria:\n  messaging: {approvals_to: %q}\n  limits: {first_list_seconds: %v}\nmcp_servers:\n%s    approve: [test_simple_text]\n",
-		"matrix:"+room, patience.Seconds(), goServer(s.T, "stdio", handshakeEra))), "serve")
+		"matrix:"+room, waitTimeout.Seconds(), goServer(s.T, "stdio", handshakeEra))), "serve")
 	toolNames(s.T, b)
 
 	var seen []string
@@ -140,14 +140,14 @@ func (s matrixScene) approval() {
 		}()
 		var question matrixEvent
 		var id string
-		until(s.T, "a new question", func() bool {
+		eventually(s.T, "a new question", func() bool {
 			posts := s.ann.read(room, s.bot, "test_simple_text")
 			question = posts[len(posts)-1]
 			_, id, _ = strings.Cut(question.text(), "\ndeny ")
 			return id != "" && !slices.Contains(seen, id)
 		})
 		seen = append(seen, id)
-		eve.say(room, eves+" "+id)
+		eve.sendText(room, eves+" "+id)
 		s.ann.post(room, "m.room.message", object{"msgtype": "m.notice", "body": eves + " " + id})
 		s.ann.reply(room, question, mine+" "+id)
 		s.ann.read(room, s.bot, receipt+": sdk:test_simple_text ("+id+")")

@@ -15,8 +15,8 @@ import (
 	pt "github.com/talaria-mcp/talaria/internal/messaging/platform/platformtest"
 )
 
-// A matrixScene is Talaria's account and a person, on a homeserver with a proxy in front that can make trouble.
-type matrixScene struct {
+// A matrixFixture is Talaria's account and a person, on a homeserver with a proxy in front that can make trouble.
+type matrixFixture struct {
 	*testing.T
 	origin   string
 	front    *pt.Server
@@ -29,33 +29,33 @@ func TestMatrix(t *testing.T) {
 	origin := startDendrite(t)
 	address, err := url.Parse(origin)
 	must(t, err)
-	for name, play := range map[string]func(matrixScene){
-		"inert text":       matrixScene.inertText,
-		"failed sends":     matrixScene.failedSends,
-		"password":         matrixScene.password,
-		"direct rooms":     matrixScene.directRooms,
-		"what is received": matrixScene.whatIsReceived,
-		"invitations":      matrixScene.invitations,
-		"backlog":          matrixScene.backlog,
-		"binary/tools":     matrixScene.tools,
-		"binary/killed":    matrixScene.killed,
-		"binary/approval":  matrixScene.approval,
+	for name, scenarioPlan := range map[string]func(matrixFixture){
+		"inert text":       matrixFixture.inertText,
+		"failed sends":     matrixFixture.failedSends,
+		"password":         matrixFixture.password,
+		"direct rooms":     matrixFixture.directRooms,
+		"what is received": matrixFixture.whatIsReceived,
+		"invitations":      matrixFixture.invitations,
+		"backlog":          matrixFixture.backlog,
+		"binary/tools":     matrixFixture.tools,
+		"binary/killed":    matrixFixture.killed,
+		"binary/approval":  matrixFixture.approval,
 	} {
 		t.Run(name, func(t *testing.T) {
 			proxy := httputil.NewSingleHostReverseProxy(address)
 			proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
-			play(matrixScene{t, origin, pt.Serve(t, proxy), register(t, origin, "Bot"), register(t, origin, "Ann")})
+			scenarioPlan(matrixFixture{t, origin, pt.Serve(t, proxy), register(t, origin, "Bot"), register(t, origin, "Ann")})
 		})
 	}
 }
 
-func (s matrixScene) adapter(env ...string) *pt.Account {
+func (s matrixFixture) adapter(env ...string) *pt.Account {
 	return pt.Open(s, matrix.Kind(), append([]string{"MATRIX_HOMESERVER=" + s.front.URL, "MATRIX_ACCESS_TOKEN=" + s.bot.Token}, env...)...)
 }
 
-func (s matrixScene) inertText() {
+func (s matrixFixture) inertText() {
 	room, a := s.ann.roomWith("Team", s.bot), s.adapter()
-	root := s.ann.say(room, "root")
+	root := s.ann.sendText(room, "root")
 	sent := a.Post(room+":"+root, "@room <b>a</b> *b* @roommate")
 	got := s.ann.read(room, s.bot, "roommate")[0]
 	wantEqual(s.T, "the id", sent.ID, got.ID)
@@ -68,7 +68,7 @@ func (s matrixScene) inertText() {
 	}
 }
 
-func (s matrixScene) failedSends() {
+func (s matrixFixture) failedSends() {
 	room, a := s.ann.roomWith("Team", s.bot), s.adapter()
 	pt.WantFault(s, a.Try(s.ann.roomWith("Private"), "x"), platform.Refused, "invite the account")
 	pt.WantFault(s, s.adapter("MATRIX_ACCESS_TOKEN=wrong").Try(room, "x"), platform.Refused, "check MATRIX_ACCESS_TOKEN")
@@ -80,13 +80,13 @@ func (s matrixScene) failedSends() {
 		Account: a, Server: s.front, Target: room, Path: "/send/", Idempotent: matrix.Kind().Idempotent, Secrets: []string{s.bot.Token},
 		Posts: func() int {
 			mark := "mark " + a.Part(room, "").Key // once it shows, so does all before it
-			s.bot.say(room, mark)
+			s.bot.sendText(room, mark)
 			return len(slices.DeleteFunc(s.ann.read(room, s.bot, mark), func(e matrixEvent) bool { return strings.HasPrefix(e.text(), "mark") }))
 		},
 	})
 }
 
-func (s matrixScene) password() {
+func (s matrixFixture) password() {
 	room := s.ann.roomWith("Team", s.bot)
 	with := func(password string) *pt.Account {
 		return s.adapter("MATRIX_ACCESS_TOKEN=", "MATRIX_USER_ID="+s.bot.ID, "MATRIX_PASSWORD="+password)
@@ -101,7 +101,7 @@ func (s matrixScene) password() {
 	wantEqual(s.T, "messages", len(s.ann.read(room, s.bot, "second")), 2)
 }
 
-func (s matrixScene) directRooms() {
+func (s matrixFixture) directRooms() {
 	room := s.adapter().Post(s.ann.ID, "first").To.Chat
 	wantEqual(s.T, "another process's room", s.adapter().Post(s.ann.ID, "second").To.Chat, room)
 	s.ann.join(room)
@@ -117,18 +117,18 @@ func (s matrixScene) directRooms() {
 	pt.WantFault(s, s.adapter().Try(s.ann.ID, "x"), platform.Refused, "encrypted")
 }
 
-func (s matrixScene) whatIsReceived() {
+func (s matrixFixture) whatIsReceived() {
 	room, in := s.ann.roomWith("Team", s.bot), &pt.Inbox{}
-	s.bot.awaitInSync(room, s.ann.say(room, "history"))
+	s.bot.awaitInSync(room, s.ann.sendText(room, "history"))
 	s.adapter().Listen(in)
 	message := func(content object) string { return s.ann.post(room, "m.room.message", content) }
-	own := s.bot.say(room, "own")
+	own := s.bot.sendText(room, "own")
 	reply := s.ann.reply(room, matrixEvent{ID: own, Sender: s.bot.ID, Content: object{"body": "two\nlines"}}, "reply")
 	threaded := message(object{"msgtype": "m.notice", "body": "in a thread", "m.relates_to": object{"rel_type": "m.thread", "event_id": own}})
 	message(object{"msgtype": "m.text", "body": "* edit", "m.relates_to": object{"rel_type": "m.replace", "event_id": reply}})
 	message(object{"msgtype": "m.text", "body": 7, "info": "malformed"})
 	image := message(object{"msgtype": "m.image", "body": "a.png", "url": "mxc://localhost/a", "info": object{"mimetype": "image/png", "size": 5}})
-	s.ann.say(room, "end")
+	s.ann.sendText(room, "end")
 
 	chat, ann := platform.Chat{Address: platform.Address{Chat: room}, Type: platform.Group, Name: "Team"}, platform.Sender{ID: s.ann.ID, Name: "Ann"}
 	thread := chat
@@ -140,22 +140,22 @@ func (s matrixScene) whatIsReceived() {
 	})
 	s.ann.encrypt(room)
 	chat.Encrypted = true
-	until(s.T, "news of the encryption", func() bool { return slices.Contains(in.Chats(), chat) })
+	eventually(s.T, "news of the encryption", func() bool { return slices.Contains(in.Chats(), chat) })
 }
 
-func (s matrixScene) invitations() {
+func (s matrixFixture) invitations() {
 	eve := register(s.T, s.origin, "Eve")
 	in, a := &pt.Inbox{Stranger: eve.ID}, s.adapter()
 	run := a.Listen(in)
 	eve.createRoom(object{"name": "Eve's"}, s.bot)
-	until(s.T, "the stranger's invitation", func() bool { return strings.Contains(a.Log(), "left an invitation unanswered") })
+	eventually(s.T, "the stranger's invitation", func() bool { return strings.Contains(a.Log(), "left an invitation unanswered") })
 
 	run.Stop()
 	room := s.ann.createRoom(object{})
-	s.ann.say(room, "before the invitation")
+	s.ann.sendText(room, "before the invitation")
 	s.ann.inRoom(http.MethodPost, room, "/invite", object{"user_id": s.bot.ID})
-	s.ann.say(room, "before the join")
-	s.ann.say(room, "end")
+	s.ann.sendText(room, "before the join")
+	s.ann.sendText(room, "end")
 	a.Listen(in)
 	wantEqual(s.T, "texts", in.TextsUntil(s, "end"), []string{"before the join"})
 	chats, err := a.Channels(s.Context())
@@ -163,15 +163,15 @@ func (s matrixScene) invitations() {
 	wantEqual(s.T, "chats", chats, []platform.Chat{{Address: platform.Address{Chat: room}, Type: platform.Direct, Name: "Ann"}})
 
 	direct := s.ann.createRoom(object{"is_direct": true}, s.bot)
-	s.ann.say(direct, "hello")
+	s.ann.sendText(direct, "hello")
 	in.Until(s, "hello")
 	wantEqual(s.T, "the room for Ann", a.Post(s.ann.ID, "x").To.Chat, direct)
 }
 
 // backlog has more than a sync and a page hold, after a cursor that another room moved last.
-func (s matrixScene) backlog() {
+func (s matrixFixture) backlog() {
 	room, in, a := s.ann.roomWith("Team", s.bot), &pt.Inbox{}, s.adapter()
-	s.bot.awaitInSync(room, s.ann.say(room, "history"))
+	s.bot.awaitInSync(room, s.ann.sendText(room, "history"))
 	s.bot.awaitInSync(s.ann.roomWith("Other", s.bot), "Other")
 	s.front.Fail("m.room.name", nil, pt.Answer(http.StatusBadGateway, nil))
 	pt.WantFault(s, a.Listen(in).Err(), platform.Unknown, "502")
@@ -179,9 +179,9 @@ func (s matrixScene) backlog() {
 	a.Listen(in).Stop()
 	want := pt.Numbered(130)
 	for _, text := range want {
-		s.ann.say(room, text)
+		s.ann.sendText(room, text)
 	}
-	s.bot.awaitInSync(room, s.ann.say(room, "end"))
+	s.bot.awaitInSync(room, s.ann.sendText(room, "end"))
 
 	s.front.Fail("/sync", pt.Answer(http.StatusTooManyRequests, nil, "Retry-After", "3"))
 	pt.WantWait(s, a.Listen(in).Err(), 3*time.Second)

@@ -35,7 +35,7 @@ func startProtected(t *testing.T, firstLifetime, settings string) protectedServe
 
 func (s protectedServer) want(text string, args ...string) {
 	s.t.Helper()
-	out, err := withBrowser(bounded(s.t), s.home, args...).CombinedOutput()
+	out, err := withBrowser(stepContext(s.t), s.home, args...).CombinedOutput()
 	if err != nil {
 		s.t.Errorf("talaria %q: %v", args, err)
 	}
@@ -91,10 +91,10 @@ func TestTheDeviceFlowSignsInWithoutARedirect(t *testing.T) {
 	login := startDaemon(t, withBrowser(t.Context(), s.home, "mcp", "login", "notes", "--flow", "device"))
 	address := regexp.MustCompile(`(http://\S+)\n`)
 	login.await(t, func() bool { return address.MatchString(login.stderr.String()) })
-	must(t, node(bounded(t), "peers/browser.mjs", address.FindStringSubmatch(login.stderr.String())[1]).Run())
+	must(t, node(stepContext(t), "peers/browser.mjs", address.FindStringSubmatch(login.stderr.String())[1]).Run())
 	select {
 	case <-login.exited:
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		t.Fatal("the login did not end")
 	}
 	s.want("you are tester", "call", "notes:whoami")

@@ -58,9 +58,9 @@ func node(ctx context.Context, args ...string) *exec.Cmd {
 	return command(ctx, "node", append([]string{"-r", "./peers/loopback.cjs"}, args...)...)
 }
 
-// bounded returns a context for one step of a test.
-func bounded(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+// stepContext returns a context for one step of a test.
+func stepContext(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	t.Cleanup(cancel)
 	return ctx
 }
@@ -87,7 +87,7 @@ func startDaemon(t *testing.T, cmd *exec.Cmd) *daemon {
 
 func (d *daemon) await(t *testing.T, ready func() bool) {
 	t.Helper()
-	for deadline := time.After(patience); !ready(); {
+	for deadline := time.After(waitTimeout); !ready(); {
 		select {
 		case <-d.exited:
 			t.Fatal("the process ended before it was ready")
@@ -116,7 +116,7 @@ type target struct {
 
 // writeConfig makes dir a home. The first list waits for every server, however slow the machine.
 func writeConfig(dir, servers string) error {
-	config := fmt.Sprintf("talaria:\n  limits: {first_list_seconds: %v}\nmcp_servers:\n%s", patience.Seconds(), servers)
+	config := fmt.Sprintf("talaria:\n  limits: {first_list_seconds: %v}\nmcp_servers:\n%s", waitTimeout.Seconds(), servers)
 	return os.WriteFile(filepath.Join(dir, "config.yaml"), []byte(config), 0o600)
 }
 

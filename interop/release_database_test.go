@@ -79,7 +79,7 @@ func newReleaseCluster(t *testing.T, key string) releaseCluster {
 // postgresTool runs psql or pg_dump on the database, and returns its stdout.
 func (c releaseCluster) postgresTool(name string, args ...string) string {
 	c.t.Helper()
-	cmd := command(bounded(c.t), name, append(args, "--dbname="+c.url)...)
+	cmd := command(stepContext(c.t), name, append(args, "--dbname="+c.url)...)
 	cmd.Stderr = newTranscript(c.t, "stderr of "+name)
 	out, err := cmd.Output()
 	must(c.t, err)

@@ -51,11 +51,11 @@ func (l *load) call(ctx context.Context, c caller, asks bool, mark string) (stri
 	if !asks {
 		return c.request(ctx, l.url, mark, "tools/call", tool("mcp_local_echo", object{"text": "yes " + mark}), nil)
 	}
-	call := question("remote", mark)
+	call := elicitingCall("remote", mark)
 	answer, err := c.request(ctx, l.url, mark, "tools/call", call, func(m rpc) {
 		if m.ID != nil && l.check(mark, string(m.Params)) {
 			resend(ctx, func() bool {
-				return c.tell(ctx, http.MethodPost, l.url, object{"id": m.ID, "result": accept("yes " + mark)}) == nil
+				return c.send(ctx, http.MethodPost, l.url, object{"id": m.ID, "result": accept("yes " + mark)}) == nil
 			})
 		}
 	})
@@ -75,7 +75,7 @@ func (l *load) work(stop <-chan struct{}, c caller, worker int, kind string) {
 			return
 		default:
 		}
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 		mark, late := fmt.Sprintf("mark-%d-%d", worker, n), l.killed.Load()
 		answer, err := l.call(ctx, c, strings.HasSuffix(kind, "question"), mark)
 		l.mu.Lock()
@@ -113,7 +113,7 @@ func TestThreeReplicasBehindNginxOutliveAKillAndADatabaseCrash(t *testing.T) {
 	tokens := []string{c.run("token", "create", "alpha"), c.run("token", "create", "beta"), c.run("token", "create", "gamma")}
 	replicas := []replica{c.start(), c.start(), c.start()}
 	l := &load{
-		t: t, url: balance(t, replicas...), marks: regexp.MustCompile(`mark-\d+-\d+`),
+		t: t, url: startLoadBalancer(t, replicas...), marks: regexp.MustCompile(`mark-\d+-\d+`),
 		answered: map[string]bool{}, byKind: map[string]int{},
 	}
 

@@ -43,7 +43,7 @@ func next(t *testing.T, heard <-chan rpc, method string) rpc {
 // awaitEnd gives up before the stream's own context would end it.
 func awaitEnd(t *testing.T, heard <-chan rpc) {
 	t.Helper()
-	for open, deadline := true, time.After(patience/2); open; {
+	for open, deadline := true, time.After(waitTimeout/2); open; {
 		select {
 		case _, open = <-heard:
 		case <-deadline:
@@ -53,7 +53,7 @@ func awaitEnd(t *testing.T, heard <-chan rpc) {
 }
 
 func (c caller) refusedWith(t *testing.T, url string, status int) bool {
-	_, err := c.request(bounded(t), url, "probe", "tools/list", object{}, nil)
+	_, err := c.request(stepContext(t), url, "probe", "tools/list", object{}, nil)
 	return errors.Is(err, statusError(status))
 }
 
@@ -70,7 +70,7 @@ func TestWhatBeginsOnOneReplicaGoesOnAtAnother(t *testing.T) {
 	answerAt := func(t *testing.T, s caller, url string) func(rpc) {
 		return func(m rpc) {
 			if m.ID != nil {
-				must(t, s.tell(bounded(t), http.MethodPost, url, object{"id": m.ID, "result": accept("Alpha")}))
+				must(t, s.send(stepContext(t), http.MethodPost, url, object{"id": m.ID, "result": accept("Alpha")}))
 			}
 		}
 	}
@@ -78,11 +78,11 @@ func TestWhatBeginsOnOneReplicaGoesOnAtAnother(t *testing.T) {
 	t.Run("a session, with what it declared", func(t *testing.T) {
 		s := alpha.inSession(t, a, asking)
 		wantEqual(t, "the handle is short", len(s.session) < 2000, true)
-		answer, err := s.request(bounded(t), b, "1", "tools/call", question("old", "Who?"), answerAt(t, s, a))
+		answer, err := s.request(stepContext(t), b, "1", "tools/call", elicitingCall("old", "Who?"), answerAt(t, s, a))
 		must(t, err)
 		wantText(t, answer, "Alpha")
 		wantEqual(t, "another caller is refused", caller{token: beta.token, session: s.session}.refusedWith(t, b, http.StatusNotFound), true)
-		must(t, s.tell(bounded(t), http.MethodDelete, a, nil))
+		must(t, s.send(stepContext(t), http.MethodDelete, a, nil))
 		wantEqual(t, "it has ended", s.refusedWith(t, a, http.StatusNotFound), true)
 		awaitThat(t, "the session to end", func() bool { return s.refusedWith(t, b, http.StatusNotFound) })
 	})
@@ -90,20 +90,20 @@ func TestWhatBeginsOnOneReplicaGoesOnAtAnother(t *testing.T) {
 		s := alpha.inSession(t, a, nil)
 		var call sync.WaitGroup
 		defer call.Wait()
-		call.Go(func() { _, _ = s.request(bounded(t), a, "w", "tools/call", tool("mcp_slow_wait", object{}), nil) })
+		call.Go(func() { _, _ = s.request(stepContext(t), a, "w", "tools/call", tool("mcp_slow_wait", object{}), nil) })
 		awaitThat(t, "the call", func() bool { return slow.Count("tools/call") > 0 })
-		must(t, s.tell(bounded(t), http.MethodPost, b, object{"method": "notifications/cancelled", "params": object{"requestId": "w"}}))
+		must(t, s.send(stepContext(t), http.MethodPost, b, object{"method": "notifications/cancelled", "params": object{"requestId": "w"}}))
 		awaitThat(t, "the server to see it", func() bool { return slow.Count(mcptest.Aborted) > 0 })
 	})
 	t.Run("a retry, once and by its caller alone", func(t *testing.T) {
-		call := question("old", "Who?")
+		call := elicitingCall("old", "Who?")
 		retry := retryOf(call, alpha.ask(t, a, "tools/call", call), "Alpha")
 		wantText(t, beta.ask(t, b, "tools/call", retry), "requestState has expired")
 		wantText(t, alpha.ask(t, b, "tools/call", retry), "Alpha")
 		wantText(t, alpha.ask(t, b, "tools/call", retry), "used already")
 	})
 	t.Run("a stdio server's own requestState", func(t *testing.T) {
-		call := question("new", "Who?")
+		call := elicitingCall("new", "Who?")
 		wantText(t, alpha.ask(t, b, "tools/call", retryOf(call, alpha.ask(t, a, "tools/call", call), "Alpha")), "Alpha")
 		rounds := modern.Journal("tools/call")
 		wantEqual(t, "the process", rounds[1].PID, rounds[0].PID)
@@ -138,7 +138,7 @@ func TestWhatBeginsOnOneReplicaGoesOnAtAnother(t *testing.T) {
 		next(t, heard, "notifications/resources/updated")
 		for level, wanted := range map[string]bool{"info": false, "error": true} {
 			logged := false
-			_, err := s.request(bounded(t), b, level, "tools/call", tool("mcp_old_log", object{"level": level}), func(rpc) { logged = true })
+			_, err := s.request(stepContext(t), b, level, "tools/call", tool("mcp_old_log", object{"level": level}), func(rpc) { logged = true })
 			must(t, err)
 			wantEqual(t, "a log at "+level, logged, wanted)
 		}
@@ -146,7 +146,7 @@ func TestWhatBeginsOnOneReplicaGoesOnAtAnother(t *testing.T) {
 	t.Run("an approval", func(t *testing.T) {
 		answered := make(chan string, 1)
 		go func() {
-			answer, err := caller{token: alpha.token, capabilities: "{}"}.request(bounded(t), a, "1", "tools/call", tool("mcp_old_cwd", object{}), nil)
+			answer, err := caller{token: alpha.token, capabilities: "{}"}.request(stepContext(t), a, "1", "tools/call", tool("mcp_old_cwd", object{}), nil)
 			answered <- fmt.Sprint(answer, err)
 		}()
 		var list struct{ Waiting []struct{ ID string } }
@@ -166,7 +166,7 @@ func TestWhatBeginsOnOneReplicaGoesOnAtAnother(t *testing.T) {
 		})
 	})
 	t.Run("but not a call whose replica died", func(t *testing.T) {
-		call := question("old", "Who?")
+		call := elicitingCall("old", "Who?")
 		retry := retryOf(call, alpha.ask(t, a, "tools/call", call), "Alpha")
 		first.kill(t)
 		wantText(t, alpha.ask(t, b, "tools/call", retry), "outcome is unknown", `"isError":true`)
@@ -177,7 +177,7 @@ func TestRevokingEndsACallThatAPassedOnRetryParked(t *testing.T) {
 	t.Parallel()
 	server := mcptest.Stdio(t, mcptest.Spec{Versions: []string{mcptest.Stateless}})
 	c := newCluster(t, "mcp_servers:\n"+mockEntry("s", server, "protocol: stateless"))
-	alpha, call := caller{token: c.run("token", "create", "alpha", "--allow-own-approvals")}, question("s", "Who?")
+	alpha, call := caller{token: c.run("token", "create", "alpha", "--allow-own-approvals")}, elicitingCall("s", "Who?")
 	owner, other := c.start(), c.start()
 	retry := retryOf(call, alpha.ask(t, owner.url, "tools/call", call), "Alpha")
 
@@ -200,7 +200,7 @@ func TestAReplicasConsoleSaysThatASwitchIsItsOwn(t *testing.T) {
 	jar, err := cookiejar.New(nil)
 	must(t, err)
 	submit := func(path string) string {
-		res, err := (&http.Client{Jar: jar, Timeout: patience}).Post(r.url+path, "application/x-www-form-urlencoded", strings.NewReader("token="+token))
+		res, err := (&http.Client{Jar: jar, Timeout: waitTimeout}).Post(r.url+path, "application/x-www-form-urlencoded", strings.NewReader("token="+token))
 		must(t, err)
 		defer res.Body.Close()
 		page, err := io.ReadAll(res.Body)
@@ -219,7 +219,7 @@ func TestWhileTheDatabaseIsAway(t *testing.T) {
 	a, b := c.start().url, c.start().url
 	c.config = "talaria: {limits: {database_grace_seconds: 1}}\n" + servers
 	impatient := c.start().url
-	s, call, echo := alpha.inSession(t, a, nil), question("old", "Who?"), tool("mcp_old_echo", object{"text": "hello"})
+	s, call, echo := alpha.inSession(t, a, nil), elicitingCall("old", "Who?"), tool("mcp_old_echo", object{"text": "hello"})
 	retry := retryOf(call, alpha.ask(t, a, "tools/call", call), "Alpha")
 	for _, url := range []string{b, impatient} {
 		alpha.ask(t, url, "tools/call", echo)
@@ -230,7 +230,7 @@ func TestWhileTheDatabaseIsAway(t *testing.T) {
 	wantText(t, alpha.inSession(t, b, nil).ask(t, b, "tools/call", echo), "hello")
 	wantText(t, alpha.ask(t, b, "tools/call", tool("mcp_old_cwd", object{})), "did not run")
 	wantText(t, alpha.ask(t, b, "tools/call", retry), "did not run")
-	wantEqual(t, "ending a session", s.tell(bounded(t), http.MethodDelete, b, nil), error(statusError(http.StatusServiceUnavailable)))
+	wantEqual(t, "ending a session", s.send(stepContext(t), http.MethodDelete, b, nil), error(statusError(http.StatusServiceUnavailable)))
 	awaitThat(t, "the grace to run out", func() bool { return alpha.refusedWith(t, impatient, http.StatusServiceUnavailable) })
 
 	must(t, c.database.Start())
@@ -274,7 +274,7 @@ func TestACopiedHomeServesAndItsSignInIsRefreshedOnce(t *testing.T) {
 	var calls sync.WaitGroup
 	for _, r := range slices.Repeat(replicas, 3) {
 		calls.Go(func() {
-			answer, err := caller{token: token}.request(bounded(t), r.url, "1", "tools/call", tool("mcp_notes_echo", object{"text": "hello"}), nil)
+			answer, err := caller{token: token}.request(stepContext(t), r.url, "1", "tools/call", tool("mcp_notes_echo", object{"text": "hello"}), nil)
 			wantText(t, fmt.Sprint(answer, err), "hello")
 		})
 	}
@@ -292,7 +292,7 @@ func TestARealClientAcrossReplicas(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, "mcp_servers:\n"+goServer(t, "http", statelessEra))
 	bearer := map[string]string{"Authorization": "Bearer " + c.run("token", "create", "alpha")}
-	to := target{URL: balance(t, c.start(), c.start(), c.start()) + "/mcp", Headers: bearer}
+	to := target{URL: startLoadBalancer(t, c.start(), c.start(), c.start()) + "/mcp", Headers: bearer}
 	for _, era := range []string{handshakeEra, statelessEra} {
 		t.Run(era, func(t *testing.T) {
 			s := statelessServer{startTypeScript(t, era, to, answers(object{"name": "Maia", "color": "green", "ok": true, "context": "a lyre"})), era}
@@ -318,7 +318,7 @@ func TestOneReplicaListensAndAnotherTakesOver(t *testing.T) {
 	first, second := start("msg=listening platform=telegram"), start("another process receives")
 	hear := func(cursor int, text string) {
 		bot.Say(42, 42, text)
-		wantText(t, alpha.ask(t, second.url, "tools/call", tool("events_wait", object{"after_cursor": cursor, "timeout_ms": patience.Milliseconds()})), text)
+		wantText(t, alpha.ask(t, second.url, "tools/call", tool("events_wait", object{"after_cursor": cursor, "timeout_ms": waitTimeout.Milliseconds()})), text)
 	}
 	hear(0, "before the kill")
 	first.kill(t)

@@ -25,8 +25,8 @@ type toolCall struct {
 	Arguments json.RawMessage
 }
 
-// A play is what the suite expects its client to do in one scenario.
-type play struct {
+// A scenarioPlan is what the suite expects its client to do in one scenario.
+type scenarioPlan struct {
 	calls []toolCall
 	// useAll has it use every tool, resource and prompt that is listed.
 	useAll bool
@@ -36,50 +36,50 @@ type play struct {
 	signsIn bool
 }
 
-func playFor(scenario string, given scenarioContext) (play, error) {
+func planFor(scenario string, given scenarioContext) (scenarioPlan, error) {
 	switch scenario {
 	case "initialize", "json-schema-ref-no-deref":
-		return play{}, nil
+		return scenarioPlan{}, nil
 	case "request-metadata":
-		return play{settings: "    roots: true\n"}, nil
+		return scenarioPlan{settings: "    roots: true\n"}, nil
 	case "tools_call":
-		return play{calls: []toolCall{{"add_numbers", json.RawMessage(`{"a":19,"b":23}`)}}}, nil
+		return scenarioPlan{calls: []toolCall{{"add_numbers", json.RawMessage(`{"a":19,"b":23}`)}}}, nil
 	case "elicitation-sep1034-client-defaults":
-		return play{calls: []toolCall{{Name: "test_client_elicitation_defaults"}}}, nil
+		return scenarioPlan{calls: []toolCall{{Name: "test_client_elicitation_defaults"}}}, nil
 	case "sse-retry":
-		return play{calls: []toolCall{{Name: "test_reconnection"}}}, nil
+		return scenarioPlan{calls: []toolCall{{Name: "test_reconnection"}}}, nil
 	case "sep-2322-client-request-state":
-		return play{calls: []toolCall{{Name: "test_mrtr_echo_state"}, {Name: "test_mrtr_no_state"}, {Name: "test_mrtr_unrelated"}, {Name: "test_mrtr_no_result_type"}}}, nil
+		return scenarioPlan{calls: []toolCall{{Name: "test_mrtr_echo_state"}, {Name: "test_mrtr_no_state"}, {Name: "test_mrtr_unrelated"}, {Name: "test_mrtr_no_result_type"}}}, nil
 	case "http-custom-headers":
-		return play{calls: given.ToolCalls}, nil
+		return scenarioPlan{calls: given.ToolCalls}, nil
 	case "http-standard-headers", "http-invalid-tool-headers":
-		return play{useAll: true}, nil
+		return scenarioPlan{useAll: true}, nil
 	case "auth/basic-cimd":
-		return signingIn("client_metadata_url: https://conformance-test.local/client-metadata.json"), nil
+		return signInPlan("client_metadata_url: https://conformance-test.local/client-metadata.json"), nil
 	case "auth/pre-registration":
-		return signingIn(fmt.Sprintf("client_id: %q, client_secret: %q", given.ClientID, given.ClientSecret)), nil
+		return signInPlan(fmt.Sprintf("client_id: %q, client_secret: %q", given.ClientID, given.ClientSecret)), nil
 	case "auth/client-credentials-basic":
-		return signingIn(fmt.Sprintf("flow: client_credentials, client_id: %q, client_secret: %q", given.ClientID, given.ClientSecret)), nil
+		return signInPlan(fmt.Sprintf("flow: client_credentials, client_id: %q, client_secret: %q", given.ClientID, given.ClientSecret)), nil
 	}
 	if strings.HasPrefix(scenario, "auth/") {
-		return signingIn(""), nil
+		return signInPlan(""), nil
 	}
-	return play{}, fmt.Errorf("there is no play for the scenario %s", scenario)
+	return scenarioPlan{}, fmt.Errorf("there is no scenarioPlan for the scenario %s", scenario)
 }
 
-func signingIn(oauth string) play {
-	return play{signsIn: true, settings: "    auth: oauth\n    oauth: {" + oauth + "}\n"}
+func signInPlan(oauth string) scenarioPlan {
+	return scenarioPlan{signsIn: true, settings: "    auth: oauth\n    oauth: {" + oauth + "}\n"}
 }
 
-// playScenario is the conformance suite's client. The suite's server hears only
+// runScenario is the conformance suite's client. The suite's server hears only
 // from talaria. The client in front of that is of the handshake era, so that
 // headers, _meta and retries are all Talaria's own work.
-func playScenario(scenario, url string) error {
+func runScenario(scenario, url string) error {
 	var given scenarioContext
 	if err := json.Unmarshal([]byte(cmp.Or(os.Getenv("MCP_CONFORMANCE_CONTEXT"), "{}")), &given); err != nil {
 		return err
 	}
-	p, err := playFor(scenario, given)
+	p, err := planFor(scenario, given)
 	if err != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func playScenario(scenario, url string) error {
 	if err := writeConfig(home, fmt.Sprintf("  suite:\n    url: %q\n    tool_name: \"{tool}\"\n    protocol: %s\n%s", url, protocol, p.settings)); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	defer cancel()
 	if p.signsIn {
 		cmd := withBrowser(ctx, home, "call", "suite:test-tool")
@@ -115,7 +115,7 @@ func acceptForm(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) 
 	return &mcp.ElicitResult{Action: "accept", Content: object{}}, nil
 }
 
-func (p play) perform(ctx context.Context, session *mcp.ClientSession) error {
+func (p scenarioPlan) perform(ctx context.Context, session *mcp.ClientSession) error {
 	listed, err := session.ListTools(ctx, nil)
 	if err != nil {
 		return err

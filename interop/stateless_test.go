@@ -80,7 +80,7 @@ func (s statelessServer) headerArguments(t *testing.T) {
 func (s statelessServer) progress(t *testing.T) {
 	call(t, s, "test_tool_with_progress", object{})
 	for _, want := range []int{0, 50, 100} {
-		wantEqual(t, "progress", decode[struct{ Progress int }](t, s.hear(t, "notifications/progress")).Progress, want)
+		wantEqual(t, "progress", decode[struct{ Progress int }](t, s.awaitMessage(t, "notifications/progress")).Progress, want)
 	}
 }
 
@@ -88,14 +88,14 @@ func (s statelessServer) logging(t *testing.T) {
 	ask[object](t, s, "logging/setLevel", object{"level": "info"})
 	call(t, s, "test_tool_with_logging", object{})
 	for _, want := range []string{"started", "processing", "completed"} {
-		wantText(t, string(s.hear(t, "notifications/message")), want)
+		wantText(t, string(s.awaitMessage(t, "notifications/message")), want)
 	}
 }
 
 func (s statelessServer) subscriptions(t *testing.T) {
 	const uri = "test://watched-resource" // it changes every few seconds
-	follow(t, s, s.era, uri)
-	wantText(t, string(s.hear(t, "notifications/resources/updated")), uri)
+	subscribe(t, s, s.era, uri)
+	wantText(t, string(s.awaitMessage(t, "notifications/resources/updated")), uri)
 }
 
 func (s statelessServer) listChanges(t *testing.T) {
@@ -104,7 +104,7 @@ func (s statelessServer) listChanges(t *testing.T) {
 		ask[object](t, s, "subscriptions/listen", object{"toolsListChanged": true})
 	}
 	call(t, s, "test_trigger_tool_change", object{})
-	s.hear(t, "notifications/tools/list_changed")
+	s.awaitMessage(t, "notifications/tools/list_changed")
 	added := slices.DeleteFunc(toolNames(t, s), func(name string) bool { return slices.Contains(before, name) })
 	wantEqual(t, "the number of new tools", len(added), 1)
 }

@@ -75,7 +75,7 @@ func (c *typeScript) next(t *testing.T, awaited string) clientLine {
 			c.heard = append(c.heard, line)
 		}
 		return line
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		t.Fatalf("the TypeScript client is still waiting for %s", awaited)
 		return clientLine{}
 	}
@@ -94,9 +94,9 @@ func (c *typeScript) request(t *testing.T, method string, params object) (json.R
 	}
 }
 
-// hear returns the params of the oldest request or notification of that method
+// awaitMessage returns the params of the oldest request or notification of that method
 // that has not been taken yet, and waits for one if need be.
-func (c *typeScript) hear(t *testing.T, method string) json.RawMessage {
+func (c *typeScript) awaitMessage(t *testing.T, method string) json.RawMessage {
 	t.Helper()
 	for {
 		if i := slices.IndexFunc(c.heard, func(line clientLine) bool { return line.Heard == method }); i >= 0 {

@@ -9,9 +9,9 @@ import (
 
 const elicitMethod = "elicitation/create"
 
-func TestQuestionsReachTheCallerInEveryPairing(t *testing.T) {
+func TestServerRequestsReachTheCallerInEveryPairing(t *testing.T) {
 	t.Parallel()
-	eachPairing(t, func(t *testing.T, w way, k serverKind) {
+	eachPairing(t, func(t *testing.T, w clientMode, k serverKind) {
 		s := k.start(t, mcptest.Spec{})
 		c := newHome(t, entry("s", s, "roots: true")).connect(w.declaring(canAnswer))
 		for _, q := range []struct{ tool, method, asks, answer string }{
@@ -19,7 +19,7 @@ func TestQuestionsReachTheCallerInEveryPairing(t *testing.T) {
 			{"sample", "sampling/createMessage", "Say hello.", `{"role":"assistant","content":{"type":"text","text":"Hello."},"model":"m","n":9007199254740993}`},
 			{"roots", "roots/list", "", `{"roots":[{"uri":"file:///src"}]}`},
 		} {
-			final, questions := c.converse("tools/call", callParams("mcp_s_"+q.tool, `{"count":3}`), q.answer)
+			final, questions := c.requestAndAnswer("tools/call", callParams("mcp_s_"+q.tool, `{"count":3}`), q.answer)
 			wantEqual(t, "what the server heard", final.wantText(), q.answer)
 			wantEqual(t, "questions", len(questions), 3)
 			for _, question := range questions {
@@ -33,13 +33,13 @@ func TestQuestionsReachTheCallerInEveryPairing(t *testing.T) {
 	})
 }
 
-func TestTheSwitchesKeepQuestionsFromTheClient(t *testing.T) {
+func TestTheSwitchesKeepServerRequestsFromTheClient(t *testing.T) {
 	t.Parallel()
-	eachEraPairing(t, func(t *testing.T, w way, k serverKind) {
+	eachEraPairing(t, func(t *testing.T, w clientMode, k serverKind) {
 		s := k.start(t, mcptest.Spec{})
 		c := newHome(t, entry("s", s, "sampling: {enabled: false}", "elicitation: {enabled: false}")).connect(w.declaring(canAnswer))
 		for _, tool := range []string{"elicit", "sample", "roots"} {
-			final, questions := c.converse("tools/call", callParams("mcp_s_"+tool, "{}"), accepted)
+			final, questions := c.requestAndAnswer("tools/call", callParams("mcp_s_"+tool, "{}"), accepted)
 			final.wantFailure("switched off")
 			wantEqual(t, "questions", len(questions), 0)
 		}
@@ -62,13 +62,13 @@ func TestTheSwitchesKeepQuestionsFromTheClient(t *testing.T) {
 
 func TestAClientIsAskedOnlyWhatItDeclared(t *testing.T) {
 	t.Parallel()
-	eachEraPairing(t, func(t *testing.T, w way, k serverKind) {
+	eachEraPairing(t, func(t *testing.T, w clientMode, k serverKind) {
 		c := newHome(t, entry("s", k.start(t, mcptest.Spec{}))).connect(w.declaring(`{"elicitation":{}}`))
 		for params, lacks := range map[string]value{
 			callParams("mcp_s_sample", "{}"): `{"sampling":{}}`,
 			callParams("mcp_s_ask", `{"method":"elicitation/create","params":{"mode":"url","url":"https://example.com"}}`): `{"elicitation":{"url":{}}}`,
 		} {
-			final, questions := c.converse("tools/call", params, accepted)
+			final, questions := c.requestAndAnswer("tools/call", params, accepted)
 			wantEqual(t, "questions", len(questions), 0)
 			if w.stateless() && k.stateless {
 				final.wantError(-32021)
@@ -82,13 +82,13 @@ func TestAClientIsAskedOnlyWhatItDeclared(t *testing.T) {
 
 func TestURLElicitationHasAnIDOnlyInTheHandshakeEra(t *testing.T) {
 	t.Parallel()
-	eachEraPairing(t, func(t *testing.T, w way, k serverKind) {
+	eachEraPairing(t, func(t *testing.T, w clientMode, k serverKind) {
 		c := newHome(t, entry("s", k.start(t, mcptest.Spec{}))).connect(w.declaring(canAnswer))
 		params := obj{"mode": "url", "url": "https://example.com/pay", "message": "Pay."}
 		if !k.stateless {
 			params["elicitationId"] = "e1"
 		}
-		final, questions := c.converse("tools/call", callParams("mcp_s_ask", toJSON(obj{"method": elicitMethod, "params": params})), `{"action":"accept"}`)
+		final, questions := c.requestAndAnswer("tools/call", callParams("mcp_s_ask", toJSON(obj{"method": elicitMethod, "params": params})), `{"action":"accept"}`)
 		final.wantText("accept")
 		wantEqual(t, "has an id", questions[0].str("params", "elicitationId") != "", !w.stateless())
 		if !w.stateless() && !k.stateless {
@@ -178,9 +178,9 @@ func TestAParkedCallAsksAgainWhenARetryHasNoAnswer(t *testing.T) {
 	c.request("tools/call", retryWith(params, again, accepted)).wantText("Ada")
 }
 
-func TestAnUnansweredQuestionLapsesAndFreesTheServer(t *testing.T) {
+func TestAnUnansweredServerRequestTimesOutAndFreesTheServer(t *testing.T) {
 	t.Parallel()
-	eachWay(t, func(t *testing.T, w way) {
+	eachClientMode(t, func(t *testing.T, w clientMode) {
 		s := mcptest.Stdio(t, mcptest.Spec{})
 		c := newHome(t, entry("s", s, "elicitation: {timeout: 0.5}")).connect(w.declaring(canAnswer))
 		call := c.startCall("mcp_s_elicit", "")
@@ -194,7 +194,7 @@ func TestAnUnansweredQuestionLapsesAndFreesTheServer(t *testing.T) {
 	})
 }
 
-func TestCancellingACallWithdrawsItsQuestion(t *testing.T) {
+func TestCancellingACallWithdrawsItsServerRequest(t *testing.T) {
 	t.Parallel()
 	each(t, serverKinds(), func(t *testing.T, k serverKind) {
 		c := newHome(t, entry("s", k.start(t, mcptest.Spec{}))).connect(overStdio.declaring(canAnswer))
@@ -220,21 +220,21 @@ func TestAClientsRefusalReachesTheServer(t *testing.T) {
 func TestAServerThatNeverStopsAskingIsGivenUpOn(t *testing.T) {
 	t.Parallel()
 	c := newHome(t, entry("s", serverKind{stateless: true}.start(t, mcptest.Spec{}))).connect(overStdio.declaring(canAnswer))
-	final, questions := c.converse("tools/call", callParams("mcp_s_elicit", `{"count":1000}`), accepted)
+	final, questions := c.requestAndAnswer("tools/call", callParams("mcp_s_elicit", `{"count":1000}`), accepted)
 	final.wantFailure("32 times")
 	wantEqual(t, "questions", len(questions), 32)
 }
 
-func TestAQuestionOfUnknownOriginIsRefused(t *testing.T) {
+func TestAServerRequestOfUnknownOriginIsRefused(t *testing.T) {
 	t.Parallel()
-	each(t, map[string]way{"handshake": overHTTP, "stateless": overStatelessHTTP}, func(t *testing.T, w way) {
+	each(t, map[string]clientMode{"handshake": overHTTP, "stateless": overStatelessHTTP}, func(t *testing.T, w clientMode) {
 		each(t, serverKinds(), func(t *testing.T, k serverKind) {
 			s := k.start(t, mcptest.Spec{})
 			p := newHome(t, entry("s", s, inParallel)).serveHTTP()
 			bystander, caller := p.connect(w.declaring(canAnswer)), p.connect(w.declaring(canAnswer))
 			ask := func() {
 				t.Helper()
-				if final, _ := caller.converse("tools/call", callParams("mcp_s_elicit", "{}"), accepted); k.http || k.stateless {
+				if final, _ := caller.requestAndAnswer("tools/call", callParams("mcp_s_elicit", "{}"), accepted); k.http || k.stateless {
 					final.wantText("Ada")
 				} else {
 					final.wantFailure("several clients")
@@ -251,7 +251,7 @@ func TestAQuestionOfUnknownOriginIsRefused(t *testing.T) {
 	})
 }
 
-func TestAQuestionOutsideAnyCallIsRefused(t *testing.T) {
+func TestAServerRequestOutsideAnyCallIsRefused(t *testing.T) {
 	t.Parallel()
 	s := mcptest.Stdio(t, mcptest.Spec{Banner: `{"jsonrpc":"2.0","id":"q","method":"elicitation/create","params":{}}` + "\n"})
 	c := newHome(t, entry("s", s)).connect(overStdio.declaring(canAnswer))
@@ -271,9 +271,9 @@ func TestOnlyTheClientThatWasAskedCanAnswer(t *testing.T) {
 	call.await().wantText("Ada")
 }
 
-func TestAQuestionOutlivesTheClientsOtherCalls(t *testing.T) {
+func TestAServerRequestOutlivesTheClientsOtherCalls(t *testing.T) {
 	t.Parallel()
-	each(t, map[string]way{"stdio": overStdio, "http": overHTTP}, func(t *testing.T, w way) {
+	each(t, map[string]clientMode{"stdio": overStdio, "http": overHTTP}, func(t *testing.T, w clientMode) {
 		s, g := mcptest.Stdio(t, mcptest.Spec{}), newGate(t)
 		c := newHome(t, entry("s", s, inParallel)).connect(w.declaring(canAnswer))
 		asking := c.startCall("mcp_s_elicit", `{"count":2}`)
@@ -294,13 +294,13 @@ func TestAQuestionOutlivesTheClientsOtherCalls(t *testing.T) {
 	})
 }
 
-func TestAnOldServerIsToldWhenTheRootsChangeHands(t *testing.T) {
+func TestAnOldServerIsNotifiedWhenAnotherClientsRootsApply(t *testing.T) {
 	t.Parallel()
 	s := mcptest.Stdio(t, mcptest.Spec{})
 	p := newHome(t, entry("s", s, "roots: true")).serveHTTP()
 	first, second := p.connect(overHTTP.declaring(canAnswer)), p.connect(overHTTP.declaring(canAnswer))
 	const changed = "notifications/roots/list_changed"
-	first.converse("tools/call", callParams("mcp_s_roots", "{}"), `{"roots":[]}`)
+	first.requestAndAnswer("tools/call", callParams("mcp_s_roots", "{}"), `{"roots":[]}`)
 	first.call("mcp_s_echo", "").wantText()
 	wantEqual(t, "notices while nothing changed", s.Count(changed), 0)
 	first.notify(changed, "")
