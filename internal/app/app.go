@@ -109,9 +109,9 @@ func Open(cfg *config.Config, options Options) *App {
 	}
 	a.activity = activity.NewLog(cfg.Home, a.Redactor, func(err error) { a.Logger.Warn("calls can't be recorded", "error", err) })
 	a.bridge = a.newBridge()
-	desk := &approval.Desk{Store: a.Store, Logger: a.Logger, OnWaiting: a.bridge.Ask}
+	broker := &approval.Broker{Store: a.Store, Logger: a.Logger, OnWaiting: a.bridge.Ask}
 	a.Hub = hub.Start(cfg, hub.Options{
-		Selects: selects, MaxName: options.MaxName, Stderr: a.journal.stderr, Approve: desk.Await, Record: a.record,
+		Selects: selects, MaxName: options.MaxName, Stderr: a.journal.stderr, Approve: broker.Await, Record: a.record,
 		Trace: a.openTelemetry(cfg),
 		Upstream: upstream.Options{
 			Logger: a.Logger, Redactor: a.Redactor, Instance: newInstanceID(), Eager: options.Eager,

@@ -17,7 +17,7 @@ func OpenStore(cfg *config.Config) *store.Store { return setup.OpenStore(cfg) }
 
 // Cases returns what the guard has to say of the running servers. An error
 // means that pins and approvals could not be taken into account.
-func (a *App) Cases(ctx context.Context) ([]*guard.Case, error) {
+func (a *App) Cases(ctx context.Context) ([]*guard.Report, error) {
 	type key struct{ server, kind, name string }
 	cfg, admitted := a.Hub.Config(), map[key]bool{}
 	for _, kind := range registry.Kinds() {
@@ -25,16 +25,16 @@ func (a *App) Cases(ctx context.Context) ([]*guard.Case, error) {
 			admitted[key{e.Server, kind.String(), e.Item.Name}] = e.Hidden == "" || e.Held
 		}
 	}
-	all := []*guard.Case{}
+	all := []*guard.Report{}
 	var trouble error
 	for _, running := range a.Hub.Status() {
 		server := cfg.Server(running.Name)
 		if server == nil { // a reload has just added it
 			continue
 		}
-		cases, err := a.Guard.Cases(ctx, server, a.Hub.Listing(server.Name))
+		cases, err := a.Guard.Reports(ctx, server, a.Hub.Listing(server.Name))
 		for _, c := range cases {
-			c.Filtered = c.Kind != guard.Command && c.Kind != guard.Instructions && !admitted[key{c.Server, c.Kind, c.Name}]
+			c.Filtered = c.Kind != guard.KindCommand && c.Kind != guard.KindInstructions && !admitted[key{c.Server, c.Kind, c.Name}]
 		}
 		all, trouble = append(all, cases...), cmp.Or(trouble, err)
 	}
@@ -43,10 +43,10 @@ func (a *App) Cases(ctx context.Context) ([]*guard.Case, error) {
 
 // openCases tells another process of definitions that it may not get to see
 // itself, since a server can change them while it runs.
-func (a *App) openCases(ctx context.Context, configPath string) ([]*guard.Case, error) {
+func (a *App) openCases(ctx context.Context, configPath string) ([]*guard.Report, error) {
 	if a.Hub.Config().Path != configPath {
 		return nil, nil
 	}
 	cases, _ := a.Cases(ctx) // the asker shares the store, and meets its trouble too
-	return slices.DeleteFunc(cases, func(c *guard.Case) bool { return c.Approved }), nil
+	return slices.DeleteFunc(cases, func(c *guard.Report) bool { return c.Approved }), nil
 }

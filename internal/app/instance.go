@@ -57,7 +57,7 @@ func (a *App) Reload(ctx context.Context) error {
 func (a *App) becomeInstance(serving context.Context, endpoint *Endpoint) (leave func()) {
 	i := a.newInstance(serving, endpoint)
 	a.instance.Store(i)
-	server, err := control.Listen(i.first.Home, control.GetStatus.Handle(i.status), control.Reload.Handle(i.reload), control.OpenCases.Handle(a.openCases))
+	server, err := control.Listen(i.first.Home, control.GetStatus.Handle(i.status), control.Reload.Handle(i.reload), control.UnapprovedReports.Handle(a.openCases))
 	if err != nil {
 		a.Logger.Warn("talaria status and talaria reload will not find this instance", "error", err)
 	}

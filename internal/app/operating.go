@@ -15,7 +15,7 @@ func alive(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }
 // reason not to: it would be down for every replica.
 func (a *App) ready(serving context.Context, gate *auth.Gate) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		switch trouble := gate.Trouble(); {
+		switch trouble := gate.Unavailable(); {
 		case serving.Err() != nil:
 			http.Error(w, "shutting down", http.StatusServiceUnavailable)
 		case !a.Hub.IsReady():

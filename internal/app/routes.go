@@ -13,13 +13,13 @@ import (
 // every route; credentials are for each route to ask of the gate.
 func (a *App) routes(serving context.Context, e *Endpoint, g *gateway.Gateway, gate *auth.Gate, pages *console.Console) http.Handler {
 	mux := http.NewServeMux()
-	mcp := g.Endpoint(gate.Request)
+	mcp := g.Endpoint(gate.Authenticate)
 	mux.Handle(gateway.Path+"/{$}", mcp)
-	mux.HandleFunc("GET "+auth.MetadataPath, gate.Metadata)
-	mux.HandleFunc("GET "+auth.MetadataPath+"/", gate.Metadata)
+	mux.HandleFunc("GET "+auth.MetadataPath, gate.ServeMetadata)
+	mux.HandleFunc("GET "+auth.MetadataPath+"/", gate.ServeMetadata)
 	mux.HandleFunc("GET /healthz", alive)
 	mux.HandleFunc("GET /readyz", a.ready(serving, gate))
-	mux.Handle("GET /metrics", gate.Monitor(a.metrics))
+	mux.Handle("GET /metrics", gate.ProtectMetrics(a.metrics))
 	pages.Mount(mux)
 	mux.HandleFunc("/", gateway.NotFound)
 	return g.CheckSite(e.host, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

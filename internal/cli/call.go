@@ -52,7 +52,7 @@ func (c *cli) call(ctx context.Context, name string, words []string, chosen sele
 			return unknownErrorf("the tool %q is not offered: %s", name, e.Hidden)
 		}
 		if arguments == nil {
-			values, err := form.FillIn(e.Definition(true).Object("inputSchema"), words)
+			values, err := form.ParsePairs(e.Definition(true).Object("inputSchema"), words)
 			if err != nil {
 				return exitError{err, exitUsage}
 			}

@@ -17,7 +17,7 @@ const shortDigest = 16
 
 // gatherCases waits for the servers, and returns their cases along with those
 // that only a running gateway has seen.
-func (c *cli) gatherCases(ctx context.Context, a *app.App) ([]*guard.Case, error) {
+func (c *cli) gatherCases(ctx context.Context, a *app.App) ([]*guard.Report, error) {
 	if err := c.awaitServers(ctx, a.Hub, nil); err != nil {
 		return nil, err
 	}
@@ -35,7 +35,7 @@ func (c *cli) gatherCases(ctx context.Context, a *app.App) ([]*guard.Case, error
 		known[key{own.Server, own.Kind, own.Digest}] = true
 	}
 	cfg := a.Hub.Config()
-	answers, err := askInstances(ctx, cfg.Home, control.OpenCases, cfg.Path, statusPatience)
+	answers, err := askInstances(ctx, cfg.Home, control.UnapprovedReports, cfg.Path, statusPatience)
 	for _, answer := range answers {
 		if answer.err != nil {
 			c.say("warning: the Talaria with pid %d did not say what it holds: %v", answer.pid, answer.err)
@@ -51,7 +51,7 @@ func (c *cli) gatherCases(ctx context.Context, a *app.App) ([]*guard.Case, error
 }
 
 // describeCase shows a case's standing, findings and diff.
-func describeCase(c *guard.Case) string {
+func describeCase(c *guard.Report) string {
 	var standing []string
 	if c.Kind != c.Name {
 		standing = append(standing, c.Kind)

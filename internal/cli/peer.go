@@ -129,7 +129,7 @@ func (p serverPeer) Ask(ctx context.Context, _ string, params wire.Object) (answ
 }
 
 func (p serverPeer) elicit(ctx context.Context, params wire.Object) json.RawMessage {
-	if approval.IsAsking(ctx) {
+	if approval.IsApprovalRequest(ctx) {
 		return p.askApproval(ctx, params)
 	}
 	p.say("Server %q asks:\n%s", p.server, indent(params.Text("message"), "  "))
@@ -186,7 +186,7 @@ func (p *terminalPeer) answer(ctx context.Context, params wire.Object) (wire.Obj
 		}
 	}
 	// An answer meant for another question must not reach this one.
-	given, err := form.FillIn(schema, slices.DeleteFunc(slices.Clone(p.answers), func(pair string) bool {
+	given, err := form.ParsePairs(schema, slices.DeleteFunc(slices.Clone(p.answers), func(pair string) bool {
 		return !slices.ContainsFunc(fields, func(f form.Field) bool { return strings.HasPrefix(pair, f.Name+"=") })
 	}))
 	if err != nil {
@@ -246,6 +246,6 @@ func parseAnswer(f form.Field, text string) (json.RawMessage, error) {
 		}
 		pairs = append(pairs, "answer="+word)
 	}
-	values, err := form.FillIn(wire.Object{}.With("properties", wire.Object{}.With("answer", f.Schema.JSON()).JSON()), pairs)
+	values, err := form.ParsePairs(wire.Object{}.With("properties", wire.Object{}.With("answer", f.Schema.JSON()).JSON()), pairs)
 	return values.Get("answer"), err
 }

@@ -13,9 +13,9 @@ import (
 )
 
 type scanReport struct {
-	Scanned int           `json:"scanned"` // definitions
-	High    int           `json:"high"`    // those of them that fail the scan
-	Cases   []*guard.Case `json:"cases"`
+	Scanned int             `json:"scanned"` // definitions
+	High    int             `json:"high"`    // those of them that fail the scan
+	Cases   []*guard.Report `json:"cases"`
 	// Unreachable servers were not scanned, or only as they last listed.
 	Unreachable []string `json:"unreachable"`
 }

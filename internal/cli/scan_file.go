@@ -26,7 +26,7 @@ func (c *cli) scanFile(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	report, judge := scanReport{Cases: []*guard.Case{}, Unreachable: []string{}}, guard.New(nil, nil)
+	report, judge := scanReport{Cases: []*guard.Report{}, Unreachable: []string{}}, guard.New(nil, nil)
 	values, lists := json.NewDecoder(bytes.NewReader(data)), 0
 	for {
 		var value json.RawMessage
@@ -48,7 +48,7 @@ func (c *cli) scanFile(ctx context.Context, path string) error {
 			report.Scanned++
 			if findings := judge.Scan(d.raw); len(findings) > 0 {
 				fields := wire.Fields(d.raw)
-				report.Cases = append(report.Cases, &guard.Case{
+				report.Cases = append(report.Cases, &guard.Report{
 					Server: cmp.Or(fields.Text("server"), filepath.Base(path)), Kind: d.kind, Findings: findings,
 					Name:   cmp.Or(fields.Text("name"), fields.Object("function").Text("name"), fields.Text("uri"), d.kind),
 					Digest: wire.Digest(d.raw), Definition: d.raw,
@@ -111,8 +111,8 @@ func definitionsIn(value json.RawMessage, kind string) (found []savedDefinition,
 			ok = true
 		}
 	}
-	if instructions := fields.Get(guard.Instructions); instructions != nil {
-		found, ok = append(found, savedDefinition{guard.Instructions, wire.Object{}.With(guard.Instructions, instructions).JSON()}), true
+	if instructions := fields.Get(guard.KindInstructions); instructions != nil {
+		found, ok = append(found, savedDefinition{guard.KindInstructions, wire.Object{}.With(guard.KindInstructions, instructions).JSON()}), true
 	}
 	if !ok && (fields.Get("name") != nil || fields.Get("function") != nil) {
 		return []savedDefinition{{kind, value}}, true

@@ -45,7 +45,7 @@ type answer[Out any] struct {
 }
 
 // askInstances puts a verb to all of a home's instances at once.
-func askInstances[In, Out any](ctx context.Context, home config.Home, verb control.Verb[In, Out], in In, patience time.Duration) ([]answer[Out], error) {
+func askInstances[In, Out any](ctx context.Context, home config.Home, verb control.Method[In, Out], in In, patience time.Duration) ([]answer[Out], error) {
 	instances, err := control.Instances(home)
 	if err != nil {
 		return nil, err
@@ -56,7 +56,7 @@ func askInstances[In, Out any](ctx context.Context, home config.Home, verb contr
 	var all sync.WaitGroup
 	for i, instance := range instances {
 		all.Go(func() {
-			out, err := verb.Ask(asking, instance, in)
+			out, err := verb.Call(asking, instance, in)
 			if answers[i] = (answer[Out]{pid: instance.PID, err: err}); err == nil {
 				answers[i].out = &out
 			}

@@ -21,7 +21,7 @@ type approveFlags struct {
 }
 
 type approveReport struct {
-	Approved []*guard.Case `json:"approved"`
+	Approved []*guard.Report `json:"approved"`
 }
 
 func (c *cli) toolsApproveCommand() *cobra.Command {
@@ -60,7 +60,7 @@ func (c *cli) approveTools(ctx context.Context, names []string, flags approveFla
 	if err != nil {
 		return err
 	}
-	report := approveReport{Approved: []*guard.Case{}}
+	report := approveReport{Approved: []*guard.Report{}}
 	for _, name := range names {
 		named, err := c.casesNamed(a, cases, name, flags.digest)
 		if err != nil {
@@ -100,13 +100,13 @@ func (c *cli) approveTools(ctx context.Context, names []string, flags approveFla
 func namesServer(name, server string) bool { return name == server || name == "mcp-"+server }
 
 // casesNamed returns the open cases that one argument means.
-func (c *cli) casesNamed(a *app.App, cases []*guard.Case, name, digest string) ([]*guard.Case, error) {
+func (c *cli) casesNamed(a *app.App, cases []*guard.Report, name, digest string) ([]*guard.Report, error) {
 	cfg, target := a.Hub.Config(), name
 	tool := lookUpTool(a.Hub.Snapshot(), name)
 	if tool != nil {
 		target = tool.Server + ":" + tool.Item.Name
 	}
-	named := slices.DeleteFunc(slices.Clone(cases), func(found *guard.Case) bool {
+	named := slices.DeleteFunc(slices.Clone(cases), func(found *guard.Report) bool {
 		offeredAs := found.Kind == registry.Tool.String() && registry.PlainName(cfg.Server(found.Server), found.Name) == name
 		means := found.Target() == target || offeredAs || namesServer(name, found.Server) && !found.Filtered
 		return !means || found.Approved
@@ -118,7 +118,7 @@ func (c *cli) casesNamed(a *app.App, cases []*guard.Case, name, digest string) (
 		c.say("There is nothing to approve for %s.", name)
 		return nil, nil
 	}
-	named = slices.DeleteFunc(named, func(found *guard.Case) bool { return !strings.HasPrefix(found.Digest, digest) })
+	named = slices.DeleteFunc(named, func(found *guard.Report) bool { return !strings.HasPrefix(found.Digest, digest) })
 	if len(named) == 0 {
 		return nil, fmt.Errorf("%s no longer has the definition %s; see talaria scan", name, digest)
 	}

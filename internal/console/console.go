@@ -29,8 +29,8 @@ type Options struct {
 	Redactor *redact.Redactor
 	Logger   *slog.Logger
 
-	Status func(context.Context) Status
-	Cases  func(context.Context) ([]*guard.Case, error)
+	Status  func(context.Context) Status
+	Reports func(context.Context) ([]*guard.Report, error)
 	// Reload puts the config file in force now.
 	Reload func(context.Context) error
 	// Announce shows a one-time link, given from its path on, to whoever started the gateway.
@@ -123,7 +123,7 @@ func (c *Console) protect(next http.Handler) http.Handler {
 		header.Set("Cache-Control", "no-store")
 		// Where the gate turns a request away whatever its credentials, a session does not help.
 		if c.Gate.NoAuth() || c.Hub.Config().HTTP.Off != "" {
-			if _, denial := c.Gate.Request(r); denial != nil {
+			if _, denial := c.Gate.Authenticate(r); denial != nil {
 				denial.Write(w)
 				return
 			}

@@ -22,7 +22,7 @@ type findingsView struct {
 }
 
 type caseCard struct {
-	*guard.Case
+	*guard.Report
 	ID     string
 	Marks  []findingView
 	Lines  []diffLine
@@ -43,9 +43,9 @@ type diffLine struct {
 }
 
 // caseID covers the digest, so that a yes is for the definition that was shown.
-func caseID(c *guard.Case) string { return idOf(c.Server, c.Kind, c.Name, c.Digest) }
+func caseID(c *guard.Report) string { return idOf(c.Server, c.Kind, c.Name, c.Digest) }
 
-func urgency(c *guard.Case) int {
+func urgency(c *guard.Report) int {
 	switch {
 	case c.Approved:
 		return 0
@@ -58,9 +58,9 @@ func urgency(c *guard.Case) int {
 }
 
 func (c *Console) findingsPage(v visit) {
-	cases, trouble := c.Cases(v.Context())
+	cases, trouble := c.Reports(v.Context())
 	view, only := findingsView{All: v.FormValue("show") == "all", Trouble: trouble}, v.FormValue("id")
-	cases = slices.DeleteFunc(cases, func(found *guard.Case) bool {
+	cases = slices.DeleteFunc(cases, func(found *guard.Report) bool {
 		if only != "" {
 			return toolID(found.Server, found.Name, false) != only
 		} else if found.Approved && !view.All {
@@ -69,10 +69,10 @@ func (c *Console) findingsPage(v visit) {
 		}
 		return false
 	})
-	slices.SortStableFunc(cases, func(a, b *guard.Case) int { return urgency(b) - urgency(a) })
+	slices.SortStableFunc(cases, func(a, b *guard.Report) int { return urgency(b) - urgency(a) })
 	cases, view.Pager = paginate(v, cases, casesPerPage)
 	for _, found := range cases {
-		card := caseCard{Case: found, ID: caseID(found), Lines: c.diffLines(found.Diff), Source: c.jsonText(found.Definition)}
+		card := caseCard{Report: found, ID: caseID(found), Lines: c.diffLines(found.Diff), Source: c.jsonText(found.Definition)}
 		for _, f := range found.Findings {
 			text := marked{Before: c.text(f.Excerpt)}
 			if match := c.text(f.Match); match != "" {
@@ -120,12 +120,12 @@ func markDifference(before, after string) (marked, marked) {
 }
 
 func (c *Console) approveCases(v visit) (string, error) {
-	cases, err := c.Cases(v.Context())
+	cases, err := c.Reports(v.Context())
 	if err != nil {
 		return "", err
 	}
 	ids := v.PostForm["case"]
-	cases = slices.DeleteFunc(cases, func(found *guard.Case) bool { return !slices.Contains(ids, caseID(found)) })
+	cases = slices.DeleteFunc(cases, func(found *guard.Report) bool { return !slices.Contains(ids, caseID(found)) })
 	if len(cases) == 0 || len(cases) != len(ids) {
 		return "", errors.New("nothing was approved, because a definition has changed since it was shown; look at it again")
 	}

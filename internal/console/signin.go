@@ -44,7 +44,7 @@ func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
 	if !readForm(w, r, maxAnonymousBytes) {
 		return
 	}
-	switch caller, denial := c.Gate.Secret(r.Context(), r.PostForm.Get("token")); {
+	switch caller, denial := c.Gate.AuthenticateSecret(r.Context(), r.PostForm.Get("token")); {
 	case denial != nil:
 		c.askToSignIn(w, r, denial.Status, *failure(errors.New(denial.Reason)))
 	case !caller.Admin:

@@ -30,8 +30,8 @@ const (
 	connectionLife = time.Minute
 )
 
-// A Verb is something that an instance can be asked, with what it takes and gives.
-type Verb[In, Out any] string
+// A Method is something that an instance can be asked, with what it takes and gives.
+type Method[In, Out any] string
 
 // A Handler answers one verb.
 type Handler struct {
@@ -40,7 +40,7 @@ type Handler struct {
 }
 
 // Handle makes answer the verb's handler. The asker sees the text of its error.
-func (v Verb[In, Out]) Handle(answer func(context.Context, In) (Out, error)) Handler {
+func (v Method[In, Out]) Handle(answer func(context.Context, In) (Out, error)) Handler {
 	return Handler{string(v), func(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
 		var in In
 		if err := json.Unmarshal(params, &in); err != nil {

@@ -71,8 +71,8 @@ func (i Instance) remove(unlock func()) {
 	_ = os.Remove(i.path + lockSuffix)
 }
 
-// Ask has the instance carry out the verb, and waits for that until ctx ends.
-func (v Verb[In, Out]) Ask(ctx context.Context, i Instance, in In) (out Out, err error) {
+// Call has the instance carry out the verb, and waits for that until ctx ends.
+func (v Method[In, Out]) Call(ctx context.Context, i Instance, in In) (out Out, err error) {
 	params, err := json.Marshal(in)
 	if err != nil {
 		return out, err

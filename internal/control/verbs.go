@@ -10,10 +10,10 @@ import (
 
 // The verbs.
 const (
-	GetStatus Verb[struct{}, Status]   = "status"
-	Reload    Verb[struct{}, Reloaded] = "reload"
-	// OpenCases takes the path of a config, and has nothing to say for another.
-	OpenCases Verb[string, []*guard.Case] = "cases"
+	GetStatus Method[struct{}, Status]   = "status"
+	Reload    Method[struct{}, Reloaded] = "reload"
+	// UnapprovedReports takes the path of a config, and has nothing to say for another.
+	UnapprovedReports Method[string, []*guard.Report] = "cases"
 )
 
 // Status is what an instance says of itself.

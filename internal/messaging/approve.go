@@ -172,7 +172,7 @@ func (b *Bridge) notify(failure string, post func(context.Context) error) {
 	}
 	b.pending++
 	b.notices.Go(func() {
-		ctx, cancel := context.WithTimeout(b.ctx, approval.Life)
+		ctx, cancel := context.WithTimeout(b.ctx, approval.Lifetime)
 		defer cancel()
 		if err := post(ctx); err != nil && b.ctx.Err() == nil {
 			b.options.Logger.Error(failure, "error", err)

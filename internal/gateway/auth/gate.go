@@ -67,8 +67,8 @@ func NewGate(options Options) *Gate {
 // Close stops what the gate started.
 func (g *Gate) Close() { g.holders.close() }
 
-// Trouble says why callers who should get in do not, or is nil.
-func (g *Gate) Trouble() *Denial {
+// Unavailable says why callers who should get in do not, or is nil.
+func (g *Gate) Unavailable() *Denial {
 	cfg := g.options.Config()
 	if cfg.HTTP.Off != "" {
 		return paused()
@@ -121,8 +121,8 @@ func paused() *Denial {
 	return unavailable("HTTP is paused by a mistake in the gateway's config; talaria status there names it")
 }
 
-// Request is the gate's [Authenticator].
-func (g *Gate) Request(r *http.Request) (caller registry.Caller, denial *Denial) {
+// Authenticate is the gate's [Authenticator].
+func (g *Gate) Authenticate(r *http.Request) (caller registry.Caller, denial *Denial) {
 	rules := g.current()
 	switch secret, shown := bearer(r); {
 	case rules.config.HTTP.Off != "":
@@ -130,7 +130,7 @@ func (g *Gate) Request(r *http.Request) (caller registry.Caller, denial *Denial)
 	case g.options.NoAuth:
 		return loopback(r)
 	case shown:
-		caller, denial = g.Secret(r.Context(), secret)
+		caller, denial = g.AuthenticateSecret(r.Context(), secret)
 	default:
 		denial = &Denial{http.StatusUnauthorized, "send the header Authorization: Bearer TOKEN", realm}
 	}
@@ -145,9 +145,9 @@ func bearer(r *http.Request) (secret string, shown bool) {
 	return strings.TrimSpace(secret), strings.EqualFold(scheme, "Bearer")
 }
 
-// Secret returns the caller who holds a bearer secret. Whatever is kept open
+// AuthenticateSecret returns the caller who holds a bearer secret. Whatever is kept open
 // for that caller must end with its Lease.
-func (g *Gate) Secret(ctx context.Context, secret string) (registry.Caller, *Denial) {
+func (g *Gate) AuthenticateSecret(ctx context.Context, secret string) (registry.Caller, *Denial) {
 	secret = strings.TrimSpace(secret)
 	rules, sum := g.current(), sha256.Sum256([]byte(secret))
 	switch {
@@ -176,8 +176,8 @@ func (g *Gate) LeaseOf(principal string) context.Context {
 	return nil
 }
 
-// Monitor lets through to next an admin, and the holder of TALARIA_METRICS_TOKEN, which opens nothing else.
-func (g *Gate) Monitor(next http.Handler) http.Handler {
+// ProtectMetrics lets through to next an admin, and the holder of TALARIA_METRICS_TOKEN, which opens nothing else.
+func (g *Gate) ProtectMetrics(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		secret, shown := bearer(r)
 		got, want := sha256.Sum256([]byte(secret)), sha256.Sum256([]byte(strings.TrimSpace(g.options.Config().Getenv("TALARIA_METRICS_TOKEN"))))
@@ -185,7 +185,7 @@ func (g *Gate) Monitor(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
-		switch caller, denial := g.Request(r); {
+		switch caller, denial := g.Authenticate(r); {
 		case denial != nil:
 			denial.Write(w)
 		case !caller.Admin:

@@ -134,8 +134,8 @@ func claimAt(claims wire.Object, name string) json.RawMessage {
 // MetadataPath is where protected-resource metadata is served, with and without the resource's own path.
 const MetadataPath = "/.well-known/oauth-protected-resource"
 
-// Metadata tells clients which issuer's tokens we take (RFC 9728). It is public.
-func (g *Gate) Metadata(w http.ResponseWriter, r *http.Request) {
+// ServeMetadata tells clients which issuer's tokens we take (RFC 9728). It is public.
+func (g *Gate) ServeMetadata(w http.ResponseWriter, r *http.Request) {
 	settings := g.options.Config().HTTP
 	if settings.OIDC.Issuer == "" || settings.Off != "" || g.options.NoAuth {
 		http.NotFound(w, r)

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// Life is how long a request can be answered, and a yes can be used.
-	Life = 10 * time.Minute
+	// Lifetime is how long a request can be answered, and a yes can be used.
+	Lifetime = 10 * time.Minute
 	// heartbeat is how often a waiting call sends progress and shows that its caller is there.
 	heartbeat = 5 * time.Second
 	attention = 3 * heartbeat
@@ -25,8 +25,8 @@ const (
 	maxArgumentBytes = 4 << 20
 )
 
-// A Desk takes the requests of one process.
-type Desk struct {
+// A Broker takes the requests of one process.
+type Broker struct {
 	Store  *store.Store
 	Logger *slog.Logger
 	// OnWaiting, if set, is told of each request that begins to wait. It must not block.
@@ -35,12 +35,12 @@ type Desk struct {
 
 // Await returns nil once a person has allowed the call, as it is routed now.
 // Anything else, a failure of the store included, means that it must not run.
-func (d *Desk) Await(ctx context.Context, call *registry.Call) error {
+func (d *Broker) Await(ctx context.Context, call *registry.Call) error {
 	e, arguments := call.Entry, call.Params.Object("arguments").JSON()
 	r := &store.Request{
 		Principal: call.Caller.Principal, Server: e.Server, Tool: e.Item.Name, Digest: e.Item.Digest, Arguments: arguments,
 		CallDigest: wire.Digest(wire.Array(wire.Quote(call.Caller.Principal), wire.Quote(e.Server), wire.Quote(e.Item.Digest), arguments)),
-		Expires:    time.Now().Add(Life),
+		Expires:    time.Now().Add(Lifetime),
 	}
 	decision, err := d.Store.Outcome(ctx, r)
 	if err == nil && decision == "" {
@@ -59,7 +59,7 @@ func (d *Desk) Await(ctx context.Context, call *registry.Call) error {
 	case decision == store.Deny:
 		return refusal("The user denied it. Do not repeat it, or reach the same end another way, unless the user asks.")
 	case decision == "":
-		return refusal("It needs a person's approval, and nobody answered within %d minutes. Ask the user before trying again.", int(Life.Minutes()))
+		return refusal("It needs a person's approval, and nobody answered within %d minutes. Ask the user before trying again.", int(Lifetime.Minutes()))
 	}
 	return nil
 }
@@ -71,7 +71,7 @@ func refusal(format string, args ...any) error {
 }
 
 // wait returns "" if the request expires.
-func (d *Desk) wait(ctx context.Context, call *registry.Call, r *store.Request) (decision store.Decision, err error) {
+func (d *Broker) wait(ctx context.Context, call *registry.Call, r *store.Request) (decision store.Decision, err error) {
 	if len(r.Arguments) > maxArgumentBytes {
 		return "", errTooLarge
 	}
@@ -125,7 +125,7 @@ func (d *Desk) wait(ctx context.Context, call *registry.Call, r *store.Request) 
 }
 
 // leave lets a later yes cover the caller's retry. If it fails, the heartbeat's end does the same.
-func (d *Desk) leave(ctx context.Context, r *store.Request) {
+func (d *Broker) leave(ctx context.Context, r *store.Request) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	_ = d.Store.Attend(ctx, r.ID, time.Time{})

@@ -28,10 +28,10 @@ func (p *mutePeer) Notify(_ string, params wire.Object) {
 	p.progress = append(p.progress, string(params.Get("progress")))
 }
 
-func newDesk(t *testing.T) *Desk {
+func newDesk(t *testing.T) *Broker {
 	s := store.SQLite(filepath.Join(t.TempDir(), "talaria.db"))
 	t.Cleanup(s.Close)
-	return &Desk{Store: s, Logger: slog.New(slog.DiscardHandler)}
+	return &Broker{Store: s, Logger: slog.New(slog.DiscardHandler)}
 }
 
 func newCall(peer registry.Peer, arguments string) *registry.Call {
@@ -53,10 +53,10 @@ func TestARequestExpiresAndSendsProgressMeanwhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		peer, started := &mutePeer{}, time.Now()
 		wantRefusal(t, newDesk(t).Await(t.Context(), newCall(peer, `{}`)), "within 10 minutes")
-		if waited := time.Since(started); waited != Life {
-			t.Errorf("waited %v of fake time, want %v", waited, Life)
+		if waited := time.Since(started); waited != Lifetime {
+			t.Errorf("waited %v of fake time, want %v", waited, Lifetime)
 		}
-		if len(peer.progress) < int(Life/heartbeat) {
+		if len(peer.progress) < int(Lifetime/heartbeat) {
 			t.Errorf("progress came %d times", len(peer.progress))
 		}
 		last := -1.0
@@ -78,7 +78,7 @@ func TestALateYesLapsesWithItsRequest(t *testing.T) {
 			defer cancel()
 			return d.Await(ctx, newCall(&mutePeer{}, `{}`))
 		}
-		for _, delay := range []time.Duration{Life - time.Minute, Life} {
+		for _, delay := range []time.Duration{Lifetime - time.Minute, Lifetime} {
 			if briefly() == nil {
 				t.Fatal("a call ran without a yes")
 			}
@@ -87,7 +87,7 @@ func TestALateYesLapsesWithItsRequest(t *testing.T) {
 				t.Fatalf("could not answer %v: %v", waiting, err)
 			}
 			time.Sleep(delay)
-			if err := briefly(); (err == nil) != (delay < Life) {
+			if err := briefly(); (err == nil) != (delay < Lifetime) {
 				t.Errorf("a retry after %v gave %v", delay, err)
 			}
 		}

@@ -21,9 +21,9 @@ const answerSchema = `{"type":"object","required":["decision"],"properties":{"de
 
 type askingKey struct{}
 
-// IsAsking reports whether the context of a [registry.Peer.Ask] is that of an
+// IsApprovalRequest reports whether the context of a [registry.Peer.Ask] is that of an
 // approval, rather than of a server's question.
-func IsAsking(ctx context.Context) bool { return ctx.Value(askingKey{}) != nil }
+func IsApprovalRequest(ctx context.Context) bool { return ctx.Value(askingKey{}) != nil }
 
 // Describe shows a request's tool and exact arguments, with nothing invisible.
 func Describe(r *store.Request) string {
@@ -32,7 +32,7 @@ func Describe(r *store.Request) string {
 
 // askClient puts the request to the caller's client, if it can ask its user and is trusted to.
 // Without an answer from there, the request stays open for other places.
-func (d *Desk) askClient(ctx context.Context, call *registry.Call, r *store.Request) error {
+func (d *Broker) askClient(ctx context.Context, call *registry.Call, r *store.Request) error {
 	peer, trusted := call.Peer, call.Caller.Admin || call.Caller.Scope.OwnApprovals
 	params := wire.Object{}.With("requestedSchema", json.RawMessage(answerSchema))
 	if !trusted || !peer.Capabilities().CanAnswer(wire.Elicit, params) || len(r.Arguments) > maxShownBytes {

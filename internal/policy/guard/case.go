@@ -19,9 +19,9 @@ const (
 	Changed Change = "changed"
 )
 
-// A Case is a definition that has findings, or that is not the pinned one. It
+// A Report is a definition that has findings, or that is not the pinned one. It
 // holds no secret.
-type Case struct {
+type Report struct {
 	Server     string          `json:"server"`
 	Kind       string          `json:"kind"`
 	Name       string          `json:"name"` // the server's own
@@ -38,16 +38,16 @@ type Case struct {
 }
 
 // Target names the case as tools approve takes it.
-func (c *Case) Target() string { return c.Server + ":" + c.Name }
+func (c *Report) Target() string { return c.Server + ":" + c.Name }
 
 // HasHigh reports whether any finding is high.
-func (c *Case) HasHigh() bool { return slices.ContainsFunc(c.Findings, isHigh) }
+func (c *Report) HasHigh() bool { return slices.ContainsFunc(c.Findings, isHigh) }
 
 func isHigh(f scan.Finding) bool { return f.Severity == scan.High }
 
 // Held and warning texts name rules and never quote the server, as a model may read them.
 
-func (c *Case) warning() string {
+func (c *Report) warning() string {
 	var remarks []string
 	switch c.Change {
 	case Added:
@@ -64,7 +64,7 @@ func (c *Case) warning() string {
 	return c.advise(strings.Join(remarks, ", and "))
 }
 
-func (c *Case) advise(text string) string {
+func (c *Report) advise(text string) string {
 	return fmt.Sprintf("%s; see talaria scan %s", text, c.Server)
 }
 

@@ -50,9 +50,9 @@ func (g *Guard) Prepare() { g.scanner.Definition(json.RawMessage(`{"name":"any"}
 // Watch signals when any process may have approved something, until stop is called.
 func (g *Guard) Watch() (changed <-chan struct{}, stop func()) { return g.store.Watch(store.Pins) }
 
-// Cases returns what there is to say about a server's command, and about its
+// Reports returns what there is to say about a server's command, and about its
 // listing if there is one. With an error the cases still stand, without the pins.
-func (g *Guard) Cases(ctx context.Context, server *config.Server, listing *registry.Listing) ([]*Case, error) {
+func (g *Guard) Reports(ctx context.Context, server *config.Server, listing *registry.Listing) ([]*Report, error) {
 	subjects := subjectsOf(listing, g.redactor)
 	if command, ok := commandOf(server); ok {
 		subjects = append(subjects, command)
@@ -64,7 +64,7 @@ func (g *Guard) Cases(ctx context.Context, server *config.Server, listing *regis
 
 // Admit fails if a server's command is held back.
 func (g *Guard) Admit(ctx context.Context, server *config.Server) (warning string, err error) {
-	cases, _ := g.Cases(ctx, server, nil) // without the store, nothing counts as approved
+	cases, _ := g.Reports(ctx, server, nil) // without the store, nothing counts as approved
 	for _, c := range cases {
 		if c.Held != "" {
 			return "", errors.New("its command is held: " + c.advise(c.Held))
@@ -89,7 +89,7 @@ func (g *Guard) Review(ctx context.Context, server *config.Server, listing *regi
 		}
 		switch {
 		case verdict == registry.Verdict{}:
-		case c.Kind == Instructions:
+		case c.Kind == KindInstructions:
 			review.Instructions = verdict
 		default:
 			review.Verdicts[c.item] = verdict
@@ -109,7 +109,7 @@ func (g *Guard) Review(ctx context.Context, server *config.Server, listing *regi
 }
 
 // Approve accepts exactly the definitions that the cases are about.
-func (g *Guard) Approve(ctx context.Context, cases []*Case) error {
+func (g *Guard) Approve(ctx context.Context, cases []*Report) error {
 	byServer := map[string][]store.Pin{}
 	for _, c := range cases {
 		byServer[c.Server] = append(byServer[c.Server], store.Pin{Item: keyOf(c.Kind, c.Name), Digest: c.Digest, Definition: c.Definition, Approved: true})
@@ -128,7 +128,7 @@ func (g *Guard) Scan(definition json.RawMessage) []scan.Finding {
 }
 
 func (g *Guard) findings(s subject) []scan.Finding {
-	if s.kind == Command {
+	if s.kind == KindCommand {
 		return g.scanner.Command(s.command)
 	}
 	g.mu.Lock()

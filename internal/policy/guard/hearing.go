@@ -23,13 +23,13 @@ type hearing struct {
 	err    error
 }
 
-func (h *hearing) judgeAll(ctx context.Context, subjects []subject) []*Case {
+func (h *hearing) judgeAll(ctx context.Context, subjects []subject) []*Report {
 	ctx, cancel := context.WithTimeout(ctx, storeLimit)
 	defer cancel()
 	if h.firstSight && h.server.Pin != config.PinOff {
 		h.loadPins(ctx) // a server that lists nothing is seen too
 	}
-	cases := []*Case{}
+	cases := []*Report{}
 	for _, s := range subjects {
 		if c := h.judge(ctx, s); c != nil {
 			cases = append(cases, c)
@@ -68,7 +68,7 @@ func (h *hearing) firstPins() []store.Pin {
 }
 
 // judge returns nil if there is nothing to say.
-func (h *hearing) judge(ctx context.Context, s subject) *Case {
+func (h *hearing) judge(ctx context.Context, s subject) *Report {
 	var findings []scan.Finding
 	if h.server.Scan != config.ScanOff {
 		findings = h.findings(s)
@@ -86,7 +86,7 @@ func (h *hearing) judge(ctx context.Context, s subject) *Case {
 		return nil
 	}
 
-	c := &Case{
+	c := &Report{
 		Server: h.server.Name, Kind: s.kind, Name: s.name, Digest: s.digest, Findings: h.redacted(findings),
 		Approved: same && pin.Approved, Definition: h.redactor.JSON(s.definition), item: s.item,
 	}
@@ -114,7 +114,7 @@ func (h *hearing) judge(ctx context.Context, s subject) *Case {
 }
 
 // brought returns the findings of a changed definition that the one before lacked.
-func (h *hearing) brought(c *Case, before []byte) []scan.Finding {
+func (h *hearing) brought(c *Report, before []byte) []scan.Finding {
 	if c.Change == "" || len(c.Findings) == 0 {
 		return nil
 	}

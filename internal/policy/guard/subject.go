@@ -13,8 +13,8 @@ import (
 
 // Kinds of case beside those of the registry. Each is its case's name too.
 const (
-	Instructions = "instructions"
-	Command      = "command"
+	KindInstructions = "instructions"
+	KindCommand      = "command"
 )
 
 // A subject is one thing of a server's that can be judged.
@@ -38,9 +38,9 @@ func subjectsOf(listing *registry.Listing, redactor *redact.Redactor) []subject 
 		subjects = append(subjects, itemSubjects(kind, listing.Items[kind])...)
 	}
 	if listing.Instructions != "" {
-		definition := wire.Object{}.WithText(Instructions, listing.Instructions).JSON()
+		definition := wire.Object{}.WithText(KindInstructions, listing.Instructions).JSON()
 		subjects = append(subjects, subject{
-			kind: Instructions, name: Instructions, definition: definition, pinned: true,
+			kind: KindInstructions, name: KindInstructions, definition: definition, pinned: true,
 			// The cache has them redacted, and that must not look like a change.
 			digest: wire.Digest(redactor.JSON(definition)), redacted: true,
 		})
@@ -70,8 +70,8 @@ func commandOf(server *config.Server) (subject, bool) {
 	for i, word := range words {
 		quoted[i] = wire.Quote(word)
 	}
-	definition := wire.Object{}.With(Command, wire.Array(quoted...)).JSON()
-	return subject{kind: Command, name: Command, definition: definition, digest: wire.Digest(definition), command: words}, true
+	definition := wire.Object{}.With(KindCommand, wire.Array(quoted...)).JSON()
+	return subject{kind: KindCommand, name: KindCommand, definition: definition, digest: wire.Digest(definition), command: words}, true
 }
 
 // keyOf is short and plain, whatever the name is.

@@ -124,8 +124,8 @@ func jsonType(raw json.RawMessage) string {
 	return "integer"
 }
 
-// FillIn reads key=value pairs by an object's schema. Repeating a list's key adds to it.
-func FillIn(schema wire.Object, pairs []string) (wire.Object, error) {
+// ParsePairs reads key=value pairs by an object's schema. Repeating a list's key adds to it.
+func ParsePairs(schema wire.Object, pairs []string) (wire.Object, error) {
 	var values wire.Object
 	for _, pair := range pairs {
 		name, text, _ := strings.Cut(pair, "=")
