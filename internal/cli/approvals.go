@@ -75,7 +75,7 @@ func (c *cli) withStore(use func(*store.Store) error) error {
 
 func (c *cli) listApprovals(ctx context.Context, s *store.Store) (err error) {
 	var report approvalsReport
-	if report.Waiting, err = s.Waiting(ctx); err != nil {
+	if report.Waiting, err = s.WaitingRequests(ctx); err != nil {
 		return err
 	}
 	if report.Always, err = s.Grants(ctx); err != nil {
@@ -130,7 +130,7 @@ func (c *cli) decide(ctx context.Context, s *store.Store, id string, decision st
 }
 
 func (c *cli) revokeGrant(ctx context.Context, s *store.Store, id string) error {
-	err := s.Revoke(ctx, id)
+	err := s.RevokeGrant(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {
 		return fmt.Errorf("nothing is always allowed as %q; see talaria approvals list", id)
 	} else if err != nil {

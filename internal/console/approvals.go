@@ -72,7 +72,7 @@ func (c *Console) decide(v visit) (string, error) {
 }
 
 func (c *Console) revoke(v visit) (string, error) {
-	err := c.Store.Revoke(v.Context(), v.FormValue("id"))
+	err := c.Store.RevokeGrant(v.Context(), v.FormValue("id"))
 	if errors.Is(err, store.ErrNotFound) {
 		err = errors.New("that has been revoked already")
 	}

@@ -72,7 +72,7 @@ const pollHeader = "Talaria-Poll"
 
 func (c *Console) newFrame(v visit, title, tab string) *frame {
 	f := &frame{Title: title, Tab: tab, Caller: v.session.caller.Principal, Held: held(c.Hub.Snapshot())}
-	f.Waiting, f.Trouble = c.Store.Waiting(v.Context())
+	f.Waiting, f.Trouble = c.Store.WaitingRequests(v.Context())
 	if v.Request.Header.Get(pollHeader) == "" {
 		if n := v.session.notice.Swap(nil); n != nil {
 			f.Notice = *n

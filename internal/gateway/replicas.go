@@ -31,7 +31,7 @@ type replicas struct {
 // Replicate makes the gateway one of several that share s. It comes before
 // serving, and leave comes after. leaseOf is for callers that another replica admitted.
 func (g *Gateway) Replicate(s *store.Store, leaseOf func(principal string) context.Context) (leave func(), err error) {
-	key, err := s.Key("handles")
+	key, err := s.DeriveKey("handles")
 	if err != nil {
 		return nil, err
 	}

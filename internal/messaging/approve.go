@@ -83,7 +83,7 @@ func (b *Bridge) postRequest(ctx context.Context, r store.Request) error {
 	if err != nil || p.to.Chat == to.Chat {
 		return err
 	}
-	return b.options.Store.SetMark(ctx, a.postedMark(to), p.to.Chat)
+	return b.options.Store.SetCheckpoint(ctx, a.postedMark(to), p.to.Chat)
 }
 
 func (b *Bridge) describe(r store.Request) (shown, answers string) {
@@ -133,7 +133,7 @@ func (b *Bridge) judgeReply(ctx context.Context, from *account, m platform.Messa
 		return receipt{}, nil
 	}
 	if m.Chat.Chat != to.Chat {
-		if posted, err := b.options.Store.Mark(ctx, a.postedMark(to)); err != nil || posted != m.Chat.Chat {
+		if posted, err := b.options.Store.Checkpoint(ctx, a.postedMark(to)); err != nil || posted != m.Chat.Chat {
 			return receipt{}, err
 		}
 	}
@@ -148,7 +148,7 @@ func (b *Bridge) judgeReply(ctx context.Context, from *account, m platform.Messa
 	} else if err != nil {
 		return receipt{}, err
 	}
-	from.variables.Log().Info("a waiting call was answered", "id", id, "decision", decision.Word(), "by", m.Sender.ID)
+	from.variables.Log().Info("a waiting call was answered", "id", id, "decision", decision.BridgeName(), "by", m.Sender.ID)
 	outcome := map[store.Decision]string{store.Once: "Allowed once", store.Always: "Allowed, now and later", store.Deny: "Denied"}[decision]
 	return receipt{m.Chat.Address, fmt.Sprintf("%s: %s (%s)", outcome, redact.OneLine(r.Server+":"+r.Tool, 200), id), true}, nil
 }

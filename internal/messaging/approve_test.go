@@ -16,7 +16,7 @@ import (
 func (f *fixture) request(principal, arguments string) *store.Request {
 	f.t.Helper()
 	r := &store.Request{Principal: principal, Server: "git", Tool: "push", Digest: rand.Text(), Arguments: []byte(arguments), CallDigest: rand.Text(), Expires: time.Now().Add(time.Hour)}
-	must(f.t, f.options.Store.Submit(f.t.Context(), r, r.Expires))
+	must(f.t, f.options.Store.SubmitRequest(f.t.Context(), r, r.Expires))
 	f.Ask(*r)
 	f.notices.Wait()
 	return r
@@ -25,7 +25,7 @@ func (f *fixture) request(principal, arguments string) *store.Request {
 func (f *fixture) outcome(r *store.Request) store.Decision {
 	f.t.Helper()
 	f.notices.Wait()
-	decision, err := f.options.Store.Outcome(f.t.Context(), r)
+	decision, err := f.options.Store.ClaimDecision(f.t.Context(), r)
 	must(f.t, err)
 	return decision
 }

@@ -40,7 +40,7 @@ func (b *Bridge) followHermes(ctx context.Context, catchUp bool) error {
 	}
 	name := "hermes-" + digest(string(home))
 	for {
-		mark, err := b.options.Store.Mark(ctx, name)
+		mark, err := b.options.Store.Checkpoint(ctx, name)
 		if err != nil || mark != "" && !catchUp {
 			return err
 		}
@@ -53,7 +53,7 @@ func (b *Bridge) followHermes(ctx context.Context, catchUp bool) error {
 				return err
 			}
 		}
-		seen = max(min(seen, latest), latest-store.KeptEvents)
+		seen = max(min(seen, latest), latest-store.MaxEvents)
 		through := min(seen+hermesBatch, latest)
 		next := strconv.FormatInt(through, 10)
 		if next == mark {
@@ -67,7 +67,7 @@ func (b *Bridge) followHermes(ctx context.Context, catchUp bool) error {
 		for _, m := range said {
 			events = append(events, messageEvent(m.SessionKey, store.Message{ID: m.ID, Role: m.Role, Content: m.Text, Time: m.Time}))
 		}
-		if err := b.options.Store.Advance(ctx, name, mark, next, events); err != nil {
+		if err := b.options.Store.AdvanceCheckpoint(ctx, name, mark, next, events); err != nil {
 			return err
 		}
 	}
@@ -111,7 +111,7 @@ func (b *Bridge) events(ctx context.Context, filter eventFilter, limit int) (res
 		result.NextCursor = result.Events[len(result.Events)-1].Cursor
 	}
 	var astray error
-	if gone := result.LatestCursor - store.KeptEvents; after > 0 && after < gone {
+	if gone := result.LatestCursor - store.MaxEvents; after > 0 && after < gone {
 		astray = fmt.Errorf("the events up to cursor %d are no longer kept; messages_read still has their messages", gone)
 	} else if after > result.LatestCursor {
 		astray = fmt.Errorf("the cursor %d is not from this database, whose latest is %d", after, result.LatestCursor)
@@ -138,7 +138,7 @@ func (b *Bridge) waitForEvent(ctx context.Context, _ *registry.Call, in waitArgu
 	if b.options.Draining != nil {
 		draining = b.options.Draining()
 	}
-	changed, stop := b.options.Store.Watch(store.Events)
+	changed, stop := b.options.Store.Watch(store.TopicEvents)
 	defer stop()
 	ticks := time.NewTicker(hermesInterval)
 	defer ticks.Stop()

@@ -85,7 +85,7 @@ func (l *listener) run(ctx context.Context) {
 			resign()
 			said = ""
 		case err.Error() == said || ctx.Err() != nil:
-		case errors.Is(err, store.ErrLed):
+		case errors.Is(err, store.ErrRoleTaken):
 			log.Info("another process receives for this account; this one takes over when it ends")
 			l.attended()
 			said = err.Error()
@@ -104,7 +104,7 @@ func (l *listener) receive(ctx context.Context) {
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		began := time.Now()
 		l.connected.Store(false)
-		cursor, err := l.bridge.options.Store.Mark(ctx, l.account.role())
+		cursor, err := l.bridge.options.Store.Checkpoint(ctx, l.account.role())
 		if err == nil {
 			err = l.account.Receive(ctx, cursor, l)
 		}

@@ -33,7 +33,7 @@ type openResult struct {
 }
 
 func (b *Bridge) listApprovals(ctx context.Context, call *registry.Call, _ struct{}) (openResult, error) {
-	waiting, err := b.options.Store.Waiting(ctx)
+	waiting, err := b.options.Store.WaitingRequests(ctx)
 	open, caller := []openApproval{}, call.Caller
 	for _, r := range waiting {
 		view := openApproval{r.ID, r.Principal, r.Server, r.Tool, nil, r.Created, r.Expires, r.CallerLeft, b.mayAllow(caller, r) == nil}
@@ -76,7 +76,7 @@ type respondResult struct {
 
 func (b *Bridge) respond(ctx context.Context, call *registry.Call, in respondArguments) (respondResult, error) {
 	decisions := []store.Decision{store.Once, store.Always, store.Deny}
-	i := slices.IndexFunc(decisions, func(d store.Decision) bool { return d.Word() == in.Decision })
+	i := slices.IndexFunc(decisions, func(d store.Decision) bool { return d.BridgeName() == in.Decision })
 	if i < 0 {
 		return respondResult{}, fmt.Errorf("Invalid decision: %.100s. Must be allow-once, allow-always, or deny", in.Decision) //nolint:staticcheck // Hermes's words
 	}
@@ -100,7 +100,7 @@ func (b *Bridge) respond(ctx context.Context, call *registry.Call, in respondArg
 
 // waiting returns the request with an id, or [store.ErrNotFound].
 func (b *Bridge) waiting(ctx context.Context, id string) (store.Request, error) {
-	all, err := b.options.Store.Waiting(ctx)
+	all, err := b.options.Store.WaitingRequests(ctx)
 	if err != nil {
 		return store.Request{}, err
 	}

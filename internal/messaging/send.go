@@ -87,7 +87,7 @@ func (b *Bridge) send(ctx context.Context, _ *registry.Call, in sendArguments) (
 func (b *Bridge) mirror(ctx context.Context, a *account, chat platform.Chat, p posting) (key string, err error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 20*time.Second)
 	defer cancel()
-	keys, err := b.options.Store.Deliver(ctx, store.Delivery{Arrivals: []store.Arrival{{
+	keys, err := b.options.Store.SaveChatBatch(ctx, store.ChatBatch{Messages: []store.NewMessage{{
 		Chat: a.stored(chat), Origin: a.origin(chat.Chat, p.ids[0]), Event: messageEvent,
 		Message: store.Message{Role: "assistant", Content: strings.Join(p.parts[:len(p.ids)], ""), Time: time.Now()},
 	}}})

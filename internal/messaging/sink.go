@@ -50,9 +50,9 @@ func (l *listener) Store(ctx context.Context, batch platform.Batch) error {
 	if err := l.bridge.off(); err != nil {
 		return err
 	}
-	var d store.Delivery
+	var d store.ChatBatch
 	if batch.Cursor != "" {
-		d.Mark, d.Cursor = l.account.role(), batch.Cursor
+		d.Checkpoint, d.Cursor = l.account.role(), batch.Cursor
 	}
 	for _, chat := range batch.Chats {
 		d.Chats = append(d.Chats, l.account.stored(chat))
@@ -68,13 +68,13 @@ func (l *listener) Store(ctx context.Context, batch platform.Batch) error {
 		if err != nil {
 			return err
 		}
-		d.Arrivals, receipts = append(d.Arrivals, l.account.arrival(m)), append(receipts, r)
+		d.Messages, receipts = append(d.Messages, l.account.arrival(m)), append(receipts, r)
 		if r.decided {
 			l.bridge.acknowledge(l.account, r)
 		}
 	}
-	if len(d.Arrivals)+len(d.Chats) > 0 || d.Mark != "" {
-		keys, err := l.bridge.options.Store.Deliver(ctx, d)
+	if len(d.Messages)+len(d.Chats) > 0 || d.Checkpoint != "" {
+		keys, err := l.bridge.options.Store.SaveChatBatch(ctx, d)
 		if err != nil {
 			return err
 		}
@@ -118,7 +118,7 @@ func (a *account) stored(chat platform.Chat) store.Chat {
 	}
 }
 
-func (a *account) arrival(m platform.Message) store.Arrival {
+func (a *account) arrival(m platform.Message) store.NewMessage {
 	chat := a.stored(m.Chat)
 	chat.UserID, chat.UserName, chat.Encrypted = m.Sender.ID, m.Sender.Name, chat.Encrypted || m.Encrypted
 	if m.Encrypted {
@@ -129,7 +129,7 @@ func (a *account) arrival(m platform.Message) store.Arrival {
 	}
 	text, _ := cut(m.Text, maxChars)
 	extra, _ := json.Marshal(details{m.Sender.ID, m.Sender.Name, m.Encrypted, m.Attachments}) // it has nothing that could fail
-	return store.Arrival{
+	return store.NewMessage{
 		Chat: chat, Origin: a.origin(m.Chat.Chat, m.ID), Event: messageEvent,
 		Message: store.Message{Role: "user", Content: text, Details: extra, Time: m.Time},
 	}

@@ -47,17 +47,17 @@ type Grant struct {
 // MaxWaiting is how many requests of one principal may wait.
 const MaxWaiting = 100
 
-// ErrTooMany is a request beyond [MaxWaiting].
-var ErrTooMany = errors.New("too many requests are waiting")
+// ErrTooManyWaiting is a request beyond [MaxWaiting].
+var ErrTooManyWaiting = errors.New("too many requests are waiting")
 
 // A request's state goes from waiting to allowed or denied, and from allowed to used.
 // Its caller renews attended_until while it waits, which shows a killed one as gone.
 
-// Submit stores a request, and fills in its ID. If an identical one waits
+// SubmitRequest stores a request, and fills in its ID. If an identical one waits
 // without a caller, r takes over its ID and expiry instead.
-func (s *Store) Submit(ctx context.Context, r *Request, attendedUntil time.Time) error {
+func (s *Store) SubmitRequest(ctx context.Context, r *Request, attendedUntil time.Time) error {
 	now := time.Now().UnixMilli()
-	return s.write(ctx, Approvals, func(t tx) error {
+	return s.write(ctx, TopicApprovals, func(t tx) error {
 		if err := t.exec(`DELETE FROM approvals WHERE expires < $1`, now-time.Minute.Milliseconds()); err != nil {
 			return err
 		}
@@ -71,7 +71,7 @@ func (s *Store) Submit(ctx context.Context, r *Request, attendedUntil time.Time)
 		if err := t.row(`SELECT count(*) FROM approvals WHERE principal = $1 AND state = 'waiting' AND expires > $2`, r.Principal, now).Scan(&waiting); err != nil {
 			return err
 		} else if waiting >= MaxWaiting {
-			return ErrTooMany
+			return ErrTooManyWaiting
 		}
 		r.ID = newID()
 		if err := t.addEvent(Event{Type: ApprovalRequested, ApprovalID: r.ID, Server: r.Server, Tool: r.Tool, Expires: r.Expires}); err != nil {
@@ -82,19 +82,19 @@ func (s *Store) Submit(ctx context.Context, r *Request, attendedUntil time.Time)
 	})
 }
 
-// Attend says until when a request's caller is known to wait. The zero time says that it left.
-func (s *Store) Attend(ctx context.Context, id string, until time.Time) error {
+// SetCallerWaitingUntil says until when a request's caller is known to wait. The zero time says that it left.
+func (s *Store) SetCallerWaitingUntil(ctx context.Context, id string, until time.Time) error {
 	var topic Topic
 	if until.IsZero() {
-		topic = Approvals
+		topic = TopicApprovals
 	}
 	return s.write(ctx, topic, func(t tx) error {
 		return t.exec(`UPDATE approvals SET attended_until = $1 WHERE id = $2`, until.UnixMilli(), id)
 	})
 }
 
-// Waiting returns the requests that can still be answered, oldest first.
-func (s *Store) Waiting(ctx context.Context) ([]Request, error) {
+// WaitingRequests returns the requests that can still be answered, oldest first.
+func (s *Store) WaitingRequests(ctx context.Context) ([]Request, error) {
 	return selectAll(ctx, s, func(r *Request) []any {
 		return []any{&r.ID, &r.Principal, &r.Server, &r.Tool, (*[]byte)(&r.Arguments), millis{&r.Created}, millis{&r.Expires}, &r.CallerLeft, &r.Digest}
 	}, `SELECT id, principal, server, tool, arguments, created, expires, attended_until < $1, digest
@@ -107,10 +107,10 @@ func (s *Store) Decide(ctx context.Context, id string, decision Decision) error 
 	if decision == Once || decision == Always {
 		state = "allowed"
 	}
-	return s.write(ctx, Approvals, func(t tx) error {
+	return s.write(ctx, TopicApprovals, func(t tx) error {
 		err := t.change(`UPDATE approvals SET state = $1, arguments = $2 WHERE id = $3 AND state = 'waiting' AND expires > $4`, state, []byte("{}"), id, now)
 		if err == nil {
-			err = t.addEvent(Event{Type: ApprovalResolved, ApprovalID: id, Decision: decision.Word()})
+			err = t.addEvent(Event{Type: ApprovalResolved, ApprovalID: id, Decision: decision.BridgeName()})
 		}
 		if err != nil || decision != Always {
 			return err
@@ -119,10 +119,10 @@ func (s *Store) Decide(ctx context.Context, id string, decision Decision) error 
 	})
 }
 
-// Outcome returns [Always] if a grant covers the call, [Once] if it has just used
+// ClaimDecision returns [Always] if a grant covers the call, [Once] if it has just used
 // up a yes, [Deny], or "" while there is no answer. Before a request is submitted,
 // only a grant or a yes to an identical call whose caller left can count.
-func (s *Store) Outcome(ctx context.Context, r *Request) (Decision, error) {
+func (s *Store) ClaimDecision(ctx context.Context, r *Request) (Decision, error) {
 	const usable = `call_digest = $1 AND state = 'allowed' AND expires > $2 AND (id = $3 OR attended_until < $2)`
 	type facts struct{ denied, granted, allowed bool }
 	now := time.Now().UnixMilli()
@@ -139,7 +139,7 @@ func (s *Store) Outcome(ctx context.Context, r *Request) (Decision, error) {
 		return Always, nil
 	}
 	decision := Once
-	err = s.write(ctx, Approvals, func(t tx) error {
+	err = s.write(ctx, TopicApprovals, func(t tx) error {
 		err := t.change(`UPDATE approvals SET state = 'used' WHERE id = (SELECT id FROM approvals WHERE `+usable+` ORDER BY id = $3 DESC LIMIT 1)`, r.CallDigest, now, r.ID)
 		if f.granted && (err == nil || errors.Is(err, ErrNotFound)) {
 			decision, err = Always, nil
@@ -149,7 +149,7 @@ func (s *Store) Outcome(ctx context.Context, r *Request) (Decision, error) {
 		}
 		var unanswered bool
 		if err = t.row(`SELECT state = 'waiting' FROM approvals WHERE id = $1`, r.ID).Scan(&unanswered); err == nil && unanswered {
-			err = t.addEvent(Event{Type: ApprovalResolved, ApprovalID: r.ID, Decision: decision.Word()})
+			err = t.addEvent(Event{Type: ApprovalResolved, ApprovalID: r.ID, Decision: decision.BridgeName()})
 		}
 		if err != nil {
 			return err
@@ -173,9 +173,9 @@ func (s *Store) Grants(ctx context.Context) ([]Grant, error) {
 		`SELECT id, principal, server, tool, digest, created FROM grants ORDER BY created, id`)
 }
 
-// Revoke deletes a grant, and any yes for the same tool that is still unused.
-func (s *Store) Revoke(ctx context.Context, id string) error {
-	return s.write(ctx, Approvals, func(t tx) error {
+// RevokeGrant deletes a grant, and any yes for the same tool that is still unused.
+func (s *Store) RevokeGrant(ctx context.Context, id string) error {
+	return s.write(ctx, TopicApprovals, func(t tx) error {
 		err := t.exec(`UPDATE approvals SET state = 'denied' WHERE state = 'allowed' AND
 			(principal, server, digest) IN (SELECT principal, server, digest FROM grants WHERE id = $1)`, id)
 		if err != nil {

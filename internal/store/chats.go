@@ -33,8 +33,8 @@ type Message struct {
 	Time    time.Time
 }
 
-// An Arrival is a message to store.
-type Arrival struct {
+// An NewMessage is a message to store.
+type NewMessage struct {
 	Chat Chat
 	// Origin is the same for each delivery of one message.
 	Origin string
@@ -43,21 +43,21 @@ type Arrival struct {
 	Event func(sessionKey string, m Message) Event
 }
 
-// A Delivery is what is stored in one step.
-type Delivery struct {
-	Arrivals []Arrival
+// A ChatBatch is what is stored in one step.
+type ChatBatch struct {
+	Messages []NewMessage
 	Chats    []Chat
-	// Mark, if named, is set to Cursor.
-	Mark, Cursor string
+	// Checkpoint, if named, is set to Cursor.
+	Checkpoint, Cursor string
 }
 
-// Deliver stores all of a delivery or nothing. For each arrival it returns its
+// SaveChatBatch stores all of a delivery or nothing. For each arrival it returns its
 // conversation's key, or "" if it was a duplicate.
-func (s *Store) Deliver(ctx context.Context, d Delivery) (keys []string, err error) {
-	keys = make([]string, len(d.Arrivals))
+func (s *Store) SaveChatBatch(ctx context.Context, d ChatBatch) (keys []string, err error) {
+	keys = make([]string, len(d.Messages))
 	var topic Topic
-	if len(d.Arrivals)+len(d.Chats) > 0 {
-		topic = Events
+	if len(d.Messages)+len(d.Chats) > 0 {
+		topic = TopicEvents
 	}
 	return keys, s.write(ctx, topic, func(t tx) error {
 		for _, chat := range d.Chats {
@@ -65,19 +65,19 @@ func (s *Store) Deliver(ctx context.Context, d Delivery) (keys []string, err err
 				return err
 			}
 		}
-		for i, a := range d.Arrivals {
+		for i, a := range d.Messages {
 			if keys[i], err = t.addMessage(a); err != nil {
 				return err
 			}
 		}
-		if d.Mark == "" {
+		if d.Checkpoint == "" {
 			return nil
 		}
-		return t.setMark(d.Mark, d.Cursor)
+		return t.setMark(d.Checkpoint, d.Cursor)
 	})
 }
 
-func (t tx) addMessage(a Arrival) (key string, err error) {
+func (t tx) addMessage(a NewMessage) (key string, err error) {
 	var known bool
 	if err := t.row(`SELECT EXISTS (SELECT 1 FROM messages WHERE origin = $1)`, a.Origin).Scan(&known); err != nil || known {
 		return "", err

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// KeptEvents is how many of the latest events can be read.
-const KeptEvents = 100_000
+// MaxEvents is how many of the latest events can be read.
+const MaxEvents = 100_000
 
 // An Event is something that happened on the home. Cursors count from 1 in the
 // order of commits, so a reader never finds a new event behind its cursor.
@@ -38,8 +38,8 @@ const (
 	ApprovalResolved  = "approval_resolved"
 )
 
-// Word is a decision as the bridge's tools and events spell it.
-func (d Decision) Word() string {
+// BridgeName is a decision as the bridge's tools and events spell it.
+func (d Decision) BridgeName() string {
 	if d == Once || d == Always {
 		return "allow-" + string(d)
 	}
@@ -48,7 +48,7 @@ func (d Decision) Word() string {
 
 // nextCursor also makes the writers of events take turns, and wakes their readers.
 func (t tx) nextCursor() (cursor int64, err error) {
-	if err := t.revise(Events); err != nil {
+	if err := t.revise(TopicEvents); err != nil {
 		return 0, err
 	}
 	err = t.row(`SELECT coalesce(max(seq), 0) + 1 FROM events`).Scan(&cursor)
@@ -65,7 +65,7 @@ func (t tx) addEvent(e Event) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := t.exec(`DELETE FROM events WHERE seq <= $1`, e.Cursor-KeptEvents); err != nil {
+	if err := t.exec(`DELETE FROM events WHERE seq <= $1`, e.Cursor-MaxEvents); err != nil {
 		return err
 	}
 	return t.exec(`INSERT INTO events VALUES ($1, $2, $3, $4)`, e.Cursor, e.Type, plain(e.SessionKey), fields)
@@ -85,8 +85,8 @@ func (s *Store) LatestCursor(ctx context.Context) (int64, error) {
 	return selectOne(ctx, s, itself[int64], `SELECT coalesce(max(seq), 0) FROM events`)
 }
 
-// Mark returns the value last stored under a name, or "".
-func (s *Store) Mark(ctx context.Context, name string) (string, error) {
+// Checkpoint returns the value last stored under a name, or "".
+func (s *Store) Checkpoint(ctx context.Context, name string) (string, error) {
 	value, err := selectOne(ctx, s, itself[string], `SELECT value FROM marks WHERE name = $1`, name)
 	if errors.Is(err, ErrNotFound) {
 		return "", nil
@@ -94,8 +94,8 @@ func (s *Store) Mark(ctx context.Context, name string) (string, error) {
 	return value, err
 }
 
-// SetMark stores a value under a name.
-func (s *Store) SetMark(ctx context.Context, name, value string) error {
+// SetCheckpoint stores a value under a name.
+func (s *Store) SetCheckpoint(ctx context.Context, name, value string) error {
 	return s.write(ctx, "", func(t tx) error { return t.setMark(name, value) })
 }
 
@@ -103,10 +103,10 @@ func (t tx) setMark(name, value string) error {
 	return t.exec(`INSERT INTO marks VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value`, name, []byte(value))
 }
 
-// Advance adds the events that lie between two values of a mark, and moves it.
+// AdvanceCheckpoint adds the events that lie between two values of a mark, and moves it.
 // If another process has moved it first, nothing is added.
-func (s *Store) Advance(ctx context.Context, name, from, to string, events []Event) error {
-	return s.write(ctx, Events, func(t tx) error {
+func (s *Store) AdvanceCheckpoint(ctx context.Context, name, from, to string, events []Event) error {
+	return s.write(ctx, TopicEvents, func(t tx) error {
 		var now string
 		if err := t.row(`SELECT value FROM marks WHERE name = $1`, name).Scan(&now); err != nil && !errors.Is(err, sql.ErrNoRows) {
 			return err

@@ -9,8 +9,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/safefile"
 )
 
-// ErrLed is a role that another process, or another goroutine, has.
-var ErrLed = errors.New("another process has that role")
+// ErrRoleTaken is a role that another process, or another goroutine, has.
+var ErrRoleTaken = errors.New("another process has that role")
 
 // TryLead takes a role that only one among the store's users may have, until resign
 // is called or the process ends. The role's name is letters, digits, _ and -.
@@ -26,7 +26,7 @@ func (f *sqliteFile) tryLead(ctx context.Context, role string) (context.Context,
 	}
 	unlock, ok, err := safefile.TryLock(filepath.Join(dir, role+".lock"))
 	if err == nil && !ok {
-		err = ErrLed
+		err = ErrRoleTaken
 	}
 	return ctx, unlock, err
 }

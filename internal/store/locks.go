@@ -42,7 +42,7 @@ func (p *postgres) tryLead(ctx context.Context, role string) (context.Context, f
 		return err
 	})
 	if err != nil {
-		if lose(err); !errors.Is(err, ErrLed) {
+		if lose(err); !errors.Is(err, ErrRoleTaken) {
 			err = p.explain(err)
 		}
 		return nil, nil, err
@@ -62,14 +62,14 @@ func (l *locks) take(ctx context.Context, role string, lose context.CancelCauseF
 		}
 	}
 	if l.line.held[role] != nil { // PostgreSQL would grant it again
-		return nil, ErrLed
+		return nil, ErrRoleTaken
 	}
 	var granted bool
 	if err := l.line.conn.QueryRow(ctx, `SELECT pg_try_advisory_lock(`+lockID+`)`, role).Scan(&granted); err != nil {
 		l.drop()
 		return nil, err
 	} else if !granted {
-		return nil, ErrLed
+		return nil, ErrRoleTaken
 	}
 	l.line.held[role] = lose
 	return l.line, nil

@@ -68,7 +68,7 @@ func TestAWriteWakesListenersThroughNotify(t *testing.T) {
 	t.Cleanup(listening.Wait)
 	listening.Go(func() { listener.backend.(*postgres).listen(t.Context(), look) })
 	await(t, look)
-	must(t, writer.Repin(t.Context(), "git", nil))
+	must(t, writer.ReplacePins(t.Context(), "git", nil))
 	await(t, look)
 }
 
@@ -80,7 +80,7 @@ func TestARestartEndsRolesAndAllRecovers(t *testing.T) {
 	s, other := openURL(t, url), openURL(t, url)
 	leading, resign, err := s.TryLead(ctx, "telegram")
 	must(t, err)
-	changed, stop := s.Watch(Pins)
+	changed, stop := s.Watch(TopicPins)
 	defer stop()
 	await(t, changed)
 
@@ -97,8 +97,8 @@ func TestARestartEndsRolesAndAllRecovers(t *testing.T) {
 	must(t, err)
 	resign()
 	_, _, err = s.TryLead(ctx, "telegram")
-	want(t, "the role after a late resignation", err, ErrLed)
-	must(t, other.Repin(ctx, "git", nil))
+	want(t, "the role after a late resignation", err, ErrRoleTaken)
+	must(t, other.ReplacePins(ctx, "git", nil))
 	await(t, changed)
 }
 
@@ -167,17 +167,17 @@ func TestAMalformedURLIsNotQuoted(t *testing.T) {
 func TestCopyKeepsEveryRow(t *testing.T) {
 	source, target, ctx := SQLite(filepath.Join(t.TempDir(), "talaria.db")), newDatabase(t)(), t.Context()
 	defer source.Close()
-	must(t, source.Repin(ctx, "git", append(manyPins(2*rowsPerInsert), Pin{"odd", "1", []byte("\x00\xff"), true}, Pin{"empty", "2", []byte{}, false})))
+	must(t, source.ReplacePins(ctx, "git", append(manyPins(2*rowsPerInsert), Pin{"odd", "1", []byte("\x00\xff"), true}, Pin{"empty", "2", []byte{}, false})))
 	must(t, source.Decide(ctx, submit(t, source, newRequest("ann", "x")).ID, Always))
 	submit(t, source, newRequest("bob", "y"))
-	must(t, source.SetMark(ctx, "telegram", "12"))
+	must(t, source.SetCheckpoint(ctx, "telegram", "12"))
 	describe := func(s *Store) string {
 		pins, _, err1 := s.Pins(ctx, "git")
 		odd, err2 := s.PinnedDefinition(ctx, "git", "odd")
-		waiting, err3 := s.Waiting(ctx)
+		waiting, err3 := s.WaitingRequests(ctx)
 		grants, err4 := s.Grants(ctx)
 		events, err5 := s.EventsAfter(ctx, 0, "", 10)
-		mark, err6 := s.Mark(ctx, "telegram")
+		mark, err6 := s.Checkpoint(ctx, "telegram")
 		must(t, errors.Join(err1, err2, err3, err4, err5, err6))
 		return fmt.Sprint(pins, string(odd), waiting, grants, events, mark)
 	}

@@ -35,9 +35,9 @@ func (s *Store) PinnedDefinition(ctx context.Context, server, item string) ([]by
 	return selectOne(ctx, s, itself[[]byte], `SELECT definition FROM pins WHERE server = $1 AND item = $2`, server, item)
 }
 
-// PinFirstSight stores all that a server has, unless it has been seen before.
-func (s *Store) PinFirstSight(ctx context.Context, server string, pins []Pin) error {
-	err := s.write(ctx, Pins, func(t tx) error {
+// PinFirstListing stores all that a server has, unless it has been seen before.
+func (s *Store) PinFirstListing(ctx context.Context, server string, pins []Pin) error {
+	err := s.write(ctx, TopicPins, func(t tx) error {
 		if err := t.change(`INSERT INTO pinned_servers VALUES ($1) ON CONFLICT DO NOTHING`, server); err != nil {
 			return err
 		}
@@ -49,9 +49,9 @@ func (s *Store) PinFirstSight(ctx context.Context, server string, pins []Pin) er
 	return err
 }
 
-// Repin stores pins in place of the items' earlier ones.
-func (s *Store) Repin(ctx context.Context, server string, pins []Pin) error {
-	return s.write(ctx, Pins, func(t tx) error {
+// ReplacePins stores pins in place of the items' earlier ones.
+func (s *Store) ReplacePins(ctx context.Context, server string, pins []Pin) error {
+	return s.write(ctx, TopicPins, func(t tx) error {
 		return t.insertPins(server, pins, `DO UPDATE SET digest = excluded.digest, definition = excluded.definition, approved = excluded.approved`)
 	})
 }
@@ -72,7 +72,7 @@ func (t tx) insertPins(server string, pins []Pin, onConflict string) error {
 
 // ForgetServer drops a server's pins and grants, so that another may take its name.
 func (s *Store) ForgetServer(ctx context.Context, server string) error {
-	return s.write(ctx, Pins, func(t tx) error {
+	return s.write(ctx, TopicPins, func(t tx) error {
 		for _, table := range []string{"pins", "pinned_servers", "grants"} {
 			if err := t.exec(`DELETE FROM `+table+` WHERE server = $1`, server); err != nil {
 				return err

@@ -7,53 +7,53 @@ import (
 	"time"
 )
 
-// Letters is the topic of what replicas send each other.
-const Letters Topic = "letters"
+// TopicReplicaMessages is the topic of what replicas send each other.
+const TopicReplicaMessages Topic = "letters"
 
 // letterLife is how long a letter that nobody takes is kept.
 const letterLife = 10 * time.Minute
 
 // A Replica is a gateway that shares the store.
 type Replica struct {
-	ID    string
-	Beats int64
-	KeyID string // equal for those that have the same key
+	ID         string
+	Heartbeats int64
+	KeyID      string // equal for those that have the same key
 }
 
-// Beat shows that a replica is alive, and returns all that are listed.
-func (s *Store) Beat(ctx context.Context, id, keyID string) ([]Replica, error) {
+// Heartbeat shows that a replica is alive, and returns all that are listed.
+func (s *Store) Heartbeat(ctx context.Context, id, keyID string) ([]Replica, error) {
 	err := s.write(ctx, "", func(t tx) error {
 		return t.exec(`INSERT INTO replicas VALUES ($1, 1, $2) ON CONFLICT (id) DO UPDATE SET beats = replicas.beats + 1`, id, keyID)
 	})
 	if err != nil {
 		return nil, err
 	}
-	return selectAll(ctx, s, func(r *Replica) []any { return []any{&r.ID, &r.Beats, &r.KeyID} }, `SELECT id, beats, key_id FROM replicas`)
+	return selectAll(ctx, s, func(r *Replica) []any { return []any{&r.ID, &r.Heartbeats, &r.KeyID} }, `SELECT id, beats, key_id FROM replicas`)
 }
 
-// Unlist takes a replica off the list, unless it has more than that many beats.
-func (s *Store) Unlist(ctx context.Context, id string, beats int64) error {
+// RemoveReplica takes a replica off the list, unless it has more than that many beats.
+func (s *Store) RemoveReplica(ctx context.Context, id string, beats int64) error {
 	return s.write(ctx, "", func(t tx) error { return t.exec(`DELETE FROM replicas WHERE id = $1 AND beats <= $2`, id, beats) })
 }
 
-// Listed reports whether a replica is on the list.
-func (s *Store) Listed(ctx context.Context, id string) (bool, error) {
+// HasReplica reports whether a replica is on the list.
+func (s *Store) HasReplica(ctx context.Context, id string) (bool, error) {
 	return selectOne(ctx, s, itself[bool], `SELECT EXISTS (SELECT 1 FROM replicas WHERE id = $1)`, id)
 }
 
-// A Letter is a message for a replica. It stays until its recipient discards it.
-type Letter struct {
+// A ReplicaMessage is a message for a replica. It stays until its recipient discards it.
+type ReplicaMessage struct {
 	ID   string
 	To   string // empty for every replica that is listed
 	Body []byte // nil if it was encrypted with another key
 }
 
-// Post stores letters, all or none. Posting one again while it waits does nothing.
-func (s *Store) Post(ctx context.Context, letters ...Letter) error {
-	return s.write(ctx, Letters, func(t tx) error { return s.post(t, letters...) })
+// SendToReplicas stores letters, all or none. Posting one again while it waits does nothing.
+func (s *Store) SendToReplicas(ctx context.Context, letters ...ReplicaMessage) error {
+	return s.write(ctx, TopicReplicaMessages, func(t tx) error { return s.post(t, letters...) })
 }
 
-func (s *Store) post(t tx, letters ...Letter) error {
+func (s *Store) post(t tx, letters ...ReplicaMessage) error {
 	const values = `CAST($2 AS TEXT), (SELECT revision FROM revisions WHERE topic = $6), CAST($3 AS BIGINT), $4, CAST($5 AS BIGINT)`
 	for place, l := range letters {
 		body, err := s.seal("letter "+l.ID, l.Body)
@@ -64,16 +64,16 @@ func (s *Store) post(t tx, letters ...Letter) error {
 		if l.To == "" {
 			rows = `SELECT id, ` + values + ` FROM replicas WHERE id <> $1`
 		}
-		if err := t.exec(`INSERT INTO letters `+rows+` ON CONFLICT DO NOTHING`, l.To, l.ID, place, body, time.Now().UnixMilli(), string(Letters)); err != nil {
+		if err := t.exec(`INSERT INTO letters `+rows+` ON CONFLICT DO NOTHING`, l.To, l.ID, place, body, time.Now().UnixMilli(), string(TopicReplicaMessages)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// LettersFor returns a replica's first letters, in the order of their posting.
-func (s *Store) LettersFor(ctx context.Context, replica string, limit int) ([]Letter, error) {
-	letters, err := selectAll(ctx, s, func(l *Letter) []any { return []any{&l.ID, &l.To, &l.Body} },
+// ReplicaMessages returns a replica's first letters, in the order of their posting.
+func (s *Store) ReplicaMessages(ctx context.Context, replica string, limit int) ([]ReplicaMessage, error) {
+	letters, err := selectAll(ctx, s, func(l *ReplicaMessage) []any { return []any{&l.ID, &l.To, &l.Body} },
 		`SELECT id, recipient, body FROM letters WHERE recipient = $1 ORDER BY seq, place LIMIT $2`, replica, limit)
 	for i, l := range letters {
 		letters[i].Body, _ = s.unseal("letter "+l.ID, l.Body) // one stray letter must not block the rest
@@ -81,8 +81,8 @@ func (s *Store) LettersFor(ctx context.Context, replica string, limit int) ([]Le
 	return letters, err
 }
 
-// Discard deletes letters that [Store.LettersFor] returned.
-func (s *Store) Discard(ctx context.Context, letters []Letter) error {
+// DeleteReplicaMessages deletes letters that [Store.ReplicaMessages] returned.
+func (s *Store) DeleteReplicaMessages(ctx context.Context, letters []ReplicaMessage) error {
 	return s.write(ctx, "", func(t tx) error {
 		for _, l := range letters {
 			if err := t.exec(`DELETE FROM letters WHERE recipient = $1 AND id = $2`, l.To, l.ID); err != nil {
@@ -93,8 +93,8 @@ func (s *Store) Discard(ctx context.Context, letters []Letter) error {
 	})
 }
 
-// Sweep deletes old letters and expired sessions.
-func (s *Store) Sweep(ctx context.Context) error {
+// DeleteExpired deletes old letters and expired sessions.
+func (s *Store) DeleteExpired(ctx context.Context) error {
 	return s.write(ctx, "", func(t tx) error {
 		if err := t.exec(`DELETE FROM letters WHERE written < $1`, time.Now().Add(-letterLife).UnixMilli()); err != nil {
 			return err
@@ -124,8 +124,8 @@ type SessionChange struct {
 }
 
 // ChangeSession makes the change and posts the news of it, in one step.
-func (s *Store) ChangeSession(ctx context.Context, c SessionChange, news Letter) error {
-	return s.write(ctx, Letters, func(t tx) error {
+func (s *Store) ChangeSession(ctx context.Context, c SessionChange, news ReplicaMessage) error {
+	return s.write(ctx, TopicReplicaMessages, func(t tx) error {
 		var state []byte
 		err := t.row(`SELECT state FROM sessions WHERE id = $1`, c.ID).Scan(&state)
 		if err == nil {

@@ -17,7 +17,7 @@ func TestARoleHasOneHolder(t *testing.T) {
 	must(t, err)
 	for _, s := range []*Store{first, second} {
 		_, _, err = s.TryLead(ctx, "discord")
-		want(t, "a role that is taken", err, ErrLed)
+		want(t, "a role that is taken", err, ErrRoleTaken)
 	}
 	_, resignOther, err := second.TryLead(ctx, "slack")
 	must(t, err)
@@ -40,8 +40,8 @@ func TestSignInsAreEncryptedAndTiedToTheirName(t *testing.T) {
 
 	must(t, s.write(ctx, "", func(t tx) error { return t.exec(`INSERT INTO sign_ins VALUES ('wiki', $1, 0)`, stored) }))
 	_, err = s.SignIn(ctx, "wiki")
-	want(t, "under another name", err, ErrOtherKey)
-	for secret, failure := range map[string]error{"another": ErrOtherKey, "": ErrNoKey} {
+	want(t, "under another name", err, ErrWrongKey)
+	for secret, failure := range map[string]error{"another": ErrWrongKey, "": ErrNoKey} {
 		s.secret = secret
 		_, err = s.SignIn(ctx, "notes")
 		want(t, "with the key "+secret, err, failure)
@@ -54,25 +54,25 @@ func TestSignInsAreEncryptedAndTiedToTheirName(t *testing.T) {
 func TestLettersWaitInOrderUntilDiscarded(t *testing.T) {
 	s, ctx := newDatabase(t)(), t.Context()
 	for _, id := range []string{"a", "b", "b"} {
-		_, err := s.Beat(ctx, id, "key")
+		_, err := s.Heartbeat(ctx, id, "key")
 		must(t, err)
 	}
-	must(t, s.Unlist(ctx, "b", 1)) // it has beaten since
-	must(t, s.Post(ctx, Letter{"z", "a", []byte("1")}, Letter{"y", "", []byte("2")}))
-	must(t, s.Post(ctx, Letter{"z", "a", []byte("1")}, Letter{"x", "a", []byte("3")}))
-	must(t, s.Sweep(ctx))
+	must(t, s.RemoveReplica(ctx, "b", 1)) // it has beaten since
+	must(t, s.SendToReplicas(ctx, ReplicaMessage{"z", "a", []byte("1")}, ReplicaMessage{"y", "", []byte("2")}))
+	must(t, s.SendToReplicas(ctx, ReplicaMessage{"z", "a", []byte("1")}, ReplicaMessage{"x", "a", []byte("3")}))
+	must(t, s.DeleteExpired(ctx))
 	take := func(replica string, limit int) (bodies string) {
-		letters, err := s.LettersFor(ctx, replica, limit)
+		letters, err := s.ReplicaMessages(ctx, replica, limit)
 		must(t, err)
 		for _, l := range letters {
 			bodies += string(l.Body)
 		}
-		must(t, s.Discard(ctx, letters))
+		must(t, s.DeleteReplicaMessages(ctx, letters))
 		return bodies
 	}
 	want(t, "letters", take("a", 2)+" "+take("a", 2)+" "+take("b", 2)+" "+take("b", 2), "12 3 2 ")
-	must(t, s.Unlist(ctx, "b", 2))
-	listed, err := s.Listed(ctx, "b")
+	must(t, s.RemoveReplica(ctx, "b", 2))
+	listed, err := s.HasReplica(ctx, "b")
 	must(t, err)
 	want(t, "listed", listed, false)
 }
@@ -81,7 +81,7 @@ func TestSessionChangesTakeTurnsAndAreBounded(t *testing.T) {
 	open, ctx := newDatabase(t), t.Context()
 	grow := func(s *Store, id, principal string, life time.Duration) {
 		c := SessionChange{id, principal, time.Now().Add(life), 2, func(state []byte) ([]byte, error) { return append(state, 'x'), nil }}
-		want(t, "the change", s.ChangeSession(ctx, c, Letter{ID: newID()}), nil)
+		want(t, "the change", s.ChangeSession(ctx, c, ReplicaMessage{ID: newID()}), nil)
 	}
 	var changes sync.WaitGroup
 	for range 4 {
@@ -94,7 +94,7 @@ func TestSessionChangesTakeTurnsAndAreBounded(t *testing.T) {
 	for i, id := range []string{"old", "middle", "new"} {
 		grow(s, id, "ann", time.Duration(i+1)*time.Hour)
 	}
-	must(t, s.Sweep(ctx))
+	must(t, s.DeleteExpired(ctx))
 	for id, expected := range map[string]string{"busy": "xxxx", "expired": "", "old": "", "middle": "x", "new": "x"} {
 		state, err := s.SessionState(ctx, id)
 		must(t, err)

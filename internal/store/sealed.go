@@ -14,7 +14,7 @@ import (
 // Errors of what is stored encrypted.
 var (
 	ErrNoKey    = errors.New("TALARIA_DATABASE_KEY is not set; set it to 32 or more random characters, the same on every replica")
-	ErrOtherKey = errors.New("it was encrypted with another TALARIA_DATABASE_KEY")
+	ErrWrongKey = errors.New("it was encrypted with another TALARIA_DATABASE_KEY")
 )
 
 // WithSecret sets, before the store's first use, the secret that its users share.
@@ -24,8 +24,8 @@ func (s *Store) WithSecret(secret string) *Store {
 	return s
 }
 
-// Key derives 32 bytes for one use from the secret.
-func (s *Store) Key(use string) ([]byte, error) {
+// DeriveKey derives 32 bytes for one use from the secret.
+func (s *Store) DeriveKey(use string) ([]byte, error) {
 	if s.secret == "" {
 		return nil, ErrNoKey
 	}
@@ -37,7 +37,7 @@ const saltBytes = 16
 // cipherFor gives each value a key of its own, which is tied to its place: no
 // row opens in another's, and no key is used too often.
 func (s *Store) cipherFor(place string, salt []byte) (cipher.AEAD, error) {
-	key, err := s.Key("row " + string(salt) + place)
+	key, err := s.DeriveKey("row " + string(salt) + place)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func (s *Store) unseal(place string, sealed []byte) ([]byte, error) {
 	}
 	plain, err := aead.Open([]byte{}, nil, sealed[len(salt):], nil)
 	if err != nil {
-		return nil, ErrOtherKey
+		return nil, ErrWrongKey
 	}
 	return plain, nil
 }

@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 func writeForEver(s *Store, writer string) {
 	for n := 0; ; n++ {
 		server := fmt.Sprint(writer, "-", n)
-		if err := s.PinFirstSight(context.Background(), server, manyPins(pinsPerServer)); err != nil {
+		if err := s.PinFirstListing(context.Background(), server, manyPins(pinsPerServer)); err != nil {
 			fmt.Println(err)
 			os.Exit(1)
 		}
@@ -115,13 +115,13 @@ func TestANewerOrDamagedFileIsReportedAndLeftAlone(t *testing.T) {
 				return data
 			}
 			s := SQLite(path)
-			must(t, s.PinFirstSight(t.Context(), "git", manyPins(200)))
+			must(t, s.PinFirstListing(t.Context(), "git", manyPins(200)))
 			s.Close()
 			tt.spoil(t, path, read())
 			before := read()
 
 			s = SQLite(path)
-			err := s.Repin(t.Context(), "wiki", manyPins(1))
+			err := s.ReplacePins(t.Context(), "wiki", manyPins(1))
 			s.Close()
 			if err == nil || !strings.Contains(err.Error(), tt.want) || !strings.Contains(err.Error(), path) {
 				t.Errorf("got %v, want the path and %q", err, tt.want)

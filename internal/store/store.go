@@ -94,7 +94,7 @@ func (s *Store) use(ctx context.Context, work func(context.Context, *sql.DB) err
 
 func (s *Store) explain(ctx context.Context, err error) error {
 	switch {
-	case err == nil, errors.Is(err, ErrNotFound), errors.Is(err, ErrTooMany), errors.Is(err, ErrNoKey):
+	case err == nil, errors.Is(err, ErrNotFound), errors.Is(err, ErrTooManyWaiting), errors.Is(err, ErrNoKey):
 		return err
 	case errors.Is(err, sql.ErrNoRows):
 		return ErrNotFound

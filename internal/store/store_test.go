@@ -38,8 +38,8 @@ func TestOnlyTheFirstSightIsPinned(t *testing.T) {
 	must(t, err)
 	want(t, "seen at first", seen, false)
 
-	must(t, s.PinFirstSight(ctx, "git", []Pin{{"a", "1", []byte("one\x00\xff"), false}}))
-	must(t, s.PinFirstSight(ctx, "git", []Pin{{"a", "2", []byte("two"), false}, {"b", "2", []byte("two"), false}}))
+	must(t, s.PinFirstListing(ctx, "git", []Pin{{"a", "1", []byte("one\x00\xff"), false}}))
+	must(t, s.PinFirstListing(ctx, "git", []Pin{{"a", "2", []byte("two"), false}, {"b", "2", []byte("two"), false}}))
 	pins, seen, err := s.Pins(ctx, "git")
 	must(t, err)
 	want(t, "pins", fmt.Sprint(seen, pins), "true map[a:{a 1 [] false}]")
@@ -47,7 +47,7 @@ func TestOnlyTheFirstSightIsPinned(t *testing.T) {
 	must(t, err)
 	want(t, "definition", string(definition), "one\x00\xff")
 
-	must(t, s.Repin(ctx, "git", []Pin{{"a", "3", []byte("three"), true}}))
+	must(t, s.ReplacePins(ctx, "git", []Pin{{"a", "3", []byte("three"), true}}))
 	pins, _, err = s.Pins(ctx, "git")
 	must(t, err)
 	want(t, "pins", fmt.Sprint(pins), "map[a:{a 3 [] true}]")
@@ -62,9 +62,9 @@ func TestWatchSeesAnotherProcess(t *testing.T) {
 	open := newDatabase(t)
 	watcher, writer := open(), open()
 	for range 2 { // polling ends with the last watch, and starts again
-		changed, stop := watcher.Watch(Pins)
+		changed, stop := watcher.Watch(TopicPins)
 		await(t, changed)
-		must(t, writer.Repin(t.Context(), "git", nil))
+		must(t, writer.ReplacePins(t.Context(), "git", nil))
 		await(t, changed)
 		stop()
 	}
@@ -79,13 +79,13 @@ func newRequest(principal, call string) *Request {
 
 func submit(t *testing.T, s *Store, r *Request) *Request {
 	t.Helper()
-	must(t, s.Submit(t.Context(), r, time.Now().Add(time.Hour)))
+	must(t, s.SubmitRequest(t.Context(), r, time.Now().Add(time.Hour)))
 	return r
 }
 
 func wantOutcome(t *testing.T, s *Store, r *Request, decision Decision) {
 	t.Helper()
-	got, err := s.Outcome(t.Context(), r)
+	got, err := s.ClaimDecision(t.Context(), r)
 	must(t, err)
 	want(t, "outcome", got, decision)
 }
@@ -93,7 +93,7 @@ func wantOutcome(t *testing.T, s *Store, r *Request, decision Decision) {
 func TestTheFirstAnswerWins(t *testing.T) {
 	s, ctx := newDatabase(t)(), t.Context()
 	r := submit(t, s, newRequest("ann", "x"))
-	waiting, err := s.Waiting(ctx)
+	waiting, err := s.WaitingRequests(ctx)
 	must(t, err)
 	want(t, "request", fmt.Sprintf("%d %q %s %v", len(waiting), waiting[0].Tool, waiting[0].Arguments, waiting[0].CallerLeft), `1 "drop\x00" {"n":9007199254740993} false`)
 	wantOutcome(t, s, r, "")
@@ -117,9 +117,9 @@ func TestALateYesCoversOneIdenticalRetry(t *testing.T) {
 	open := newDatabase(t)
 	s, ctx := open(), t.Context()
 	r := submit(t, s, newRequest("ann", "x"))
-	must(t, s.Attend(ctx, r.ID, time.Time{}))
+	must(t, s.SetCallerWaitingUntil(ctx, r.ID, time.Time{}))
 	want(t, "the id of a retry", submit(t, s, newRequest("ann", "x")).ID, r.ID)
-	must(t, s.Attend(ctx, r.ID, time.Time{}))
+	must(t, s.SetCallerWaitingUntil(ctx, r.ID, time.Time{}))
 	must(t, s.Decide(ctx, r.ID, Once))
 	wantOutcome(t, s, newRequest("ann", "y"), "")
 
@@ -128,7 +128,7 @@ func TestALateYesCoversOneIdenticalRetry(t *testing.T) {
 	for range 8 {
 		other := open()
 		retries.Go(func() {
-			if decision, err := other.Outcome(ctx, newRequest("ann", "x")); err != nil {
+			if decision, err := other.ClaimDecision(ctx, newRequest("ann", "x")); err != nil {
 				t.Error(err)
 			} else if decision == Once {
 				ran.Add(1)
@@ -143,7 +143,7 @@ func TestAnExpiredRequestCannotBeAnswered(t *testing.T) {
 	s, r := newDatabase(t)(), newRequest("ann", "x")
 	r.Expires = time.Now().Add(-time.Second)
 	want(t, "the answer", s.Decide(t.Context(), submit(t, s, r).ID, Once), ErrNotFound)
-	waiting, err := s.Waiting(t.Context())
+	waiting, err := s.WaitingRequests(t.Context())
 	must(t, err)
 	want(t, "waiting", len(waiting), 0)
 }
@@ -165,8 +165,8 @@ func TestAlwaysBindsCallerServerAndDefinition(t *testing.T) {
 	grants, err := s.Grants(ctx)
 	must(t, err)
 	want(t, "grants", len(grants), 1)
-	must(t, s.Revoke(ctx, grants[0].ID))
-	want(t, "revoking again", s.Revoke(ctx, grants[0].ID), ErrNotFound)
+	must(t, s.RevokeGrant(ctx, grants[0].ID))
+	want(t, "revoking again", s.RevokeGrant(ctx, grants[0].ID), ErrNotFound)
 	wantOutcome(t, s, newRequest("ann", "z"), "")
 	wantOutcome(t, s, r, Deny)
 }
@@ -176,8 +176,8 @@ func TestWaitingRequestsAreBoundedPerCaller(t *testing.T) {
 	for i := range MaxWaiting {
 		submit(t, s, newRequest("ann", fmt.Sprint(i)))
 	}
-	if err := s.Submit(t.Context(), newRequest("ann", "more"), time.Now()); !errors.Is(err, ErrTooMany) {
-		t.Errorf("got %v, want %v", err, ErrTooMany)
+	if err := s.SubmitRequest(t.Context(), newRequest("ann", "more"), time.Now()); !errors.Is(err, ErrTooManyWaiting) {
+		t.Errorf("got %v, want %v", err, ErrTooManyWaiting)
 	}
 	submit(t, s, newRequest("bob", "x"))
 }

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// Tokens is the topic of [Token] rows.
-const Tokens Topic = "tokens"
+// TopicTokens is the topic of [Token] rows.
+const TopicTokens Topic = "tokens"
 
 // A Token is a credential for HTTP, without its secret. It never changes.
 type Token struct {
@@ -30,7 +30,7 @@ func (s *Store) AddToken(ctx context.Context, token *Token) error {
 	if !token.Expires.IsZero() {
 		expires = token.Expires.UnixMilli()
 	}
-	err := s.write(ctx, Tokens, func(t tx) error {
+	err := s.write(ctx, TopicTokens, func(t tx) error {
 		return t.change(`INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (name) DO NOTHING`,
 			token.ID, token.Name, token.Digest, token.Scope, token.Admin, token.Rate, token.Created.UnixMilli(), expires)
 	})
@@ -55,7 +55,7 @@ func (s *Store) AllTokens(ctx context.Context) ([]Token, error) {
 
 // DeleteToken drops a token, and what its principal was always allowed.
 func (s *Store) DeleteToken(ctx context.Context, id, principal string) error {
-	return s.write(ctx, Tokens, func(t tx) error {
+	return s.write(ctx, TopicTokens, func(t tx) error {
 		if err := t.change(`DELETE FROM tokens WHERE id = $1`, id); err != nil {
 			return err
 		}

@@ -11,9 +11,9 @@ type Topic string
 
 // The topics.
 const (
-	Pins      Topic = "pins"
-	Approvals Topic = "approvals"
-	Events    Topic = "events"
+	TopicPins      Topic = "pins"
+	TopicApprovals Topic = "approvals"
+	TopicEvents    Topic = "events"
 )
 
 // changes has one goroutine that polls for all watches, while there are any.

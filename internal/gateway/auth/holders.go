@@ -99,7 +99,7 @@ func (h *holders) fresh() *holderTable {
 }
 
 func (h *holders) keepCurrent() {
-	changed, stop := h.Store.Watch(store.Tokens)
+	changed, stop := h.Store.Watch(store.TopicTokens)
 	defer stop()
 	for {
 		h.readAfter(time.Now())

@@ -38,7 +38,7 @@ func (m *Member) Call(ctx context.Context, to string, body []byte, emit func([]b
 	if m.Away() {
 		return nil, ErrAway
 	}
-	if listed, err := m.store.Listed(ctx, to); ctx.Err() != nil {
+	if listed, err := m.store.HasReplica(ctx, to); ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	} else if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrAway, err)

@@ -30,8 +30,8 @@ const (
 	cancel  = "cancel"
 )
 
-func (m *Member) letter(to, kind, call string, body []byte) store.Letter {
-	return store.Letter{ID: rand.Text(), To: to, Body: append(fmt.Appendf(nil, "%s %s %s ", kind, m.id, call), body...)}
+func (m *Member) letter(to, kind, call string, body []byte) store.ReplicaMessage {
+	return store.ReplicaMessage{ID: rand.Text(), To: to, Body: append(fmt.Appendf(nil, "%s %s %s ", kind, m.id, call), body...)}
 }
 
 func (m *Member) write(ctx context.Context, work func() error) error {
@@ -49,7 +49,7 @@ func (m *Member) Tell(ctx context.Context, to string, body []byte) error {
 	if m.Away() {
 		return ErrAway
 	}
-	return m.write(ctx, func() error { return m.store.Post(ctx, m.letter(to, note, "", body)) })
+	return m.write(ctx, func() error { return m.store.SendToReplicas(ctx, m.letter(to, note, "", body)) })
 }
 
 // TellSoon is [Member.Tell] without waiting. It reports whether the note was queued.
@@ -70,7 +70,7 @@ type outbox struct {
 	filled chan struct{}
 
 	mu      sync.Mutex // guards what follows
-	letters []store.Letter
+	letters []store.ReplicaMessage
 	bytes   int
 }
 
@@ -80,7 +80,7 @@ func (o *outbox) size() int {
 	return o.bytes
 }
 
-func (o *outbox) offer(l store.Letter) bool {
+func (o *outbox) offer(l store.ReplicaMessage) bool {
 	room := o.size() < backlogBytes
 	if room {
 		o.add(l)
@@ -88,7 +88,7 @@ func (o *outbox) offer(l store.Letter) bool {
 	return room
 }
 
-func (o *outbox) add(l store.Letter) {
+func (o *outbox) add(l store.ReplicaMessage) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.letters, o.bytes = append(o.letters, l), o.bytes+len(l.Body)
@@ -99,7 +99,7 @@ func (o *outbox) add(l store.Letter) {
 }
 
 // first returns a batch, which stays until it is removed.
-func (o *outbox) first() (batch []store.Letter) {
+func (o *outbox) first() (batch []store.ReplicaMessage) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for size := 0; len(batch) < min(len(o.letters), batchLetters) && size < batchBytes; {
@@ -109,7 +109,7 @@ func (o *outbox) first() (batch []store.Letter) {
 	return batch
 }
 
-func (o *outbox) remove(batch []store.Letter) {
+func (o *outbox) remove(batch []store.ReplicaMessage) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for _, l := range batch {
@@ -129,9 +129,9 @@ func (m *Member) send() {
 			}
 			continue
 		}
-		err := m.store.Post(m.ctx, batch...)
+		err := m.store.SendToReplicas(m.ctx, batch...)
 		for deadline := time.Now().Add(2 * patience); err != nil && time.Now().Before(deadline) && pause(m.ctx, retryPause); {
-			err = m.store.Post(m.ctx, batch...)
+			err = m.store.SendToReplicas(m.ctx, batch...)
 		}
 		if m.outbox.remove(batch); err != nil {
 			m.logger.Warn("messages for other replicas were lost", "count", len(batch), "error", err)
@@ -141,14 +141,14 @@ func (m *Member) send() {
 
 // receive handles each letter once, though a failure of the store may show it twice.
 func (m *Member) receive() {
-	changed, stop := m.store.Watch(store.Letters)
+	changed, stop := m.store.Watch(store.TopicReplicaMessages)
 	defer stop()
 	recent, earlier, sweeps := map[string]bool{}, map[string]bool{}, m.sweeps.Load()
 	for {
 		if now := m.sweeps.Load(); now != sweeps {
 			recent, earlier, sweeps = map[string]bool{}, recent, now
 		}
-		letters, err := m.store.LettersFor(m.ctx, m.id, batchLetters)
+		letters, err := m.store.ReplicaMessages(m.ctx, m.id, batchLetters)
 		for _, l := range letters {
 			if !recent[l.ID] && !earlier[l.ID] {
 				recent[l.ID] = true
@@ -156,7 +156,7 @@ func (m *Member) receive() {
 			}
 		}
 		if len(letters) > 0 {
-			if err = m.store.Discard(m.ctx, letters); err == nil && len(letters) == batchLetters {
+			if err = m.store.DeleteReplicaMessages(m.ctx, letters); err == nil && len(letters) == batchLetters {
 				continue
 			}
 		}

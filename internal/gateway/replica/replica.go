@@ -74,7 +74,7 @@ type sighting struct {
 
 // New returns a member that has yet to join. It fails if the store has no key.
 func New(s *store.Store, id string, logger *slog.Logger) (*Member, error) {
-	key, err := s.Key("key id")
+	key, err := s.DeriveKey("key id")
 	if err != nil {
 		return nil, err
 	}
@@ -111,14 +111,14 @@ func (m *Member) Leave() {
 	}
 	m.cancel()
 	m.workers.Wait()
-	_ = m.store.Unlist(ctx, m.id, math.MaxInt64) // or else the others do it
+	_ = m.store.RemoveReplica(ctx, m.id, math.MaxInt64) // or else the others do it
 }
 
 // Away reports whether the store failed at the last beat.
 func (m *Member) Away() bool { return m.away.Load() }
 
 func (m *Member) beat() {
-	listed, err := m.store.Beat(m.ctx, m.id, m.keyID)
+	listed, err := m.store.Heartbeat(m.ctx, m.id, m.keyID)
 	if m.ctx.Err() != nil {
 		return
 	}
@@ -138,7 +138,7 @@ func (m *Member) beat() {
 		}
 		if m.beats++; m.beats%sweepBeats == 0 {
 			m.sweeps.Add(1)
-			_ = m.store.Sweep(m.ctx) // there is a next time
+			_ = m.store.DeleteExpired(m.ctx) // there is a next time
 		}
 	}
 }
@@ -150,15 +150,15 @@ func (m *Member) review(listed []store.Replica) (relisted bool) {
 		seen, known := m.others[r.ID]
 		switch {
 		case r.ID == m.id:
-			relisted = r.Beats == 1
+			relisted = r.Heartbeats == 1
 			continue
 		case !known && r.KeyID != m.keyID:
 			m.logger.Error("another replica has a different TALARIA_DATABASE_KEY, so it can't take this one's sessions; give all the same", "replica", r.ID)
 		}
-		if seen.still++; seen.beats != r.Beats {
-			seen = sighting{beats: r.Beats}
+		if seen.still++; seen.beats != r.Heartbeats {
+			seen = sighting{beats: r.Heartbeats}
 		}
-		if seen.still >= missedBeats && m.store.Unlist(m.ctx, r.ID, r.Beats) == nil {
+		if seen.still >= missedBeats && m.store.RemoveReplica(m.ctx, r.ID, r.Heartbeats) == nil {
 			m.logger.Warn("another replica has stopped", "replica", r.ID)
 		}
 		others[r.ID] = seen

@@ -79,7 +79,7 @@ func TestALetterThatIsPostedAgainIsHandledOnce(t *testing.T) {
 	a, _, handler := pair(t)
 	repeated := a.letter("b", request, "1", nil)
 	for range 3 {
-		if err := errors.Join(a.store.Post(t.Context(), repeated), a.Tell(t.Context(), "", []byte("then this"))); err != nil {
+		if err := errors.Join(a.store.SendToReplicas(t.Context(), repeated), a.Tell(t.Context(), "", []byte("then this"))); err != nil {
 			t.Fatal(err)
 		}
 		<-handler.notes
@@ -91,7 +91,7 @@ func TestALetterThatIsPostedAgainIsHandledOnce(t *testing.T) {
 
 func TestACallToAReplicaThatDiedEnds(t *testing.T) {
 	a, _, _ := pair(t)
-	if _, err := a.store.Beat(t.Context(), "dead", a.keyID); err != nil {
+	if _, err := a.store.Heartbeat(t.Context(), "dead", a.keyID); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := a.Call(t.Context(), "dead", nil, nil); !errors.Is(err, ErrLost) {

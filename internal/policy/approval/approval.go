@@ -42,14 +42,14 @@ func (d *Broker) Await(ctx context.Context, call *registry.Call) error {
 		CallDigest: wire.Digest(wire.Array(wire.Quote(call.Caller.Principal), wire.Quote(e.Server), wire.Quote(e.Item.Digest), arguments)),
 		Expires:    time.Now().Add(Lifetime),
 	}
-	decision, err := d.Store.Outcome(ctx, r)
+	decision, err := d.Store.ClaimDecision(ctx, r)
 	if err == nil && decision == "" {
 		decision, err = d.wait(ctx, call, r)
 	}
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case errors.Is(err, store.ErrTooMany):
+	case errors.Is(err, store.ErrTooManyWaiting):
 		return refusal("%d of your calls wait for approval already. Ask the user to answer those first.", store.MaxWaiting)
 	case errors.Is(err, errTooLarge):
 		return refusal("It needs a person's approval, and its arguments are too large to ask about (over %d MiB).", maxArgumentBytes>>20)
@@ -75,7 +75,7 @@ func (d *Broker) wait(ctx context.Context, call *registry.Call, r *store.Request
 	if len(r.Arguments) > maxArgumentBytes {
 		return "", errTooLarge
 	}
-	if err := d.Store.Submit(ctx, r, time.Now().Add(attention)); err != nil {
+	if err := d.Store.SubmitRequest(ctx, r, time.Now().Add(attention)); err != nil {
 		return "", err
 	}
 	defer func() {
@@ -101,7 +101,7 @@ func (d *Broker) wait(ctx context.Context, call *registry.Call, r *store.Request
 			failed <- err
 		}
 	})
-	changed, stop := d.Store.Watch(store.Approvals)
+	changed, stop := d.Store.Watch(store.TopicApprovals)
 	defer stop()
 	beats := time.NewTicker(heartbeat)
 	defer beats.Stop()
@@ -112,12 +112,12 @@ func (d *Broker) wait(ctx context.Context, call *registry.Call, r *store.Request
 			return "", nil
 		case err = <-failed:
 		case <-changed:
-			decision, err = d.Store.Outcome(ctx, r)
+			decision, err = d.Store.ClaimDecision(ctx, r)
 		case <-beats.C:
 			reportProgress(call, r, beat)
 			beat++
-			if err = d.Store.Attend(ctx, r.ID, time.Now().Add(attention)); err == nil {
-				decision, err = d.Store.Outcome(ctx, r) // the caller of an allowed twin may have died
+			if err = d.Store.SetCallerWaitingUntil(ctx, r.ID, time.Now().Add(attention)); err == nil {
+				decision, err = d.Store.ClaimDecision(ctx, r) // the caller of an allowed twin may have died
 			}
 		}
 	}
@@ -128,7 +128,7 @@ func (d *Broker) wait(ctx context.Context, call *registry.Call, r *store.Request
 func (d *Broker) leave(ctx context.Context, r *store.Request) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	_ = d.Store.Attend(ctx, r.ID, time.Time{})
+	_ = d.Store.SetCallerWaitingUntil(ctx, r.ID, time.Time{})
 }
 
 // reportProgress keeps a client's own timeout from running out. The numbers stay

@@ -82,7 +82,7 @@ func TestALateYesLapsesWithItsRequest(t *testing.T) {
 			if briefly() == nil {
 				t.Fatal("a call ran without a yes")
 			}
-			waiting, err := d.Store.Waiting(t.Context())
+			waiting, err := d.Store.WaitingRequests(t.Context())
 			if err != nil || len(waiting) != 1 || d.Store.Decide(t.Context(), waiting[0].ID, store.Once) != nil {
 				t.Fatalf("could not answer %v: %v", waiting, err)
 			}

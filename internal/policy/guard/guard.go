@@ -48,7 +48,7 @@ func New(s *store.Store, redactor *redact.Redactor) *Guard {
 func (g *Guard) Prepare() { g.scanner.Definition(json.RawMessage(`{"name":"any"}`)) }
 
 // Watch signals when any process may have approved something, until stop is called.
-func (g *Guard) Watch() (changed <-chan struct{}, stop func()) { return g.store.Watch(store.Pins) }
+func (g *Guard) Watch() (changed <-chan struct{}, stop func()) { return g.store.Watch(store.TopicPins) }
 
 // Reports returns what there is to say about a server's command, and about its
 // listing if there is one. With an error the cases still stand, without the pins.
@@ -115,7 +115,7 @@ func (g *Guard) Approve(ctx context.Context, cases []*Report) error {
 		byServer[c.Server] = append(byServer[c.Server], store.Pin{Item: keyOf(c.Kind, c.Name), Digest: c.Digest, Definition: c.Definition, Approved: true})
 	}
 	for server, pins := range byServer {
-		if err := g.store.Repin(ctx, server, pins); err != nil {
+		if err := g.store.ReplacePins(ctx, server, pins); err != nil {
 			return fmt.Errorf("approving for server %q: %w", server, err)
 		}
 	}

@@ -45,7 +45,7 @@ func (h *hearing) loadPins(ctx context.Context) {
 	name := h.server.Name
 	pins, seen, err := h.store.Pins(ctx, name)
 	if err == nil && !seen && h.firstSight && h.server.Pin != config.PinOff {
-		if err = h.store.PinFirstSight(ctx, name, h.firstPins()); err == nil {
+		if err = h.store.PinFirstListing(ctx, name, h.firstPins()); err == nil {
 			pins, _, err = h.store.Pins(ctx, name) // another process may have come first
 		}
 	}

@@ -22,7 +22,7 @@ func (d database) Read(ctx context.Context, key string, part Part) ([]byte, time
 	found, err := d.SignIn(ctx, key+string(part))
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, time.Time{}, nil
-	} else if errors.Is(err, store.ErrOtherKey) {
+	} else if errors.Is(err, store.ErrWrongKey) {
 		err = fmt.Errorf("the sign-in can't be read: %w; set that key, or run talaria mcp logout and sign in again", err)
 	}
 	return found.Data, found.Written, err
@@ -41,7 +41,7 @@ func (d database) Write(ctx context.Context, key string, part Part, data []byte)
 
 func (d database) TryLock(ctx context.Context, name string) (func(), error) {
 	_, resign, err := d.TryLead(context.WithoutCancel(ctx), "sign-in-"+digest(name))
-	if errors.Is(err, store.ErrLed) {
+	if errors.Is(err, store.ErrRoleTaken) {
 		return nil, nil
 	}
 	return resign, err
