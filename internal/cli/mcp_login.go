@@ -138,7 +138,7 @@ func (c *cli) signIn(ctx context.Context, cfg *config.Config, server *config.Ser
 	}
 	session := setup.SignIn(cfg, server, c.redactor, browser)
 	defer session.Close()
-	err := session.Login(ctx, flow, &oauth.Terminal{Say: c.say, Show: c.showAddress, Ask: c.ask})
+	err := session.Login(ctx, flow, &oauth.Terminal{Printf: c.say, ShowURL: c.showAddress, Ask: c.ask})
 	return session.Status(ctx), err
 }
 

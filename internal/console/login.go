@@ -79,8 +79,8 @@ func (l *logins) terminal(current *login) *oauth.Terminal {
 		change()
 	}
 	return &oauth.Terminal{
-		Say:  func(format string, args ...any) { update(func() { current.Said = fmt.Sprintf(format, args...) }) },
-		Show: func(address string) { update(func() { current.Address = address }) },
+		Printf:  func(format string, args ...any) { update(func() { current.Said = fmt.Sprintf(format, args...) }) },
+		ShowURL: func(address string) { update(func() { current.Address = address }) },
 		Ask: func(ctx context.Context, _ string) (string, error) {
 			update(func() { current.Asks = true })
 			select {

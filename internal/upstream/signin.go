@@ -62,7 +62,7 @@ func (s *Server) awaitSignIn(need *oauth.NeededError) {
 	var attempt *oauth.Attempt
 	var ended <-chan struct{}
 	if !session.offered {
-		session.offered, attempt = true, session.Begin(need)
+		session.offered, attempt = true, session.BeginSignIn(need)
 	}
 	text := need.Error()
 	if attempt != nil {
@@ -85,7 +85,7 @@ func (s *Server) awaitSignIn(need *oauth.NeededError) {
 				s.finish(nil, nil, need)
 			}
 		case <-time.After(tokenPoll):
-			if ended == nil && session.Changed(s.ctx, need) {
+			if ended == nil && session.SignedInSince(s.ctx, need) {
 				return
 			}
 		case <-s.wake:
@@ -118,7 +118,7 @@ func (s *Server) unmetNeed(ctx context.Context) error {
 	s.mu.Lock()
 	need, waiting := s.need, s.state == NeedsSignIn && !s.outdated
 	s.mu.Unlock()
-	if !waiting || session.Changed(ctx, need) {
+	if !waiting || session.SignedInSince(ctx, need) {
 		return nil
 	}
 	return need
@@ -132,13 +132,13 @@ func (s *Server) deliverSignedIn(ctx context.Context, call *registry.Call) (json
 		if session == nil {
 			return result, err
 		} else if err == nil {
-			session.Worked()
+			session.NoteAccepted()
 		}
 		need, needed := errors.AsType[*oauth.NeededError](err)
 		if !needed || signIns == maxSignIns {
 			return result, err
 		}
-		attempt := session.Begin(need)
+		attempt := session.BeginSignIn(need)
 		if attempt == nil {
 			return nil, err
 		}

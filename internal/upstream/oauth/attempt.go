@@ -26,9 +26,9 @@ type Attempt struct {
 
 var errAskedBefore = errors.New("the browser was opened for this before")
 
-// Begin has the user sign in, in the background, unless that is under way
+// BeginSignIn has the user sign in, in the background, unless that is under way
 // already. It returns nil if no browser may be opened.
-func (s *Session) Begin(need *NeededError) *Attempt {
+func (s *Session) BeginSignIn(need *NeededError) *Attempt {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.attempt != nil || s.Browser == nil || s.settings.Flow != config.FlowBrowser || s.ctx.Err() != nil {
@@ -52,8 +52,8 @@ func (s *Session) Begin(need *NeededError) *Attempt {
 	return a
 }
 
-// Worked says that the server accepted us, so a later need is a new one.
-func (s *Session) Worked() {
+// NoteAccepted says that the server accepted us, so a later need is a new one.
+func (s *Session) NoteAccepted() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	clear(s.tried)
@@ -84,7 +84,7 @@ func (s *Session) attend(need *NeededError) error {
 var errOvertaken = errors.New("the user is signing in elsewhere")
 
 func (s *Session) lead(ctx context.Context, need *NeededError, claim string) error {
-	if s.Changed(ctx, need) {
+	if s.SignedInSince(ctx, need) {
 		return nil
 	}
 	ctx, stop := context.WithCancelCause(ctx)
@@ -96,7 +96,7 @@ func (s *Session) lead(ctx context.Context, need *NeededError, claim string) err
 	go func() {
 		defer close(watched)
 		for sleep(ctx, lookAgain) {
-			if now, _, err := read[string](ctx, s, claimPart); err == nil && now != claim || s.Changed(ctx, need) {
+			if now, _, err := read[string](ctx, s, claimPart); err == nil && now != claim || s.SignedInSince(ctx, need) {
 				stop(errOvertaken)
 			}
 		}
@@ -136,7 +136,7 @@ func (s *Session) follow(ctx context.Context, need *NeededError) error {
 			unlock()
 		}
 		switch {
-		case s.Changed(ctx, need):
+		case s.SignedInSince(ctx, need):
 			s.held.Store(nil)
 			return nil
 		case err != nil:

@@ -20,9 +20,9 @@ import (
 
 // A Terminal is the person who asked to sign in.
 type Terminal struct {
-	Say func(format string, args ...any)
-	// Show prints an address in full.
-	Show func(address string)
+	Printf func(format string, args ...any)
+	// ShowURL prints an address in full.
+	ShowURL func(address string)
 	// Ask returns a line, or an error at the end of input.
 	Ask func(ctx context.Context, prompt string) (string, error)
 }
@@ -146,11 +146,11 @@ func (s *Session) awaitAnswer(ctx context.Context, address string, back *callbac
 		s.Logger.Info("opening the browser to sign in")
 	} else {
 		if s.Browser == nil {
-			person.Say("To sign in to %q, open this address in any browser:", s.name)
+			person.Printf("To sign in to %q, open this address in any browser:", s.name)
 		} else {
-			person.Say("Opening the browser to sign in to %q. If none appears, go to:", s.name)
+			person.Printf("Opening the browser to sign in to %q. If none appears, go to:", s.name)
 		}
-		person.Show(address)
+		person.ShowURL(address)
 		helpers.Go(func() {
 			for {
 				line, err := person.Ask(ctx, "If the last page does not load, paste its address here (or type skip): ")
@@ -161,7 +161,7 @@ func (s *Session) awaitAnswer(ctx context.Context, address string, back *callbac
 					stop(errors.New("skipped"))
 					return
 				case line != "":
-					person.Say("That is not the answer to this sign-in. It begins with %s? and holds code and state.", back.uri)
+					person.Printf("That is not the answer to this sign-in. It begins with %s? and holds code and state.", back.uri)
 				}
 			}
 		})
@@ -171,7 +171,7 @@ func (s *Session) awaitAnswer(ctx context.Context, address string, back *callbac
 			if err := s.Browser(ctx, address); err != nil && person == nil {
 				stop(fmt.Errorf("the browser did not open: %w", err))
 			} else if err != nil {
-				person.Say("\nThe browser did not open: %v", err)
+				person.Printf("\nThe browser did not open: %v", err)
 			}
 		})
 	}
@@ -207,8 +207,8 @@ func (s *Session) byDevice(ctx context.Context, g *grant, person *Terminal) (tok
 	if err := g.guard.parse(ctx, address); err != nil {
 		return token{}, err
 	}
-	person.Say("To sign in to %q, open this address on any device. The code is %.40s", s.name, device.UserCode)
-	person.Show(address)
+	person.Printf("To sign in to %q, open this address on any device. The code is %.40s", s.name, device.UserCode)
+	person.ShowURL(address)
 	device.Interval = min(max(device.Interval, 0), int64(time.Minute/time.Second))
 	issued, err := request.DeviceAccessToken(g.guarded(ctx), device, resource)
 	if errors.Is(err, context.DeadlineExceeded) && !device.Expiry.IsZero() && time.Now().After(device.Expiry) {

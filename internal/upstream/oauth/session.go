@@ -188,8 +188,8 @@ func (s *Session) current(ctx context.Context) (string, error) {
 	return s.renew(ctx, "", challenge{})
 }
 
-// Changed reports whether someone has signed in since need arose.
-func (s *Session) Changed(ctx context.Context, need *NeededError) bool {
+// SignedInSince reports whether someone has signed in since need arose.
+func (s *Session) SignedInSince(ctx context.Context, need *NeededError) bool {
 	if need.MoreScopes { // a refresh changes the token, and not its scopes
 		r, err := s.load(ctx)
 		return err == nil && digest(r.token.Access) != need.token && s.obstacle(r) == "" && len(r.lacks(need.challenge.scopes)) == 0

@@ -63,7 +63,7 @@ func newSession(t *testing.T, home string, keys ...string) *Session {
 
 func login(t *testing.T, s *Session) error {
 	return s.Login(t.Context(), s.settings.Flow, &Terminal{
-		Say: t.Logf, Show: func(string) {}, Ask: func(context.Context, string) (string, error) { return "", io.EOF },
+		Printf: t.Logf, ShowURL: func(string) {}, Ask: func(context.Context, string) (string, error) { return "", io.EOF },
 	})
 }
 
