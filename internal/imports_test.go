@@ -25,7 +25,7 @@ func layerOf(folder string) int {
 		{"upstream", "policy"},
 		{"registry"},
 		{"wire", "config", "store"},
-		{"redact", "safefile", "logfile"},
+		{"redact", "safefile", "logfile", "textenc"},
 	}, func(row []string) bool { return slices.Contains(row, folder) })
 }
 

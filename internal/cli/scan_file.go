@@ -11,11 +11,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/talaria-mcp/talaria/internal/policy/guard"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/textenc"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
@@ -74,8 +72,7 @@ func (c *cli) readText(ctx context.Context, path string, limit int) (data []byte
 	if err != nil {
 		return nil, err
 	}
-	data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
-	return data, err
+	return bytes.ToValidUTF8(textenc.Decode(data), []byte("\uFFFD")), nil
 }
 
 type savedDefinition struct {

@@ -25,7 +25,7 @@ func parseDotenv(path, text string, env environment) (environment, []Problem) {
 	warn := func(message, hint string) {
 		problems = append(problems, Problem{Severity: Warning, File: path, Line: line, Message: message, Hint: hint})
 	}
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", "").Replace(text)
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	for text != "" {
 		first, rest, _ := strings.Cut(text, "\n")
 		if first = strings.TrimSpace(first); first != "" && first[0] != '#' {

@@ -17,7 +17,7 @@ func TestDotenv(t *testing.T) {
 		{"A=\"one\nB=two\"\nC='x\n\ny'\noops hunter2", environment{"A": "one\nB=two", "C": "x\n\ny"}, []int{6}},
 		{"A=${S}\nS=file\nB='${S}' \nC=${N:-d}${N}$S", environment{"A": "shell", "S": "file", "B": "file", "C": "d$S"}, nil},
 		{"A=\"hunter2\nB=\"b\"\nhunter2\n=hunter2\nC='x' hunter2\nD=d", environment{"B": "b", "D": "d"}, []int{1, 3, 4, 5}},
-		{"A=1\nA=2\x00\nB=a=b", environment{"A": "2", "B": "a=b"}, nil},
+		{"A=1\nA=2\nB=a=b", environment{"A": "2", "B": "a=b"}, nil},
 		{"A_TOKEN=hunter2\u200b\nB=é\nC=\uFFFD", environment{"A_TOKEN": "hunter2", "B": "é"}, []int{1, 3}},
 		{"A=" + strings.Repeat("x", 2000) + "\nB=" + strings.Repeat("${A}", 2000) + "\nA=a", environment{"A": "a"}, []int{2}},
 	} {
@@ -31,5 +31,15 @@ func TestDotenv(t *testing.T) {
 		if said := fmt.Sprint(problems); strings.Contains(said, "hunter2") {
 			t.Errorf("a value is quoted: %s", said)
 		}
+	}
+}
+
+// Windows PowerShell's >> appends UTF-16 to a UTF-8 file. Skipping the line would lose a restriction.
+func TestDotenvWithAppendedUTF16IsRefused(t *testing.T) {
+	appended := strings.Join(strings.Split("HERMES_SAFE_MODE=1\r\n", ""), "\x00") + "\x00"
+	_, err := tryLoad(t, oneServer("command: x"), "A=1\n"+appended)
+	const want = ".env:2: this line has NUL bytes, so it may be UTF-16 without a byte order mark"
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want %q", err, want)
 	}
 }

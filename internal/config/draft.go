@@ -45,7 +45,7 @@ func SetDotenv(text, name, value string) (string, error) {
 	before, _ := parseDotenv("", text, nil)
 	edited := spliceDotenv(text, name, quoteDotenv(value))
 	after, _ := parseDotenv("", edited, nil)
-	if got, ok := after[envKey(name)]; !ok || got != value {
+	if got, ok := after[envKey(name)]; !ok || got != value || strings.Contains(value, "\x00") {
 		return "", fmt.Errorf("the value of %s would not read back; it must be text under 1 MiB, and quotes on other lines must be closed", name)
 	}
 	// Values may differ, since later lines can refer to this variable.

@@ -12,8 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/talaria-mcp/talaria/internal/textenc"
 )
 
 const (
@@ -50,6 +49,12 @@ func Load(home Home, path string, environ []string) (*Config, error) {
 }
 
 func (c *Config) read(yamlText, dotenvText string) error {
+	if err := checkNoNUL(c.DotenvPath(), dotenvText); err != nil {
+		return err
+	}
+	if err := checkNoNUL(c.Path, yamlText); err != nil {
+		return err
+	}
 	var dotenvProblems []Problem
 	c.dotenv, dotenvProblems = parseDotenv(c.DotenvPath(), dotenvText, c.environ)
 	root, err := parseYAML(c.Path, yamlText)
@@ -70,22 +75,37 @@ func (c *Config) read(yamlText, dotenvText string) error {
 	return nil
 }
 
-// readText reads a file as UTF-8, or as its byte order mark says.
+// readText returns the text of a file. Bytes that are not valid UTF-8 become U+FFFD, which is
+// reported if a setting contains it.
 func readText(path string) (string, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer f.Close()
-	decoded := transform.NewReader(f, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
-	data, err := io.ReadAll(io.LimitReader(decoded, maxFileBytes+1))
+	// The limit applies to the text, and UTF-16 takes up to twice as many bytes after its mark.
+	data, err := io.ReadAll(io.LimitReader(f, 2*(maxFileBytes+2)))
 	if err != nil {
 		return "", err
 	}
-	if len(data) > maxFileBytes {
+	text := textenc.Decode(data)
+	if len(text) > maxFileBytes {
 		return "", fmt.Errorf("larger than %d MiB", maxFileBytes>>20)
 	}
-	return strings.ToValidUTF8(string(data), "\uFFFD"), nil
+	return strings.ToValidUTF8(string(text), "\uFFFD"), nil
+}
+
+// checkNoNUL returns a [Problem] if text contains a NUL byte. The whole file is refused, because a
+// line that was skipped could have held a restriction, such as HERMES_SAFE_MODE.
+func checkNoNUL(path, text string) error {
+	before, _, found := strings.Cut(text, "\x00")
+	if !found {
+		return nil
+	}
+	return Problem{
+		Severity: Error, File: path, Line: 1 + strings.Count(before, "\n"),
+		Message: "this line has NUL bytes, so it may be UTF-16 without a byte order mark", Hint: "save the whole file as UTF-8",
+	}
 }
 
 func unreadable(path string, err error) Problem {

@@ -7,11 +7,9 @@ import (
 	"io/fs"
 	"os"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/safefile"
+	"github.com/talaria-mcp/talaria/internal/textenc"
 )
 
 const (
@@ -21,11 +19,9 @@ const (
 
 // A textFile is one of the user's files, which is written back in the encoding that it had.
 type textFile struct {
-	path     string
-	data     []byte // as read
-	text     string // data in UTF-8, without a byte order mark
-	mark     string
-	encoding encoding.Encoding
+	path string
+	data []byte // as read
+	text string // data in UTF-8, without a byte order mark
 }
 
 // readTextFile takes a missing file for an empty one.
@@ -34,20 +30,7 @@ func readTextFile(path string) (*textFile, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	f := &textFile{path: path, data: data, encoding: encoding.Nop}
-	for mark, enc := range map[string]encoding.Encoding{
-		"\xEF\xBB\xBF": encoding.Nop,
-		"\xFF\xFE":     unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
-		"\xFE\xFF":     unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
-	} {
-		if bytes.HasPrefix(data, []byte(mark)) {
-			f.mark, f.encoding = mark, enc
-		}
-	}
-	if f.text, err = f.encoding.NewDecoder().String(string(data[len(f.mark):])); err != nil {
-		return nil, fmt.Errorf("read %s: %w", path, err)
-	}
-	return f, nil
+	return &textFile{path: path, data: data, text: string(textenc.Decode(data))}, nil
 }
 
 // CheckEditable says why [Edit] could not change the config file. It writes nothing.
@@ -63,6 +46,9 @@ func CheckEditable(cfg *config.Config) error {
 func (f *textFile) checkWritable(text string) error {
 	if len(text) > maxFileBytes {
 		return fmt.Errorf("%s would be larger than %d MiB, so it was not changed", f.path, maxFileBytes>>20)
+	}
+	if _, err := textenc.Encode([]byte(text), f.data); err != nil {
+		return fmt.Errorf("%s was not changed: %w", f.path, err)
 	}
 	info, err := os.Stat(f.path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -85,11 +71,11 @@ func (f *textFile) checkWritable(text string) error {
 }
 
 func (f *textFile) write(text string) error {
-	encoded, err := f.encoding.NewEncoder().String(text)
+	data, err := textenc.Encode([]byte(text), f.data)
 	if err != nil {
 		return fmt.Errorf("write %s: %w", f.path, err)
 	}
-	err = safefile.Write(f.path, []byte(f.mark+encoded), private)
+	err = safefile.Write(f.path, data, private)
 	if errors.Is(err, fs.ErrPermission) {
 		return fmt.Errorf("%w; its folder must be writable too", err)
 	}

@@ -189,3 +189,25 @@ func TestAnchors(t *testing.T) {
 	f.must(choose("a"))
 	f.want(f.cfg.Path, lent+"    tools:\n      exclude:\n        - drop\n        - put\n")
 }
+
+func TestEditRefusesFilesThatItWouldCorrupt(t *testing.T) {
+	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(onlyServerA + "# ")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, tt := range map[string]struct{ config, dotenv, want string }{
+		"half a surrogate pair":        {wide + "\x3D\xD8\n\x00", "A=1\n", "not valid UTF-16"},
+		"UTF-8 appended to UTF-16":     {onlyServerA, "\xFF\xFEA\x00=\x001\x00\n\x00BC=2\n", "not valid UTF-16"},
+		"UTF-16 .env without a mark":   {onlyServerA, "A\x00=\x001\x00\n\x00", "UTF-16 without a byte order mark"},
+		"UTF-16 config without a mark": {wide[2:], "A=1\n", "UTF-16 without a byte order mark"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := filesWith(t, onlyServerA)
+			f.put(f.cfg.Path, tt.config, 0o644)
+			f.put(f.cfg.DotenvPath(), tt.dotenv, 0o600)
+			f.wantRefusal(f.edit(addServerB), tt.want)
+			f.want(f.cfg.Path, tt.config)
+			f.want(f.cfg.DotenvPath(), tt.dotenv)
+		})
+	}
+}

@@ -30,30 +30,48 @@ type Doc struct {
 
 // Parse reads text, which must have no byte order mark.
 func Parse(text string) (*Doc, error) {
-	d := &Doc{text: text, lines: lineOffsets(text)}
-	decoder := yaml.NewDecoder(strings.NewReader(maskInvalid(text)))
+	root, err := parseRoot(maskInvalid(text))
+	if err != nil {
+		return nil, err
+	}
+	d := &Doc{text: text, lines: lineOffsets(text), root: root}
+	if isNull(root) {
+		return d, nil
+	}
+	if !utf8.ValidString(text) {
+		// The masked text gives the right positions but wrong values. In the values, U+FFFD marks
+		// the invalid bytes, so that commit can refuse to copy them.
+		root, err = parseRoot(strings.ToValidUTF8(text, "\uFFFD"))
+		if err != nil {
+			return nil, err
+		}
+	}
+	var r resolver
+	d.value, _ = r.resolve(root, 0).(Map)
+	if r.nodes > maxNodes {
+		return nil, errors.New("with its aliases written out, the file is too large")
+	}
+	return d, nil
+}
+
+// parseRoot returns the top node of the one document in text that is not empty. If there is no
+// such document, the result is nil or a null node.
+func parseRoot(text string) (root *yaml.Node, err error) {
+	decoder := yaml.NewDecoder(strings.NewReader(text))
 	for {
 		var doc yaml.Node
 		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
-			break
+			return root, nil
 		} else if err != nil {
 			return nil, err
 		}
 		switch top := doc.Content[0]; {
-		case !isNull(top) && (top.Kind != yaml.MappingNode || !isNull(d.root)):
+		case !isNull(top) && (top.Kind != yaml.MappingNode || !isNull(root)):
 			return nil, errors.New("the file must be one mapping of keys to values")
-		case d.root == nil || !isNull(top):
-			d.root = top
+		case root == nil || !isNull(top):
+			root = top
 		}
 	}
-	if isNull(d.root) {
-		return d, nil
-	}
-	var r resolver
-	if d.value, _ = r.resolve(d.root, 0).(Map); r.nodes > maxNodes {
-		return nil, errors.New("with its aliases written out, the file is too large")
-	}
-	return d, nil
 }
 
 // String returns the text with all edits so far.

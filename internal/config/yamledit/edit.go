@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -157,6 +158,9 @@ func (d *Doc) Remove(path []string, fits func(item Value) bool) error {
 func (d *Doc) commit(r route, plans []plan, want Value) error {
 	var shared *SharedError
 	for _, p := range plans {
+		if !utf8.ValidString(d.text) && p.inserts("\uFFFD") {
+			return fmt.Errorf("%s has text that is not valid UTF-8, which this edit would lose; save the file as UTF-8", dotted(r.path))
+		}
 		next, err := Parse(p.apply(d.text))
 		if err != nil {
 			continue

@@ -129,3 +129,25 @@ func FuzzEdit(f *testing.F) {
 		}
 	})
 }
+
+func TestInvalidUTF8IsKeptOrTheEditIsRefused(t *testing.T) {
+	const text = "a: &x caf\xe9\nb: *x\nc: th\xe9\nd: [\xe9]\n"
+	d, err := Parse(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, err := range map[string]error{
+		"copy an alias":             d.Unshare([]string{"b"}),
+		"turn a scalar into a list": d.Append([]string{"c"}, "z"),
+	} {
+		if err == nil || !strings.Contains(err.Error(), "not valid UTF-8") {
+			t.Errorf("%s: %v, want an error about UTF-8", name, err)
+		}
+	}
+	if err := d.Append([]string{"d"}, "z"); err != nil {
+		t.Fatal(err)
+	}
+	if want := strings.Replace(text, "]", ", z]", 1); d.String() != want {
+		t.Errorf("got %q, want %q", d.String(), want)
+	}
+}

@@ -22,6 +22,11 @@ func insert(at int, text string) splice { return splice{span{at, at}, text} }
 
 func cut(start, end int) splice { return splice{span: span{start, end}} }
 
+// inserts reports whether the new text of any splice contains substr.
+func (p plan) inserts(substr string) bool {
+	return slices.ContainsFunc(p, func(s splice) bool { return strings.Contains(s.text, substr) })
+}
+
 func (p plan) apply(text string) string {
 	slices.SortStableFunc(p, func(a, b splice) int { return cmp.Compare(a.start, b.start) })
 	var b strings.Builder

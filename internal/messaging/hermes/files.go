@@ -15,8 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/talaria-mcp/talaria/internal/textenc"
 )
 
 const maxFileBytes = 32 << 20
@@ -54,14 +53,15 @@ func (h Home) readJSON(name string, into any) error {
 		return err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder())), maxFileBytes+1))
+	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	text := textenc.Decode(data)
 	if len(data) > maxFileBytes {
 		err = fmt.Errorf("it is larger than %d MiB", maxFileBytes>>20)
-	} else if err == nil && len(bytes.TrimSpace(data)) > 0 {
-		err = json.Unmarshal(data, into)
+	} else if err == nil && len(bytes.TrimSpace(text)) > 0 {
+		err = json.Unmarshal(text, into)
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return fmt.Errorf("%s:%d is not JSON: %w", path, 1+bytes.Count(data[:syntax.Offset], []byte("\n")), err)
+		return fmt.Errorf("%s:%d is not JSON: %w", path, 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
 	} else if err != nil {
 		return fmt.Errorf("%s can't be read: %w", path, err)
 	}

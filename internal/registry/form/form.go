@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/talaria-mcp/talaria/internal/textenc"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
@@ -160,7 +161,7 @@ func ParseYesNo(text string) (yes, ok bool) {
 
 // ParseArguments checks that text is one JSON object, without a key twice.
 func ParseArguments(text []byte) (json.RawMessage, error) {
-	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff")))
+	text = bytes.TrimSpace(textenc.Decode(text))
 	if err := wire.Validate(text, wire.UniqueKeys); err != nil {
 		return nil, fmt.Errorf("the arguments are not valid JSON: %w", err)
 	}

@@ -15,8 +15,8 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/tailscale/hujson"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/talaria-mcp/talaria/internal/textenc"
 )
 
 const (
@@ -88,10 +88,10 @@ func readFile(path string) ([]byte, error) {
 	return data, err
 }
 
-// toText reads bytes as UTF-8, or as their byte order mark says.
+// toText returns the text of a file that is only read. Bytes that are not valid UTF-8 become
+// U+FFFD, which makes the entry that contains them unusable.
 func toText(data []byte) string {
-	text, _, _ := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data) // Bad bytes become U+FFFD.
-	return string(text)
+	return strings.ToValidUTF8(string(textenc.Decode(data)), "\uFFFD")
 }
 
 func decodeFile(path string) (object, error) {
@@ -108,6 +108,9 @@ func decodeFile(path string) (object, error) {
 
 // decode reads TOML, or JSON with comments and trailing commas. Its errors quote no value.
 func decode(text string, asTOML bool) (object, error) {
+	if strings.Contains(text, "\x00") {
+		return nil, errors.New("it has NUL bytes, so it may be UTF-16 without a byte order mark; save it as UTF-8")
+	}
 	root := object{}
 	if asTOML {
 		err := toml.Unmarshal([]byte(text), &root)

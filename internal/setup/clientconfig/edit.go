@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/talaria-mcp/talaria/internal/safefile"
+	"github.com/talaria-mcp/talaria/internal/textenc"
 )
 
 // A syntax edits the text of a file, in which keys lead to the list of servers.
@@ -81,13 +82,11 @@ func Snippet(place Place, name string, launch Launch) (string, error) {
 	return toJSON(nest(place.Keys, object{name: entry})) + "\n", nil
 }
 
-const byteOrderMark = "\uFEFF"
-
 // A File is a client's file under edit. Each edit is checked by parsing it.
 type File struct {
 	path     string
 	original []byte // nil if there was no file
-	mark     string
+	data     []byte // the content with the edits so far
 	text     string
 	root     object
 	undo     Undo
@@ -102,8 +101,7 @@ func Open(path string) (*File, error) {
 	if !utf8.Valid(data) {
 		return nil, fmt.Errorf("%s is not UTF-8; save it as UTF-8", path)
 	}
-	f := &File{path: path, original: data, text: strings.TrimPrefix(string(data), byteOrderMark)}
-	f.mark = string(data[:len(data)-len(f.text)])
+	f := &File{path: path, original: data, data: data, text: string(textenc.Decode(data))}
 	if f.root, err = decode(f.text, isTOML(path)); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -141,7 +139,11 @@ func (f *File) accept(text string, keys []string, name string, value any) error 
 	if err != nil || !same(at(root, path...), value) || !same(with(root, path, nil), with(f.root, path, nil)) {
 		return fmt.Errorf("%s is laid out so that %q can't be edited safely; edit it by hand", f.path, name)
 	}
-	f.text, f.root = text, root
+	data, err := textenc.Encode([]byte(text), f.original)
+	if err != nil {
+		return fmt.Errorf("%s: %w", f.path, err)
+	}
+	f.data, f.text, f.root = data, text, root
 	return nil
 }
 
@@ -194,10 +196,8 @@ func (f *File) Set(place Place, name string, launch Launch) error {
 	return f.put(place.Keys, name, entry)
 }
 
-func (f *File) bytes() []byte { return []byte(f.mark + f.text) }
-
 // Changed reports whether there is anything to save.
-func (f *File) Changed() bool { return !bytes.Equal(f.bytes(), f.original) }
+func (f *File) Changed() bool { return !bytes.Equal(f.data, f.original) }
 
 // Save writes the file, unless its client has done so since it was opened.
 func (f *File) Save() error {
@@ -214,5 +214,5 @@ func (f *File) Save() error {
 	if err := os.MkdirAll(filepath.Dir(f.path), 0o700); err != nil {
 		return err
 	}
-	return safefile.Write(f.path, f.bytes(), 0o600)
+	return safefile.Write(f.path, f.data, 0o600)
 }

@@ -73,7 +73,7 @@ func TestAnyRemovalCanBeUndone(t *testing.T) {
 		for round := range 8 {
 			m, text := newMachine(t), test.text
 			if round%2 == 1 {
-				text = byteOrderMark + strings.ReplaceAll(text, "\n", "\r\n")
+				text = "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n")
 			}
 			path := m.write(t, test.path, text)
 			before, servers := contents(t, path), m.summary(m.Read(test.client))
@@ -93,7 +93,7 @@ func TestAnyRemovalCanBeUndone(t *testing.T) {
 				t.Fatalf("%s has %q, want %q", test.path, names, want)
 			}
 			edited := contents(t, path)
-			if round%2 == 1 && (!strings.HasPrefix(edited, byteOrderMark) || strings.Contains(before, "\n") && strings.Count(edited, "\n") != strings.Count(edited, "\r\n")) {
+			if round%2 == 1 && (!strings.HasPrefix(edited, "\uFEFF") || strings.Contains(before, "\n") && strings.Count(edited, "\n") != strings.Count(edited, "\r\n")) {
 				t.Fatalf("the mark or the line ends changed: %q", edited)
 			}
 

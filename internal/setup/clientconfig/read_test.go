@@ -135,7 +135,7 @@ func TestEachClientsFiles(t *testing.T) {
 			}
 			text := sample(t, test.sample)
 			want := slices.Sorted(slices.Values(test.want))
-			for _, saved := range []string{text, byteOrderMark + strings.ReplaceAll(text, "\n", "\r\n")} {
+			for _, saved := range []string{text, "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n")} {
 				m.write(t, test.path, saved)
 				setup := m.Read(client)
 				got := m.summary(setup)
@@ -190,6 +190,7 @@ func TestSnippets(t *testing.T) {
 		entry:                          "--name",
 		`{"a": {"command": "C:\sec"}}`: "line 1, column 19",
 		"[mcp_servers.a\n":             "not valid TOML: line 1",
+		wide[2:]:                       "UTF-16 without a byte order mark",
 		strings.Repeat("[", 1<<20):     "nested too deeply",
 	} {
 		if _, err := m.Parse("stdin", []byte(text), ""); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "sec") {

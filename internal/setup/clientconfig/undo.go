@@ -32,7 +32,7 @@ func digest(data []byte) []byte {
 // Undo returns the way back from the edits so far.
 func (f *File) Undo() Undo {
 	undo := f.undo
-	undo.Path, undo.Before, undo.After = f.path, f.original, digest(f.bytes())
+	undo.Path, undo.Before, undo.After = f.path, f.original, digest(f.data)
 	return undo
 }
 
@@ -48,7 +48,7 @@ func (u Undo) Apply() (blocked []SavedEntry, err error) {
 		if u.Before == nil {
 			return nil, os.Remove(u.Path)
 		}
-		f.mark, f.text = "", string(u.Before)
+		f.data = u.Before
 		return nil, f.Save()
 	}
 	// A client may add defaults to an entry, so only what it starts is compared.

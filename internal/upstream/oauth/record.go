@@ -12,8 +12,7 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/talaria-mcp/talaria/internal/textenc"
 )
 
 // A record is all that is stored of one server's sign-in. A part that is
@@ -125,7 +124,7 @@ func (r *record) otherIssuer() bool {
 func read[T any](ctx context.Context, s *Session, part Part) (value T, written time.Time, err error) {
 	data, written, err := s.Store.Read(ctx, s.key, part)
 	// An editor may have saved it with a byte order mark.
-	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	data = textenc.Decode(data)
 	var decoded T
 	if json.Unmarshal(data, &decoded) == nil {
 		value = decoded
