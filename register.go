@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/talaria-mcp/talaria/internal/messaging"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
@@ -56,8 +57,9 @@ func Register[In, Out any](h *Hub, f Func, run func(context.Context, In) (Out, e
 		return err
 	}
 	defer done()
+	toolset := cmp.Or(f.Toolset, f.Plugin, "builtin")
 	entry, err := registry.NewBuiltin(registry.Builtin{
-		Name: f.Name, Toolset: cmp.Or(f.Toolset, f.Plugin, "builtin"), Description: f.Description,
+		Name: f.Name, Toolset: toolset, Private: toolset == messaging.Toolset, Description: f.Description,
 		Annotations: registry.Annotations{ReadOnly: f.ReadOnly}, Available: f.Available,
 	}, func(ctx context.Context, _ *registry.Call, in In) (any, error) {
 		out, err := run(ctx, in)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/talaria-mcp/talaria/internal/messaging"
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
@@ -15,7 +16,7 @@ type builtinToolset struct {
 }
 
 func builtinToolsets() []builtinToolset {
-	return []builtinToolset{{registry.MessagingToolset, (*App).messagingTools}}
+	return []builtinToolset{{messaging.Toolset, (*App).messagingTools}}
 }
 
 // BuiltinToolsets returns the names of Talaria's own toolsets.

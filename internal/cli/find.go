@@ -48,8 +48,8 @@ func (c *cli) withTool(ctx context.Context, name string, chosen selection, use f
 	if e := lookUpTool(a.Hub.Snapshot(), name); e != nil {
 		return use(a, e)
 	}
-	if !namesBuiltin(chosen.toolsets) && messaging.HasTool(strings.TrimPrefix(name, registry.MessagingToolset+":")) {
-		return unknownErrorf("the tool %q is offered only with --toolsets %s", name, registry.MessagingToolset)
+	if !namesBuiltin(chosen.toolsets) && messaging.HasTool(strings.TrimPrefix(name, messaging.Toolset+":")) {
+		return unknownErrorf("the tool %q is offered only with --toolsets %s", name, messaging.Toolset)
 	}
 	return whyNoTool(a.Hub, name, options.Selects)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/app"
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/gateway/auth"
+	"github.com/talaria-mcp/talaria/internal/messaging"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/store"
 )
@@ -131,7 +132,7 @@ func (f *tokenFlags) fillScope(cfg *config.Config) error {
 	scope := &f.Scope
 	scope.All = len(f.toolsets)+len(f.tools) == 0
 	cover := func(name string) (toolset string, err error) {
-		if toolset = strings.TrimSpace(name); toolset != registry.MessagingToolset {
+		if toolset = strings.TrimSpace(name); toolset != messaging.Toolset {
 			server, err := serverNamed(cfg, toolset)
 			if err != nil {
 				return "", err
@@ -161,7 +162,7 @@ func (f *tokenFlags) fillScope(cfg *config.Config) error {
 		}
 		scope.Tools = append(scope.Tools, registry.ToolRule{Toolset: toolset, Glob: glob})
 	}
-	if scope.Approvals && !scope.Covers(registry.MessagingToolset) {
+	if scope.Approvals && !slices.Contains(scope.Toolsets, messaging.Toolset) {
 		return usageErrorf("--allow-approvals works through the messaging tools; add --tools 'messaging:permissions_*' or --toolsets messaging")
 	}
 	return nil

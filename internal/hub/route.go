@@ -119,7 +119,7 @@ func (h *Hub) explainAbsence(call *registry.Call) error {
 	kind, name := target(call)
 	for _, server := range v.config.Servers {
 		m := v.members[server.Name]
-		if kind != registry.Tool || m == nil || !call.Caller.Scope.Covers(server.Toolset()) || !registry.CouldOwn(server, name, h.options.MaxName) {
+		if kind != registry.Tool || m == nil || !call.Caller.Scope.CoversServer(server.Toolset()) || !registry.CouldOwn(server, name, h.options.MaxName) {
 			continue
 		}
 		if listing, _ := m.server.Listing(); listing == nil {

@@ -14,6 +14,10 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
+// Toolset is the name of the messaging tools' toolset. They read and write a
+// person's chats, so a token has them only if its scope names this toolset.
+const Toolset = "messaging"
+
 // maxPage is the most conversations, messages or events in one result.
 const maxPage = 200
 
@@ -67,7 +71,7 @@ type toolset struct {
 // offer adds a tool whose failures are Hermes's {"error": ...}, with isError.
 func offer[In, Out any](t *toolset, name string, hints registry.Annotations, run func(context.Context, *registry.Call, In) (Out, error), description string) {
 	entry, err := registry.NewBuiltin(registry.Builtin{
-		Name: name, Toolset: registry.MessagingToolset, Description: description, Annotations: hints, Refine: plainIntegers,
+		Name: name, Toolset: Toolset, Private: true, Description: description, Annotations: hints, Refine: plainIntegers,
 	}, func(ctx context.Context, call *registry.Call, in In) (out Out, err error) {
 		if err = t.bridge.off(); err == nil {
 			out, err = run(ctx, call, in)

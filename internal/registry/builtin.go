@@ -23,6 +23,8 @@ type Builtin struct {
 	Toolset     string
 	Description string
 	Annotations Annotations
+	// Private keeps the tool from callers whose scope does not name its toolset.
+	Private bool
 	// Available, if set, says whether the tool can be offered just now. It must be quick.
 	Available func() bool
 	// Refine, if set, adds to the derived schema what a struct can't say, such as an enum.
@@ -82,7 +84,7 @@ func NewBuiltin[In, Out any](b Builtin, run func(context.Context, *Call, In) (Ou
 		out, err := run(ctx, call, in)
 		return resultOf(ctx, out, err)
 	}
-	return &Entry{Kind: Tool, Name: b.Name, Toolset: b.Toolset, Item: item, Handler: handler, Available: b.Available}, nil
+	return &Entry{Kind: Tool, Name: b.Name, Toolset: b.Toolset, Item: item, Handler: handler, Private: b.Private, Available: b.Available}, nil
 }
 
 func (b *Builtin) check() error {

@@ -26,10 +26,9 @@ type Caller struct {
 	Quota *Quota
 }
 
-// LocalUser is the person who started this process. The messaging toolset runs
-// only if that person named it, so the scope names it too.
+// LocalUser returns the person who started this process, who may use all that it offers.
 func LocalUser() Caller {
-	return Caller{Principal: "local", Scope: Scope{All: true, Toolsets: []string{MessagingToolset}}, Admin: true}
+	return Caller{Principal: "local", Scope: Scope{All: true, Private: true}, Admin: true}
 }
 
 // Ended returns why the caller's access has ended, or nil while it lasts.
@@ -77,13 +76,12 @@ func (c *Caller) BindStream(ctx context.Context) (_ context.Context, release fun
 	}
 }
 
-// MessagingToolset reads and writes a person's chats, so only its name grants it.
-const MessagingToolset = "messaging"
-
 // A Scope is the part of the registry that a caller may see and use.
 type Scope struct {
-	// All is every toolset but [MessagingToolset].
-	All      bool     `json:"all"`
+	// All includes every toolset, apart from the tools that are [Entry.Private].
+	All bool `json:"all"`
+	// Private makes All include those tools too. Only the owner of the gateway has it.
+	Private  bool     `json:"private,omitempty"`
 	Toolsets []string `json:"toolsets,omitempty"`
 	// Tools narrow their toolsets to the tools that they match, with no prompts or resources.
 	Tools []ToolRule `json:"tools,omitempty"`
@@ -102,14 +100,14 @@ type ToolRule struct {
 	Glob    string `json:"glob"`
 }
 
-// Covers reports whether the scope includes a toolset, or a part of it.
-func (s Scope) Covers(toolset string) bool {
-	return s.All && toolset != MessagingToolset || slices.Contains(s.Toolsets, toolset)
+// CoversServer reports whether the scope includes a server's toolset, or a part of it.
+func (s Scope) CoversServer(toolset string) bool {
+	return s.All || slices.Contains(s.Toolsets, toolset)
 }
 
-// CoversWhole reports whether the scope leaves out nothing of a toolset.
+// CoversWhole reports whether the scope leaves out nothing of a server's toolset.
 func (s Scope) CoversWhole(toolset string) bool {
-	return s.Covers(toolset) && !s.ReadOnly && !s.narrows(toolset)
+	return s.CoversServer(toolset) && !s.ReadOnly && !s.narrows(toolset)
 }
 
 func (s Scope) narrows(toolset string) bool {
@@ -117,13 +115,17 @@ func (s Scope) narrows(toolset string) bool {
 }
 
 // coversContent reports whether the scope includes a toolset's prompts and resources.
-func (s Scope) coversContent(toolset string) bool { return s.Covers(toolset) && !s.narrows(toolset) }
+func (s Scope) coversContent(toolset string) bool {
+	return s.CoversServer(toolset) && !s.narrows(toolset)
+}
 
 func (s Scope) admits(e *Entry) bool {
 	switch {
 	case e.Kind != Tool:
 		return s.coversContent(e.Toolset)
-	case !s.Covers(e.Toolset), s.ReadOnly && !e.Item.ReadOnly():
+	case s.ReadOnly && !e.Item.ReadOnly():
+		return false
+	case !slices.Contains(s.Toolsets, e.Toolset) && (!s.All || e.Private && !s.Private):
 		return false
 	}
 	return !s.narrows(e.Toolset) || slices.ContainsFunc(s.Tools, func(r ToolRule) bool {
@@ -133,11 +135,11 @@ func (s Scope) admits(e *Entry) bool {
 
 // Equal reports whether two scopes are written alike.
 func (s Scope) Equal(other Scope) bool {
-	return s.All == other.All && s.ReadOnly == other.ReadOnly && s.Approvals == other.Approvals && s.OwnApprovals == other.OwnApprovals &&
+	return s.All == other.All && s.Private == other.Private && s.ReadOnly == other.ReadOnly && s.Approvals == other.Approvals && s.OwnApprovals == other.OwnApprovals &&
 		slices.Equal(s.Toolsets, other.Toolsets) && slices.Equal(s.Tools, other.Tools)
 }
 
 // Key is equal only for scopes that see the same.
 func (s Scope) Key() string {
-	return fmt.Sprintf("%t %t %q %q", s.All, s.ReadOnly, s.Toolsets, s.Tools)
+	return fmt.Sprintf("%t %t %t %q %q", s.All, s.Private, s.ReadOnly, s.Toolsets, s.Tools)
 }

@@ -22,6 +22,9 @@ type Entry struct {
 	Wrapper bool   // one of the tools that stand for a server's resources and prompts
 	Hidden  string // why it is not offered; empty if it is
 
+	// Private marks a built-in tool that a scope includes only if it names the tool's toolset.
+	Private bool
+
 	Held          bool // the guard hides it
 	NeedsApproval bool
 	listing       *Listing // that it was made from
@@ -155,7 +158,7 @@ func (src *source) offersTo(scope Scope) bool {
 // as those about its tasks, or nil if scope does not cover it.
 func (s *Snapshot) ServerEntry(server string, scope Scope) *Entry {
 	for _, src := range s.sources {
-		if src.Config.Name == server && src.Listing != nil && scope.Covers(src.toolset) {
+		if src.Config.Name == server && src.Listing != nil && scope.CoversServer(src.toolset) {
 			return src.entry(Tool, &Item{})
 		}
 	}
