@@ -35,8 +35,8 @@ type Result struct {
 func (r Result) Text() string {
 	var texts []string
 	for _, raw := range r.Content {
-		if block := wire.Fields(raw); block.Text("type") == "text" {
-			texts = append(texts, block.Text("text"))
+		if block := wire.DecodeContentBlock(raw); block.Type == "text" {
+			texts = append(texts, block.Text)
 		}
 	}
 	return strings.Join(texts, "\n")

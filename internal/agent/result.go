@@ -84,30 +84,28 @@ func isReservedMeta(m wire.Member) bool {
 // contentOf reads MCP's content blocks. What a model can't take in is named in its place.
 func contentOf(blocks []json.RawMessage) (content Content) {
 	var lines []string
-	binary := func(what, data string) string {
-		image, ok := imageOf(data)
+	binary := func(what string, block wire.ContentBlock) string {
+		image, ok := imageOf(block)
 		if !ok || len(content.Images) == maxImages {
-			return fmt.Sprintf("[MCP content dropped: %s, %d bytes]", what, base64.RawStdEncoding.DecodedLen(len(strings.TrimRight(data, "="))))
+			return fmt.Sprintf("[MCP content dropped: %s, %d bytes]", what, block.Size())
 		}
 		content.Images = append(content.Images, image)
 		return fmt.Sprintf("[image %d, attached]", len(content.Images))
 	}
 	for _, raw := range blocks {
-		block := wire.Fields(raw)
-		switch kind, resource := block.Text("type"), block.Object("resource"); {
-		case kind == "text":
-			lines = append(lines, block.Text("text"))
-		case kind == "image" || kind == "audio":
-			lines = append(lines, binary(cmp.Or(block.Text("mimeType"), kind), block.Text("data")))
-		case kind == "resource" && resource.Get("text") != nil:
-			lines = append(lines, resource.Text("text"))
-		case kind == "resource":
-			lines = append(lines, binary(resource.Text("uri"), resource.Text("blob")))
-		case kind == "resource_link":
+		block := wire.DecodeContentBlock(raw)
+		switch block.Kind {
+		case wire.TextBlock:
+			lines = append(lines, block.Text)
+		case wire.MediaBlock:
+			lines = append(lines, binary(cmp.Or(block.MIMEType, block.Type), block))
+		case wire.BlobBlock:
+			lines = append(lines, binary(block.URI, block))
+		case wire.LinkBlock:
 			lines = append(lines, fmt.Sprintf("[MCP resource link: uri=%s, name=%s, mimeType=%s; the server's read_resource tool reads it]",
-				block.Text("uri"), block.Text("name"), block.Text("mimeType")))
+				block.URI, block.Name, block.MIMEType))
 		default:
-			lines = append(lines, fmt.Sprintf("[MCP content dropped: type %.80q]", kind))
+			lines = append(lines, fmt.Sprintf("[MCP content dropped: type %.80q]", block.Type))
 		}
 	}
 	content.Text = strings.Join(lines, "\n")
@@ -115,11 +113,11 @@ func contentOf(blocks []json.RawMessage) (content Content) {
 }
 
 // imageOf goes by the data, since a provider refuses an image that is not of its stated type.
-func imageOf(data string) (Image, bool) {
-	if len(data) > maxImageBytes {
+func imageOf(block wire.ContentBlock) (Image, bool) {
+	if len(block.Data) > maxImageBytes {
 		return Image{}, false
 	}
-	decoded, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(data, "=\r\n"))
+	decoded, err := block.Bytes()
 	kind := http.DetectContentType(decoded)
 	if err != nil || !slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, kind) {
 		return Image{}, false

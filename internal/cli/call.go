@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -132,7 +131,7 @@ func resultText(result wire.Object) string {
 	var text strings.Builder
 	blocks, _ := wire.Elements(result.Get("content"))
 	for _, block := range blocks {
-		text.WriteString(strings.TrimSuffix(blockText(wire.Fields(block)), "\n") + "\n")
+		text.WriteString(strings.TrimSuffix(blockText(block), "\n") + "\n")
 	}
 	if structured := result.Get("structuredContent"); len(blocks) == 0 && structured != nil {
 		return string(structured) + "\n"
@@ -140,22 +139,22 @@ func resultText(result wire.Object) string {
 	return text.String()
 }
 
-func blockText(block wire.Object) string {
-	binary := func(what, data string) string {
-		size := base64.RawStdEncoding.DecodedLen(len(strings.TrimRight(data, "=")))
-		return fmt.Sprintf("[%s, %s; --json has the data]", what, count(size, "byte"))
+// blockText returns a content block's text, or a line that describes what is not text.
+func blockText(raw json.RawMessage) string {
+	block := wire.DecodeContentBlock(raw)
+	describeData := func(label string) string {
+		return fmt.Sprintf("[%s, %s; --json has the data]", label, count(block.Size(), "byte"))
 	}
-	switch kind, resource := block.Text("type"), block.Object("resource"); {
-	case kind == "text":
-		return block.Text("text")
-	case kind == "image" || kind == "audio":
-		return binary(cmp.Or(block.Text("mimeType"), kind), block.Text("data"))
-	case kind == "resource_link":
-		return "[link to " + block.Text("uri") + "]"
-	case kind == "resource" && resource.Get("text") != nil:
-		return resource.Text("text")
-	case kind == "resource":
-		return binary(resource.Text("uri"), resource.Text("blob"))
+	switch block.Kind {
+	case wire.TextBlock:
+		return block.Text
+	case wire.MediaBlock:
+		return describeData(cmp.Or(block.MIMEType, block.Type))
+	case wire.BlobBlock:
+		return describeData(block.URI)
+	case wire.LinkBlock:
+		return "[link to " + block.URI + "]"
+	default:
+		return string(wire.Fields(raw).JSON())
 	}
-	return string(block.JSON())
 }

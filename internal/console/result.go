@@ -49,7 +49,7 @@ func (c *Console) newResult(raw json.RawMessage, err error) *result {
 	blocks, _ := wire.Elements(fields.Get("content"))
 	r.Failed, r.Cut = fields.IsTrue("isError"), len(blocks) > maxBlocks
 	for _, b := range blocks[:min(len(blocks), maxBlocks)] {
-		r.Blocks = append(r.Blocks, c.newBlock(r, wire.Fields(b)))
+		r.Blocks = append(r.Blocks, c.newBlock(r, b))
 	}
 	if structured := fields.Get("structuredContent"); len(structured) > maxResultText {
 		r.Cut = true
@@ -59,45 +59,43 @@ func (c *Console) newResult(raw json.RawMessage, err error) *result {
 	return r
 }
 
-func (c *Console) newBlock(r *result, b wire.Object) block {
+func (c *Console) newBlock(r *result, raw json.RawMessage) block {
 	text := func(s string) block {
 		if raw := []byte(s); json.Valid(raw) { // its secrets may be escaped
 			s = string(c.Redactor.JSON(raw))
 		}
 		return block{Text: r.fit(c.text(s))}
 	}
-	switch kind, resource := b.Text("type"), b.Object("resource"); {
-	case kind == "text":
-		return text(b.Text("text"))
-	case kind == "image" || kind == "audio":
-		return c.binary(r, b.Text("mimeType"), b.Text("data"))
-	case kind == "resource_link":
-		return block{Note: "A link to " + b.Text("uri")}
-	case kind == "resource" && resource.Get("text") != nil:
-		return text(resource.Text("text"))
-	case kind == "resource":
-		return c.binary(r, resource.Text("mimeType"), resource.Text("blob"))
+	content := wire.DecodeContentBlock(raw)
+	switch content.Kind {
+	case wire.TextBlock:
+		return text(content.Text)
+	case wire.MediaBlock, wire.BlobBlock:
+		return c.binary(r, content)
+	case wire.LinkBlock:
+		return block{Note: "A link to " + content.URI}
+	default:
+		return text(string(wire.Fields(raw).JSON()))
 	}
-	return text(string(b.JSON()))
 }
 
 // binary makes an image's address from a type that it knows and data that it encodes itself.
-func (c *Console) binary(r *result, mimeType, encoded string) block {
-	data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(encoded, "=\r\n"))
+func (c *Console) binary(r *result, content wire.ContentBlock) block {
+	data, err := content.Bytes()
 	if err != nil {
 		return block{Note: "Data that is not valid base64"}
 	}
-	switch mimeType {
+	switch content.MIMEType {
 	case "image/svg+xml": // in an img element, it can neither run nor load anything
 		data = []byte(c.Redactor.String(string(data)))
 		fallthrough
 	case "image/png", "image/jpeg", "image/gif", "image/webp", "image/avif":
 		if r.imageBytes+len(data) <= maxResultImage {
 			r.imageBytes += len(data)
-			return block{Image: template.URL("data:" + mimeType + ";base64," + base64.StdEncoding.EncodeToString(data))}
+			return block{Image: template.URL("data:" + content.MIMEType + ";base64," + base64.StdEncoding.EncodeToString(data))}
 		}
 	}
-	return block{Note: fmt.Sprintf("%s of %s, not shown", size(len(data)), cmp.Or(mimeType, "data"))}
+	return block{Note: fmt.Sprintf("%s of %s, not shown", size(len(data)), cmp.Or(content.MIMEType, "data"))}
 }
 
 // fit cuts text that is redacted already, so that no secret is cut in two.

@@ -59,7 +59,7 @@ func TestOnlyImagesBecomeAddresses(t *testing.T) {
 		`{"type":"resource_link","uri":"file:///a"}`:                           {Note: "A link to file:///a"},
 		`{"type":"text","text":"a\u202eb"}`:                                    {Text: `a\u202eb`},
 	} {
-		if got := new(Console).newBlock(new(result), wire.Fields([]byte(raw))); got != want {
+		if got := new(Console).newBlock(new(result), []byte(raw)); got != want {
 			t.Errorf("%s is shown as %+v", raw, got)
 		}
 	}
