@@ -37,7 +37,7 @@ func (a *App) newInstance(serving context.Context, endpoint *Endpoint) *instance
 	i := &instance{App: a, serving: serving, endpoint: endpoint, first: cfg, started: time.Now(), loaded: time.Now()}
 	i.watcher = reload.Watch(cfg, reload.Options[control.Reloaded]{
 		Load:  func() (*config.Config, error) { return config.Load(cfg.Home, cfg.Path, a.options.Environ) },
-		Apply: i.apply, Judged: i.judged,
+		Apply: i.apply, OnResult: i.judged,
 	})
 	return i
 }

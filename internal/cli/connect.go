@@ -61,7 +61,7 @@ func (c *cli) connectCommand() *cobra.Command {
 		if err := cmp.Or(refuseTogether(cmd, "undo", "replace", "print", "attach"), refuseTogether(cmd, "print", "replace")); err != nil {
 			return err
 		}
-		if scope := clientconfig.Scope(flags.scope); scope != clientconfig.User && scope != clientconfig.Project {
+		if scope := clientconfig.ConfigScope(flags.scope); scope != clientconfig.User && scope != clientconfig.Project {
 			return usageErrorf("--scope must be user or project")
 		}
 		if flags.undo {
@@ -94,14 +94,14 @@ func (c *cli) connect(ctx context.Context, client clientconfig.Client, flags con
 	if err != nil {
 		return err
 	}
-	place, ok := m.Target(client, clientconfig.Scope(flags.scope))
+	place, ok := m.Target(client, clientconfig.ConfigScope(flags.scope))
 	if !ok {
 		return usageErrorf("%s has no scope %q; use --scope user", client.Title(), flags.scope)
 	}
 	clientSetup := m.Read(client)
 	var earlier []string
 	for _, s := range clientSetup.Servers {
-		if s.Name != flags.name || s.Place.Path != place.Path || s.Place.Scope != place.Scope {
+		if s.Name != flags.name || s.Place.Path != place.Path || s.Place.ConfigScope != place.ConfigScope {
 			continue
 		}
 		if earlier = s.Args; !s.IsTalaria() && !flags.print {
@@ -142,7 +142,7 @@ func (c *cli) connect(ctx context.Context, client clientconfig.Client, flags con
 	if err != nil {
 		return err
 	}
-	change := setup.Connection{Place: place, Name: flags.name, Launch: l.entry}
+	change := setup.ConnectRequest{Place: place, Name: flags.name, Launch: l.entry}
 	if flags.replace, err = c.offerReplace(ctx, served, flags); err != nil {
 		return err
 	}
@@ -174,22 +174,22 @@ func (c *cli) printSnippet(place clientconfig.Place, name string, report connect
 }
 
 // sortEntries tells the client's entries that Talaria can stand in for from those that it can't.
-func sortEntries(cfg *config.Config, clientSetup *clientconfig.Setup, place clientconfig.Place, name string, l *launcher) (served, left []clientEntry, err error) {
+func sortEntries(cfg *config.Config, clientSetup *clientconfig.Config, place clientconfig.Place, name string, l *launcher) (served, left []clientEntry, err error) {
 	e, err := setup.Preview(cfg)
 	if err != nil {
 		return nil, nil, err
 	}
 	for _, s := range clientSetup.Servers {
 		entry := clientEntry{Name: s.Name, File: s.Place.Path, Off: s.Off, source: s}
-		server, obstacle := e.StandIn(cfg, s)
+		server, obstacle := e.FindReplacement(cfg, s)
 		switch {
-		case s.Name == name && s.Place.Path == place.Path && s.Place.Scope == place.Scope:
+		case s.Name == name && s.Place.Path == place.Path && s.Place.ConfigScope == place.ConfigScope:
 			continue
 		case s.IsTalaria():
 			entry.Reason = "it starts another Talaria, which may offer other tools"
 		case server == nil:
 			entry.Reason = obstacle
-		case !place.Reaches(s.Place):
+		case !place.Covers(s.Place):
 			entry.Reason = "it is used where the entry in " + place.Path + " is not"
 		case server.Off == nil && l.missing[server.Name] != "":
 			entry.Reason = l.missing[server.Name]
@@ -227,7 +227,7 @@ func (c *cli) printConnected(cfg *config.Config, name string, r connectReport) e
 	}
 	var shared []string
 	for _, entry := range r.Removed {
-		if entry.source.Place.Scope == clientconfig.Project && !slices.Contains(shared, entry.File) {
+		if entry.source.Place.ConfigScope == clientconfig.Project && !slices.Contains(shared, entry.File) {
 			shared = append(shared, entry.File)
 			c.say("note: %s belongs to the project, so other people and clients may miss what was removed from it", entry.File)
 		}
@@ -276,7 +276,7 @@ func (c *cli) disconnect(ctx context.Context, client clientconfig.Client) error 
 	}
 	for _, name := range done.Blocked {
 		err = errors.Join(err, fmt.Errorf("%q was not restored, because another entry has that name now; rename that one and run this again (the old entry stays in %s)",
-			name, setup.LedgerPath(home, client)))
+			name, setup.UndoLogPath(home, client)))
 	}
 	return err
 }

@@ -268,7 +268,7 @@ func (c *cli) settleAuth(ctx context.Context, cfg *config.Config, name string, d
 	if flags.auth == "" && d.IsAnonymous() {
 		if !flags.noProbe {
 			// A server that can't be reached is reported by the probe.
-			if oauth, _ := setup.AsksForOAuth(ctx, d.Connection); oauth {
+			if oauth, _ := setup.RequiresOAuth(ctx, d.Connection); oauth {
 				d.OAuth = map[string]string{}
 				return nil
 			}

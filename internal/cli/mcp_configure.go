@@ -52,10 +52,10 @@ func (c *cli) configure(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	var offers []setup.Offer
+	var offers []setup.Selection
 	for _, server := range servers {
 		if listing := listings[server.Name]; listing != nil {
-			offers = append(offers, setup.OfferOf(server, listing))
+			offers = append(offers, setup.SelectionOf(server, listing))
 		}
 	}
 	for _, failure := range failures {

@@ -73,7 +73,7 @@ func (c *cli) machine() (clientconfig.Machine, error) {
 	return clientconfig.Machine{OS: runtime.GOOS, Home: home, Dir: dir, Getenv: c.getenv}, err
 }
 
-func (c *cli) readSource(ctx context.Context, source, name string) (*clientconfig.Setup, error) {
+func (c *cli) readSource(ctx context.Context, source, name string) (*clientconfig.Config, error) {
 	m, err := c.machine()
 	if err != nil {
 		return nil, err
@@ -82,7 +82,7 @@ func (c *cli) readSource(ctx context.Context, source, name string) (*clientconfi
 	_, noFile := os.Stat(source)
 	switch {
 	case source == "":
-		all := &clientconfig.Setup{}
+		all := &clientconfig.Config{}
 		for _, client := range clientconfig.All() {
 			clientSetup := m.Read(client)
 			// VS Code and Claude Code read the same .mcp.json.
@@ -122,7 +122,7 @@ func (c *cli) chooseImports(servers []*clientconfig.Server, flags importFlags) (
 		if flags.only != nil && !slices.Contains(flags.only, s.Name) {
 			return true
 		}
-		if s.Elsewhere && !flags.allProjects {
+		if s.InOtherProject && !flags.allProjects {
 			c.say("note: %q belongs to the project %s; --all-projects imports it too", s.Name, s.Place.Project)
 			return true
 		}
@@ -242,7 +242,7 @@ func (c *cli) printImports(rows []*setup.Imported) {
 
 func (c *cli) sayImportCaveats(draft *setup.Editor, servers []*clientconfig.Server) {
 	for _, client := range clientconfig.All() {
-		if client.HidesSwitches() && slices.ContainsFunc(servers, func(s *clientconfig.Server) bool { return s.Place.Client == client }) {
+		if client.HasHiddenToggles() && slices.ContainsFunc(servers, func(s *clientconfig.Server) bool { return s.Place.Client == client }) {
 			c.say("note: what you switched off in %s's own window is not in these files; switch it off again with talaria mcp configure", client.Title())
 		}
 	}
@@ -260,7 +260,7 @@ func (c *cli) findOAuth(ctx context.Context, rows []*setup.Imported) map[string]
 		if row.Anonymous != nil && row.Off == "" {
 			slots <- struct{}{}
 			running.Go(func() {
-				asks[i], errs[i] = setup.AsksForOAuth(ctx, *row.Anonymous)
+				asks[i], errs[i] = setup.RequiresOAuth(ctx, *row.Anonymous)
 				<-slots
 			})
 		}

@@ -71,7 +71,7 @@ func (c *cli) try(ctx context.Context, t *trial, probe bool) error {
 	t.listing, t.failure = nil, nil
 	switch off := t.server.Off; {
 	case !probe:
-	case off != nil && off.Kind == config.OffMistake:
+	case off != nil && off.Kind == config.OffInvalid:
 		t.failure = fmt.Errorf("server %q can't be started: %s", t.name, off.Reason)
 	case off == nil && c.signInFirst(ctx, draft, t):
 		listings, failures, err := c.listingsOf(ctx, draft, []*config.Server{t.server})
@@ -100,7 +100,7 @@ func (c *cli) review(ctx context.Context, t *trial, ask bool) error {
 	if t.listing == nil {
 		return nil
 	}
-	offer := setup.OfferOf(t.server, t.listing)
+	offer := setup.SelectionOf(t.server, t.listing)
 	var off, held []string
 	for _, tool := range offer.Tools {
 		if !tool.On {
@@ -190,7 +190,7 @@ func (c *cli) keep(ctx context.Context, t *trial, enabled bool) error {
 		c.say("It signs in with OAuth. Next: %s", oauth.Command("login", t.name))
 	}
 	c.sayProblems(cfg, func(s *config.Server) bool { return s.Name == t.name })
-	if enabled && server.Off != nil && server.Off.Kind != config.OffMistake {
+	if enabled && server.Off != nil && server.Off.Kind != config.OffInvalid {
 		c.say("note: it is off: %s", server.Off.Reason)
 	}
 	return nil

@@ -61,8 +61,8 @@ func (c *Config) Chat() (Chat, []Problem) {
 
 // Sampling is a server's sampling block: what it may ask of the user's own model.
 type Sampling struct {
-	// Written is whether the server has the block at all, which is the user's consent under serve.
-	Written       bool
+	// Configured is whether the server has the block at all, which is the user's consent under serve.
+	Configured    bool
 	Model         string
 	AllowedModels []string
 	MaxTokens     int
@@ -79,7 +79,7 @@ func (s *scope) readSampling(srv *Server, f field) {
 	srv.Connection.Sampling, keys = s.switchBlock(f, "enabled model max_tokens_cap timeout max_rpm max_tool_rounds allowed_models log_level expose_client_tools")
 	srv.Connection.SamplingTools = s.boolean(keys["expose_client_tools"], Warning, false)
 	limits := &srv.Sampling
-	limits.Written, limits.Model = f.kind != null, s.trimmed(keys["model"])
+	limits.Configured, limits.Model = f.kind != null, s.trimmed(keys["model"])
 	for _, name := range s.names(keys["allowed_models"]) {
 		limits.AllowedModels = append(limits.AllowedModels, name.Text)
 	}

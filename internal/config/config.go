@@ -72,7 +72,7 @@ type OffKind string
 // The ways in which a server can be off.
 const (
 	OffDisabled OffKind = "disabled" // enabled: false, agent.disabled_toolsets or safe mode
-	OffMistake  OffKind = "invalid"  // the entry can't be trusted or used as it stands
+	OffInvalid  OffKind = "invalid"  // the entry can't be trusted or used as it stands
 	OffSelf     OffKind = "self"     // the entry would start this same Talaria again
 )
 

@@ -81,9 +81,9 @@ func (c *Config) SameTarget(raw Connection, server *Server) bool {
 		slices.EqualFunc(raw.Args, o.Args, func(typed, arg string) bool { return c.Expand(typed) == arg })
 }
 
-// Reaching returns the first server that also has such a connection's env and
+// FindEquivalent returns the first server that also has such a connection's env and
 // headers. Of several, the one named preferred wins.
-func (c *Config) Reaching(raw Connection, preferred string) *Server {
+func (c *Config) FindEquivalent(raw Connection, preferred string) *Server {
 	env, headers := map[string]string{}, map[string]string{}
 	for name, value := range raw.Env {
 		env[name] = c.Expand(value)

@@ -32,8 +32,8 @@ type OIDC struct {
 // AllToolsets stands for every toolset but messaging.
 const AllToolsets = "all"
 
-// IsPrivateChannel reports whether nobody on the network can read or change what goes to an address.
-func IsPrivateChannel(address *url.URL) bool {
+// IsSecureURL reports whether nobody on the network can read or change what goes to an address.
+func IsSecureURL(address *url.URL) bool {
 	ip, err := netip.ParseAddr(address.Hostname())
 	return address.Scheme == "https" || address.Scheme == "http" && (address.Hostname() == "localhost" || err == nil && ip.IsLoopback())
 }
@@ -97,7 +97,7 @@ func (s *scope) readOIDC(f field) {
 	case s.mistake() != nil:
 	case oidc.Issuer == "":
 		s.report(Error, f.line, "talaria.http.oidc has no issuer", "add the address that its tokens name as iss")
-	case !IsPrivateChannel(issuer):
+	case !IsSecureURL(issuer):
 		s.invalid(Error, keys["issuer"], "an https:// address")
 	case s.cfg.HTTP.PublicURL == nil:
 		s.report(Error, f.line, "talaria.http.oidc needs talaria.http.public_url", "add the address that clients use, such as https://mcp.example.com/mcp")

@@ -227,7 +227,7 @@ func (e *entry) finish(disabledToolset bool) *Server {
 			e.report(Note, srv.Line, "skipped, because "+srv.Off.Reason, "")
 		}
 	} else if p := e.firstMistake(); p != nil {
-		srv.Off = &Off{OffMistake, p.reason()}
+		srv.Off = &Off{OffInvalid, p.reason()}
 	}
 	if e.cfg.SafeMode {
 		srv.Off = &Off{OffDisabled, "HERMES_SAFE_MODE is on"}

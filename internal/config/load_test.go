@@ -187,7 +187,7 @@ talaria:
 		},
 		Tools:   Tools{Exclude: patterns("drop_*")},
 		Timeout: 3 * s / 2, ConnectTimeout: 7 * s, Keepalive: 9 * s, IdleTimeout: 11 * s, MaxLifetime: 12 * s, ElicitationTimeout: 13 * s,
-		Lazy: true, Parallel: true, ToolName: "{tool}", AllowToolOverride: true, Breaker: Breaker{8, 6 * s}, Guard: Guard{ScanOff, PinWarn}, Sampling: Sampling{Written: true, MaxTokens: 4096, PerMinute: 10, ToolRounds: 5},
+		Lazy: true, Parallel: true, ToolName: "{tool}", AllowToolOverride: true, Breaker: Breaker{8, 6 * s}, Guard: Guard{ScanOff, PinWarn}, Sampling: Sampling{Configured: true, MaxTokens: 4096, PerMinute: 10, ToolRounds: 5},
 	}, {
 		Name: "remote",
 		Connection: Connection{
@@ -196,7 +196,7 @@ talaria:
 		},
 		Tools:   Tools{Resources: true, Prompts: true},
 		Timeout: 45 * s, ConnectTimeout: 60 * s, Keepalive: 180 * s, ElicitationTimeout: 300 * s,
-		ToolName: "mcp__{server}__{tool}", Breaker: Breaker{5, 6 * s}, Guard: Guard{ScanBlock, PinWarn}, Sampling: Sampling{Written: true, MaxTokens: 4096, PerMinute: 10, ToolRounds: 5},
+		ToolName: "mcp__{server}__{tool}", Breaker: Breaker{5, 6 * s}, Guard: Guard{ScanBlock, PinWarn}, Sampling: Sampling{Configured: true, MaxTokens: 4096, PerMinute: 10, ToolRounds: 5},
 	}}, c.Servers)
 	same(t, HTTP{AllowedHosts: []string{"gw.test"}, AllowedOrigins: []string{"https://app.test"}}, c.HTTP)
 	same(t, Limits{1000, 2, 3, 4, 256, 0, 60 * s, 300 * s, 5, 6 * s, 0, 8 * s}, c.Limits)
@@ -381,7 +381,7 @@ func FuzzLoad(f *testing.F) {
 			if srv.Off == nil && (srv.Connection.Command+srv.Connection.URL == "" || srv.Timeout <= 0) {
 				t.Errorf("unusable server is on: %+v", srv)
 			}
-			if srv.Off != nil && srv.Off.Kind == OffMistake && !failed {
+			if srv.Off != nil && srv.Off.Kind == OffInvalid && !failed {
 				t.Errorf("server is off without an error: %v", srv.Off)
 			}
 		}

@@ -86,7 +86,7 @@ func (c *Console) admitted(name string) map[string]bool {
 	if server == nil || listing == nil { // a reload has just removed it
 		return nil
 	}
-	return setup.Admitted(server, listing)
+	return setup.AllowedTools(server, listing)
 }
 
 func (all *inventory) cost(server string) int {

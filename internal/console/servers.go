@@ -39,7 +39,7 @@ func (s serverCard) Tone() string {
 	switch s.State {
 	case upstream.Ready:
 		return "good"
-	case upstream.Down, upstream.State(config.OffMistake):
+	case upstream.Down, upstream.State(config.OffInvalid):
 		return "bad"
 	case upstream.Starting, upstream.NeedsSignIn:
 		return "warn"

@@ -138,7 +138,7 @@ func (o *owner) publish() {
 			listing, settled := m.server.Listing()
 			v.settled, v.unlisted = v.settled && settled, v.unlisted || !settled && listing == nil
 			sources = append(sources, registry.Source{Config: server, Listing: listing, Handler: m.server.Call})
-		} else if server.Off != nil && server.Off.Kind == config.OffMistake && o.selects(server) {
+		} else if server.Off != nil && server.Off.Kind == config.OffInvalid && o.selects(server) {
 			sources = append(sources, registry.Source{Config: server}) // a typo must not hand its names to another
 		}
 	}

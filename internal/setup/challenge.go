@@ -23,9 +23,9 @@ func (d Definition) IsAnonymous() bool {
 	return d.URL != "" && d.OAuth == nil && len(config.References(d.URL)) == 0 && len(d.LiteralSecrets()) == 0
 }
 
-// AsksForOAuth reports whether a remote server refuses a request without
+// RequiresOAuth reports whether a remote server refuses a request without
 // credentials and says where to sign in. It contacts only the server's own origin.
-func AsksForOAuth(ctx context.Context, server config.Connection) (bool, error) {
+func RequiresOAuth(ctx context.Context, server config.Connection) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, challengeWait)
 	defer cancel()
 	client := &http.Client{CheckRedirect: func(next *http.Request, via []*http.Request) error {

@@ -17,19 +17,19 @@ type Choice struct {
 	Server   string
 	Tools    map[string]bool // by the server's own names
 	Switches map[string]bool // "resources" and "prompts"
-	Future   Future
+	NewTools NewToolPolicy
 }
 
-// Future is what a choice wants for tools that the server adds later.
-type Future int
+// NewToolPolicy is what a choice wants for tools that the server adds later.
+type NewToolPolicy int
 
 const (
-	// FutureAsBefore lets in none that the filter would have kept out.
-	FutureAsBefore Future = iota
-	// FutureOut keeps all of them out, by naming the chosen tools in include.
-	FutureOut
-	// FutureIn drops the exclude globs that fit a chosen tool.
-	FutureIn
+	// NewToolsAsBefore lets in none that the filter would have kept out.
+	NewToolsAsBefore NewToolPolicy = iota
+	// NewToolsOff keeps all of them out, by naming the chosen tools in include.
+	NewToolsOff
+	// NewToolsOn drops the exclude globs that fit a chosen tool.
+	NewToolsOn
 )
 
 // An Outcome is what a change did to one server.
@@ -65,17 +65,17 @@ func (e *Editor) Choose(choice Choice, listing *registry.Listing) (Outcome, erro
 	if err != nil {
 		return outcome, err
 	}
-	if server.Off != nil && server.Off.Kind == config.OffMistake {
+	if server.Off != nil && server.Off.Kind == config.OffInvalid {
 		return outcome, fmt.Errorf("server %q is off, and its entry must be mended first: %s", server.Name, server.Off.Reason)
 	}
-	f := &filterEdit{Editor: e, outcome: &outcome, server: server, listing: listing, want: Admitted(server, listing)}
+	f := &filterEdit{Editor: e, outcome: &outcome, server: server, listing: listing, want: AllowedTools(server, listing)}
 	for _, item := range listing.Items[registry.Tool] {
 		if on, chosen := choice.Tools[item.Name]; chosen && on != f.want[item.Name] {
 			f.want[item.Name] = on
 			outcome.turned(item.Name, on)
 		}
 	}
-	if err := f.write(choice.Future); err != nil {
+	if err := f.write(choice.NewTools); err != nil {
 		return outcome, err
 	}
 	now := map[string]bool{"resources": server.Tools.Resources, "prompts": server.Tools.Prompts}
@@ -119,14 +119,14 @@ func (f *filterEdit) path(key string) []string {
 }
 
 // write tries the ways that keep the most of the user's filter first.
-func (f *filterEdit) write(future Future) error {
-	if future != FutureOut && len(f.outcome.On)+len(f.outcome.Off) == 0 {
+func (f *filterEdit) write(future NewToolPolicy) error {
+	if future != NewToolsOff && len(f.outcome.On)+len(f.outcome.Off) == 0 {
 		return nil
 	}
-	ways := []func(Future) error{f.editExclude, f.startInclude}
+	ways := []func(NewToolPolicy) error{f.editExclude, f.startInclude}
 	if f.server.Tools.HasInclude {
-		ways = []func(Future) error{f.editInclude}
-	} else if future == FutureOut {
+		ways = []func(NewToolPolicy) error{f.editInclude}
+	} else if future == NewToolsOff {
 		ways = ways[1:]
 	}
 	original := *f.doc
@@ -138,7 +138,7 @@ func (f *filterEdit) write(future Future) error {
 		if err != nil {
 			return err
 		}
-		if (after.Off == nil) == (f.server.Off == nil) && maps.Equal(Admitted(after, f.listing), f.want) {
+		if (after.Off == nil) == (f.server.Off == nil) && maps.Equal(AllowedTools(after, f.listing), f.want) {
 			return nil
 		}
 		*f.doc, f.outcome.Notes = original, nil
@@ -146,13 +146,13 @@ func (f *filterEdit) write(future Future) error {
 	return fmt.Errorf("no filter for server %q tells these tools from its others, so nothing was written; edit %s by hand", f.server.Name, f.base.Path)
 }
 
-func (f *filterEdit) editInclude(future Future) error {
+func (f *filterEdit) editInclude(future NewToolPolicy) error {
 	var drop []string
 	covered := map[string]bool{}
 	for i, tools := range registry.Matches(f.server, f.listing) {
 		entry := f.server.Tools.Include[i].Text
 		isName := len(tools) == 1 && (entry == tools[0] || entry == entryFor(tools[0]))
-		if len(f.wanted(tools, false)) == 0 && (future != FutureOut || isName) {
+		if len(f.wanted(tools, false)) == 0 && (future != NewToolsOff || isName) {
 			for _, tool := range tools {
 				covered[tool] = true
 			}
@@ -165,7 +165,7 @@ func (f *filterEdit) editInclude(future Future) error {
 	return f.editList("include", drop, f.entries(true, covered))
 }
 
-func (f *filterEdit) editExclude(future Future) error {
+func (f *filterEdit) editExclude(future NewToolPolicy) error {
 	var drop, add []string
 	covered := map[string]bool{}
 	for i, tools := range registry.Matches(f.server, f.listing) {
@@ -175,7 +175,7 @@ func (f *filterEdit) editExclude(future Future) error {
 			if !isGlob(entry) || entry == freed[0] || entry == entryFor(freed[0]) {
 				continue
 			}
-			if future == FutureIn {
+			if future == NewToolsOn {
 				f.outcome.note("%q left tools.exclude, so new tools that fit it will be offered", entry)
 				continue
 			}
@@ -208,14 +208,14 @@ func (f *filterEdit) editExclude(future Future) error {
 }
 
 // startInclude names the wanted tools. Of exclude, which then is not read, what still holds stays.
-func (f *filterEdit) startInclude(future Future) error {
+func (f *filterEdit) startInclude(future NewToolPolicy) error {
 	var drop []string
 	for i, tools := range registry.Matches(f.server, f.listing) {
 		entry := f.server.Tools.Exclude[i].Text
 		if len(f.wanted(tools, true)) == 0 {
 			continue
 		}
-		if drop = append(drop, entry); future != FutureOut && isGlob(entry) {
+		if drop = append(drop, entry); future != NewToolsOff && isGlob(entry) {
 			f.outcome.note("%q in tools.exclude can't be narrowed to spare single tools, and was removed", entry)
 		}
 	}

@@ -57,29 +57,29 @@ func ticks(text string) map[string]bool {
 func TestChooseWritesTheSmallestFilter(t *testing.T) {
 	for _, test := range []struct {
 		before, ticks string
-		future        Future
+		future        NewToolPolicy
 		after         string
 	}{
-		{"{exclude: [rm_*]}", "-put", FutureAsBefore, "{exclude: [rm_*, put]}"},
-		{"{exclude: put}", "-get_a", FutureAsBefore, "{exclude: [put, get_a]}"},
-		{"{exclude: [put, gone], prompts: no}", "+put", FutureAsBefore, "{exclude: [gone], prompts: no}"},
-		{"{exclude: [mcp_s_put], prompts: no}", "+put", FutureAsBefore, "{prompts: no}"},
-		{`{exclude: ["${UNSET:-put}", "${UNSET:-rm_a}"]}`, "+put", FutureAsBefore, `{exclude: ["${UNSET:-rm_a}"]}`},
-		{"{exclude: [rm_*]}", "+rm_a", FutureAsBefore, `{exclude: [rm_, "rm_[!a]*", "rm_a?*"]}`},
-		{`{exclude: [rm_, "rm_[!a]*", "rm_a?*"]}`, "-rm_a", FutureAsBefore, "{exclude: [rm_*]}"},
-		{`{exclude: ["*_a", put]}`, "+get_a", FutureAsBefore, "{exclude: [put], include: [get_a, get_b, rm_b]}"},
-		{"{exclude: [rm_*, old_*]}", "+rm_a +rm_b -put", FutureIn, "{exclude: [old_*, put]}"},
-		{"{exclude: [rm_*]}", "-put", FutureOut, "{exclude: [rm_*], include: [get_a, get_b]}"},
-		{"{prompts: no}", "-get_a -get_b -put -rm_a -rm_b", FutureOut, "{prompts: no, include: []}"},
-		{"{include: [get_*]}", "+put", FutureAsBefore, "{include: [get_*, put]}"},
-		{"{include: [get_*, rm_*]}", "-rm_a", FutureAsBefore, "{include: [get_*, rm_b]}"},
-		{"{include: [get_*, put, new_*]}", "", FutureOut, "{include: [put, get_a, get_b]}"},
-		{"{include: put}", "-put", FutureAsBefore, "{include: []}"},
-		{"{include: [], exclude: [put]}", "+put", FutureAsBefore, "{include: [put], exclude: [put]}"},
-		{"{exclude: [rm_*]}", "-rm_a +put", FutureAsBefore, "{exclude: [rm_*]}"},
+		{"{exclude: [rm_*]}", "-put", NewToolsAsBefore, "{exclude: [rm_*, put]}"},
+		{"{exclude: put}", "-get_a", NewToolsAsBefore, "{exclude: [put, get_a]}"},
+		{"{exclude: [put, gone], prompts: no}", "+put", NewToolsAsBefore, "{exclude: [gone], prompts: no}"},
+		{"{exclude: [mcp_s_put], prompts: no}", "+put", NewToolsAsBefore, "{prompts: no}"},
+		{`{exclude: ["${UNSET:-put}", "${UNSET:-rm_a}"]}`, "+put", NewToolsAsBefore, `{exclude: ["${UNSET:-rm_a}"]}`},
+		{"{exclude: [rm_*]}", "+rm_a", NewToolsAsBefore, `{exclude: [rm_, "rm_[!a]*", "rm_a?*"]}`},
+		{`{exclude: [rm_, "rm_[!a]*", "rm_a?*"]}`, "-rm_a", NewToolsAsBefore, "{exclude: [rm_*]}"},
+		{`{exclude: ["*_a", put]}`, "+get_a", NewToolsAsBefore, "{exclude: [put], include: [get_a, get_b, rm_b]}"},
+		{"{exclude: [rm_*, old_*]}", "+rm_a +rm_b -put", NewToolsOn, "{exclude: [old_*, put]}"},
+		{"{exclude: [rm_*]}", "-put", NewToolsOff, "{exclude: [rm_*], include: [get_a, get_b]}"},
+		{"{prompts: no}", "-get_a -get_b -put -rm_a -rm_b", NewToolsOff, "{prompts: no, include: []}"},
+		{"{include: [get_*]}", "+put", NewToolsAsBefore, "{include: [get_*, put]}"},
+		{"{include: [get_*, rm_*]}", "-rm_a", NewToolsAsBefore, "{include: [get_*, rm_b]}"},
+		{"{include: [get_*, put, new_*]}", "", NewToolsOff, "{include: [put, get_a, get_b]}"},
+		{"{include: put}", "-put", NewToolsAsBefore, "{include: []}"},
+		{"{include: [], exclude: [put]}", "+put", NewToolsAsBefore, "{include: [put], exclude: [put]}"},
+		{"{exclude: [rm_*]}", "-rm_a +put", NewToolsAsBefore, "{exclude: [rm_*]}"},
 	} {
 		f := filesWith(t, serverWithTools(test.before))
-		outcome, err := f.choose(Choice{Server: "s", Tools: ticks(test.ticks), Future: test.future}, "get_a", "get_b", "put", "rm_a", "rm_b")
+		outcome, err := f.choose(Choice{Server: "s", Tools: ticks(test.ticks), NewTools: test.future}, "get_a", "get_b", "put", "rm_a", "rm_b")
 		f.must(err)
 		f.want(f.cfg.Path, serverWithTools(test.after))
 		if outcome.Changed != (test.before != test.after) {

@@ -15,11 +15,11 @@ import (
 	"github.com/talaria-mcp/talaria/internal/setup/clientconfig"
 )
 
-// StandIn returns the server of cfg that can take the place of a client's entry.
+// FindReplacement returns the server of cfg that can take the place of a client's entry.
 // If there is none, obstacle says why.
-func (e *Editor) StandIn(cfg *config.Config, s *clientconfig.Server) (server *config.Server, obstacle string) {
+func (e *Editor) FindReplacement(cfg *config.Config, s *clientconfig.Server) (server *config.Server, obstacle string) {
 	importIt := "run: talaria mcp import " + string(s.Place.Client)
-	if s.Elsewhere {
+	if s.InOtherProject {
 		importIt += " --all-projects"
 	}
 	if s.Unusable != "" {
@@ -27,7 +27,7 @@ func (e *Editor) StandIn(cfg *config.Config, s *clientconfig.Server) (server *co
 	}
 	raw := definitionOf(s).Connection
 	resembles := func(other *config.Server) bool { return other.Name == s.Name || cfg.SameTarget(raw, other) }
-	server = cfg.Reaching(raw, s.Name)
+	server = cfg.FindEquivalent(raw, s.Name)
 	switch {
 	case server == nil && slices.ContainsFunc(cfg.Servers, resembles):
 		return nil, "Talaria has it with other settings; remove this entry by hand, or " + importIt + " --keep-both"
@@ -44,8 +44,8 @@ func (e *Editor) StandIn(cfg *config.Config, s *clientconfig.Server) (server *co
 	return server, ""
 }
 
-// A Connection is a change to a client's files.
-type Connection struct {
+// A ConnectRequest is a change to a client's files.
+type ConnectRequest struct {
 	Place  clientconfig.Place
 	Name   string
 	Launch clientconfig.Launch
@@ -58,13 +58,13 @@ type ledger struct {
 	Edits []clientconfig.Undo `json:"edits"`
 }
 
-// LedgerPath is the file that keeps what was removed from a client.
-func LedgerPath(home config.Home, client clientconfig.Client) string {
+// UndoLogPath is the file that keeps what was removed from a client.
+func UndoLogPath(home config.Home, client clientconfig.Client) string {
 	return filepath.Join(home.StateDir(), "connect", string(client)+".json")
 }
 
 func withLedger(ctx context.Context, home config.Home, client clientconfig.Client, use func(*ledger) error) error {
-	l := &ledger{path: LedgerPath(home, client)}
+	l := &ledger{path: UndoLogPath(home, client)}
 	if err := os.MkdirAll(filepath.Dir(l.path), 0o700); err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (l *ledger) save() error {
 
 // Connect edits a client's files, and reports whether any changed. What it
 // removes is saved first, and Talaria's entry is written before any other goes.
-func Connect(ctx context.Context, home config.Home, c Connection) (changed bool, err error) {
+func Connect(ctx context.Context, home config.Home, c ConnectRequest) (changed bool, err error) {
 	err = withLedger(ctx, home, c.Place.Client, func(l *ledger) error {
 		first, err := clientconfig.Open(c.Place.Path)
 		if err != nil {
@@ -139,16 +139,16 @@ func Connect(ctx context.Context, home config.Home, c Connection) (changed bool,
 	return changed, err
 }
 
-// Undone is what [Disconnect] did.
-type Undone struct {
+// DisconnectResult is what [Disconnect] did.
+type DisconnectResult struct {
 	Files    []string `json:"files"`
 	Restored []string `json:"restored"`
 	Blocked  []string `json:"blocked"` // their names are taken, so they stay saved
 }
 
 // Disconnect reverses every [Connect] of a client, latest first.
-func Disconnect(ctx context.Context, home config.Home, client clientconfig.Client) (Undone, error) {
-	done := Undone{Files: []string{}, Restored: []string{}, Blocked: []string{}}
+func Disconnect(ctx context.Context, home config.Home, client clientconfig.Client) (DisconnectResult, error) {
+	done := DisconnectResult{Files: []string{}, Restored: []string{}, Blocked: []string{}}
 	err := withLedger(ctx, home, client, func(l *ledger) error {
 		for i, edit := range slices.Backward(slices.Clone(l.Edits)) {
 			blocked, err := edit.Apply()

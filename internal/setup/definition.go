@@ -22,7 +22,7 @@ type Definition struct {
 	config.Connection
 	OAuth                   map[string]string // not nil for auth: oauth
 	Timeout, ConnectTimeout float64           // seconds, or 0
-	Private                 []string          // names in Env that are secrets, whatever they look like
+	SecretEnv               []string          // names in Env that are secrets, whatever they look like
 }
 
 // connectionKeys are the keys of an entry that a new definition replaces.
@@ -219,7 +219,7 @@ func (v *vault) hide(d Definition) Definition {
 	}
 	d.Args, d.Env, d.Headers, d.OAuth = args, maps.Clone(d.Env), maps.Clone(d.Headers), maps.Clone(d.OAuth)
 	for _, name := range slices.Sorted(maps.Keys(d.Env)) {
-		if value := d.Env[name]; value != "" && slices.Contains(d.Private, name) {
+		if value := d.Env[name]; value != "" && slices.Contains(d.SecretEnv, name) {
 			d.Env[name] = v.store(name, value)
 		} else {
 			d.Env[name] = v.replace(value, name, config.Connection{Env: map[string]string{name: value}})

@@ -187,8 +187,8 @@ func (e *Editor) edit(server string, change func() error) error {
 				"write the shared settings out under each server, or edit the anchor by hand",
 				e.base.Path, shared.Line, server, shared.Anchor, strings.Join(others, ", "))
 		}
-		if shared.Borrowed != nil {
-			if err = e.doc.Unshare(shared.Borrowed); err == nil {
+		if shared.AliasPath != nil {
+			if err = e.doc.Unshare(shared.AliasPath); err == nil {
 				err = change()
 			}
 		}

@@ -60,7 +60,7 @@ type ImportOptions struct {
 }
 
 func definitionOf(s *clientconfig.Server) Definition {
-	d := Definition{OAuth: s.OAuth, Timeout: s.Timeout, ConnectTimeout: s.ConnectTimeout, Private: s.Private}
+	d := Definition{OAuth: s.OAuth, Timeout: s.Timeout, ConnectTimeout: s.ConnectTimeout, SecretEnv: s.SecretEnv}
 	d.Connection = config.Connection{Command: s.Command, Args: s.Args, Env: s.Env, Dir: s.Dir, URL: s.URL, Headers: s.Headers}
 	if s.SSE && s.URL != "" {
 		d.Transport = config.SSE
@@ -84,7 +84,7 @@ func (e *Editor) Import(servers []*clientconfig.Server, options ImportOptions) (
 			isNew := byName[other.Name] != nil && byName[other.Name].Action == Add
 			return !isNew && (other.Name == s.Name || cfg.SameTarget(d.Connection, other))
 		})
-		switch twin := cfg.Reaching(d.Connection, s.Name); {
+		switch twin := cfg.FindEquivalent(d.Connection, s.Name); {
 		case s.IsTalaria():
 			continue
 		case s.Unusable != "":

@@ -12,12 +12,12 @@ import (
 // An UnknownToolError is a name that a server does not list.
 type UnknownToolError struct {
 	Server, Tool string
-	Meant        string // a listed name that is close, if one is
+	Suggestion   string // a listed name that is close, if one is
 }
 
 func (e *UnknownToolError) Error() string {
-	if e.Meant != "" {
-		return fmt.Sprintf("server %q has no tool %q; did you mean %q?", e.Server, e.Tool, e.Meant)
+	if e.Suggestion != "" {
+		return fmt.Sprintf("server %q has no tool %q; did you mean %q?", e.Server, e.Tool, e.Suggestion)
 	}
 	return fmt.Sprintf("server %q has no tool %q; talaria mcp test %[1]s lists them", e.Server, e.Tool)
 }

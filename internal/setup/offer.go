@@ -8,8 +8,8 @@ import (
 // bytesPerToken is the usual rule of thumb; each model counts in its own way.
 const bytesPerToken = 4
 
-// An Offer is what one server has to choose from, and what its config chooses now.
-type Offer struct {
+// An Selection is what one server has to choose from, and what its config chooses now.
+type Selection struct {
 	Server   string   `json:"server"`
 	Switches []Option `json:"switches"` // resources and prompts, if it has them
 	Tools    []Option `json:"tools"`    // but those that are withheld
@@ -28,10 +28,10 @@ type Option struct {
 	Destructive bool `json:"destructive"`
 }
 
-// OfferOf applies a server's filters to what it listed.
-func OfferOf(server *config.Server, listing *registry.Listing) Offer {
-	offer := Offer{Server: server.Name}
-	on, switchTokens := Admitted(server, listing), map[string]int{}
+// SelectionOf applies a server's filters to what it listed.
+func SelectionOf(server *config.Server, listing *registry.Listing) Selection {
+	offer := Selection{Server: server.Name}
+	on, switchTokens := AllowedTools(server, listing), map[string]int{}
 	for _, e := range registry.Build([]registry.Source{{Config: server, Listing: listing}}, nil, 0).All(registry.Tool) {
 		definition, tokens := e.Definition(false), ContextTokens(e)
 		if e.Wrapper {
@@ -62,8 +62,8 @@ func ContextTokens(e *registry.Entry) int {
 	return (len(e.Name) + len(definition.Get("description")) + len(definition.Get("inputSchema")) + bytesPerToken - 1) / bytesPerToken
 }
 
-// Admitted tells for each of a server's tools whether its filter lets it through.
-func Admitted(server *config.Server, listing *registry.Listing) map[string]bool {
+// AllowedTools tells for each of a server's tools whether its filter lets it through.
+func AllowedTools(server *config.Server, listing *registry.Listing) map[string]bool {
 	on := map[string]bool{}
 	for _, item := range listing.Items[registry.Tool] {
 		on[item.Name] = !server.Tools.HasInclude

@@ -19,22 +19,22 @@ func SignIns(cfg *config.Config, s *store.Store) oauth.Store {
 	return oauth.Files(cfg.Home)
 }
 
-// A Session is a sign-in with a store of its own.
-type Session struct {
+// A SignInSession is a sign-in with a store of its own.
+type SignInSession struct {
 	*oauth.Session
 	store *store.Store
 }
 
 // Close ends both.
-func (s Session) Close() {
+func (s SignInSession) Close() {
 	s.Session.Close()
 	s.store.Close()
 }
 
 // SignIn returns the sign-in of a server with auth: oauth. browser may be nil. It must be closed.
-func SignIn(cfg *config.Config, server *config.Server, redactor *redact.Redactor, browser oauth.Browser) Session {
+func SignIn(cfg *config.Config, server *config.Server, redactor *redact.Redactor, browser oauth.Browser) SignInSession {
 	s := OpenStore(cfg)
-	return Session{upstream.NewSignIn(server, oauth.Options{Store: SignIns(cfg, s), Logger: slog.New(slog.DiscardHandler), Redactor: redactor, Browser: browser}), s}
+	return SignInSession{upstream.NewSignIn(server, oauth.Options{Store: SignIns(cfg, s), Logger: slog.New(slog.DiscardHandler), Redactor: redactor, Browser: browser}), s}
 }
 
 // SignOut deletes a server's token and registration, and reports whether it had a token.

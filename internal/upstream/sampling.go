@@ -10,7 +10,7 @@ import (
 // hasOwnModel reports whether the user's own model answers what no client takes of a kind of request.
 func (c *conn) hasOwnModel(method string) bool {
 	s := c.server
-	return method == wire.Sample && s.Sample != nil && c.settings.Sampling && (s.SamplesForAll || s.config().Sampling.Written)
+	return method == wire.Sample && s.Sample != nil && c.settings.Sampling && (s.SamplesForAll || s.config().Sampling.Configured)
 }
 
 // needsOwnModel reports whether one of a result's input requests is for us to answer.

@@ -23,7 +23,7 @@ type Terminal struct {
 
 // Run shows a page for each offer, of which there must be at least one, and
 // returns a choice for each. Nothing else may be reading the terminal.
-func Run(ctx context.Context, term Terminal, offers ...setup.Offer) ([]setup.Choice, error) {
+func Run(ctx context.Context, term Terminal, offers ...setup.Selection) ([]setup.Choice, error) {
 	m := newModel(offers)
 	_, err := tea.NewProgram(m, tea.WithContext(ctx), tea.WithoutSignalHandler(),
 		tea.WithInput(term.In), tea.WithOutput(term.Out), tea.WithEnvironment(term.Environ)).Run()

@@ -24,7 +24,7 @@ type model struct {
 	done    bool // keys that were typed ahead count no more
 }
 
-func newModel(offers []setup.Offer) *model {
+func newModel(offers []setup.Selection) *model {
 	m := &model{width: 80, height: 24}
 	for _, offer := range offers {
 		m.pages = append(m.pages, newPage(offer))
@@ -117,12 +117,12 @@ func (m *model) command(key string) {
 			r.ticked = !r.ticked
 		}
 	case "a":
-		p.tickShown(setup.FutureIn, func(*row) bool { return true })
+		p.tickShown(setup.NewToolsOn, func(*row) bool { return true })
 	case "n":
-		p.tickShown(setup.FutureOut, func(*row) bool { return false })
+		p.tickShown(setup.NewToolsOff, func(*row) bool { return false })
 	case "r":
 		readOnly := func(r *row) bool { return r.ReadOnly }
-		if p.tickShown(setup.FutureOut, readOnly); !slices.ContainsFunc(p.shown, readOnly) {
+		if p.tickShown(setup.NewToolsOff, readOnly); !slices.ContainsFunc(p.shown, readOnly) {
 			m.notice = "The server marks none of these tools as read-only."
 		}
 	case "/":

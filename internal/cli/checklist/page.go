@@ -28,14 +28,14 @@ type page struct {
 	server, title string
 	rows          []*row
 	labelWidth    int
-	future        setup.Future
+	future        setup.NewToolPolicy
 
 	query       string
 	shown       []*row
 	cursor, top int // in shown
 }
 
-func newPage(offer setup.Offer) *page {
+func newPage(offer setup.Selection) *page {
 	p := &page{server: offer.Server, title: redact.OneLine(offer.Server, maxText)}
 	for i, option := range slices.Concat(offer.Switches, offer.Tools) {
 		r := &row{
@@ -79,7 +79,7 @@ func (p *page) move(by, height int) {
 
 // tickShown sets every tool that is shown. Only a choice about the whole server
 // says anything about its future tools.
-func (p *page) tickShown(future setup.Future, ticks func(*row) bool) {
+func (p *page) tickShown(future setup.NewToolPolicy, ticks func(*row) bool) {
 	for _, r := range p.shown {
 		if !r.isSwitch {
 			r.ticked = ticks(r)
@@ -114,7 +114,7 @@ func count(pages ...*page) (t tally) {
 }
 
 func (p *page) choice() setup.Choice {
-	c := setup.Choice{Server: p.server, Tools: map[string]bool{}, Switches: map[string]bool{}, Future: p.future}
+	c := setup.Choice{Server: p.server, Tools: map[string]bool{}, Switches: map[string]bool{}, NewTools: p.future}
 	for _, r := range p.rows {
 		switch {
 		case r.ticked == r.On:

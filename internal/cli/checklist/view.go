@@ -126,7 +126,7 @@ func (m *model) positionRule() string {
 	if changes := count(m.pages...).changes; changes > 0 {
 		news = yellow.on("• " + thousands(changes) + " changed")
 	}
-	if p.future == setup.FutureOut {
+	if p.future == setup.NewToolsOff {
 		news = strings.TrimPrefix(news+", new tools stay off", ", ")
 	}
 	if len(p.shown) > m.listHeight() {

@@ -28,9 +28,9 @@ const (
 
 // Options connect a watcher to what runs. Its functions are called one at a time.
 type Options[T any] struct {
-	Load   func() (*config.Config, error)
-	Apply  func(*config.Config) (T, error)
-	Judged func(refusal error) // hears why the files are not in force, or nil if they are
+	Load     func() (*config.Config, error)
+	Apply    func(*config.Config) (T, error)
+	OnResult func(refusal error) // hears why the files are not in force, or nil if they are
 }
 
 // A Watcher keeps a running config in step with its files.
@@ -121,7 +121,7 @@ func (w *Watcher[T]) asked(ctx context.Context) outcome[T] {
 	}
 	if ctx.Err() == nil {
 		w.judged = nil
-		w.options.Judged(errUnsettled)
+		w.options.OnResult(errUnsettled)
 	}
 	return outcome[T]{err: errUnsettled}
 }
@@ -141,7 +141,7 @@ func (w *Watcher[T]) judge(files stamps, asked bool) (o outcome[T]) {
 	if w.judged = files; o.err == nil {
 		w.running, w.inForce = next, files
 	}
-	w.options.Judged(o.err)
+	w.options.OnResult(o.err)
 	return o
 }
 

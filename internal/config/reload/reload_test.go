@@ -41,7 +41,7 @@ func inRig(t *testing.T, files map[string]string, test func(*rig)) {
 		}
 		running, err := r.load()
 		r.must(err)
-		r.Watcher = Watch(running, Options[string]{Load: r.load, Apply: r.apply, Judged: r.judged})
+		r.Watcher = Watch(running, Options[string]{Load: r.load, Apply: r.apply, OnResult: r.judged})
 		defer r.Close()
 		r.after(enough).want("", "")
 		test(r)
@@ -223,7 +223,7 @@ func TestAChangeBeforeTheWatchBeganIsNotMissed(t *testing.T) {
 		running, err := r.load()
 		r.must(err)
 		r.write("config.yaml", withoutFilter+filter)
-		defer Watch(running, Options[string]{Load: r.load, Apply: r.apply, Judged: r.judged}).Close()
+		defer Watch(running, Options[string]{Load: r.load, Apply: r.apply, OnResult: r.judged}).Close()
 		r.after(enough).want("one-1", "")
 	})
 }

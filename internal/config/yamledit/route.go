@@ -15,10 +15,10 @@ type SharedError struct {
 	Line   int        // of the anchor
 	Others [][]string // the paths that would change too
 
-	// Borrowed is the start of the edited path whose value is an alias or comes
+	// AliasPath is the start of the edited path whose value is an alias or comes
 	// from a merge key, which [Doc.Unshare] can copy. It is nil if the anchor
 	// is on the edited value itself.
-	Borrowed []string
+	AliasPath []string
 }
 
 func (e *SharedError) Error() string {
@@ -137,8 +137,8 @@ func (r route) shared(others [][]string) *SharedError {
 				e.Anchor, e.Line = n.Anchor, n.Line
 			}
 		}
-		if e.Borrowed == nil && (at.inherited || at.value.Kind == yaml.AliasNode) {
-			e.Borrowed = r.path[:i+1]
+		if e.AliasPath == nil && (at.inherited || at.value.Kind == yaml.AliasNode) {
+			e.AliasPath = r.path[:i+1]
 		}
 	}
 	if e.Anchor == "" {

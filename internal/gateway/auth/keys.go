@@ -85,7 +85,7 @@ func (k *issuerKeys) discover(ctx context.Context) *oidc.IDTokenVerifier {
 
 // RoundTrip paces and bounds the requests that go-oidc makes.
 func (k *issuerKeys) RoundTrip(r *http.Request) (*http.Response, error) {
-	if !config.IsPrivateChannel(r.URL) {
+	if !config.IsSecureURL(r.URL) {
 		k.failing.Store(true)
 		return nil, fmt.Errorf("%s is not https", r.URL.Redacted())
 	}

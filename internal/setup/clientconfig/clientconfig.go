@@ -50,27 +50,27 @@ func (c Client) Title() string {
 	}[c]
 }
 
-// HidesSwitches reports whether the client keeps what the user switched off in
+// HasHiddenToggles reports whether the client keeps what the user switched off in
 // its window somewhere other than its config files.
-func (c Client) HidesSwitches() bool { return c == ClaudeDesktop || c == Cursor || c == VSCode }
+func (c Client) HasHiddenToggles() bool { return c == ClaudeDesktop || c == Cursor || c == VSCode }
 
-// A Scope says to whom a list of servers applies.
-type Scope string
+// A ConfigScope says to whom a list of servers applies.
+type ConfigScope string
 
 // The scopes.
 const (
-	User    Scope = "user"
-	Project Scope = "project" // in the project's own files, which others may share
-	Local   Scope = "local"   // one project's, in the user's file
+	User    ConfigScope = "user"
+	Project ConfigScope = "project" // in the project's own files, which others may share
+	Local   ConfigScope = "local"   // one project's, in the user's file
 )
 
 // A Place is one list of servers in one file.
 type Place struct {
-	Client  Client   `json:"client,omitempty"`
-	Scope   Scope    `json:"scope,omitempty"`
-	Path    string   `json:"file"`
-	Keys    []string `json:"keys"` // that lead to the list
-	Project string   `json:"project,omitempty"`
+	Client      Client      `json:"client,omitempty"`
+	ConfigScope ConfigScope `json:"scope,omitempty"`
+	Path        string      `json:"file"`
+	Keys        []string    `json:"keys"` // that lead to the list
+	Project     string      `json:"project,omitempty"`
 }
 
 // A Machine is where clients' files are looked for.
@@ -112,10 +112,10 @@ func (m Machine) geminiDir() string {
 // Places lists where a client may keep servers, whether or not the files exist.
 func (m Machine) Places(c Client) []Place {
 	var places []Place
-	add := func(scope Scope, project, path string, keys ...string) {
+	add := func(scope ConfigScope, project, path string, keys ...string) {
 		// In the home folder, a project's file is the user's own.
 		if !slices.ContainsFunc(places, func(p Place) bool { return p.Path == path && slices.Equal(p.Keys, keys) }) {
-			places = append(places, Place{Client: c, Scope: scope, Path: path, Keys: keys, Project: project})
+			places = append(places, Place{Client: c, ConfigScope: scope, Path: path, Keys: keys, Project: project})
 		}
 	}
 	user := func(path string, keys ...string) { add(User, "", filepath.Clean(path), keys...) }
@@ -167,8 +167,8 @@ func (m Machine) Places(c Client) []Place {
 
 // Target returns the place for a new entry, if the client has that scope. Of
 // several editions of a client, it takes the first that is installed.
-func (m Machine) Target(c Client, scope Scope) (Place, bool) {
-	places := slices.DeleteFunc(m.Places(c), func(p Place) bool { return p.Scope != scope })
+func (m Machine) Target(c Client, scope ConfigScope) (Place, bool) {
+	places := slices.DeleteFunc(m.Places(c), func(p Place) bool { return p.ConfigScope != scope })
 	if len(places) == 0 {
 		return Place{}, false
 	}
@@ -176,10 +176,10 @@ func (m Machine) Target(c Client, scope Scope) (Place, bool) {
 	return places[max(0, installed)], true
 }
 
-// Reaches reports whether an entry in p is seen wherever one in other is.
-func (p Place) Reaches(other Place) bool {
-	if p.Scope == User {
-		return other.Scope != User || filepath.Dir(p.Path) == filepath.Dir(other.Path)
+// Covers reports whether an entry in p is seen wherever one in other is.
+func (p Place) Covers(other Place) bool {
+	if p.ConfigScope == User {
+		return other.ConfigScope != User || filepath.Dir(p.Path) == filepath.Dir(other.Path)
 	}
 	return sameFile(p.Project, other.Project)
 }

@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-// A Setup is what one client's files say.
-type Setup struct {
+// A Config is what one client's files say.
+type Config struct {
 	Servers  []*Server
 	Problems []error // files that can't be read
 
@@ -21,12 +21,12 @@ type Setup struct {
 }
 
 // Read reads all of a client's files.
-func (m Machine) Read(c Client) *Setup {
-	setup := &Setup{machine: m, files: map[string]object{}}
+func (m Machine) Read(c Client) *Config {
+	setup := &Config{machine: m, files: map[string]object{}}
 	places := m.Places(c)
 	if c == ClaudeCode {
 		for _, dir := range sortedKeys(objectAt(setup.file(m.claudeFile(), ""), "projects")) {
-			places = append(places, Place{Client: c, Scope: Local, Path: m.claudeFile(), Keys: []string{"projects", dir, "mcpServers"}, Project: dir})
+			places = append(places, Place{Client: c, ConfigScope: Local, Path: m.claudeFile(), Keys: []string{"projects", dir, "mcpServers"}, Project: dir})
 		}
 	}
 	for _, place := range places {
@@ -43,7 +43,7 @@ func (m Machine) Read(c Client) *Setup {
 
 // file reads a file once. One that is broken may hold a restriction, so no
 // server that it could concern is usable.
-func (setup *Setup) file(path, project string) object {
+func (setup *Config) file(path, project string) object {
 	root, known := setup.files[path]
 	if known {
 		return root
@@ -56,14 +56,14 @@ func (setup *Setup) file(path, project string) object {
 	return root
 }
 
-func (setup *Setup) readPlace(place Place, root object) {
+func (setup *Config) readPlace(place Place, root object) {
 	list, ok := at(root, place.Keys...).(object)
 	if value := at(root, place.Keys...); !ok && value != nil && !isEmpty(value) {
 		setup.Problems = append(setup.Problems, fmt.Errorf("%s: %s is not an object", place.Path, strings.Join(place.Keys, ".")))
 	}
 	for _, name := range sortedKeys(list) {
 		s := setup.machine.readServer(place, name, list[name])
-		s.Elsewhere = place.Scope == Local && !slices.ContainsFunc(setup.machine.projects(), func(dir string) bool { return sameFile(dir, place.Project) })
+		s.InOtherProject = place.ConfigScope == Local && !slices.ContainsFunc(setup.machine.projects(), func(dir string) bool { return sameFile(dir, place.Project) })
 		setup.Servers = append(setup.Servers, s)
 		if s.Command != "" || s.URL != "" {
 			continue
@@ -81,7 +81,7 @@ func (setup *Setup) readPlace(place Place, root object) {
 }
 
 // ReadFile reads one file. If it is a client's, that client's rules apply.
-func (m Machine) ReadFile(path, name string) (*Setup, error) {
+func (m Machine) ReadFile(path, name string) (*Config, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
@@ -115,7 +115,7 @@ var (
 
 // Parse reads a file of unknown origin, or a snippet: a whole config, a list of
 // servers with or without its braces, or one entry, which is then given name.
-func (m Machine) Parse(source string, data []byte, name string) (*Setup, error) {
+func (m Machine) Parse(source string, data []byte, name string) (*Config, error) {
 	text := codeFence.ReplaceAllString(toText(data), "")
 	asTOML := isTOML(source) || looksTOML.MatchString(text)
 	if !asTOML && bareMember.MatchString(text) {
@@ -132,7 +132,7 @@ func (m Machine) Parse(source string, data []byte, name string) (*Setup, error) 
 		}
 		root = object{"mcpServers": object{name: root}}
 	}
-	setup, place := &Setup{machine: m}, Place{Path: source}
+	setup, place := &Config{machine: m}, Place{Path: source}
 	if asTOML {
 		place.Client = Codex
 	}
@@ -141,7 +141,7 @@ func (m Machine) Parse(source string, data []byte, name string) (*Setup, error) 
 		setup.readPlace(place, root)
 	}
 	for _, dir := range sortedKeys(objectAt(root, "projects")) {
-		setup.readPlace(Place{Path: source, Scope: Local, Keys: []string{"projects", dir, "mcpServers"}, Project: dir}, root)
+		setup.readPlace(Place{Path: source, ConfigScope: Local, Keys: []string{"projects", dir, "mcpServers"}, Project: dir}, root)
 		setup.readClaudeSettings(source, dir, objectAt(root, "projects", dir))
 	}
 	if len(setup.Servers) == 0 {

@@ -40,14 +40,14 @@ func (m Machine) write(t *testing.T, path, text string) string {
 }
 
 // summary gives a line for each server, with what is set.
-func (m Machine) summary(setup *Setup) []string {
+func (m Machine) summary(setup *Config) []string {
 	var lines []string
 	for _, s := range setup.Servers {
 		line := s.Name + ":"
 		for _, part := range [][2]any{
 			{"run", strings.Join(append([]string{s.Command}, s.Args...), "|")}, {"env", s.Env}, {"cwd", s.Dir}, {"url", s.URL},
 			{"sse", s.SSE}, {"headers", s.Headers}, {"oauth", s.OAuth}, {"timeout", s.Timeout}, {"connect", s.ConnectTimeout},
-			{"off", s.Off != ""}, {"exclude", s.Exclude}, {"approve", s.Approve}, {"notes", len(s.Notes)}, {"elsewhere", s.Elsewhere},
+			{"off", s.Off != ""}, {"exclude", s.Exclude}, {"approve", s.Approve}, {"notes", len(s.Notes)}, {"elsewhere", s.InOtherProject},
 		} {
 			if text := strings.TrimPrefix(fmt.Sprint(part[1]), "map"); !slices.Contains([]string{"", "[]", "false", "0"}, text) {
 				line += fmt.Sprintf(" %s=%s", part[0], text)

@@ -17,12 +17,12 @@ type rule struct {
 	apply   func(*Server)
 }
 
-func (setup *Setup) addRule(project string, apply func(*Server)) {
+func (setup *Config) addRule(project string, apply func(*Server)) {
 	setup.rules = append(setup.rules, rule{project, apply})
 }
 
 // rulesFor returns the rules, limited to the servers in files of that name.
-func (setup *Setup) rulesFor(file string) []rule {
+func (setup *Config) rulesFor(file string) []rule {
 	var rules []rule
 	for _, r := range setup.rules {
 		rules = append(rules, rule{r.project, func(s *Server) {
@@ -34,7 +34,7 @@ func (setup *Setup) rulesFor(file string) []rule {
 	return rules
 }
 
-func (setup *Setup) applyRules() {
+func (setup *Config) applyRules() {
 	here := func(dir string) bool {
 		return slices.ContainsFunc(setup.machine.projects(), func(project string) bool { return sameFile(project, dir) })
 	}
@@ -48,7 +48,7 @@ func (setup *Setup) applyRules() {
 }
 
 // Forbids says why the client would not run a new entry, or returns "".
-func (setup *Setup) Forbids(place Place, name string, launch Launch) string {
+func (setup *Config) Forbids(place Place, name string, launch Launch) string {
 	s := &Server{Name: name, Place: place, Command: launch.Command, Args: launch.Args}
 	for _, r := range setup.rules {
 		if r.project == "" || sameFile(r.project, setup.machine.Dir) {
@@ -58,7 +58,7 @@ func (setup *Setup) Forbids(place Place, name string, launch Launch) string {
 	return s.Off
 }
 
-func (setup *Setup) readRules(c Client, places []Place) {
+func (setup *Config) readRules(c Client, places []Place) {
 	m := setup.machine
 	switch c {
 	case ClaudeCode:
@@ -120,10 +120,10 @@ func (s *Server) deny(tool, path string) {
 
 func matches(glob, text string) bool { return config.Pattern{Text: glob}.Match(text) }
 
-func (setup *Setup) readClaudeSettings(path, project string, settings object) {
+func (setup *Config) readClaudeSettings(path, project string, settings object) {
 	setup.addRule(project, func(s *Server) {
 		disabled := s.names(path, settings, "disabledMcpServers")
-		if s.Place.Scope != User && s.Place.Scope != Local {
+		if s.Place.ConfigScope != User && s.Place.ConfigScope != Local {
 			disabled = append(disabled, s.names(path, settings, "disabledMcpjsonServers")...)
 		}
 		if slices.Contains(disabled, s.Name) {
@@ -171,7 +171,7 @@ func (s *Server) toolOfClaudeRule(text string) string {
 	return ""
 }
 
-func (setup *Setup) readCursorPermissions(path, project string) {
+func (setup *Config) readCursorPermissions(path, project string) {
 	settings := setup.file(path, project)
 	setup.addRule(project, func(s *Server) {
 		for _, text := range s.names(path, settings, "permissions", "deny") {
@@ -183,7 +183,7 @@ func (setup *Setup) readCursorPermissions(path, project string) {
 	})
 }
 
-func (setup *Setup) readGeminiSettings(path, project string, settings object) {
+func (setup *Config) readGeminiSettings(path, project string, settings object) {
 	setup.addRule(project, func(s *Server) {
 		listed := func(names []string) bool {
 			return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, s.Name) })
@@ -219,7 +219,7 @@ func (s *Server) toolOfGeminiName(name string) string {
 }
 
 // readGeminiPolicy takes each rule that denies or asks, whatever its conditions and priority.
-func (setup *Setup) readGeminiPolicy(path, project string) {
+func (setup *Config) readGeminiPolicy(path, project string) {
 	rules, _ := setup.file(path, project)["rule"].([]any)
 	setup.addRule(project, func(s *Server) {
 		for _, item := range rules {

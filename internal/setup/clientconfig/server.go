@@ -15,15 +15,15 @@ import (
 
 // A Server is one entry of a client's list. Its values use Talaria's ${VAR}.
 type Server struct {
-	Name      string
-	Place     Place
-	Elsewhere bool // it belongs to a project other than the working directory's
+	Name           string
+	Place          Place
+	InOtherProject bool // it belongs to a project other than the working directory's
 
-	Command string
-	Args    []string
-	Env     map[string]string
-	Dir     string
-	Private []string // names in Env whose values came from an env file
+	Command   string
+	Args      []string
+	Env       map[string]string
+	Dir       string
+	SecretEnv []string // names in Env whose values came from an env file
 
 	URL     string
 	SSE     bool
@@ -272,7 +272,7 @@ func (m Machine) readEnvFile(s *Server, value any) {
 	}
 	for _, name := range sortedKeys(values) {
 		if _, set := s.Env[name]; !set {
-			s.Env[name], s.Private = values[name], append(s.Private, name)
+			s.Env[name], s.SecretEnv = values[name], append(s.SecretEnv, name)
 		}
 	}
 	s.note("the variables of %s are copied; later changes to that file are not followed", path)
