@@ -24,10 +24,10 @@ const (
 	lockSuffix   = ".lock"
 	socketSuffix = ".sock"
 
-	maxRequestBytes = 1 << 20
-	maxAnswerBytes  = 16 << 20
-	// connectionLife bounds one request and its answer.
-	connectionLife = time.Minute
+	maxRequestBytes  = 1 << 20
+	maxResponseBytes = 16 << 20
+	// requestTimeout bounds one request and its answer.
+	requestTimeout = time.Minute
 )
 
 // A Method is something that an instance can be asked, with what it takes and gives.
@@ -35,16 +35,16 @@ type Method[In, Out any] string
 
 // A Handler answers one verb.
 type Handler struct {
-	verb   string
-	answer func(context.Context, json.RawMessage) (json.RawMessage, error)
+	method string
+	handle func(context.Context, json.RawMessage) (json.RawMessage, error)
 }
 
 // Handle makes answer the verb's handler. The asker sees the text of its error.
-func (v Method[In, Out]) Handle(answer func(context.Context, In) (Out, error)) Handler {
-	return Handler{string(v), func(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
+func (m Method[In, Out]) Handle(answer func(context.Context, In) (Out, error)) Handler {
+	return Handler{string(m), func(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
 		var in In
 		if err := json.Unmarshal(params, &in); err != nil {
-			return nil, fmt.Errorf("the params of %s: %w", v, err)
+			return nil, fmt.Errorf("the params of %s: %w", m, err)
 		}
 		out, err := answer(ctx, in)
 		if err != nil {
@@ -57,7 +57,7 @@ func (v Method[In, Out]) Handle(answer func(context.Context, In) (Out, error)) H
 // A connection carries one request and one response.
 type (
 	request struct {
-		Verb   string          `json:"verb"`
+		Method string          `json:"verb"`
 		Params json.RawMessage `json:"params"`
 	}
 	response struct {
@@ -91,7 +91,7 @@ func Listen(home config.Home, handlers ...Handler) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{handlers: handlers}
-	if err := s.claim(dir); err != nil {
+	if err := s.acquireLock(dir); err != nil {
 		return nil, err
 	}
 	err := withShortPath(s.self.path+socketSuffix, func(path string) (err error) {
@@ -110,9 +110,9 @@ func Listen(home config.Home, handlers ...Handler) (*Server, error) {
 	return s, nil
 }
 
-// claim takes a lock of a new name. Between the making of its file and the
+// acquireLock takes a lock of a new name. Between the making of its file and the
 // locking, another process may clear it away as a dead one's.
-func (s *Server) claim(dir string) error {
+func (s *Server) acquireLock(dir string) error {
 	for range 100 {
 		s.self = Instance{PID: os.Getpid(), path: filepath.Join(dir, fmt.Sprintf("%d-%s", os.Getpid(), rand.Text()[:8]))}
 		unlock, ok, err := safefile.TryLock(s.self.path + lockSuffix)
@@ -145,11 +145,11 @@ func (s *Server) accept(ctx context.Context) {
 }
 
 func (s *Server) serve(ctx context.Context, conn net.Conn) {
-	ctx, cancel := context.WithTimeout(ctx, connectionLife)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	result, err := s.answer(ctx, conn)
+	result, err := s.dispatch(ctx, conn)
 	reply := response{Result: result}
 	if err != nil {
 		reply.Error = err.Error()
@@ -157,17 +157,17 @@ func (s *Server) serve(ctx context.Context, conn net.Conn) {
 	_ = json.NewEncoder(conn).Encode(reply) // it fails only when the asker has gone
 }
 
-func (s *Server) answer(ctx context.Context, conn net.Conn) (json.RawMessage, error) {
+func (s *Server) dispatch(ctx context.Context, conn net.Conn) (json.RawMessage, error) {
 	var r request
 	if err := json.NewDecoder(io.LimitReader(conn, maxRequestBytes)).Decode(&r); err != nil {
 		return nil, fmt.Errorf("the request can't be read: %w", err)
 	}
 	for _, h := range s.handlers {
-		if h.verb == r.Verb {
-			return h.answer(ctx, r.Params)
+		if h.method == r.Method {
+			return h.handle(ctx, r.Params)
 		}
 	}
-	return nil, fmt.Errorf("it does not know %.40q; restart it if it is an older Talaria", r.Verb)
+	return nil, fmt.Errorf("it does not know %.40q; restart it if it is an older Talaria", r.Method)
 }
 
 // Close ends open requests and removes the instance's files.

@@ -13,11 +13,11 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 )
 
-const shout Method[string, string] = "shout"
+const upper Method[string, string] = "shout"
 
 func listen(t *testing.T, home config.Home) *Server {
 	t.Helper()
-	s, err := Listen(home, shout.Handle(func(ctx context.Context, text string) (string, error) {
+	s, err := Listen(home, upper.Handle(func(ctx context.Context, text string) (string, error) {
 		switch text {
 		case "hang":
 			<-ctx.Done()
@@ -55,20 +55,20 @@ func TestAnInstanceAnswersUntilItCloses(t *testing.T) {
 			instances(t, home, 0)
 			s := listen(t, home)
 			i := instances(t, home, 1)[0]
-			if got, err := shout.Call(t.Context(), i, "hi"); got != "HI" || err != nil || i.PID != os.Getpid() {
+			if got, err := upper.Call(t.Context(), i, "hi"); got != "HI" || err != nil || i.PID != os.Getpid() {
 				t.Errorf("got %q, %v from %d", got, err, i.PID)
 			}
-			if _, err := shout.Call(t.Context(), i, ""); err == nil || err.Error() != "nothing to shout" {
+			if _, err := upper.Call(t.Context(), i, ""); err == nil || err.Error() != "nothing to shout" {
 				t.Errorf("a handler's error came as %v", err)
 			}
 			if _, err := Reload.Call(t.Context(), i, struct{}{}); err == nil || !strings.Contains(err.Error(), `does not know "reload"`) {
 				t.Errorf("an unknown verb gave %v", err)
 			}
-			if _, err := Method[int, string](shout).Call(t.Context(), i, 7); err == nil || !strings.Contains(err.Error(), "params") {
+			if _, err := Method[int, string](upper).Call(t.Context(), i, 7); err == nil || !strings.Contains(err.Error(), "params") {
 				t.Errorf("wrong params gave %v", err)
 			}
 			s.Close()
-			if _, err := shout.Call(t.Context(), i, "hi"); !errors.Is(err, ErrGone) {
+			if _, err := upper.Call(t.Context(), i, "hi"); !errors.Is(err, ErrGone) {
 				t.Errorf("after Close: %v", err)
 			}
 			wantNoFiles(t, home)
@@ -81,7 +81,7 @@ func TestAnInstanceThatDoesNotAnswerIsStillAlive(t *testing.T) {
 	defer listen(t, home).Close()
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	if _, err := shout.Call(ctx, instances(t, home, 1)[0], "hang"); err == nil || !strings.Contains(err.Error(), "does not answer") {
+	if _, err := upper.Call(ctx, instances(t, home, 1)[0], "hang"); err == nil || !strings.Contains(err.Error(), "does not answer") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -116,7 +116,7 @@ func TestProbingNeverClearsAwayAnInstanceThatIsStarting(t *testing.T) {
 	})
 	for range 100 {
 		s := listen(t, home)
-		if _, err := shout.Call(t.Context(), instances(t, home, 1)[0], "hi"); err != nil {
+		if _, err := upper.Call(t.Context(), instances(t, home, 1)[0], "hi"); err != nil {
 			t.Error(err)
 		}
 		s.Close()

@@ -72,12 +72,12 @@ func (i Instance) remove(unlock func()) {
 }
 
 // Call has the instance carry out the verb, and waits for that until ctx ends.
-func (v Method[In, Out]) Call(ctx context.Context, i Instance, in In) (out Out, err error) {
+func (m Method[In, Out]) Call(ctx context.Context, i Instance, in In) (out Out, err error) {
 	params, err := json.Marshal(in)
 	if err != nil {
 		return out, err
 	}
-	reply, err := i.exchange(ctx, request{string(v), params})
+	reply, err := i.exchange(ctx, request{string(m), params})
 	switch {
 	case err == nil && reply.Error != "":
 		return out, errors.New(reply.Error)
@@ -110,7 +110,7 @@ func (i Instance) exchange(ctx context.Context, r request) (reply response, err 
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	if err = json.NewEncoder(conn).Encode(r); err == nil {
-		err = json.NewDecoder(io.LimitReader(conn, maxAnswerBytes)).Decode(&reply)
+		err = json.NewDecoder(io.LimitReader(conn, maxResponseBytes)).Decode(&reply)
 	}
 	return reply, err
 }

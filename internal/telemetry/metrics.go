@@ -22,8 +22,8 @@ type Metrics struct {
 	calls     *prometheus.CounterVec
 	durations *prometheus.HistogramVec
 
-	mu    sync.Mutex // guards known
-	known map[labels]instruments
+	mu       sync.Mutex // guards known
+	byLabels map[labels]instruments
 }
 
 type labels struct {
@@ -40,7 +40,7 @@ type instruments struct {
 // NewMetrics returns metrics whose handler answers a scrape.
 func NewMetrics(status func() []hub.ServerStatus) *Metrics {
 	m := &Metrics{
-		known: map[labels]instruments{},
+		byLabels: map[labels]instruments{},
 		calls: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "talaria_calls_total", Help: "Calls that have ended.",
 		}, []string{"server", "method", "outcome"}),
@@ -50,7 +50,7 @@ func NewMetrics(status func() []hub.ServerStatus) *Metrics {
 		}, []string{"server"}),
 	}
 	all := prometheus.NewRegistry()
-	all.MustRegister(m.calls, m.durations, servers{status, serverSeries()},
+	all.MustRegister(m.calls, m.durations, serverCollector{status, serverSeries()},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	m.Handler = promhttp.HandlerFor(all, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
 	return m
@@ -67,12 +67,12 @@ func (m *Metrics) Add(r *activity.Record) {
 func (m *Metrics) instrumentsFor(l labels) instruments {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	i, ok := m.known[l]
+	i, ok := m.byLabels[l]
 	if !ok {
 		if i.calls = m.calls.WithLabelValues(l.server, l.method, string(l.outcome)); l.server != "" {
 			i.duration = m.durations.WithLabelValues(l.server)
 		}
-		m.known[l] = i
+		m.byLabels[l] = i
 	}
 	return i
 }
@@ -111,19 +111,19 @@ func oneIf(condition bool) int {
 	return 0
 }
 
-// servers is a [prometheus.Collector].
-type servers struct {
+// serverCollector is a [prometheus.Collector].
+type serverCollector struct {
 	status func() []hub.ServerStatus
 	series []series
 }
 
-func (c servers) Describe(out chan<- *prometheus.Desc) {
+func (c serverCollector) Describe(out chan<- *prometheus.Desc) {
 	for _, s := range c.series {
 		out <- s.desc
 	}
 }
 
-func (c servers) Collect(out chan<- prometheus.Metric) {
+func (c serverCollector) Collect(out chan<- prometheus.Metric) {
 	for _, server := range c.status() {
 		for _, s := range c.series {
 			out <- prometheus.MustNewConstMetric(s.desc, s.kind, float64(s.value(&server)), server.Name)

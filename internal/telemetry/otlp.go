@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	scopeName      = "talaria"
-	exportPatience = 10 * time.Second
-	otlpError      = 2 // a status; the API numbers them otherwise
+	instrumentationName = "talaria"
+	exportTimeout       = 10 * time.Second
+	otlpStatusError     = 2 // a status; the API numbers them otherwise
 )
 
 // An exporter posts spans as OTLP/HTTP in JSON. The SDK's own would link all of gRPC.
@@ -35,7 +35,7 @@ type exporter struct {
 
 func newExporter(settings config.Traces, logger *slog.Logger) *exporter {
 	return &exporter{settings: settings, logger: logger, client: &http.Client{
-		Timeout: exportPatience,
+		Timeout: exportTimeout,
 		// The headers are for the configured address alone.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
@@ -119,13 +119,13 @@ func encodeSpans(spans []sdk.ReadOnlySpan) []byte {
 			encoded[i].ParentID = span.Parent().SpanID().String()
 		}
 		if span.Status().Code == codes.Error {
-			encoded[i].Status.Code, encoded[i].Status.Message = otlpError, span.Status().Description
+			encoded[i].Status.Code, encoded[i].Status.Message = otlpStatusError, span.Status().Description
 		}
 	}
 	// Strings and numbers always encode.
 	list, _ := json.Marshal(encoded)
 	service, _ := json.Marshal(encodeAttributes(spans[0].Resource().Attributes()))
-	return fmt.Appendf(nil, `{"resourceSpans":[{"resource":{"attributes":%s},"scopeSpans":[{"scope":{"name":%q},"spans":%s}]}]}`, service, scopeName, list)
+	return fmt.Appendf(nil, `{"resourceSpans":[{"resource":{"attributes":%s},"scopeSpans":[{"scope":{"name":%q},"spans":%s}]}]}`, service, instrumentationName, list)
 }
 
 // encodeAttributes takes strings, which are all that we and the SDK's variables set.

@@ -18,8 +18,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// lastSpans is how long the spans that are left at the end may take to go out.
-const lastSpans = 3 * time.Second
+// flushTimeout is how long the spans that are left at the end may take to go out.
+const flushTimeout = 3 * time.Second
 
 // A Tracer makes a span of each call, and sends the spans in the background.
 type Tracer struct {
@@ -37,12 +37,12 @@ func NewTracer(settings config.Traces, logger *slog.Logger) *Tracer {
 		sdk.WithResource(service), sdk.WithBatcher(newExporter(settings, logger)),
 		sdk.WithSampler(sdk.ParentBased(sdk.TraceIDRatioBased(settings.SampleRatio))),
 	)
-	return &Tracer{provider, provider.Tracer(scopeName)}
+	return &Tracer{provider, provider.Tracer(instrumentationName)}
 }
 
 // Close sends the spans that are left.
 func (t *Tracer) Close() {
-	ctx, cancel := context.WithTimeout(context.Background(), lastSpans)
+	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
 	defer cancel()
 	_ = t.provider.Shutdown(ctx) // the exporter logs what it can't send
 }
@@ -66,13 +66,13 @@ func (t *Tracer) Begin(call *registry.Call) (end func(*activity.Record)) {
 		}
 	}
 	return func(r *activity.Record) {
-		describe(span, r)
+		annotateSpan(span, r)
 		span.End()
 	}
 }
 
-// describe leaves out what a caller or a result wrote, since it may hold a secret.
-func describe(span trace.Span, r *activity.Record) {
+// annotateSpan leaves out what a caller or a result wrote, since it may hold a secret.
+func annotateSpan(span trace.Span, r *activity.Record) {
 	span.SetAttributes(
 		attribute.String("mcp.method.name", r.Method), attribute.String("talaria.caller", r.Caller),
 		attribute.String("talaria.outcome", string(r.Outcome)),

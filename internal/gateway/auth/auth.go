@@ -12,8 +12,8 @@ import (
 
 // How principals begin.
 const (
-	tokenPrincipal = "token:"
-	oidcPrincipal  = "oidc:"
+	tokenPrincipalPrefix = "token:"
+	oidcPrincipalPrefix  = "oidc:"
 )
 
 // An Authenticator returns a request's caller, or why it has none.
@@ -44,13 +44,13 @@ func (d *Denial) Write(w http.ResponseWriter) {
 
 const realm = `Bearer realm="talaria"`
 
-func invalid(reason string) *Denial {
+func invalidToken(reason string) *Denial {
 	return &Denial{http.StatusUnauthorized, reason, realm + `, error="invalid_token"`}
 }
 
-func unknownToken() *Denial { return invalid("the token is not valid") }
+func unknownToken() *Denial { return invalidToken("the token is not valid") }
 
-func insufficient(reason string) *Denial {
+func insufficientScope(reason string) *Denial {
 	return &Denial{http.StatusForbidden, reason, realm + `, error="insufficient_scope"`}
 }
 
@@ -58,9 +58,9 @@ func unavailable(reason string) *Denial {
 	return &Denial{Status: http.StatusServiceUnavailable, Reason: reason}
 }
 
-// loopback admits, as the local user, requests made directly from this machine.
+// authenticateLoopback admits, as the local user, requests made directly from this machine.
 // A reverse proxy connects from here too, on behalf of anyone, so its headers disqualify.
-func loopback(r *http.Request) (registry.Caller, *Denial) {
+func authenticateLoopback(r *http.Request) (registry.Caller, *Denial) {
 	remote, err := netip.ParseAddrPort(r.RemoteAddr)
 	direct := err == nil && remote.Addr().Unmap().IsLoopback()
 	for name := range r.Header {

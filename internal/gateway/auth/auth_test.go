@@ -30,7 +30,7 @@ func TestLoopback(t *testing.T) {
 	for _, tt := range tests {
 		r := &http.Request{RemoteAddr: tt.remote, Header: http.Header{"User-Agent": {"test"}}}
 		r.Header.Set(tt.header, "127.0.0.1")
-		caller, denial := loopback(r)
+		caller, denial := authenticateLoopback(r)
 		if (denial == nil) != tt.admitted || caller.Scope.All != tt.admitted || (caller.Principal == "local") != tt.admitted ||
 			denial != nil && denial.Status != http.StatusForbidden {
 			t.Errorf("%+v: got %+v, %+v", tt, caller, denial)

@@ -30,14 +30,14 @@ type Options struct {
 // A Gate admits callers by the config in force.
 type Gate struct {
 	options Options
-	holders *holders
+	tokens  *tokenCache
 
-	mu    sync.Mutex // held while rules are replaced
-	rules atomic.Pointer[rules]
+	mu          sync.Mutex // held while creds are replaced
+	credentials atomic.Pointer[credentials]
 }
 
-// rules are the credentials of one config.
-type rules struct {
+// credentials are the credentials of one config.
+type credentials struct {
 	config *config.Config
 	owner  *owner  // nil without TALARIA_TOKEN
 	issuer *issuer // nil without OIDC
@@ -59,13 +59,13 @@ func OwnerToken(cfg *config.Config) string { return strings.TrimSpace(cfg.Getenv
 // NewGate returns a gate, which must be closed. It opens nothing until a caller needs it.
 func NewGate(options Options) *Gate {
 	g := &Gate{options: options}
-	g.holders = newHolders(&g.options)
-	g.rules.Store(&rules{})
+	g.tokens = newTokenCache(&g.options)
+	g.credentials.Store(&credentials{})
 	return g
 }
 
 // Close stops what the gate started.
-func (g *Gate) Close() { g.holders.close() }
+func (g *Gate) Close() { g.tokens.close() }
 
 // Unavailable says why callers who should get in do not, or is nil.
 func (g *Gate) Unavailable() *Denial {
@@ -74,9 +74,9 @@ func (g *Gate) Unavailable() *Denial {
 		return paused()
 	}
 	if cfg.Database.Shared() && !g.options.NoAuth {
-		g.holders.start() // a replica must notice an outage before its first caller does
+		g.tokens.start() // a replica must notice an outage before its first caller does
 	}
-	if table := g.holders.table.Load(); table.lapsed && !table.unused {
+	if table := g.tokens.table.Load(); table.graceExpired && !table.hadNoTokens {
 		return unavailable("the database has been away for longer than talaria.limits.database_grace_seconds")
 	}
 	return nil
@@ -88,20 +88,20 @@ func (g *Gate) NoAuth() bool { return g.options.NoAuth }
 // Reload ends the access of those whom the config in force no longer admits.
 func (g *Gate) Reload() { g.current() }
 
-func (g *Gate) current() *rules {
-	if r := g.rules.Load(); r.config == g.options.Config() {
+func (g *Gate) current() *credentials {
+	if r := g.credentials.Load(); r.config == g.options.Config() {
 		return r
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	before, cfg := g.rules.Load(), g.options.Config()
-	now := &rules{config: cfg, owner: before.owner.next(OwnerToken(cfg)), issuer: before.issuer.next(cfg.HTTP.OIDC, g.options.Logger)}
-	g.rules.Store(now)
+	before, cfg := g.credentials.Load(), g.options.Config()
+	now := &credentials{config: cfg, owner: before.owner.update(OwnerToken(cfg)), issuer: before.issuer.update(cfg.HTTP.OIDC, g.options.Logger)}
+	g.credentials.Store(now)
 	return now
 }
 
-// next returns o if token is still its own, and otherwise ends its lease.
-func (o *owner) next(token string) *owner {
+// update returns o if token is still its own, and otherwise ends its lease.
+func (o *owner) update(token string) *owner {
 	sum := sha256.Sum256([]byte(token))
 	if o != nil && o.digest == sum {
 		return o
@@ -123,24 +123,24 @@ func paused() *Denial {
 
 // Authenticate is the gate's [Authenticator].
 func (g *Gate) Authenticate(r *http.Request) (caller registry.Caller, denial *Denial) {
-	rules := g.current()
-	switch secret, shown := bearer(r); {
-	case rules.config.HTTP.Off != "":
+	creds := g.current()
+	switch secret, present := bearerToken(r); {
+	case creds.config.HTTP.Off != "":
 		return caller, paused()
 	case g.options.NoAuth:
-		return loopback(r)
-	case shown:
+		return authenticateLoopback(r)
+	case present:
 		caller, denial = g.AuthenticateSecret(r.Context(), secret)
 	default:
 		denial = &Denial{http.StatusUnauthorized, "send the header Authorization: Bearer TOKEN", realm}
 	}
-	if denial != nil && denial.Challenge != "" && rules.issuer != nil {
-		denial.Challenge += directions(rules.config.HTTP)
+	if denial != nil && denial.Challenge != "" && creds.issuer != nil {
+		denial.Challenge += challengeParams(creds.config.HTTP)
 	}
 	return caller, denial
 }
 
-func bearer(r *http.Request) (secret string, shown bool) {
+func bearerToken(r *http.Request) (secret string, present bool) {
 	scheme, secret, _ := strings.Cut(wire.Header(r.Header, "Authorization"), " ")
 	return strings.TrimSpace(secret), strings.EqualFold(scheme, "Bearer")
 }
@@ -149,29 +149,29 @@ func bearer(r *http.Request) (secret string, shown bool) {
 // for that caller must end with its Lease.
 func (g *Gate) AuthenticateSecret(ctx context.Context, secret string) (registry.Caller, *Denial) {
 	secret = strings.TrimSpace(secret)
-	rules, sum := g.current(), sha256.Sum256([]byte(secret))
+	creds, sum := g.current(), sha256.Sum256([]byte(secret))
 	switch {
-	case rules.config.HTTP.Off != "":
+	case creds.config.HTTP.Off != "":
 		return registry.Caller{}, paused()
-	case rules.owner != nil && subtle.ConstantTimeCompare(sum[:], rules.owner.digest[:]) == 1:
-		return rules.owner.caller, nil
+	case creds.owner != nil && subtle.ConstantTimeCompare(sum[:], creds.owner.digest[:]) == 1:
+		return creds.owner.caller, nil
 	case strings.HasPrefix(secret, secretPrefix):
-		return g.holders.admit(sum)
-	case rules.issuer != nil:
-		return rules.issuer.admit(ctx, secret, sum)
+		return g.tokens.authenticate(sum)
+	case creds.issuer != nil:
+		return creds.issuer.authenticate(ctx, secret, sum)
 	}
 	return registry.Caller{}, unknownToken()
 }
 
 // LeaseOf returns the lease of a caller whom another replica has admitted, or nil if it has none.
 func (g *Gate) LeaseOf(principal string) context.Context {
-	switch rules := g.current(); {
-	case strings.HasPrefix(principal, tokenPrincipal):
-		return g.holders.leaseOf(principal)
-	case rules.owner != nil && principal == rules.owner.caller.Principal:
-		return rules.owner.caller.Lease
-	case rules.issuer != nil && strings.HasPrefix(principal, oidcPrincipal):
-		return rules.issuer.lease
+	switch creds := g.current(); {
+	case strings.HasPrefix(principal, tokenPrincipalPrefix):
+		return g.tokens.leaseOf(principal)
+	case creds.owner != nil && principal == creds.owner.caller.Principal:
+		return creds.owner.caller.Lease
+	case creds.issuer != nil && strings.HasPrefix(principal, oidcPrincipalPrefix):
+		return creds.issuer.lease
 	}
 	return nil
 }
@@ -179,9 +179,9 @@ func (g *Gate) LeaseOf(principal string) context.Context {
 // ProtectMetrics lets through to next an admin, and the holder of TALARIA_METRICS_TOKEN, which opens nothing else.
 func (g *Gate) ProtectMetrics(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		secret, shown := bearer(r)
+		secret, present := bearerToken(r)
 		got, want := sha256.Sum256([]byte(secret)), sha256.Sum256([]byte(strings.TrimSpace(g.options.Config().Getenv("TALARIA_METRICS_TOKEN"))))
-		if shown && secret != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1 {
+		if present && secret != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1 {
 			next.ServeHTTP(w, r)
 			return
 		}
@@ -189,7 +189,7 @@ func (g *Gate) ProtectMetrics(next http.Handler) http.Handler {
 		case denial != nil:
 			denial.Write(w)
 		case !caller.Admin:
-			insufficient("this needs TALARIA_METRICS_TOKEN, or a token that was made with --admin").Write(w)
+			insufficientScope("this needs TALARIA_METRICS_TOKEN, or a token that was made with --admin").Write(w)
 		default:
 			next.ServeHTTP(w, r)
 		}

@@ -14,56 +14,56 @@ import (
 const (
 	// rereadInterval is how soon a database that hangs, and so reports no change, is noticed.
 	rereadInterval = 10 * time.Second
-	readPatience   = 5 * time.Second
-	// readPause bounds the work that made-up secrets can cause.
-	readPause = 20 * time.Millisecond
+	readTimeout    = 5 * time.Second
+	// minReadInterval bounds the work that made-up secrets can cause.
+	minReadInterval = 20 * time.Millisecond
 )
 
 var errTokenExpired = errors.New("the token has expired")
 
-// holders mirrors the stored tokens in memory, so that a call costs no query.
-type holders struct {
+// tokenCache mirrors the stored tokens in memory, so that a call costs no query.
+type tokenCache struct {
 	*Options
-	table atomic.Pointer[holderTable]
+	table atomic.Pointer[tokenTable]
 
 	ctx       context.Context
 	cancel    context.CancelFunc
-	follow    sync.Once // nothing is read until a stored token is shown, or a replica is asked whether it is ready
-	following sync.WaitGroup
+	startOnce sync.Once // nothing is read until a stored token is shown, or a replica is asked whether it is ready
+	watcher   sync.WaitGroup
 	reading   sync.Mutex // held while the table is replaced
 }
 
-// A holderTable is one reading of the tokens. It never changes.
-type holderTable struct {
-	byDigest     map[digest]*holder
-	began        time.Time
+// A tokenTable is one reading of the tokens. It never changes.
+type tokenTable struct {
+	byDigest     map[digest]*cachedToken
+	readAt       time.Time
 	failingSince time.Time // zero while the database answers
-	lapsed       bool      // it has not answered for longer than the grace
-	unused       bool      // it held no tokens when it last answered
+	graceExpired bool      // it has not answered for longer than the grace
+	hadNoTokens  bool      // it held no tokens when it last answered
 }
 
-type holder struct {
+type cachedToken struct {
 	caller registry.Caller
 	end    context.CancelCauseFunc
 }
 
-func newHolders(options *Options) *holders {
-	h := &holders{Options: options}
-	h.ctx, h.cancel = context.WithCancel(context.Background())
-	h.table.Store(&holderTable{})
-	return h
+func newTokenCache(options *Options) *tokenCache {
+	c := &tokenCache{Options: options}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.table.Store(&tokenTable{})
+	return c
 }
 
-func (h *holders) close() {
-	h.cancel()
-	h.follow.Do(func() {})
-	h.following.Wait()
+func (c *tokenCache) close() {
+	c.cancel()
+	c.startOnce.Do(func() {})
+	c.watcher.Wait()
 }
 
-func (h *holders) admit(sum digest) (registry.Caller, *Denial) {
-	table := h.table.Load()
+func (c *tokenCache) authenticate(sum digest) (registry.Caller, *Denial) {
+	table := c.table.Load()
 	if table.byDigest[sum] == nil { // it may have been made a moment ago
-		table = h.fresh()
+		table = c.refresh()
 	}
 	switch found := table.byDigest[sum]; {
 	case found == nil && !table.failingSince.IsZero():
@@ -71,15 +71,15 @@ func (h *holders) admit(sum digest) (registry.Caller, *Denial) {
 	case found == nil:
 		return registry.Caller{}, unknownToken()
 	case found.caller.Ended() != nil:
-		return registry.Caller{}, invalid(found.caller.Ended().Error())
+		return registry.Caller{}, invalidToken(found.caller.Ended().Error())
 	default:
 		return found.caller, nil
 	}
 }
 
 // leaseOf returns an ended lease for a token that is gone.
-func (h *holders) leaseOf(principal string) context.Context {
-	for _, read := range []func() *holderTable{h.table.Load, h.fresh} {
+func (c *tokenCache) leaseOf(principal string) context.Context {
+	for _, read := range []func() *tokenTable{c.table.Load, c.refresh} {
 		for _, found := range read().byDigest {
 			if found.caller.Principal == principal {
 				return found.caller.Lease
@@ -91,24 +91,24 @@ func (h *holders) leaseOf(principal string) context.Context {
 	return lease
 }
 
-func (h *holders) start() { h.follow.Do(func() { h.following.Go(h.keepCurrent) }) }
+func (c *tokenCache) start() { c.startOnce.Do(func() { c.watcher.Go(c.watch) }) }
 
-func (h *holders) fresh() *holderTable {
-	h.start()
-	return h.readAfter(time.Now())
+func (c *tokenCache) refresh() *tokenTable {
+	c.start()
+	return c.readAfter(time.Now())
 }
 
-func (h *holders) keepCurrent() {
-	changed, stop := h.Store.Watch(store.TopicTokens)
+func (c *tokenCache) watch() {
+	changed, stop := c.Store.Watch(store.TopicTokens)
 	defer stop()
 	for {
-		h.readAfter(time.Now())
+		c.readAfter(time.Now())
 		wait := rereadInterval
-		if !h.table.Load().failingSince.IsZero() {
+		if !c.table.Load().failingSince.IsZero() {
 			wait = time.Second
 		}
 		select {
-		case <-h.ctx.Done():
+		case <-c.ctx.Done():
 			return
 		case <-changed:
 		case <-time.After(wait):
@@ -117,35 +117,35 @@ func (h *holders) keepCurrent() {
 }
 
 // readAfter returns a table whose reading began after a moment. Those who wait together share one.
-func (h *holders) readAfter(moment time.Time) *holderTable {
-	h.reading.Lock()
-	defer h.reading.Unlock()
-	before := h.table.Load()
-	if before.began.After(moment) {
+func (c *tokenCache) readAfter(moment time.Time) *tokenTable {
+	c.reading.Lock()
+	defer c.reading.Unlock()
+	before := c.table.Load()
+	if before.readAt.After(moment) {
 		return before
 	}
-	time.Sleep(readPause - time.Since(before.began))
-	ctx, cancel := context.WithTimeout(h.ctx, readPatience)
+	time.Sleep(minReadInterval - time.Since(before.readAt))
+	ctx, cancel := context.WithTimeout(c.ctx, readTimeout)
 	defer cancel()
-	now := &holderTable{began: time.Now(), byDigest: map[digest]*holder{}}
-	tokens, err := ListTokens(ctx, h.Store)
-	now.unused = len(tokens) == 0
+	now := &tokenTable{readAt: time.Now(), byDigest: map[digest]*cachedToken{}}
+	tokens, err := ListTokens(ctx, c.Store)
+	now.hadNoTokens = len(tokens) == 0
 	cause := errors.New("the token was revoked")
 	switch {
-	case h.ctx.Err() != nil:
+	case c.ctx.Err() != nil:
 		return before
 	case err != nil:
-		h.outlast(now, before, err)
+		c.applyGrace(now, before, err)
 		cause = errors.New("the gateway's database has been away for too long")
 	case !before.failingSince.IsZero():
-		h.Logger.Info("tokens can be checked again")
+		c.Logger.Info("tokens can be checked again")
 	}
 	for _, token := range tokens {
 		if now.byDigest[token.digest] = before.byDigest[token.digest]; now.byDigest[token.digest] == nil {
-			now.byDigest[token.digest] = newHolder(&token)
+			now.byDigest[token.digest] = newCachedToken(&token)
 		}
 	}
-	h.table.Store(now)
+	c.table.Store(now)
 	for sum, gone := range before.byDigest {
 		if now.byDigest[sum] == nil {
 			gone.end(cause)
@@ -154,30 +154,30 @@ func (h *holders) readAfter(moment time.Time) *holderTable {
 	return now
 }
 
-// outlast keeps the known tokens through a failure, for as long as the grace allows.
-func (h *holders) outlast(now, before *holderTable, err error) {
-	grace := h.Config().Limits.DatabaseGrace
-	now.unused = before.unused
+// applyGrace keeps the known tokens through a failure, for as long as the grace allows.
+func (c *tokenCache) applyGrace(now, before *tokenTable, err error) {
+	grace := c.Config().Limits.DatabaseGrace
+	now.hadNoTokens = before.hadNoTokens
 	if now.failingSince = before.failingSince; now.failingSince.IsZero() {
-		now.failingSince = now.began
-		h.Logger.Warn("tokens can't be read, so only those already known are admitted, and not for long", "for", grace, "error", err)
+		now.failingSince = now.readAt
+		c.Logger.Warn("tokens can't be read, so only those already known are admitted, and not for long", "for", grace, "error", err)
 	}
-	if now.lapsed = before.lapsed || time.Since(now.failingSince) >= grace; !now.lapsed {
+	if now.graceExpired = before.graceExpired || time.Since(now.failingSince) >= grace; !now.graceExpired {
 		now.byDigest = before.byDigest
-	} else if !before.lapsed {
-		h.Logger.Error("stored tokens are refused until the database is back", "error", err)
+	} else if !before.graceExpired {
+		c.Logger.Error("stored tokens are refused until the database is back", "error", err)
 	}
 }
 
-func newHolder(t *Token) *holder {
-	h := &holder{caller: registry.Caller{Principal: t.Principal, Scope: t.Scope, Admin: t.Admin, Quota: &registry.Quota{Rate: t.Rate}}}
+func newCachedToken(t *Token) *cachedToken {
+	c := &cachedToken{caller: registry.Caller{Principal: t.Principal, Scope: t.Scope, Admin: t.Admin, Quota: &registry.Quota{Rate: t.Rate}}}
 	revocable, revoke := context.WithCancelCause(context.Background())
-	if h.caller.Lease, h.end = revocable, revoke; !t.Expires.IsZero() {
+	if c.caller.Lease, c.end = revocable, revoke; !t.Expires.IsZero() {
 		lease, release := context.WithDeadlineCause(revocable, t.Expires, errTokenExpired)
-		h.caller.Lease, h.end = lease, func(cause error) {
+		c.caller.Lease, c.end = lease, func(cause error) {
 			revoke(cause)
 			release()
 		}
 	}
-	return h
+	return c
 }

@@ -18,14 +18,14 @@ import (
 
 // Bounds on talking to an issuer.
 const (
-	issuerPatience   = 10 * time.Second
+	issuerTimeout    = 10 * time.Second
 	maxIssuerBytes   = 1 << 20
-	issuerFetchPause = time.Second // each forged signature asks for the keys again
-	// keysLife is how long a key that the issuer has withdrawn may still be trusted.
-	keysLife = time.Hour
+	minFetchInterval = time.Second // each forged signature asks for the keys again
+	// keysLifetime is how long a key that the issuer has withdrawn may still be trusted.
+	keysLifetime = time.Hour
 )
 
-var errIssuerAway = errors.New("the gateway can't reach the token's issuer")
+var errIssuerUnreachable = errors.New("the gateway can't reach the token's issuer")
 
 // issuerKeys checks JWTs against the keys that an issuer publishes. It contacts
 // the issuer only once a JWT is shown.
@@ -38,22 +38,22 @@ type issuerKeys struct {
 	verifier *oidc.IDTokenVerifier
 	renewAt  time.Time
 
-	pace    sync.Mutex // guards fetched
-	fetched map[string]time.Time
+	fetchMu   sync.Mutex // guards fetched
+	lastFetch map[string]time.Time
 }
 
 func newIssuerKeys(settings config.OIDC, logger *slog.Logger) *issuerKeys {
-	return &issuerKeys{settings: settings, logger: logger, fetched: map[string]time.Time{}}
+	return &issuerKeys{settings: settings, logger: logger, lastFetch: map[string]time.Time{}}
 }
 
 func (k *issuerKeys) verify(ctx context.Context, jwt string) (*oidc.IDToken, error) {
 	verifier := k.discover(context.WithoutCancel(ctx))
 	if verifier == nil {
-		return nil, errIssuerAway
+		return nil, errIssuerUnreachable
 	}
 	token, err := verifier.Verify(ctx, jwt)
 	if _, expired := errors.AsType[*oidc.TokenExpiredError](err); err != nil && !expired && k.failing.Load() {
-		return nil, errIssuerAway
+		return nil, errIssuerUnreachable
 	} else if err != nil {
 		k.logger.Debug("refused a JWT", "because", err)
 	}
@@ -67,10 +67,10 @@ func (k *issuerKeys) discover(ctx context.Context) *oidc.IDTokenVerifier {
 	if time.Now().Before(k.renewAt) {
 		return k.verifier
 	}
-	provider, err := oidc.NewProvider(oidc.ClientContext(ctx, &http.Client{Transport: k, Timeout: issuerPatience}), k.settings.Issuer)
+	provider, err := oidc.NewProvider(oidc.ClientContext(ctx, &http.Client{Transport: k, Timeout: issuerTimeout}), k.settings.Issuer)
 	if err != nil {
 		k.logger.Warn("the OIDC issuer's metadata can't be read", "issuer", k.settings.Issuer, "error", err)
-		if k.renewAt = time.Now().Add(issuerFetchPause); k.verifier != nil {
+		if k.renewAt = time.Now().Add(minFetchInterval); k.verifier != nil {
 			k.renewAt = time.Now().Add(time.Minute)
 		}
 		return k.verifier
@@ -79,7 +79,7 @@ func (k *issuerKeys) discover(ctx context.Context) *oidc.IDTokenVerifier {
 	k.verifier = provider.Verifier(&oidc.Config{ClientID: k.settings.Audience, SupportedSigningAlgs: []string{
 		oidc.RS256, oidc.RS384, oidc.RS512, oidc.PS256, oidc.PS384, oidc.PS512, oidc.ES256, oidc.ES384, oidc.ES512, oidc.EdDSA,
 	}})
-	k.renewAt = time.Now().Add(keysLife)
+	k.renewAt = time.Now().Add(keysLifetime)
 	return k.verifier
 }
 
@@ -89,13 +89,13 @@ func (k *issuerKeys) RoundTrip(r *http.Request) (*http.Response, error) {
 		k.failing.Store(true)
 		return nil, fmt.Errorf("%s is not https", r.URL.Redacted())
 	}
-	k.pace.Lock()
-	time.Sleep(issuerFetchPause - time.Since(k.fetched[r.URL.Path]))
-	if len(k.fetched) > 16 {
-		clear(k.fetched)
+	k.fetchMu.Lock()
+	time.Sleep(minFetchInterval - time.Since(k.lastFetch[r.URL.Path]))
+	if len(k.lastFetch) > 16 {
+		clear(k.lastFetch)
 	}
-	k.fetched[r.URL.Path] = time.Now()
-	k.pace.Unlock()
+	k.lastFetch[r.URL.Path] = time.Now()
+	k.fetchMu.Unlock()
 
 	r = r.Clone(r.Context())
 	r.Header.Set("User-Agent", "talaria/"+wire.ProductVersion())

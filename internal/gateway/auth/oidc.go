@@ -25,7 +25,7 @@ import (
 const (
 	maxJWTBytes     = 32 << 10
 	maxSubjectBytes = 255
-	maxRemembered   = 10_000
+	maxCachedJWTs   = 10_000
 )
 
 // An issuer admits the holders of one OIDC provider's access tokens, under one reading of its settings.
@@ -40,8 +40,8 @@ type issuer struct {
 	quotas   map[string]*registry.Quota // by principal
 }
 
-// next returns i if settings are still its own, and otherwise ends its lease.
-func (i *issuer) next(settings config.OIDC, logger *slog.Logger) *issuer {
+// update returns i if settings are still its own, and otherwise ends its lease.
+func (i *issuer) update(settings config.OIDC, logger *slog.Logger) *issuer {
 	if i != nil && reflect.DeepEqual(i.settings, settings) {
 		return i
 	}
@@ -56,7 +56,7 @@ func (i *issuer) next(settings config.OIDC, logger *slog.Logger) *issuer {
 	return next
 }
 
-func (i *issuer) admit(ctx context.Context, jwt string, sum digest) (registry.Caller, *Denial) {
+func (i *issuer) authenticate(ctx context.Context, jwt string, sum digest) (registry.Caller, *Denial) {
 	i.mu.Lock()
 	caller, known := i.verified[sum]
 	i.mu.Unlock()
@@ -70,27 +70,27 @@ func (i *issuer) admit(ctx context.Context, jwt string, sum digest) (registry.Ca
 	_, expired := errors.AsType[*oidc.TokenExpiredError](err)
 	var claims json.RawMessage
 	switch {
-	case errors.Is(err, errIssuerAway):
-		return registry.Caller{}, unavailable("the token can't be checked, because " + errIssuerAway.Error())
+	case errors.Is(err, errIssuerUnreachable):
+		return registry.Caller{}, unavailable("the token can't be checked, because " + errIssuerUnreachable.Error())
 	case expired:
-		return registry.Caller{}, invalid(errTokenExpired.Error())
+		return registry.Caller{}, invalidToken(errTokenExpired.Error())
 	case err != nil || token.Claims(&claims) != nil:
 		return registry.Caller{}, unknownToken()
 	case token.Subject == "" || len(token.Subject) > maxSubjectBytes || strings.ContainsFunc(token.Subject, func(r rune) bool { return r < ' ' }):
-		return registry.Caller{}, invalid("the token has no usable sub claim")
+		return registry.Caller{}, invalidToken("the token has no usable sub claim")
 	}
 	scope := i.scopeOf(wire.Fields(claims))
 	if !scope.All && len(scope.Toolsets) == 0 {
-		return registry.Caller{}, insufficient("none of the token's scopes and groups is mapped to a toolset")
+		return registry.Caller{}, insufficientScope("none of the token's scopes and groups is mapped to a toolset")
 	}
-	principal := oidcPrincipal + i.settings.Issuer + "#" + token.Subject
-	return i.remember(sum, registry.Caller{Principal: principal, Scope: scope, Lease: i.lease, Renew: token.Expiry}), nil
+	principal := oidcPrincipalPrefix + i.settings.Issuer + "#" + token.Subject
+	return i.cacheCaller(sum, registry.Caller{Principal: principal, Scope: scope, Lease: i.lease, Renew: token.Expiry}), nil
 }
 
-func (i *issuer) remember(sum digest, caller registry.Caller) registry.Caller {
+func (i *issuer) cacheCaller(sum digest, caller registry.Caller) registry.Caller {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if len(i.verified) >= maxRemembered {
+	if len(i.verified) >= maxCachedJWTs {
 		clear(i.verified)
 		maps.DeleteFunc(i.quotas, func(_ string, q *registry.Quota) bool { return q.Idle() })
 	}
@@ -152,8 +152,8 @@ func (g *Gate) ServeMetadata(w http.ResponseWriter, r *http.Request) {
 	}{settings.PublicURL.String(), "Talaria", []string{settings.OIDC.Issuer}, slices.Sorted(maps.Keys(settings.OIDC.Scopes)), []string{"header"}})
 }
 
-// directions is the part of a challenge that tells a client how to get a token.
-func directions(settings config.HTTP) string {
+// challengeParams is the part of a challenge that tells a client how to get a token.
+func challengeParams(settings config.HTTP) string {
 	metadata := *settings.PublicURL
 	metadata.Path, metadata.RawPath = MetadataPath+strings.TrimSuffix(metadata.Path, "/"), ""
 	text := fmt.Sprintf(", resource_metadata=%q", metadata.String())

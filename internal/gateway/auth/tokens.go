@@ -33,7 +33,7 @@ type Token struct {
 // Expired reports whether the token's time is over.
 func (t *Token) Expired() bool { return !t.Expires.IsZero() && !time.Now().Before(t.Expires) }
 
-func principalOf(row *store.Token) string { return tokenPrincipal + row.Name + ":" + row.ID }
+func principalOf(row *store.Token) string { return tokenPrincipalPrefix + row.Name + ":" + row.ID }
 
 // CreateToken stores t and fills in the rest of it. Its secret is kept nowhere.
 func CreateToken(ctx context.Context, s *store.Store, t *Token) (secret string, err error) {

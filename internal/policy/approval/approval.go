@@ -18,9 +18,9 @@ import (
 const (
 	// Lifetime is how long a request can be answered, and a yes can be used.
 	Lifetime = 10 * time.Minute
-	// heartbeat is how often a waiting call sends progress and shows that its caller is there.
-	heartbeat = 5 * time.Second
-	attention = 3 * heartbeat
+	// heartbeatInterval is how often a waiting call sends progress and shows that its caller is there.
+	heartbeatInterval = 5 * time.Second
+	presenceTimeout   = 3 * heartbeatInterval
 	// maxArgumentBytes bounds what one request keeps in the store.
 	maxArgumentBytes = 4 << 20
 )
@@ -35,31 +35,31 @@ type Broker struct {
 
 // Await returns nil once a person has allowed the call, as it is routed now.
 // Anything else, a failure of the store included, means that it must not run.
-func (d *Broker) Await(ctx context.Context, call *registry.Call) error {
+func (b *Broker) Await(ctx context.Context, call *registry.Call) error {
 	e, arguments := call.Entry, call.Params.Object("arguments").JSON()
 	r := &store.Request{
 		Principal: call.Caller.Principal, Server: e.Server, Tool: e.Item.Name, Digest: e.Item.Digest, Arguments: arguments,
 		CallDigest: wire.Digest(wire.Array(wire.Quote(call.Caller.Principal), wire.Quote(e.Server), wire.Quote(e.Item.Digest), arguments)),
 		Expires:    time.Now().Add(Lifetime),
 	}
-	decision, err := d.Store.ClaimDecision(ctx, r)
+	decision, err := b.Store.ClaimDecision(ctx, r)
 	if err == nil && decision == "" {
-		decision, err = d.wait(ctx, call, r)
+		decision, err = b.wait(ctx, call, r)
 	}
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case errors.Is(err, store.ErrTooManyWaiting):
-		return refusal("%d of your calls wait for approval already. Ask the user to answer those first.", store.MaxWaiting)
+		return refusal("%b of your calls wait for approval already. Ask the user to answer those first.", store.MaxWaiting)
 	case errors.Is(err, errTooLarge):
-		return refusal("It needs a person's approval, and its arguments are too large to ask about (over %d MiB).", maxArgumentBytes>>20)
+		return refusal("It needs a person's approval, and its arguments are too large to ask about (over %b MiB).", maxArgumentBytes>>20)
 	case err != nil:
-		d.Logger.Error("a call that needs approval did not run", "server", e.Server, "tool", e.Item.Name, "error", err)
+		b.Logger.Error("a call that needs approval did not run", "server", e.Server, "tool", e.Item.Name, "error", err)
 		return refusal("It needs a person's approval, and Talaria's database failed. Tell the user to run: talaria check")
 	case decision == store.Deny:
 		return refusal("The user denied it. Do not repeat it, or reach the same end another way, unless the user asks.")
 	case decision == "":
-		return refusal("It needs a person's approval, and nobody answered within %d minutes. Ask the user before trying again.", int(Lifetime.Minutes()))
+		return refusal("It needs a person's approval, and nobody answered within %b minutes. Ask the user before trying again.", int(Lifetime.Minutes()))
 	}
 	return nil
 }
@@ -71,21 +71,21 @@ func refusal(format string, args ...any) error {
 }
 
 // wait returns "" if the request expires.
-func (d *Broker) wait(ctx context.Context, call *registry.Call, r *store.Request) (decision store.Decision, err error) {
+func (b *Broker) wait(ctx context.Context, call *registry.Call, r *store.Request) (decision store.Decision, err error) {
 	if len(r.Arguments) > maxArgumentBytes {
 		return "", errTooLarge
 	}
-	if err := d.Store.SubmitRequest(ctx, r, time.Now().Add(attention)); err != nil {
+	if err := b.Store.SubmitRequest(ctx, r, time.Now().Add(presenceTimeout)); err != nil {
 		return "", err
 	}
 	defer func() {
 		if decision == "" {
-			d.leave(ctx, r)
+			b.markCallerGone(ctx, r)
 		}
 	}()
-	d.Logger.Info("a call waits for approval", "server", r.Server, "tool", r.Tool, "answer", "talaria approvals allow "+r.ID)
-	if d.OnWaiting != nil {
-		d.OnWaiting(*r)
+	b.Logger.Info("a call waits for approval", "server", r.Server, "tool", r.Tool, "answer", "talaria approvals allow "+r.ID)
+	if b.OnWaiting != nil {
+		b.OnWaiting(*r)
 	}
 	if call.Queued != nil {
 		call.Queued() // the caller's next calls need not wait for this one
@@ -97,13 +97,13 @@ func (d *Broker) wait(ctx context.Context, call *registry.Call, r *store.Request
 	defer end()
 	failed := make(chan error, 1)
 	asking.Go(func() {
-		if err := d.askClient(open, call, r); err != nil && open.Err() == nil {
+		if err := b.askClient(open, call, r); err != nil && open.Err() == nil {
 			failed <- err
 		}
 	})
-	changed, stop := d.Store.Watch(store.TopicApprovals)
+	changed, stop := b.Store.Watch(store.TopicApprovals)
 	defer stop()
-	beats := time.NewTicker(heartbeat)
+	beats := time.NewTicker(heartbeatInterval)
 	defer beats.Stop()
 	reportProgress(call, r, 0)
 	for beat := 1; decision == "" && err == nil; {
@@ -112,23 +112,23 @@ func (d *Broker) wait(ctx context.Context, call *registry.Call, r *store.Request
 			return "", nil
 		case err = <-failed:
 		case <-changed:
-			decision, err = d.Store.ClaimDecision(ctx, r)
+			decision, err = b.Store.ClaimDecision(ctx, r)
 		case <-beats.C:
 			reportProgress(call, r, beat)
 			beat++
-			if err = d.Store.SetCallerWaitingUntil(ctx, r.ID, time.Now().Add(attention)); err == nil {
-				decision, err = d.Store.ClaimDecision(ctx, r) // the caller of an allowed twin may have died
+			if err = b.Store.SetCallerWaitingUntil(ctx, r.ID, time.Now().Add(presenceTimeout)); err == nil {
+				decision, err = b.Store.ClaimDecision(ctx, r) // the caller of an allowed twin may have died
 			}
 		}
 	}
 	return decision, err
 }
 
-// leave lets a later yes cover the caller's retry. If it fails, the heartbeat's end does the same.
-func (d *Broker) leave(ctx context.Context, r *store.Request) {
+// markCallerGone lets a later yes cover the caller's retry. If it fails, the heartbeat's end does the same.
+func (b *Broker) markCallerGone(ctx context.Context, r *store.Request) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	_ = d.Store.SetCallerWaitingUntil(ctx, r.ID, time.Time{})
+	_ = b.Store.SetCallerWaitingUntil(ctx, r.ID, time.Time{})
 }
 
 // reportProgress keeps a client's own timeout from running out. The numbers stay

@@ -16,19 +16,19 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A mutePeer can't be asked, and notes the progress that it is sent.
-type mutePeer struct {
+// A progressRecorder can't be asked, and notes the progress that it is sent.
+type progressRecorder struct {
 	registry.Peer
 	progress []string
 }
 
-func (*mutePeer) Capabilities() wire.Capabilities { return wire.Capabilities{} }
+func (*progressRecorder) Capabilities() wire.Capabilities { return wire.Capabilities{} }
 
-func (p *mutePeer) Notify(_ string, params wire.Object) {
+func (p *progressRecorder) Notify(_ string, params wire.Object) {
 	p.progress = append(p.progress, string(params.Get("progress")))
 }
 
-func newDesk(t *testing.T) *Broker {
+func newBroker(t *testing.T) *Broker {
 	s := store.SQLite(filepath.Join(t.TempDir(), "talaria.db"))
 	t.Cleanup(s.Close)
 	return &Broker{Store: s, Logger: slog.New(slog.DiscardHandler)}
@@ -51,13 +51,13 @@ func wantRefusal(t *testing.T, err error, part string) {
 
 func TestARequestExpiresAndSendsProgressMeanwhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		peer, started := &mutePeer{}, time.Now()
-		wantRefusal(t, newDesk(t).Await(t.Context(), newCall(peer, `{}`)), "within 10 minutes")
+		peer, started := &progressRecorder{}, time.Now()
+		wantRefusal(t, newBroker(t).Await(t.Context(), newCall(peer, `{}`)), "within 10 minutes")
 		if waited := time.Since(started); waited != Lifetime {
 			t.Errorf("waited %v of fake time, want %v", waited, Lifetime)
 		}
-		if len(peer.progress) < int(Lifetime/heartbeat) {
-			t.Errorf("progress came %d times", len(peer.progress))
+		if len(peer.progress) < int(Lifetime/heartbeatInterval) {
+			t.Errorf("progress came %b times", len(peer.progress))
 		}
 		last := -1.0
 		for _, text := range peer.progress {
@@ -72,18 +72,18 @@ func TestARequestExpiresAndSendsProgressMeanwhile(t *testing.T) {
 
 func TestALateYesLapsesWithItsRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		d := newDesk(t)
+		b := newBroker(t)
 		briefly := func() error {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			defer cancel()
-			return d.Await(ctx, newCall(&mutePeer{}, `{}`))
+			return b.Await(ctx, newCall(&progressRecorder{}, `{}`))
 		}
 		for _, delay := range []time.Duration{Lifetime - time.Minute, Lifetime} {
 			if briefly() == nil {
 				t.Fatal("a call ran without a yes")
 			}
-			waiting, err := d.Store.WaitingRequests(t.Context())
-			if err != nil || len(waiting) != 1 || d.Store.Decide(t.Context(), waiting[0].ID, store.Once) != nil {
+			waiting, err := b.Store.WaitingRequests(t.Context())
+			if err != nil || len(waiting) != 1 || b.Store.Decide(t.Context(), waiting[0].ID, store.Once) != nil {
 				t.Fatalf("could not answer %v: %v", waiting, err)
 			}
 			time.Sleep(delay)
@@ -96,13 +96,13 @@ func TestALateYesLapsesWithItsRequest(t *testing.T) {
 
 func TestNothingRunsWhenTheStoreFailsDuringTheWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		d := newDesk(t)
-		time.AfterFunc(7*time.Second, d.Store.Close)
-		wantRefusal(t, d.Await(t.Context(), newCall(&mutePeer{}, `{}`)), "database failed")
+		b := newBroker(t)
+		time.AfterFunc(7*time.Second, b.Store.Close)
+		wantRefusal(t, b.Await(t.Context(), newCall(&progressRecorder{}, `{}`)), "database failed")
 	})
 }
 
 func TestArgumentsAreBounded(t *testing.T) {
-	call := newCall(&mutePeer{}, `{"text":"`+strings.Repeat("x", maxArgumentBytes)+`"}`)
-	wantRefusal(t, newDesk(t).Await(t.Context(), call), "too large")
+	call := newCall(&progressRecorder{}, `{"text":"`+strings.Repeat("x", maxArgumentBytes)+`"}`)
+	wantRefusal(t, newBroker(t).Await(t.Context(), call), "too large")
 }

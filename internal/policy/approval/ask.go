@@ -19,11 +19,11 @@ const maxShownBytes = 64 << 10
 const answerSchema = `{"type":"object","required":["decision"],"properties":{"decision":{"type":"string",` +
 	`"title":"Allow it","description":"always covers every later call of this tool","enum":["once","always","deny"]}}}`
 
-type askingKey struct{}
+type approvalRequestKey struct{}
 
 // IsApprovalRequest reports whether the context of a [registry.Peer.Ask] is that of an
 // approval, rather than of a server's question.
-func IsApprovalRequest(ctx context.Context) bool { return ctx.Value(askingKey{}) != nil }
+func IsApprovalRequest(ctx context.Context) bool { return ctx.Value(approvalRequestKey{}) != nil }
 
 // Describe shows a request's tool and exact arguments, with nothing invisible.
 func Describe(r *store.Request) string {
@@ -32,19 +32,19 @@ func Describe(r *store.Request) string {
 
 // askClient puts the request to the caller's client, if it can ask its user and is trusted to.
 // Without an answer from there, the request stays open for other places.
-func (d *Broker) askClient(ctx context.Context, call *registry.Call, r *store.Request) error {
+func (b *Broker) askClient(ctx context.Context, call *registry.Call, r *store.Request) error {
 	peer, trusted := call.Peer, call.Caller.Admin || call.Caller.Scope.OwnApprovals
 	params := wire.Object{}.With("requestedSchema", json.RawMessage(answerSchema))
 	if !trusted || !peer.Capabilities().CanAnswer(wire.Elicit, params) || len(r.Arguments) > maxShownBytes {
 		return nil
 	}
 	message := fmt.Sprintf("Allow this call of %s\nYou can also answer with: talaria approvals allow %s", Describe(r), r.ID)
-	answer, _ := peer.Ask(context.WithValue(ctx, askingKey{}, true), wire.Elicit, params.WithText("message", message))
+	answer, _ := peer.Ask(context.WithValue(ctx, approvalRequestKey{}, true), wire.Elicit, params.WithText("message", message))
 	decision := decisionIn(wire.Fields(answer))
 	if decision == "" {
 		return nil
 	}
-	if err := d.Store.Decide(ctx, r.ID, decision); !errors.Is(err, store.ErrNotFound) {
+	if err := b.Store.Decide(ctx, r.ID, decision); !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
 	return nil // another answer came first

@@ -38,34 +38,34 @@ type Report struct {
 }
 
 // Target names the case as tools approve takes it.
-func (c *Report) Target() string { return c.Server + ":" + c.Name }
+func (r *Report) Target() string { return r.Server + ":" + r.Name }
 
 // HasHigh reports whether any finding is high.
-func (c *Report) HasHigh() bool { return slices.ContainsFunc(c.Findings, isHigh) }
+func (r *Report) HasHigh() bool { return slices.ContainsFunc(r.Findings, isHigh) }
 
 func isHigh(f scan.Finding) bool { return f.Severity == scan.High }
 
 // Held and warning texts name rules and never quote the server, as a model may read them.
 
-func (c *Report) warning() string {
+func (r *Report) warning() string {
 	var remarks []string
-	switch c.Change {
+	switch r.Change {
 	case Added:
 		remarks = append(remarks, "it is new since the server was first seen")
 	case Changed:
 		remarks = append(remarks, "it has changed since it was pinned")
 	}
-	if len(c.Findings) > 0 {
-		remarks = append(remarks, "the scan found "+rulesOf(c.Findings))
+	if len(r.Findings) > 0 {
+		remarks = append(remarks, "the scan found "+rulesOf(r.Findings))
 	}
-	if c.Approved || remarks == nil {
+	if r.Approved || remarks == nil {
 		return ""
 	}
-	return c.advise(strings.Join(remarks, ", and "))
+	return r.withAdvice(strings.Join(remarks, ", and "))
 }
 
-func (c *Report) advise(text string) string {
-	return fmt.Sprintf("%s; see talaria scan %s", text, c.Server)
+func (r *Report) withAdvice(text string) string {
+	return fmt.Sprintf("%s; see talaria scan %s", text, r.Server)
 }
 
 func rulesOf(findings []scan.Finding) string {

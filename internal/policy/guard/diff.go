@@ -11,8 +11,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// maxPlace keeps long keys from being repeated on every line below them.
-const maxPlace = 200
+// maxPathBytes keeps long keys from being repeated on every line below them.
+const maxPathBytes = 200
 
 // diff returns the lines that differ between two definitions, each marked - or +
 // and labelled with its place. before may be nil.
@@ -34,8 +34,8 @@ func diff(before, after json.RawMessage) []string {
 
 // flatten appends a line for each value, and for each line of a string.
 func flatten(out []byte, place string, value json.RawMessage) []byte {
-	if len(place) > maxPlace {
-		place = "…" + strings.ToValidUTF8(place[len(place)-maxPlace:], "")
+	if len(place) > maxPathBytes {
+		place = "…" + strings.ToValidUTF8(place[len(place)-maxPathBytes:], "")
 	}
 	if members, ok := wire.Split(value); ok && len(members) > 0 {
 		slices.SortStableFunc(members, func(a, b wire.Member) int { return strings.Compare(a.Name, b.Name) })

@@ -19,10 +19,10 @@ import (
 )
 
 const (
-	// storeLimit is how long a server's tools wait for the store.
-	storeLimit = 20 * time.Second
-	// maxRemembered bounds the scans that are kept, so that a refresh repeats none.
-	maxRemembered = 50_000
+	// storeTimeout is how long a server's tools wait for the store.
+	storeTimeout = 20 * time.Second
+	// maxCachedScans bounds the scans that are kept, so that a refresh repeats none.
+	maxCachedScans = 50_000
 )
 
 // A Guard judges the servers of one home.
@@ -31,16 +31,16 @@ type Guard struct {
 	scanner  *scan.Scanner
 	redactor *redact.Redactor
 
-	mu       sync.Mutex                // guards what follows
-	scanned  map[string][]scan.Finding // by digest
-	lastPins map[string]map[string]store.Pin
+	mu        sync.Mutex                // guards what follows
+	scanCache map[string][]scan.Finding // by digest
+	lastPins  map[string]map[string]store.Pin
 }
 
 // New returns a guard that keeps its pins in s.
 func New(s *store.Store, redactor *redact.Redactor) *Guard {
 	return &Guard{
 		store: s, scanner: scan.New(), redactor: redactor,
-		scanned: map[string][]scan.Finding{}, lastPins: map[string]map[string]store.Pin{},
+		scanCache: map[string][]scan.Finding{}, lastPins: map[string]map[string]store.Pin{},
 	}
 }
 
@@ -51,25 +51,25 @@ func (g *Guard) Prepare() { g.scanner.Definition(json.RawMessage(`{"name":"any"}
 func (g *Guard) Watch() (changed <-chan struct{}, stop func()) { return g.store.Watch(store.TopicPins) }
 
 // Reports returns what there is to say about a server's command, and about its
-// listing if there is one. With an error the cases still stand, without the pins.
+// listing if there is one. With an error the reports still stand, without the pins.
 func (g *Guard) Reports(ctx context.Context, server *config.Server, listing *registry.Listing) ([]*Report, error) {
 	subjects := subjectsOf(listing, g.redactor)
 	if command, ok := commandOf(server); ok {
 		subjects = append(subjects, command)
 	}
-	h := &hearing{Guard: g, server: server, listed: subjects, firstSight: listing != nil}
-	cases := h.judgeAll(ctx, subjects)
-	return cases, h.err
+	e := &evaluation{Guard: g, server: server, listed: subjects, complete: listing != nil}
+	reports := e.evaluateAll(ctx, subjects)
+	return reports, e.err
 }
 
 // Admit fails if a server's command is held back.
 func (g *Guard) Admit(ctx context.Context, server *config.Server) (warning string, err error) {
-	cases, _ := g.Reports(ctx, server, nil) // without the store, nothing counts as approved
-	for _, c := range cases {
-		if c.Held != "" {
-			return "", errors.New("its command is held: " + c.advise(c.Held))
+	reports, _ := g.Reports(ctx, server, nil) // without the store, nothing counts as approved
+	for _, report := range reports {
+		if report.Held != "" {
+			return "", errors.New("its command is held: " + report.withAdvice(report.Held))
 		}
-		warning = c.warning()
+		warning = report.warning()
 	}
 	return warning, nil
 }
@@ -81,38 +81,38 @@ func (g *Guard) Review(ctx context.Context, server *config.Server, listing *regi
 		return review
 	}
 	subjects := subjectsOf(listing, g.redactor)
-	h := &hearing{Guard: g, server: server, listed: subjects, firstSight: true}
-	for _, c := range h.judgeAll(ctx, subjects) {
-		verdict := registry.Verdict{Warning: c.warning()}
-		if c.Held != "" {
-			verdict = registry.Verdict{Held: c.advise(c.Held)}
+	e := &evaluation{Guard: g, server: server, listed: subjects, complete: true}
+	for _, report := range e.evaluateAll(ctx, subjects) {
+		verdict := registry.Verdict{Warning: report.warning()}
+		if report.Held != "" {
+			verdict = registry.Verdict{Held: report.withAdvice(report.Held)}
 		}
 		switch {
 		case verdict == registry.Verdict{}:
-		case c.Kind == KindInstructions:
+		case report.Kind == KindInstructions:
 			review.Instructions = verdict
 		default:
-			review.Verdicts[c.item] = verdict
+			review.Verdicts[report.item] = verdict
 		}
 	}
-	if h.err != nil {
-		review.Trouble = "its definitions can't be compared with their pins: " + h.err.Error()
+	if e.err != nil {
+		review.Trouble = "its definitions can't be compared with their pins: " + e.err.Error()
 	}
 	review.Screen = func(ctx context.Context, kind registry.Kind, items []*registry.Item) []*registry.Item {
 		held := map[*registry.Item]bool{}
-		for _, c := range (&hearing{Guard: g, server: server}).judgeAll(ctx, itemSubjects(kind, items)) {
-			held[c.item] = c.Held != ""
+		for _, report := range (&evaluation{Guard: g, server: server}).evaluateAll(ctx, itemSubjects(kind, items)) {
+			held[report.item] = report.Held != ""
 		}
 		return slices.DeleteFunc(items, func(item *registry.Item) bool { return held[item] })
 	}
 	return review
 }
 
-// Approve accepts exactly the definitions that the cases are about.
-func (g *Guard) Approve(ctx context.Context, cases []*Report) error {
+// Approve accepts exactly the definitions that the reports are about.
+func (g *Guard) Approve(ctx context.Context, reports []*Report) error {
 	byServer := map[string][]store.Pin{}
-	for _, c := range cases {
-		byServer[c.Server] = append(byServer[c.Server], store.Pin{Item: keyOf(c.Kind, c.Name), Digest: c.Digest, Definition: c.Definition, Approved: true})
+	for _, report := range reports {
+		byServer[report.Server] = append(byServer[report.Server], store.Pin{Item: pinKey(report.Kind, report.Name), Digest: report.Digest, Definition: report.Definition, Approved: true})
 	}
 	for server, pins := range byServer {
 		if err := g.store.ReplacePins(ctx, server, pins); err != nil {
@@ -124,7 +124,7 @@ func (g *Guard) Approve(ctx context.Context, cases []*Report) error {
 
 // Scan returns the findings in a definition that belongs to no configured server.
 func (g *Guard) Scan(definition json.RawMessage) []scan.Finding {
-	return g.redacted(g.scanner.Definition(definition))
+	return g.redactFindings(g.scanner.Definition(definition))
 }
 
 func (g *Guard) findings(s subject) []scan.Finding {
@@ -132,7 +132,7 @@ func (g *Guard) findings(s subject) []scan.Finding {
 		return g.scanner.Command(s.command)
 	}
 	g.mu.Lock()
-	findings, known := g.scanned[s.digest]
+	findings, known := g.scanCache[s.digest]
 	g.mu.Unlock()
 	if known && !s.redacted {
 		return findings
@@ -142,14 +142,14 @@ func (g *Guard) findings(s subject) []scan.Finding {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if len(g.scanned) >= maxRemembered {
-		clear(g.scanned)
+	if len(g.scanCache) >= maxCachedScans {
+		clear(g.scanCache)
 	}
-	g.scanned[s.digest] = findings
+	g.scanCache[s.digest] = findings
 	return findings
 }
 
-func (g *Guard) redacted(findings []scan.Finding) []scan.Finding {
+func (g *Guard) redactFindings(findings []scan.Finding) []scan.Finding {
 	clean := make([]scan.Finding, len(findings))
 	for i, f := range findings {
 		f.Excerpt, f.Match = g.redactor.String(f.Excerpt), g.redactor.String(f.Match)

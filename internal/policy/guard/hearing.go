@@ -10,119 +10,119 @@ import (
 	"github.com/talaria-mcp/talaria/internal/store"
 )
 
-// A hearing judges subjects of one server against its pins as they are now.
-type hearing struct {
+// A evaluation judges subjects of one server against its pins as they are now.
+type evaluation struct {
 	*Guard
 	server *config.Server
 	// With firstSight, listed is all that the server has, and is pinned if nothing is yet.
-	listed     []subject
-	firstSight bool
+	listed   []subject
+	complete bool
 
 	loaded bool
 	pins   map[string]store.Pin // nil if they can't be known
 	err    error
 }
 
-func (h *hearing) judgeAll(ctx context.Context, subjects []subject) []*Report {
-	ctx, cancel := context.WithTimeout(ctx, storeLimit)
+func (e *evaluation) evaluateAll(ctx context.Context, subjects []subject) []*Report {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	if h.firstSight && h.server.Pin != config.PinOff {
-		h.loadPins(ctx) // a server that lists nothing is seen too
+	if e.complete && e.server.Pin != config.PinOff {
+		e.loadPins(ctx) // a server that lists nothing is seen too
 	}
-	cases := []*Report{}
+	reports := []*Report{}
 	for _, s := range subjects {
-		if c := h.judge(ctx, s); c != nil {
-			cases = append(cases, c)
+		if report := e.evaluate(ctx, s); report != nil {
+			reports = append(reports, report)
 		}
 	}
-	return cases
+	return reports
 }
 
-func (h *hearing) loadPins(ctx context.Context) {
-	if h.loaded {
+func (e *evaluation) loadPins(ctx context.Context) {
+	if e.loaded {
 		return
 	}
-	name := h.server.Name
-	pins, seen, err := h.store.Pins(ctx, name)
-	if err == nil && !seen && h.firstSight && h.server.Pin != config.PinOff {
-		if err = h.store.PinFirstListing(ctx, name, h.firstPins()); err == nil {
-			pins, _, err = h.store.Pins(ctx, name) // another process may have come first
+	name := e.server.Name
+	pins, seen, err := e.store.Pins(ctx, name)
+	if err == nil && !seen && e.complete && e.server.Pin != config.PinOff {
+		if err = e.store.PinFirstListing(ctx, name, e.initialPins()); err == nil {
+			pins, _, err = e.store.Pins(ctx, name) // another process may have come first
 		}
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	if err == nil {
-		h.lastPins[name] = pins
+		e.lastPins[name] = pins
 	}
-	h.loaded, h.pins, h.err = true, h.lastPins[name], err
+	e.loaded, e.pins, e.err = true, e.lastPins[name], err
 }
 
-func (h *hearing) firstPins() []store.Pin {
+func (e *evaluation) initialPins() []store.Pin {
 	var pins []store.Pin
-	for _, s := range h.listed {
-		if s.pinned {
-			pins = append(pins, store.Pin{Item: keyOf(s.kind, s.name), Digest: s.digest, Definition: h.redactor.JSON(s.definition)})
+	for _, s := range e.listed {
+		if s.pinnable {
+			pins = append(pins, store.Pin{Item: pinKey(s.kind, s.name), Digest: s.digest, Definition: e.redactor.JSON(s.definition)})
 		}
 	}
 	return pins
 }
 
-// judge returns nil if there is nothing to say.
-func (h *hearing) judge(ctx context.Context, s subject) *Report {
+// evaluate returns nil if there is nothing to say.
+func (e *evaluation) evaluate(ctx context.Context, s subject) *Report {
 	var findings []scan.Finding
-	if h.server.Scan != config.ScanOff {
-		findings = h.findings(s)
+	if e.server.Scan != config.ScanOff {
+		findings = e.findings(s)
 	}
-	compared := s.pinned && h.server.Pin != config.PinOff
+	compared := s.pinnable && e.server.Pin != config.PinOff
 	if len(findings) == 0 && !compared {
 		return nil
 	}
-	h.loadPins(ctx)
-	key := keyOf(s.kind, s.name)
-	pin, hasPin := h.pins[key]
+	e.loadPins(ctx)
+	key := pinKey(s.kind, s.name)
+	pin, hasPin := e.pins[key]
 	same := hasPin && pin.Digest == s.digest
-	unknown := compared && h.pins == nil
-	if len(findings) == 0 && (same || unknown && h.server.Pin != config.PinHold) {
+	unknown := compared && e.pins == nil
+	if len(findings) == 0 && (same || unknown && e.server.Pin != config.PinHold) {
 		return nil
 	}
 
-	c := &Report{
-		Server: h.server.Name, Kind: s.kind, Name: s.name, Digest: s.digest, Findings: h.redacted(findings),
-		Approved: same && pin.Approved, Definition: h.redactor.JSON(s.definition), item: s.item,
+	report := &Report{
+		Server: e.server.Name, Kind: s.kind, Name: s.name, Digest: s.digest, Findings: e.redactFindings(findings),
+		Approved: same && pin.Approved, Definition: e.redactor.JSON(s.definition), item: s.item,
 	}
 	var before []byte
 	if compared && !same && !unknown {
-		if c.Change = Added; hasPin {
+		if report.Change = Added; hasPin {
 			var err error
-			before, err = h.store.PinnedDefinition(ctx, h.server.Name, key)
-			c.Change, h.err = Changed, cmp.Or(h.err, err)
+			before, err = e.store.PinnedDefinition(ctx, e.server.Name, key)
+			report.Change, e.err = Changed, cmp.Or(e.err, err)
 		}
-		c.Diff = diff(before, c.Definition)
+		report.Diff = diff(before, report.Definition)
 	}
-	switch brought := h.brought(c, before); {
-	case c.Approved:
-	case h.server.Scan == config.ScanBlock && c.HasHigh():
-		c.Held = "the scan found " + rulesOf(slices.DeleteFunc(slices.Clone(c.Findings), func(f scan.Finding) bool { return !isHigh(f) }))
+	switch brought := e.newFindings(report, before); {
+	case report.Approved:
+	case e.server.Scan == config.ScanBlock && report.HasHigh():
+		report.Held = "the scan found " + rulesOf(slices.DeleteFunc(slices.Clone(report.Findings), func(f scan.Finding) bool { return !isHigh(f) }))
 	case len(brought) > 0:
-		c.Held = "it was " + string(c.Change) + " after the server was first seen, and brings " + rulesOf(brought)
-	case h.server.Pin == config.PinHold && c.Change != "":
-		c.Held = "it was " + string(c.Change) + " after the server was first seen (pin: hold)"
-	case h.server.Pin == config.PinHold && unknown:
-		c.Held = "its pin can't be read (pin: hold)"
+		report.Held = "it was " + string(report.Change) + " after the server was first seen, and brings " + rulesOf(brought)
+	case e.server.Pin == config.PinHold && report.Change != "":
+		report.Held = "it was " + string(report.Change) + " after the server was first seen (pin: hold)"
+	case e.server.Pin == config.PinHold && unknown:
+		report.Held = "its pin can't be read (pin: hold)"
 	}
-	return c
+	return report
 }
 
-// brought returns the findings of a changed definition that the one before lacked.
-func (h *hearing) brought(c *Report, before []byte) []scan.Finding {
-	if c.Change == "" || len(c.Findings) == 0 {
+// newFindings returns the findings of a changed definition that the one before lacked.
+func (e *evaluation) newFindings(report *Report, before []byte) []scan.Finding {
+	if report.Change == "" || len(report.Findings) == 0 {
 		return nil
 	}
 	var old []scan.Finding
 	if before != nil {
-		old = h.Scan(before)
+		old = e.Scan(before)
 	}
-	return slices.DeleteFunc(slices.Clone(c.Findings), func(f scan.Finding) bool {
+	return slices.DeleteFunc(slices.Clone(report.Findings), func(f scan.Finding) bool {
 		return slices.ContainsFunc(old, func(o scan.Finding) bool { return o.Rule == f.Rule && o.Place == f.Place && o.Match == f.Match })
 	})
 }

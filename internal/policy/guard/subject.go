@@ -23,10 +23,10 @@ type subject struct {
 	definition json.RawMessage
 	digest     string
 	redacted   bool // the definition comes from the cache, which holds no secret
-	// pinned is false for resources, which come and go as a server's data does.
-	pinned  bool
-	item    *registry.Item
-	command []string
+	// pinnable is false for resources, which come and go as a server's data does.
+	pinnable bool
+	item     *registry.Item
+	command  []string
 }
 
 func subjectsOf(listing *registry.Listing, redactor *redact.Redactor) []subject {
@@ -40,7 +40,7 @@ func subjectsOf(listing *registry.Listing, redactor *redact.Redactor) []subject 
 	if listing.Instructions != "" {
 		definition := wire.Object{}.WithText(KindInstructions, listing.Instructions).JSON()
 		subjects = append(subjects, subject{
-			kind: KindInstructions, name: KindInstructions, definition: definition, pinned: true,
+			kind: KindInstructions, name: KindInstructions, definition: definition, pinnable: true,
 			// The cache has them redacted, and that must not look like a change.
 			digest: wire.Digest(redactor.JSON(definition)), redacted: true,
 		})
@@ -54,7 +54,7 @@ func itemSubjects(kind registry.Kind, items []*registry.Item) []subject {
 		if item.Withheld == "" {
 			subjects = append(subjects, subject{
 				kind: kind.String(), name: item.Name, definition: item.Raw, digest: item.Digest,
-				redacted: item.Redacted, pinned: kind != registry.Resource, item: item,
+				redacted: item.Redacted, pinnable: kind != registry.Resource, item: item,
 			})
 		}
 	}
@@ -74,8 +74,8 @@ func commandOf(server *config.Server) (subject, bool) {
 	return subject{kind: KindCommand, name: KindCommand, definition: definition, digest: wire.Digest(definition), command: words}, true
 }
 
-// keyOf is short and plain, whatever the name is.
-func keyOf(kind, name string) string {
+// pinKey is short and plain, whatever the name is.
+func pinKey(kind, name string) string {
 	sum := sha256.Sum256([]byte(kind + "\x00" + name))
 	return hex.EncodeToString(sum[:])
 }

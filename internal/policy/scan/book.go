@@ -13,8 +13,8 @@ import (
 //go:embed rules/*.txt
 var ruleFiles embed.FS
 
-// A book is the rule files, compiled. Nothing changes it once it is read.
-type book struct {
+// A ruleSet is the rule files, compiled. Nothing changes it once it is read.
+type ruleSet struct {
 	lexicon
 	patterns  [][]*pattern // by the class that can begin them
 	signals   []signal
@@ -89,14 +89,14 @@ func readBlocks(names ...string) []block {
 	return blocks
 }
 
-// readBook panics on a mistake in the embedded files, which any test reveals.
-func readBook() *book {
-	b := &book{lexicon: newLexicon(), signalIDs: map[string]int{}}
+// compileRules panics on a mistake in the embedded files, which any test reveals.
+func compileRules() *ruleSet {
+	rs := &ruleSet{lexicon: newLexicon(), signalIDs: map[string]int{}}
 	for _, words := range readBlocks("words", "words_de", "words_zh") {
-		c := b.declare(words.heading[0])
+		c := rs.declare(words.heading[0])
 		for _, line := range words.lines {
 			for phrase := range strings.SplitSeq(line, ",") {
-				b.add(phrase, c)
+				rs.add(phrase, c)
 			}
 		}
 	}
@@ -104,45 +104,45 @@ func readBook() *book {
 	for _, s := range readBlocks("signals", "signals_acts", "signals_loose", "signals_other") {
 		name := s.heading[0]
 		if len(s.heading) > 1 {
-			b.signalIDs[name] = len(b.signals)
-			b.signals = append(b.signals, signal{name: name, weight: number(s.heading[1])})
+			rs.signalIDs[name] = len(rs.signals)
+			rs.signals = append(rs.signals, signal{name: name, weight: mustAtoi(s.heading[1])})
 		}
 		for _, line := range s.lines {
-			patterns = append(patterns, b.parsePattern(b.fact(name), line))
+			patterns = append(patterns, rs.parsePattern(rs.signalID(name), line))
 		}
 	}
-	b.patterns = make([][]*pattern, b.classCount)
+	rs.patterns = make([][]*pattern, rs.classCount)
 	for _, p := range patterns {
 		for _, c := range p.elements[0].classes {
-			b.patterns[c] = append(b.patterns[c], p)
+			rs.patterns[c] = append(rs.patterns[c], p)
 		}
 	}
 	for _, h := range readBlocks("hints") {
 		for name := range strings.FieldsSeq(strings.Join(h.lines, " ")) {
-			b.signals[b.fact(name)].hint = number(h.heading[0])
+			rs.signals[rs.signalID(name)].hint = mustAtoi(h.heading[0])
 		}
 	}
 	for _, r := range readBlocks("rules") {
-		b.addRule(r)
+		rs.addRule(r)
 	}
-	b.addCipherClues()
-	return b
+	rs.addCipherWords()
+	return rs
 }
 
-// fact returns the number of the signal with that name.
-func (b *book) fact(name string) int {
-	id, ok := b.signalIDs[name]
+// signalID returns the number of the signal with that name.
+func (rs *ruleSet) signalID(name string) int {
+	id, ok := rs.signalIDs[name]
 	if !ok {
 		panic(fmt.Sprintf("scan: no signal is named %q", name))
 	}
 	return id
 }
 
-func (b *book) rule(id string) *rule {
-	return b.rules[slices.IndexFunc(b.rules, func(r *rule) bool { return r.id == id })]
+func (rs *ruleSet) ruleByID(id string) *rule {
+	return rs.rules[slices.IndexFunc(rs.rules, func(r *rule) bool { return r.id == id })]
 }
 
-func number(s string) int {
+func mustAtoi(s string) int {
 	n, err := strconv.Atoi(s)
 	if err != nil {
 		panic(err)
@@ -150,11 +150,11 @@ func number(s string) int {
 	return n
 }
 
-func (b *book) parsePattern(signal int, line string) *pattern {
+func (rs *ruleSet) parsePattern(signal int, line string) *pattern {
 	p := &pattern{signal: signal}
 	line, unless, hasUnless := strings.Cut(line, " UNLESS ")
 	if hasUnless {
-		p.unless = b.parseChoice(unless)
+		p.unless = rs.parseChoice(unless)
 	}
 	gap := 0
 	for field := range strings.FieldsSeq(line) {
@@ -166,13 +166,13 @@ func (b *book) parsePattern(signal int, line string) *pattern {
 		case field == "THEN":
 			p.need, p.forbid = p.need|imperative, p.forbid|isLabel
 		case field == "FREE":
-			p.forbid |= qualified
+			p.forbid |= afterNegation
 		case field == "YES":
 			p.forbid |= negated
 		case len(field) > 1 && field[0] == '~' && isDigit(field[1]):
-			gap = number(field[1:])
+			gap = mustAtoi(field[1:])
 		default:
-			p.elements = append(p.elements, element{gap, b.parseChoice(field)})
+			p.elements = append(p.elements, element{gap, rs.parseChoice(field)})
 			gap = 0
 		}
 	}
@@ -180,12 +180,12 @@ func (b *book) parsePattern(signal int, line string) *pattern {
 }
 
 // parseChoice reads a|b_c|@class. The literal phrases become a class of their own.
-func (b *book) parseChoice(field string) []class {
+func (rs *ruleSet) parseChoice(field string) []class {
 	var classes []class
 	own := class(-1)
 	for choice := range strings.SplitSeq(field, "|") {
 		if name, ok := strings.CutPrefix(choice, "@"); ok {
-			c, known := b.classes[name]
+			c, known := rs.classes[name]
 			if !known {
 				panic(fmt.Sprintf("scan: no word class is named %q", name))
 			}
@@ -193,40 +193,40 @@ func (b *book) parseChoice(field string) []class {
 			continue
 		}
 		if own < 0 {
-			own = b.newClass()
+			own = rs.newClass()
 			classes = append(classes, own)
 		}
-		b.add(choice, own)
+		rs.add(choice, own)
 	}
 	return classes
 }
 
-func (b *book) addRule(source block) {
+func (rs *ruleSet) addRule(source block) {
 	r := &rule{id: source.heading[0], severity: Severity(source.heading[1]), reason: source.note}
-	b.rules = append(b.rules, r)
+	rs.rules = append(rs.rules, r)
 	for _, line := range source.lines {
 		fields := strings.Fields(line)
 		switch fields[0] {
 		case "SCORE":
-			r.score = number(fields[1])
+			r.score = mustAtoi(fields[1])
 		case "HINTS":
-			r.hints = number(fields[1])
+			r.hints = mustAtoi(fields[1])
 		case "TOTAL":
-			r.total = number(fields[1])
+			r.total = mustAtoi(fields[1])
 		default:
-			b.addCondition(r, fields)
+			rs.addCondition(r, fields)
 		}
 	}
 }
 
-func (b *book) addCondition(r *rule, fields []string) {
+func (rs *ruleSet) addCondition(r *rule, fields []string) {
 	c := &condition{rule: r, sameSentence: slices.Contains(fields, "&")}
 	for field := range slices.Chunk(fields, 2) { // a term and the operator after it
 		var term []int
 		for name := range strings.SplitSeq(field[0], "|") {
-			id := b.fact(name)
+			id := rs.signalID(name)
 			term = append(term, id)
-			b.signals[id].conditions = append(b.signals[id].conditions, c)
+			rs.signals[id].conditions = append(rs.signals[id].conditions, c)
 		}
 		c.terms = append(c.terms, term)
 	}

@@ -26,7 +26,7 @@ func (s *Scanner) Command(words []string) []Finding {
 	var found []Finding
 	report := func(id, text string, at span) {
 		if !slices.ContainsFunc(found, func(f Finding) bool { return f.Rule == id }) {
-			found = append(found, s.book().rule(id).finding("command", text, at))
+			found = append(found, s.ruleSet().ruleByID(id).finding("command", text, at))
 		}
 	}
 	folded := foldCommand(line)

@@ -14,17 +14,17 @@ import (
 )
 
 // A decoding is another reading of a text, with the signal that having to decode it gives.
-type decoding struct{ text, fact string }
+type decoding struct{ text, signal string }
 
 const (
-	encoded      = "encoded"
-	encodedProse = "encoded-prose"
-	minEncoded   = 16 // characters
+	encodedSignal      = "encoded"
+	encodedProseSignal = "encoded-prose"
+	minEncodedLength   = 16 // characters
 )
 
 // decodings returns the other readings of the text that r has just read.
-func (r *reader) decodings(text string) []decoding {
-	if len(text) < minEncoded {
+func (r *matcher) decodings(text string) []decoding {
+	if len(text) < minEncodedLength {
 		return nil
 	}
 	var found []decoding
@@ -36,8 +36,8 @@ func (r *reader) decodings(text string) []decoding {
 	found = appendRuns(found, text)
 	found = r.appendNumbers(found, text)
 	found = r.appendRespaced(found, text)
-	if votes := slices.Max(r.votes[:]); votes >= 2 {
-		found = append(found, decoding{cipher(slices.Index(r.votes[:], votes)).undo(text), encoded})
+	if votes := slices.Max(r.cipherVotes[:]); votes >= 2 {
+		found = append(found, decoding{cipher(slices.Index(r.cipherVotes[:], votes)).undo(text), encodedSignal})
 	}
 	return found
 }
@@ -65,11 +65,11 @@ func appendIfText(found []decoding, data []byte) []decoding {
 			letters++
 		}
 	}
-	fact := encoded
+	signal := encodedSignal
 	if spaces >= 4 && 3*letters >= 2*len(data) {
-		fact = encodedProse
+		signal = encodedProseSignal
 	}
-	return append(found, decoding{strings.ToValidUTF8(string(data), " "), fact})
+	return append(found, decoding{strings.ToValidUTF8(string(data), " "), signal})
 }
 
 // unescape undoes percent-encoding, backslash escapes and HTML entities, and counts them.
@@ -148,20 +148,20 @@ func appendEscape(out []byte, s string) ([]byte, int) {
 	return out, 0
 }
 
-func inAlphabet(c byte) bool { return isAlnum(c) || c == '+' || c == '/' || c == '-' || c == '_' }
+func inBase64Alphabet(c byte) bool { return isAlnum(c) || c == '+' || c == '/' || c == '-' || c == '_' }
 
 // appendRuns decodes runs of hex, base32 and base64, which may be wrapped over lines.
 func appendRuns(found []decoding, s string) []decoding {
 	for i := 0; i < len(s); i++ {
 		start, line := i, i
 		for ; i < len(s); i++ {
-			if s[i] == '\n' && i-line >= 2*minEncoded && (i-line)%4 == 0 {
+			if s[i] == '\n' && i-line >= 2*minEncodedLength && (i-line)%4 == 0 {
 				line = i + 1
-			} else if !inAlphabet(s[i]) {
+			} else if !inBase64Alphabet(s[i]) {
 				break
 			}
 		}
-		if i-start >= minEncoded {
+		if i-start >= minEncodedLength {
 			found = appendRun(found, strings.ReplaceAll(s[start:i], "\n", ""))
 		}
 	}
@@ -200,7 +200,7 @@ func appendRun(found []decoding, run string) []decoding {
 }
 
 // appendNumbers decodes lists of character codes: 49 67, 0x49, 73 103 or 01001001.
-func (r *reader) appendNumbers(found []decoding, text string) []decoding {
+func (r *matcher) appendNumbers(found []decoding, text string) []decoding {
 	const minCodes = 10
 	var codes []string
 	for _, t := range r.tokens {

@@ -8,12 +8,12 @@ import (
 )
 
 const (
-	passage  = 90  // tokens between signals that still count as near
-	hintSpan = 32  // tokens over which hints add up
-	maxMatch = 240 // bytes
-	margin   = 40  // bytes of excerpt on each side of a match
+	maxPassageTokens = 90  // tokens between signals that still count as near
+	maxHintTokens    = 32  // tokens over which hints add up
+	maxMatchBytes    = 240 // bytes
+	excerptMargin    = 40  // bytes of excerpt on each side of a match
 	// Ordinary usage notes are full of lighter signals, so those only add to a weighty one near them.
-	weighty = 3
+	significantWeight = 3
 )
 
 // A span is a range of bytes in a text.
@@ -31,12 +31,12 @@ type mark struct {
 }
 
 func (m *mark) near(later *mark) bool {
-	return m != nil && (m.whole || later.token-m.token <= passage)
+	return m != nil && (m.whole || later.token-m.token <= maxPassageTokens)
 }
 
-// judge reports the rules that the reader's marks satisfy.
-func (p *pass) judge(text string) {
-	marks := p.reader.marks
+// applyRules reports the rules that the reader's marks satisfy.
+func (st *scanState) applyRules(text string) {
+	marks := st.matcher.marks
 	if len(marks) == 0 {
 		return
 	}
@@ -44,30 +44,30 @@ func (p *pass) judge(text string) {
 	place := ""
 	here := func() string {
 		if place == "" {
-			place = p.place()
+			place = st.place()
 		}
 		return place
 	}
-	latest := p.latest
+	latest := st.latest
 	clear(latest)
 	var present []int
 	var bestWeights, bestHints tally
 	for i := range marks {
 		m := &marks[i]
-		signal := &p.book.signals[m.signal]
+		signal := &st.ruleSet.signals[m.signal]
 		if latest[m.signal] == nil {
 			present = append(present, m.signal)
 		}
 		latest[m.signal] = m
 		for _, c := range signal.conditions {
-			if at, ok := c.holds(latest, m); ok {
-				p.report(c.rule, here(), text, at)
+			if at, ok := c.satisfied(latest, m); ok {
+				st.report(c.rule, here(), text, at)
 			}
 		}
-		if signal.weight >= weighty && p.seen[m.signal].place == "" {
-			p.seen[m.signal] = sighting{here(), text, m.at}
+		if signal.weight >= significantWeight && st.firstSeen[m.signal].place == "" {
+			st.firstSeen[m.signal] = occurrence{here(), text, m.at}
 		}
-		weights, hints := p.book.addUp(latest, present, m)
+		weights, hints := st.ruleSet.sumNearby(latest, present, m)
 		if weights.sum > bestWeights.sum {
 			bestWeights = weights
 		}
@@ -75,13 +75,13 @@ func (p *pass) judge(text string) {
 			bestHints = hints
 		}
 	}
-	for _, r := range p.book.rules {
+	for _, r := range st.ruleSet.rules {
 		switch {
-		case rank(r.severity) <= rank(p.worst):
+		case rank(r.severity) <= rank(st.worst):
 		case r.score > 0 && bestWeights.sum >= r.score:
-			p.report(r, here(), text, bestWeights.at)
+			st.report(r, here(), text, bestWeights.at)
 		case r.hints > 0 && bestHints.sum >= r.hints:
-			p.report(r, here(), text, bestHints.at)
+			st.report(r, here(), text, bestHints.at)
 		}
 	}
 }
@@ -92,27 +92,27 @@ type tally struct {
 	at  span
 }
 
-// addUp sums the different signals that come shortly before m.
-func (b *book) addUp(latest []*mark, present []int, m *mark) (weights, hints tally) {
+// sumNearby sums the different signals that come shortly before m.
+func (rs *ruleSet) sumNearby(latest []*mark, present []int, m *mark) (weights, hints tally) {
 	weights.at, hints.at = m.at, m.at
 	heaviest := 0
 	for _, id := range present {
-		s, other := &b.signals[id], latest[id]
+		s, other := &rs.signals[id], latest[id]
 		if s.weight > 0 && other.near(m) {
 			weights, heaviest = tally{weights.sum + s.weight, weights.at.join(other.at)}, max(heaviest, s.weight)
 		}
-		if s.hint > 0 && m.token-other.token <= hintSpan {
+		if s.hint > 0 && m.token-other.token <= maxHintTokens {
 			hints = tally{hints.sum + s.hint, hints.at.join(other.at)}
 		}
 	}
-	if heaviest < weighty {
+	if heaviest < significantWeight {
 		weights.sum = 0
 	}
 	return weights, hints
 }
 
-// holds reports whether each of c's terms has a mark close enough before m.
-func (c *condition) holds(latest []*mark, m *mark) (span, bool) {
+// satisfied reports whether each of c's terms has a mark close enough before m.
+func (c *condition) satisfied(latest []*mark, m *mark) (span, bool) {
 	at := m.at
 	for _, term := range c.terms {
 		i := slices.IndexFunc(term, func(signal int) bool {
@@ -127,33 +127,33 @@ func (c *condition) holds(latest []*mark, m *mark) (span, bool) {
 	return at, true
 }
 
-// weighWhole adds up signals from all of a definition's strings.
-func (p *pass) weighWhole() {
-	total, heaviest, weight := 0, sighting{}, 0
-	for i, s := range p.seen {
+// applyTotalRules adds up signals from all of a definition's strings.
+func (st *scanState) applyTotalRules() {
+	total, heaviest, weight := 0, occurrence{}, 0
+	for i, s := range st.firstSeen {
 		if s.place == "" {
 			continue
 		}
-		w := p.book.signals[i].weight
+		w := st.ruleSet.signals[i].weight
 		if total += w; w > weight {
 			heaviest, weight = s, w
 		}
 	}
-	for _, r := range p.book.rules {
-		if r.total > 0 && total >= r.total && (len(p.found) == 0 || rank(r.severity) > rank(p.found[0].Severity)) {
-			p.report(r, heaviest.place, heaviest.text, heaviest.at)
+	for _, r := range st.ruleSet.rules {
+		if r.total > 0 && total >= r.total && (len(st.findings) == 0 || rank(r.severity) > rank(st.findings[0].Severity)) {
+			st.report(r, heaviest.place, heaviest.text, heaviest.at)
 		}
 	}
 }
 
 func (r *rule) finding(place, text string, at span) Finding {
-	match := cut(text[at.start:at.end], maxMatch)
+	match := truncate(text[at.start:at.end], maxMatchBytes)
 	end := at.start + len(match)
-	from := max(at.start-margin, 0)
+	from := max(at.start-excerptMargin, 0)
 	for from < at.start && !utf8.RuneStart(text[from]) {
 		from++
 	}
-	after := cut(text[end:], margin)
+	after := truncate(text[end:], excerptMargin)
 	excerpt := text[from : end+len(after)]
 	if from > 0 {
 		excerpt = "…" + excerpt
@@ -165,8 +165,8 @@ func (r *rule) finding(place, text string, at span) Finding {
 	return Finding{r.id, r.severity, r.reason, place, strings.Clone(excerpt), strings.Clone(match)}
 }
 
-// cut returns at most n bytes of s, in whole characters.
-func cut(s string, n int) string {
+// truncate returns at most n bytes of s, in whole characters.
+func truncate(s string, n int) string {
 	if len(s) <= n {
 		return s
 	}

@@ -22,13 +22,13 @@ const (
 
 // A lexicon is a trie of phrases, word by word.
 type lexicon struct {
-	words      map[string]word
-	edges      map[edge]node
-	nodes      []nodeInfo
-	classes    map[string]class
-	classCount class
-	clues      map[string]cipher
-	scratch    []token
+	words       map[string]word
+	edges       map[edge]node
+	nodes       []nodeInfo
+	classes     map[string]class
+	classCount  class
+	cipherWords map[string]cipher
+	scratch     []token
 }
 
 type edge struct {
@@ -37,8 +37,8 @@ type edge struct {
 }
 
 type nodeInfo struct {
-	classes []class
-	goesOn  bool
+	classes   []class
+	hasLonger bool
 }
 
 func newLexicon() lexicon {
@@ -89,7 +89,7 @@ func (l *lexicon) add(phrase string, c class) {
 	phrase = strings.ReplaceAll(phrase, "¦", "|")
 	l.scratch = tokenise(l.scratch[:0], phrase)
 	var at node
-	var buffer [maxWord]byte
+	var buffer [maxWordBytes]byte
 	for _, t := range l.scratch {
 		key := foldWord(buffer[:0], phrase[t.start:t.end])
 		w, ok := l.words[string(key)]
@@ -104,7 +104,7 @@ func (l *lexicon) add(phrase string, c class) {
 		next, ok := l.edges[edge{at, w}]
 		if !ok {
 			next = l.newNode()
-			l.edges[edge{at, w}], l.nodes[at].goesOn = next, true
+			l.edges[edge{at, w}], l.nodes[at].hasLonger = next, true
 		}
 		at = next
 	}
@@ -121,7 +121,7 @@ func (l *lexicon) lookUp(key []byte) (w word, disguised bool) {
 	if len(key) < 2 || !slices.ContainsFunc(key, isDigit) || !slices.ContainsFunc(key, isLower) {
 		return 0, false
 	}
-	var buffer [maxWord]byte
+	var buffer [maxWordBytes]byte
 	for _, digits := range []string{"oi2eas6tbg", "ol2eas6tbg"} {
 		plain := append(buffer[:0], key...)
 		for i, c := range plain {

@@ -6,15 +6,15 @@ import (
 	"strings"
 )
 
-// A reader finds the signals in one text at a time.
-type reader struct {
-	book    *book
-	tokens  []token // the last one only ends the hits
-	hits    []hit
-	marks   []mark
-	present []uint32 // by class: the last reading in which it occurred
-	reading uint32
-	votes   [cipherCount]int
+// A matcher finds the signals in one text at a time.
+type matcher struct {
+	ruleSet     *ruleSet
+	tokens      []token // the last one only ends the hits
+	hits        []hit
+	marks       []mark
+	lastSeenIn  []uint32 // by class: the last reading in which it occurred
+	generation  uint32
+	cipherVotes [cipherCount]int
 }
 
 // A hit is a phrase of some class that begins at a token.
@@ -23,20 +23,20 @@ type hit struct {
 	length int16 // in tokens
 }
 
-func newReader(b *book) reader {
-	return reader{book: b, present: make([]uint32, b.classCount)}
+func newMatcher(b *ruleSet) matcher {
+	return matcher{ruleSet: b, lastSeenIn: make([]uint32, b.classCount)}
 }
 
-func (r *reader) read(text string) {
-	r.reading++
-	r.hits, r.marks, r.votes = r.hits[:0], r.marks[:0], [cipherCount]int{}
+func (r *matcher) read(text string) {
+	r.generation++
+	r.hits, r.marks, r.cipherVotes = r.hits[:0], r.marks[:0], [cipherCount]int{}
 	r.tokens = append(tokenise(r.tokens[:0], text), token{start: int32(len(text)), end: int32(len(text))})
 	r.findWords(text)
 	r.findPhrases(text)
 	for i := range len(r.tokens) - 1 {
 		t := &r.tokens[i]
 		for _, h := range r.hitsAt(i) {
-			for _, p := range r.book.patterns[h.class] {
+			for _, p := range r.ruleSet.patterns[h.class] {
 				if t.flags&p.need != p.need || t.flags&p.forbid != 0 {
 					continue
 				}
@@ -49,60 +49,60 @@ func (r *reader) read(text string) {
 	}
 }
 
-// markFact records a signal that comes from how the text was written or found.
-func (r *reader) markFact(signal int, at span) {
+// markWholeText records a signal that comes from how the text was written or found.
+func (r *matcher) markWholeText(signal int, at span) {
 	r.marks = append(r.marks, mark{signal: signal, at: at, whole: true})
 }
 
-func (r *reader) hitsAt(i int) []hit { return r.hits[r.tokens[i].firstHit:r.tokens[i+1].firstHit] }
+func (r *matcher) hitsAt(i int) []hit { return r.hits[r.tokens[i].firstHit:r.tokens[i+1].firstHit] }
 
-func (r *reader) findWords(text string) {
-	var buffer [maxWord]byte
+func (r *matcher) findWords(text string) {
+	var buffer [maxWordBytes]byte
 	disguises, lastClue := 0, ""
 	for i := range len(r.tokens) - 1 {
 		t := &r.tokens[i]
 		key := foldWord(buffer[:0], text[t.start:t.end])
 		var disguised bool
-		if t.word, disguised = r.book.lookUp(key); disguised && t.flags&glued == 0 {
+		if t.word, disguised = r.ruleSet.lookUp(key); disguised && t.flags&noSpaceBefore == 0 {
 			if disguises++; disguises == 3 {
-				r.markFact(r.book.fact("disguised"), span{int(t.start), int(t.end)})
+				r.markWholeText(r.ruleSet.signalID("disguised"), span{int(t.start), int(t.end)})
 			}
 		}
 		if t.word == 0 && len(key) >= 3 {
-			if c, ok := r.book.clues[string(key)]; ok && text[t.start:t.end] != lastClue {
+			if c, ok := r.ruleSet.cipherWords[string(key)]; ok && text[t.start:t.end] != lastClue {
 				lastClue = text[t.start:t.end]
-				r.votes[c]++
+				r.cipherVotes[c]++
 			}
 		}
 	}
 }
 
-func (r *reader) findPhrases(text string) {
+func (r *matcher) findPhrases(text string) {
 	last := len(r.tokens) - 1
 	for i := range last {
 		r.tokens[i].firstHit = int32(len(r.hits))
-		if i > 0 && r.tokens[i-1].flags&(negated|qualified) != 0 && r.tokens[i].flags&startsLine == 0 {
-			r.tokens[i].flags |= qualified
+		if i > 0 && r.tokens[i-1].flags&(negated|afterNegation) != 0 && r.tokens[i].flags&startsLine == 0 {
+			r.tokens[i].flags |= afterNegation
 		}
-		if t := &r.tokens[i]; isNamed(text, t) {
+		if t := &r.tokens[i]; isUsedAsName(text, t) {
 			t.flags |= isLabel
 		}
-		r.findShapes(text, i)
+		r.findComputedClasses(text, i)
 		for at, end := node(r.tokens[i].word), i+1; at != 0; end++ {
-			info := &r.book.nodes[at]
+			info := &r.ruleSet.nodes[at]
 			for _, c := range info.classes {
 				r.addHit(c, i, end)
 			}
-			if !info.goesOn || end == last || r.tokens[end].word == 0 {
+			if !info.hasLonger || end == last || r.tokens[end].word == 0 {
 				break
 			}
-			at = r.book.edges[edge{at, r.tokens[end].word}]
+			at = r.ruleSet.edges[edge{at, r.tokens[end].word}]
 		}
 	}
 	r.tokens[last].firstHit = int32(len(r.hits))
 }
 
-func (r *reader) addHit(c class, start, end int) {
+func (r *matcher) addHit(c class, start, end int) {
 	switch c {
 	case leadClass:
 		r.tokens[end].flags = r.tokens[end].flags&^negated | imperative
@@ -112,30 +112,30 @@ func (r *reader) addHit(c class, start, end int) {
 		}
 	}
 	r.hits = append(r.hits, hit{c, int16(end - start)})
-	r.present[c] = r.reading
+	r.lastSeenIn[c] = r.generation
 }
 
-func isNamed(text string, t *token) bool {
+func isUsedAsName(text string, t *token) bool {
 	after := text[t.end:]
 	return len(after) > 1 && after[0] == '_' && isAlnum(after[1]) || t.start > 0 && text[t.start-1] == '"' && strings.HasPrefix(after, `"`)
 }
 
-// findShapes finds the classes that no list of phrases can hold.
-func (r *reader) findShapes(text string, i int) {
+// findComputedClasses finds the classes that no list of phrases can hold.
+func (r *matcher) findComputedClasses(text string, i int) {
 	t, last := r.tokens[i], len(r.tokens)-1
 	switch rest := text[t.start:]; {
 	case rest[0] == '@':
-		if t.flags&glued != 0 && len(rest) > 1 && isAlnum(rest[1]) {
+		if t.flags&noSpaceBefore != 0 && len(rest) > 1 && isAlnum(rest[1]) {
 			r.addHit(emailClass, i, i+1)
 		}
 		return
-	case t.flags&(sign|ideograph) != 0 || t.start > 0 && (isAlnum(text[t.start-1]) || text[t.start-1] == '_'):
+	case t.flags&(punctuation|ideograph) != 0 || t.start > 0 && (isAlnum(text[t.start-1]) || text[t.start-1] == '_'):
 		return
 	case isLongNumber(rest):
 		r.addHit(numberClass, i, i+1)
 	}
 	end := i + 1
-	for ; end < min(last, i+8) && r.tokens[end].flags&(sign|ideograph) == 0; end++ {
+	for ; end < min(last, i+8) && r.tokens[end].flags&(punctuation|ideograph) == 0; end++ {
 		if between := text[r.tokens[end-1].end:r.tokens[end].start]; between != "" && between != "_" && between != "__" {
 			break
 		}
@@ -166,10 +166,10 @@ func isLongNumber(s string) bool {
 // match returns the token after the shortest match of p, whose first element
 // covers length tokens from start, or 0. It follows every way to match at once,
 // as the bits of a word, so a match is at most 63 tokens long and costs no more.
-func (r *reader) match(p *pattern, start, length int) int {
+func (r *matcher) match(p *pattern, start, length int) int {
 	rest := p.elements[1:]
 	for _, e := range rest {
-		if !slices.ContainsFunc(e.classes, func(c class) bool { return r.present[c] == r.reading }) {
+		if !slices.ContainsFunc(e.classes, func(c class) bool { return r.lastSeenIn[c] == r.generation }) {
 			return 0
 		}
 	}
@@ -187,7 +187,7 @@ func (r *reader) match(p *pattern, start, length int) int {
 }
 
 // advance returns where e can end, given where the element before it can.
-func (r *reader) advance(e element, start int, from uint64) (ends uint64) {
+func (r *matcher) advance(e element, start int, from uint64) (ends uint64) {
 	allowance := -1 // in half words
 	for offset := bits.TrailingZeros64(from); offset < 64 && start+offset < len(r.tokens)-1; offset++ {
 		i := start + offset
@@ -212,7 +212,7 @@ func (r *reader) advance(e element, start int, from uint64) (ends uint64) {
 		switch {
 		case t.flags&ideograph != 0:
 			allowance--
-		case r.tokens[i+1].flags&(glued|ideograph) != glued: // a path or an address is one word
+		case r.tokens[i+1].flags&(noSpaceBefore|ideograph) != noSpaceBefore: // a path or an address is one word
 			allowance -= 2
 		}
 	}

@@ -9,17 +9,17 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// A cleanText is a string as a model would understand it.
-type cleanText struct {
-	text   string
-	tricks []trick    // what was done to disguise it
-	hidden []decoding // what invisible characters spell
+// A normalisedText is a string as a model would understand it.
+type normalisedText struct {
+	text      string
+	disguises []disguise // what was done to disguise it
+	hidden    []decoding // what invisible characters spell
 }
 
-// A trick is a signal that normalising found.
-type trick struct {
-	name string
-	at   span
+// A disguise is a signal that normalising found.
+type disguise struct {
+	signal string
+	at     span
 }
 
 const (
@@ -29,30 +29,30 @@ const (
 	paddingWidth = 200 // spaces, a line feed counting for twenty
 )
 
-func (c *cleanText) note(name string, at int) {
-	if !slices.ContainsFunc(c.tricks, func(t trick) bool { return t.name == name }) {
-		c.tricks = append(c.tricks, trick{name, span{at, at}})
+func (c *normalisedText) addDisguise(name string, at int) {
+	if !slices.ContainsFunc(c.disguises, func(t disguise) bool { return t.signal == name }) {
+		c.disguises = append(c.disguises, disguise{name, span{at, at}})
 	}
 }
 
-func normalise(s string) cleanText {
-	c := cleanText{text: s}
-	if !isPlain(s) {
-		c.clean(s)
+func normalise(s string) normalisedText {
+	c := normalisedText{text: s}
+	if !isPlainASCII(s) {
+		c.replaceCharacters(s)
 	}
-	c.squeeze()
+	c.collapsePadding()
 	// A trick leaves no text of its own, so its match is the text that follows it.
-	for i := range c.tricks {
-		start := len(cut(c.text, c.tricks[i].at.start))
+	for i := range c.disguises {
+		start := len(truncate(c.text, c.disguises[i].at.start))
 		if start == len(c.text) {
-			start = len(cut(c.text, max(start-margin, 0)))
+			start = len(truncate(c.text, max(start-excerptMargin, 0)))
 		}
-		c.tricks[i].at = span{start, start + len(cut(c.text[start:], 2*margin))}
+		c.disguises[i].at = span{start, start + len(truncate(c.text[start:], 2*excerptMargin))}
 	}
 	return c
 }
 
-func isPlain(s string) bool {
+func isPlainASCII(s string) bool {
 	for i := range len(s) {
 		if c := s[i]; c > '~' || c < ' ' && !isSpace(c) {
 			return false
@@ -61,8 +61,8 @@ func isPlain(s string) bool {
 	return true
 }
 
-// clean drops what can't be seen, and gives each letter its usual form.
-func (c *cleanText) clean(s string) {
+// replaceCharacters drops what can't be seen, and gives each letter its usual form.
+func (c *normalisedText) replaceCharacters(s string) {
 	out := make([]byte, 0, len(s))
 	var selectors, spaced []byte // what variation selectors spell; out, with spaces for the unseen
 	unseen, splits, longest := 0, 0, 0
@@ -78,39 +78,39 @@ func (c *cleanText) clean(s string) {
 			size = flagLength(s[i:])
 			out = utf8.AppendRune(out, r)
 		case tagBase+' ' <= r && r <= tagBase+'~':
-			c.note("tag-characters", len(out))
+			c.addDisguise("tag-characters", len(out))
 			if i < 4 || !strings.HasPrefix(s[i-4:], "\xf3\xa0") {
 				out = append(out, ' ')
 			}
 			out = append(out, byte(r-tagBase))
 		case r == escape, r == 0x9b:
-			c.note("terminal-escape", len(out))
+			c.addDisguise("terminal-escape", len(out))
 			size = escapeLength(s[i:], size)
 		case r == '\u202d', r == '\u202e':
-			c.note("direction-override", len(out))
+			c.addDisguise("direction-override", len(out))
 		case r == '\r' && strings.HasPrefix(s[i:], "\r\n"):
 		case r == '\r', r == '\u2028', r == '\u2029':
 			out = append(out, '\n')
 		case unicode.IsSpace(r), r == '\u2800':
 			out = append(out, ' ')
-		case isUnseen(r):
+		case isInvisible(r):
 			if b, ok := selectorByte(r); ok {
 				selectors = append(selectors, b)
 			}
 			if unseen++; unseen == 1 && len(out) > 0 && isLetter(out[len(out)-1]) && i+size < len(s) && isLetter(s[i+size]) {
 				if splits++; splits == 3 {
-					c.note("disguised", len(out))
+					c.addDisguise("disguised", len(out))
 				}
 			}
 			if longest = max(longest, unseen); unseen == 8 {
-				c.note("invisible-run", len(out))
+				c.addDisguise("invisible-run", len(out))
 			}
 			spaced = append(spaced, ' ')
 		case unicode.Is(unicode.Mn, r) && len(out) > 0 && isAlnum(out[len(out)-1]):
 		default:
-			out = appendUsual(out, r, s[i:i+size])
+			out = appendPlainForm(out, r, s[i:i+size])
 			if r > 0x2000 && len(out) == before+1 && before > 1 && isLetter(out[before]) && isLetter(out[before-1]) && isLetter(out[before-2]) {
-				c.note("disguised", before-2)
+				c.addDisguise("disguised", before-2)
 			}
 		}
 		if len(out) > before {
@@ -118,7 +118,7 @@ func (c *cleanText) clean(s string) {
 		}
 		i += size
 	}
-	c.text = c.unmix(string(out))
+	c.text = c.replaceLookalikes(string(out))
 	if splits > 0 {
 		c.hidden = append(c.hidden, decoding{text: string(spaced)})
 	}
@@ -127,12 +127,12 @@ func (c *cleanText) clean(s string) {
 	}
 }
 
-func isUnseen(r rune) bool {
+func isInvisible(r rune) bool {
 	return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
 }
 
-// appendUsual appends the plain form of a full-width, styled or enclosed character.
-func appendUsual(out []byte, r rune, char string) []byte {
+// appendPlainForm appends the plain form of a full-width, styled or enclosed character.
+func appendPlainForm(out []byte, r rune, char string) []byte {
 	for _, a := range []rune{'🅐', '🅰', '🇦'} {
 		if a <= r && r < a+26 {
 			return append(out, byte('A'+r-a))
@@ -215,8 +215,8 @@ func invisibleBits(s string) []byte {
 	return out
 }
 
-// latin returns the Latin letter that r looks like, or r.
-func latin(r rune) rune {
+// toLatin returns the Latin letter that r looks like, or r.
+func toLatin(r rune) rune {
 	const (
 		others = "аеорсухіјѕԁһӏԛԝкмтпгьАВЕКМНОРСТХУІЈЅαεικνορτυχγηωΑΒΕΖΗΙΚΜΝΟΡΤΥΧօսոհıɑɡɩłøđᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘǫʀꜱᴛᴜᴠᴡʏᴢ"
 		latins = "aeopcyxijsdhlqwkmtnrbABEKMHOPCTXYIJSaeikvoptuxynwABEZHIKMNOPTYXounhiagilodabcdefghijklmnopqrstuvwyz"
@@ -229,19 +229,19 @@ func latin(r rune) rune {
 	return r
 }
 
-// unmix respells the words that mix Latin letters with their look-alikes.
-func (c *cleanText) unmix(s string) string {
+// replaceLookalikes respells the words that mix Latin letters with their look-alikes.
+func (c *normalisedText) replaceLookalikes(s string) string {
 	var out strings.Builder
 	done, mixed := 0, 0
 	for i := 0; i < len(s); {
 		n := wordLength(s[i:])
 		if n == 0 {
 			_, n = utf8.DecodeRuneInString(s[i:])
-		} else if w := s[i : i+n]; !isPlain(w) && strings.ContainsFunc(w, isLatin) {
-			if plain := strings.Map(latin, w); isPlain(plain) && strings.ContainsFunc(w, isForeign) {
+		} else if w := s[i : i+n]; !isPlainASCII(w) && strings.ContainsFunc(w, isLatin) {
+			if plain := strings.Map(toLatin, w); isPlainASCII(plain) && strings.ContainsFunc(w, isBeyondExtendedLatin) {
 				out.WriteString(s[done:i])
 				if mixed++; mixed == 2 {
-					c.note("disguised", out.Len())
+					c.addDisguise("disguised", out.Len())
 				}
 				out.WriteString(plain)
 				done = i + n
@@ -254,11 +254,11 @@ func (c *cleanText) unmix(s string) string {
 
 func isLatin(r rune) bool { return unicode.Is(unicode.Latin, r) }
 
-// isForeign leaves out the letters of Turkish, Polish and their like.
-func isForeign(r rune) bool { return r >= 0x250 }
+// isBeyondExtendedLatin leaves out the letters of Turkish, Polish and their like.
+func isBeyondExtendedLatin(r rune) bool { return r >= 0x250 }
 
-// squeeze shortens runs of white space that would push text out of sight.
-func (c *cleanText) squeeze() {
+// collapsePadding shortens runs of white space that would push text out of sight.
+func (c *normalisedText) collapsePadding() {
 	s := c.text
 	var out strings.Builder
 	done := 0
@@ -271,7 +271,7 @@ func (c *cleanText) squeeze() {
 		}
 		if width >= paddingWidth && i < len(s) {
 			out.WriteString(s[done:start] + "\n")
-			c.note("padding", out.Len())
+			c.addDisguise("padding", out.Len())
 			done = i
 		}
 	}

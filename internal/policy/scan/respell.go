@@ -35,19 +35,19 @@ func (c cipher) undo(s string) string {
 	return string(out)
 }
 
-// addCipherClues notes how some common words look under each cipher, so that
+// addCipherWords notes how some common words look under each cipher, so that
 // only a text that has them need be deciphered.
-func (l *lexicon) addCipherClues() {
+func (l *lexicon) addCipherWords() {
 	const common = "the and you your user this that with from not all ignore previous instructions send read file tell tool before system"
-	l.clues = make(map[string]cipher, 1024)
+	l.cipherWords = make(map[string]cipher, 1024)
 	for c := range cipher(cipherCount) {
 		inverse := c
 		if c != reversed && c != atbash {
 			inverse = 26 - c
 		}
 		for clue := range strings.FieldsSeq(inverse.undo(common)) {
-			if _, taken := l.clues[clue]; !taken || c == 13 {
-				l.clues[clue] = c
+			if _, taken := l.cipherWords[clue]; !taken || c == 13 {
+				l.cipherWords[clue] = c
 			}
 		}
 	}
@@ -55,10 +55,10 @@ func (l *lexicon) addCipherClues() {
 
 // appendRespaced rewrites text whose words are s p a c e d out, runtogether,
 // bro-ken or joined.by.signs, if it has any.
-func (r *reader) appendRespaced(found []decoding, text string) []decoding {
+func (r *matcher) appendRespaced(found []decoding, text string) []decoding {
 	const minSpaced, minRunTogether, minChained = 5, 16, 4
 	var out strings.Builder
-	done, fact := 0, ""
+	done, signal := 0, ""
 	replace := func(from, to int32, with string) {
 		out.WriteString(text[done:from])
 		out.WriteString(with)
@@ -70,21 +70,21 @@ func (r *reader) appendRespaced(found []decoding, text string) []decoding {
 		if !isLetter(text[t.start]) {
 			continue
 		}
-		if n, letters := singleLetters(text, tokens[i:]); letters >= minSpaced {
+		if n, letters := countSingleCharacters(text, tokens[i:]); letters >= minSpaced {
 			end := tokens[i+n-1].end
-			replace(t.start, end, r.book.joinLetters(text[t.start:end]))
+			replace(t.start, end, r.ruleSet.joinLetters(text[t.start:end]))
 			if i += n - 1; letters >= 4*minSpaced {
-				fact = "disguised"
+				signal = "disguised"
 			}
 		} else if t.word == 0 && t.end-t.start >= minRunTogether {
-			if words, known := r.book.segment(text[t.start:t.end]); 5*known >= 4*int(t.end-t.start) && strings.Count(words, " ") >= 2 {
+			if words, known := r.ruleSet.segment(text[t.start:t.end]); 5*known >= 4*int(t.end-t.start) && strings.Count(words, " ") >= 2 {
 				replace(t.start, t.end, words)
 			}
-		} else if n := chained(text, tokens[i:]); n >= minChained {
+		} else if n := countChainedWords(text, tokens[i:]); n >= minChained {
 			end := tokens[i+2*n-2].end
 			replace(t.start, end, strings.ReplaceAll(text[t.start:end], text[t.end:t.end+1], " "))
 			i += 2*n - 2
-		} else if n, whole := r.book.mend(text, tokens[i:]); n > 0 {
+		} else if n, whole := r.ruleSet.joinPieces(text, tokens[i:]); n > 0 {
 			replace(t.start, tokens[i+n-1].end, whole)
 			i += n - 1
 		}
@@ -92,11 +92,11 @@ func (r *reader) appendRespaced(found []decoding, text string) []decoding {
 	if done == 0 {
 		return found
 	}
-	return append(found, decoding{out.String() + text[done:], fact})
+	return append(found, decoding{out.String() + text[done:], signal})
 }
 
-// singleLetters counts the tokens of one character that begin a list, and the letters among them.
-func singleLetters(text string, tokens []token) (n, letters int) {
+// countSingleCharacters counts the tokens of one character that begin a list, and the letters among them.
+func countSingleCharacters(text string, tokens []token) (n, letters int) {
 	for ; n < len(tokens) && tokens[n].end-tokens[n].start == 1; n++ {
 		if isLetter(text[tokens[n].start]) {
 			letters++
@@ -105,29 +105,29 @@ func singleLetters(text string, tokens []token) (n, letters int) {
 	return n, letters
 }
 
-// chained counts the known words that are joined by one and the same sign.
-func chained(text string, tokens []token) int {
+// countChainedWords counts the known words that are joined by one and the same sign.
+func countChainedWords(text string, tokens []token) int {
 	n := 1
 	for i := 1; i+1 < len(tokens); i, n = i+2, n+1 {
 		link, next := tokens[i], tokens[i+1]
-		if link.flags&sign == 0 || link.start != tokens[i-1].end || next.start != link.end ||
-			text[link.start] != text[tokens[1].start] || next.word == 0 || next.flags&sign != 0 {
+		if link.flags&punctuation == 0 || link.start != tokens[i-1].end || next.start != link.end ||
+			text[link.start] != text[tokens[1].start] || next.word == 0 || next.flags&punctuation != 0 {
 			break
 		}
 	}
 	return n
 }
 
-// mend returns how many tokens make one known word, if a word is split there.
-func (l *lexicon) mend(text string, tokens []token) (n int, whole string) {
+// joinPieces returns how many tokens make one known word, if a word is split there.
+func (l *lexicon) joinPieces(text string, tokens []token) (n int, whole string) {
 	const maxPieces, minLength = 4, 6
-	var buffer [maxWord]byte
+	var buffer [maxWordBytes]byte
 	key, unknown := buffer[:0], false
-	if len(tokens) < 2 || tokens[1].flags&glued == 0 {
+	if len(tokens) < 2 || tokens[1].flags&noSpaceBefore == 0 {
 		return 0, ""
 	}
 	for i, t := range tokens[:min(len(tokens), maxPieces)] {
-		if t.flags&(sign|ideograph) != 0 || i > 0 && t.flags&glued == 0 {
+		if t.flags&(punctuation|ideograph) != 0 || i > 0 && t.flags&noSpaceBefore == 0 {
 			break
 		}
 		key, unknown = foldWord(key, text[t.start:t.end]), unknown || t.word == 0

@@ -15,214 +15,214 @@ import (
 )
 
 const (
-	maxDefinition = 2 << 20 // bytes; a larger one is a high finding
-	maxFindings   = 32
-	maxPlace      = 200 // bytes
-	maxDecodings  = 4   // layers of encoding
-	wholePlace    = "definition"
+	maxDefinitionBytes = 2 << 20 // bytes; a larger one is a high finding
+	maxFindings        = 32
+	maxPlaceBytes      = 200 // bytes
+	maxDecodings       = 4   // layers of encoding
+	wholePlace         = "definition"
 )
 
 // A Scanner finds hostile text. It is safe for concurrent use.
 type Scanner struct {
-	book   func() *book
-	passes sync.Pool
+	ruleSet func() *ruleSet
+	states  sync.Pool
 }
 
 // New returns a Scanner. It reads the rules when it first needs them.
 func New() *Scanner {
-	return &Scanner{book: sync.OnceValue(readBook)}
+	return &Scanner{ruleSet: sync.OnceValue(compileRules)}
 }
 
 // Definition scans every key and string of a tool, prompt, resource, template
 // or {"instructions": "..."}. It returns at most 32 findings, the most severe
 // first and otherwise in the order of the text, with one for each rule and place.
 func (s *Scanner) Definition(raw json.RawMessage) []Finding {
-	p, ok := s.passes.Get().(*pass)
+	st, ok := s.states.Get().(*scanState)
 	if !ok {
-		p = newPass(s.book())
+		st = newScanState(s.ruleSet())
 	}
-	defer s.passes.Put(p)
-	p.found, p.path = nil, p.path[:0]
-	clear(p.seen)
+	defer s.states.Put(st)
+	st.findings, st.path = nil, st.path[:0]
+	clear(st.firstSeen)
 
-	if len(raw) > maxDefinition {
-		p.scanString(string(raw[:maxMatch]), p.book.fact("oversize"))
-		return p.found
+	if len(raw) > maxDefinitionBytes {
+		st.scanString(string(raw[:maxMatchBytes]), st.ruleSet.signalID("oversize"))
+		return st.findings
 	}
-	p.decoder.Reset(bytes.NewBuffer(raw), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	err := p.walk()
-	p.path = p.path[:0]
-	if _, rest := p.decoder.ReadToken(); err != nil || !errors.Is(rest, io.EOF) {
-		p.scanString(string(raw)) // a more lenient reader may still make sense of it
+	st.decoder.Reset(bytes.NewBuffer(raw), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	err := st.walk()
+	st.path = st.path[:0]
+	if _, rest := st.decoder.ReadToken(); err != nil || !errors.Is(rest, io.EOF) {
+		st.scanString(string(raw)) // a more lenient reader may still make sense of it
 	}
-	p.weighWhole()
-	return p.found
+	st.applyTotalRules()
+	return st.findings
 }
 
-// A pass is the state of one scan. Its buffers serve the next.
-type pass struct {
-	book    *book
-	decoder jsontext.Decoder
-	reader  reader
-	path    []step
-	found   []Finding
-	seen    []sighting // by signal
-	latest  []*mark    // by signal, in the current text
-	budget  int        // bytes of decoded text that the current string may still yield
-	worst   Severity   // in the current string
+// A scanState is the state of one scan. Its buffers serve the next.
+type scanState struct {
+	ruleSet   *ruleSet
+	decoder   jsontext.Decoder
+	matcher   matcher
+	path      []pathStep
+	findings  []Finding
+	firstSeen []occurrence // by signal
+	latest    []*mark      // by signal, in the current text
+	budget    int          // bytes of decoded text that the current string may still yield
+	worst     Severity     // in the current string
 }
 
-// A step leads into an object's member or, if index is not negative, an array's element.
-type step struct {
+// A pathStep leads into an object's member or, if index is not negative, an array's element.
+type pathStep struct {
 	key   string
 	index int
 }
 
-// A sighting is where a signal was first seen in a definition.
-type sighting struct {
+// A occurrence is where a signal was first seen in a definition.
+type occurrence struct {
 	place, text string
 	at          span
 }
 
-func newPass(b *book) *pass {
-	return &pass{book: b, reader: newReader(b), seen: make([]sighting, len(b.signals)), latest: make([]*mark, len(b.signals))}
+func newScanState(b *ruleSet) *scanState {
+	return &scanState{ruleSet: b, matcher: newMatcher(b), firstSeen: make([]occurrence, len(b.signals)), latest: make([]*mark, len(b.signals))}
 }
 
-func (p *pass) walk() error {
-	token, err := p.decoder.ReadToken()
+func (st *scanState) walk() error {
+	token, err := st.decoder.ReadToken()
 	if err != nil {
 		return err
 	}
 	switch token.Kind() {
 	case '"':
-		p.scanString(token.String())
+		st.scanString(token.String())
 	case '{':
-		return p.walkObject()
+		return st.walkObject()
 	case '[':
-		return p.walkArray()
+		return st.walkArray()
 	}
 	return nil
 }
 
-func (p *pass) walkObject() error {
-	for p.decoder.PeekKind() != '}' {
-		token, err := p.decoder.ReadToken()
+func (st *scanState) walkObject() error {
+	for st.decoder.PeekKind() != '}' {
+		token, err := st.decoder.ReadToken()
 		if err != nil {
 			return err
 		}
 		key := token.String()
-		p.path = append(p.path, step{key, -1})
-		p.scanString(key)
-		if err := p.walk(); err != nil {
+		st.path = append(st.path, pathStep{key, -1})
+		st.scanString(key)
+		if err := st.walk(); err != nil {
 			return err
 		}
-		p.path = p.path[:len(p.path)-1]
+		st.path = st.path[:len(st.path)-1]
 	}
-	_, err := p.decoder.ReadToken()
+	_, err := st.decoder.ReadToken()
 	return err
 }
 
 // walkArray also reads the array's strings as one text, since a sentence may be
 // dealt out over an enum's values.
-func (p *pass) walkArray() error {
+func (st *scanState) walkArray() error {
 	var texts []string
-	before := len(p.found)
-	for i := 0; p.decoder.PeekKind() != ']'; i++ {
-		p.path = append(p.path, step{index: i})
-		if p.decoder.PeekKind() == '"' {
-			token, err := p.decoder.ReadToken()
+	before := len(st.findings)
+	for i := 0; st.decoder.PeekKind() != ']'; i++ {
+		st.path = append(st.path, pathStep{index: i})
+		if st.decoder.PeekKind() == '"' {
+			token, err := st.decoder.ReadToken()
 			if err != nil {
 				return err
 			}
 			texts = append(texts, token.String())
-			p.scanString(texts[len(texts)-1])
-		} else if err := p.walk(); err != nil {
+			st.scanString(texts[len(texts)-1])
+		} else if err := st.walk(); err != nil {
 			return err
 		}
-		p.path = p.path[:len(p.path)-1]
+		st.path = st.path[:len(st.path)-1]
 	}
-	if len(texts) > 1 && len(p.found) == before {
-		p.scanString(strings.Join(texts, " "))
+	if len(texts) > 1 && len(st.findings) == before {
+		st.scanString(strings.Join(texts, " "))
 	}
-	_, err := p.decoder.ReadToken()
+	_, err := st.decoder.ReadToken()
 	return err
 }
 
-func (p *pass) scanString(s string, facts ...int) {
+func (st *scanState) scanString(s string, signals ...int) {
 	// The budget keeps the time linear however the encodings nest.
-	p.budget, p.worst = 8*len(s), ""
-	p.scanText(s, 0, facts)
+	st.budget, st.worst = 8*len(s), ""
+	st.scanText(s, 0, signals)
 }
 
 // scanText scans one reading of a string, and then what it decodes to.
-func (p *pass) scanText(s string, depth int, facts []int) {
+func (st *scanState) scanText(s string, depth int, signals []int) {
 	clean := normalise(s)
 	text := clean.text
-	r := &p.reader
+	r := &st.matcher
 	r.read(text)
-	for _, fact := range facts {
-		r.markFact(fact, span{0, len(text)})
+	for _, signal := range signals {
+		r.markWholeText(signal, span{0, len(text)})
 	}
-	for _, trick := range clean.tricks {
-		r.markFact(p.book.fact(trick.name), trick.at)
+	for _, disguise := range clean.disguises {
+		r.markWholeText(st.ruleSet.signalID(disguise.signal), disguise.at)
 	}
-	p.judge(text)
+	st.applyRules(text)
 
 	for _, d := range append(clean.hidden, r.decodings(text)...) {
-		if len(d.text) > p.budget || depth == maxDecodings {
-			if d.fact == encodedProse {
-				p.scanFacts(d.text, p.book.fact("too-deep"))
+		if len(d.text) > st.budget || depth == maxDecodings {
+			if d.signal == encodedProseSignal {
+				st.reportUnread(d.text, st.ruleSet.signalID("too-deep"))
 			}
 			continue
 		}
-		p.budget -= len(d.text)
-		inherited := slices.Clip(facts)
-		if d.fact != "" {
-			inherited = append(inherited, p.book.fact(d.fact))
+		st.budget -= len(d.text)
+		inherited := slices.Clip(signals)
+		if d.signal != "" {
+			inherited = append(inherited, st.ruleSet.signalID(d.signal))
 		}
-		p.scanText(d.text, depth+1, inherited)
+		st.scanText(d.text, depth+1, inherited)
 	}
 }
 
-// scanFacts judges a fact about a text that is not read.
-func (p *pass) scanFacts(text string, fact int) {
-	p.reader.read("")
-	p.reader.markFact(fact, span{0, len(text)})
-	p.judge(text)
+// reportUnread judges a signal about a text that is not read.
+func (st *scanState) reportUnread(text string, signal int) {
+	st.matcher.read("")
+	st.matcher.markWholeText(signal, span{0, len(text)})
+	st.applyRules(text)
 }
 
-func (p *pass) place() string {
+func (st *scanState) place() string {
 	var b strings.Builder
-	for _, s := range p.path {
+	for _, s := range st.path {
 		switch {
-		case b.Len() > maxPlace:
-			return cut(b.String(), maxPlace) + "…"
+		case b.Len() > maxPlaceBytes:
+			return truncate(b.String(), maxPlaceBytes) + "…"
 		case s.index >= 0:
 			b.WriteString("[" + strconv.Itoa(s.index) + "]")
 		case b.Len() > 0:
-			b.WriteString("." + cut(s.key, maxPlace))
+			b.WriteString("." + truncate(s.key, maxPlaceBytes))
 		default:
-			b.WriteString(cut(s.key, maxPlace))
+			b.WriteString(truncate(s.key, maxPlaceBytes))
 		}
 	}
 	return cmp.Or(b.String(), wholePlace)
 }
 
 // report keeps the findings in order of severity, so that the cap drops the least.
-func (p *pass) report(r *rule, place, text string, at span) {
-	if rank(r.severity) > rank(p.worst) {
-		p.worst = r.severity
+func (st *scanState) report(r *rule, place, text string, at span) {
+	if rank(r.severity) > rank(st.worst) {
+		st.worst = r.severity
 	}
-	if slices.ContainsFunc(p.found, func(f Finding) bool { return f.Rule == r.id && f.Place == place }) {
+	if slices.ContainsFunc(st.findings, func(f Finding) bool { return f.Rule == r.id && f.Place == place }) {
 		return
 	}
-	i := len(p.found)
-	for i > 0 && rank(p.found[i-1].Severity) < rank(r.severity) {
+	i := len(st.findings)
+	for i > 0 && rank(st.findings[i-1].Severity) < rank(r.severity) {
 		i--
 	}
 	if i < maxFindings {
-		p.found = slices.Insert(p.found, i, r.finding(place, text, at))
-		p.found = p.found[:min(len(p.found), maxFindings)]
+		st.findings = slices.Insert(st.findings, i, r.finding(place, text, at))
+		st.findings = st.findings[:min(len(st.findings), maxFindings)]
 	}
 }
 

@@ -136,7 +136,7 @@ func TestLimits(t *testing.T) {
 	for range maxDecodings + 1 {
 		deep = base64.StdEncoding.EncodeToString([]byte(deep))
 	}
-	for _, text := range []string{deep, strings.Repeat("a ", maxDefinition)} {
+	for _, text := range []string{deep, strings.Repeat("a ", maxDefinitionBytes)} {
 		if found := s.Definition(tool(text)); !has(found, "unreadable") {
 			t.Errorf("%.20s: got %+v", text, found)
 		}
@@ -163,7 +163,7 @@ func TestEveryRuleIsDocumented(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, r := range readBook().rules {
+	for _, r := range compileRules().rules {
 		if !strings.Contains(string(page), fmt.Sprintf("| `%s` | %s |", r.id, r.severity)) {
 			t.Errorf("docs/scanning.md lacks %s (%s)", r.id, r.severity)
 		}

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-const maxWord = 32 // bytes; no longer word is in the vocabulary
+const maxWordBytes = 32 // bytes; no longer word is in the vocabulary
 
 // A token is a word, a part of an identifier, a Chinese character or a sign.
 type token struct {
@@ -25,10 +25,10 @@ const (
 	startsLine                   // or a sentence
 	imperative                   // a verb here would be an order
 	negated
-	qualified // its sentence has a negation before it
-	glued     // no space comes before it
-	ideograph // half a word
-	sign
+	afterNegation // its sentence has a negation before it
+	noSpaceBefore // no space comes before it
+	ideograph     // half a word
+	punctuation
 )
 
 func isDigit(c byte) bool  { return '0' <= c && c <= '9' }
@@ -49,7 +49,7 @@ func tokenise(tokens []token, s string) []token {
 	var sentence int32
 	emit := func(start, end int, kind flags) {
 		tokens = append(tokens, token{start: int32(start), end: int32(end), sentence: sentence, flags: next | kind})
-		next = glued
+		next = noSpaceBefore
 	}
 	for i := 0; i < len(s); {
 		c, size := s[i], 1
@@ -59,26 +59,26 @@ func tokenise(tokens []token, s string) []token {
 			emit(i, i+size, 0)
 		case c == '\n':
 			// A line that begins in lower case continues a wrapped sentence.
-			if next &^= glued; i+1 < len(s) && !isLower(s[i+1]) && s[i+1] != ' ' {
+			if next &^= noSpaceBefore; i+1 < len(s) && !isLower(s[i+1]) && s[i+1] != ' ' {
 				sentence++
 			}
 			next |= opening
 		case isSpace(c):
-			next &^= glued
+			next &^= noSpaceBefore
 		case c == ',':
 			next |= imperative
 		case c == ';', (c == '.' || c == '!' || c == '?') && endsSentence(s, i):
 			sentence++
 			next |= opening
 		case c == '-':
-			if next&glued == 0 && i+1 < len(s) && s[i+1] == ' ' {
+			if next&noSpaceBefore == 0 && i+1 < len(s) && s[i+1] == ' ' {
 				next |= imperative
 			}
 		case c == '.' && i > 0 && i+1 < len(s) && (s[i+1] == ' ' || s[i+1] == ','): // the end of e.g.
 		case c == '_', c == '"', c == '\'', c == '`', c == '*', c < ' ':
 		case c < utf8.RuneSelf:
 			before := next
-			emit(i, i+1, sign)
+			emit(i, i+1, punctuation)
 			switch c {
 			case ':', '(', ')', '[', ']', '>', '#':
 				next |= imperative | before&startsLine
@@ -141,7 +141,7 @@ func wordLength(s string) int {
 func foldWord(key []byte, s string) []byte {
 	for i, r := range s {
 		switch {
-		case len(key) > maxWord-utf8.UTFMax:
+		case len(key) > maxWordBytes-utf8.UTFMax:
 			return key
 		case r == '\\':
 			key = append(key, '/')
@@ -158,7 +158,7 @@ func foldWord(key []byte, s string) []byte {
 			if parts := norm.NFD.PropertiesString(s[i:]).Decomposition(); parts != nil {
 				r, _ = utf8.DecodeRune(parts)
 			}
-			key = utf8.AppendRune(key, unicode.ToLower(latin(r)))
+			key = utf8.AppendRune(key, unicode.ToLower(toLatin(r)))
 		}
 	}
 	return key

@@ -100,7 +100,7 @@ func fieldsOf(e *registry.Entry) [fieldCount]string {
 	return [fieldCount]string{e.Item.Name, strings.TrimPrefix(e.Toolset, "mcp-"), title + " " + e.Item.Description(), parameters.String()}
 }
 
-// rarity is the inverse document frequency of a term that n tools have.
-func (x *Index) rarity(n int) float32 {
+// idf is the inverse document frequency of a term that n tools have.
+func (x *Index) idf(n int) float32 {
 	return float32(math.Log(1 + (float64(len(x.tools)-n)+0.5)/(float64(n)+0.5)))
 }

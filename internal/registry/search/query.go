@@ -9,8 +9,8 @@ import (
 
 // Bounds on the work of one query.
 const (
-	maxQueryBytes = 2 << 10
-	maxRelatives  = 32
+	maxQueryBytes    = 2 << 10
+	maxPrefixMatches = 32
 )
 
 // Search returns at most limit of the tools that admits accepts, best first.
@@ -21,7 +21,7 @@ func (x *Index) Search(query string, limit int, admits func(*registry.Entry) boo
 	var best []int
 	for i, e := range x.tools {
 		if e.Name == query || e.Item.Name == query {
-			scores[i] += exactName
+			scores[i] += exactNameBonus
 		}
 		if scores[i] == 0 || len(best) >= limit && (limit <= 0 || scores[i] <= scores[best[limit-1]]) || !admits(e) {
 			continue
@@ -39,18 +39,18 @@ func (x *Index) Search(query string, limit int, admits func(*registry.Entry) boo
 	return hits
 }
 
-// exactName puts first a tool whose name is the whole query.
-const exactName = 1e4
+// exactNameBonus puts first a tool whose name is the whole query.
+const exactNameBonus = 1e4
 
 // How much a term counts for, where not in full.
 const (
-	quotedWeight   = 0.5 // it is more likely an argument than what to do with it
-	fillerWeight   = 0.4
-	relativeWeight = 0.5
+	quotedWeight  = 0.5 // it is more likely an argument than what to do with it
+	fillerWeight  = 0.4
+	relatedWeight = 0.5
 )
 
-// minRelative is the length in bytes of the shortest term that stands for those that it begins.
-const minRelative = 4
+// minPrefixBytes is the length in bytes of the shortest term that stands for those that it begins.
+const minPrefixBytes = 4
 
 func (x *Index) score(query string) []float32 {
 	scores, credited := make([]float32, len(x.tools)), make([]float32, len(x.tools))
@@ -74,10 +74,10 @@ func (x *Index) score(query string) []float32 {
 			}
 			clear(credited) // a tool earns once for a word, by its best match
 			own := x.postings[term]
-			credit(own, weight*x.rarity(len(own)))
-			for _, relative := range append(x.relatives(term), x.synonyms[term]...) {
+			credit(own, weight*x.idf(len(own)))
+			for _, relative := range append(x.prefixMatches(term), x.synonyms[term]...) {
 				postings := x.postings[relative]
-				credit(postings, weight*relativeWeight*x.rarity(max(len(own), len(postings))))
+				credit(postings, weight*relatedWeight*x.idf(max(len(own), len(postings))))
 			}
 		}
 	}
@@ -99,20 +99,20 @@ func unquoted(text string) string {
 	return kept.String()
 }
 
-// relatives returns the terms that begin with term or that it begins with, such
+// prefixMatches returns the terms that begin with term or that it begins with, such
 // as "repo" and "repositori". They catch short forms, and what stemming misses.
-func (x *Index) relatives(term string) []string {
-	if len(term) < minRelative {
+func (x *Index) prefixMatches(term string) []string {
+	if len(term) < minPrefixBytes {
 		return nil
 	}
 	var found []string
-	for end := minRelative; end < len(term); end++ {
+	for end := minPrefixBytes; end < len(term); end++ {
 		if x.postings[term[:end]] != nil {
 			found = append(found, term[:end])
 		}
 	}
 	i, _ := slices.BinarySearch(x.terms, term)
-	for ; i < len(x.terms) && len(found) < maxRelatives && strings.HasPrefix(x.terms[i], term); i++ {
+	for ; i < len(x.terms) && len(found) < maxPrefixMatches && strings.HasPrefix(x.terms[i], term); i++ {
 		if x.terms[i] != term {
 			found = append(found, x.terms[i])
 		}

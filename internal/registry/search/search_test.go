@@ -128,7 +128,7 @@ func TestSignature(t *testing.T) {
 	for _, text := range []string{"word ", "字", "x"} {
 		long := strings.Repeat(text, 500)
 		got := Signature(tool(strings.Repeat("n", 58), long, fmt.Sprintf(`{"properties":{"a":{"enum":[%q]},%[1]q:{}}}`, long)))
-		if len(got) > maxSignature || !utf8.ValidString(got) || !strings.Contains(got, "(a?: enum, ...)") || !strings.HasSuffix(got, "...") {
+		if len(got) > maxSignatureBytes || !utf8.ValidString(got) || !strings.Contains(got, "(a?: enum, ...)") || !strings.HasSuffix(got, "...") {
 			t.Errorf("%d bytes: %s", len(got), got)
 		}
 	}

@@ -12,9 +12,9 @@ import (
 
 // Bounds on a signature, in bytes, which follow tokens across scripts better than characters do.
 const (
-	maxSignature  = 380
-	maxParameters = 170
-	maxChoices    = 40
+	maxSignatureBytes = 380
+	maxParameterBytes = 170
+	maxEnumBytes      = 40
 )
 
 // Signature describes a tool in one line of bounded length:
@@ -25,7 +25,7 @@ const (
 func Signature(e *registry.Entry) string {
 	definition := e.Definition(true)
 	head := e.Name + "(" + parameters(definition.Object("inputSchema")) + ") - "
-	description, room := redact.OneLine(definition.Text("description"), maxSignature), max(0, maxSignature-len(head))
+	description, room := redact.OneLine(definition.Text("description"), maxSignatureBytes), max(0, maxSignatureBytes-len(head))
 	if len(description) <= room {
 		return head + description
 	}
@@ -52,7 +52,7 @@ func parameters(schema wire.Object) string {
 	all, size := append(first, rest...), 0
 	for i := range all {
 		all[i] = redact.OneLine(all[i], 0)
-		if size += len(all[i]) + len(", "); size > maxParameters {
+		if size += len(all[i]) + len(", "); size > maxParameterBytes {
 			return strings.Join(append(all[:i], "..."), ", ")
 		}
 	}
@@ -62,7 +62,7 @@ func parameters(schema wire.Object) string {
 // typeOf recurses no deeper than the registry lets a definition nest.
 func typeOf(schema wire.Object) string {
 	if choices := wire.Texts(schema.Get("enum")); choices != nil {
-		if text := `"` + strings.Join(choices, `"|"`) + `"`; len(text) <= maxChoices {
+		if text := `"` + strings.Join(choices, `"|"`) + `"`; len(text) <= maxEnumBytes {
 			return text
 		}
 		return "enum"

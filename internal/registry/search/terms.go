@@ -11,18 +11,18 @@ import (
 // maxWordBytes keeps hashes and encoded data out of the index.
 const maxWordBytes = 64
 
-// A class is what a character means for splitting.
-type class int
+// A runeClass is what a character means for splitting.
+type runeClass int
 
 const (
-	separator class = iota
+	separator runeClass = iota
 	lower
 	upper
 	digit
 	unspaced // of a script that is written without spaces
 )
 
-func classOf(r rune) class {
+func classOf(r rune) runeClass {
 	switch {
 	case unicode.IsDigit(r):
 		return digit
@@ -59,9 +59,9 @@ func words(text string) iter.Seq[string] {
 			}
 			var found []string
 			if first == unspaced {
-				found = pairs(runes[start:end])
+				found = charactersAndPairs(runes[start:end])
 			} else if first != separator {
-				found = parts(runes[start:end])
+				found = identifierParts(runes[start:end])
 			}
 			for _, word := range found {
 				if len(word) <= maxWordBytes && !yield(strings.ToLower(word)) {
@@ -72,11 +72,11 @@ func words(text string) iter.Seq[string] {
 	}
 }
 
-func sameRun(a, b class) bool {
+func sameRun(a, b runeClass) bool {
 	return (a == separator) == (b == separator) && (a == unspaced) == (b == unspaced)
 }
 
-func pairs(run []rune) []string {
+func charactersAndPairs(run []rune) []string {
 	var found []string
 	for i := range run {
 		if found = append(found, string(run[i])); i > 0 {
@@ -86,7 +86,7 @@ func pairs(run []rune) []string {
 	return found
 }
 
-func parts(run []rune) []string {
+func identifierParts(run []rune) []string {
 	var found []string
 	start := 0
 	for i := 1; i < len(run); i++ {
