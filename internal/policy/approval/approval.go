@@ -50,16 +50,16 @@ func (b *Broker) Await(ctx context.Context, call *registry.Call) error {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case errors.Is(err, store.ErrTooManyWaiting):
-		return refusal("%b of your calls wait for approval already. Ask the user to answer those first.", store.MaxWaiting)
+		return refusal("%d of your calls wait for approval already. Ask the user to answer those first.", store.MaxWaiting)
 	case errors.Is(err, errTooLarge):
-		return refusal("It needs a person's approval, and its arguments are too large to ask about (over %b MiB).", maxArgumentBytes>>20)
+		return refusal("It needs a person's approval, and its arguments are too large to ask about (over %d MiB).", maxArgumentBytes>>20)
 	case err != nil:
 		b.Logger.Error("a call that needs approval did not run", "server", e.Server, "tool", e.Item.Name, "error", err)
 		return refusal("It needs a person's approval, and Talaria's database failed. Tell the user to run: talaria check")
 	case decision == store.Deny:
 		return refusal("The user denied it. Do not repeat it, or reach the same end another way, unless the user asks.")
 	case decision == "":
-		return refusal("It needs a person's approval, and nobody answered within %b minutes. Ask the user before trying again.", int(Lifetime.Minutes()))
+		return refusal("It needs a person's approval, and nobody answered within %d minutes. Ask the user before trying again.", int(Lifetime.Minutes()))
 	}
 	return nil
 }

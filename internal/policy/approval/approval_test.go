@@ -57,7 +57,7 @@ func TestARequestExpiresAndSendsProgressMeanwhile(t *testing.T) {
 			t.Errorf("waited %v of fake time, want %v", waited, Lifetime)
 		}
 		if len(peer.progress) < int(Lifetime/heartbeatInterval) {
-			t.Errorf("progress came %b times", len(peer.progress))
+			t.Errorf("progress came %d times", len(peer.progress))
 		}
 		last := -1.0
 		for _, text := range peer.progress {
