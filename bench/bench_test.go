@@ -33,7 +33,7 @@ func TestEveryRowIsMeasured(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	lab, err := newLab(t.Context(), self)
+	lab, err := newRunner(t.Context(), self)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -55,7 +55,7 @@ func TestEveryRowIsMeasured(t *testing.T) {
 	}
 	for i, w := range workloads() {
 		want, got := "floor control talaria other", ""
-		if w.many {
+		if w.needsManyTools {
 			want = "floor control talaria"
 		}
 		for _, c := range r.Rows[i].Cells {

@@ -40,7 +40,7 @@ func serveLineRelay(tools int) error {
 		return err
 	}
 	relay := func(to io.Writer, from io.Reader) {
-		for lines := newLines(from); lines.Scan(); {
+		for lines := newLineScanner(from); lines.Scan(); {
 			_, _ = to.Write(append(lines.Bytes(), '\n')) // the driver notices what it does not get
 		}
 	}
@@ -73,7 +73,7 @@ func cutID(message []byte) (id, rest []byte, ok bool) {
 }
 
 func (f *floor) readAnswers(stub io.Reader) {
-	for lines := newLines(stub); lines.Scan(); {
+	for lines := newLineScanner(stub); lines.Scan(); {
 		id, rest, _ := cutID(lines.Bytes())
 		if answer, ok := f.waiting.LoadAndDelete(string(id)); ok {
 			answer.(chan []byte) <- bytes.Clone(rest)

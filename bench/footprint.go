@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// megabytes reads a field of a process's status. Only Linux has one.
-func megabytes(pid int, field string) (float64, error) {
+// memoryMB reads a field of a process's status. Only Linux has one.
+func memoryMB(pid int, field string) (float64, error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	if err != nil {
 		return 0, err
@@ -23,20 +23,20 @@ func megabytes(pid int, field string) (float64, error) {
 	return kibibytes * 1024 / 1e6, nil
 }
 
-func milliseconds(since time.Time) float64 {
+func millisecondsSince(since time.Time) float64 {
 	return float64(time.Since(since)) / float64(time.Millisecond)
 }
 
-func figure(title string, rounds ...float64) row {
+func talariaRow(title string, rounds ...float64) row {
 	return row{Title: title, Cells: []cell{{Gateway: "talaria", Median: median(rounds), Rounds: rounds}}}
 }
 
-func (l *lab) idleMemory(o options) (rows []row, err error) {
+func (l *runner) measureIdleMemory(o options) (rows []row, err error) {
 	if runtime.GOOS != "linux" {
 		return nil, nil
 	}
 	for _, m := range o.modes {
-		endpoints, err := l.startRivals(0, m)
+		endpoints, err := l.startCompared(0, m)
 		if err != nil {
 			return nil, err
 		}
@@ -44,7 +44,7 @@ func (l *lab) idleMemory(o options) (rows []row, err error) {
 		for _, kind := range [][2]string{{"VmRSS", "resident"}, {"RssAnon", "anonymous"}} {
 			r := row{Title: fmt.Sprintf("%s: Idle memory, %s (MB)", m, kind[1])}
 			for _, e := range endpoints {
-				size, err := megabytes(e.pid, kind[0])
+				size, err := memoryMB(e.pid, kind[0])
 				if err != nil {
 					return nil, err
 				}
@@ -56,8 +56,8 @@ func (l *lab) idleMemory(o options) (rows []row, err error) {
 	return rows, nil
 }
 
-// startUp times a new process to its first whole list, once an earlier one has filled the cache.
-func (l *lab) startUp(o options) (rows []row, err error) {
+// measureStartup times a new process to its first whole list, once an earlier one has filled the cache.
+func (l *runner) measureStartup(o options) (rows []row, err error) {
 	s := setup{servers: 20 / o.shrink, tools: 20, lazy: true}
 	h, err := l.newHome(s)
 	if err != nil {
@@ -68,18 +68,18 @@ func (l *lab) startUp(o options) (rows []row, err error) {
 		for range 1 + o.rounds {
 			began := time.Now()
 			e, err := l.startTalaria(h, m)
-			times = append(times, milliseconds(began))
+			times = append(times, millisecondsSince(began))
 			if l.stopAll(); err != nil || e.tools != s.servers*s.tools {
 				return nil, errors.Join(err, fmt.Errorf("it listed %d tools", e.tools))
 			}
 		}
-		rows = append(rows, figure(fmt.Sprintf("%s: Start to first list, %d lazy servers (ms)", m, s.servers), times[1:]...))
+		rows = append(rows, talariaRow(fmt.Sprintf("%s: Start to first list, %d lazy servers (ms)", m, s.servers), times[1:]...))
 	}
 	return rows, nil
 }
 
 // soak keeps every kind of load on, with new sessions all the time, and notes the memory in each tenth.
-func (l *lab) soak(o options) ([]row, error) {
+func (l *runner) soak(o options) ([]row, error) {
 	if runtime.GOOS != "linux" {
 		return nil, nil
 	}
@@ -101,7 +101,7 @@ func (l *lab) soak(o options) ([]row, error) {
 				for _, w := range workloads() {
 					_, handshakeErr := w.load(e, false, o.span/5)
 					_, statelessErr := w.load(e, true, o.span/5)
-					size, err := megabytes(e.pid, "VmRSS")
+					size, err := memoryMB(e.pid, "VmRSS")
 					if err := errors.Join(l.ctx.Err(), handshakeErr, statelessErr, err); err != nil {
 						return nil, err
 					}

@@ -16,14 +16,14 @@ import (
 	"time"
 )
 
-// A lab owns the gateways that the benchmark starts, and their files.
-type lab struct {
+// A runner owns the gateways that the benchmark starts, and their files.
+type runner struct {
 	ctx                context.Context
 	dir, self, talaria string
 	running            []*exec.Cmd
 }
 
-func newLab(ctx context.Context, talaria string) (*lab, error) {
+func newRunner(ctx context.Context, talaria string) (*runner, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -32,7 +32,7 @@ func newLab(ctx context.Context, talaria string) (*lab, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &lab{ctx: ctx, dir: dir, self: self, talaria: talaria}
+	l := &runner{ctx: ctx, dir: dir, self: self, talaria: talaria}
 	if talaria == "" {
 		l.talaria = filepath.Join(dir, "talaria.exe") // Windows needs the ending, and no other system minds
 		build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags=-s", "-o", l.talaria, "github.com/talaria-mcp/talaria/cmd/talaria")
@@ -46,7 +46,7 @@ func newLab(ctx context.Context, talaria string) (*lab, error) {
 }
 
 // stopAll stops the gateways. Each stub ends with its input.
-func (l *lab) stopAll() {
+func (l *runner) stopAll() {
 	for _, cmd := range l.running {
 		if cmd.Process.Signal(os.Interrupt) != nil {
 			_ = cmd.Process.Kill() // it may have ended already
@@ -56,7 +56,7 @@ func (l *lab) stopAll() {
 	l.running = nil
 }
 
-func (l *lab) close() {
+func (l *runner) close() {
 	l.stopAll()
 	os.RemoveAll(l.dir)
 }
@@ -70,7 +70,7 @@ type setup struct {
 // A home is a Talaria's folder, and a token whose scope names its servers.
 type home struct{ dir, token string }
 
-func (l *lab) newHome(s setup) (h home, err error) {
+func (l *runner) newHome(s setup) (h home, err error) {
 	if h.dir, err = os.MkdirTemp(l.dir, "home-"); err != nil {
 		return h, err
 	}
@@ -90,19 +90,19 @@ func (l *lab) newHome(s setup) (h home, err error) {
 	return h, err
 }
 
-func (l *lab) command(h home, args ...string) *exec.Cmd {
+func (l *runner) command(h home, args ...string) *exec.Cmd {
 	return exec.CommandContext(l.ctx, l.talaria, append([]string{"--home", h.dir}, args...)...)
 }
 
 // startTalaria returns once the gateway has listed its tools.
-func (l *lab) startTalaria(h home, m mode) (endpoint, error) {
+func (l *runner) startTalaria(h home, m mode) (endpoint, error) {
 	if m.stdio() {
 		return l.start(endpoint{name: "talaria"}, l.command(h, "serve"), m)
 	}
 	return l.start(endpoint{name: "talaria", token: h.token}, l.command(h, "serve", "--http", "127.0.0.1:0"), m)
 }
 
-func (l *lab) startFresh(s setup, m mode) (endpoint, error) {
+func (l *runner) startFresh(s setup, m mode) (endpoint, error) {
 	h, err := l.newHome(s)
 	if err != nil {
 		return endpoint{}, err
@@ -110,9 +110,9 @@ func (l *lab) startFresh(s setup, m mode) (endpoint, error) {
 	return l.startTalaria(h, m)
 }
 
-// startRivals starts the floor, its control and Talaria, each before one stub.
+// startCompared starts the floor, its control and Talaria, each before one stub.
 // The floor is on HTTP in any case, so on stdio a relay of lines joins them.
-func (l *lab) startRivals(tools int, m mode) (endpoints []endpoint, err error) {
+func (l *runner) startCompared(tools int, m mode) (endpoints []endpoint, err error) {
 	names := []string{"floor", "control"}
 	if m.stdio() {
 		names = append(names, "line-relay")
@@ -130,7 +130,7 @@ func (l *lab) startRivals(tools int, m mode) (endpoints []endpoint, err error) {
 	return append(endpoints, talaria), err
 }
 
-func (l *lab) start(e endpoint, cmd *exec.Cmd, m mode) (endpoint, error) {
+func (l *runner) start(e endpoint, cmd *exec.Cmd, m mode) (endpoint, error) {
 	var stdin io.Writer
 	var output io.Reader
 	var inErr, outErr error

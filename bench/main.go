@@ -92,7 +92,7 @@ func run(args []string, stdout, stderr io.Writer) (err error) {
 	for name := range strings.SplitSeq(*modes, ",") {
 		o.modes = append(o.modes, mode(name))
 	}
-	if flags.NArg() > 0 || o.rounds < 1 || o.shrink < 1 || o.shrink > 10 || !within(o.rows, allRows) || !within(o.modes, allModes) {
+	if flags.NArg() > 0 || o.rounds < 1 || o.shrink < 1 || o.shrink > 10 || !allListed(o.rows, allRows) || !allListed(o.modes, allModes) {
 		return errors.New("a flag's value is out of range, or names no row or mode; -h lists them")
 	}
 
@@ -105,12 +105,12 @@ func run(args []string, stdout, stderr io.Writer) (err error) {
 	return r.write(stdout, *asJSON)
 }
 
-func within[Name ~string](chosen []Name, all string) bool {
+func allListed[Name ~string](chosen []Name, all string) bool {
 	return !slices.ContainsFunc(chosen, func(name Name) bool { return !slices.Contains(strings.Split(all, ","), string(name)) })
 }
 
 func measure(ctx context.Context, o options, progress io.Writer) (*report, error) {
-	l, err := newLab(ctx, o.binary)
+	l, err := newRunner(ctx, o.binary)
 	if err != nil {
 		return nil, err
 	}
@@ -126,7 +126,7 @@ func measure(ctx context.Context, o options, progress io.Writer) (*report, error
 	for _, part := range []struct {
 		key     string
 		measure func(options) ([]row, error)
-	}{{"memory", l.idleMemory}, {"start", l.startUp}, {"scale", l.scale}, {"soak", l.soak}} {
+	}{{"memory", l.measureIdleMemory}, {"start", l.measureStartup}, {"scale", l.measureScaling}, {"soak", l.soak}} {
 		if slices.Contains(o.rows, part.key) {
 			fmt.Fprintln(progress, "measuring:", part.key)
 			rows, err := part.measure(o)

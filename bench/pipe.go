@@ -22,7 +22,7 @@ func newPipe(in io.Writer, out io.Reader) *pipe {
 	p := &pipe{in: in, ended: make(chan struct{})}
 	go func() {
 		defer close(p.ended)
-		for lines := newLines(out); lines.Scan(); {
+		for lines := newLineScanner(out); lines.Scan(); {
 			id, _, _ := cutID(lines.Bytes())
 			if waiting, ok := p.waiting.LoadAndDelete(string(id)); ok {
 				c := waiting.(*client)
@@ -51,8 +51,8 @@ func (p *pipe) send(c *client, message string) error {
 	}
 }
 
-// newLines is a [bufio.Scanner] that does not search a long line again with each piece of it.
-func newLines(r io.Reader) *bufio.Scanner {
+// newLineScanner is a [bufio.Scanner] that does not search a long line again with each piece of it.
+func newLineScanner(r io.Reader) *bufio.Scanner {
 	lines, searched := bufio.NewScanner(r), 0
 	lines.Buffer(make([]byte, 64<<10), 64<<20)
 	lines.Split(func(data []byte, _ bool) (int, []byte, error) {

@@ -13,10 +13,10 @@ import (
 
 // A workload is one timed row of the report.
 type workload struct {
-	key, title string
-	callers    int  // with several, the figure is calls a second; with one, the median time
-	many       bool // it needs the stub with manyTools
-	call       func(c *client, caller int) error
+	key, title     string
+	callers        int  // with several, the figure is calls a second; with one, the median time
+	needsManyTools bool // it needs the stub with manyTools
+	call           func(c *client, caller int) error
 }
 
 func echo(c *client, caller int) error {
@@ -40,7 +40,7 @@ func workloads() []workload {
 }
 
 // compareAll measures the chosen workloads in one mode. Other gateways take part in the plain one.
-func (l *lab) compareAll(o options, m mode, progress io.Writer) (rows []row, err error) {
+func (l *runner) compareAll(o options, m mode, progress io.Writer) (rows []row, err error) {
 	defer l.stopAll()
 	started := map[bool][]endpoint{}
 	for _, w := range workloads() {
@@ -48,16 +48,16 @@ func (l *lab) compareAll(o options, m mode, progress io.Writer) (rows []row, err
 			continue
 		}
 		fmt.Fprintf(progress, "measuring: %s, %s\n", m, w.key)
-		if started[w.many] == nil {
-			if started[w.many], err = l.startRivals(map[bool]int{true: manyTools}[w.many], m); err != nil {
+		if started[w.needsManyTools] == nil {
+			if started[w.needsManyTools], err = l.startCompared(map[bool]int{true: manyTools}[w.needsManyTools], m); err != nil {
 				return nil, err
 			}
 		}
-		endpoints := slices.Clone(started[w.many])
+		endpoints := slices.Clone(started[w.needsManyTools])
 		for _, other := range o.others {
 			if err := other.inspect(false); err != nil {
 				return nil, fmt.Errorf("%s: %w", other.name, err)
-			} else if m == "http" && (other.tools >= manyTools) == w.many {
+			} else if m == "http" && (other.tools >= manyTools) == w.needsManyTools {
 				endpoints = append(endpoints, other)
 			}
 		}
@@ -111,7 +111,7 @@ func (w workload) load(e endpoint, stateless bool, span time.Duration) (float64,
 			for errs[i] == nil && (times[i] == nil || time.Since(start) < span) {
 				sent := time.Now()
 				errs[i] = w.call(c, i)
-				times[i] = append(times[i], milliseconds(sent))
+				times[i] = append(times[i], millisecondsSince(sent))
 			}
 		})
 	}

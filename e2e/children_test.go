@@ -54,7 +54,7 @@ func TestNoProcessOutlivesTalaria(t *testing.T) {
 		"interrupt":  func(c *client) { c.stop() },
 		"killed":     func(c *client) { c.kill() },
 	}, func(t *testing.T, end func(*client)) {
-		c := newHome(t, entry("polite", mcptest.Stdio(t, mcptest.Spec{})), entry("stubborn", mcptest.Stdio(t, mcptest.Spec{Stubborn: true}))).connect(overStdio)
+		c := newHome(t, entry("polite", mcptest.Stdio(t, mcptest.Spec{})), entry("stubborn", mcptest.Stdio(t, mcptest.Spec{IgnoresShutdown: true}))).connect(overStdio)
 		var pids []int
 		for _, server := range []string{"mcp_polite_", "mcp_stubborn_"} {
 			pids = append(pids, c.call(server+"pid", "").wantNumber(), c.call(server+"spawn", "").wantNumber(), c.call(server+"spawn", `{"detach":true}`).wantNumber())

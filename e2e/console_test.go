@@ -250,7 +250,7 @@ func TestTheConsoleShowsNoSecretAndNoMarkup(t *testing.T) {
 func TestTheConsoleSignsInToAServer(t *testing.T) {
 	t.Parallel()
 	provider := mcptest.NewProvider(t)
-	s := mcptest.HTTP(t, mcptest.Spec{Tools: []string{"echo"}}, provider.Guard())
+	s := mcptest.HTTP(t, mcptest.Spec{Tools: []string{"echo"}}, provider.RequireToken())
 	p := newHome(t, entry("notes", s, "auth: oauth")).serveHTTP()
 	c, v := p.connect(overHTTP), p.admin()
 	servers := v.await("", "needs sign-in")

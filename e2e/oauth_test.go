@@ -24,7 +24,7 @@ func newOAuthHome(t *testing.T) oauthHome {
 	t.Parallel()
 	p := mcptest.NewProvider(t)
 	spec := mcptest.Spec{Tools: []string{"echo"}}
-	s := mcptest.HTTP(t, spec, p.Guard())
+	s := mcptest.HTTP(t, spec, p.RequireToken())
 	g := oauthHome{newHome(t, entry("notes", s, "auth: oauth"), entry("open", mcptest.HTTP(t, spec))), p, s}
 	g.setenv("SSH_CONNECTION", "so that no real browser opens").setenv("BROWSER", mcptest.Browser(t))
 	return g
@@ -36,7 +36,7 @@ func (g oauthHome) wantCount(what string, n int) {
 }
 
 func (g oauthHome) awaitTab() {
-	eventually(g.t, "a tab to open", func() bool { return g.provider.Finish() != "" })
+	eventually(g.t, "a tab to open", func() bool { return g.provider.RedirectURL() != "" })
 }
 
 func TestAServerThatNeedsSigningInIsNeverCalledWithout(t *testing.T) {
@@ -55,7 +55,7 @@ func TestAServerThatNeedsSigningInIsNeverCalledWithout(t *testing.T) {
 
 func TestManyEditorsOpenOneTabAndAllGetTheTools(t *testing.T) {
 	g := newOAuthHome(t)
-	g.provider.Set(mcptest.Conduct{Dawdles: true})
+	g.provider.Set(mcptest.ProviderBehavior{HoldsRedirect: true})
 	var clients []*client
 	for range 4 {
 		clients = append(clients, g.connect(overStdio))
@@ -65,7 +65,7 @@ func TestManyEditorsOpenOneTabAndAllGetTheTools(t *testing.T) {
 		c.call("mcp_open_echo", `{}`).wantText()
 	}
 	g.awaitTab()
-	must(t, mcptest.Visit(g.provider.Finish()))
+	must(t, mcptest.Visit(g.provider.RedirectURL()))
 	for _, c := range clients {
 		c.awaitTools("mcp_notes_echo", "mcp_open_echo")
 		c.call("mcp_notes_echo", `{}`).wantText()
@@ -76,10 +76,10 @@ func TestManyEditorsOpenOneTabAndAllGetTheTools(t *testing.T) {
 
 func TestALoginTakesOverFromATabThatWasClosed(t *testing.T) {
 	g := newOAuthHome(t)
-	g.provider.Set(mcptest.Conduct{Dawdles: true})
+	g.provider.Set(mcptest.ProviderBehavior{HoldsRedirect: true})
 	c := g.connect(overStdio)
 	g.awaitTab()
-	g.provider.Set(mcptest.Conduct{})
+	g.provider.Set(mcptest.ProviderBehavior{})
 	g.run("mcp", "login", "notes").want(0, `Signed in to "notes"`)
 	c.awaitTools("mcp_notes_echo", "mcp_open_echo")
 	g.wantCount("/register", 1)
@@ -99,7 +99,7 @@ func TestAnUnattendedGatewayNamesTheCommandAndTripsNoBreaker(t *testing.T) {
 	c.call("mcp_notes_echo", `{}`).wantText()
 	wantCalls(t, g.server, "echo")
 
-	g.provider.Set(mcptest.Conduct{CallScope: "write"})
+	g.provider.Set(mcptest.ProviderBehavior{CallScope: "write"})
 	c.call("mcp_notes_echo", `{}`).wantFailure("more permissions: write", "talaria mcp login notes")
 	g.run("mcp", "list").want(0, "needs-sign-in", "write")
 	g.run("mcp", "reauth", "--all", "--json").want(0, `"scope": "read write"`)
@@ -131,14 +131,14 @@ func TestACallInAnEditorSignsInAgainAndRunsOnce(t *testing.T) {
 	g := newOAuthHome(t)
 	c := g.connect(overStdio)
 	c.awaitTools("mcp_notes_echo", "mcp_open_echo")
-	g.provider.Set(mcptest.Conduct{CallScope: "write"})
+	g.provider.Set(mcptest.ProviderBehavior{CallScope: "write"})
 	c.call("mcp_notes_echo", `{}`).wantText()
 	g.provider.Revoke(true)
 	c.call("mcp_notes_echo", `{}`).wantText()
 	wantCalls(t, g.server, "echo", "echo")
 	g.wantCount("/authorize", 3)
 
-	g.provider.Set(mcptest.Conduct{Denies: true})
+	g.provider.Set(mcptest.ProviderBehavior{Denies: true})
 	g.provider.Revoke(true)
 	for range 3 {
 		c.call("mcp_notes_echo", `{}`).wantFailure("needs signing in")
@@ -149,13 +149,13 @@ func TestACallInAnEditorSignsInAgainAndRunsOnce(t *testing.T) {
 func TestOneShotCommandsSignInOnEveryTransport(t *testing.T) {
 	g := newOAuthHome(t)
 	spec := mcptest.Spec{Tools: []string{"echo"}}
-	g.configure(entry("notes", g.server, "auth: oauth", "protocol: stateless"), entry("old", mcptest.SSE(t, spec, g.provider.Guard()), "auth: oauth"))
+	g.configure(entry("notes", g.server, "auth: oauth", "protocol: stateless"), entry("old", mcptest.SSE(t, spec, g.provider.RequireToken()), "auth: oauth"))
 	g.run("call", "notes:echo").want(0)
 	g.run("mcp", "test", "old").want(0, "Sign-in:   OAuth at "+g.provider.URL)
 	g.run("mcp", "logout", "notes").want(0)
 	g.run("call", "notes:echo").want(0) // now its tools are cached
 	g.wantCount("/authorize", 3)
-	g.provider.Set(mcptest.Conduct{Denies: true})
+	g.provider.Set(mcptest.ProviderBehavior{Denies: true})
 	g.run("mcp", "login", "notes").want(1, "access_denied", "earlier sign-in is kept")
 	g.run("mcp", "logout", "notes").want(0)
 	g.run("call", "notes:echo").want(1, "access_denied", "talaria mcp login notes")
@@ -166,12 +166,12 @@ func TestOneShotCommandsSignInOnEveryTransport(t *testing.T) {
 
 func TestWithoutABrowserTheRedirectIsPasted(t *testing.T) {
 	g := newOAuthHome(t)
-	g.provider.Set(mcptest.Conduct{Dawdles: true})
+	g.provider.Set(mcptest.ProviderBehavior{HoldsRedirect: true})
 	g.setenv("BROWSER", "")
 	login := g.start("mcp", "login", "notes")
 	login.awaitLog("paste its address")
 	must(t, mcptest.Visit(regexp.MustCompile(`http://\S+`).FindString(login.log())))
-	fmt.Fprintf(login.stdin, "something else\n %s\r\n", g.provider.Finish())
+	fmt.Fprintf(login.stdin, "something else\n %s\r\n", g.provider.RedirectURL())
 	wantEqual(t, "the exit status", login.wait(), 0)
 	wantContains(t, login.log(), "not the answer")
 	g.run("call", "notes:echo").want(0)
@@ -183,7 +183,7 @@ func TestATokenFollowsNeitherANewURLNorARedirect(t *testing.T) {
 	elsewhere := mcptest.HTTP(t, mcptest.Spec{})
 	redirecting := mcptest.HTTP(t, mcptest.Spec{}, mcptest.Wrap(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
 		http.Redirect(w, r, elsewhere.URL, http.StatusTemporaryRedirect)
-	}), g.provider.Guard())
+	}), g.provider.RequireToken())
 	g.configure(entry("notes", redirecting, "auth: oauth"))
 	g.run("mcp", "test", "notes").want(1, "another origin")
 	gateway := g.serveHTTP()

@@ -56,7 +56,7 @@ func newReleaseUser(t *testing.T, dir string) *releaseUser {
 // at a time can do so, and the others must select toolsets that leave the server out.
 func (u *releaseUser) startNotes() *mcptest.Provider {
 	provider := mcptest.NewProvider(u.t, mcptest.ListenAt(u.t, recordedProviderAddress))
-	mcptest.HTTP(u.t, mcptest.Spec{Tools: []string{"echo"}}, provider.Guard(), mcptest.ListenAt(u.t, recordedServerAddress))
+	mcptest.HTTP(u.t, mcptest.Spec{Tools: []string{"echo"}}, provider.RequireToken(), mcptest.ListenAt(u.t, recordedServerAddress))
 	return provider
 }
 

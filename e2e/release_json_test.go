@@ -180,13 +180,13 @@ func (r *reports) ofRunningGateway() {
 
 func (r *reports) ofSignIns() {
 	provider := mcptest.NewProvider(r.t)
-	h := newHome(r.t, entry("notes", mcptest.HTTP(r.t, mcptest.Spec{Tools: []string{"echo"}}, provider.Guard()), "auth: oauth"))
+	h := newHome(r.t, entry("notes", mcptest.HTTP(r.t, mcptest.Spec{Tools: []string{"echo"}}, provider.RequireToken()), "auth: oauth"))
 	h.setenv("SSH_CONNECTION", "so that no real browser opens")
 	r.run(h, "mcp list")
 	r.run(h, "mcp test", "notes")
 
 	h.setenv("BROWSER", mcptest.Browser(r.t))
-	for _, conduct := range []mcptest.Conduct{{Denies: true}, {}} {
+	for _, conduct := range []mcptest.ProviderBehavior{{Denies: true}, {}} {
 		provider.Set(conduct)
 		r.run(h, "mcp login", "notes")
 		r.run(h, "mcp reauth", "notes")

@@ -81,7 +81,7 @@ func recordHome(t *testing.T, dir, bin string) {
 
 	const sixtyYears = 60 * 365 * 24 * 60 * 60
 	provider := u.startNotes()
-	provider.Set(mcptest.Conduct{TokenLife: sixtyYears})
+	provider.Set(mcptest.ProviderBehavior{TokenLife: sixtyYears})
 	u.run("mcp", "login", "notes").want(0)
 
 	u.run("call", "files:read").want(0)

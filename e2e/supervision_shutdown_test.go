@@ -36,7 +36,7 @@ func TestALaunchersDescendantsGoWithTheirServer(t *testing.T) {
 		"recycled":   func(s scene) { reload(s, entryBehindShell("s", s.server, "idle_timeout_seconds: 0.01")) },
 		"crashed":    func(s scene) { s.call("mcp_s_crash", "").wantFailure("outcome is unknown") },
 	}, func(t *testing.T, end func(scene)) {
-		s := mcptest.Stdio(t, mcptest.Spec{Stubborn: true})
+		s := mcptest.Stdio(t, mcptest.Spec{IgnoresShutdown: true})
 		h := newHome(t, entryBehindShell("s", s))
 		c := h.connect(overStdio)
 		pids := []int{c.call("mcp_s_pid", "").wantNumber(), c.call("mcp_s_spawn", "").wantNumber(), c.call("mcp_s_spawn", `{"detach":true}`).wantNumber()}

@@ -65,7 +65,7 @@ func newReleaseCluster(t *testing.T, key string) releaseCluster {
 		bot:      telegramtest.New(t),
 	}
 	c.bot.AddChat(telegramtest.Chat(42))
-	notes := mcptest.HTTP(t, mcptest.Spec{Tools: []string{"echo"}}, c.provider.Guard(), mcptest.ListenAt(t, recordedServerAddress))
+	notes := mcptest.HTTP(t, mcptest.Spec{Tools: []string{"echo"}}, c.provider.RequireToken(), mcptest.ListenAt(t, recordedServerAddress))
 	c.cluster = &cluster{
 		t: t, database: database,
 		config: "mcp_servers:\n" + mockEntry("files", c.files, "pin: hold", "approve: [write, delete]") + mockEntry("notes", notes, "auth: oauth"),
@@ -100,7 +100,7 @@ func TestRecordRelease(t *testing.T) {
 	secrets := recordedSecrets{DatabaseKey: "example-key-" + rand.Text()}
 	c := newReleaseCluster(t, secrets.DatabaseKey)
 	const sixtyYears = 60 * 365 * 24 * 60 * 60
-	c.provider.Set(mcptest.Conduct{TokenLife: sixtyYears})
+	c.provider.Set(mcptest.ProviderBehavior{TokenLife: sixtyYears})
 	c.run("mcp", "login", "notes")
 	c.run("call", "files:write", "--answer", "decision=always")
 	secrets.Token = c.run("token", "create", "reader", "--tools", "files:read", "--toolsets", "messaging")

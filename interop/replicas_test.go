@@ -257,7 +257,7 @@ func TestAReplicaThatNobodyHasCalledNoticesAnOutage(t *testing.T) {
 func TestACopiedHomeServesAndItsSignInIsRefreshedOnce(t *testing.T) {
 	t.Parallel()
 	provider := mcptest.NewProvider(t)
-	c := newCluster(t, "mcp_servers:\n"+mockEntry("notes", mcptest.HTTP(t, mcptest.Spec{Tools: []string{"echo"}}, provider.Guard()), "auth: oauth"))
+	c := newCluster(t, "mcp_servers:\n"+mockEntry("notes", mcptest.HTTP(t, mcptest.Spec{Tools: []string{"echo"}}, provider.RequireToken()), "auth: oauth"))
 	home, alone := c.newHome(), append(os.Environ(), "BROWSER="+mcptest.Browser(t))
 	_, err := c.runIn(home, alone, "mcp", "login", "notes")
 	must(t, err)

@@ -20,7 +20,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-const depth = 5
+const maxHits = 5
 
 type query struct {
 	Query  string      `json:"query"`
@@ -46,11 +46,11 @@ func run(out io.Writer, toolsPath, queriesPath string, level int, answers bool) 
 		return err
 	}
 	queries = slices.DeleteFunc(queries, func(q query) bool { return level != 0 && q.Level != level })
-	offered := offer(tools)
+	offered := buildEntries(tools)
 	index := search.NewIndex(offered)
 	var halves [2][]int // the ranks of the first accepted hits
 	for i, q := range queries {
-		hits := index.Search(q.Query, depth, func(*registry.Entry) bool { return true })
+		hits := index.Search(q.Query, maxHits, func(*registry.Entry) bool { return true })
 		halves[i%2] = append(halves[i%2], slices.IndexFunc(hits, func(e *registry.Entry) bool {
 			return slices.Contains(q.Accept, [2]string{e.Server, e.Item.Name})
 		}))
@@ -84,8 +84,8 @@ func readLines[T any](path string) ([]T, error) {
 	return rows, err
 }
 
-// offer passes tools through the registry, as if their servers had listed them.
-func offer(tools []json.RawMessage) []*registry.Entry {
+// buildEntries passes tools through the registry, as if their servers had listed them.
+func buildEntries(tools []json.RawMessage) []*registry.Entry {
 	var servers []string
 	listed := map[string][]json.RawMessage{}
 	for _, tool := range tools {
@@ -109,5 +109,5 @@ func report(out io.Writer, rows string, ranks []int) {
 		hits := slices.DeleteFunc(slices.Clone(ranks), func(rank int) bool { return rank < 0 || rank >= at })
 		return 100 * float64(len(hits)) / float64(len(ranks))
 	}
-	fmt.Fprintf(out, "%s: %d queries, recall %.1f at 1, %.1f at %d\n", rows, len(ranks), recall(1), recall(depth), depth)
+	fmt.Fprintf(out, "%s: %d queries, recall %.1f at 1, %.1f at %d\n", rows, len(ranks), recall(1), recall(maxHits), maxHits)
 }

@@ -16,26 +16,26 @@ import (
 	"github.com/talaria-mcp/talaria"
 )
 
-type question struct {
+type timeInput struct {
 	Zone string    `json:"zone" jsonschema:"an IANA time zone, such as Europe/Oslo"`
 	At   time.Time `json:"at,omitzero" jsonschema:"the moment in RFC 3339 form, if not now"`
 }
 
-type answer struct {
+type timeOutput struct {
 	Time    time.Time `json:"time"`
 	Weekday string    `json:"weekday"`
 }
 
-func localTime(_ context.Context, q question) (answer, error) {
+func localTime(_ context.Context, q timeInput) (timeOutput, error) {
 	zone, err := time.LoadLocation(q.Zone)
 	if err != nil {
-		return answer{}, err
+		return timeOutput{}, err
 	}
 	if q.At.IsZero() {
 		q.At = time.Now()
 	}
 	there := q.At.In(zone)
-	return answer{there, there.Weekday().String()}, nil
+	return timeOutput{there, there.Weekday().String()}, nil
 }
 
 func main() {

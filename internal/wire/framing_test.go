@@ -132,12 +132,12 @@ func TestFramesOfSeveralMegabytes(t *testing.T) {
 }
 
 func TestAFrameOverTheLimitIsNotKept(t *testing.T) {
-	f := frame{limit: 1000}
+	f := messageBuffer{limit: 1000}
 	for range 1000 {
 		f.write([]byte(`"a":"b",[1],`))
 	}
-	if len(f.data) > 0 || len(f.overflow.outline) > maxOutline {
-		t.Errorf("%d bytes and an outline of %d are kept", len(f.data), len(f.overflow.outline))
+	if len(f.data) > 0 || len(f.overflow.topLevel) > maxTopLevelBytes {
+		t.Errorf("%d bytes and an outline of %d are kept", len(f.data), len(f.overflow.topLevel))
 	}
 }
 

@@ -83,21 +83,21 @@ func (h ParamHeader) problem(schema Object, reachable bool, earlier []ParamHeade
 	return ""
 }
 
-// A mirror is a header and the value of the body that it must repeat, if any.
-type mirror struct {
+// A mirroredHeader is a header and the value of the body that it must repeat, if any.
+type mirroredHeader struct {
 	header string
 	value  json.RawMessage
 }
 
-func mirrors(method string, params Object, annotated []ParamHeader) []mirror {
-	var all []mirror
+func mirroredHeaders(method string, params Object, annotated []ParamHeader) []mirroredHeader {
+	var all []mirroredHeader
 	switch method {
 	case CallTool, GetPrompt:
-		all = append(all, mirror{HeaderName, params.Get("name")})
+		all = append(all, mirroredHeader{HeaderName, params.Get("name")})
 	case Read:
-		all = append(all, mirror{HeaderName, params.Get("uri")})
+		all = append(all, mirroredHeader{HeaderName, params.Get("uri")})
 	case GetTask, UpdateTask, CancelTask:
-		all = append(all, mirror{HeaderName, params.Get("taskId")})
+		all = append(all, mirroredHeader{HeaderName, params.Get("taskId")})
 	}
 	for _, h := range annotated {
 		value := params.Get("arguments")
@@ -107,13 +107,13 @@ func mirrors(method string, params Object, annotated []ParamHeader) []mirror {
 		if value != nil && (value[0] == '{' || value[0] == '[') {
 			value = nil
 		}
-		all = append(all, mirror{headerParam + h.Name, value})
+		all = append(all, mirroredHeader{headerParam + h.Name, value})
 	}
 	return all
 }
 
 // text is the value as a header spells it: 42.0 is the integer 42.
-func (m mirror) text() string {
+func (m mirroredHeader) text() string {
 	if text, ok := Text(m.value); ok {
 		return text
 	}
@@ -131,7 +131,7 @@ func plainNumber(text string) string {
 func SetHeaders(h http.Header, method string, params Object, annotated []ParamHeader) {
 	h.Set(HeaderVersion, VersionStateless)
 	h.Set(HeaderMethod, method)
-	for _, m := range mirrors(method, params, annotated) {
+	for _, m := range mirroredHeaders(method, params, annotated) {
 		if m.value != nil {
 			h.Set(m.header, encodeHeader(m.text()))
 		}
@@ -143,7 +143,7 @@ func CheckHeaders(h http.Header, method string, params Object, annotated []Param
 	if sent := h.Values(HeaderMethod); len(sent) != 1 || sent[0] != method {
 		return Errorf(CodeHeaderMismatch, "the %s header must be the request's method", HeaderMethod)
 	}
-	for _, m := range mirrors(method, params, annotated) {
+	for _, m := range mirroredHeaders(method, params, annotated) {
 		sent := h.Values(m.header)
 		if m.value == nil && len(sent) == 0 {
 			continue

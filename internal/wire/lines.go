@@ -19,21 +19,21 @@ func (e *TooLargeError) Error() string {
 	return fmt.Sprintf("the message is larger than the limit of %d bytes (talaria.limits.message_bytes)", e.Limit)
 }
 
-// A frame gathers one message, or only its outline once it passes the limit.
-type frame struct {
-	limit    int
-	data     []byte
-	overflow *salvager
-	large    sync.Pool
+// A messageBuffer gathers one message, or only its outline once it passes the limit.
+type messageBuffer struct {
+	limit        int
+	data         []byte
+	overflow     *salvager
+	largeBuffers sync.Pool
 }
 
-// keptFrameBytes is the largest gathering buffer that an idle frame keeps for good.
-const keptFrameBytes = 64 << 10
+// maxIdleBufferBytes is the largest gathering buffer that an idle frame keeps for good.
+const maxIdleBufferBytes = 64 << 10
 
 // grow makes room for size bytes. It doubles, where append would copy a large message five times over.
-func (f *frame) grow(size int) {
-	if size > keptFrameBytes {
-		if large, ok := f.large.Get().(*[]byte); ok && cap(*large) >= size {
+func (f *messageBuffer) grow(size int) {
+	if size > maxIdleBufferBytes {
+		if large, ok := f.largeBuffers.Get().(*[]byte); ok && cap(*large) >= size {
 			f.data = append((*large)[:0], f.data...)
 			return
 		}
@@ -41,7 +41,7 @@ func (f *frame) grow(size int) {
 	f.data = append(make([]byte, 0, min(max(size, 2*cap(f.data)), f.limit)), f.data...)
 }
 
-func (f *frame) write(chunk []byte) {
+func (f *messageBuffer) write(chunk []byte) {
 	if f.overflow == nil && len(f.data)+len(chunk) > f.limit {
 		f.overflow = new(salvager)
 		f.overflow.write(f.data)
@@ -58,14 +58,14 @@ func (f *frame) write(chunk []byte) {
 }
 
 // take returns the message, which the caller then owns, and starts the next.
-func (f *frame) take() ([]byte, error) {
+func (f *messageBuffer) take() ([]byte, error) {
 	if overflow := f.overflow; overflow != nil {
 		f.overflow = nil
 		return nil, &TooLargeError{f.limit, overflow.message()}
 	}
 	data := bytes.Clone(f.data)
-	if f.data = f.data[:0]; cap(f.data) > keptFrameBytes {
-		f.large.Put(new(f.data))
+	if f.data = f.data[:0]; cap(f.data) > maxIdleBufferBytes {
+		f.largeBuffers.Put(new(f.data))
 		f.data = nil
 	}
 	return bytes.TrimSpace(bytes.TrimPrefix(data, []byte(byteOrderMark))), nil
@@ -75,24 +75,24 @@ const byteOrderMark = "\xef\xbb\xbf"
 
 // A LineReader reads stdio's framing: one message a line.
 type LineReader struct {
-	in    *bufio.Reader
-	frame frame
+	in     *bufio.Reader
+	buffer messageBuffer
 }
 
 // NewLineReader reads lines of at most limit bytes from r.
 func NewLineReader(r io.Reader, limit int) *LineReader {
-	return &LineReader{bufio.NewReaderSize(r, 64<<10), frame{limit: limit}}
+	return &LineReader{bufio.NewReaderSize(r, 64<<10), messageBuffer{limit: limit}}
 }
 
 // Next returns the next line that is not blank, or a [*TooLargeError].
 func (r *LineReader) Next() ([]byte, error) {
 	for {
 		chunk, readErr := r.in.ReadSlice('\n')
-		r.frame.write(bytes.TrimSuffix(chunk, []byte("\n")))
+		r.buffer.write(bytes.TrimSuffix(chunk, []byte("\n")))
 		if errors.Is(readErr, bufio.ErrBufferFull) {
 			continue
 		}
-		if line, err := r.frame.take(); err != nil || len(line) > 0 {
+		if line, err := r.buffer.take(); err != nil || len(line) > 0 {
 			return line, err
 		}
 		if readErr != nil {

@@ -183,7 +183,7 @@ func isID(raw []byte) bool {
 
 // Batch returns the messages of a batch, and false if data is not a valid array.
 func Batch(data []byte) ([]json.RawMessage, bool) {
-	if _, ok := enter(data, '['); !ok || Validate(data, AnyKeys) != nil {
+	if _, ok := cutOpening(data, '['); !ok || Validate(data, AnyKeys) != nil {
 		return nil, false
 	}
 	return Elements(data)

@@ -135,7 +135,7 @@ func TestSalvage(t *testing.T) {
 
 func TestSalvageCutsALongStringBetweenAnyTwoBytes(t *testing.T) {
 	for pad := range 6 {
-		text := `{"error":"` + strings.Repeat("x", pad) + strings.Repeat(`\n\\\"`, maxOutline) + `","jsonrpc":"2.0","id":7}`
+		text := `{"error":"` + strings.Repeat("x", pad) + strings.Repeat(`\n\\\"`, maxTopLevelBytes) + `","jsonrpc":"2.0","id":7}`
 		if m := Salvage([]byte(text)); string(m.ID) != "7" {
 			t.Errorf("after %d plain bytes: got id %q", pad, m.ID)
 		}

@@ -22,7 +22,7 @@ type Member struct {
 // Split returns the members of raw, which share its memory, and whether it is
 // an object. It does not validate: raw must come from [Parse] or an encoder.
 func Split(raw []byte) (Object, bool) {
-	rest, ok := enter(raw, '{')
+	rest, ok := cutOpening(raw, '{')
 	if !ok {
 		return nil, false
 	}
@@ -72,7 +72,7 @@ func Fields(raw []byte) Object {
 
 // Elements is [Split] for arrays.
 func Elements(raw []byte) ([]json.RawMessage, bool) {
-	rest, ok := enter(raw, '[')
+	rest, ok := cutOpening(raw, '[')
 	var elements []json.RawMessage
 	for ok && len(rest) > 0 && rest[0] != ']' && rest[0] != '}' {
 		var value []byte
@@ -82,7 +82,7 @@ func Elements(raw []byte) ([]json.RawMessage, bool) {
 	return elements, ok
 }
 
-func enter(raw []byte, open byte) (rest []byte, ok bool) {
+func cutOpening(raw []byte, open byte) (rest []byte, ok bool) {
 	raw = skipSeparators(raw)
 	if len(raw) == 0 || raw[0] != open {
 		return nil, false

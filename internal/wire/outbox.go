@@ -25,8 +25,8 @@ type Outbox struct {
 
 	mu              sync.Mutex // guards what follows
 	progressed      sync.Cond
-	ahead           [][]byte // of waiting: large payloads, and what came before each
-	waiting, spare  []byte
+	segments        [][]byte // of waiting: large payloads, and what came before each
+	tail, spare     []byte
 	queued, written int64 // totals, in bytes
 	writing         bool
 	err             error
@@ -77,29 +77,29 @@ func (o *Outbox) postLocked(m *Message) (int64, error) {
 		return 0, ErrBacklog
 	}
 	position := o.queued
-	o.queued += int64(o.add(m))
+	o.queued += int64(o.appendLocked(m))
 	if !o.writing {
 		o.writing = true
-		go o.write()
+		go o.writeLoop()
 	}
 	return position, nil
 }
 
-// smallBatch is the largest payload that is copied, and the largest buffer that an idle outbox keeps.
-const smallBatch = 64 << 10
+// maxCopiedBytes is the largest payload that is copied, and the largest buffer that an idle outbox keeps.
+const maxCopiedBytes = 64 << 10
 
-// add puts m behind what waits, and returns its size. A large payload becomes a
+// appendLocked puts m behind what waits, and returns its size. A large payload becomes a
 // buffer of its own, between the start of its message and the end.
-func (o *Outbox) add(m *Message) int {
-	before := len(o.waiting)
+func (o *Outbox) appendLocked(m *Message) int {
+	before := len(o.tail)
 	if !hasLargePayload(m) {
-		o.waiting = o.framing.Append(o.waiting, m)
-		return len(o.waiting) - before
+		o.tail = o.framing.Append(o.tail, m)
+		return len(o.tail) - before
 	}
 	prefix, suffix := o.framing.delimiters()
-	head, payload := m.Head(append(o.waiting, prefix...))
-	o.ahead, o.waiting = append(o.ahead, head, payload), []byte("}"+suffix)
-	return len(head) - before + len(payload) + len(o.waiting)
+	head, payload := m.Head(append(o.tail, prefix...))
+	o.segments, o.tail = append(o.segments, head, payload), []byte("}"+suffix)
+	return len(head) - before + len(payload) + len(o.tail)
 }
 
 // hasLargePayload reports whether m has params or a result that is worth writing
@@ -112,26 +112,26 @@ func hasLargePayload(m *Message) bool {
 	if m.Method != "" {
 		payload = m.Params
 	}
-	return len(payload) > smallBatch && lineEnd(payload) < 0
+	return len(payload) > maxCopiedBytes && lineEnd(payload) < 0
 }
 
-func (o *Outbox) write() {
+func (o *Outbox) writeLoop() {
 	// Yielding lets other senders queue their messages, so that one write carries several.
 	runtime.Gosched()
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for len(o.waiting) > 0 {
-		ahead, batch := o.ahead, o.waiting
-		o.ahead, o.waiting, o.spare = nil, o.spare, nil
+	for len(o.tail) > 0 {
+		ahead, batch := o.segments, o.tail
+		o.segments, o.tail, o.spare = nil, o.spare, nil
 		o.mu.Unlock()
 		n, err := writeAll(o.w, ahead, batch)
 		o.mu.Lock()
 		o.written += int64(n)
 		if err != nil {
-			if o.err, o.ahead, o.waiting = err, nil, nil; o.Failed != nil {
+			if o.err, o.segments, o.tail = err, nil, nil; o.Failed != nil {
 				o.Failed()
 			}
-		} else if cap(batch) <= smallBatch {
+		} else if cap(batch) <= maxCopiedBytes {
 			o.spare = batch[:0]
 		}
 		o.progressed.Broadcast()
@@ -168,10 +168,10 @@ func (o *Outbox) Close() {
 func (o *Outbox) Abandon() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for _, part := range append(o.ahead, o.waiting) {
+	for _, part := range append(o.segments, o.tail) {
 		o.queued -= int64(len(part))
 	}
-	o.err, o.ahead, o.waiting = ErrClosed, nil, nil
+	o.err, o.segments, o.tail = ErrClosed, nil, nil
 	o.progressed.Broadcast()
 }
 

@@ -127,7 +127,7 @@ func TestAbandonDropsWhatWaitsAndFreesSenders(t *testing.T) {
 }
 
 func TestLargePayloadsAreFramedLikeSmallOnes(t *testing.T) {
-	large := Quote(strings.Repeat("x", 2*smallBatch))
+	large := Quote(strings.Repeat("x", 2*maxCopiedBytes))
 	messages := []*Message{
 		{ID: Quote("result"), Result: large},
 		{ID: Quote("small"), Result: Empty()},
@@ -159,7 +159,7 @@ func TestAbandonDropsALargePayloadToo(t *testing.T) {
 		r, w := io.Pipe()
 		o := NewOutbox(w, Lines, 64<<20)
 		post(t, o, "being written")
-		large, err := o.Post(&Message{Method: "m", Params: Quote(strings.Repeat("x", 2*smallBatch))})
+		large, err := o.Post(&Message{Method: "m", Params: Quote(strings.Repeat("x", 2*maxCopiedBytes))})
 		if o.Abandon(); err != nil || o.Reached(large) {
 			t.Errorf("it counts as reached: %v", err)
 		}

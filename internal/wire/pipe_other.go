@@ -2,4 +2,4 @@
 
 package wire
 
-func widen(int) {}
+func growPipeBuffer(int) {}

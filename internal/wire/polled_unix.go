@@ -22,7 +22,7 @@ func Polled(f, stderr *os.File) (_ *os.File, restore func()) {
 	if err != nil {
 		return f, func() {}
 	}
-	widen(fd)
+	growPipeBuffer(fd)
 	_ = unix.SetNonblock(fd, true) // if this fails, the copy blocks like the original
 	polled := os.NewFile(uintptr(fd), f.Name())
 	return polled, func() {

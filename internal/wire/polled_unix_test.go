@@ -23,7 +23,7 @@ func TestAPolledPipeKeepsTheOrderAndNeverWaits(t *testing.T) {
 	var want []byte
 	random := rand.New(rand.NewPCG(3, 4))
 	for i := range 300 {
-		size := random.IntN(smallBatch * 3 / 2)
+		size := random.IntN(maxCopiedBytes * 3 / 2)
 		m := &Message{ID: Quote("id"), Result: Quote(strings.Repeat(string(rune('a'+i%26)), size))}
 		if position, err := out.Post(m); err != nil || position != int64(len(want)) {
 			t.Fatalf("message %d has the position %d, want %d: %v", i, position, len(want), err)

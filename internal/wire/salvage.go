@@ -17,13 +17,13 @@ func Salvage(data []byte) Message {
 // A salvager keeps the outline of a message that streams by: its top level,
 // with nested values and long strings left out.
 type salvager struct {
-	outline           []byte
+	topLevel          []byte
 	depth             int
 	inString, escaped bool
 	stringStart       int
 }
 
-const maxOutline = 8 * maxIDBytes
+const maxTopLevelBytes = 8 * maxIDBytes
 
 func (s *salvager) write(data []byte) {
 	for _, c := range data {
@@ -34,7 +34,7 @@ func (s *salvager) write(data []byte) {
 		case s.inString:
 			s.escaped, s.inString = c == '\\', c != '"'
 		case c == '"':
-			s.inString, s.stringStart = true, len(s.outline)
+			s.inString, s.stringStart = true, len(s.topLevel)
 		case c == '{' || c == '[':
 			s.depth++
 		case c == '}' || c == ']':
@@ -42,17 +42,17 @@ func (s *salvager) write(data []byte) {
 			keep = s.depth <= 1
 		}
 		switch {
-		case !keep || len(s.outline) >= maxOutline:
-		case s.inString && len(s.outline)-s.stringStart > maxIDBytes:
-			s.outline[len(s.outline)-1] = ' ' // a backslash here would escape the closing quote
+		case !keep || len(s.topLevel) >= maxTopLevelBytes:
+		case s.inString && len(s.topLevel)-s.stringStart > maxIDBytes:
+			s.topLevel[len(s.topLevel)-1] = ' ' // a backslash here would escape the closing quote
 		default:
-			s.outline = append(s.outline, c)
+			s.topLevel = append(s.topLevel, c)
 		}
 	}
 }
 
 func (s *salvager) message() Message {
-	fields := Fields(bytes.TrimPrefix(s.outline, []byte(byteOrderMark)))
+	fields := Fields(bytes.TrimPrefix(s.topLevel, []byte(byteOrderMark)))
 	m := Message{ID: fields.Get("id"), Method: fields.Text("method")}
 	isResponse := fields.index("result") >= 0 || fields.index("error") >= 0
 	if fields.Get("jsonrpc") == nil || m.Method == "" && !isResponse {

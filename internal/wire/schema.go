@@ -19,7 +19,7 @@ func ShapeOf(keyword Member) Shape {
 	case "allOf", "anyOf", "oneOf", "prefixItems":
 		return SchemaList
 	case "items": // before draft 2020-12, a list made it a tuple
-		if _, isList := enter(keyword.Value, '['); isList {
+		if _, isList := cutOpening(keyword.Value, '['); isList {
 			return SchemaList
 		}
 		return OneSchema

@@ -16,8 +16,8 @@ type skimmer struct {
 	payload Outline // of params or result
 
 	// Where the names begin that the open objects have so far, under [UniqueKeys].
-	names [maxSkimNames]int
-	named int
+	nameOffsets [maxSkimNames]int
+	nameCount   int
 }
 
 // Beyond these a message is unusual.
@@ -26,8 +26,8 @@ const (
 	maxSkimNames = 48
 )
 
-// doubt is returned in place of the offset at which a value ends.
-const doubt = -1
+// notSkimmed is returned in place of the offset at which a value ends.
+const notSkimmed = -1
 
 // skim returns the members of a message, appended to envelope, and its payload's outline.
 func skim(data []byte, keys Keys, envelope Object) (_ Object, payload Outline, ok bool) {
@@ -35,8 +35,8 @@ func skim(data []byte, keys Keys, envelope Object) (_ Object, payload Outline, o
 	if len(data) == 0 || data[0] != '{' {
 		return nil, Outline{}, false
 	}
-	envelope, end := s.object(0, 1, envelope)
-	if end == doubt || skipSpace(data, end) != len(data) {
+	envelope, end := s.scanObject(0, 1, envelope)
+	if end == notSkimmed || skipSpace(data, end) != len(data) {
 		return nil, Outline{}, false
 	}
 	return envelope, s.payload, true
@@ -49,42 +49,42 @@ func skipSpace(b []byte, i int) int {
 	return i
 }
 
-func (s *skimmer) value(i, depth int) int {
+func (s *skimmer) endOfValue(i, depth int) int {
 	b := s.data
 	if i >= len(b) {
-		return doubt
+		return notSkimmed
 	}
 	switch b[i] {
 	case '"':
 		return endOfString(b, i+1)
 	case '{':
-		_, end := s.object(i, depth+1, nil)
+		_, end := s.scanObject(i, depth+1, nil)
 		return end
 	case '[':
-		return s.array(i, depth+1)
+		return s.endOfArray(i, depth+1)
 	case 't':
-		return endOfWord(b, i, "true")
+		return endOfLiteral(b, i, "true")
 	case 'f':
-		return endOfWord(b, i, "false")
+		return endOfLiteral(b, i, "false")
 	case 'n':
-		return endOfWord(b, i, "null")
+		return endOfLiteral(b, i, "null")
 	}
 	return endOfNumber(b, i)
 }
 
-// object appends to members, unless that is nil.
-func (s *skimmer) object(i, depth int, members Object) (_ Object, end int) {
+// scanObject appends to members, unless that is nil.
+func (s *skimmer) scanObject(i, depth int, members Object) (_ Object, end int) {
 	b := s.data
-	siblings := s.named
+	siblings := s.nameCount
 	if depth > maxSkimDepth {
-		return nil, doubt
+		return nil, notSkimmed
 	}
 	if i = skipSpace(b, i+1); i < len(b) && b[i] == '}' {
 		return members, i + 1
 	}
 	for i < len(b) && b[i] == '"' {
 		nameEnd := endOfString(b, i+1)
-		if nameEnd == doubt || s.keys == UniqueKeys && !s.isNew(i, nameEnd, siblings) {
+		if nameEnd == notSkimmed || s.keys == UniqueKeys && !s.recordUniqueName(i, nameEnd, siblings) {
 			break
 		}
 		colon := skipSpace(b, nameEnd)
@@ -96,44 +96,44 @@ func (s *skimmer) object(i, depth int, members Object) (_ Object, end int) {
 			name = memberName(b[i:nameEnd])
 		}
 		if depth == 1 && (name == "params" || name == "result") && IsObject(b[start:]) {
-			s.payload.members, end = s.object(start, depth+1, make(Object, 0, 3))
+			s.payload.members, end = s.scanObject(start, depth+1, make(Object, 0, 3))
 			s.payload.raw = b[start:max(start, end)]
 		} else {
-			end = s.value(start, depth)
+			end = s.endOfValue(start, depth)
 		}
-		if end == doubt {
+		if end == notSkimmed {
 			break
 		}
 		if members != nil {
 			members = append(members, Member{name, b[start:end:end]})
 		}
 		if i = skipSpace(b, end); i < len(b) && b[i] == '}' {
-			s.named = siblings
+			s.nameCount = siblings
 			return members, i + 1
 		} else if i == len(b) || b[i] != ',' {
 			break
 		}
 		i = skipSpace(b, i+1)
 	}
-	return nil, doubt
+	return nil, notSkimmed
 }
 
-func (s *skimmer) array(i, depth int) int {
+func (s *skimmer) endOfArray(i, depth int) int {
 	b := s.data
 	if depth > maxSkimDepth {
-		return doubt
+		return notSkimmed
 	}
 	if i = skipSpace(b, i+1); i < len(b) && b[i] == ']' {
 		return i + 1
 	}
 	for {
-		if i = s.value(i, depth); i == doubt {
-			return doubt
+		if i = s.endOfValue(i, depth); i == notSkimmed {
+			return notSkimmed
 		}
 		if i = skipSpace(b, i); i < len(b) && b[i] == ']' {
 			return i + 1
 		} else if i == len(b) || b[i] != ',' {
-			return doubt
+			return notSkimmed
 		}
 		i = skipSpace(b, i+1)
 	}
@@ -155,21 +155,21 @@ func endOfString(b []byte, i int) int {
 		case c == '"':
 			return i + 1
 		case c < ' ':
-			return doubt
+			return notSkimmed
 		case c != '\\':
 			i++
 		default:
-			if i = endOfEscape(b, i+1); i == doubt {
-				return doubt
+			if i = endOfEscape(b, i+1); i == notSkimmed {
+				return notSkimmed
 			}
 		}
 	}
-	return doubt
+	return notSkimmed
 }
 
 func endOfEscape(b []byte, i int) int {
 	if i == len(b) {
-		return doubt
+		return notSkimmed
 	}
 	switch b[i] {
 	case '"', '\\', '/', 'b', 'f', 'n', 'r', 't':
@@ -179,16 +179,16 @@ func endOfEscape(b []byte, i int) int {
 			return i + 5
 		}
 	}
-	return doubt
+	return notSkimmed
 }
 
 func isHex(c byte) bool { return c-'0' < 10 || (c|0x20)-'a' < 6 }
 
-func endOfWord(b []byte, i int, word string) int {
+func endOfLiteral(b []byte, i int, word string) int {
 	if end := i + len(word); end <= len(b) && string(b[i:end]) == word {
 		return end
 	}
-	return doubt
+	return notSkimmed
 }
 
 func endOfNumber(b []byte, i int) int {
@@ -197,12 +197,12 @@ func endOfNumber(b []byte, i int) int {
 	}
 	if i < len(b) && b[i] == '0' {
 		i++
-	} else if i = endOfDigits(b, i); i == doubt {
-		return doubt
+	} else if i = endOfDigits(b, i); i == notSkimmed {
+		return notSkimmed
 	}
 	if i < len(b) && b[i] == '.' {
-		if i = endOfDigits(b, i+1); i == doubt {
-			return doubt
+		if i = endOfDigits(b, i+1); i == notSkimmed {
+			return notSkimmed
 		}
 	}
 	if i < len(b) && b[i]|0x20 == 'e' {
@@ -220,24 +220,24 @@ func endOfDigits(b []byte, start int) int {
 		i++
 	}
 	if i == start {
-		return doubt
+		return notSkimmed
 	}
 	return i
 }
 
-// isNew notes the name of a member, whose earlier siblings are noted from first on.
+// recordUniqueName notes the name of a member, whose earlier siblings are noted from first on.
 // Only plain names can be compared as bytes.
-func (s *skimmer) isNew(start, end, first int) bool {
+func (s *skimmer) recordUniqueName(start, end, first int) bool {
 	name := s.data[start:end]
-	if s.named == len(s.names) || slices.ContainsFunc(name, func(c byte) bool { return c == '\\' || c >= 0x80 }) {
+	if s.nameCount == len(s.nameOffsets) || slices.ContainsFunc(name, func(c byte) bool { return c == '\\' || c >= 0x80 }) {
 		return false
 	}
-	for _, sibling := range s.names[first:s.named] {
+	for _, sibling := range s.nameOffsets[first:s.nameCount] {
 		if bytes.HasPrefix(s.data[sibling:], name) { // the closing quote is part of it
 			return false
 		}
 	}
-	s.names[s.named] = start
-	s.named++
+	s.nameOffsets[s.nameCount] = start
+	s.nameCount++
 	return true
 }

@@ -21,7 +21,7 @@ type EventReader struct {
 	Retry  time.Duration // how long the server asks us to wait before resuming
 
 	in      *bufio.Reader
-	data    frame
+	data    messageBuffer
 	afterCR bool
 }
 
@@ -30,7 +30,7 @@ const maxFieldBytes = 4096
 
 // NewEventReader reads events of at most limit bytes from r.
 func NewEventReader(r io.Reader, limit int) *EventReader {
-	return &EventReader{in: bufio.NewReader(r), data: frame{limit: limit}}
+	return &EventReader{in: bufio.NewReader(r), data: messageBuffer{limit: limit}}
 }
 
 // Next returns the next event that has data, or a [*TooLargeError].
@@ -38,7 +38,7 @@ func (r *EventReader) Next() (Event, error) {
 	var event Event
 	id := r.LastID
 	for {
-		field, isData, err := r.line()
+		field, isData, err := r.readLine()
 		if errors.Is(err, io.EOF) {
 			// Some servers end the stream without the blank line after the last event.
 			if event.Data, err = r.data.take(); err != nil || Validate(event.Data, AnyKeys) == nil {
@@ -77,8 +77,8 @@ func (r *EventReader) Next() (Event, error) {
 	}
 }
 
-// line reads up to LF, CR or CRLF. A data line goes straight into r.data.
-func (r *EventReader) line() (field []byte, isData bool, err error) {
+// readLine reads up to LF, CR or CRLF. A data line goes straight into r.data.
+func (r *EventReader) readLine() (field []byte, isData bool, err error) {
 	for {
 		if _, err := r.in.Peek(1); err != nil {
 			return nil, false, err

@@ -18,11 +18,11 @@ import (
 )
 
 const (
-	maxOpenRequests = 1024
-	maxOpenNotices  = 256     // notifications and answers on their way to the gateway
-	backlogBytes    = 4 << 20 // that may wait for the client
-	// lastWords bounds each step of leaving, once no call is left.
-	lastWords = time.Second
+	maxOpenRequests   = 1024
+	maxOneWayMessages = 256     // notifications and answers on their way to the gateway
+	backlogBytes      = 4 << 20 // that may wait for the client
+	// closeTimeout bounds each step of leaving, once no call is left.
+	closeTimeout = time.Second
 )
 
 // Options say how to reach the gateway.
@@ -43,22 +43,22 @@ type relay struct {
 	gateway *endpoint
 	out     *wire.Outbox
 
-	ctx      context.Context // of all that talks to the gateway
-	leaving  context.Context // ends when only calls in flight are left to do
-	unheard  context.Context // ends when the client can no longer answer
-	requests sync.WaitGroup
-	keepers  sync.WaitGroup // what keeps sessions open
-	notices  chan struct{}  // a semaphore
-	opening  chan struct{}  // held while a session is made
-	last     chan struct{}  // the reader's own: closed once the latest message has its place
+	ctx         context.Context // of all that talks to the gateway
+	draining    context.Context // ends when only calls in flight are left to do
+	clientGone  context.Context // ends when the client can no longer answer
+	requests    sync.WaitGroup
+	background  sync.WaitGroup // what keeps sessions open
+	oneWaySlots chan struct{}  // a semaphore
+	openingLock chan struct{}  // held while a session is made
+	lastQueued  chan struct{}  // the reader's own: closed once the latest message has its place
 
-	mu      sync.Mutex // guards what follows
-	closed  bool
-	open    map[string]*request // by id
-	asks    map[string]*stream  // the gateway's unanswered requests, by id
-	state   clientState
-	current *session
-	headers map[string][]wire.ParamHeader // by tool
+	mu             sync.Mutex // guards what follows
+	closed         bool
+	open           map[string]*request // by id
+	serverRequests map[string]*stream  // the gateway's unanswered requests, by id
+	state          clientState
+	current        *session
+	paramHeaders   map[string][]wire.ParamHeader // by tool
 }
 
 // Serve relays between one client and the gateway until in ends or ctx does, and
@@ -76,13 +76,13 @@ func serve(ctx context.Context, in io.Reader, out io.Writer, gateway *endpoint, 
 	defer gateway.client.CloseIdleConnections()
 	r := &relay{
 		Options: options, gateway: gateway, out: wire.NewOutbox(out, wire.Lines, backlogBytes),
-		notices: make(chan struct{}, maxOpenNotices), opening: make(chan struct{}, 1),
-		open: map[string]*request{}, asks: map[string]*stream{},
+		oneWaySlots: make(chan struct{}, maxOneWayMessages), openingLock: make(chan struct{}, 1),
+		open: map[string]*request{}, serverRequests: map[string]*stream{},
 	}
 	var abort, leave, hangUp context.CancelFunc
 	r.ctx, abort = context.WithCancel(context.WithoutCancel(ctx))
-	r.leaving, leave = context.WithCancel(r.ctx)
-	r.unheard, hangUp = context.WithCancel(r.ctx)
+	r.draining, leave = context.WithCancel(r.ctx)
+	r.clientGone, hangUp = context.WithCancel(r.ctx)
 	defer hangUp()
 
 	ended := make(chan error, 1)
@@ -90,7 +90,7 @@ func serve(ctx context.Context, in io.Reader, out io.Writer, gateway *endpoint, 
 	select {
 	case err = <-ended:
 		hangUp()
-		r.declineAsks()
+		r.failServerRequests()
 	case <-ctx.Done():
 	}
 	r.mu.Lock()
@@ -98,17 +98,17 @@ func serve(ctx context.Context, in io.Reader, out io.Writer, gateway *endpoint, 
 	r.mu.Unlock()
 	leave()
 
-	within(options.Limits.Drain, r.requests.Wait)
+	waitAtMost(options.Limits.Drain, r.requests.Wait)
 	abort()
-	if !within(lastWords, func() { r.requests.Wait(); r.keepers.Wait(); r.out.Close() }) {
+	if !waitAtMost(closeTimeout, func() { r.requests.Wait(); r.background.Wait(); r.out.Close() }) {
 		r.out.Abandon()
 	}
 	r.endSession()
 	return err
 }
 
-// within reports whether wait returned in time.
-func within(limit time.Duration, wait func()) bool {
+// waitAtMost reports whether wait returned in time.
+func waitAtMost(limit time.Duration, wait func()) bool {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -132,12 +132,12 @@ func (r *relay) read(lines *wire.LineReader) error {
 		} else if err != nil {
 			return err
 		} else {
-			r.take(data)
+			r.handle(data)
 		}
 	}
 }
 
-func (r *relay) take(data []byte) {
+func (r *relay) handle(data []byte) {
 	if batch, ok := wire.Batch(data); ok {
 		r.startBatch(data, batch)
 		return
@@ -148,11 +148,11 @@ func (r *relay) take(data []byte) {
 	case m.IsRequest():
 		r.start(&request{data: data, parts: []wire.Message{m}})
 	case m.Method == "":
-		r.passAnswer(m.ID, data)
+		r.forwardAnswer(m.ID, data)
 	case m.Method == wire.Cancelled:
 		r.cancel(wire.Fields(m.Params).Get("requestId"), data)
 	default:
-		r.passInOrder(data)
+		r.forwardNotification(data)
 	}
 }
 
@@ -160,7 +160,7 @@ func (r *relay) take(data []byte) {
 func (r *relay) reject(m *wire.Message, reason *wire.Error) {
 	refusal := &wire.Message{ID: m.ID, Error: reason}
 	if m.Method == "" && m.ID != nil {
-		r.passAnswer(m.ID, refusal.Append(nil))
+		r.forwardAnswer(m.ID, refusal.Append(nil))
 	}
 	r.write(refusal)
 }

@@ -21,8 +21,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A rig is a relay between a client and a scripted gateway, on pipes and fake time.
-type rig struct {
+// A fixture is a relay between a client and a scripted gateway, on pipes and fake time.
+type fixture struct {
 	*testing.T
 	stdin   io.WriteCloser
 	lines   chan string
@@ -36,9 +36,9 @@ type rig struct {
 	refused  string // a method that gets an error
 }
 
-func inRig(t *testing.T, test func(*rig)) {
+func withFixture(t *testing.T, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{T: t, lines: make(chan string, 100), served: make(chan struct{})}
+		r := &fixture{T: t, lines: make(chan string, 100), served: make(chan struct{})}
 		options := Options{
 			URL: "http://127.0.0.1/mcp", Token: func() string { return "" }, Limits: config.DefaultLimits(),
 			Logger: slog.New(slog.DiscardHandler), Capabilities: func(string) json.RawMessage { return wire.Empty() },
@@ -73,8 +73,8 @@ func inRig(t *testing.T, test func(*rig)) {
 	})
 }
 
-func inSession(t *testing.T, test func(*rig)) {
-	inRig(t, func(r *rig) {
+func inSession(t *testing.T, test func(*fixture)) {
+	withFixture(t, func(r *fixture) {
 		r.send(1, wire.Initialize, `{"protocolVersion":"2025-11-25"}`)
 		r.want(0, `"id":1,"result"`)
 		r.wantReceived(wire.Initialize)
@@ -82,13 +82,13 @@ func inSession(t *testing.T, test func(*rig)) {
 	})
 }
 
-func (r *rig) refuse(method string) {
+func (r *fixture) refuse(method string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.refused = method
 }
 
-func (r *rig) dial(context.Context, string, string) (net.Conn, error) {
+func (r *fixture) dial(context.Context, string, string) (net.Conn, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.server == nil {
@@ -110,7 +110,7 @@ func (l listener) Accept() (net.Conn, error) {
 	return nil, net.ErrClosed
 }
 
-func (r *rig) up() {
+func (r *fixture) up() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	server, conns := &http.Server{Handler: r}, make(listener, 100)
@@ -118,7 +118,7 @@ func (r *rig) up() {
 	go func() { _ = server.Serve(conns) }()
 }
 
-func (r *rig) down() {
+func (r *fixture) down() {
 	synctest.Wait()
 	r.mu.Lock()
 	server := r.server
@@ -131,7 +131,7 @@ func (r *rig) down() {
 }
 
 // ServeHTTP answers at once, but for tools/call, which asks a question and never ends.
-func (r *rig) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+func (r *fixture) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	body, _ := io.ReadAll(req.Body)
 	m, _ := wire.Parse(body, wire.AnyKeys)
 	r.mu.Lock()
@@ -175,12 +175,12 @@ func (r *rig) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	}
 }
 
-func (r *rig) send(id int, method, params string) {
+func (r *fixture) send(id int, method, params string) {
 	fmt.Fprintf(r.stdin, `{"jsonrpc":"2.0","id":%d,"method":%q,"params":%s}`+"\n", id, method, params)
 }
 
 // want waits, and checks that the client has got exactly one line for each part.
-func (r *rig) want(wait time.Duration, parts ...string) {
+func (r *fixture) want(wait time.Duration, parts ...string) {
 	r.Helper()
 	time.Sleep(wait)
 	synctest.Wait()
@@ -193,7 +193,7 @@ func (r *rig) want(wait time.Duration, parts ...string) {
 	}
 }
 
-func (r *rig) wantReceived(methods ...string) {
+func (r *fixture) wantReceived(methods ...string) {
 	r.Helper()
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -204,10 +204,10 @@ func (r *rig) wantReceived(methods ...string) {
 }
 
 func TestARequestWaitsOutAShortRestart(t *testing.T) {
-	inSession(t, func(r *rig) {
+	inSession(t, func(r *fixture) {
 		r.down()
 		r.send(2, wire.GetPrompt, "{}")
-		r.want(restartPatience - time.Second)
+		r.want(retryTimeout - time.Second)
 		r.up()
 		r.want(time.Second, wire.ToolsChanged, wire.PromptsChanged, wire.ResourcesChanged, `"id":2,"result"`)
 		r.wantReceived(wire.Initialize, wire.Initialized, wire.GetPrompt)
@@ -215,13 +215,13 @@ func TestARequestWaitsOutAShortRestart(t *testing.T) {
 }
 
 func TestRequestsFailTogetherInALongOutageWhichEndsUnasked(t *testing.T) {
-	inSession(t, func(r *rig) {
+	inSession(t, func(r *fixture) {
 		r.down()
 		r.send(2, wire.CallTool, "{}")
 		r.send(3, wire.GetPrompt, "{}")
 		r.send(4, wire.Ping, "{}")
 		r.send(5, wire.SetLevel, `{"level":"error"}`)
-		r.want(restartPatience, `"id":4,"result"`)
+		r.want(retryTimeout, `"id":4,"result"`)
 		r.want(time.Second, "did not run", "did not run", `"id":5,"result"`)
 		r.want(time.Hour)
 		r.up()
@@ -231,7 +231,7 @@ func TestRequestsFailTogetherInALongOutageWhichEndsUnasked(t *testing.T) {
 }
 
 func TestACallInFlightIsNeverRepeatedAndItsQuestionIsWithdrawn(t *testing.T) {
-	inSession(t, func(r *rig) {
+	inSession(t, func(r *fixture) {
 		r.send(2, wire.CallTool, "{}")
 		r.want(0, wire.Elicit)
 		r.send(2, wire.CallTool, "{}")
@@ -245,7 +245,7 @@ func TestACallInFlightIsNeverRepeatedAndItsQuestionIsWithdrawn(t *testing.T) {
 }
 
 func TestASubscriptionThatWasNotRenewedIsTriedAgain(t *testing.T) {
-	inSession(t, func(r *rig) {
+	inSession(t, func(r *fixture) {
 		r.send(2, wire.Subscribe, `{"uri":"file:///a"}`)
 		r.want(0, `"id":2,"result"`)
 		r.down()
@@ -259,7 +259,7 @@ func TestASubscriptionThatWasNotRenewedIsTriedAgain(t *testing.T) {
 }
 
 func TestTheEndOfInputDrainsForABoundedTime(t *testing.T) {
-	inSession(t, func(r *rig) {
+	inSession(t, func(r *fixture) {
 		r.send(2, wire.CallTool, "{}")
 		r.want(0, wire.Elicit)
 		r.stdin.Close()
@@ -274,7 +274,7 @@ func TestTheEndOfInputDrainsForABoundedTime(t *testing.T) {
 }
 
 func TestAListenWaitsForTheGatewayAndIsRenewedUntilItIsWhole(t *testing.T) {
-	inRig(t, func(r *rig) {
+	withFixture(t, func(r *fixture) {
 		r.down()
 		r.send(1, wire.Listen, `{"notifications":{"resourceSubscriptions":["file:///a"]},"_meta":{"`+wire.MetaVersion+`":"2026-07-28"}}`)
 		r.want(time.Hour)

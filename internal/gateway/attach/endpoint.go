@@ -105,10 +105,10 @@ func (e *endpoint) do(ctx context.Context, method string, header http.Header, bo
 		}
 	}
 	if err == nil && res.StatusCode/100 != 2 {
-		err = judgeRefusal(res, header.Get(wire.HeaderSession) != "")
+		err = classifyHTTPError(res, header.Get(wire.HeaderSession) != "")
 	}
 	if ctx.Err() == nil {
-		e.report(err)
+		e.logOutage(err)
 	}
 	if err != nil {
 		return nil, err
@@ -116,8 +116,8 @@ func (e *endpoint) do(ctx context.Context, method string, header http.Header, bo
 	return res, nil
 }
 
-// report logs each outage once, and its end.
-func (e *endpoint) report(err error) {
+// logOutage logs each outage once, and its end.
+func (e *endpoint) logOutage(err error) {
 	switch {
 	case err == nil && e.down.Swap(false):
 		e.logger.Info("the gateway can be reached now", "url", e.name)
@@ -153,8 +153,8 @@ func (e *endpoint) attempt(ctx context.Context, method string, header http.Heade
 	return res, err
 }
 
-// judgeRefusal returns nil if the body, which it puts back, answers the request.
-func judgeRefusal(res *http.Response, inSession bool) error {
+// classifyHTTPError returns nil if the body, which it puts back, answers the request.
+func classifyHTTPError(res *http.Response, inSession bool) error {
 	body, _ := io.ReadAll(io.LimitReader(res.Body, 1<<20)) // the status is reason enough
 	_ = res.Body.Close()
 	res.Body = io.NopCloser(bytes.NewReader(body))
@@ -209,7 +209,7 @@ func receive(res *http.Response, limit int, each func(*wire.Message) bool) error
 		}
 		if !each(m) {
 			// Reading to the end, which is due at once, frees the socket for another request.
-			defer time.AfterFunc(lastWords, func() { _ = res.Body.Close() }).Stop()
+			defer time.AfterFunc(closeTimeout, func() { _ = res.Body.Close() }).Stop()
 			_, _ = io.CopyN(io.Discard, res.Body, 4<<10)
 			return nil
 		}

@@ -11,17 +11,17 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// noticePatience bounds the sending of a notification or an answer.
-const noticePatience = time.Minute
+// oneWayTimeout bounds the sending of a notification or an answer.
+const oneWayTimeout = time.Minute
 
-// pass sends a message that has no answer to the present session. Without one it
+// sendOneWay sends a message that has no answer to the present session. Without one it
 // is dropped: what it was about has ended, and a new session starts afresh.
-func (r *relay) pass(data []byte) {
+func (r *relay) sendOneWay(data []byte) {
 	s := r.session()
 	if s == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(r.ctx, noticePatience)
+	ctx, cancel := context.WithTimeout(r.ctx, oneWayTimeout)
 	defer cancel()
 	if res, err := r.gateway.do(ctx, http.MethodPost, s.header(), data); err == nil {
 		_ = res.Body.Close()
@@ -30,28 +30,28 @@ func (r *relay) pass(data []byte) {
 	}
 }
 
-// spawnNotice runs send, which ends with r.ctx, once there is room.
-func (r *relay) spawnNotice(send func()) {
-	r.notices <- struct{}{}
+// goOneWay runs send, which ends with r.ctx, once there is room.
+func (r *relay) goOneWay(send func()) {
+	r.oneWaySlots <- struct{}{}
 	go func() {
-		defer func() { <-r.notices }()
+		defer func() { <-r.oneWaySlots }()
 		send()
 	}()
 }
 
-func (r *relay) passInOrder(data []byte) {
-	before, placed := r.last, make(chan struct{})
-	r.last = placed
-	r.spawnNotice(func() {
+func (r *relay) forwardNotification(data []byte) {
+	before, placed := r.lastQueued, make(chan struct{})
+	r.lastQueued = placed
+	r.goOneWay(func() {
 		defer close(placed)
 		awaitTurn(r.ctx, before)
-		r.pass(data)
+		r.sendOneWay(data)
 	})
 }
 
-func (r *relay) passAnswer(id json.RawMessage, data []byte) {
-	if r.forgetAsk(id) {
-		r.spawnNotice(func() { r.pass(data) })
+func (r *relay) forwardAnswer(id json.RawMessage, data []byte) {
+	if r.removeServerRequest(id) {
+		r.goOneWay(func() { r.sendOneWay(data) })
 	}
 }
 
@@ -61,16 +61,16 @@ func (r *relay) cancel(id json.RawMessage, data []byte) {
 	r.mu.Lock()
 	q := r.open[string(id)]
 	r.mu.Unlock()
-	if q == nil || !q.batch && q.unwanted.Swap(true) {
+	if q == nil || !q.batch && q.cancelled.Swap(true) {
 		return
 	}
 	if !q.batch && !q.sent.Load() {
 		q.abandon()
 		return
 	}
-	r.spawnNotice(func() {
-		awaitTurn(r.ctx, q.placed)
-		r.pass(data)
+	r.goOneWay(func() {
+		awaitTurn(r.ctx, q.queued)
+		r.sendOneWay(data)
 	})
 }
 
@@ -79,33 +79,33 @@ type stream struct{ *relay }
 
 func (r *relay) newStream() *stream { return &stream{r} }
 
-// pass gives the client a notification or a request of the gateway.
-func (s *stream) pass(m *wire.Message) {
+// deliver gives the client a notification or a request of the gateway.
+func (s *stream) deliver(m *wire.Message) {
 	switch {
 	case m.Method == wire.Cancelled:
-		s.forgetAsk(wire.Fields(m.Params).Get("requestId"))
+		s.removeServerRequest(wire.Fields(m.Params).Get("requestId"))
 	case m.IsRequest():
 		s.mu.Lock()
-		if len(s.asks) < maxOpenRequests {
-			s.asks[string(m.ID)] = s
+		if len(s.serverRequests) < maxOpenRequests {
+			s.serverRequests[string(m.ID)] = s
 		}
 		s.mu.Unlock()
-		if s.unheard.Err() != nil {
-			s.declineAsks()
+		if s.clientGone.Err() != nil {
+			s.failServerRequests()
 			return
 		}
 	}
 	s.write(m)
 }
 
-// withdrawAsks tells the client that nobody waits for its answers any more.
-func (s *stream) withdrawAsks() {
+// cancelServerRequests tells the client that nobody waits for its answers any more.
+func (s *stream) cancelServerRequests() {
 	var withdrawn []string
 	s.mu.Lock()
-	for id, askedOn := range s.asks {
+	for id, askedOn := range s.serverRequests {
 		if askedOn == s {
 			withdrawn = append(withdrawn, id)
-			delete(s.asks, id)
+			delete(s.serverRequests, id)
 		}
 	}
 	s.mu.Unlock()
@@ -115,21 +115,21 @@ func (s *stream) withdrawAsks() {
 	}
 }
 
-func (r *relay) forgetAsk(id json.RawMessage) (wasOpen bool) {
+func (r *relay) removeServerRequest(id json.RawMessage) (wasOpen bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	_, wasOpen = r.asks[string(id)]
-	delete(r.asks, string(id))
+	_, wasOpen = r.serverRequests[string(id)]
+	delete(r.serverRequests, string(id))
 	return wasOpen
 }
 
-// declineAsks answers for a client that has gone.
-func (r *relay) declineAsks() {
+// failServerRequests answers for a client that has gone.
+func (r *relay) failServerRequests() {
 	r.mu.Lock()
-	ids := slices.Collect(maps.Keys(r.asks))
+	ids := slices.Collect(maps.Keys(r.serverRequests))
 	r.mu.Unlock()
 	for _, id := range ids {
 		refusal := wire.Message{ID: json.RawMessage(id), Error: wire.Errorf(wire.CodeInternal, "the client has gone")}
-		r.passAnswer(refusal.ID, refusal.Append(nil))
+		r.forwardAnswer(refusal.ID, refusal.Append(nil))
 	}
 }

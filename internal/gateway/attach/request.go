@@ -15,10 +15,10 @@ import (
 )
 
 const (
-	// restartPatience is how long a request that has not run waits for the gateway.
-	restartPatience = 3 * time.Second
-	// orderPatience is how long a message waits for the one before it to get its place.
-	orderPatience = 15 * time.Second
+	// retryTimeout is how long a request that has not run waits for the gateway.
+	retryTimeout = 3 * time.Second
+	// orderTimeout is how long a message waits for the one before it to get its place.
+	orderTimeout = 15 * time.Second
 )
 
 // A request is one of the client's requests, or a batch, until it is answered.
@@ -30,12 +30,12 @@ type request struct {
 	deadline time.Time // for reaching the gateway
 	ctx      context.Context
 	abandon  context.CancelFunc // ends ctx: no answer is wanted
-	// placed is closed once the gateway has queued the request, or never will.
-	placed chan struct{}
-	place  func()
-	sent   atomic.Bool // in a session, where only a notification cancels it
-	// unwanted is set once the client has cancelled it.
-	unwanted atomic.Bool
+	// queued is closed once the gateway has queued the request, or never will.
+	queued     chan struct{}
+	markQueued func()
+	sent       atomic.Bool // in a session, where only a notification cancels it
+	// cancelled is set once the client has cancelled it.
+	cancelled atomic.Bool
 }
 
 func (q *request) method() string {
@@ -51,8 +51,8 @@ func (q *request) stateless() bool {
 	return !q.batch && wire.IsStateless(q.method(), q.params().Meta())
 }
 
-// harmless reports whether running the request twice is the same as once.
-func (q *request) harmless() bool {
+// idempotent reports whether running the request twice is the same as once.
+func (q *request) idempotent() bool {
 	return slices.Contains([]string{
 		wire.Initialize, wire.Discover, wire.SetLevel, wire.Subscribe, wire.Unsubscribe,
 		wire.ListTools, wire.ListPrompts, wire.ListResources, wire.ListTemplates,
@@ -65,7 +65,7 @@ func (r *relay) startBatch(data []byte, batch []json.RawMessage) {
 		if m, invalid := wire.Parse(part, wire.UniqueKeys); invalid == nil && m.IsRequest() {
 			q.parts = append(q.parts, m)
 		} else if m.Method == "" {
-			r.forgetAsk(m.ID)
+			r.removeServerRequest(m.ID)
 		}
 	}
 	r.start(q)
@@ -79,21 +79,21 @@ func (r *relay) start(q *request) {
 		return
 	}
 	r.out.AwaitRoom() // a client that sends and never reads must not pile up answers
-	q.deadline, q.placed = time.Now().Add(restartPatience), make(chan struct{})
-	q.place = sync.OnceFunc(func() { close(q.placed) })
+	q.deadline, q.queued = time.Now().Add(retryTimeout), make(chan struct{})
+	q.markQueued = sync.OnceFunc(func() { close(q.queued) })
 	q.ctx, q.abandon = context.WithCancel(r.ctx)
 	if refusal := r.admit(q); refusal != nil {
 		q.abandon()
 		r.write(q.answerEach(func(m *wire.Message) wire.Message { return wire.Message{ID: m.ID, Error: refusal} }))
 		return
 	}
-	before := r.last
-	r.last = q.placed
+	before := r.lastQueued
+	r.lastQueued = q.queued
 	go func() {
 		defer r.requests.Done()
 		defer q.abandon()
 		awaitTurn(r.ctx, before)
-		answer, err := r.carry(q)
+		answer, err := r.sendWithRetry(q)
 		if err != nil {
 			answer = r.answerFailure(q, err)
 		}
@@ -102,10 +102,10 @@ func (r *relay) start(q *request) {
 			delete(r.open, string(part.ID))
 		}
 		r.mu.Unlock()
-		if answer != nil && !q.unwanted.Load() {
+		if answer != nil && !q.cancelled.Load() {
 			r.write(answer)
 		}
-		q.place()
+		q.markQueued()
 	}()
 }
 
@@ -134,13 +134,13 @@ func awaitTurn(ctx context.Context, before <-chan struct{}) {
 	select {
 	case <-before:
 	case <-ctx.Done():
-	case <-time.After(orderPatience):
+	case <-time.After(orderTimeout):
 	}
 }
 
-// carry gets the request's answer, if it has one. It tries again only after an
+// sendWithRetry gets the request's answer, if it has one. It tries again only after an
 // attempt that did no harm.
-func (r *relay) carry(q *request) (*wire.Message, error) {
+func (r *relay) sendWithRetry(q *request) (*wire.Message, error) {
 	send := r.sendInSession
 	switch stateless := q.stateless(); {
 	case stateless && q.method() == wire.Listen:
@@ -153,14 +153,14 @@ func (r *relay) carry(q *request) (*wire.Message, error) {
 	var delays backoff
 	for renewed := false; ; {
 		answer, err := send(q)
-		if err != nil && !isRefused(err) && !isUnreachable(err) && q.harmless() {
+		if err != nil && !isRefused(err) && !isUnreachable(err) && q.idempotent() {
 			err = unreachableError{err}
 		}
 		if errors.Is(err, errSessionGone) && !renewed {
 			renewed = true
 			continue
 		}
-		if !isUnreachable(err) || q.unwanted.Load() || time.Now().After(q.deadline) || !delays.wait(q.ctx) {
+		if !isUnreachable(err) || q.cancelled.Load() || time.Now().After(q.deadline) || !delays.wait(q.ctx) {
 			return answer, err
 		}
 	}
@@ -174,15 +174,15 @@ func (r *relay) exchange(q *request, header http.Header) (answer *wire.Message, 
 		return nil, err
 	}
 	// What shapes the session must be remembered before the next request goes.
-	if res.StatusCode == http.StatusOK && (q.batch || !shapesSession(q.method())) {
-		q.place()
+	if res.StatusCode == http.StatusOK && (q.batch || !changesSessionState(q.method())) {
+		q.markQueued()
 	}
 	s := r.newStream()
 	err = receive(res, r.maxReceived(), func(m *wire.Message) bool {
 		if isAnswer(m) {
 			answer = m
 		} else {
-			s.pass(m)
+			s.deliver(m)
 		}
 		return answer == nil
 	})
@@ -191,7 +191,7 @@ func (r *relay) exchange(q *request, header http.Header) (answer *wire.Message, 
 		err = errors.New("it ended the response without an answer")
 	}
 	if err != nil {
-		s.withdrawAsks()
+		s.cancelServerRequests()
 	}
 	return answer, err
 }
@@ -201,7 +201,7 @@ func (r *relay) maxReceived() int { return max(r.Limits.MessageBytes, 256<<20) }
 
 // answerFailure tells the client why a request got no answer.
 func (r *relay) answerFailure(q *request, err error) *wire.Message {
-	if answer := r.standIn(q, err); answer != nil {
+	if answer := r.answerLocally(q, err); answer != nil {
 		return answer
 	}
 	var text string

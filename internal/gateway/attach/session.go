@@ -16,8 +16,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// openPatience bounds the making of a session.
-const openPatience = 30 * time.Second
+// openTimeout bounds the making of a session.
+const openTimeout = 30 * time.Second
 
 var errNotInitialized = wire.Errorf(wire.CodeInvalidParams, "send initialize first, or put %s in each request's _meta", wire.MetaVersion)
 
@@ -28,7 +28,7 @@ type clientState struct {
 	subscriptions map[string]json.RawMessage // by URI
 }
 
-func shapesSession(method string) bool {
+func changesSessionState(method string) bool {
 	return method == wire.SetLevel || method == wire.Subscribe || method == wire.Unsubscribe
 }
 
@@ -61,8 +61,8 @@ type session struct {
 	id, version string
 	ctx         context.Context
 	end         context.CancelFunc
-	// lapsed is set while some subscription is not in force.
-	lapsed atomic.Bool
+	// needsResubscribe is set while some subscription is not in force.
+	needsResubscribe atomic.Bool
 }
 
 func (s *session) header() http.Header {
@@ -88,21 +88,21 @@ func (r *relay) setSession(s *session) {
 	r.current = s
 }
 
-// forget drops a session that the gateway no longer knows, and sees to another.
-func (r *relay) forget(s *session) {
+// replaceSession drops a session that the gateway no longer knows, and sees to another.
+func (r *relay) replaceSession(s *session) {
 	s.end()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.current == s {
 		r.current = nil
-		r.keepers.Go(r.reconnect)
+		r.background.Go(r.reconnect)
 	}
 }
 
 // reconnect makes a session without waiting for a request, since the client may be waiting for news.
 func (r *relay) reconnect() {
-	for delays := (backoff{}); delays.wait(r.leaving); {
-		if _, err := r.ensureSession(r.leaving); err == nil {
+	for delays := (backoff{}); delays.wait(r.draining); {
+		if _, err := r.ensureSession(r.draining); err == nil {
 			return
 		}
 	}
@@ -111,8 +111,8 @@ func (r *relay) reconnect() {
 // lockOpening lets one session be made at a time.
 func (r *relay) lockOpening(ctx context.Context) (unlock func(), err error) {
 	select {
-	case r.opening <- struct{}{}:
-		return func() { <-r.opening }, nil
+	case r.openingLock <- struct{}{}:
+		return func() { <-r.openingLock }, nil
 	case <-ctx.Done():
 		return nil, unreachableError{ctx.Err()}
 	}
@@ -125,7 +125,7 @@ func (r *relay) initialize(q *request) (*wire.Message, error) {
 		return nil, err
 	}
 	defer unlock()
-	ctx, cancel := context.WithTimeout(q.ctx, openPatience)
+	ctx, cancel := context.WithTimeout(q.ctx, openTimeout)
 	defer cancel()
 	s, answer, err := r.openSession(ctx, q.data)
 	if s == nil {
@@ -134,13 +134,13 @@ func (r *relay) initialize(q *request) (*wire.Message, error) {
 	r.remember(&q.parts[0])
 	r.setSession(s)
 	// Nothing may reach the client before its answer.
-	r.stand(ctx, s, q.placed)
+	r.startEventStream(ctx, s, q.queued)
 	return answer, nil
 }
 
 // openSession sends initialize, and returns a session if the answer is a result.
 func (r *relay) openSession(ctx context.Context, data []byte) (*session, *wire.Message, error) {
-	answer, header, err := r.ask(ctx, nil, data)
+	answer, header, err := r.roundTrip(ctx, nil, data)
 	if err != nil || answer.Error != nil {
 		return nil, answer, err
 	}
@@ -149,8 +149,8 @@ func (r *relay) openSession(ctx context.Context, data []byte) (*session, *wire.M
 	return s, answer, nil
 }
 
-// ask posts a request of which only the answer matters.
-func (r *relay) ask(ctx context.Context, header http.Header, data []byte) (answer *wire.Message, _ http.Header, err error) {
+// roundTrip posts a request of which only the answer matters.
+func (r *relay) roundTrip(ctx context.Context, header http.Header, data []byte) (answer *wire.Message, _ http.Header, err error) {
 	res, err := r.gateway.do(ctx, http.MethodPost, header, data)
 	if err != nil {
 		return nil, nil, err
@@ -189,16 +189,16 @@ func (r *relay) ensureSession(ctx context.Context) (*session, error) {
 	} else if state.initialize == nil {
 		return nil, errNotInitialized
 	}
-	s, err := r.replay(ctx, state)
+	s, err := r.restoreSession(ctx, state)
 	if err != nil && !isRefused(err) {
 		return nil, unreachableError{err}
 	}
 	return s, err
 }
 
-// replay sets up in a new session what the client had in the last.
-func (r *relay) replay(ctx context.Context, state clientState) (*session, error) {
-	ctx, cancel := context.WithTimeout(ctx, openPatience)
+// restoreSession sets up in a new session what the client had in the last.
+func (r *relay) restoreSession(ctx context.Context, state clientState) (*session, error) {
+	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
 	s, answer, err := r.openSession(ctx, ownRequest(wire.Initialize, state.initialize))
 	if err != nil {
@@ -211,12 +211,12 @@ func (r *relay) replay(ctx context.Context, state clientState) (*session, error)
 		_ = res.Body.Close()
 	}
 	if err == nil && state.level != nil {
-		_, _, err = r.ask(ctx, s.header(), ownRequest(wire.SetLevel, state.level))
+		_, _, err = r.roundTrip(ctx, s.header(), ownRequest(wire.SetLevel, state.level))
 	}
 	ready := make(chan struct{})
 	defer close(ready)
 	if err == nil {
-		r.stand(ctx, s, ready)
+		r.startEventStream(ctx, s, ready)
 		err = r.resubscribe(ctx, s)
 	}
 	if err != nil {
@@ -224,26 +224,26 @@ func (r *relay) replay(ctx context.Context, state clientState) (*session, error)
 		return nil, err
 	}
 	r.setSession(s)
-	r.announce()
+	r.notifyAllChanged()
 	return s, nil
 }
 
 func (r *relay) resubscribe(ctx context.Context, s *session) error {
 	for uri, params := range r.remembered().subscriptions {
-		answer, _, err := r.ask(ctx, s.header(), ownRequest(wire.Subscribe, params))
+		answer, _, err := r.roundTrip(ctx, s.header(), ownRequest(wire.Subscribe, params))
 		if err != nil {
-			s.lapsed.Store(true)
+			s.needsResubscribe.Store(true)
 			return err
 		} else if answer.Error != nil {
-			s.lapsed.Store(true)
+			s.needsResubscribe.Store(true)
 			r.Logger.Warn("a subscription was not renewed; trying again when the resources change", "uri", uri, "error", answer.Error.Message)
 		}
 	}
 	return nil
 }
 
-// announce tells the client of all that may have changed while nobody listened.
-func (r *relay) announce() {
+// notifyAllChanged tells the client of all that may have changed while nobody listened.
+func (r *relay) notifyAllChanged() {
 	for _, method := range []string{wire.ToolsChanged, wire.PromptsChanged, wire.ResourcesChanged} {
 		r.write(&wire.Message{Method: method})
 	}
@@ -252,40 +252,40 @@ func (r *relay) announce() {
 	}
 }
 
-// stand opens the session's stream for what belongs to no request, and keeps it
+// startEventStream opens the session's stream for what belongs to no request, and keeps it
 // open. Its messages wait until ready is closed.
-func (r *relay) stand(ctx context.Context, s *session, ready <-chan struct{}) {
+func (r *relay) startEventStream(ctx context.Context, s *session, ready <-chan struct{}) {
 	tried := make(chan struct{})
-	r.keepers.Go(func() { r.keepStanding(s, sync.OnceFunc(func() { close(tried) }), ready) })
+	r.background.Go(func() { r.runEventStream(s, sync.OnceFunc(func() { close(tried) }), ready) })
 	select {
 	case <-tried:
 	case <-ctx.Done():
 	}
 }
 
-func (r *relay) keepStanding(s *session, tried func(), ready <-chan struct{}) {
+func (r *relay) runEventStream(s *session, tried func(), ready <-chan struct{}) {
 	standing := r.newStream()
-	defer standing.withdrawAsks()
+	defer standing.cancelServerRequests()
 	for first, delays := true, (backoff{}); first || delays.wait(s.ctx); first = false {
 		res, err := r.gateway.do(s.ctx, http.MethodGet, s.header(), nil)
 		tried()
 		awaitTurn(s.ctx, ready)
 		if errors.Is(err, errSessionGone) {
-			r.forget(s)
+			r.replaceSession(s)
 		}
 		if err != nil {
 			continue
 		}
 		if !first {
-			r.announce()
+			r.notifyAllChanged()
 		}
 		opened := time.Now()
 		_ = receive(res, r.maxReceived(), func(m *wire.Message) bool { // however it ends, it is opened again
-			if m.Method == wire.ResourcesChanged && s.lapsed.Swap(false) {
+			if m.Method == wire.ResourcesChanged && s.needsResubscribe.Swap(false) {
 				_ = r.resubscribe(s.ctx, s) // a failure leaves it lapsed
 			}
 			if !isAnswer(m) {
-				standing.pass(m)
+				standing.deliver(m)
 			}
 			return true
 		})
@@ -302,19 +302,19 @@ func (r *relay) sendInSession(q *request) (*wire.Message, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if q.sent.Store(true); q.unwanted.Load() {
+	if q.sent.Store(true); q.cancelled.Load() {
 		return nil, nil
 	}
 	answer, err := r.exchange(q, s.header())
 	if errors.Is(err, errSessionGone) {
-		r.forget(s)
+		r.replaceSession(s)
 	}
 	if answer == nil {
 		return nil, err
 	}
 	for _, reply := range append([]*wire.Message{answer}, answer.Batch...) {
 		for i, part := range q.parts {
-			if reply.Result != nil && shapesSession(part.Method) && string(part.ID) == string(reply.ID) {
+			if reply.Result != nil && changesSessionState(part.Method) && string(part.ID) == string(reply.ID) {
 				r.remember(&q.parts[i])
 			}
 		}
@@ -322,9 +322,9 @@ func (r *relay) sendInSession(q *request) (*wire.Message, error) {
 	return answer, nil
 }
 
-// standIn answers in place of a gateway that can't be reached, if the request
+// answerLocally answers in place of a gateway that can't be reached, if the request
 // can be made good later. Few clients try again after a failed initialize.
-func (r *relay) standIn(q *request, err error) *wire.Message {
+func (r *relay) answerLocally(q *request, err error) *wire.Message {
 	if !isUnreachable(err) || q.batch || q.stateless() {
 		return nil
 	}
@@ -336,8 +336,8 @@ func (r *relay) standIn(q *request, err error) *wire.Message {
 		}
 		result = wire.Object{}.WithText("protocolVersion", version).With("serverInfo", wire.Identity()).With("capabilities", r.Capabilities(version)).JSON()
 		r.setSession(nil)
-		r.keepers.Go(func() {
-			awaitTurn(r.ctx, q.placed)
+		r.background.Go(func() {
+			awaitTurn(r.ctx, q.queued)
 			r.reconnect()
 		})
 	case m.Method == wire.SetLevel && wire.ParseLevel(q.params().Text("level")) != 0, m.Method == wire.Unsubscribe:
@@ -354,7 +354,7 @@ func (r *relay) endSession() {
 	if s == nil || s.id == "" {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), lastWords)
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	if res, err := r.gateway.do(ctx, http.MethodDelete, s.header(), nil); err == nil {
 		_ = res.Body.Close()

@@ -9,8 +9,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// lapseRetry is how long a subscription is kept that lacks a resource it had before.
-const lapseRetry = time.Minute
+// resubscribeDelay is how long a subscription is kept that lacks a resource it had before.
+const resubscribeDelay = time.Minute
 
 // statelessHeader mirrors a request's body, as HTTP needs and stdio does not.
 func statelessHeader(method string, params wire.Object, annotated []wire.ParamHeader) http.Header {
@@ -32,11 +32,11 @@ func (r *relay) sendStateless(q *request) (*wire.Message, error) {
 		if q.method() != wire.CallTool {
 			return statelessHeader(q.method(), params, nil)
 		}
-		return statelessHeader(q.method(), params, r.headers[params.Text("name")])
+		return statelessHeader(q.method(), params, r.paramHeaders[params.Text("name")])
 	}
 	answer, err := r.exchange(q, header())
 	// A server's own error of that code comes after the request had its place.
-	if err != nil || q.method() != wire.CallTool || answer.Error == nil || answer.Error.Code != wire.CodeHeaderMismatch || q.hasPlace() {
+	if err != nil || q.method() != wire.CallTool || answer.Error == nil || answer.Error.Code != wire.CodeHeaderMismatch || q.isQueued() {
 		return answer, err
 	}
 	if err := r.learnHeaders(q.ctx, params.Meta()); err != nil {
@@ -45,9 +45,9 @@ func (r *relay) sendStateless(q *request) (*wire.Message, error) {
 	return r.exchange(q, header())
 }
 
-func (q *request) hasPlace() bool {
+func (q *request) isQueued() bool {
 	select {
-	case <-q.placed:
+	case <-q.queued:
 		return true
 	default:
 		return false
@@ -56,7 +56,7 @@ func (q *request) hasPlace() bool {
 
 func (r *relay) learnHeaders(ctx context.Context, meta wire.Object) error {
 	params := wire.Object{}.With("_meta", meta.JSON())
-	answer, _, err := r.ask(ctx, statelessHeader(wire.ListTools, params, nil), ownRequest(wire.ListTools, params.JSON()))
+	answer, _, err := r.roundTrip(ctx, statelessHeader(wire.ListTools, params, nil), ownRequest(wire.ListTools, params.JSON()))
 	if err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func (r *relay) learnHeaders(ctx context.Context, meta wire.Object) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.headers = headers
+	r.paramHeaders = headers
 	return nil
 }
 
@@ -80,14 +80,14 @@ func (r *relay) learnHeaders(ctx context.Context, meta wire.Object) error {
 func (r *relay) listen(q *request) (*wire.Message, error) {
 	ctx, cancel := context.WithCancel(q.ctx)
 	defer cancel()
-	defer context.AfterFunc(r.leaving, cancel)()
+	defer context.AfterFunc(r.draining, cancel)()
 	id, header := q.parts[0].ID, statelessHeader(wire.Listen, q.params(), nil)
 	var promised *wire.Message // the acknowledgement that the client got
 	for first, delays := true, (backoff{}); first || delays.wait(ctx); first = false {
 		var refusal *wire.Message
 		opened := time.Now()
 		res, err := r.gateway.do(ctx, http.MethodPost, header, q.data)
-		q.place()
+		q.markQueued()
 		if isRefused(err) && promised == nil {
 			return nil, err
 		} else if err != nil {
@@ -103,11 +103,11 @@ func (r *relay) listen(q *request) (*wire.Message, error) {
 					r.write(m)
 				}
 				if !first {
-					r.announceTo(id, agreed(promised))
+					r.notifySubscription(id, acknowledgedFilter(promised))
 				}
-				if len(followed(agreed(m))) < len(followed(agreed(promised))) {
+				if len(subscribedURIs(acknowledgedFilter(m))) < len(subscribedURIs(acknowledgedFilter(promised))) {
 					r.Logger.Warn("a subscription was renewed only in part; trying again later")
-					time.AfterFunc(lapseRetry, func() { _ = res.Body.Close() })
+					time.AfterFunc(resubscribeDelay, func() { _ = res.Body.Close() })
 				}
 			case !isAnswer(m):
 				r.write(m)
@@ -125,17 +125,17 @@ func (r *relay) listen(q *request) (*wire.Message, error) {
 	return &wire.Message{ID: id, Result: result.JSON()}, nil
 }
 
-func agreed(acknowledgement *wire.Message) wire.Object {
+func acknowledgedFilter(acknowledgement *wire.Message) wire.Object {
 	return wire.Fields(acknowledgement.Params).Object("notifications")
 }
 
-func followed(filter wire.Object) []json.RawMessage {
+func subscribedURIs(filter wire.Object) []json.RawMessage {
 	uris, _ := wire.Elements(filter.Get("resourceSubscriptions"))
 	return uris
 }
 
-// announceTo sends each notification that a subscription's filter lets through.
-func (r *relay) announceTo(id json.RawMessage, filter wire.Object) {
+// notifySubscription sends each notification that a subscription's filter lets through.
+func (r *relay) notifySubscription(id json.RawMessage, filter wire.Object) {
 	notify := func(method string, params wire.Object) {
 		r.write(&wire.Message{Method: method, Params: params.WithMeta(wire.MetaSubscription, id).JSON()})
 	}
@@ -146,7 +146,7 @@ func (r *relay) announceTo(id json.RawMessage, filter wire.Object) {
 			notify(list[1], nil)
 		}
 	}
-	for _, uri := range followed(filter) {
+	for _, uri := range subscribedURIs(filter) {
 		notify(wire.ResourceUpdated, wire.Object{}.With("uri", uri))
 	}
 }

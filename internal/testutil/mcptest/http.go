@@ -14,38 +14,38 @@ import (
 
 const sessionHeader = "Mcp-Session-Id"
 
-// web serves Streamable HTTP at /mcp and legacy SSE at /sse.
-type web struct {
+// httpServer serves Streamable HTTP at /mcp and legacy SSE at /sse.
+type httpServer struct {
 	ctx      context.Context
 	journal  journal
 	listener *httptest.Server
-	current  atomic.Pointer[webRun]
+	current  atomic.Pointer[httpRun]
 }
 
-// A webRun lasts from one restart to the next.
-type webRun struct {
-	*core
+// A httpRun lasts from one restart to the next.
+type httpRun struct {
+	*instance
 	stop     context.CancelFunc
 	sessions sync.Map // id to *webSession
 }
 
-type webSession struct {
+type httpSession struct {
 	*session
 	outbox chan string // for the GET stream
 }
 
-func (s *web) restart(spec Spec) {
+func (s *httpServer) restart(spec Spec) {
 	ctx, stop := context.WithCancel(s.ctx)
 	crash := func() {
 		s.listener.CloseClientConnections()
 		s.restart(spec)
 	}
-	if old := s.current.Swap(&webRun{core: newCore(ctx, spec, s.journal, crash), stop: stop}); old != nil {
+	if old := s.current.Swap(&httpRun{instance: newInstance(ctx, spec, s.journal, crash), stop: stop}); old != nil {
 		old.stop()
 	}
 }
 
-func (s *web) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (s *httpServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.journal.write(Entry{Event: Request, Raw: r.Method + " " + r.URL.String(), Header: r.Header})
 	run := s.current.Load()
 	body, err := io.ReadAll(r.Body)
@@ -78,9 +78,9 @@ func (s *web) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (run *webRun) newSession() *webSession {
+func (run *httpRun) newSession() *httpSession {
 	outbox := make(chan string, 4096)
-	return &webSession{run.core.newSession(func(frame string) {
+	return &httpSession{run.instance.newSession(func(frame string) {
 		select {
 		case outbox <- frame:
 		default: // nobody is reading
@@ -88,11 +88,11 @@ func (run *webRun) newSession() *webSession {
 	}), outbox}
 }
 
-func (run *webRun) find(w http.ResponseWriter, id string) *webSession {
+func (run *httpRun) find(w http.ResponseWriter, id string) *httpSession {
 	session, ok := run.sessions.Load(id)
 	switch {
 	case ok:
-		return session.(*webSession)
+		return session.(*httpSession)
 	case id == "":
 		http.Error(w, "no session id", http.StatusBadRequest)
 	default:
@@ -101,7 +101,7 @@ func (run *webRun) find(w http.ResponseWriter, id string) *webSession {
 	return nil
 }
 
-func (s *webSession) drain(ctx context.Context, send func(string)) {
+func (s *httpSession) drain(ctx context.Context, send func(string)) {
 	for {
 		select {
 		case frame := <-s.outbox:
@@ -124,7 +124,7 @@ func openStream(w http.ResponseWriter) (send func(frame string)) {
 	}
 }
 
-func (run *webRun) serveSSE(w http.ResponseWriter, r *http.Request) {
+func (run *httpRun) serveSSE(w http.ResponseWriter, r *http.Request) {
 	id, session := rand.Text(), run.newSession()
 	run.sessions.Store(id, session)
 	defer run.sessions.Delete(id)
@@ -137,8 +137,8 @@ func (run *webRun) serveSSE(w http.ResponseWriter, r *http.Request) {
 	session.drain(r.Context(), openStream(w))
 }
 
-func (run *webRun) post(w http.ResponseWriter, r *http.Request, body []byte) {
-	var session *webSession
+func (run *httpRun) post(w http.ResponseWriter, r *http.Request, body []byte) {
+	var session *httpSession
 	ctx, method := run.ctx, decode[message](body).Method
 	switch stateless := r.Header.Get("Mcp-Protocol-Version") == Stateless; {
 	case stateless && r.Header.Get("Mcp-Method") != method:

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// reserved begins the protocol's own keys in _meta.
-const reserved = "io.modelcontextprotocol/"
+// reservedPrefix begins the protocol's own keys in _meta.
+const reservedPrefix = "io.modelcontextprotocol/"
 
 type object = map[string]any
 

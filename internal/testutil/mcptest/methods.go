@@ -9,9 +9,9 @@ import (
 
 const cacheHints = `"ttlMs":60000,"cacheScope":"public"`
 
-func (c *core) info() object { return object{"name": c.Name, "version": "1.0.0"} }
+func (c *instance) info() object { return object{"name": c.Name, "version": "1.0.0"} }
 
-func (r *request) greeting(result object) reply {
+func (r *request) handshakeResult(result object) reply {
 	result["capabilities"] = r.capabilities(r.stateless)
 	if r.Instructions != "" {
 		result["instructions"] = r.Instructions
@@ -31,9 +31,9 @@ func (r *request) handshakeMethod() reply {
 	switch r.Method {
 	case "ping", "logging/setLevel":
 	case "resources/subscribe":
-		r.listener.uris.Store(r.params.URI, true)
+		r.subscriber.uris.Store(r.params.URI, true)
 	case "resources/unsubscribe":
-		r.listener.uris.Delete(r.params.URI)
+		r.subscriber.uris.Delete(r.params.URI)
 	default:
 		return r.commonMethod()
 	}
@@ -51,14 +51,14 @@ func (r *request) initialize() reply {
 		version = versions[0]
 	}
 	r.initialized.Store(true)
-	r.addListener(r.listener)
-	return r.greeting(object{"protocolVersion": version, "serverInfo": r.info()})
+	r.addSubscriber(r.subscriber)
+	return r.handshakeResult(object{"protocolVersion": version, "serverInfo": r.info()})
 }
 
 func (r *request) statelessMethod() reply {
 	switch {
 	case r.Method == "server/discover":
-		return r.greeting(object{"supportedVersions": r.versions()}).with(cacheHints)
+		return r.handshakeResult(object{"supportedVersions": r.versions()}).with(cacheHints)
 	case r.Method == "subscriptions/listen":
 		return r.listen()
 	case r.Method == "resources/read" || strings.HasSuffix(r.Method, "/list"):
@@ -72,14 +72,14 @@ func (r *request) listen() reply {
 		ToolsListChanged      bool
 		ResourceSubscriptions []string
 	}](r.params.Notifications)
-	l := &listener{tools: filter.ToolsListChanged, send: func(method string, params object) {
-		params["_meta"] = object{reserved + "subscriptionId": r.ID}
+	l := &subscriber{tools: filter.ToolsListChanged, send: func(method string, params object) {
+		params["_meta"] = object{reservedPrefix + "subscriptionId": r.ID}
 		r.notify(method, params)
 	}}
 	for _, uri := range filter.ResourceSubscriptions {
 		l.uris.Store(uri, true)
 	}
-	defer r.addListener(l)()
+	defer r.addSubscriber(l)()
 	l.send("notifications/subscriptions/acknowledged", object{"notifications": r.params.Notifications})
 	<-r.ctx.Done()
 	return r.aborted()
@@ -89,7 +89,7 @@ func (r *request) commonMethod() reply {
 	switch r.Method {
 	case "tools/list":
 		if r.NotifyOnList {
-			r.announce("")
+			r.notifyChange("")
 		}
 		r.mu.Lock()
 		defer r.mu.Unlock()

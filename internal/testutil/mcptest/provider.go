@@ -45,23 +45,23 @@ func Visit(address string) error {
 type Provider struct {
 	URL string
 
-	mu       sync.Mutex // guards what follows
-	conduct  Conduct
-	counts   map[string]int
-	codes    map[string]url.Values // to the authorization request
-	access   map[string]url.Values // likewise, and so is refresh
-	refresh  map[string]url.Values
-	secrets  []string
-	lastPage string
+	mu           sync.Mutex // guards what follows
+	behavior     ProviderBehavior
+	counts       map[string]int
+	codes        map[string]url.Values // to the authorization request
+	access       map[string]url.Values // likewise, and so is refresh
+	refresh      map[string]url.Values
+	secrets      []string
+	lastRedirect string
 }
 
-// Conduct is how a provider, and the servers that it guards, behave at present.
-type Conduct struct {
-	Dawdles   bool   // the user does not finish; see [Provider.Finish]
-	Denies    bool   // the user says no
-	Status    int    // with which the token endpoint fails, repeating the request
-	CallScope string // that tools/call needs, beyond "read"
-	TokenLife int    // the seconds for which a new access token is good; by default 3600
+// ProviderBehavior is how a provider, and the servers that it guards, behave at present.
+type ProviderBehavior struct {
+	HoldsRedirect bool   // the user does not finish; see [Provider.Finish]
+	Denies        bool   // the user says no
+	Status        int    // with which the token endpoint fails, repeating the request
+	CallScope     string // that tools/call needs, beyond "read"
+	TokenLife     int    // the seconds for which a new access token is good; by default 3600
 	// KeepsRefresh has a refresh give no new refresh token, and leave the old one good.
 	KeepsRefresh bool
 	// BeforeToken runs before the token endpoint acts.
@@ -82,11 +82,11 @@ func NewProvider(t testing.TB, setups ...func(*httptest.Server)) *Provider {
 	return p
 }
 
-// Set replaces its conduct.
-func (p *Provider) Set(c Conduct) {
+// Set replaces its behavior.
+func (p *Provider) Set(c ProviderBehavior) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.conduct = c
+	p.behavior = c
 }
 
 // Count says how many requests there were to "/register" or "/authorize", or of a grant type.
@@ -112,11 +112,11 @@ func (p *Provider) Revoke(refreshToo bool) {
 	}
 }
 
-// Finish returns the address at which the last authorization ends.
-func (p *Provider) Finish() string {
+// RedirectURL returns the address at which the last authorization ends.
+func (p *Provider) RedirectURL() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.lastPage
+	return p.lastRedirect
 }
 
 func answerJSON(w http.ResponseWriter, status int, body map[string]any) {
@@ -130,10 +130,10 @@ func (p *Provider) serve(w http.ResponseWriter, r *http.Request) {
 	p.mu.Lock()
 	p.counts[r.URL.Path]++
 	p.counts[r.Form.Get("grant_type")]++
-	conduct := p.conduct
+	behavior := p.behavior
 	p.mu.Unlock()
-	if r.URL.Path == "/token" && conduct.BeforeToken != nil {
-		conduct.BeforeToken()
+	if r.URL.Path == "/token" && behavior.BeforeToken != nil {
+		behavior.BeforeToken()
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -149,15 +149,15 @@ func (p *Provider) serve(w http.ResponseWriter, r *http.Request) {
 		code := rand.Text()
 		p.codes[code] = r.Form
 		answer := url.Values{"state": {r.Form.Get("state")}, "iss": {p.URL}, "code": {code}}
-		if conduct.Denies {
+		if behavior.Denies {
 			answer.Set("error", "access_denied")
 		}
-		if p.lastPage = r.Form.Get("redirect_uri") + "?" + answer.Encode(); !conduct.Dawdles {
-			http.Redirect(w, r, p.lastPage, http.StatusFound)
+		if p.lastRedirect = r.Form.Get("redirect_uri") + "?" + answer.Encode(); !behavior.HoldsRedirect {
+			http.Redirect(w, r, p.lastRedirect, http.StatusFound)
 		}
 	case "/token":
-		if conduct.Status != 0 {
-			http.Error(w, "could not handle "+r.Form.Encode(), conduct.Status)
+		if behavior.Status != 0 {
+			http.Error(w, "could not handle "+r.Form.Encode(), behavior.Status)
 		} else {
 			p.issueLocked(w, r.Form)
 		}
@@ -180,7 +180,7 @@ func (p *Provider) issueLocked(w http.ResponseWriter, form url.Values) {
 			clear(p.access)
 			clear(p.refresh)
 		}
-		if !p.conduct.KeepsRefresh {
+		if !p.behavior.KeepsRefresh {
 			delete(p.refresh, form.Get("refresh_token"))
 		}
 	case "client_credentials":
@@ -194,19 +194,19 @@ func (p *Provider) issueLocked(w http.ResponseWriter, form url.Values) {
 	}
 	access, refresh := rand.Text(), rand.Text()
 	p.access[access], p.refresh[refresh], p.secrets = asked, asked, append(p.secrets, access, refresh)
-	answer := map[string]any{"access_token": access, "refresh_token": refresh, "token_type": "bearer", "expires_in": cmp.Or(p.conduct.TokenLife, 3600)}
-	if p.conduct.KeepsRefresh && form.Has("refresh_token") {
+	answer := map[string]any{"access_token": access, "refresh_token": refresh, "token_type": "bearer", "expires_in": cmp.Or(p.behavior.TokenLife, 3600)}
+	if p.behavior.KeepsRefresh && form.Has("refresh_token") {
 		delete(answer, "refresh_token")
 	}
 	answerJSON(w, http.StatusOK, answer)
 }
 
-// Guard is a setup for [HTTP] and [SSE], by which a server takes only this provider's tokens.
-func (p *Provider) Guard() func(*httptest.Server) {
+// RequireToken is a setup for [HTTP] and [SSE], by which a server takes only this provider's tokens.
+func (p *Provider) RequireToken() func(*httptest.Server) {
 	return Wrap(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		origin := "http://" + r.Host
 		p.mu.Lock()
-		granted, callScope := p.access[strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")], p.conduct.CallScope
+		granted, callScope := p.access[strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")], p.behavior.CallScope
 		p.mu.Unlock()
 		switch {
 		case r.URL.Path == "/about":

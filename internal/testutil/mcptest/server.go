@@ -18,10 +18,10 @@ type Server struct {
 	Args    []string // of a stdio server
 	URL     string   // of an HTTP or SSE server
 
-	t       testing.TB
-	dir     string
-	journal journal
-	web     *web
+	t          testing.TB
+	dir        string
+	journal    journal
+	httpServer *httpServer
 }
 
 func newServer(t testing.TB) *Server {
@@ -63,10 +63,10 @@ func Wrap(intercept func(w http.ResponseWriter, r *http.Request, next http.Handl
 
 func listen(t testing.TB, spec Spec, path string, setups []func(*httptest.Server)) *Server {
 	s := newServer(t)
-	s.web = &web{ctx: t.Context(), journal: s.journal}
+	s.httpServer = &httpServer{ctx: t.Context(), journal: s.journal}
 	s.SetSpec(spec)
-	listener := httptest.NewUnstartedServer(s.web)
-	s.web.listener = listener
+	listener := httptest.NewUnstartedServer(s.httpServer)
+	s.httpServer.listener = listener
 	for _, setup := range setups {
 		setup(listener)
 	}
@@ -87,8 +87,8 @@ func listen(t testing.TB, spec Spec, path string, setups []func(*httptest.Server
 // at once, and forgets its sessions as if it had restarted.
 func (s *Server) SetSpec(spec Spec) {
 	s.t.Helper()
-	if s.web != nil {
-		s.web.restart(spec)
+	if s.httpServer != nil {
+		s.httpServer.restart(spec)
 		return
 	}
 	path := filepath.Join(s.dir, specFile)
@@ -97,35 +97,35 @@ func (s *Server) SetSpec(spec Spec) {
 	}
 }
 
-// A core is one run of a server, whatever its transport.
-type core struct {
+// A instance is one run of a server, whatever its transport.
+type instance struct {
 	Spec
 	ctx     context.Context
 	journal journal
 	crash   func()
-	born    time.Time
+	started time.Time
 
-	mu        sync.Mutex // guards Tools and what follows
-	listeners map[*listener]struct{}
-	tasks     map[string]*task
+	mu          sync.Mutex // guards Tools and what follows
+	subscribers map[*subscriber]struct{}
+	tasks       map[string]*task
 }
 
-func newCore(ctx context.Context, spec Spec, j journal, crash func()) *core {
+func newInstance(ctx context.Context, spec Spec, j journal, crash func()) *instance {
 	spec.Name = cmp.Or(spec.Name, "mcptest")
 	if spec.Tools == nil {
 		spec.Tools = behaviourNames()
 	}
-	return &core{
-		Spec: spec, ctx: ctx, journal: j, crash: crash, born: time.Now(),
-		listeners: map[*listener]struct{}{}, tasks: map[string]*task{},
+	return &instance{
+		Spec: spec, ctx: ctx, journal: j, crash: crash, started: time.Now(),
+		subscribers: map[*subscriber]struct{}{}, tasks: map[string]*task{},
 	}
 }
 
-func (c *core) awaitStart(ctx context.Context) bool {
-	return pause(ctx, c.StartDelay-time.Since(c.born)) && (c.StartAfter == "" || awaitFile(ctx, c.StartAfter))
+func (c *instance) awaitStart(ctx context.Context) bool {
+	return sleep(ctx, c.StartDelay-time.Since(c.started)) && (c.StartAfter == "" || awaitFile(ctx, c.StartAfter))
 }
 
-func pause(ctx context.Context, d time.Duration) bool {
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
 		return true
@@ -139,7 +139,7 @@ func awaitFile(ctx context.Context, path string) bool {
 		if _, err := os.Stat(path); err == nil {
 			return true
 		}
-		if !pause(ctx, 10*time.Millisecond) {
+		if !sleep(ctx, 10*time.Millisecond) {
 			return false
 		}
 	}

@@ -13,23 +13,23 @@ import (
 
 // A session is one client's connection.
 type session struct {
-	*core
-	push        func(frame string) // outside any request
-	listener    *listener          // of the handshake era
-	initialized atomic.Bool
-	frozen      atomic.Bool
-	lastAsk     atomic.Int64
-	running     sync.Map // request id to context.CancelFunc
-	asked       sync.Map // question id to chan message
+	*instance
+	push           func(frame string) // outside any request
+	subscriber     *subscriber        // of the handshake era
+	initialized    atomic.Bool
+	frozen         atomic.Bool
+	lastRequestID  atomic.Int64
+	running        sync.Map // request id to context.CancelFunc
+	awaitingAnswer sync.Map // question id to chan message
 }
 
-func (c *core) newSession(push func(string)) *session {
-	s := &session{core: c, push: push}
-	s.listener = &listener{tools: true, send: func(method string, params object) { push(c.framed(notification(method, params))) }}
+func (c *instance) newSession(push func(string)) *session {
+	s := &session{instance: c, push: push}
+	s.subscriber = &subscriber{tools: true, send: func(method string, params object) { push(c.framed(notification(method, params))) }}
 	return s
 }
 
-func (c *core) framed(frame string) string {
+func (c *instance) framed(frame string) string {
 	if c.Batches {
 		return "[" + frame + "]"
 	}
@@ -59,7 +59,7 @@ func (s *session) receive(ctx context.Context, raw []byte, header http.Header) *
 	switch {
 	case s.frozen.Load():
 	case m.Method == "":
-		if answer, ok := s.asked.LoadAndDelete(string(m.ID)); ok {
+		if answer, ok := s.awaitingAnswer.LoadAndDelete(string(m.ID)); ok {
 			answer.(chan message) <- m
 		}
 	case m.Method == "notifications/cancelled":
@@ -69,7 +69,7 @@ func (s *session) receive(ctx context.Context, raw []byte, header http.Header) *
 	case m.ID != nil:
 		ctx, cancel := context.WithCancel(ctx)
 		s.running.Store(string(m.ID), cancel)
-		stateless := p.Meta[reserved+"protocolVersion"] != nil && slices.Contains(s.versions(), Stateless)
+		stateless := p.Meta[reservedPrefix+"protocolVersion"] != nil && slices.Contains(s.versions(), Stateless)
 		return &request{session: s, message: m, params: p, ctx: ctx, stateless: stateless}
 	}
 	return nil
@@ -91,13 +91,13 @@ func (r *request) answer() reply {
 	if !r.stateless {
 		return r.handshakeMethod()
 	}
-	if version := decode[string](r.params.Meta[reserved+"protocolVersion"]); version != Stateless {
+	if version := decode[string](r.params.Meta[reservedPrefix+"protocolVersion"]); version != Stateless {
 		return r.unsupported(version)
 	}
-	if r.params.Meta[reserved+"clientCapabilities"] == nil {
+	if r.params.Meta[reservedPrefix+"clientCapabilities"] == nil {
 		return failure(-32602, "_meta lacks the client's capabilities")
 	}
-	return r.statelessMethod().with(`"resultType":"complete"`).with(`"_meta":` + encode(object{reserved + "serverInfo": r.info()}))
+	return r.statelessMethod().with(`"resultType":"complete"`).with(`"_meta":` + encode(object{reservedPrefix + "serverInfo": r.info()}))
 }
 
 func (r *request) react(reaction Reaction) reply {
@@ -122,9 +122,9 @@ func (r *request) unsupported(version string) reply {
 func (r *request) notify(method string, params any) { r.send(notification(method, params)) }
 
 // askByRequest puts a question to a client of the handshake era, and returns its result or error.
-func (r *request) askByRequest(q question) (json.RawMessage, bool) {
-	id, answer := fmt.Sprintf("ask-%d", r.lastAsk.Add(1)), make(chan message, 1)
-	r.asked.Store(encode(id), answer)
+func (r *request) askByRequest(q serverRequest) (json.RawMessage, bool) {
+	id, answer := fmt.Sprintf("ask-%d", r.lastRequestID.Add(1)), make(chan message, 1)
+	r.awaitingAnswer.Store(encode(id), answer)
 	r.send(encode(object{"jsonrpc": "2.0", "id": id, "method": q.Method, "params": q.Params}))
 	select {
 	case m := <-answer:
@@ -137,29 +137,29 @@ func (r *request) askByRequest(q question) (json.RawMessage, bool) {
 	}
 }
 
-// A listener hears of changes: a session, or one subscriptions/listen.
-type listener struct {
+// A subscriber hears of changes: a session, or one subscriptions/listen.
+type subscriber struct {
 	send  func(method string, params object)
 	tools bool
 	uris  sync.Map
 }
 
-func (c *core) addListener(l *listener) (remove func()) {
+func (c *instance) addSubscriber(l *subscriber) (remove func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.listeners[l] = struct{}{}
+	c.subscribers[l] = struct{}{}
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		delete(c.listeners, l)
+		delete(c.subscribers, l)
 	}
 }
 
-// announce tells of an update to the resource at uri, or with none, to the tools.
-func (c *core) announce(uri string) {
+// notifyChange tells of an update to the resource at uri, or with none, to the tools.
+func (c *instance) notifyChange(uri string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for l := range c.listeners {
+	for l := range c.subscribers {
 		if _, follows := l.uris.Load(uri); follows {
 			l.send("notifications/resources/updated", object{"uri": uri})
 		} else if uri == "" && l.tools {

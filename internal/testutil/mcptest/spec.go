@@ -83,10 +83,10 @@ type Spec struct {
 	StartAfter string        // a file that must exist before it reads anything
 
 	// Stdio only.
-	Banner      string // printed on stdout at the start
-	Stderr      string // printed on stderr at the start
-	ExitAtStart bool   // with status 1, after Stderr
-	Stubborn    bool   // outlives the end of stdin, and SIGTERM
+	Banner          string // printed on stdout at the start
+	Stderr          string // printed on stderr at the start
+	ExitAtStart     bool   // with status 1, after Stderr
+	IgnoresShutdown bool   // outlives the end of stdin, and SIGTERM
 
 	// HTTP only.
 	JSONReplies bool   // a reply is plain JSON, and all else goes to the GET stream
@@ -117,7 +117,7 @@ func (s *Spec) capabilities(stateless bool) any {
 		all["resources"], all["completions"] = object{"listChanged": true, "subscribe": true}, object{}
 	}
 	if s.Tasks && stateless {
-		all["extensions"] = object{reserved + "tasks": object{}}
+		all["extensions"] = object{reservedPrefix + "tasks": object{}}
 	} else if s.Tasks {
 		all["tasks"] = json.RawMessage(`{"list":{},"cancel":{},"requests":{"tools":{"call":{}}}}`)
 	}

@@ -37,13 +37,13 @@ func Main() {
 	case grandchildArg:
 		signal.Ignore(syscall.SIGTERM)
 		fmt.Println("ready")
-		linger(dir)
+		awaitTestEnd(dir)
 		syscall.Exit(0)
 	}
 }
 
-// linger waits for the test's end, so that nothing is left over when it fails.
-func linger(dir string) {
+// awaitTestEnd waits for the test's end, so that nothing is left over when it fails.
+func awaitTestEnd(dir string) {
 	for range 3000 {
 		if _, err := os.Stat(dir); err != nil {
 			return
@@ -58,10 +58,10 @@ func serveStdio(dir string) int {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
-	c := newCore(context.Background(), decode[Spec](text), journal(filepath.Join(dir, journalFile)), func() { syscall.Exit(1) })
-	if c.Stubborn {
+	c := newInstance(context.Background(), decode[Spec](text), journal(filepath.Join(dir, journalFile)), func() { syscall.Exit(1) })
+	if c.IgnoresShutdown {
 		signal.Ignore(syscall.SIGTERM)
-		defer linger(dir)
+		defer awaitTestEnd(dir)
 	}
 	c.journal.write(Entry{Event: Started})
 	fmt.Print(c.Banner)
@@ -89,7 +89,7 @@ func serveStdio(dir string) int {
 	}
 }
 
-func (c *core) spawn(detach bool) (pid int, err error) {
+func (c *instance) spawn(detach bool) (pid int, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return 0, err

@@ -16,12 +16,12 @@ type task struct {
 	done       chan struct{}
 	outcome    reply
 
-	asks     int
-	question question
-	answers  chan json.RawMessage
+	requestCount   int
+	pendingRequest serverRequest
+	answers        chan json.RawMessage
 }
 
-func (t *task) questionKey() string { return fmt.Sprint("answer-", t.asks) }
+func (t *task) requestKey() string { return fmt.Sprint("answer-", t.requestCount) }
 
 func (t *task) describe(stateless bool) object {
 	stamp := t.created.UTC().Format(time.RFC3339)
@@ -33,7 +33,7 @@ func (t *task) describe(stateless bool) object {
 	state["ttlMs"], state["pollIntervalMs"] = 600000, 20
 	switch member, value, _ := strings.Cut(string(t.outcome), ":"); t.status {
 	case "input_required":
-		state["inputRequests"] = object{t.questionKey(): t.question}
+		state["inputRequests"] = object{t.requestKey(): t.pendingRequest}
 	case "completed", "failed":
 		state[strings.Trim(member, `"`)] = json.RawMessage(value)
 	}
@@ -41,7 +41,7 @@ func (t *task) describe(stateless bool) object {
 }
 
 func (r *request) startTask(name string, args arguments) reply {
-	ctx, cancel := context.WithCancel(r.core.ctx)
+	ctx, cancel := context.WithCancel(r.instance.ctx)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	t := &task{
@@ -76,13 +76,13 @@ func (r *request) finishTask(outcome reply) {
 	}
 }
 
-func (r *request) askInTask(q question) (json.RawMessage, bool) {
+func (r *request) askInTask(q serverRequest) (json.RawMessage, bool) {
 	t := r.task
 	setStatus := func(status string) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if t.status, t.question = status, q; status == "input_required" {
-			t.asks++
+		if t.status, t.pendingRequest = status, q; status == "input_required" {
+			t.requestCount++
 		}
 	}
 	setStatus("input_required")
@@ -90,7 +90,7 @@ func (r *request) askInTask(q question) (json.RawMessage, bool) {
 	if !r.stateless {
 		related := decode[map[string]json.RawMessage](q.Params)
 		related["_meta"] = json.RawMessage(t.related())
-		return r.askByRequest(question{q.Method, json.RawMessage(encode(related))})
+		return r.askByRequest(serverRequest{q.Method, json.RawMessage(encode(related))})
 	}
 	select {
 	case answer := <-t.answers:
@@ -101,7 +101,7 @@ func (r *request) askInTask(q question) (json.RawMessage, bool) {
 }
 
 func (t *task) related() string {
-	return encode(object{reserved + "related-task": object{"taskId": t.id}})
+	return encode(object{reservedPrefix + "related-task": object{"taskId": t.id}})
 }
 
 func (r *request) taskMethod() reply {
@@ -129,7 +129,7 @@ func (r *request) taskMethod() reply {
 		}
 		r.mu.Lock()
 	}
-	if answer := r.params.InputResponses[t.questionKey()]; answer != nil && t.status == "input_required" {
+	if answer := r.params.InputResponses[t.requestKey()]; answer != nil && t.status == "input_required" {
 		t.status = "working"
 		t.answers <- answer
 	}

@@ -58,32 +58,32 @@ func (r *request) run(name string, args arguments) reply {
 		}
 		return textResult(encode(env))
 	case "cwd":
-		return outcome(os.Getwd())
+		return replyWith(os.Getwd())
 	case "pid":
 		return textResult(strconv.Itoa(os.Getpid()))
 	case "spawn":
-		return outcome(r.spawn(args.Detach))
+		return replyWith(r.spawn(args.Detach))
 	case "crash":
 		fmt.Fprint(os.Stderr, args.Text)
 		return r.react(Exit)
 	case "ask":
-		return r.ask(question{args.Method, args.Params}, args.Count)
+		return r.ask(serverRequest{args.Method, args.Params}, args.Count)
 	case "elicit":
-		return r.ask(question{"elicitation/create", json.RawMessage(elicitation)}, args.Count)
+		return r.ask(serverRequest{"elicitation/create", json.RawMessage(elicitation)}, args.Count)
 	case "sample":
-		return r.ask(question{"sampling/createMessage", json.RawMessage(sampling)}, args.Count)
+		return r.ask(serverRequest{"sampling/createMessage", json.RawMessage(sampling)}, args.Count)
 	case "roots":
-		return r.ask(question{"roots/list", args.Params}, args.Count)
+		return r.ask(serverRequest{"roots/list", args.Params}, args.Count)
 	}
-	return r.act(name, args)
+	return r.runForEffect(name, args)
 }
 
-// act runs the tools that have only an effect.
-func (r *request) act(name string, args arguments) reply {
+// runForEffect runs the tools that have only an effect.
+func (r *request) runForEffect(name string, args arguments) reply {
 	delay, finished := time.Duration(args.MS)*time.Millisecond, true
 	switch name {
 	case "sleep":
-		finished = pause(r.ctx, delay)
+		finished = sleep(r.ctx, delay)
 	case "wait":
 		finished = awaitFile(r.ctx, args.File)
 	case "freeze":
@@ -97,7 +97,7 @@ func (r *request) act(name string, args arguments) reply {
 			if token := r.params.Meta["progressToken"]; token != nil {
 				r.notify("notifications/progress", object{"progressToken": token, "progress": step, "total": args.Count})
 			}
-			finished = pause(r.ctx, delay)
+			finished = sleep(r.ctx, delay)
 		}
 		finished = finished && (args.File == "" || awaitFile(r.ctx, args.File))
 	case "log":
@@ -113,10 +113,10 @@ func (r *request) act(name string, args arguments) reply {
 		}
 		r.mu.Unlock()
 		for range args.Count {
-			r.announce("")
+			r.notifyChange("")
 		}
 	case "touch":
-		r.announce(args.URI)
+		r.notifyChange(args.URI)
 	default:
 		return textResult(string(r.Params))
 	}
@@ -131,7 +131,7 @@ func (r *request) aborted() reply {
 	return ""
 }
 
-func outcome[T any](value T, err error) reply {
+func replyWith[T any](value T, err error) reply {
 	if err != nil {
 		return failure(-32603, err.Error())
 	}
@@ -143,13 +143,13 @@ const (
 	sampling    = `{"messages":[{"role":"user","content":{"type":"text","text":"Say hello."}}],"maxTokens":16}`
 )
 
-type question struct {
+type serverRequest struct {
 	Method string          `json:"method"`
 	Params json.RawMessage `json:"params"`
 }
 
 // ask returns the client's last result as text, or its error as a failed result.
-func (r *request) ask(q question, count int) reply {
+func (r *request) ask(q serverRequest, count int) reply {
 	if r.stateless && r.task == nil {
 		return r.askByResult(q, count)
 	}
@@ -170,7 +170,7 @@ func (r *request) ask(q question, count int) reply {
 }
 
 // askByResult asks under the key "answer", with the requestState "round N".
-func (r *request) askByResult(q question, count int) reply {
+func (r *request) askByResult(q serverRequest, count int) reply {
 	round, _ := strconv.Atoi(strings.TrimPrefix(r.params.RequestState, "round "))
 	if answer := r.params.InputResponses["answer"]; answer == nil {
 		round = 0

@@ -38,8 +38,8 @@ type responsesItem struct {
 
 const encryptedReasoning = "reasoning.encrypted_content"
 
-// thinks reports whether a model reasons. Only the gpt-4 family does not.
-func thinks(model string) bool { return !strings.HasPrefix(model, "gpt-4") }
+// usesReasoning reports whether a model reasons. Only the gpt-4 family does not.
+func usesReasoning(model string) bool { return !strings.HasPrefix(model, "gpt-4") }
 
 func readResponse(r *Request) error {
 	var body responsesRequest
@@ -71,7 +71,7 @@ func readResponse(r *Request) error {
 		return err
 	}
 	switch {
-	case !thinks(body.Model) && slices.Contains(body.Include, encryptedReasoning):
+	case !usesReasoning(body.Model) && slices.Contains(body.Include, encryptedReasoning):
 		return refusef("Encrypted content is not supported with this model.")
 	case isReasoningModel(body.Model) && body.Temperature != nil:
 		return refusef("Unsupported parameter: 'temperature' is not supported with this model.")
@@ -98,7 +98,7 @@ func (r *Request) addResponsesInput(items []responsesItem) error {
 		case "function_call":
 			if item.CallID == "" || slices.Contains(used, item.CallID) || !isToolName(Responses, item.Name) || !json.Valid([]byte(item.Arguments)) {
 				err = errors.New("a call's id, name or arguments are invalid")
-			} else if item.ID != "" && thinks(r.Model) && !reasoned[reply] {
+			} else if item.ID != "" && usesReasoning(r.Model) && !reasoned[reply] {
 				err = errors.New("a function_call item lacks its required reasoning item")
 			}
 			open, used = append(open, item.CallID), append(used, item.CallID)
@@ -201,7 +201,7 @@ func outputText(text string) object {
 func playResponse(plain *stream, turn Turn) {
 	out := &responseStream{stream: plain}
 	out.event("response.created", object{"response": out.response("in_progress")})
-	if thinks(out.request.Model) {
+	if usesReasoning(out.request.Model) {
 		final := object{}
 		if strings.Contains(out.request.Body, encryptedReasoning) {
 			final["encrypted_content"] = fmt.Sprintf("sealed:rs_%d_0", out.serial)

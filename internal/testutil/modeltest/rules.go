@@ -19,7 +19,7 @@ var (
 	anthropicArgument = regexp.MustCompile(`^[a-zA-Z0-9_.-]{1,64}$`)
 )
 
-func among(word, words string) bool { return slices.Contains(strings.Fields(words), word) }
+func isOneOf(word, words string) bool { return slices.Contains(strings.Fields(words), word) }
 
 func isToolName(api API, name string) bool {
 	if api == Gemini {
@@ -39,7 +39,7 @@ func (r *Request) addTool(api API, name string, schema json.RawMessage) error {
 func (r *Request) addImage(mediaType, data string) error {
 	r.Images = append(r.Images, data)
 	decoded, err := base64.StdEncoding.DecodeString(data)
-	if err != nil || len(data) > 5<<20 || !among(mediaType, "image/png image/jpeg image/gif image/webp") || http.DetectContentType(decoded) != mediaType {
+	if err != nil || len(data) > 5<<20 || !isOneOf(mediaType, "image/png image/jpeg image/gif image/webp") || http.DetectContentType(decoded) != mediaType {
 		return errors.New("an image must be a PNG, JPEG, GIF or WebP of its stated type, in at most 5 MiB of base64")
 	}
 	return nil
@@ -63,7 +63,7 @@ func CheckTool(api API, name string, raw json.RawMessage) error {
 		return fmt.Errorf("%s: the schema's type must be object", name)
 	}
 	for key := range root {
-		if among(key, "oneOf anyOf allOf") || api != Anthropic && among(key, "enum not") {
+		if isOneOf(key, "oneOf anyOf allOf") || api != Anthropic && isOneOf(key, "enum not") {
 			return fmt.Errorf("%s: the schema must not have %s at its top", name, key)
 		}
 	}
@@ -92,11 +92,11 @@ func checkSchema(api API, path string, value any) error {
 		}
 		children := object{}
 		switch members, _ := value.(object); {
-		case among(key, "properties patternProperties $defs definitions"):
+		case isOneOf(key, "properties patternProperties $defs definitions"):
 			children = members
-		case among(key, "items additionalProperties not"):
+		case isOneOf(key, "items additionalProperties not"):
 			children[""] = value
-		case among(key, "anyOf oneOf allOf prefixItems"):
+		case isOneOf(key, "anyOf oneOf allOf prefixItems"):
 			for i, child := range value.([]any) {
 				children[fmt.Sprint(i)] = child
 			}
@@ -147,9 +147,9 @@ func isValid(api API, key string, value any) bool {
 	text, isText := value.(string)
 	_, isNumber := value.(float64)
 	_, isObject := value.(object)
-	isType := func(v any) bool { return among(fmt.Sprint(v), "string number integer boolean array object null") }
+	isType := func(v any) bool { return isOneOf(fmt.Sprint(v), "string number integer boolean array object null") }
 	switch {
-	case api == Gemini && !among(key, geminiKeywords), key == "$ref": // some compatible endpoints refuse references
+	case api == Gemini && !isOneOf(key, geminiKeywords), key == "$ref": // some compatible endpoints refuse references
 		return false
 	case key == "type":
 		return isType(text) || api != Gemini && isList && !slices.ContainsFunc(list, func(v any) bool { return !isType(v) })
@@ -161,15 +161,15 @@ func isValid(api API, key string, value any) bool {
 			}
 		}
 		return isList && len(seen) == len(list)
-	case among(key, "anyOf oneOf allOf prefixItems enum"):
+	case isOneOf(key, "anyOf oneOf allOf prefixItems enum"):
 		return len(list) > 0
-	case among(key, "properties patternProperties $defs definitions"):
+	case isOneOf(key, "properties patternProperties $defs definitions"):
 		return isObject
-	case among(key, "description title format pattern"):
+	case isOneOf(key, "description title format pattern"):
 		return isText
 	case key == "examples":
 		return isList
-	case among(key, "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minItems maxItems minLength maxLength"):
+	case isOneOf(key, "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minItems maxItems minLength maxLength"):
 		return isNumber
 	}
 	return true
@@ -191,7 +191,7 @@ func checkGemini(path string, schema object) error {
 		problem = "it requires a property that is not defined"
 	case slices.ContainsFunc(values, func(v any) bool { text, _ := v.(string); return text == "" || kind != "string" }):
 		problem = "enum is only for strings that are not empty"
-	case kind == "string" && schema["format"] != nil && !among(fmt.Sprint(schema["format"]), "enum date-time"):
+	case kind == "string" && schema["format"] != nil && !isOneOf(fmt.Sprint(schema["format"]), "enum date-time"):
 		problem = "a string's format must be enum or date-time"
 	default:
 		return nil

@@ -21,7 +21,7 @@ type Server struct{ dir, bin, address string }
 
 // New makes a server and starts it. It must be closed.
 func New() (*Server, error) {
-	bin, err := programs()
+	bin, err := findBinDir()
 	if err != nil {
 		return nil, err
 	}
@@ -46,8 +46,8 @@ func New() (*Server, error) {
 	return s, nil
 }
 
-// programs finds the server's folder, which Debian keeps off PATH.
-func programs() (string, error) {
+// findBinDir finds the server's folder, which Debian keeps off PATH.
+func findBinDir() (string, error) {
 	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(found) > 0 {
 		return filepath.Dir(found[len(found)-1]), nil
 	}

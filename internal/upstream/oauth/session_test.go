@@ -91,7 +91,7 @@ type world struct {
 func signedIn(t *testing.T, keys ...string) *world {
 	t.Parallel()
 	w := &world{Provider: mcptest.NewProvider(t), t: t, home: t.TempDir(), keys: keys}
-	w.url = mcptest.HTTP(t, mcptest.Spec{}, w.Guard()).URL
+	w.url = mcptest.HTTP(t, mcptest.Spec{}, w.RequireToken()).URL
 	must(t, login(t, w.session()))
 	return w
 }
@@ -197,7 +197,7 @@ func TestASignInThatHermesOnlyBeganFreesNoToken(t *testing.T) {
 
 func TestARefreshTokenThatDoesNotRotateIsKept(t *testing.T) {
 	w := signedIn(t)
-	w.Set(mcptest.Conduct{KeepsRefresh: true})
+	w.Set(mcptest.ProviderBehavior{KeepsRefresh: true})
 	for range 2 {
 		w.expire()
 		must(t, w.use())
@@ -226,7 +226,7 @@ func TestARefreshIsSavedAfterItsCallerHasGone(t *testing.T) {
 	w.expire()
 	ctx, leave := context.WithCancel(t.Context())
 	gone := make(chan struct{})
-	w.Set(mcptest.Conduct{BeforeToken: func() { leave(); <-gone }})
+	w.Set(mcptest.ProviderBehavior{BeforeToken: func() { leave(); <-gone }})
 	s := w.session()
 	wantError(t, use(ctx, s), "canceled")
 	close(gone)
@@ -239,7 +239,7 @@ func TestOnlyARefusedRefreshAsksForASignIn(t *testing.T) {
 	w := signedIn(t)
 	w.expire()
 	for _, status := range []int{500, 503, 429, 403, 404} {
-		w.Set(mcptest.Conduct{Status: status})
+		w.Set(mcptest.ProviderBehavior{Status: status})
 		err := w.use()
 		wantError(t, err, "is kept")
 		w.wantNoSecrets(err)
@@ -247,7 +247,7 @@ func TestOnlyARefusedRefreshAsksForASignIn(t *testing.T) {
 	offline := w.session()
 	offline.network.dial = new(fakeNetwork).dial
 	wantError(t, use(t.Context(), offline), "is kept")
-	w.Set(mcptest.Conduct{})
+	w.Set(mcptest.ProviderBehavior{})
 	must(t, w.use())
 
 	w.Revoke(true)
@@ -264,7 +264,7 @@ func TestATokenThatHermesWonIsUsed(t *testing.T) {
 	w.edit("notes.json", func(f map[string]any) {
 		f["expires_at"], f["access_token"], f["refresh_token"] = 1, "older", "spent-by-hermes"
 	})
-	w.Set(mcptest.Conduct{Status: http.StatusBadRequest, BeforeToken: func() {
+	w.Set(mcptest.ProviderBehavior{Status: http.StatusBadRequest, BeforeToken: func() {
 		data, _ := json.Marshal(good)
 		wantEqual(t, "the error", os.WriteFile(w.path("notes.json"), data, 0o600), nil)
 	}})
@@ -302,15 +302,15 @@ func TestATokenInUseOutlastsItsStore(t *testing.T) {
 
 func TestAFailedLoginKeepsTheWorkingOneAndTheRegistration(t *testing.T) {
 	w := signedIn(t)
-	w.Set(mcptest.Conduct{Denies: true})
+	w.Set(mcptest.ProviderBehavior{Denies: true})
 	wantError(t, login(t, w.session()), "access_denied")
-	w.Set(mcptest.Conduct{Dawdles: true})
+	w.Set(mcptest.ProviderBehavior{HoldsRedirect: true})
 	wantError(t, login(t, newSession(t, w.home, "url: "+w.url, "oauth: {timeout: 0.2}")), "oauth.timeout")
 	wantEqual(t, "registrations", w.Count("/register"), 1)
 
 	other := mcptest.NewProvider(t)
-	other.Set(mcptest.Conduct{Denies: true})
-	moved := "url: " + mcptest.HTTP(t, mcptest.Spec{}, other.Guard()).URL
+	other.Set(mcptest.ProviderBehavior{Denies: true})
+	moved := "url: " + mcptest.HTTP(t, mcptest.Spec{}, other.RequireToken()).URL
 	for range 2 {
 		wantError(t, login(t, newSession(t, w.home, moved)), "access_denied")
 	}
@@ -321,13 +321,13 @@ func TestAFailedLoginKeepsTheWorkingOneAndTheRegistration(t *testing.T) {
 
 func TestOnlyTheAnswerWithOurStateCounts(t *testing.T) {
 	w := signedIn(t)
-	w.Set(mcptest.Conduct{Dawdles: true})
+	w.Set(mcptest.ProviderBehavior{HoldsRedirect: true})
 	s := w.session()
 	s.Browser = func(_ context.Context, address string) error {
 		u, _ := url.Parse(address)
 		stray := u.Query().Get("redirect_uri") + "?error=access_denied&state=other"
 		err := errors.Join(mcptest.Visit(address), mcptest.Visit(stray))
-		go func() { _ = mcptest.Visit(w.Finish()) }()
+		go func() { _ = mcptest.Visit(w.RedirectURL()) }()
 		return err
 	}
 	must(t, login(t, s))
@@ -337,7 +337,7 @@ func TestAConfiguredClientStaysWithItsProvider(t *testing.T) {
 	w := signedIn(t, "oauth: {client_id: ours, client_secret: first-secret}")
 	wantEqual(t, "registrations", w.Count("/register"), 0)
 	other := mcptest.NewProvider(t)
-	moved := newSession(t, w.home, "url: "+mcptest.HTTP(t, mcptest.Spec{}, other.Guard()).URL, w.keys[0])
+	moved := newSession(t, w.home, "url: "+mcptest.HTTP(t, mcptest.Spec{}, other.RequireToken()).URL, w.keys[0])
 	wantError(t, login(t, moved), "client_id belongs to")
 	wantEqual(t, "token requests to the other provider", other.Count("/token"), 0)
 	w.keys = []string{"oauth: {client_id: ours, client_secret: second-secret}"}
@@ -348,7 +348,7 @@ func TestClientCredentialsRenewAndStepUpByThemselves(t *testing.T) {
 	w := signedIn(t, "oauth: {flow: client_credentials, client_id: robot, client_secret: robot-secret}")
 	w.Revoke(true)
 	must(t, w.use())
-	w.Set(mcptest.Conduct{CallScope: "write"})
+	w.Set(mcptest.ProviderBehavior{CallScope: "write"})
 	must(t, w.use())
 	wantEqual(t, "the scope", w.read("notes.json")["scope"], any("read write"))
 	wantEqual(t, "grants", w.Count("client_credentials"), 3)
