@@ -70,13 +70,9 @@ func (c *cli) showActivity(ctx context.Context, flags activityFlags) error {
 	if err != nil {
 		return fmt.Errorf("reading the activity log: %w", err)
 	}
-	// As in logs, a server that has been removed may still be on record.
-	ofServer := func(e logfile.Entry) bool { return e.Dropped == 0 && activity.Filter{Server: flags.Server}.Wants(e) }
-	if flags.Server != "" && !slices.ContainsFunc(entries, ofServer) {
-		if cfg, err := c.load(); err == nil {
-			if _, err := serverNamed(cfg, flags.Server); err != nil {
-				return err
-			}
+	if flags.Server != "" {
+		if flags.Server, err = c.recordedServerName(flags.Server, entries); err != nil {
+			return err
 		}
 	}
 	var last []logfile.Entry
@@ -102,6 +98,30 @@ func (c *cli) showActivity(ctx context.Context, flags activityFlags) error {
 		}
 		return c.printActivity(entry)
 	})
+}
+
+// recordedServerName returns the name under which the calls to the server that
+// --server names are recorded. That server may have left the config since.
+func (c *cli) recordedServerName(name string, entries []logfile.Entry) (string, error) {
+	isRecorded := func(server string) bool {
+		filter := activity.Filter{Server: server}
+		return server != "" && slices.ContainsFunc(entries, func(e logfile.Entry) bool { return e.Dropped == 0 && filter.Wants(e) })
+	}
+	if isRecorded(name) {
+		return name, nil
+	}
+	var unknown error // stays nil if the config is broken, which must not hide the log
+	if cfg, err := c.load(); err == nil {
+		server, err := cfg.ResolveServer(name)
+		if err == nil {
+			return server.Name, nil
+		}
+		unknown = err
+	}
+	if removed := strings.TrimPrefix(name, "mcp-"); isRecorded(removed) {
+		return removed, nil
+	}
+	return name, unknown
 }
 
 func (c *cli) printActivity(entry logfile.Entry) error {

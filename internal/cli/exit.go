@@ -7,6 +7,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/talaria-mcp/talaria/internal/config"
 )
 
 // Exit statuses.
@@ -42,6 +44,9 @@ func run(body func(ctx context.Context, args []string) error) func(*cobra.Comman
 		err := body(cmd.Context(), args)
 		if _, hasStatus := errors.AsType[exitError](err); err == nil || hasStatus {
 			return err
+		}
+		if _, unknown := errors.AsType[*config.UnknownServerError](err); unknown {
+			return exitError{err, exitUnknown}
 		}
 		if cmd.Context().Err() != nil && errors.Is(err, context.Canceled) {
 			err = errors.New("interrupted")

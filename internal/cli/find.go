@@ -29,7 +29,7 @@ func (c *cli) withTool(ctx context.Context, name string, chosen selection, use f
 	}
 	inToolsets := options.Selects
 	options.Eager, options.Selects = true, func(server *config.Server) bool {
-		return inToolsets(server) && couldOwn(server, name, chosen.maxName)
+		return inToolsets(server) && registry.CouldHaveTool(cfg, server, name, chosen.maxName)
 	}
 	c.sayProblemsOf(cfg, options)
 	a := c.open(cfg, options)
@@ -37,7 +37,7 @@ func (c *cli) withTool(ctx context.Context, name string, chosen selection, use f
 
 	// A slow server is not waited for once another has the name for good.
 	err = c.awaitServers(ctx, a.Hub, func() bool {
-		e := lookUpTool(a.Hub.Snapshot(), name)
+		e := a.Hub.Snapshot().LookUpTool(cfg, name)
 		return e != nil && e.Hidden == "" && !slices.ContainsFunc(a.Hub.Status(), func(s hub.ServerStatus) bool {
 			return s.Name == e.Server && s.State == upstream.Starting
 		})
@@ -45,32 +45,13 @@ func (c *cli) withTool(ctx context.Context, name string, chosen selection, use f
 	if err != nil {
 		return err
 	}
-	if e := lookUpTool(a.Hub.Snapshot(), name); e != nil {
+	if e := a.Hub.Snapshot().LookUpTool(cfg, name); e != nil {
 		return use(a, e)
 	}
 	if !namesBuiltin(chosen.toolsets) && messaging.HasTool(strings.TrimPrefix(name, messaging.Toolset+":")) {
 		return unknownErrorf("the tool %q is offered only with --toolsets %s", name, messaging.Toolset)
 	}
 	return whyNoTool(a.Hub, name, options.Selects)
-}
-
-func couldOwn(server *config.Server, name string, maxName int) bool {
-	return strings.HasPrefix(name, server.Name+":") || registry.CouldOwn(server, name, maxName)
-}
-
-// lookUpTool prefers a tool that is offered to a hidden one of the same name.
-func lookUpTool(snapshot *registry.Snapshot, name string) *registry.Entry {
-	var hidden *registry.Entry
-	for _, e := range snapshot.All(registry.Tool) {
-		switch {
-		case e.Name != name && cmp.Or(e.Server, e.Toolset)+":"+e.Item.Name != name:
-		case e.Hidden == "":
-			return e
-		case hidden == nil:
-			hidden = e
-		}
-	}
-	return hidden
 }
 
 func whyNoTool(h *hub.Hub, name string, concerned func(*config.Server) bool) error {

@@ -64,6 +64,7 @@ func (c *cli) sayProblemsOf(cfg *config.Config, options app.Options) {
 	if cfg.SafeMode {
 		c.say("note: HERMES_SAFE_MODE is set, so every server is off")
 	}
+	c.noteAmbiguousToolsets(cfg, options.Toolsets)
 	if !namesBuiltin(options.Toolsets) {
 		c.sayIfEmpty(cfg)
 	}
@@ -88,17 +89,11 @@ func (c *cli) sayIfEmpty(cfg *config.Config) {
 	}
 }
 
-// serverNamed returns the config's entry for a server, or for its toolset.
-func serverNamed(cfg *config.Config, name string) (*config.Server, error) {
-	if server := cfg.Server(name); server != nil {
-		return server, nil
-	}
-	var names []string
-	for _, server := range cfg.Servers {
-		if server.Toolset() == name {
-			return server, nil
+// noteAmbiguousToolsets says how each toolset name that has two possible meanings is read.
+func (c *cli) noteAmbiguousToolsets(cfg *config.Config, names []string) {
+	for _, name := range names {
+		if note := cfg.ToolsetAmbiguity(strings.TrimSpace(name)); note != "" {
+			c.say("note: %s", note)
 		}
-		names = append(names, server.Name)
 	}
-	return nil, unknownErrorf("there is no server %q in %s%s", name, cfg.Path, didYouMean(config.Suggest(name, names)))
 }

@@ -50,7 +50,7 @@ func (c *cli) logs(ctx context.Context, server string, flags logsFlags) error {
 	// A broken config is a reason to read the log, and a removed server may still be in it.
 	var unknown error
 	if cfg, err := c.load(); err == nil && server != "" {
-		if entry, err := serverNamed(cfg, server); err == nil {
+		if entry, err := cfg.ResolveServer(server); err == nil {
 			server = entry.Name
 		} else {
 			unknown = err

@@ -241,7 +241,7 @@ func (c *cli) addServer(ctx context.Context, name string, flags addFlags) error 
 	if err := c.conclude(c.describeTrial(t)); err != nil || t.failure == nil {
 		return err
 	}
-	return fmt.Errorf("%q is disabled, since it did not connect; once it is mended, run: talaria tools enable %s", name, name)
+	return fmt.Errorf("%q is disabled, since it did not connect; once it is mended, run: talaria tools enable %s", name, t.cfg.ShortToolsetName(t.server))
 }
 
 func (c *cli) askTarget(ctx context.Context, flags *addFlags) error {

@@ -35,12 +35,12 @@ func (c *cli) configure(ctx context.Context, args []string) error {
 	servers := slices.DeleteFunc(slices.Clone(cfg.Servers), func(s *config.Server) bool { return s.Off != nil })
 	concerns := everyServer
 	if len(args) > 0 {
-		server, err := serverNamed(cfg, args[0])
+		server, err := cfg.ResolveServer(args[0])
 		if err != nil {
 			return err
 		}
 		if server.Off != nil {
-			return errServerOff(server)
+			return errServerOff(cfg, server)
 		}
 		servers, concerns = []*config.Server{server}, func(s *config.Server) bool { return s == server }
 	}
@@ -99,10 +99,10 @@ func (c *cli) saveChoices(ctx context.Context, cfg *config.Config, choices []set
 	return errors.Join(failures...)
 }
 
-func errServerOff(server *config.Server) error {
+func errServerOff(cfg *config.Config, server *config.Server) error {
 	advice := ""
 	if server.Off.Kind == config.OffDisabled {
-		advice = "; first run talaria tools enable " + server.Name
+		advice = "; first run talaria tools enable " + cfg.ShortToolsetName(server)
 	}
 	return fmt.Errorf("server %q is off, so its tools can't be listed: %s%s", server.Name, server.Off.Reason, advice)
 }

@@ -115,7 +115,7 @@ func serversToSignIn(cfg *config.Config, args []string) ([]*config.Server, error
 	if len(args) == 0 {
 		return slices.DeleteFunc(slices.Clone(cfg.Servers), func(s *config.Server) bool { return s.Off != nil || !s.Connection.OAuth.On }), nil
 	}
-	server, err := serverNamed(cfg, args[0])
+	server, err := cfg.ResolveServer(args[0])
 	switch {
 	case err != nil:
 		return nil, err

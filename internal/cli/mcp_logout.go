@@ -28,7 +28,7 @@ func (c *cli) logout(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	server, err := serverNamed(cfg, name)
+	server, err := cfg.ResolveServer(name)
 	if err != nil {
 		return err
 	}

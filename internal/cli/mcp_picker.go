@@ -33,7 +33,8 @@ func (c *cli) pick(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if cfg.Server(name) == nil {
+	server := cfg.Server(name)
+	if server == nil {
 		return c.install(ctx, name, installFlags{})
 	}
 	for {
@@ -42,7 +43,7 @@ func (c *cli) pick(ctx context.Context) error {
 		case err != nil || answer == "":
 			return cmp.Or(ctx.Err(), errUnchanged)
 		case strings.HasPrefix("enable", answer), strings.HasPrefix("disable", answer):
-			return c.switchTools(ctx, []string{name}, answer[0] == 'e')
+			return c.switchTools(ctx, []string{cfg.ShortToolsetName(server)}, answer[0] == 'e')
 		case strings.HasPrefix("remove", answer):
 			return c.removeServer(ctx, name, false)
 		}

@@ -54,7 +54,7 @@ func (c *cli) testServer(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	server, err := serverNamed(cfg, name)
+	server, err := cfg.ResolveServer(name)
 	c.sayProblems(cfg, func(other *config.Server) bool { return other == server })
 	if err != nil {
 		return err

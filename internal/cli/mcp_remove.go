@@ -37,7 +37,7 @@ func (c *cli) removeServer(ctx context.Context, name string, yes bool) error {
 	if err != nil {
 		return err
 	}
-	server, err := serverNamed(cfg, name)
+	server, err := cfg.ResolveServer(name)
 	if err != nil {
 		return err
 	}

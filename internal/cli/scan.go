@@ -48,7 +48,7 @@ func (c *cli) scanServers(ctx context.Context, names []string) error {
 	}
 	var chosen []*config.Server
 	for _, name := range names {
-		server, err := serverNamed(cfg, name)
+		server, err := cfg.ResolveServer(name)
 		if err != nil {
 			return err
 		}

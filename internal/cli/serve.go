@@ -96,6 +96,7 @@ func (c *cli) serve(ctx context.Context, flags serveFlags, reloads <-chan os.Sig
 	if !namesBuiltin(flags.toolsets) {
 		c.sayIfEmpty(cfg)
 	}
+	c.noteAmbiguousToolsets(cfg, flags.toolsets)
 	options, err := flags.options(cfg)
 	if err != nil {
 		return err

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,8 +15,6 @@ import (
 	"github.com/talaria-mcp/talaria/internal/app"
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/gateway/auth"
-	"github.com/talaria-mcp/talaria/internal/messaging"
-	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/store"
 )
 
@@ -41,8 +38,8 @@ func (c *cli) tokenCommand() *cobra.Command {
 
 type tokenFlags struct {
 	auth.Token
-	toolsets, tools []string
-	expires         string
+	scope   auth.ScopeRequest
+	expires string
 }
 
 func (c *cli) tokenCreateCommand() *cobra.Command {
@@ -55,7 +52,7 @@ func (c *cli) tokenCreateCommand() *cobra.Command {
 	}
 	cmd.RunE = run(func(ctx context.Context, args []string) error {
 		// An unset shell variable must not lift a restriction.
-		for name, empty := range map[string]bool{"toolsets": len(flags.toolsets) == 0, "expires": flags.expires == "", "rate": flags.Rate < 1} {
+		for name, empty := range map[string]bool{"toolsets": len(flags.scope.Toolsets) == 0, "expires": flags.expires == "", "rate": flags.Rate < 1} {
 			if empty && cmd.Flags().Changed(name) {
 				return usageErrorf("--%s is empty or zero; leave it out to set no limit", name)
 			}
@@ -64,14 +61,14 @@ func (c *cli) tokenCreateCommand() *cobra.Command {
 		return c.createToken(ctx, &flags)
 	})
 	set := cmd.Flags()
-	set.StringSliceVarP(&flags.toolsets, "toolsets", "t", nil, "cover these `toolsets`, such as github, messaging or all")
-	set.StringArrayVar(&flags.tools, "tools", nil, "of this server, cover only these tools: `SERVER:GLOB`, which may be repeated")
-	set.BoolVar(&flags.Scope.ReadOnly, "read-only", false, "cover only the tools that are marked read-only")
+	set.StringSliceVarP(&flags.scope.Toolsets, "toolsets", "t", nil, "cover these `toolsets`, such as github, messaging or all")
+	set.StringArrayVar(&flags.scope.Tools, "tools", nil, "of this server, cover only these tools: `SERVER:GLOB`, which may be repeated")
+	set.BoolVar(&flags.scope.ReadOnly, "read-only", false, "cover only the tools that are marked read-only")
 	set.StringVar(&flags.expires, "expires", "", "end after this `time`, such as 90m, 12h or 30d")
 	set.IntVar(&flags.Rate, "rate", 0, "allow `N` calls a minute (default talaria.limits.calls_per_minute)")
 	set.BoolVar(&flags.Admin, "admin", false, "open the console and /metrics too")
-	set.BoolVar(&flags.Scope.Approvals, "allow-approvals", false, "with the messaging toolset: may allow other callers' waiting calls")
-	set.BoolVar(&flags.Scope.OwnApprovals, "allow-own-approvals", false, "its client may ask its own user about calls that wait for a person")
+	set.BoolVar(&flags.scope.Approvals, "allow-approvals", false, "with the messaging toolset: may allow other callers' waiting calls")
+	set.BoolVar(&flags.scope.OwnApprovals, "allow-own-approvals", false, "its client may ask its own user about calls that wait for a person")
 	_ = cmd.RegisterFlagCompletionFunc("toolsets", c.completeServers)
 	return c.reporting(cmd)
 }
@@ -91,9 +88,13 @@ func (c *cli) createToken(ctx context.Context, flags *tokenFlags) error {
 	if err != nil {
 		return err
 	}
-	if err := flags.fillScope(cfg); err != nil {
+	flags.Scope, err = flags.scope.Resolve(cfg)
+	if _, unknown := errors.AsType[*config.UnknownServerError](err); unknown {
 		return err
+	} else if err != nil {
+		return exitError{err, exitUsage}
 	}
+	c.noteAmbiguousToolsets(cfg, flags.scope.Toolsets)
 	s := app.OpenStore(cfg)
 	defer s.Close()
 	secret, err := auth.CreateToken(ctx, s, &flags.Token)
@@ -126,46 +127,6 @@ func parseSpan(text string) (time.Duration, error) {
 		return 0, errors.New("it must be a time such as 90m, 12h or 30d")
 	}
 	return span, nil
-}
-
-func (f *tokenFlags) fillScope(cfg *config.Config) error {
-	scope := &f.Scope
-	scope.All = len(f.toolsets)+len(f.tools) == 0
-	cover := func(name string) (toolset string, err error) {
-		if toolset = strings.TrimSpace(name); toolset != messaging.Toolset {
-			server, err := serverNamed(cfg, toolset)
-			if err != nil {
-				return "", err
-			}
-			toolset = server.Toolset()
-		}
-		if !slices.Contains(scope.Toolsets, toolset) {
-			scope.Toolsets = append(scope.Toolsets, toolset)
-		}
-		return toolset, nil
-	}
-	for _, name := range f.toolsets {
-		if name == config.AllToolsets || name == "*" {
-			scope.All = true
-		} else if _, err := cover(name); err != nil {
-			return err
-		}
-	}
-	for _, rule := range f.tools {
-		server, glob, _ := strings.Cut(rule, ":")
-		if glob == "" || strings.Contains(glob, ",") {
-			return usageErrorf("write --tools as SERVER:GLOB, such as 'github:list_*', once for each glob")
-		}
-		toolset, err := cover(server)
-		if err != nil {
-			return err
-		}
-		scope.Tools = append(scope.Tools, registry.ToolRule{Toolset: toolset, Glob: glob})
-	}
-	if scope.Approvals && !slices.Contains(scope.Toolsets, messaging.Toolset) {
-		return usageErrorf("--allow-approvals works through the messaging tools; add --tools 'messaging:permissions_*' or --toolsets messaging")
-	}
-	return nil
 }
 
 func describeToken(t *auth.Token) string {

@@ -51,7 +51,10 @@ func (c *cli) approveTools(ctx context.Context, names []string, flags approveFla
 		return err
 	}
 	selects := func(server *config.Server) bool {
-		return slices.ContainsFunc(names, func(name string) bool { return namesServer(name, server.Name) || couldOwn(server, name, 0) })
+		return slices.ContainsFunc(names, func(name string) bool {
+			named, _ := cfg.ResolveServer(name)
+			return named == server || registry.CouldHaveTool(cfg, server, name, 0)
+		})
 	}
 	c.sayProblems(cfg, selects)
 	a := c.open(cfg, app.Options{Eager: true, Selects: selects})
@@ -97,23 +100,26 @@ func (c *cli) approveTools(ctx context.Context, names []string, flags approveFla
 	return nil
 }
 
-func namesServer(name, server string) bool { return name == server || name == "mcp-"+server }
-
 // casesNamed returns the open cases that one argument means.
 func (c *cli) casesNamed(a *app.App, cases []*guard.Report, name, digest string) ([]*guard.Report, error) {
-	cfg, target := a.Hub.Config(), name
-	tool := lookUpTool(a.Hub.Snapshot(), name)
+	cfg := a.Hub.Config()
+	refs, _ := cfg.ParseToolRef(name)
+	server, _ := cfg.ResolveServer(name)
+	tool := a.Hub.Snapshot().LookUpTool(cfg, name)
 	if tool != nil {
-		target = tool.Server + ":" + tool.Item.Name
+		refs = []config.ToolRef{{Toolset: config.Toolset{Name: tool.Toolset, Server: cfg.Server(tool.Server)}, Tool: tool.Item.Name}}
 	}
 	named := slices.DeleteFunc(slices.Clone(cases), func(found *guard.Report) bool {
 		offeredAs := found.Kind == registry.Tool.String() && registry.PlainName(cfg.Server(found.Server), found.Name) == name
-		means := found.Target() == target || offeredAs || namesServer(name, found.Server) && !found.Filtered
+		referred := slices.ContainsFunc(refs, func(ref config.ToolRef) bool {
+			return ref.Toolset.Server == cfg.Server(found.Server) && ref.Tool == found.Name
+		})
+		means := referred || offeredAs || server == cfg.Server(found.Server) && !found.Filtered
 		return !means || found.Approved
 	})
 	if len(named) == 0 {
-		if _, err := serverNamed(cfg, name); err != nil && tool == nil {
-			return nil, whyNoTool(a.Hub, name, func(server *config.Server) bool { return couldOwn(server, name, 0) })
+		if server == nil && tool == nil {
+			return nil, whyNoTool(a.Hub, name, func(server *config.Server) bool { return registry.CouldHaveTool(cfg, server, name, 0) })
 		}
 		c.say("There is nothing to approve for %s.", name)
 		return nil, nil

@@ -53,6 +53,9 @@ func (c *cli) switchTools(ctx context.Context, names []string, on bool) error {
 	if err != nil {
 		return err
 	}
+	c.noteAmbiguousToolsets(cfg, slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		return name == config.MessagingToolset || name == config.AllToolsets // here they can only be servers
+	}))
 	if err := c.findListings(ctx, cfg, requests); err != nil {
 		return err
 	}
@@ -149,23 +152,29 @@ func switchRequests(cfg *config.Config, names []string) (requests []*switchReque
 	return requests, nil
 }
 
-// switchTarget reads a toolset, SERVER:TOOL, or a tool's name as it was last
-// offered. A colon may be part of either name.
+// switchTarget reads a toolset name, SERVER:TOOL, or the name that a tool was
+// last offered under. The tool is "" if the whole toolset is meant.
 func switchTarget(cfg *config.Config, name string) (server *config.Server, tool string, err error) {
-	if server, err = serverNamed(cfg, name); err == nil {
+	if toolset, _ := cfg.ResolveToolset(name); toolset.Server != nil {
+		return toolset.Server, "", nil
+	}
+	// A built-in toolset can't be switched, so it does not hide a server of the same name.
+	if server := cfg.Server(name); server != nil {
 		return server, "", nil
 	}
-	for i := strings.LastIndex(name, ":"); i >= 0; i = strings.LastIndex(name[:i], ":") {
-		if server, err = serverNamed(cfg, name[:i]); err != nil {
-			continue
-		}
-		if i == len(name)-1 {
+	refs, err := cfg.ParseToolRef(name)
+	for _, ref := range refs {
+		switch {
+		case ref.Toolset.Server == nil:
+			err = cfg.UnknownServer(ref.Toolset.Name)
+		case ref.Tool == "":
 			return nil, "", usageErrorf("%q names no tool; write SERVER:TOOL, or SERVER alone for all its tools", name)
+		default:
+			return ref.Toolset.Server, ref.Tool, nil
 		}
-		return server, name[i+1:], nil
 	}
 	remembered := app.Remembered(cfg)
-	if e := lookUpTool(remembered, name); e != nil && e.Server != "" {
+	if e := remembered.LookUpTool(cfg, name); e != nil && e.Server != "" {
 		return cfg.Server(e.Server), e.Item.Name, nil
 	}
 	for _, e := range remembered.All(registry.Tool) {
@@ -192,7 +201,7 @@ func (c *cli) findListings(ctx context.Context, cfg *config.Config, requests []*
 			}
 		}
 		if r.server.Off != nil {
-			return errServerOff(r.server)
+			return errServerOff(cfg, r.server)
 		}
 		stale = append(stale, r.server)
 	}

@@ -180,6 +180,7 @@ func (c *cli) keep(ctx context.Context, t *trial, enabled bool) error {
 	if replaced && c.forget(ctx, cfg, t.name) {
 		c.say("note: it replaces another server, whose pins and approvals are forgotten")
 	}
+	t.cfg = cfg
 	server := cfg.Server(t.name)
 	if server == nil {
 		return fmt.Errorf("another command has just removed %q", t.name)

@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"net/url"
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -122,22 +121,18 @@ func (s *scope) readGrants(f field) map[string][]string {
 
 // resolveGrants gives toolsets their full names, once the servers are known.
 func (l *loader) resolveGrants(talaria field) {
-	s, known := l.scope(""), []string{AllToolsets, "messaging"}
-	for _, server := range l.cfg.Servers {
-		known = append(known, server.Toolset())
-	}
+	s := l.scope("")
 	oidc := l.cfg.HTTP.OIDC
 	for key, grants := range map[string]map[string][]string{"scopes": oidc.Scopes, "groups": oidc.Groups} {
 		for _, entry := range talaria.find("http", "oidc", key) {
 			for _, granted := range entry.children {
 				for i, name := range grants[granted.key] {
-					switch {
-					case name == "*":
-						grants[granted.key][i] = AllToolsets
-					case slices.Contains(known, name):
-					case slices.Contains(known, "mcp-"+name):
-						grants[granted.key][i] = "mcp-" + name
-					default:
+					if note := l.cfg.ToolsetAmbiguity(name); note != "" {
+						s.report(Warning, granted.line, "in talaria.http.oidc."+key+", "+note, "")
+					}
+					if toolset, ok := l.cfg.ResolveToolset(name); ok {
+						grants[granted.key][i] = toolset.Name
+					} else {
 						s.report(Warning, granted.line, "talaria.http.oidc."+key+" names the toolset "+label(name)+", which does not exist", "talaria mcp list shows the servers")
 					}
 				}

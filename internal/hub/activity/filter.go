@@ -13,7 +13,7 @@ import (
 
 // A Filter chooses records. The zero value takes all.
 type Filter struct {
-	Server   string // or its toolset
+	Server   string
 	Tool     string // a glob for its own name, SERVER:NAME, or the name that it is offered under by default
 	Caller   string // or a token's name
 	Outcomes []string
@@ -27,7 +27,7 @@ func (f Filter) Wants(entry logfile.Entry) bool {
 }
 
 func (f Filter) admits(r Record) bool {
-	return (f.Server == "" || f.Server == r.Server || f.Server == "mcp-"+r.Server) &&
+	return (f.Server == "" || f.Server == r.Server) &&
 		(f.Tool == "" || f.admitsTool(r)) &&
 		(f.Caller == "" || f.Caller == r.Caller || strings.HasPrefix(r.Caller, "token:"+strings.TrimPrefix(f.Caller, "token:")+":")) &&
 		(f.Outcomes == nil || slices.Contains(f.Outcomes, string(r.Outcome))) &&
