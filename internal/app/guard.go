@@ -3,9 +3,11 @@ package app
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/control"
 	"github.com/talaria-mcp/talaria/internal/policy/guard"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/setup"
@@ -49,4 +51,36 @@ func (a *App) openCases(ctx context.Context, configPath string) ([]*guard.Report
 	}
 	cases, _ := a.Cases(ctx) // the asker shares the store, and meets its trouble too
 	return slices.DeleteFunc(cases, func(c *guard.Report) bool { return c.Approved }), nil
+}
+
+// ReportsOfAllInstances returns the app's own reports, and those on the same
+// servers that only a running instance has seen. The warnings say what could not be taken into account.
+func (a *App) ReportsOfAllInstances(ctx context.Context) (reports []*guard.Report, warnings []error, err error) {
+	reports, err = a.Cases(ctx)
+	if err != nil {
+		warnings = append(warnings, err)
+	}
+	var servers []string
+	for _, s := range a.Hub.Status() {
+		servers = append(servers, s.Name)
+	}
+	cfg := a.Hub.Config()
+	replies, err := control.UnapprovedReports.CallAll(ctx, cfg.Home, cfg.Path, control.QueryTimeout)
+	for _, reply := range replies {
+		if reply.Err != nil {
+			warnings = append(warnings, fmt.Errorf("the Talaria with pid %d did not say what it holds: %w", reply.PID, reply.Err))
+		} else {
+			reports = guard.Merge(reports, *reply.Out, servers)
+		}
+	}
+	return reports, warnings, err
+}
+
+// ForceScan changes cfg so that servers with "scan: off" are scanned too. Their findings hold nothing back.
+func ForceScan(cfg *config.Config) {
+	for _, server := range cfg.Servers {
+		if server.Scan == config.ScanOff {
+			server.Scan = config.ScanWarn
+		}
+	}
 }

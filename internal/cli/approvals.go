@@ -10,6 +10,7 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/app"
 	"github.com/talaria-mcp/talaria/internal/policy/approval"
+	"github.com/talaria-mcp/talaria/internal/policy/guard"
 	"github.com/talaria-mcp/talaria/internal/store"
 )
 
@@ -105,7 +106,7 @@ func (c *cli) listApprovals(ctx context.Context, s *store.Store) (err error) {
 	if len(report.Always) > 0 {
 		rows := [][]string{{"ALWAYS", "CALLER", "SINCE", "DIGEST", "TOOL"}}
 		for _, g := range report.Always {
-			rows = append(rows, []string{g.ID, g.Principal, g.Created.Format(time.DateOnly), fmt.Sprintf("%.*s", shortDigest, g.Digest), g.Server + ":" + g.Tool})
+			rows = append(rows, []string{g.ID, g.Principal, g.Created.Format(time.DateOnly), fmt.Sprintf("%.*s", guard.ShortDigestLength, g.Digest), g.Server + ":" + g.Tool})
 		}
 		c.printTable(rows)
 	}

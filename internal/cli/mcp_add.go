@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/talaria-mcp/talaria/internal/app"
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/setup"
 	"github.com/talaria-mcp/talaria/internal/setup/catalog"
@@ -205,7 +206,7 @@ func (c *cli) addServer(ctx context.Context, name string, flags addFlags) error 
 	}
 
 	var secrets []string
-	t := &trial{cfg: cfg, name: name, change: func(e *setup.Editor) (err error) {
+	apply := func(e *setup.Editor) (err error) {
 		if _, exists := e.Server(name); exists && !existed && !flags.yes {
 			return fmt.Errorf("another command has just added %q; run this one again to overwrite it", name)
 		}
@@ -216,7 +217,8 @@ func (c *cli) addServer(ctx context.Context, name string, flags addFlags) error 
 			return err
 		}
 		return e.SetKey(name, "enabled", true)
-	}}
+	}
+	t := &trial{cfg: cfg, edit: app.ServerEdit{Name: name, Apply: apply}}
 	if err := c.try(ctx, t, !flags.noProbe); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/talaria-mcp/talaria/internal/app"
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/setup"
@@ -97,7 +98,8 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 		}
 	}
 
-	t := &trial{cfg: cfg, name: m.Name, change: func(e *setup.Editor) error { return e.Install(m, values) }}
+	apply := func(e *setup.Editor) error { return e.Install(m, values) }
+	t := &trial{cfg: cfg, edit: app.ServerEdit{Name: m.Name, Apply: apply}}
 	if err := c.try(ctx, t, !flags.noProbe); err != nil {
 		return err
 	}

@@ -9,8 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/talaria-mcp/talaria/internal/app"
-	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/control"
 	"github.com/talaria-mcp/talaria/internal/setup"
 )
 
@@ -49,7 +47,9 @@ func (c *cli) removeServer(ctx context.Context, name string, yes bool) error {
 		return err
 	}
 	c.print("Removed %q from %s.", server.Name, cfg.Path)
-	c.forget(ctx, cfg, server.Name)
+	if err := app.ForgetServer(ctx, cfg, server.Name); err != nil {
+		c.warnPinsKept(server.Name, err)
+	}
 	if len(unused) > 0 {
 		c.say("note: %s still has %s, which no server reads now", cfg.DotenvPath(), strings.Join(unused, ", "))
 	}
@@ -59,22 +59,7 @@ func (c *cli) removeServer(ctx context.Context, name string, yes bool) error {
 	return c.conclude(removeReport{server.Name, unused})
 }
 
-// forget drops the pins and grants of a server that has left the config, or says why it can't.
-func (c *cli) forget(ctx context.Context, cfg *config.Config, name string) (done bool) {
-	// A gateway that still ran the server would pin it anew, and so release what it holds.
-	answers, err := askInstances(ctx, cfg.Home, control.Reload, struct{}{}, reloadPatience)
-	for _, a := range answers {
-		if a.err != nil {
-			err = fmt.Errorf("the Talaria with pid %d may still run it: %w", a.pid, a.err)
-		}
-	}
-	if err == nil {
-		pins := app.OpenStore(cfg)
-		defer pins.Close()
-		err = pins.ForgetServer(ctx, name)
-	}
-	if err != nil {
-		c.say("warning: the pins and approvals of %q stay, and talaria scan and talaria approvals list show them: %v", name, err)
-	}
-	return err == nil
+// warnPinsKept reports an error of [app.ForgetServer].
+func (c *cli) warnPinsKept(server string, err error) {
+	c.say("warning: the pins and approvals of %q stay, and talaria scan and talaria approvals list show them: %v", server, err)
 }

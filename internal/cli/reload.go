@@ -4,15 +4,12 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/talaria-mcp/talaria/internal/control"
 	"github.com/talaria-mcp/talaria/internal/hub"
 )
-
-const reloadPatience = 20 * time.Second
 
 type reloadReport struct {
 	OK        bool             `json:"ok"`
@@ -39,22 +36,22 @@ func (c *cli) reload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	answers, err := askInstances(ctx, home, control.Reload, struct{}{}, reloadPatience)
+	replies, err := control.Reload.CallAll(ctx, home, struct{}{}, control.ReloadTimeout)
 	if err != nil {
 		return err
 	}
-	report := reloadReport{OK: len(answers) > 0, Instances: []reloadedReport{}}
-	if len(answers) == 0 {
+	report := reloadReport{OK: len(replies) > 0, Instances: []reloadedReport{}}
+	if len(replies) == 0 {
 		c.say("talaria: no Talaria is serving on %s, so there is nothing to reload; the next one reads the config when it starts", home.Dir)
 	}
-	for _, a := range answers {
-		report.OK = report.OK && a.err == nil && len(a.out.Problems) == 0
-		report.Instances = append(report.Instances, reloadedReport{a.pid, a.problem(), a.out})
-		if a.err != nil {
-			c.say("Talaria %d did not reload: %v", a.pid, a.err)
+	for _, reply := range replies {
+		report.OK = report.OK && reply.Err == nil && len(reply.Out.Problems) == 0
+		report.Instances = append(report.Instances, reloadedReport{reply.PID, errorText(reply.Err), reply.Out})
+		if reply.Err != nil {
+			c.say("Talaria %d did not reload: %v", reply.PID, reply.Err)
 		} else if !c.json {
-			c.print("Talaria %d reloaded: %s", a.pid, describeChanges(a.out.Changes))
-			c.printCaveats(a.out.Caveats)
+			c.print("Talaria %d reloaded: %s", reply.PID, describeChanges(reply.Out.Changes))
+			c.printCaveats(reply.Out.Caveats)
 		}
 	}
 	if c.json {

@@ -57,10 +57,8 @@ func (c *cli) scanServers(ctx context.Context, names []string) error {
 	selects := func(server *config.Server) bool { return chosen == nil || slices.Contains(chosen, server) }
 	c.sayProblems(cfg, selects)
 	report := scanReport{Unreachable: []string{}}
+	app.ForceScan(cfg)
 	for _, server := range cfg.Servers {
-		if server.Scan == config.ScanOff { // asking for a scan gets one
-			server.Scan = config.ScanWarn
-		}
 		if server.Off != nil && slices.Contains(chosen, server) {
 			c.say("warning: server %q is off: %s", server.Name, server.Off.Reason)
 			report.Unreachable = append(report.Unreachable, server.Name)

@@ -2,12 +2,10 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,8 +14,6 @@ import (
 	"github.com/talaria-mcp/talaria/internal/control"
 	"github.com/talaria-mcp/talaria/internal/upstream"
 )
-
-const statusPatience = 5 * time.Second
 
 type statusReport struct {
 	Home       string           `json:"home"`
@@ -37,40 +33,12 @@ type duplicate struct {
 	PIDs   []int  `json:"pids"` // of the instances
 }
 
-// An answer is what one instance said, or why it did not.
-type answer[Out any] struct {
-	pid int
-	out *Out
-	err error
-}
-
-// askInstances puts a verb to all of a home's instances at once.
-func askInstances[In, Out any](ctx context.Context, home config.Home, verb control.Method[In, Out], in In, patience time.Duration) ([]answer[Out], error) {
-	instances, err := control.Instances(home)
-	if err != nil {
-		return nil, err
-	}
-	asking, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	answers := make([]answer[Out], len(instances))
-	var all sync.WaitGroup
-	for i, instance := range instances {
-		all.Go(func() {
-			out, err := verb.Call(asking, instance, in)
-			if answers[i] = (answer[Out]{pid: instance.PID, err: err}); err == nil {
-				answers[i].out = &out
-			}
-		})
-	}
-	all.Wait()
-	return slices.DeleteFunc(answers, func(a answer[Out]) bool { return errors.Is(a.err, control.ErrGone) }), ctx.Err()
-}
-
-func (a answer[Out]) problem() string {
-	if a.err == nil {
+// errorText returns an error's message, or "" for nil.
+func errorText(err error) string {
+	if err == nil {
 		return ""
 	}
-	return a.err.Error()
+	return err.Error()
 }
 
 func (c *cli) statusCommand() *cobra.Command {
@@ -87,25 +55,25 @@ func (c *cli) status(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	answers, err := askInstances(ctx, home, control.GetStatus, struct{}{}, statusPatience)
+	replies, err := control.GetStatus.CallAll(ctx, home, struct{}{}, control.QueryTimeout)
 	if err != nil {
 		return err
 	}
 	report := statusReport{Home: home.Dir, Instances: []instanceReport{}}
-	for _, a := range answers {
-		if a.out != nil {
-			toUTC(&a.out.Started, &a.out.Loaded)
-			for i := range a.out.Servers {
-				s := &a.out.Servers[i]
+	for _, reply := range replies {
+		if reply.Out != nil {
+			toUTC(&reply.Out.Started, &reply.Out.Loaded)
+			for i := range reply.Out.Servers {
+				s := &reply.Out.Servers[i]
 				toUTC(&s.Since, &s.RetryAt, &s.Breaker.OpenUntil)
 			}
 		}
-		report.Instances = append(report.Instances, instanceReport{a.pid, a.problem(), a.out})
+		report.Instances = append(report.Instances, instanceReport{reply.PID, errorText(reply.Err), reply.Out})
 	}
 	if report.Duplicates = takeDuplicates(report.Instances); c.json {
 		return c.printJSON(report)
 	}
-	if len(answers) == 0 {
+	if len(replies) == 0 {
 		c.say("No Talaria is serving on %s. Your MCP client starts one, and so does: talaria serve", home.Dir)
 	}
 	for i, instance := range report.Instances {

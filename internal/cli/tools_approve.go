@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -43,8 +42,8 @@ func (c *cli) toolsApproveCommand() *cobra.Command {
 }
 
 func (c *cli) approveTools(ctx context.Context, names []string, flags approveFlags) error {
-	if flags.digest != "" && len(flags.digest) < shortDigest {
-		return usageErrorf("--digest takes the %d digits that talaria scan shows", shortDigest)
+	if flags.digest != "" && len(flags.digest) < guard.ShortDigestLength {
+		return usageErrorf("--digest takes the %d digits that talaria scan shows", guard.ShortDigestLength)
 	}
 	cfg, err := c.load()
 	if err != nil {
@@ -65,7 +64,7 @@ func (c *cli) approveTools(ctx context.Context, names []string, flags approveFla
 	}
 	report := approveReport{Approved: []*guard.Report{}}
 	for _, name := range names {
-		named, err := c.casesNamed(a, cases, name, flags.digest)
+		named, err := c.selectReports(a, cases, guard.Selector{Name: name, Digest: flags.digest})
 		if err != nil {
 			return err
 		}
@@ -100,41 +99,18 @@ func (c *cli) approveTools(ctx context.Context, names []string, flags approveFla
 	return nil
 }
 
-// casesNamed returns the open cases that one argument means.
-func (c *cli) casesNamed(a *app.App, cases []*guard.Report, name, digest string) ([]*guard.Report, error) {
-	cfg := a.Hub.Config()
-	refs, _ := cfg.ParseToolRef(name)
-	server, _ := cfg.ResolveServer(name)
-	tool := a.Hub.Snapshot().LookUpTool(cfg, name)
-	if tool != nil {
-		refs = []config.ToolRef{{Toolset: config.Toolset{Name: tool.Toolset, Server: cfg.Server(tool.Server)}, Tool: tool.Item.Name}}
+// selectReports returns the reports that one argument of tools approve means.
+// If there are none, it either says so or returns an error about an unknown name.
+func (c *cli) selectReports(a *app.App, reports []*guard.Report, selector guard.Selector) ([]*guard.Report, error) {
+	cfg, snapshot := a.Hub.Config(), a.Hub.Snapshot()
+	selected, err := selector.Select(reports, cfg, snapshot)
+	if err != nil || len(selected) > 0 {
+		return selected, err
 	}
-	named := slices.DeleteFunc(slices.Clone(cases), func(found *guard.Report) bool {
-		offeredAs := found.Kind == registry.Tool.String() && registry.PlainName(cfg.Server(found.Server), found.Name) == name
-		referred := slices.ContainsFunc(refs, func(ref config.ToolRef) bool {
-			return ref.Toolset.Server == cfg.Server(found.Server) && ref.Tool == found.Name
-		})
-		means := referred || offeredAs || server == cfg.Server(found.Server) && !found.Filtered
-		return !means || found.Approved
-	})
-	if len(named) == 0 {
-		if server == nil && tool == nil {
-			return nil, whyNoTool(a.Hub, name, func(server *config.Server) bool { return registry.CouldHaveTool(cfg, server, name, 0) })
-		}
-		c.say("There is nothing to approve for %s.", name)
-		return nil, nil
+	name := selector.Name
+	if _, err := cfg.ResolveServer(name); err != nil && snapshot.LookUpTool(cfg, name) == nil {
+		return nil, whyNoTool(a.Hub, name, func(server *config.Server) bool { return registry.CouldHaveTool(cfg, server, name, 0) })
 	}
-	named = slices.DeleteFunc(named, func(found *guard.Report) bool { return !strings.HasPrefix(found.Digest, digest) })
-	if len(named) == 0 {
-		return nil, fmt.Errorf("%s no longer has the definition %s; see talaria scan", name, digest)
-	}
-	seen := map[[2]string]bool{}
-	for _, found := range named {
-		key := [2]string{found.Kind, found.Target()}
-		if seen[key] {
-			return nil, fmt.Errorf("%s has shown several definitions; see talaria scan, and choose one with --digest", found.Target())
-		}
-		seen[key] = true
-	}
-	return named, nil
+	c.say("There is nothing to approve for %s.", name)
+	return nil, nil
 }

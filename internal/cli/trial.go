@@ -20,9 +20,8 @@ import (
 
 // A trial is a server's new entry, tried out before it is saved.
 type trial struct {
-	cfg    *config.Config
-	name   string
-	change func(*setup.Editor) error
+	cfg  *config.Config
+	edit app.ServerEdit
 
 	server  *config.Server
 	listing *registry.Listing // nil unless it connected
@@ -48,34 +47,22 @@ func (c *cli) describeTrial(t *trial) trialReport {
 
 // try applies the change to a draft, and if probe is set signs in and connects.
 func (c *cli) try(ctx context.Context, t *trial, probe bool) error {
-	e, err := setup.Preview(t.cfg)
-	if err != nil {
-		return err
-	}
-	before := e.Identity(t.name)
-	if err := t.change(e); err != nil {
-		return err
-	}
-	draft, err := e.Config()
+	draft, err := t.edit.Draft(t.cfg)
 	if err != nil {
 		return err
 	}
 	c.redactor.Add(draft.Secrets...)
-	if t.server = draft.Server(t.name); t.server == nil {
-		return usageErrorf("%q can't be a server's name", t.name)
-	}
-	// Until it is saved, a new server neither answers for its name's pins nor leaves any.
-	if e.Identity(t.name) != before {
-		t.server.Pin = config.PinOff
+	if t.server = draft.Server(t.edit.Name); t.server == nil {
+		return usageErrorf("%q can't be a server's name", t.edit.Name)
 	}
 	t.listing, t.failure = nil, nil
 	switch off := t.server.Off; {
 	case !probe:
 	case off != nil && off.Kind == config.OffInvalid:
-		t.failure = fmt.Errorf("server %q can't be started: %s", t.name, off.Reason)
+		t.failure = fmt.Errorf("server %q can't be started: %s", t.edit.Name, off.Reason)
 	case off == nil && c.signInFirst(ctx, draft, t):
 		listings, failures, err := c.listingsOf(ctx, draft, []*config.Server{t.server})
-		t.listing, t.failure = listings[t.name], errors.Join(failures...)
+		t.listing, t.failure = listings[t.edit.Name], errors.Join(failures...)
 		return err
 	}
 	return ctx.Err()
@@ -90,7 +77,7 @@ func (c *cli) signInFirst(ctx context.Context, draft *config.Config, t *trial) b
 		return false
 	}
 	if _, err := c.signIn(ctx, draft, t.server, loginFlags{}); err != nil {
-		t.failure = fmt.Errorf("can't sign in to %q: %w", t.name, err)
+		t.failure = fmt.Errorf("can't sign in to %q: %w", t.edit.Name, err)
 	}
 	return t.failure == nil
 }
@@ -109,7 +96,7 @@ func (c *cli) review(ctx context.Context, t *trial, ask bool) error {
 			held = append(held, tool.Name)
 		}
 	}
-	c.print("Connected to %q: %s, %d on.", t.name, count(len(offer.Tools), "tool"), len(offer.Tools)-len(off)-len(held))
+	c.print("Connected to %q: %s, %d on.", t.edit.Name, count(len(offer.Tools), "tool"), len(offer.Tools)-len(off)-len(held))
 	if len(off) > 0 {
 		c.print("  Off: %s", redact.OneLine(strings.Join(off, ", "), 400))
 	}
@@ -144,13 +131,8 @@ func (c *cli) review(ctx context.Context, t *trial, ask bool) error {
 // keep saves the entry and the chosen tools in one step, so that no other tool is ever offered.
 func (c *cli) keep(ctx context.Context, t *trial, enabled bool) error {
 	var outcomes []setup.Outcome
-	var shared, replaced bool
-	err := setup.Edit(ctx, t.cfg, func(e *setup.Editor) error {
-		before := e.Identity(t.name)
-		if err := t.change(e); err != nil {
-			return err
-		}
-		replaced = before != "" && before != e.Identity(t.name)
+	var shared bool
+	err := t.edit.Save(ctx, t.cfg, func(e *setup.Editor) error {
 		for _, choice := range t.choices {
 			outcome, err := e.Choose(choice, t.listing)
 			if err != nil {
@@ -159,7 +141,7 @@ func (c *cli) keep(ctx context.Context, t *trial, enabled bool) error {
 			outcomes = append(outcomes, outcome)
 		}
 		if shared = e.SharedWithHermes(); !enabled {
-			return e.SetKey(t.name, "enabled", false)
+			return e.SetKey(t.edit.Name, "enabled", false)
 		}
 		return nil
 	})
@@ -169,7 +151,7 @@ func (c *cli) keep(ctx context.Context, t *trial, enabled bool) error {
 	for _, outcome := range outcomes {
 		c.printOutcome(outcome)
 	}
-	c.print("Saved %q in %s.", t.name, t.cfg.Path)
+	c.print("Saved %q in %s.", t.edit.Name, t.cfg.Path)
 	if shared {
 		c.say("note: Hermes uses this config, and will see the server too")
 	}
@@ -177,20 +159,21 @@ func (c *cli) keep(ctx context.Context, t *trial, enabled bool) error {
 	if err != nil {
 		return err
 	}
-	if replaced && c.forget(ctx, cfg, t.name) {
+	if err := t.edit.Pin(ctx, cfg, t.listing); err != nil {
+		c.warnPinsKept(t.edit.Name, err)
+	} else if t.edit.Replaced {
 		c.say("note: it replaces another server, whose pins and approvals are forgotten")
 	}
 	t.cfg = cfg
-	server := cfg.Server(t.name)
+	server := cfg.Server(t.edit.Name)
 	if server == nil {
-		return fmt.Errorf("another command has just removed %q", t.name)
+		return fmt.Errorf("another command has just removed %q", t.edit.Name)
 	}
-	app.Judge(ctx, cfg, registry.Source{Config: server, Listing: t.listing}) // pins what was shown
 	t.saved = new(c.describeWithSignIn(ctx, cfg, server))
 	if server.Connection.OAuth.On && t.saved.OAuth.Needed {
-		c.say("It signs in with OAuth. Next: %s", oauth.Command("login", t.name))
+		c.say("It signs in with OAuth. Next: %s", oauth.Command("login", t.edit.Name))
 	}
-	c.sayProblems(cfg, func(s *config.Server) bool { return s.Name == t.name })
+	c.sayProblems(cfg, func(s *config.Server) bool { return s.Name == t.edit.Name })
 	if enabled && server.Off != nil && server.Off.Kind != config.OffInvalid {
 		c.say("note: it is off: %s", server.Off.Reason)
 	}

@@ -11,12 +11,13 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
 // Toolset is the name of the messaging tools' toolset. They read and write a
 // person's chats, so a token has them only if its scope names this toolset.
-const Toolset = "messaging"
+const Toolset = config.MessagingToolset
 
 // maxPage is the most conversations, messages or events in one result.
 const maxPage = 200
