@@ -53,8 +53,8 @@ type Options struct {
 	ToolSearch bool
 	// Model is what flags say of the model that answers sampling.
 	Model config.ModelChoice
-	// SamplesForAll lets that model answer servers that have no sampling block too.
-	SamplesForAll bool
+	// SampleForAllServers lets that model answer servers that have no sampling block too.
+	SampleForAllServers bool
 	// Reloads asks a serving process to read its config again.
 	Reloads <-chan os.Signal
 }
@@ -116,7 +116,7 @@ func Open(cfg *config.Config, options Options) *App {
 		Upstream: upstream.Options{
 			Logger: a.Logger, Redactor: a.Redactor, Instance: newInstanceID(), Eager: options.Eager,
 			Environ: options.Environ, ChildEnv: []string{ancestors.with(cfg)}, NodeDirs: nodeDirs(cfg.Home),
-			CacheDir: cacheDir(cfg.Home), Guard: a.Guard, Sample: a.newSampler().Sample, SamplesForAll: options.SamplesForAll,
+			CacheDir: cacheDir(cfg.Home), Guard: a.Guard, Sample: a.newSampler().Sample, SamplesForAll: options.SampleForAllServers,
 			OAuth: oauth.Options{Store: setup.SignIns(cfg, a.Store), Browser: options.Browser}, AwaitsSignIn: !options.Serving,
 		},
 	})
@@ -159,9 +159,9 @@ func (a *App) logProblems(cfg *config.Config) {
 	}
 }
 
-// Remembered returns the registry as servers last listed it, without starting
+// CachedSnapshot returns the registry as servers last listed it, without starting
 // any. Its entries can't be called.
-func Remembered(cfg *config.Config) *registry.Snapshot {
+func CachedSnapshot(cfg *config.Config) *registry.Snapshot {
 	var sources []registry.Source
 	for _, server := range cfg.Servers {
 		if server.Off == nil {

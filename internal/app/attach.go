@@ -22,7 +22,7 @@ func Attach(ctx context.Context, url string, cfg *config.Config, in io.Reader, o
 		URL: url, Limits: cfg.Limits, Capabilities: gateway.Capabilities,
 		Logger: slog.New(redactor.Handler(options.logHandler(log))),
 		Token: func() string {
-			now, err := LoadVariables(cfg.Home, options.Environ)
+			now, err := LoadDotenv(cfg.Home, options.Environ)
 			if err != nil {
 				now = cfg
 			}
@@ -32,7 +32,7 @@ func Attach(ctx context.Context, url string, cfg *config.Config, in io.Reader, o
 	})
 }
 
-// LoadVariables reads .env alone, for what must work while config.yaml is broken.
-func LoadVariables(home config.Home, environ []string) (*config.Config, error) {
+// LoadDotenv reads .env alone, for what must work while config.yaml is broken.
+func LoadDotenv(home config.Home, environ []string) (*config.Config, error) {
 	return config.Load(home, os.DevNull, environ)
 }

@@ -17,7 +17,7 @@ func (a *App) openConsole(e *Endpoint) *console.Console {
 	origin := e.consoleOrigin(a.Hub.Config())
 	return console.New(console.Options{
 		Hub: a.Hub, Gate: e.gate, Store: a.Store, Guard: a.Guard, Trend: &a.trend, Redactor: a.Redactor, Logger: a.Logger,
-		Status: a.instance.Load().consoleStatus, Reports: a.Cases, Reload: a.Reload,
+		Status: a.instance.Load().consoleStatus, Reports: a.Reports, Reload: a.Reload,
 		Announce: func(link string) {
 			if announces { // not a.Logger, which would keep the link in the log files
 				slog.New(a.options.logHandler(a.log)).Info("open the console with this link, which works once", "link", origin+link)

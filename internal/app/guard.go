@@ -17,9 +17,9 @@ import (
 // OpenStore returns the config's store, which must be closed.
 func OpenStore(cfg *config.Config) *store.Store { return setup.OpenStore(cfg) }
 
-// Cases returns what the guard has to say of the running servers. An error
+// Reports returns what the guard has to say of the running servers. An error
 // means that pins and approvals could not be taken into account.
-func (a *App) Cases(ctx context.Context) ([]*guard.Report, error) {
+func (a *App) Reports(ctx context.Context) ([]*guard.Report, error) {
 	type key struct{ server, kind, name string }
 	cfg, admitted := a.Hub.Config(), map[key]bool{}
 	for _, kind := range registry.Kinds() {
@@ -49,14 +49,14 @@ func (a *App) openCases(ctx context.Context, configPath string) ([]*guard.Report
 	if a.Hub.Config().Path != configPath {
 		return nil, nil
 	}
-	cases, _ := a.Cases(ctx) // the asker shares the store, and meets its trouble too
+	cases, _ := a.Reports(ctx) // the asker shares the store, and meets its trouble too
 	return slices.DeleteFunc(cases, func(c *guard.Report) bool { return c.Approved }), nil
 }
 
 // ReportsOfAllInstances returns the app's own reports, and those on the same
 // servers that only a running instance has seen. The warnings say what could not be taken into account.
 func (a *App) ReportsOfAllInstances(ctx context.Context) (reports []*guard.Report, warnings []error, err error) {
-	reports, err = a.Cases(ctx)
+	reports, err = a.Reports(ctx)
 	if err != nil {
 		warnings = append(warnings, err)
 	}

@@ -10,15 +10,15 @@ import (
 	"github.com/talaria-mcp/talaria/internal/upstream"
 )
 
-// LastListing returns what a server listed when it last ran with these settings,
+// CachedListing returns what a server listed when it last ran with these settings,
 // or nil. The server may be off by now.
-func LastListing(cfg *config.Config, server *config.Server) *registry.Listing {
+func CachedListing(cfg *config.Config, server *config.Server) *registry.Listing {
 	return upstream.Cached(cacheDir(cfg.Home), server)
 }
 
-// Judge gives each source's listing the guard's verdicts as they are now. As
+// ReviewListings gives each source's listing the guard's verdicts as they are now. As
 // when a server lists, one that has no pins yet gets them.
-func Judge(ctx context.Context, cfg *config.Config, sources ...registry.Source) {
+func ReviewListings(ctx context.Context, cfg *config.Config, sources ...registry.Source) {
 	pins := OpenStore(cfg)
 	defer pins.Close()
 	judge := guard.New(pins, redact.New(cfg.Secrets))
@@ -29,14 +29,14 @@ func Judge(ctx context.Context, cfg *config.Config, sources ...registry.Source) 
 	}
 }
 
-// LastOffered is [Remembered] with the tools that the guard holds hidden, which takes a scan.
-func LastOffered(ctx context.Context, cfg *config.Config) *registry.Snapshot {
+// ReviewedCachedSnapshot is [CachedSnapshot] with the tools that the guard holds hidden, which takes a scan.
+func ReviewedCachedSnapshot(ctx context.Context, cfg *config.Config) *registry.Snapshot {
 	var sources []registry.Source
 	for _, server := range cfg.Servers {
 		if server.Off == nil {
-			sources = append(sources, registry.Source{Config: server, Listing: LastListing(cfg, server)})
+			sources = append(sources, registry.Source{Config: server, Listing: CachedListing(cfg, server)})
 		}
 	}
-	Judge(ctx, cfg, sources...)
+	ReviewListings(ctx, cfg, sources...)
 	return registry.Build(sources, nil, registry.DefaultMaxName)
 }

@@ -81,7 +81,7 @@ func (edit *ServerEdit) Pin(ctx context.Context, saved *config.Config, listing *
 		err = ForgetServer(ctx, saved, edit.Name)
 	}
 	if server := saved.Server(edit.Name); server != nil {
-		Judge(ctx, saved, registry.Source{Config: server, Listing: listing})
+		ReviewListings(ctx, saved, registry.Source{Config: server, Listing: listing})
 	}
 	return err
 }

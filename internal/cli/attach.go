@@ -21,7 +21,7 @@ func (c *cli) attach(ctx context.Context, url string) error {
 	cfg, err := c.load()
 	if err != nil {
 		c.say("warning: using the default limits: %v", err)
-		if cfg, err = app.LoadVariables(home, c.environ); err != nil {
+		if cfg, err = app.LoadDotenv(home, c.environ); err != nil {
 			return err
 		}
 	}

@@ -105,7 +105,7 @@ func (c *cli) chat(ctx context.Context, flags chatFlags, peer *terminalPeer) err
 	cfg.Problems = append(cfg.Problems, problems...)
 	c.sayProblemsOf(cfg, options)
 
-	options.Model, options.SamplesForAll = flags.model, true
+	options.Model, options.SampleForAllServers = flags.model, true
 	a := c.open(cfg, options)
 	defer a.Close()
 	a.Redactor.Add(model.Secrets...)

@@ -22,7 +22,7 @@ func (c *cli) completeServers(*cobra.Command, []string, string) ([]string, cobra
 func (c *cli) completeTool(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 	var names []string
 	if cfg, err := c.load(); err == nil && len(args) == 0 {
-		for e := range app.LastOffered(cmd.Context(), cfg).Visible(registry.Tool, registry.LocalUser().Scope) {
+		for e := range app.ReviewedCachedSnapshot(cmd.Context(), cfg).Visible(registry.Tool, registry.LocalUser().Scope) {
 			names = append(names, e.Name)
 		}
 	}

@@ -70,7 +70,7 @@ func whyNoTool(h *hub.Hub, name string, concerned func(*config.Server) bool) err
 		}
 	}
 	var names []string
-	for _, snapshot := range []*registry.Snapshot{h.Snapshot(), app.Remembered(h.Config())} {
+	for _, snapshot := range []*registry.Snapshot{h.Snapshot(), app.CachedSnapshot(h.Config())} {
 		for e := range snapshot.Visible(registry.Tool, registry.LocalUser().Scope) {
 			if e.Item.Name == name {
 				return unknownErrorf("there is no tool %q%s", name, didYouMean(e.Name))

@@ -61,7 +61,7 @@ func (c *cli) switchTools(ctx context.Context, names []string, on bool) error {
 	}
 	for _, r := range requests {
 		if on && r.listing != nil {
-			app.Judge(ctx, cfg, registry.Source{Config: r.server, Listing: r.listing})
+			app.ReviewListings(ctx, cfg, registry.Source{Config: r.server, Listing: r.listing})
 		}
 	}
 	var outcomes []setup.Outcome
@@ -173,7 +173,7 @@ func switchTarget(cfg *config.Config, name string) (server *config.Server, tool 
 			return ref.Toolset.Server, ref.Tool, nil
 		}
 	}
-	remembered := app.Remembered(cfg)
+	remembered := app.CachedSnapshot(cfg)
 	if e := remembered.LookUpTool(cfg, name); e != nil && e.Server != "" {
 		return cfg.Server(e.Server), e.Item.Name, nil
 	}
@@ -195,7 +195,7 @@ func (c *cli) findListings(ctx context.Context, cfg *config.Config, requests []*
 		if r.tools == nil {
 			continue
 		}
-		if r.listing = app.LastListing(cfg, r.server); r.listing != nil {
+		if r.listing = app.CachedListing(cfg, r.server); r.listing != nil {
 			if _, err := setup.ChoiceOf(r.server.Name, r.listing, r.tools, true); err == nil || r.server.Off != nil {
 				continue
 			}
@@ -224,7 +224,7 @@ func (c *cli) completeSwitch(cmd *cobra.Command, args []string, typed string) ([
 		return c.completeServers(cmd, args, typed)
 	}
 	var names []string
-	for _, e := range app.Remembered(cfg).All(registry.Tool) {
+	for _, e := range app.CachedSnapshot(cfg).All(registry.Tool) {
 		if name := e.Server + ":" + e.Item.Name; strings.HasPrefix(name, typed) {
 			names = append(names, redact.OneLine(name, 0))
 		}
