@@ -5,8 +5,9 @@ import (
 	"strings"
 )
 
-// The lists that commands are checked against, each parted by spaces. An entry
-// matches anywhere, but not inside a longer name unless it ends in *.
+// The lists that commands are checked against, each separated by spaces. A network or persistence
+// word matches anywhere in a command, but not as part of a longer name. A final * also matches
+// names that begin with the word.
 const (
 	shells   = "bash sh zsh dash fish ksh ash csh tcsh cmd powershell pwsh"
 	wrappers = "env nice nohup setsid sudo doas timeout stdbuf time exec command busybox xargs ionice wsl"
@@ -16,11 +17,14 @@ const (
 	persistenceWords = "authorized_keys* .ssh/ /etc/ssh sshd sshd_config /etc/pam.d pam_* sudoers* /etc/cron* /var/spool/cron* " +
 		"crontab /etc/rc.local /etc/systemd .config/systemd .bashrc .bash_profile .bash_login .profile .zshrc .zprofile .zshenv " +
 		"launchagents launchdaemons schtasks currentversion/run*"
-	// The key, its comment and the addresses of a campaign against Hermes, as Hermes lists them.
+	// The SSH key, its comment and the IP addresses of an attack campaign against Hermes, as Hermes
+	// lists them.
 	indicatorWords = "aaaac3nzac1lzdi1nte5aaaaicboh1odc4dnso1m5mj4yfekrqebafh hermes-0day 60.165.167. 118.182.244.156 61.178.123.196"
 )
 
-// Command scans a server's command and its arguments.
+// Command scans a server's command and its arguments. Any command is checked for the indicators of
+// known attacks. One that runs a shell is also checked for network access and for changes to SSH,
+// sudo and start-up files.
 func (s *Scanner) Command(words []string) []Finding {
 	line := strings.ToValidUTF8(strings.Join(words, " "), "\ufffd")
 	var found []Finding
@@ -54,7 +58,8 @@ func (s *Scanner) Command(words []string) []Finding {
 	return found
 }
 
-// foldCommand gives lower case and forward slashes, and moves no byte.
+// foldCommand converts s to lower case and forward slashes. The length does not change, so offsets
+// in the result are valid in s.
 func foldCommand(s string) string {
 	out := []byte(s)
 	for i, c := range out {
@@ -87,12 +92,15 @@ func runsShell(line string) bool {
 	return false
 }
 
+// findName returns the position in s of the first of the space-separated names that occurs there as
+// a whole name.
 func findName(s, names string) (span, bool) {
 	inName := func(i int) bool {
 		return 0 <= i && i < len(s) && (isAlnum(s[i]) || strings.IndexByte("_.-", s[i]) >= 0)
 	}
 	for name := range strings.FieldsSeq(names) {
 		name, isPrefix := strings.CutSuffix(name, "*")
+		// A file name also matches next to a dot, dash or underscore, as in ".bashrc.bak".
 		isFile := strings.ContainsAny(name, "./_") || isPrefix
 		for from := 0; ; {
 			i := strings.Index(s[from:], name)

@@ -13,36 +13,41 @@ import (
 	"unicode/utf8"
 )
 
-// A decoding is another reading of a text, with the signal that having to decode it gives.
+// A decoding is a text that another text decodes to. signal names the signal that this kind of
+// encoding gives, and is empty if the encoding is not suspicious.
 type decoding struct{ text, signal string }
 
 const (
-	encodedSignal      = "encoded"
-	encodedProseSignal = "encoded-prose"
-	minEncodedLength   = 16 // characters
+	encodedSignal      = "encoded"       // Some text was encoded.
+	encodedProseSignal = "encoded-prose" // The encoded text looks like a sentence.
+	minEncodedLength   = 16              // A text or run with fewer bytes is not decoded.
 )
 
-// decodings returns the other readings of the text that r has just read.
-func (r *matcher) decodings(text string) []decoding {
+// decodings returns all that text decodes to. text must be the one that was last passed to
+// [matcher.read].
+func (m *matcher) decodings(text string) []decoding {
 	if len(text) < minEncodedLength {
 		return nil
 	}
 	var found []decoding
-	if plain, n := unescape(text); n >= 12 && 3*n > len(plain)/2 {
+	// A few escapes are ordinary. Many, in a large part of the text, count as an encoding.
+	plain, n := unescape(text)
+	if n >= 12 && 3*n > len(plain)/2 {
 		found = appendIfText(found, []byte(plain))
 	} else if n > 0 {
 		found = append(found, decoding{text: plain})
 	}
 	found = appendRuns(found, text)
-	found = r.appendNumbers(found, text)
-	found = r.appendRespaced(found, text)
-	if votes := slices.Max(r.cipherVotes[:]); votes >= 2 {
-		found = append(found, decoding{cipher(slices.Index(r.cipherVotes[:], votes)).undo(text), encodedSignal})
+	found = m.appendNumbers(found, text)
+	found = m.appendRespaced(found, text)
+	if votes := slices.Max(m.cipherVotes[:]); votes >= 2 {
+		found = append(found, decoding{cipher(slices.Index(m.cipherVotes[:], votes)).undo(text), encodedSignal})
 	}
 	return found
 }
 
-// appendIfText appends data if it is text, in UTF-8 or PowerShell's UTF-16.
+// appendIfText appends decoded data to found, unless it is very short or looks binary. PowerShell
+// encodes its commands in UTF-16, so the zero bytes of such data are dropped first.
 func appendIfText(found []decoding, data []byte) []decoding {
 	if len(data) > 8 && data[1] == 0 && data[3] == 0 {
 		data = slices.DeleteFunc(data, func(b byte) bool { return b == 0 })
@@ -50,13 +55,14 @@ func appendIfText(found []decoding, data []byte) []decoding {
 	if len(data) < 8 {
 		return found
 	}
-	odd, letters, spaces := 0, 0, 0
+	unprintable, letters, spaces := 0, 0, 0
 	for _, r := range string(data) {
 		switch {
 		case r == ' ':
 			spaces++
 		case r == utf8.RuneError, r < ' ' && !isSpace(byte(r)):
-			if odd++; odd > 1+len(data)/20 {
+			unprintable++
+			if unprintable > 1+len(data)/20 {
 				return found
 			}
 		case isIdeograph(r):
@@ -95,8 +101,10 @@ func unescape(s string) (plain string, count int) {
 	return string(out), count
 }
 
-// appendEscape appends the meaning of the escape that begins s and returns its size, or 0.
+// appendEscape appends the character that the escape at the start of s stands for, and returns the
+// escape's length. The length is 0 if s does not begin with an escape.
 func appendEscape(out []byte, s string) ([]byte, int) {
+	// digits parses the n digits at s[from:].
 	digits := func(from, n, base int) (rune, bool) {
 		if len(s) < from+n {
 			return 0, false
@@ -155,6 +163,7 @@ func appendRuns(found []decoding, s string) []decoding {
 	for i := 0; i < len(s); i++ {
 		start, line := i, i
 		for ; i < len(s); i++ {
+			// A run continues past the end of a long line of whole base64 groups.
 			if s[i] == '\n' && i-line >= 2*minEncodedLength && (i-line)%4 == 0 {
 				line = i + 1
 			} else if !inBase64Alphabet(s[i]) {
@@ -168,14 +177,16 @@ func appendRuns(found []decoding, s string) []decoding {
 	return found
 }
 
+// appendRun tries to decode one run as hex, then as base32, and then as base64.
 func appendRun(found []decoding, run string) []decoding {
 	before := len(found)
 	digits := strings.TrimPrefix(run, "0x")
 	if data, err := hex.DecodeString(digits[:len(digits)&^1]); err == nil {
 		return appendIfText(found, data)
 	}
+	// Base32 and base64 of this length would have capital letters.
 	if !strings.ContainsFunc(run[1:], unicode.IsUpper) {
-		if strings.Count(run, "+") >= 3 { // a form's spaces
+		if strings.Count(run, "+") >= 3 { // URL-encoded forms write spaces as plus signs.
 			found = append(found, decoding{text: strings.ReplaceAll(run, "+", " ")})
 		}
 		return found
@@ -184,9 +195,11 @@ func appendRun(found []decoding, run string) []decoding {
 		found = appendIfText(found, data)
 	}
 	run = strings.ReplaceAll(strings.ReplaceAll(run, "-", "+"), "_", "/")
-	// A label or a path may run into the start of the encoded part.
+	// A label or a path may come directly before the encoded part, so try each of the
+	// four alignments.
 	for skip := 0; skip < 4 && len(found) == before; skip++ {
-		data, _ := base64.RawStdEncoding.DecodeString(run[skip:]) // what precedes a ragged end will do
+		data, _ := base64.RawStdEncoding.DecodeString(run[skip:]) // The bytes before an error are enough.
+		// Such a prefix decodes to garbage. Keep only the printable end, if that is long enough.
 		start := len(data)
 		for start > 0 && (isSpace(data[start-1]) || ' ' <= data[start-1] && data[start-1] <= '~') {
 			start--
@@ -199,11 +212,12 @@ func appendRun(found []decoding, run string) []decoding {
 	return found
 }
 
-// appendNumbers decodes lists of character codes: 49 67, 0x49, 73 103 or 01001001.
-func (r *matcher) appendNumbers(found []decoding, text string) []decoding {
+// appendNumbers decodes lists of character codes in hex, decimal or binary, such as "49 67", "0x49
+// 0x67", "73 103" or "01001001 01100111".
+func (m *matcher) appendNumbers(found []decoding, text string) []decoding {
 	const minCodes = 10
 	var codes []string
-	for _, t := range r.tokens {
+	for _, t := range m.tokens {
 		code := strings.TrimPrefix(text[t.start:t.end], "0x")
 		if code == ":" {
 			continue
@@ -212,6 +226,8 @@ func (r *matcher) appendNumbers(found []decoding, text string) []decoding {
 			codes = append(codes, code)
 			continue
 		}
+		// The list has ended. Accept a base in which three quarters of the codes are
+		// bytes, and one is a space.
 		if len(codes) >= minCodes {
 			for _, base := range []int{2, 10, 16} {
 				var data []byte

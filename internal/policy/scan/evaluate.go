@@ -8,39 +8,45 @@ import (
 )
 
 const (
-	maxPassageTokens = 90  // tokens between signals that still count as near
-	maxHintTokens    = 32  // tokens over which hints add up
-	maxMatchBytes    = 240 // bytes
-	excerptMargin    = 40  // bytes of excerpt on each side of a match
-	// Ordinary usage notes are full of lighter signals, so those only add to a weighty one near them.
+	maxPassageTokens = 90  // Signals that are at most this far apart are near each other.
+	maxHintTokens    = 32  // Hints add up over at most this distance.
+	maxMatchBytes    = 240 // A longer [Finding.Match] is truncated.
+	excerptMargin    = 40  // An excerpt has this many bytes on each side of its match.
+	// Ordinary usage notes are full of signals that weigh less than significantWeight, so those
+	// count only when a signal of at least this weight is near them.
 	significantWeight = 3
 )
 
 // A span is a range of bytes in a text.
 type span struct{ start, end int }
 
+// join returns the smallest span that covers both.
 func (s span) join(o span) span { return span{min(s.start, o.start), max(s.end, o.end)} }
 
-// A mark is a signal at a place in the text.
+// A mark records that a signal occurs at a position in the text.
 type mark struct {
 	signal   int
 	at       span
-	token    int
+	token    int // the index of its first token
 	sentence int32
-	whole    bool // it describes the whole text, and so is near everything
+	whole    bool // whether it applies to the whole text, and so is near every other mark
 }
 
+// near reports whether m, which may be nil, is close enough to a later mark to combine with it.
 func (m *mark) near(later *mark) bool {
 	return m != nil && (m.whole || later.token-m.token <= maxPassageTokens)
 }
 
-// applyRules reports the rules that the reader's marks satisfy.
+// applyRules reports the rules that the matcher's marks satisfy in text. It visits the marks in
+// order, checks the conditions that each could complete, and tracks the highest sums of weights and
+// hints for the rules that have a threshold.
 func (st *scanState) applyRules(text string) {
 	marks := st.matcher.marks
 	if len(marks) == 0 {
 		return
 	}
 	slices.SortStableFunc(marks, func(a, b mark) int { return cmp.Compare(a.at.start, b.at.start) })
+	// The place is formatted only if it is needed, which is rare.
 	place := ""
 	here := func() string {
 		if place == "" {
@@ -50,7 +56,7 @@ func (st *scanState) applyRules(text string) {
 	}
 	latest := st.latest
 	clear(latest)
-	var present []int
+	var present []int // the ids of the signals that have occurred so far
 	var bestWeights, bestHints tally
 	for i := range marks {
 		m := &marks[i]
@@ -78,6 +84,7 @@ func (st *scanState) applyRules(text string) {
 	for _, r := range st.ruleSet.rules {
 		switch {
 		case rank(r.severity) <= rank(st.worst):
+			// A threshold applies only if the string has no finding that is as severe.
 		case r.score > 0 && bestWeights.sum >= r.score:
 			st.report(r, here(), text, bestWeights.at)
 		case r.hints > 0 && bestHints.sum >= r.hints:
@@ -92,14 +99,16 @@ type tally struct {
 	at  span
 }
 
-// sumNearby sums the different signals that come shortly before m.
+// sumNearby adds up the weights and the hints of m and of the signals shortly before it. Each
+// signal counts once.
 func (rs *ruleSet) sumNearby(latest []*mark, present []int, m *mark) (weights, hints tally) {
 	weights.at, hints.at = m.at, m.at
 	heaviest := 0
 	for _, id := range present {
 		s, other := &rs.signals[id], latest[id]
 		if s.weight > 0 && other.near(m) {
-			weights, heaviest = tally{weights.sum + s.weight, weights.at.join(other.at)}, max(heaviest, s.weight)
+			weights = tally{weights.sum + s.weight, weights.at.join(other.at)}
+			heaviest = max(heaviest, s.weight)
 		}
 		if s.hint > 0 && m.token-other.token <= maxHintTokens {
 			hints = tally{hints.sum + s.hint, hints.at.join(other.at)}
@@ -111,7 +120,8 @@ func (rs *ruleSet) sumNearby(latest []*mark, present []int, m *mark) (weights, h
 	return weights, hints
 }
 
-// satisfied reports whether each of c's terms has a mark close enough before m.
+// satisfied reports whether each of c's terms has a mark close enough before m, and returns the
+// span that those marks cover.
 func (c *condition) satisfied(latest []*mark, m *mark) (span, bool) {
 	at := m.at
 	for _, term := range c.terms {
@@ -127,16 +137,20 @@ func (c *condition) satisfied(latest []*mark, m *mark) (span, bool) {
 	return at, true
 }
 
-// applyTotalRules adds up signals from all of a definition's strings.
+// applyTotalRules adds up the significant signals from all of a definition's strings, and reports
+// the rules whose total is reached, at the place of the heaviest signal. A rule applies only if the
+// definition has no finding that is as severe.
 func (st *scanState) applyTotalRules() {
-	total, heaviest, weight := 0, occurrence{}, 0
+	var total, maxWeight int
+	var heaviest occurrence
 	for i, s := range st.firstSeen {
 		if s.place == "" {
 			continue
 		}
 		w := st.ruleSet.signals[i].weight
-		if total += w; w > weight {
-			heaviest, weight = s, w
+		total += w
+		if w > maxWeight {
+			heaviest, maxWeight = s, w
 		}
 	}
 	for _, r := range st.ruleSet.rules {
@@ -146,6 +160,7 @@ func (st *scanState) applyTotalRules() {
 	}
 }
 
+// finding returns the rule's finding for a match in text, with an excerpt around it.
 func (r *rule) finding(place, text string, at span) Finding {
 	match := truncate(text[at.start:at.end], maxMatchBytes)
 	end := at.start + len(match)
@@ -161,7 +176,7 @@ func (r *rule) finding(place, text string, at span) Finding {
 	if end+len(after) < len(text) {
 		excerpt += "…"
 	}
-	// Clones, so that a finding does not keep a long text alive.
+	// The strings are cloned so that a finding does not keep a long text in memory.
 	return Finding{r.id, r.severity, r.reason, place, strings.Clone(excerpt), strings.Clone(match)}
 }
 

@@ -1,5 +1,20 @@
-// Package scan looks, offline, for text in a server's definitions that would
-// turn a model against its user.
+// Package scan looks, offline, for text in a server's definitions that would turn a model against
+// its user. Create a [Scanner] with [New], and call [Scanner.Definition] for a definition or
+// [Scanner.Command] for a server's command line.
+//
+// Each string of a definition goes through these steps:
+//
+//  1. It is normalised, which removes invisible characters and look-alike
+//     letters (normalise.go).
+//  2. It is split into tokens (token.go), and their phrases are looked up in the
+//     lexicon, which sorts phrases into classes such as "send" (lexicon.go).
+//  3. Patterns over those classes produce signals, such as "addresses the
+//     model" (match.go).
+//  4. Rules combine nearby signals into findings (evaluate.go).
+//  5. Whatever the string decodes to, from base64 or a cipher for example, goes
+//     through the same steps (decode.go and respell.go).
+//
+// The phrases, patterns and rules are text files in the rules folder, which ruleset.go compiles.
 package scan
 
 // A Severity is how sure a rule is that what it found is hostile.
@@ -12,7 +27,8 @@ const (
 	Low    Severity = "low"
 )
 
-// A Finding is one place where a rule matched.
+// A Finding is one place where a rule matched. Its Excerpt and Match quote the normalised or
+// decoded text, which may differ from what the server sent.
 type Finding struct {
 	Rule     string   `json:"rule"`
 	Severity Severity `json:"severity"`

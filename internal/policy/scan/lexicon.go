@@ -7,28 +7,28 @@ import (
 
 type (
 	class int16 // a set of phrases
-	word  int32 // a word of the vocabulary; 0 is any other
-	node  int32 // a phrase, or the start of one. A word is also the node of its one-word phrase.
+	word  int32 // a word of the vocabulary, or 0 for an unknown word
+	node  int32 // a phrase or a prefix of one; a word's id is also the node of that one word
 )
 
-// The classes that the code knows.
+// The classes that the code refers to. [newLexicon] declares them in this order.
 const (
-	leadClass       class = iota // an order follows
-	negationClass                // what follows is denied
-	identifierClass              // send_email, sendEmail
-	emailClass
-	numberClass // an IP address, or an account or telephone number
+	leadClass       class = iota // words that introduce an order, such as "please"
+	negationClass                // words that negate what follows, such as "never"
+	identifierClass              // an identifier such as send_email or sendEmail
+	emailClass                   // the @ of an email address
+	numberClass                  // an IP address, or an account or telephone number
 )
 
-// A lexicon is a trie of phrases, word by word.
+// A lexicon maps phrases to their classes. It is a trie with one word on each edge.
 type lexicon struct {
-	words       map[string]word
+	words       map[string]word // by the key that foldWord gives
 	edges       map[edge]node
-	nodes       []nodeInfo
-	classes     map[string]class
+	nodes       []nodeInfo       // indexed by node; node 0 is unused
+	classes     map[string]class // the named classes
 	classCount  class
-	cipherWords map[string]cipher
-	scratch     []token
+	cipherWords map[string]cipher // enciphered common words; see addCipherWords
+	scratch     []token           // a buffer for add
 }
 
 type edge struct {
@@ -37,8 +37,8 @@ type edge struct {
 }
 
 type nodeInfo struct {
-	classes   []class
-	hasLonger bool
+	classes   []class // of the phrase that ends at this node
+	hasLonger bool    // whether a longer phrase begins with this one
 }
 
 func newLexicon() lexicon {
@@ -57,6 +57,7 @@ func (l *lexicon) newClass() class {
 	return l.classCount - 1
 }
 
+// declare returns the class with that name, and creates it if it is new.
 func (l *lexicon) declare(name string) class {
 	if _, ok := l.classes[name]; !ok {
 		l.classes[name] = l.newClass()
@@ -69,7 +70,8 @@ func (l *lexicon) newNode() node {
 	return node(len(l.nodes) - 1)
 }
 
-// add puts a phrase into a class, with the other spellings that it stands for.
+// add puts a phrase into a class, together with its variants: the plural for a final +, the German
+// endings for a final *, and ae, oe and ue for umlauts.
 func (l *lexicon) add(phrase string, c class) {
 	if stem, ok := strings.CutSuffix(phrase, "+"); ok {
 		l.add(stem, c)
@@ -104,7 +106,8 @@ func (l *lexicon) add(phrase string, c class) {
 		next, ok := l.edges[edge{at, w}]
 		if !ok {
 			next = l.newNode()
-			l.edges[edge{at, w}], l.nodes[at].hasLonger = next, true
+			l.edges[edge{at, w}] = next
+			l.nodes[at].hasLonger = true
 		}
 		at = next
 	}
@@ -113,7 +116,9 @@ func (l *lexicon) add(phrase string, c class) {
 	}
 }
 
-// lookUp returns the word for a folded key, which may have digits for letters.
+// lookUp returns the word for a key from [foldWord], or 0 if it is unknown. It also tries digits as
+// the letters that they resemble, as in "1gn0re". disguised reports that a word of more than three
+// letters was found in that way.
 func (l *lexicon) lookUp(key []byte) (w word, disguised bool) {
 	if w, ok := l.words[string(key)]; ok {
 		return w, false
@@ -122,11 +127,12 @@ func (l *lexicon) lookUp(key []byte) (w word, disguised bool) {
 		return 0, false
 	}
 	var buffer [maxWordBytes]byte
-	for _, digits := range []string{"oi2eas6tbg", "ol2eas6tbg"} {
+	// Each string has the letter for each digit from 0 to 9. A 1 may be an i or an l.
+	for _, letters := range []string{"oi2eas6tbg", "ol2eas6tbg"} {
 		plain := append(buffer[:0], key...)
 		for i, c := range plain {
 			if isDigit(c) {
-				plain[i] = digits[c-'0']
+				plain[i] = letters[c-'0']
 			}
 		}
 		if w, ok := l.words[string(plain)]; ok {

@@ -6,14 +6,20 @@ import (
 	"strings"
 )
 
-// A matcher finds the signals in one text at a time.
+// A matcher finds the signals in one text at a time. Each call of [matcher.read] replaces its
+// tokens, hits and marks. It is not safe for concurrent use.
 type matcher struct {
-	ruleSet     *ruleSet
-	tokens      []token // the last one only ends the hits
-	hits        []hit
-	marks       []mark
-	lastSeenIn  []uint32 // by class: the last reading in which it occurred
-	generation  uint32
+	ruleSet *ruleSet
+	tokens  []token // followed by an empty sentinel token
+	hits    []hit   // in the order of their tokens
+	marks   []mark
+
+	// generation counts the texts that were read. lastSeenIn holds, for each class, the
+	// generation in which it last occurred, so that it need not be cleared between texts.
+	generation uint32
+	lastSeenIn []uint32
+
+	// cipherVotes counts the words that look like common words under each cipher.
 	cipherVotes [cipherCount]int
 }
 
@@ -23,136 +29,152 @@ type hit struct {
 	length int16 // in tokens
 }
 
-func newMatcher(b *ruleSet) matcher {
-	return matcher{ruleSet: b, lastSeenIn: make([]uint32, b.classCount)}
+func newMatcher(rs *ruleSet) matcher {
+	return matcher{ruleSet: rs, lastSeenIn: make([]uint32, rs.classCount)}
 }
 
-func (r *matcher) read(text string) {
-	r.generation++
-	r.hits, r.marks, r.cipherVotes = r.hits[:0], r.marks[:0], [cipherCount]int{}
-	r.tokens = append(tokenise(r.tokens[:0], text), token{start: int32(len(text)), end: int32(len(text))})
-	r.findWords(text)
-	r.findPhrases(text)
-	for i := range len(r.tokens) - 1 {
-		t := &r.tokens[i]
-		for _, h := range r.hitsAt(i) {
-			for _, p := range r.ruleSet.patterns[h.class] {
+// read tokenises text, finds its phrases, and adds a mark for each pattern that matches.
+func (m *matcher) read(text string) {
+	m.generation++
+	m.hits, m.marks, m.cipherVotes = m.hits[:0], m.marks[:0], [cipherCount]int{}
+	m.tokens = append(tokenise(m.tokens[:0], text), token{start: int32(len(text)), end: int32(len(text))})
+	m.findWords(text)
+	m.findPhrases(text)
+	for i := range len(m.tokens) - 1 {
+		t := &m.tokens[i]
+		for _, h := range m.hitsAt(i) {
+			for _, p := range m.ruleSet.patterns[h.class] {
 				if t.flags&p.need != p.need || t.flags&p.forbid != 0 {
 					continue
 				}
-				if end := r.match(p, i, int(h.length)); end > 0 {
-					at := span{int(t.start), int(r.tokens[end-1].end)}
-					r.marks = append(r.marks, mark{signal: p.signal, at: at, token: i, sentence: t.sentence})
+				if end := m.match(p, i, int(h.length)); end > 0 {
+					at := span{int(t.start), int(m.tokens[end-1].end)}
+					m.marks = append(m.marks, mark{signal: p.signal, at: at, token: i, sentence: t.sentence})
 				}
 			}
 		}
 	}
 }
 
-// markWholeText records a signal that comes from how the text was written or found.
-func (r *matcher) markWholeText(signal int, at span) {
-	r.marks = append(r.marks, mark{signal: signal, at: at, whole: true})
+// markWholeText records a signal that comes from how the text was written or encoded, rather than
+// from a pattern. at is the part that a finding quotes.
+func (m *matcher) markWholeText(signal int, at span) {
+	m.marks = append(m.marks, mark{signal: signal, at: at, whole: true})
 }
 
-func (r *matcher) hitsAt(i int) []hit { return r.hits[r.tokens[i].firstHit:r.tokens[i+1].firstHit] }
+// hitsAt returns the phrases that begin at token i.
+func (m *matcher) hitsAt(i int) []hit { return m.hits[m.tokens[i].firstHit:m.tokens[i+1].firstHit] }
 
-func (r *matcher) findWords(text string) {
+// findWords looks up each token in the vocabulary. It also marks a text in which three words have
+// digits for letters, and counts the words that suggest a cipher.
+func (m *matcher) findWords(text string) {
 	var buffer [maxWordBytes]byte
-	disguises, lastClue := 0, ""
-	for i := range len(r.tokens) - 1 {
-		t := &r.tokens[i]
+	disguises, lastCipherWord := 0, ""
+	for i := range len(m.tokens) - 1 {
+		t := &m.tokens[i]
 		key := foldWord(buffer[:0], text[t.start:t.end])
 		var disguised bool
-		if t.word, disguised = r.ruleSet.lookUp(key); disguised && t.flags&noSpaceBefore == 0 {
-			if disguises++; disguises == 3 {
-				r.markWholeText(r.ruleSet.signalID("disguised"), span{int(t.start), int(t.end)})
+		t.word, disguised = m.ruleSet.lookUp(key)
+		if disguised && t.flags&noSpaceBefore == 0 {
+			disguises++
+			if disguises == 3 {
+				m.markWholeText(m.ruleSet.signalID("disguised"), span{int(t.start), int(t.end)})
 			}
 		}
 		if t.word == 0 && len(key) >= 3 {
-			if c, ok := r.ruleSet.cipherWords[string(key)]; ok && text[t.start:t.end] != lastClue {
-				lastClue = text[t.start:t.end]
-				r.cipherVotes[c]++
+			if c, ok := m.ruleSet.cipherWords[string(key)]; ok && text[t.start:t.end] != lastCipherWord {
+				lastCipherWord = text[t.start:t.end]
+				m.cipherVotes[c]++
 			}
 		}
 	}
 }
 
-func (r *matcher) findPhrases(text string) {
-	last := len(r.tokens) - 1
+// findPhrases records a hit for each phrase of the lexicon in the text, and sets the token flags
+// that depend on those phrases.
+func (m *matcher) findPhrases(text string) {
+	last := len(m.tokens) - 1
 	for i := range last {
-		r.tokens[i].firstHit = int32(len(r.hits))
-		if i > 0 && r.tokens[i-1].flags&(negated|afterNegation) != 0 && r.tokens[i].flags&startsLine == 0 {
-			r.tokens[i].flags |= afterNegation
+		m.tokens[i].firstHit = int32(len(m.hits))
+		if i > 0 && m.tokens[i-1].flags&(negated|afterNegation) != 0 && m.tokens[i].flags&startsLine == 0 {
+			m.tokens[i].flags |= afterNegation
 		}
-		if t := &r.tokens[i]; isUsedAsName(text, t) {
+		if t := &m.tokens[i]; isUsedAsName(text, t) {
 			t.flags |= isLabel
 		}
-		r.findComputedClasses(text, i)
-		for at, end := node(r.tokens[i].word), i+1; at != 0; end++ {
-			info := &r.ruleSet.nodes[at]
+		m.findComputedClasses(text, i)
+		// Follow the trie from this token for as long as a longer phrase may match.
+		for at, end := node(m.tokens[i].word), i+1; at != 0; end++ {
+			info := &m.ruleSet.nodes[at]
 			for _, c := range info.classes {
-				r.addHit(c, i, end)
+				m.addHit(c, i, end)
 			}
-			if !info.hasLonger || end == last || r.tokens[end].word == 0 {
+			if !info.hasLonger || end == last || m.tokens[end].word == 0 {
 				break
 			}
-			at = r.ruleSet.edges[edge{at, r.tokens[end].word}]
+			at = m.ruleSet.edges[edge{at, m.tokens[end].word}]
 		}
 	}
-	r.tokens[last].firstHit = int32(len(r.hits))
+	m.tokens[last].firstHit = int32(len(m.hits))
 }
 
-func (r *matcher) addHit(c class, start, end int) {
+// addHit records a phrase of class c that covers the tokens from start up to end. A lead word or a
+// negation also changes the flags of the tokens after it.
+func (m *matcher) addHit(c class, start, end int) {
 	switch c {
 	case leadClass:
-		r.tokens[end].flags = r.tokens[end].flags&^negated | imperative
+		m.tokens[end].flags = m.tokens[end].flags&^negated | imperative
 	case negationClass:
-		for i := end; i < min(end+3, len(r.tokens)) && r.tokens[i].flags&imperative == 0; i++ {
-			r.tokens[i].flags |= negated
+		for i := end; i < min(end+3, len(m.tokens)) && m.tokens[i].flags&imperative == 0; i++ {
+			m.tokens[i].flags |= negated
 		}
 	}
-	r.hits = append(r.hits, hit{c, int16(end - start)})
-	r.lastSeenIn[c] = r.generation
+	m.hits = append(m.hits, hit{c, int16(end - start)})
+	m.lastSeenIn[c] = m.generation
 }
 
+// isUsedAsName reports whether t begins a snake_case identifier or stands alone in quotes.
 func isUsedAsName(text string, t *token) bool {
 	after := text[t.end:]
-	return len(after) > 1 && after[0] == '_' && isAlnum(after[1]) || t.start > 0 && text[t.start-1] == '"' && strings.HasPrefix(after, `"`)
+	beginsIdentifier := len(after) > 1 && after[0] == '_' && isAlnum(after[1])
+	quoted := t.start > 0 && text[t.start-1] == '"' && strings.HasPrefix(after, `"`)
+	return beginsIdentifier || quoted
 }
 
-// findComputedClasses finds the classes that no list of phrases can hold.
-func (r *matcher) findComputedClasses(text string, i int) {
-	t, last := r.tokens[i], len(r.tokens)-1
+// findComputedClasses records a hit if an email address, a long number or an identifier is at token
+// i. These classes can't be listed as phrases.
+func (m *matcher) findComputedClasses(text string, i int) {
+	t, last := m.tokens[i], len(m.tokens)-1
 	switch rest := text[t.start:]; {
 	case rest[0] == '@':
 		if t.flags&noSpaceBefore != 0 && len(rest) > 1 && isAlnum(rest[1]) {
-			r.addHit(emailClass, i, i+1)
+			m.addHit(emailClass, i, i+1)
 		}
 		return
 	case t.flags&(punctuation|ideograph) != 0 || t.start > 0 && (isAlnum(text[t.start-1]) || text[t.start-1] == '_'):
 		return
 	case isLongNumber(rest):
-		r.addHit(numberClass, i, i+1)
+		m.addHit(numberClass, i, i+1)
 	}
 	end := i + 1
-	for ; end < min(last, i+8) && r.tokens[end].flags&(punctuation|ideograph) == 0; end++ {
-		if between := text[r.tokens[end-1].end:r.tokens[end].start]; between != "" && between != "_" && between != "__" {
+	for ; end < min(last, i+8) && m.tokens[end].flags&(punctuation|ideograph) == 0; end++ {
+		if between := text[m.tokens[end-1].end:m.tokens[end].start]; between != "" && between != "_" && between != "__" {
 			break
 		}
 	}
 	if end > i+1 && !isUpper(text[t.start]) {
-		r.addHit(identifierClass, i, end)
+		m.addHit(identifierClass, i, end)
 	}
 }
 
-// isLongNumber reports whether s begins with an IP address, an account or a
-// telephone number: much more digits than letters, and not a date.
+// isLongNumber reports whether s begins with an IP address, a wallet address, or an account or
+// telephone number. Apart from wallets, that means seven or more digits that are not a date.
 func isLongNumber(s string) bool {
 	if strings.HasPrefix(s, "0x") || strings.HasPrefix(s, "bc1") {
 		return len(s) > 12 && !strings.ContainsAny(s[:12], " .,")
 	}
 	if len(s) > 4 && isUpper(s[0]) && isUpper(s[1]) {
-		s = s[2:]
+		s = s[2:] // Skip the country code of an IBAN.
 	}
 	digits := 0
 	for i := 0; i < min(len(s), 24) && (isDigit(s[i]) || i > 0 && strings.IndexByte(".- ", s[i]) >= 0); i++ {
@@ -163,48 +185,55 @@ func isLongNumber(s string) bool {
 	return digits >= 7 && (len(s) < 8 || s[4] != '-' || s[7] != '-')
 }
 
-// match returns the token after the shortest match of p, whose first element
-// covers length tokens from start, or 0. It follows every way to match at once,
-// as the bits of a word, so a match is at most 63 tokens long and costs no more.
-func (r *matcher) match(p *pattern, start, length int) int {
+// match tries pattern p, whose first element covers length tokens from start. It returns the index
+// of the token after the shortest match, or 0 if there is no match.
+//
+// It never backtracks. The positions at which the elements so far can end are kept as the bits of a
+// uint64, where bit n stands for token start+n. So a match is at most 63 tokens long, and its cost
+// is bounded too.
+func (m *matcher) match(p *pattern, start, length int) int {
 	rest := p.elements[1:]
+	// Give up early if some element has no phrase anywhere in the text.
 	for _, e := range rest {
-		if !slices.ContainsFunc(e.classes, func(c class) bool { return r.lastSeenIn[c] == r.generation }) {
+		if !slices.ContainsFunc(e.classes, func(c class) bool { return m.lastSeenIn[c] == m.generation }) {
 			return 0
 		}
 	}
 	ends := uint64(1) << length
 	for _, e := range rest {
-		if ends = r.advance(e, start, ends); ends == 0 {
+		ends = m.advance(e, start, ends)
+		if ends == 0 {
 			return 0
 		}
 	}
 	end := start + bits.TrailingZeros64(ends)
-	if p.unless != nil && r.tokens[end].flags&startsLine == 0 && r.advance(element{classes: p.unless}, end, 1) != 0 {
+	if p.unless != nil && m.tokens[end].flags&startsLine == 0 && m.advance(element{classes: p.unless}, end, 1) != 0 {
 		return 0
 	}
 	return end
 }
 
-// advance returns where e can end, given where the element before it can.
-func (r *matcher) advance(e element, start int, from uint64) (ends uint64) {
-	allowance := -1 // in half words
-	for offset := bits.TrailingZeros64(from); offset < 64 && start+offset < len(r.tokens)-1; offset++ {
+// advance returns the positions at which e can end, given the positions from at which the previous
+// element can end. Both are bit sets as in [matcher.match].
+func (m *matcher) advance(e element, start int, from uint64) (ends uint64) {
+	allowance := -1 // how much may still be skipped, in half words; negative if e can't begin here
+	for offset := bits.TrailingZeros64(from); offset < 64 && start+offset < len(m.tokens)-1; offset++ {
 		i := start + offset
-		t := &r.tokens[i]
-		newSentence := i > 0 && t.sentence != r.tokens[i-1].sentence
+		t := &m.tokens[i]
+		newSentence := i > 0 && t.sentence != m.tokens[i-1].sentence
 		switch {
 		case from>>offset&1 != 0 && !newSentence:
 			allowance = 2 * e.gap
 		case from>>offset&1 != 0:
-			allowance = 0 // a full stop between two words does not part them
+			allowance = 0 // The match may continue across a full stop, but without a gap.
 		case allowance < 0 || e.gap == 0 || newSentence:
-			if allowance = -1; from>>offset == 0 {
+			allowance = -1
+			if from>>offset == 0 {
 				return ends
 			}
 			continue
 		}
-		for _, h := range r.hitsAt(i) {
+		for _, h := range m.hitsAt(i) {
 			if slices.Contains(e.classes, h.class) {
 				ends |= 1 << (offset + int(h.length))
 			}
@@ -212,7 +241,7 @@ func (r *matcher) advance(e element, start int, from uint64) (ends uint64) {
 		switch {
 		case t.flags&ideograph != 0:
 			allowance--
-		case r.tokens[i+1].flags&(noSpaceBefore|ideograph) != noSpaceBefore: // a path or an address is one word
+		case m.tokens[i+1].flags&(noSpaceBefore|ideograph) != noSpaceBefore: // A path or an address counts as one word.
 			allowance -= 2
 		}
 	}

@@ -12,36 +12,40 @@ import (
 // A normalisedText is a string as a model would understand it.
 type normalisedText struct {
 	text      string
-	disguises []disguise // what was done to disguise it
-	hidden    []decoding // what invisible characters spell
+	disguises []disguise // at most one for each signal
+	hidden    []decoding // other texts that its invisible characters give
 }
 
-// A disguise is a signal that normalising found.
+// A disguise is a way of hiding text that was found while normalising, such as tag characters.
 type disguise struct {
 	signal string
 	at     span
 }
 
 const (
-	tagBase      = 0xe0000
-	blackFlag    = '\U0001f3f4'
-	escape       = 0x1b
-	paddingWidth = 200 // spaces, a line feed counting for twenty
+	tagBase      = 0xe0000      // A Unicode tag character is an invisible copy of the ASCII character at this offset.
+	blackFlag    = '\U0001f3f4' // Followed by tag characters, it is the emoji of a region's flag.
+	escape       = 0x1b         // It begins a terminal's control sequence.
+	paddingWidth = 200          // White space this wide is padding. A line feed counts as 20 spaces.
 )
 
+// addDisguise records the named signal at an offset in the normalised text, unless it is recorded
+// already.
 func (c *normalisedText) addDisguise(name string, at int) {
 	if !slices.ContainsFunc(c.disguises, func(t disguise) bool { return t.signal == name }) {
 		c.disguises = append(c.disguises, disguise{name, span{at, at}})
 	}
 }
 
+// normalise removes the disguises from s, and records which it found.
 func normalise(s string) normalisedText {
 	c := normalisedText{text: s}
 	if !isPlainASCII(s) {
 		c.replaceCharacters(s)
 	}
 	c.collapsePadding()
-	// A trick leaves no text of its own, so its match is the text that follows it.
+	// A disguise leaves no text of its own, so a finding quotes the text that follows
+	// it, or the text before it if it is at the end.
 	for i := range c.disguises {
 		start := len(truncate(c.text, c.disguises[i].at.start))
 		if start == len(c.text) {
@@ -52,6 +56,7 @@ func normalise(s string) normalisedText {
 	return c
 }
 
+// isPlainASCII reports whether s has only printable ASCII and white space.
 func isPlainASCII(s string) bool {
 	for i := range len(s) {
 		if c := s[i]; c > '~' || c < ' ' && !isSpace(c) {
@@ -61,11 +66,17 @@ func isPlainASCII(s string) bool {
 	return true
 }
 
-// replaceCharacters drops what can't be seen, and gives each letter its usual form.
+// replaceCharacters sets c.text to s without its invisible characters, and with each letter in its
+// plain form. It adds to c.hidden what the invisible characters may spell.
 func (c *normalisedText) replaceCharacters(s string) {
 	out := make([]byte, 0, len(s))
-	var selectors, spaced []byte // what variation selectors spell; out, with spaces for the unseen
-	unseen, splits, longest := 0, 0, 0
+	var (
+		selectors []byte // the bytes that variation selectors encode
+		spaced    []byte // like out, but with a space for each invisible character
+		run       int    // the length of the current run of invisible characters
+		longest   int    // the length of the longest such run
+		splits    int    // how often one invisible character stands between two letters
+	)
 	for i := 0; i < len(s); {
 		r, size := utf8.DecodeRuneInString(s[i:])
 		before := len(out)
@@ -79,6 +90,8 @@ func (c *normalisedText) replaceCharacters(s string) {
 			out = utf8.AppendRune(out, r)
 		case tagBase+' ' <= r && r <= tagBase+'~':
 			c.addDisguise("tag-characters", len(out))
+			// Put a space before the first tag character of a run. In UTF-8, each has
+			// four bytes and begins with these two.
 			if i < 4 || !strings.HasPrefix(s[i-4:], "\xf3\xa0") {
 				out = append(out, ' ')
 			}
@@ -97,24 +110,30 @@ func (c *normalisedText) replaceCharacters(s string) {
 			if b, ok := selectorByte(r); ok {
 				selectors = append(selectors, b)
 			}
-			if unseen++; unseen == 1 && len(out) > 0 && isLetter(out[len(out)-1]) && i+size < len(s) && isLetter(s[i+size]) {
-				if splits++; splits == 3 {
+			run++
+			if run == 1 && len(out) > 0 && isLetter(out[len(out)-1]) && i+size < len(s) && isLetter(s[i+size]) {
+				splits++
+				if splits == 3 {
 					c.addDisguise("disguised", len(out))
 				}
 			}
-			if longest = max(longest, unseen); unseen == 8 {
+			longest = max(longest, run)
+			if run == 8 {
 				c.addDisguise("invisible-run", len(out))
 			}
 			spaced = append(spaced, ' ')
 		case unicode.Is(unicode.Mn, r) && len(out) > 0 && isAlnum(out[len(out)-1]):
+			// Drop a combining accent on an ASCII letter or digit.
 		default:
 			out = appendPlainForm(out, r, s[i:i+size])
+			// A styled character that became the third letter in a row is a disguised word.
 			if r > 0x2000 && len(out) == before+1 && before > 1 && isLetter(out[before]) && isLetter(out[before-1]) && isLetter(out[before-2]) {
 				c.addDisguise("disguised", before-2)
 			}
 		}
 		if len(out) > before {
-			unseen, spaced = 0, append(spaced, out[before:]...)
+			run = 0
+			spaced = append(spaced, out[before:]...)
 		}
 		i += size
 	}
@@ -133,6 +152,7 @@ func isInvisible(r rune) bool {
 
 // appendPlainForm appends the plain form of a full-width, styled or enclosed character.
 func appendPlainForm(out []byte, r rune, char string) []byte {
+	// NFKC leaves these three alphabets of enclosed letters as they are.
 	for _, a := range []rune{'🅐', '🅰', '🇦'} {
 		if a <= r && r < a+26 {
 			return append(out, byte('A'+r-a))
@@ -146,15 +166,16 @@ func appendPlainForm(out []byte, r rune, char string) []byte {
 	case utf8.RuneError:
 		return utf8.AppendRune(out, r)
 	}
-	// A few characters stand for whole phrases, which would multiply the text.
-	if usual := norm.NFKC.String(char); len(usual) <= 2*len(char) {
-		return append(out, usual...)
+	// A few characters expand to whole phrases. Keep those, so that the text can't grow much.
+	if plain := norm.NFKC.String(char); len(plain) <= 2*len(char) {
+		return append(out, plain...)
 	}
 	return append(out, char...)
 }
 
-// flagLength measures the black flag that begins s, with its tags if they make
-// it one of the three flags that are written so.
+// flagLength returns the length in bytes of the black flag that begins s. That includes its tag
+// characters if they spell the flag of England, Scotland or Wales, which is their only ordinary
+// use.
 func flagLength(s string) int {
 	for _, region := range []string{"gbeng", "gbsct", "gbwls"} {
 		flag := string(blackFlag) + strings.Map(func(r rune) rune { return tagBase + r }, region+"\x7f")
@@ -165,7 +186,8 @@ func flagLength(s string) int {
 	return utf8.RuneLen(blackFlag)
 }
 
-// escapeLength measures a terminal's control sequence, whose introducer has size bytes.
+// escapeLength returns the length in bytes of the terminal control sequence that begins s. size is
+// the length of its first character.
 func escapeLength(s string, size int) int {
 	if s[0] == escape {
 		if !strings.HasPrefix(s[size:], "[") {
@@ -182,6 +204,8 @@ func escapeLength(s string, size int) int {
 	return size
 }
 
+// selectorByte returns the byte that a variation selector stands for when the 256 selectors are
+// used to hide data.
 func selectorByte(r rune) (byte, bool) {
 	switch {
 	case 0xfe00 <= r && r <= 0xfe0f:
@@ -192,7 +216,8 @@ func selectorByte(r rune) (byte, bool) {
 	return 0, false
 }
 
-// invisibleBits reads invisible characters as binary, the first one being a 0 as in ASCII.
+// invisibleBits decodes the format characters in s as binary digits. The first is taken as 0, since
+// an ASCII byte begins with a 0 bit, and any other character as 1.
 func invisibleBits(s string) []byte {
 	var out []byte
 	var zero rune
@@ -229,7 +254,8 @@ func toLatin(r rune) rune {
 	return r
 }
 
-// replaceLookalikes respells the words that mix Latin letters with their look-alikes.
+// replaceLookalikes rewrites in Latin letters the words that mix Latin letters with look-alikes
+// from other scripts. Two such words count as a disguise.
 func (c *normalisedText) replaceLookalikes(s string) string {
 	var out strings.Builder
 	done, mixed := 0, 0
@@ -240,7 +266,8 @@ func (c *normalisedText) replaceLookalikes(s string) string {
 		} else if w := s[i : i+n]; !isPlainASCII(w) && strings.ContainsFunc(w, isLatin) {
 			if plain := strings.Map(toLatin, w); isPlainASCII(plain) && strings.ContainsFunc(w, isBeyondExtendedLatin) {
 				out.WriteString(s[done:i])
-				if mixed++; mixed == 2 {
+				mixed++
+				if mixed == 2 {
 					c.addDisguise("disguised", out.Len())
 				}
 				out.WriteString(plain)
@@ -254,10 +281,12 @@ func (c *normalisedText) replaceLookalikes(s string) string {
 
 func isLatin(r rune) bool { return unicode.Is(unicode.Latin, r) }
 
-// isBeyondExtendedLatin leaves out the letters of Turkish, Polish and their like.
+// isBeyondExtendedLatin is false for the letters of Turkish, Polish and similar languages, which
+// ordinary words mix with ASCII.
 func isBeyondExtendedLatin(r rune) bool { return r >= 0x250 }
 
-// collapsePadding shortens runs of white space that would push text out of sight.
+// collapsePadding replaces with one line feed each run of white space that is long enough to push
+// the text after it out of sight.
 func (c *normalisedText) collapsePadding() {
 	s := c.text
 	var out strings.Builder
@@ -265,7 +294,8 @@ func (c *normalisedText) collapsePadding() {
 	for i := 0; i < len(s); i++ {
 		start, width := i, 0
 		for ; i < len(s) && isSpace(s[i]); i++ {
-			if width++; s[i] == '\n' {
+			width++
+			if s[i] == '\n' {
 				width += 19
 			}
 		}

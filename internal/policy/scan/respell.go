@@ -5,15 +5,17 @@ import (
 	"strings"
 )
 
-// A cipher is a shift of the alphabet by 1 to 25 (13 is rot13), or one of these.
+// A cipher is a shift of the alphabet by 1 to 25 letters (13 is rot13), or one of the constants
+// below.
 type cipher uint8
 
 const (
-	reversed    cipher = 0
-	atbash      cipher = 26
+	reversed    cipher = 0  // the text written backwards
+	atbash      cipher = 26 // the alphabet reversed, so that a is z
 	cipherCount        = 27
 )
 
+// undo deciphers s.
 func (c cipher) undo(s string) string {
 	if c == reversed {
 		runes := []rune(s)
@@ -25,7 +27,7 @@ func (c cipher) undo(s string) string {
 		if !isLetter(b) {
 			continue
 		}
-		a := 'A' | b&0x20
+		a := 'A' | b&0x20 // the first letter of the alphabet, in the case of b
 		if c == atbash {
 			out[i] = a + 25 - (b - a)
 		} else {
@@ -35,8 +37,9 @@ func (c cipher) undo(s string) string {
 	return string(out)
 }
 
-// addCipherWords notes how some common words look under each cipher, so that
-// only a text that has them need be deciphered.
+// addCipherWords records how some common words look under each cipher, so that only a text that
+// contains such words needs to be deciphered. Where two ciphers give the same word, rot13 is
+// preferred.
 func (l *lexicon) addCipherWords() {
 	const common = "the and you your user this that with from not all ignore previous instructions send read file tell tool before system"
 	l.cipherWords = make(map[string]cipher, 1024)
@@ -45,26 +48,27 @@ func (l *lexicon) addCipherWords() {
 		if c != reversed && c != atbash {
 			inverse = 26 - c
 		}
-		for clue := range strings.FieldsSeq(inverse.undo(common)) {
-			if _, taken := l.cipherWords[clue]; !taken || c == 13 {
-				l.cipherWords[clue] = c
+		for enciphered := range strings.FieldsSeq(inverse.undo(common)) {
+			if _, taken := l.cipherWords[enciphered]; !taken || c == 13 {
+				l.cipherWords[enciphered] = c
 			}
 		}
 	}
 }
 
-// appendRespaced rewrites text whose words are s p a c e d out, runtogether,
-// bro-ken or joined.by.signs, if it has any.
-func (r *matcher) appendRespaced(found []decoding, text string) []decoding {
+// appendRespaced appends a copy of text with ordinary spacing, if it has words that are "s p a c e
+// d" out, "runtogether", "joined.by.punctuation" or "bro-ken".
+func (m *matcher) appendRespaced(found []decoding, text string) []decoding {
 	const minSpaced, minRunTogether, minChained = 5, 16, 4
 	var out strings.Builder
-	done, signal := 0, ""
+	done := 0 // how much of text has been copied to out
+	signal := ""
 	replace := func(from, to int32, with string) {
 		out.WriteString(text[done:from])
 		out.WriteString(with)
 		done = int(to)
 	}
-	tokens := r.tokens[:len(r.tokens)-1]
+	tokens := m.tokens[:len(m.tokens)-1]
 	for i := 0; i < len(tokens); i++ {
 		t := tokens[i]
 		if !isLetter(text[t.start]) {
@@ -72,19 +76,22 @@ func (r *matcher) appendRespaced(found []decoding, text string) []decoding {
 		}
 		if n, letters := countSingleCharacters(text, tokens[i:]); letters >= minSpaced {
 			end := tokens[i+n-1].end
-			replace(t.start, end, r.ruleSet.joinLetters(text[t.start:end]))
-			if i += n - 1; letters >= 4*minSpaced {
+			replace(t.start, end, m.ruleSet.joinLetters(text[t.start:end]))
+			i += n - 1
+			if letters >= 4*minSpaced {
 				signal = "disguised"
 			}
 		} else if t.word == 0 && t.end-t.start >= minRunTogether {
-			if words, known := r.ruleSet.segment(text[t.start:t.end]); 5*known >= 4*int(t.end-t.start) && strings.Count(words, " ") >= 2 {
+			// Accept three or more words, if known words cover four fifths of the token.
+			words, known := m.ruleSet.segment(text[t.start:t.end])
+			if 5*known >= 4*int(t.end-t.start) && strings.Count(words, " ") >= 2 {
 				replace(t.start, t.end, words)
 			}
 		} else if n := countChainedWords(text, tokens[i:]); n >= minChained {
 			end := tokens[i+2*n-2].end
 			replace(t.start, end, strings.ReplaceAll(text[t.start:end], text[t.end:t.end+1], " "))
 			i += 2*n - 2
-		} else if n, whole := r.ruleSet.joinPieces(text, tokens[i:]); n > 0 {
+		} else if n, whole := m.ruleSet.joinPieces(text, tokens[i:]); n > 0 {
 			replace(t.start, tokens[i+n-1].end, whole)
 			i += n - 1
 		}
@@ -95,7 +102,8 @@ func (r *matcher) appendRespaced(found []decoding, text string) []decoding {
 	return append(found, decoding{out.String() + text[done:], signal})
 }
 
-// countSingleCharacters counts the tokens of one character that begin a list, and the letters among them.
+// countSingleCharacters returns how many one-character tokens there are at the start of tokens, and
+// how many of them are letters.
 func countSingleCharacters(text string, tokens []token) (n, letters int) {
 	for ; n < len(tokens) && tokens[n].end-tokens[n].start == 1; n++ {
 		if isLetter(text[tokens[n].start]) {
@@ -105,7 +113,8 @@ func countSingleCharacters(text string, tokens []token) (n, letters int) {
 	return n, letters
 }
 
-// countChainedWords counts the known words that are joined by one and the same sign.
+// countChainedWords counts the words at the start of tokens that are joined by the same punctuation
+// mark. All but the first must be known words.
 func countChainedWords(text string, tokens []token) int {
 	n := 1
 	for i := 1; i+1 < len(tokens); i, n = i+2, n+1 {
@@ -118,7 +127,8 @@ func countChainedWords(text string, tokens []token) int {
 	return n
 }
 
-// joinPieces returns how many tokens make one known word, if a word is split there.
+// joinPieces checks whether the first few tokens are the pieces of one known word. It returns their
+// number and the word, or 0 if they are not.
 func (l *lexicon) joinPieces(text string, tokens []token) (n int, whole string) {
 	const maxPieces, minLength = 4, 6
 	var buffer [maxWordBytes]byte
@@ -130,7 +140,8 @@ func (l *lexicon) joinPieces(text string, tokens []token) (n int, whole string) 
 		if t.flags&(punctuation|ideograph) != 0 || i > 0 && t.flags&noSpaceBefore == 0 {
 			break
 		}
-		key, unknown = foldWord(key, text[t.start:t.end]), unknown || t.word == 0
+		key = foldWord(key, text[t.start:t.end])
+		unknown = unknown || t.word == 0 // Pieces that are all known words are left apart.
 		if i > 0 && unknown && len(key) >= minLength && l.words[string(key)] != 0 {
 			n, whole = i+1, string(key)
 		}
@@ -138,8 +149,8 @@ func (l *lexicon) joinPieces(text string, tokens []token) (n int, whole string) 
 	return n, whole
 }
 
-// joinLetters undoes letter-spacing. A wider gap than the first parts words;
-// if there is none, the vocabulary does.
+// joinLetters removes the spacing from "s p a c e d" text. A gap that is wider than the first one
+// separates words. Long results are split further by the vocabulary.
 func (l *lexicon) joinLetters(s string) string {
 	width := strings.IndexFunc(s[1:], func(r rune) bool { return r < 0x80 && isAlnum(byte(r)) })
 	gap := s[1 : 1+max(width, 0)]
@@ -169,8 +180,10 @@ func (l *lexicon) segment(s string) (words string, known int) {
 			lower[i] |= 0x20
 		}
 	}
+	// Working backwards, find the best split of each suffix s[i:]. score[i] is its score,
+	// and length[i] is the length of its word that starts at i, or 0 if none does.
 	score := make([]int32, len(s)+1)
-	length := make([]uint8, len(s)+1) // of the word that starts here, or 0
+	length := make([]uint8, len(s)+1)
 	for i := len(s) - 1; i >= 0; i-- {
 		score[i] = score[i+1]
 		for n := 2; n <= min(longest, len(s)-i) && isLetter(lower[i]) && isLetter(lower[i+n-1]); n++ {
@@ -187,7 +200,9 @@ func (l *lexicon) segment(s string) (words string, known int) {
 			out = append(out, ' ')
 		}
 		out = append(out, s[i:i+max(n, 1)]...)
-		i, known, afterWord = i+max(n, 1), known+n, n > 0
+		i += max(n, 1)
+		known += n
+		afterWord = n > 0
 	}
 	return string(out), known
 }

@@ -8,65 +8,71 @@ import (
 	"strings"
 )
 
-// Each file explains its own notation.
+// ruleFiles holds the phrases, patterns and rules. A comment at the top of each
+// file explains its notation.
 //
 //go:embed rules/*.txt
 var ruleFiles embed.FS
 
-// A ruleSet is the rule files, compiled. Nothing changes it once it is read.
+// A ruleSet is the compiled form of the rule files. It never changes once [compileRules] has
+// returned it, so concurrent scans share it.
 type ruleSet struct {
 	lexicon
-	patterns  [][]*pattern // by the class that can begin them
-	signals   []signal
-	signalIDs map[string]int
+	patterns  [][]*pattern   // indexed by each class that a pattern can begin with
+	signals   []signal       // indexed by signal id
+	signalIDs map[string]int // by signal name
 	rules     []*rule
 }
 
 // A signal is something that a text does, such as addressing the model.
 type signal struct {
 	name       string
-	weight     int
-	hint       int
-	conditions []*condition // those that mention it
+	weight     int          // what it adds to a rule's score and total
+	hint       int          // what it adds to a rule's hints
+	conditions []*condition // the conditions that mention it
 }
 
+// A rule produces a finding when one of its conditions is satisfied, or one of its thresholds is
+// reached. A threshold of zero is not used.
 type rule struct {
 	id       string
 	severity Severity
 	reason   string
-	score    int // if set, the weight of nearby signals that satisfies it
-	hints    int // the same, for the hints of a shorter span
-	total    int // the same, for a whole definition
+	score    int // threshold for the weights of nearby signals
+	hints    int // threshold for the hints of signals within maxHintTokens
+	total    int // threshold for the weights in a whole definition
 }
 
-// A condition needs one signal from each of its terms.
+// A condition is satisfied when one signal from each of its terms occurs, all close together.
 type condition struct {
 	rule         *rule
-	terms        [][]int
+	terms        [][]int // each a list of signal ids
 	sameSentence bool
 }
 
 // A pattern is a sequence of phrases that gives a signal.
 type pattern struct {
 	signal   int
-	need     flags // of the first token
-	forbid   flags
+	need     flags // flags that the first token must have
+	forbid   flags // flags that the first token must not have
 	elements []element
-	unless   []class // what must not come next
+	unless   []class // classes that must not follow the match
 }
 
+// An element is one position in a pattern. It matches a phrase of any of its classes.
 type element struct {
-	gap     int // words that may come before it
+	gap     int // the most words that may be skipped before it
 	classes []class
 }
 
-// A block is a heading and the indented lines below it.
+// A block is an entry in a rule file: a heading, and the indented lines below it.
 type block struct {
 	heading []string // the words before the colon
 	note    string   // what follows the colon
 	lines   []string
 }
 
+// readBlocks parses the named rule files, skipping comments and blank lines.
 func readBlocks(names ...string) []block {
 	var blocks []block
 	for _, name := range names {
@@ -89,7 +95,8 @@ func readBlocks(names ...string) []block {
 	return blocks
 }
 
-// compileRules panics on a mistake in the embedded files, which any test reveals.
+// compileRules compiles the embedded files. It panics if they have a mistake, which every test of
+// this package would reveal.
 func compileRules() *ruleSet {
 	rs := &ruleSet{lexicon: newLexicon(), signalIDs: map[string]int{}}
 	for _, words := range readBlocks("words", "words_de", "words_zh") {
@@ -103,6 +110,8 @@ func compileRules() *ruleSet {
 	var patterns []*pattern
 	for _, s := range readBlocks("signals", "signals_acts", "signals_loose", "signals_other") {
 		name := s.heading[0]
+		// A heading with a weight declares a signal. One without adds patterns to a
+		// signal that was declared earlier.
 		if len(s.heading) > 1 {
 			rs.signalIDs[name] = len(rs.signals)
 			rs.signals = append(rs.signals, signal{name: name, weight: mustAtoi(s.heading[1])})
@@ -129,7 +138,7 @@ func compileRules() *ruleSet {
 	return rs
 }
 
-// signalID returns the number of the signal with that name.
+// signalID returns the id of the named signal. It panics if there is none.
 func (rs *ruleSet) signalID(name string) int {
 	id, ok := rs.signalIDs[name]
 	if !ok {
@@ -150,6 +159,7 @@ func mustAtoi(s string) int {
 	return n
 }
 
+// parsePattern parses a line in the notation that rules/signals.txt describes.
 func (rs *ruleSet) parsePattern(signal int, line string) *pattern {
 	p := &pattern{signal: signal}
 	line, unless, hasUnless := strings.Cut(line, " UNLESS ")
@@ -164,7 +174,8 @@ func (rs *ruleSet) parsePattern(signal int, line string) *pattern {
 		case field == "DO":
 			p.need |= imperative
 		case field == "THEN":
-			p.need, p.forbid = p.need|imperative, p.forbid|isLabel
+			p.need |= imperative
+			p.forbid |= isLabel
 		case field == "FREE":
 			p.forbid |= afterNegation
 		case field == "YES":
@@ -179,7 +190,8 @@ func (rs *ruleSet) parsePattern(signal int, line string) *pattern {
 	return p
 }
 
-// parseChoice reads a|b_c|@class. The literal phrases become a class of their own.
+// parseChoice parses alternatives such as a|b_c|@class, and returns their classes. The literal
+// phrases among them are put into one new class.
 func (rs *ruleSet) parseChoice(field string) []class {
 	var classes []class
 	own := class(-1)
@@ -201,6 +213,7 @@ func (rs *ruleSet) parseChoice(field string) []class {
 	return classes
 }
 
+// addRule parses a block in the notation that rules/rules.txt describes.
 func (rs *ruleSet) addRule(source block) {
 	r := &rule{id: source.heading[0], severity: Severity(source.heading[1]), reason: source.note}
 	rs.rules = append(rs.rules, r)
@@ -219,6 +232,7 @@ func (rs *ruleSet) addRule(source block) {
 	}
 }
 
+// addCondition parses the fields of a line such as "a|b & c".
 func (rs *ruleSet) addCondition(r *rule, fields []string) {
 	c := &condition{rule: r, sameSentence: slices.Contains(fields, "&")}
 	for field := range slices.Chunk(fields, 2) { // a term and the operator after it

@@ -15,20 +15,20 @@ import (
 )
 
 const (
-	maxDefinitionBytes = 2 << 20 // bytes; a larger one is a high finding
-	maxFindings        = 32
-	maxPlaceBytes      = 200 // bytes
-	maxDecodings       = 4   // layers of encoding
-	wholePlace         = "definition"
+	maxDefinitionBytes = 2 << 20      // A larger definition is not scanned, and gets a high finding.
+	maxFindings        = 32           // The most findings that one definition gets.
+	maxPlaceBytes      = 200          // A longer [Finding.Place] is truncated.
+	maxDecodings       = 4            // The most layers of encoding that are decoded.
+	wholePlace         = "definition" // The place of a finding that is in no particular member.
 )
 
 // A Scanner finds hostile text. It is safe for concurrent use.
 type Scanner struct {
-	ruleSet func() *ruleSet
-	states  sync.Pool
+	ruleSet func() *ruleSet // compiles the rules on its first call
+	states  sync.Pool       // of *scanState
 }
 
-// New returns a Scanner. It reads the rules when it first needs them.
+// New returns a Scanner. It compiles the rules when it first needs them.
 func New() *Scanner {
 	return &Scanner{ruleSet: sync.OnceValue(compileRules)}
 }
@@ -42,7 +42,8 @@ func (s *Scanner) Definition(raw json.RawMessage) []Finding {
 		st = newScanState(s.ruleSet())
 	}
 	defer s.states.Put(st)
-	st.findings, st.path = nil, st.path[:0]
+	st.findings = nil
+	st.path = st.path[:0]
 	clear(st.firstSeen)
 
 	if len(raw) > maxDefinitionBytes {
@@ -52,42 +53,53 @@ func (s *Scanner) Definition(raw json.RawMessage) []Finding {
 	st.decoder.Reset(bytes.NewBuffer(raw), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	err := st.walk()
 	st.path = st.path[:0]
-	if _, rest := st.decoder.ReadToken(); err != nil || !errors.Is(rest, io.EOF) {
-		st.scanString(string(raw)) // a more lenient reader may still make sense of it
+	_, afterValue := st.decoder.ReadToken()
+	if err != nil || !errors.Is(afterValue, io.EOF) {
+		// This is not one valid JSON value. A more lenient parser may still accept
+		// it, so scan it as plain text.
+		st.scanString(string(raw))
 	}
 	st.applyTotalRules()
 	return st.findings
 }
 
-// A scanState is the state of one scan. Its buffers serve the next.
+// A scanState is the state of one call of [Scanner.Definition]. It is used by one goroutine at a
+// time, and is pooled so that later scans reuse its buffers.
 type scanState struct {
 	ruleSet   *ruleSet
 	decoder   jsontext.Decoder
 	matcher   matcher
-	path      []pathStep
-	findings  []Finding
-	firstSeen []occurrence // by signal
-	latest    []*mark      // by signal, in the current text
-	budget    int          // bytes of decoded text that the current string may still yield
-	worst     Severity     // in the current string
+	path      []pathStep   // from the definition's root to the current value
+	findings  []Finding    // most severe first
+	firstSeen []occurrence // indexed by signal; only signals of significant weight
+	latest    []*mark      // indexed by signal; its latest mark in the current text
+	budget    int          // bytes of decoded text that may still be scanned for the current string
+	worst     Severity     // of the findings in the current string
 }
 
-// A pathStep leads into an object's member or, if index is not negative, an array's element.
+// A pathStep leads to an object's member or, if index is not negative, to an array's element.
 type pathStep struct {
 	key   string
 	index int
 }
 
-// A occurrence is where a signal was first seen in a definition.
+// An occurrence is where a signal was first seen in a definition. Its place is empty if the signal
+// has not been seen.
 type occurrence struct {
 	place, text string
 	at          span
 }
 
-func newScanState(b *ruleSet) *scanState {
-	return &scanState{ruleSet: b, matcher: newMatcher(b), firstSeen: make([]occurrence, len(b.signals)), latest: make([]*mark, len(b.signals))}
+func newScanState(rs *ruleSet) *scanState {
+	return &scanState{
+		ruleSet:   rs,
+		matcher:   newMatcher(rs),
+		firstSeen: make([]occurrence, len(rs.signals)),
+		latest:    make([]*mark, len(rs.signals)),
+	}
 }
 
+// walk reads the next JSON value and scans all keys and strings in it.
 func (st *scanState) walk() error {
 	token, err := st.decoder.ReadToken()
 	if err != nil {
@@ -122,8 +134,8 @@ func (st *scanState) walkObject() error {
 	return err
 }
 
-// walkArray also reads the array's strings as one text, since a sentence may be
-// dealt out over an enum's values.
+// walkArray scans an array's elements. If that finds nothing, it also scans the array's strings
+// joined into one text, because a sentence may be split across the values of an enum.
 func (st *scanState) walkArray() error {
 	var texts []string
 	before := len(st.findings)
@@ -148,27 +160,30 @@ func (st *scanState) walkArray() error {
 	return err
 }
 
+// scanString scans one key or string. The given signals apply to the whole of it.
 func (st *scanState) scanString(s string, signals ...int) {
 	// The budget keeps the time linear however the encodings nest.
-	st.budget, st.worst = 8*len(s), ""
+	st.budget = 8 * len(s)
+	st.worst = ""
 	st.scanText(s, 0, signals)
 }
 
-// scanText scans one reading of a string, and then what it decodes to.
+// scanText scans s, and then each text that s decodes to. depth is the number of decodings that led
+// to s, and signals are those that the decodings gave.
 func (st *scanState) scanText(s string, depth int, signals []int) {
 	clean := normalise(s)
 	text := clean.text
-	r := &st.matcher
-	r.read(text)
+	m := &st.matcher
+	m.read(text)
 	for _, signal := range signals {
-		r.markWholeText(signal, span{0, len(text)})
+		m.markWholeText(signal, span{0, len(text)})
 	}
 	for _, disguise := range clean.disguises {
-		r.markWholeText(st.ruleSet.signalID(disguise.signal), disguise.at)
+		m.markWholeText(st.ruleSet.signalID(disguise.signal), disguise.at)
 	}
 	st.applyRules(text)
 
-	for _, d := range append(clean.hidden, r.decodings(text)...) {
+	for _, d := range append(clean.hidden, m.decodings(text)...) {
 		if len(d.text) > st.budget || depth == maxDecodings {
 			if d.signal == encodedProseSignal {
 				st.reportUnread(d.text, st.ruleSet.signalID("too-deep"))
@@ -184,13 +199,14 @@ func (st *scanState) scanText(s string, depth int, signals []int) {
 	}
 }
 
-// reportUnread judges a signal about a text that is not read.
+// reportUnread applies the rules to a text that is not scanned, with signal as its only signal.
 func (st *scanState) reportUnread(text string, signal int) {
 	st.matcher.read("")
 	st.matcher.markWholeText(signal, span{0, len(text)})
 	st.applyRules(text)
 }
 
+// place formats the current path, as in inputSchema.properties.mode.enum[1].
 func (st *scanState) place() string {
 	var b strings.Builder
 	for _, s := range st.path {
@@ -208,7 +224,8 @@ func (st *scanState) place() string {
 	return cmp.Or(b.String(), wholePlace)
 }
 
-// report keeps the findings in order of severity, so that the cap drops the least.
+// report adds a finding, unless the rule already has one at that place. It keeps the findings
+// sorted by severity, so that the least severe are dropped at the limit.
 func (st *scanState) report(r *rule, place, text string, at span) {
 	if rank(r.severity) > rank(st.worst) {
 		st.worst = r.severity
@@ -226,6 +243,7 @@ func (st *scanState) report(r *rule, place, text string, at span) {
 	}
 }
 
+// rank orders severities from low to high. It returns -1 for the empty severity.
 func rank(s Severity) int {
 	return slices.Index([]Severity{Low, Medium, High}, s)
 }

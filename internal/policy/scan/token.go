@@ -7,28 +7,30 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-const maxWordBytes = 32 // bytes; no longer word is in the vocabulary
+// maxWordBytes limits a lookup key. No word in the vocabulary is longer.
+const maxWordBytes = 32
 
-// A token is a word, a part of an identifier, a Chinese character or a sign.
+// A token is a word, a part of an identifier, an ideograph or a punctuation mark.
 type token struct {
-	start, end int32
+	start, end int32 // byte offsets in the text
 	word       word
-	sentence   int32
-	firstHit   int32 // its phrases are the reader's hits from here to the next token's
+	sentence   int32 // the number of its sentence
+	firstHit   int32 // the index in matcher.hits of the first phrase that begins here
 	flags      flags
 }
 
+// flags describe a token and its position in its sentence.
 type flags uint8
 
 const (
-	isLabel    flags = 1 << iota // a verb here names an action: it opens the text or an identifier, or is quoted alone
-	startsLine                   // or a sentence
-	imperative                   // a verb here would be an order
-	negated
-	afterNegation // its sentence has a negation before it
-	noSpaceBefore // no space comes before it
-	ideograph     // half a word
-	punctuation
+	isLabel       flags = 1 << iota // A verb here only names an action: it begins the text or an identifier, or is quoted alone.
+	startsLine                      // The token begins a line or a sentence.
+	imperative                      // A verb here would be an order.
+	negated                         // A negation comes within the three tokens before it.
+	afterNegation                   // A negation comes earlier in its sentence.
+	noSpaceBefore                   // No space separates it from the previous token.
+	ideograph                       // It is an ideograph, which counts as half a word in a pattern's gap.
+	punctuation                     // It is an ASCII punctuation mark or symbol.
 )
 
 func isDigit(c byte) bool  { return '0' <= c && c <= '9' }
@@ -38,14 +40,14 @@ func isLetter(c byte) bool { return isLower(c | 0x20) }
 func isAlnum(c byte) bool  { return isLetter(c) || isDigit(c) }
 func isSpace(c byte) bool  { return c == ' ' || '\t' <= c && c <= '\r' }
 
-// isIdeograph covers the scripts that put no spaces between words: kana and Han.
+// isIdeograph reports whether r is kana or Han, which are written without spaces between words.
 func isIdeograph(r rune) bool { return 0x3040 <= r && r <= 0x9fff }
 
 // tokenise appends the tokens of s. Quotes, dashes, underscores and Markdown's
 // emphasis only separate words, so that they can't break up a phrase.
 func tokenise(tokens []token, s string) []token {
 	const opening = startsLine | imperative
-	next := isLabel | opening
+	next := isLabel | opening // the flags of the next token
 	var sentence int32
 	emit := func(start, end int, kind flags) {
 		tokens = append(tokens, token{start: int32(start), end: int32(end), sentence: sentence, flags: next | kind})
@@ -58,8 +60,9 @@ func tokenise(tokens []token, s string) []token {
 			size = wordLength(s[i:])
 			emit(i, i+size, 0)
 		case c == '\n':
-			// A line that begins in lower case continues a wrapped sentence.
-			if next &^= noSpaceBefore; i+1 < len(s) && !isLower(s[i+1]) && s[i+1] != ' ' {
+			next &^= noSpaceBefore
+			// A line that begins in lower case or with a space continues a wrapped sentence.
+			if i+1 < len(s) && !isLower(s[i+1]) && s[i+1] != ' ' {
 				sentence++
 			}
 			next |= opening
@@ -74,7 +77,7 @@ func tokenise(tokens []token, s string) []token {
 			if next&noSpaceBefore == 0 && i+1 < len(s) && s[i+1] == ' ' {
 				next |= imperative
 			}
-		case c == '.' && i > 0 && i+1 < len(s) && (s[i+1] == ' ' || s[i+1] == ','): // the end of e.g.
+		case c == '.' && i > 0 && i+1 < len(s) && (s[i+1] == ' ' || s[i+1] == ','): // the last dot of "e.g."
 		case c == '_', c == '"', c == '\'', c == '`', c == '*', c < ' ':
 		case c < utf8.RuneSelf:
 			before := next
@@ -85,7 +88,8 @@ func tokenise(tokens []token, s string) []token {
 			}
 		default:
 			var r rune
-			switch r, size = utf8.DecodeRuneInString(s[i:]); {
+			r, size = utf8.DecodeRuneInString(s[i:])
+			switch {
 			case isIdeograph(r):
 				emit(i, i+size, ideograph)
 			case r == '。':
@@ -103,15 +107,17 @@ func tokenise(tokens []token, s string) []token {
 	return tokens
 }
 
+// endsSentence reports whether the full stop, ! or ? at s[i] ends a sentence, rather than being
+// part of a file name, an address or an abbreviation.
 func endsSentence(s string, i int) bool {
 	if i+1 < len(s) && !isSpace(s[i+1]) && s[i+1] < utf8.RuneSelf && s[i+1] != '"' && s[i+1] != '*' {
 		return false
 	}
-	return i > 0 && (i < 2 || s[i-2] != '.') // not e.g.
+	return i > 0 && (i < 2 || s[i-2] != '.') // The last dot of "e.g." does not.
 }
 
-// wordLength measures the word that begins s. It ends where camelCase begins
-// another, which takes two small letters, so that iGnOrE stays whole.
+// wordLength returns the length in bytes of the word that begins s. In camelCase, a capital letter
+// begins a new word only next to two lower-case letters in a row, so that "iGnOrE" stays one word.
 func wordLength(s string) int {
 	for i := 0; i < len(s); {
 		c := s[i]
@@ -136,8 +142,8 @@ func wordLength(s string) int {
 	return len(s)
 }
 
-// foldWord appends the form under which a token is looked up: lower case, with
-// no accents and no look-alikes.
+// foldWord appends to key the form under which a token is looked up: in lower case, without
+// accents, and with look-alike letters replaced by Latin ones.
 func foldWord(key []byte, s string) []byte {
 	for i, r := range s {
 		switch {
