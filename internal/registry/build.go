@@ -87,7 +87,7 @@ func newSource(s Source) *source {
 }
 
 func (src *source) entry(kind Kind, item *Item) *Entry {
-	return &Entry{Kind: kind, Name: item.Name, Server: src.Config.Name, Toolset: src.toolset, Item: item, Handler: src.Handler, listing: src.Listing}
+	return &Entry{Kind: kind, Name: item.Name, Server: src.Config.Name, Toolset: src.toolset, Item: item, Handler: src.Handler, config: src.Config, listing: src.Listing}
 }
 
 // serves reports whether the server has a kind and its switch is on.

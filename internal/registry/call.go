@@ -59,7 +59,8 @@ type Peer interface {
 // to do next. A tool's caller gets it as a result with isError.
 type Failure struct {
 	Text       string
-	Unapproved bool // it lacked a person's yes
+	Unapproved bool // The call lacked an approval that it needed.
+	Stale      bool // The call did not run, because it was routed by an outdated snapshot.
 }
 
 func (f *Failure) Error() string { return f.Text }

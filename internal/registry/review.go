@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
 // A Review is what the guard says of a listing.
@@ -94,21 +95,33 @@ func (l *Listing) named(kind Kind, name string) *Item {
 	return nil
 }
 
-// CheckCurrent stops a call that was routed by an older listing than the one
-// that its server gave on waking or reconnecting.
+// CheckCurrent stops a call whose entry was made from another config or definition
+// than the server has now. That happens when a call waits for its server to
+// connect. The error is a [*Failure], and the hub checks a stale call again.
 func (c *Call) CheckCurrent(server *config.Server, now *Listing) error {
 	e := c.Entry
-	if e == nil || e.listing == now || now == nil || e.Wrapper || e.Item.Digest == "" || e.Kind > Prompt {
+	if e == nil || wire.IsTaskMethod(c.Method) {
 		return nil
 	}
-	switch item := now.named(e.Kind, e.Item.Name); {
-	case item == nil:
-	case now.Review.Verdicts[item].Held != "":
+	if e.config != server {
+		return errStale()
+	}
+	// A wrapper or a resource has no definition that decides who may use it.
+	if e.listing == now || now == nil || e.Wrapper || e.Kind > Prompt {
+		return nil
+	}
+	item := now.named(e.Kind, e.Item.Name)
+	if now.Review.Verdicts[item].Held != "" {
 		return &Failure{Text: fmt.Sprintf("The call did not run. The %s's definition changed, and Talaria holds it back until the user approves it.", e.Kind)}
-	case item.Digest != e.Item.Digest && e.Kind == Tool && (c.Approved != "" || distrusts(server, item)):
-		return ErrApprovalOutdated()
+	}
+	if item == nil || item.Digest != e.Item.Digest {
+		return errStale()
 	}
 	return nil
+}
+
+func errStale() error {
+	return &Failure{Text: "The call did not run, and is safe to repeat. Its definition or its server's settings kept changing while it waited.", Stale: true}
 }
 
 // ErrApprovalOutdated is a call that needs another approval than the one it has, if any.

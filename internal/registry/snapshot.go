@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
@@ -27,7 +28,10 @@ type Entry struct {
 
 	Held          bool // the guard hides it
 	NeedsApproval bool
-	listing       *Listing // that it was made from
+
+	// The entry was made from this config and listing. Both are nil for a built-in.
+	config  *config.Server
+	listing *Listing
 
 	// Handler takes calls that bear the original name.
 	Handler Handler

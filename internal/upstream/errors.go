@@ -98,11 +98,14 @@ func (s *Server) explain(ctx context.Context, err error) error {
 		}
 		return clean
 	}
+	if failure, ok := errors.AsType[*registry.Failure](err); ok {
+		clean := *failure
+		clean.Text = s.Redactor.String(err.Error())
+		return &clean
+	}
 	const unknown = "The outcome is unknown: the call may have run, so check its effect before repeating it."
 	var text string
 	switch {
-	case is[*registry.Failure](err):
-		text = err.Error()
 	case is[*oauth.NeededError](err):
 		text = fmt.Sprintf("MCP server '%s' needs signing in, so the call did not run. Do NOT retry it until the user has done so. Ask them to %v", s.name, err)
 	case is[notConnectedError](err):
