@@ -19,7 +19,7 @@ func (h *Hub) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) error
 		return err
 	}
 	defer done()
-	return h.app.ServeStdio(ctx, in, out)
+	return h.app.ServeStdio(ctx, in, out, h.view)
 }
 
 // HTTPOptions say where and whom [Hub.ListenAndServe] serves. Fields may be added, so set them by name.
@@ -53,5 +53,5 @@ func (h *Hub) ListenAndServe(ctx context.Context, options HTTPOptions) error {
 	if options.Listening != nil {
 		options.Listening(endpoint.URL())
 	}
-	return h.app.ServeEndpoint(ctx, endpoint)
+	return h.app.ServeEndpoint(ctx, endpoint, h.view)
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/app"
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
 // Errors to test for with [errors.Is].
@@ -55,6 +56,7 @@ type Options struct {
 type Hub struct {
 	app      *app.App
 	admitted []string
+	view     registry.View // of each MCP client
 
 	mu     sync.Mutex // orders the start of each use with closing
 	open   context.Context
@@ -84,8 +86,11 @@ func Open(options Options) (*Hub, error) {
 		return nil, err
 	}
 	h := &Hub{admitted: slices.Clone(options.AllowOverride), app: app.Open(cfg, app.Options{
-		Environ: environ, Log: options.Log, Selects: selects, Toolsets: slices.Clone(options.Toolsets), ToolSearch: options.ToolSearch, Serving: true,
+		Environ: environ, Log: options.Log, Selects: selects, Toolsets: slices.Clone(options.Toolsets), Serving: true,
 	})}
+	if options.ToolSearch {
+		h.view.Mode = registry.SearchTools
+	}
 	h.open, h.close = context.WithCancel(context.Background())
 	return h, nil
 }

@@ -109,10 +109,8 @@ func (a *Agent) newJob(offer *Offer, call ToolCall) (*job, error) {
 		return j, err
 	}
 	params := wire.Object{}.WithText("name", call.Name).With("arguments", offer.schemas[call.Name].Restore(arguments))
-	j.call = registry.Call{Method: wire.CallTool, Params: params.WithMeta("progressToken", wire.Quote(call.ID)), Caller: a.Caller, Peer: j}
-	if offer.Searching {
-		a.searchView().Unwrap(&j.call) // the user is shown the real tool
-	}
+	j.call = registry.Call{Method: wire.CallTool, Params: params.WithMeta("progressToken", wire.Quote(call.ID)), Caller: a.Caller, View: offer.View, Peer: j}
+	j.call.Unwrap() // The user is shown the real tool.
 	j.report = CallReport{Tool: j.call.Params.Text("name"), Arguments: j.call.Params.Get("arguments")}
 	return j, nil
 }
@@ -121,11 +119,7 @@ func (a *Agent) run(ctx context.Context, offer *Offer, j *job) output {
 	if j.report.Tool == readOnTool {
 		return a.rests.read(wire.Fields(j.report.Arguments))
 	}
-	dispatch := a.Hub.Call
-	if offer.Searching {
-		dispatch = a.searchView().Call
-	}
-	result, err := dispatch(ctx, &j.call)
+	result, err := a.Hub.Call(ctx, &j.call)
 	switch {
 	case err == nil:
 		return outputOf(wire.Fields(result))

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/talaria-mcp/talaria/internal/agent/schema"
-	"github.com/talaria-mcp/talaria/internal/hub"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
@@ -20,8 +19,8 @@ const bytesPerToken = 4
 type Offer struct {
 	Tools    []Tool
 	Withheld []Withheld
-	// Searching means that Tools are those of a [hub.SearchView].
-	Searching bool
+	// View is the form in which the tools are offered.
+	View registry.View
 
 	dialect               schema.Dialect
 	schemas               map[string]schema.Repaired
@@ -79,10 +78,6 @@ func (o *Offer) add(definition wire.Object) {
 	o.schemas[name], o.Tools = repaired, append(o.Tools, Tool{name, definition.Text("description"), repaired.JSON})
 }
 
-func (a *Agent) searchView() hub.SearchView {
-	return hub.SearchView{Hub: a.Hub, DefaultLimit: a.Search.DefaultLimit, MaxLimit: a.Search.MaxLimit}
-}
-
 // Offer returns what the model would be offered now.
 func (a *Agent) Offer(ctx context.Context) *Offer {
 	a.Hub.Revalidate(registry.Tool)
@@ -99,13 +94,15 @@ func (a *Agent) Offer(ctx context.Context) *Offer {
 	}
 	tooLarge := float64(size)/bytesPerToken > a.Search.ThresholdPercent/100*float64(a.Model.ContextLength)
 	tooMany := len(definitions) >= offer.dialect.MaxTools() && !math.IsInf(a.Search.ThresholdPercent, 1)
-	if offer.Searching = tooLarge || tooMany; offer.Searching {
+	if tooLarge || tooMany {
+		offer.View = registry.View{Mode: registry.SearchTools, DefaultHits: a.Search.DefaultLimit, MaxHits: a.Search.MaxLimit}
+		searchTools, _ := wire.Elements(offer.View.List(snapshot, registry.Tool, a.Caller.Scope, true))
 		definitions = nil
-		for _, raw := range a.searchView().Definitions(snapshot, a.Caller.Scope) {
+		for _, raw := range searchTools {
 			definitions = append(definitions, wire.Fields(raw))
 		}
 		if list := strings.Join(names, ", "); len(list)/bytesPerToken < a.Search.ListingTokens {
-			offer.listing = "These tools can be found with " + hub.ToolSearch + " and run with " + hub.ToolCall + ": " + list
+			offer.listing = "These tools can be found with " + registry.ToolSearch + " and run with " + registry.ToolCall + ": " + list
 		}
 	}
 	// This tool is offered before any result is cut, because adding it later would

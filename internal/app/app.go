@@ -49,8 +49,6 @@ type Options struct {
 	Serving bool
 	// Listen receives messages from the chat platforms, if Serving.
 	Listen bool
-	// ToolSearch offers clients three tools by which they find and call the others.
-	ToolSearch bool
 	// Model is what flags say of the model that answers sampling.
 	Model config.ModelChoice
 	// SampleForAllServers lets that model answer servers that have no sampling block too.

@@ -7,13 +7,14 @@ import (
 	"github.com/talaria-mcp/talaria/internal/console"
 	"github.com/talaria-mcp/talaria/internal/gateway"
 	"github.com/talaria-mcp/talaria/internal/gateway/auth"
+	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
 // routes is all that serve --http answers. Host and Origin are checked for
 // every route; credentials are for each route to ask of the gate.
-func (a *App) routes(serving context.Context, e *Endpoint, g *gateway.Gateway, gate *auth.Gate, pages *console.Console) http.Handler {
+func (a *App) routes(serving context.Context, e *Endpoint, g *gateway.Gateway, view registry.View, gate *auth.Gate, pages *console.Console) http.Handler {
 	mux := http.NewServeMux()
-	mcp := g.Endpoint(gate.Authenticate)
+	mcp := g.Endpoint(gate.Authenticate, view)
 	mux.Handle(gateway.Path+"/{$}", mcp)
 	mux.HandleFunc("GET "+auth.MetadataPath, gate.ServeMetadata)
 	mux.HandleFunc("GET "+auth.MetadataPath+"/", gate.ServeMetadata)

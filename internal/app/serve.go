@@ -19,11 +19,11 @@ import (
 )
 
 // ServeStdio serves the local user's client until its input ends or ctx does.
-func (a *App) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) error {
+func (a *App) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, view registry.View) error {
 	defer a.becomeInstance(ctx, nil)()
-	g := gateway.New(a.Hub, a.Logger, a.options.ToolSearch)
+	g := gateway.New(a.Hub, a.Logger)
 	defer g.Close()
-	return g.ServeStdio(ctx, in, out, registry.LocalUser())
+	return g.ServeStdio(ctx, in, out, registry.LocalUser(), view)
 }
 
 // An Endpoint is an open HTTP port. It is made before any server starts, so that
@@ -96,14 +96,14 @@ func (e *Endpoint) URL() string {
 }
 
 // ServeEndpoint serves HTTP until ctx ends, and closes the endpoint.
-func (a *App) ServeEndpoint(ctx context.Context, e *Endpoint) error {
+func (a *App) ServeEndpoint(ctx context.Context, e *Endpoint, view registry.View) error {
 	e.gate = auth.NewGate(auth.Options{Config: a.Hub.Config, Store: a.Store, Logger: a.Logger, NoAuth: e.noAuth})
 	defer e.gate.Close()
 	if e.tls != nil {
 		e.Listener = tls.NewListener(e.Listener, e.tls.config(a.Hub.Config, a.Logger))
 	}
 	defer a.becomeInstance(ctx, e)()
-	g := gateway.New(a.Hub, a.Logger, a.options.ToolSearch)
+	g := gateway.New(a.Hub, a.Logger)
 	defer g.Close()
 	if a.Hub.Config().Database.Shared() {
 		leave, err := g.Replicate(a.Store, e.gate.LeaseOf)
@@ -115,5 +115,5 @@ func (a *App) ServeEndpoint(ctx context.Context, e *Endpoint) error {
 	a.Logger.Info("listening", "url", e.URL())
 	pages := a.openConsole(e)
 	defer pages.Close()
-	return g.ServeListener(ctx, e, a.routes(ctx, e, g, e.gate, pages))
+	return g.ServeListener(ctx, e, a.routes(ctx, e, g, view, e.gate, pages))
 }

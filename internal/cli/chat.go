@@ -231,7 +231,7 @@ func (talk *conversation) listTools(ctx context.Context) {
 	for _, withheld := range offer.Withheld {
 		rows = append(rows, []string{withheld.Tool, "WITHHELD: " + withheld.Reason})
 	}
-	if talk.printTable(rows); offer.Searching {
+	if talk.printTable(rows); offer.View.Mode == registry.SearchTools {
 		talk.say("Through these the model finds: %s", strings.Join(talk.visibleTools(), ", "))
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/talaria-mcp/talaria/internal/app"
+	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
@@ -102,8 +103,12 @@ func (c *cli) serve(ctx context.Context, flags serveFlags, reloads <-chan os.Sig
 		return err
 	}
 	options.Serving, options.Log, options.LogLevel = true, c.stderr, slog.LevelInfo
-	options.Reloads, options.ToolSearch, options.LogJSON = reloads, flags.toolSearch, flags.logJSON
+	options.Reloads, options.LogJSON = reloads, flags.logJSON
 	options.Listen = flags.listen
+	var view registry.View
+	if flags.toolSearch {
+		view.Mode = registry.SearchTools
+	}
 
 	defer c.paceCollector()()
 	if flags.address == "" {
@@ -117,7 +122,7 @@ func (c *cli) serve(ctx context.Context, flags serveFlags, reloads <-chan os.Sig
 		defer restoreIn()
 		out, restoreOut := wire.Polled(c.stdout, c.stderr)
 		defer restoreOut()
-		return a.ServeStdio(ctx, in, out)
+		return a.ServeStdio(ctx, in, out, view)
 	}
 	endpoint, err := app.Listen(cfg, flags.address, flags.noAuth)
 	if errors.Is(err, app.ErrNoCredentials) {
@@ -127,5 +132,5 @@ func (c *cli) serve(ctx context.Context, flags serveFlags, reloads <-chan os.Sig
 	}
 	a := c.open(cfg, options)
 	defer a.Close()
-	return a.ServeEndpoint(ctx, endpoint)
+	return a.ServeEndpoint(ctx, endpoint, view)
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/talaria-mcp/talaria/internal/hub"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/registry/search"
 )
@@ -28,7 +27,7 @@ func (c *cli) toolsSearchCommand() *cobra.Command {
 			return c.searchTools(ctx, strings.Join(args, " "), limit, chosen)
 		}),
 	}
-	cmd.Flags().IntVarP(&limit, "limit", "n", hub.DefaultSearchLimit, "show at most this `number` of tools")
+	cmd.Flags().IntVarP(&limit, "limit", "n", registry.DefaultSearchHits, "show at most this `number` of tools")
 	c.addSelection(cmd, &chosen)
 	return c.reporting(cmd)
 }

@@ -12,8 +12,6 @@ import (
 
 // The audience is everyone who wants to hear of what happens outside calls.
 type audience struct {
-	offer offer
-
 	mu        sync.Mutex // guards listeners
 	listeners map[*listener]struct{}
 }
@@ -21,6 +19,7 @@ type audience struct {
 // A listener is a session or a subscriptions/listen. Its functions never block.
 type listener struct {
 	scope   registry.Scope
+	view    registry.View
 	changed func(notification string)
 	logged  func(params wire.Object) // may be nil
 }
@@ -37,22 +36,26 @@ func (a *audience) remove(l *listener) {
 	delete(a.listeners, l)
 }
 
-// Changed tells each listener of the lists that differ within its scope.
+// Changed tells each listener of the lists that differ within its scope and view.
 func (a *audience) Changed(before, after *registry.Snapshot) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	byScope := map[string][]string{}
+	type viewKey struct {
+		scope string
+		view  registry.View
+	}
+	byView := map[viewKey][]string{}
 	for l := range a.listeners {
-		key := l.scope.Key()
-		notifications, known := byScope[key]
+		key := viewKey{l.scope.Key(), l.view}
+		notifications, known := byView[key]
 		if !known {
 			for _, kind := range registry.Kinds() {
-				if a.offer.differs(before, after, kind, l.scope) {
+				if l.view.Differs(before, after, kind, l.scope) {
 					notifications = append(notifications, kind.Notification())
 				}
 			}
 			notifications = slices.Compact(notifications)
-			byScope[key] = notifications
+			byView[key] = notifications
 		}
 		for _, method := range notifications {
 			l.changed(method)
@@ -128,7 +131,7 @@ func (x *exchange) listen(ctx context.Context) (wire.Object, error) {
 			agreed, wanted[kind.Notification()] = agreed.With(key, filter.Get(key)), true
 		}
 	}
-	l := &listener{scope: x.call.Caller.Scope, changed: func(method string) {
+	l := &listener{scope: x.call.Caller.Scope, view: x.call.View, changed: func(method string) {
 		if wanted[method] {
 			s.notify(method, nil)
 		}

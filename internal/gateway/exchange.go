@@ -28,9 +28,9 @@ type exchange struct {
 	task          taskNames
 }
 
-func (g *Gateway) newExchange(s *session, caller registry.Caller, m *wire.Message, out stream) *exchange {
+func (g *Gateway) newExchange(s *session, caller registry.Caller, view registry.View, m *wire.Message, out stream) *exchange {
 	x := &exchange{gateway: g, session: s, id: m.ID, out: out}
-	x.call = registry.Call{Method: m.Method, Params: m.Outline.Of(m.Params), Caller: caller, Peer: x}
+	x.call = registry.Call{Method: m.Method, Params: m.Outline.Of(m.Params), Caller: caller, View: view, Peer: x}
 	x.meta = x.call.Params.Meta()
 	return x
 }

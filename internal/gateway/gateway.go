@@ -18,7 +18,6 @@ import (
 // A Gateway is the MCP server in front of a hub.
 type Gateway struct {
 	hub      *hub.Hub
-	offer    offer
 	logger   *slog.Logger
 	identity json.RawMessage
 	ending   wire.Object // what finish adds to most results
@@ -40,17 +39,12 @@ type Gateway struct {
 // errCancelled ends a call whose client wants no answer.
 var errCancelled = errors.New("the client cancelled the request")
 
-// New returns a gateway, which must be closed before its hub. With toolSearch,
-// clients are offered the tools of a [hub.SearchView].
-func New(h *hub.Hub, logger *slog.Logger, toolSearch bool) *Gateway {
-	o := offer{hub: h}
-	if toolSearch {
-		o.search = &hub.SearchView{Hub: h}
-	}
+// New returns a gateway, which must be closed before its hub.
+func New(h *hub.Hub, logger *slog.Logger) *Gateway {
 	g := &Gateway{
-		hub: h, offer: o, logger: logger, identity: wire.Identity(), handles: newSealer(h.Instance()),
+		hub: h, logger: logger, identity: wire.Identity(), handles: newSealer(h.Instance()),
 		parking:  parking{calls: map[string]*parked{}},
-		audience: audience{offer: o, listeners: map[*listener]struct{}{}},
+		audience: audience{listeners: map[*listener]struct{}{}},
 		sessions: sessionTable{byID: map[string]*session{}},
 	}
 	g.ending = wire.Object{}.WithText("resultType", wire.ResultComplete).WithMeta(wire.MetaServerInfo, g.identity)

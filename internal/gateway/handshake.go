@@ -92,7 +92,7 @@ func (x *exchange) answerHandshake(ctx context.Context) (json.RawMessage, error)
 		if wantsTask {
 			s.reread() // a task may speak at once, on a stream that another replica has only just got
 		}
-		result, err := x.gateway.offer.call(ctx, call)
+		result, err := x.gateway.hub.Call(ctx, call)
 		if err == nil && wantsTask {
 			return x.adoptTask(result), nil
 		}

@@ -19,11 +19,12 @@ import (
 type endpoint struct {
 	*Gateway
 	authenticate auth.Authenticator
+	view         registry.View // of each client that connects here
 }
 
 // Endpoint returns the handler for [Path]. It belongs behind [Gateway.CheckSite].
-func (g *Gateway) Endpoint(authenticate auth.Authenticator) http.Handler {
-	return &endpoint{g, authenticate}
+func (g *Gateway) Endpoint(authenticate auth.Authenticator, view registry.View) http.Handler {
+	return &endpoint{g, authenticate, view}
 }
 
 // NotFound answers a request for a path that has no route.
@@ -84,7 +85,7 @@ func (e *endpoint) session(w http.ResponseWriter, r *http.Request, caller regist
 		refusal = unsupportedVersion(version)
 	} else if handle == "" {
 		refusal = wire.Errorf(wire.CodeInvalidRequest, "the %s header is missing; send initialize first", wire.HeaderSession)
-	} else if s := e.useSession(handle, caller); s != nil {
+	} else if s := e.useSession(handle, caller, e.view); s != nil {
 		return s
 	} else {
 		status, refusal = http.StatusNotFound, wire.Errorf(wire.CodeInvalidRequest, "session not found; send initialize again")
@@ -160,7 +161,7 @@ func (e *endpoint) post(w http.ResponseWriter, r *http.Request, caller registry.
 	if !e.take(w, held, demandOf(&m), m.ID) {
 		return
 	}
-	x := e.newExchange(nil, caller, &m, re.post)
+	x := e.newExchange(nil, caller, e.view, &m, re.post)
 	if caller.Quota != nil {
 		x.call.TurnedAway = re.turnAway
 	}
@@ -172,7 +173,7 @@ func (e *endpoint) post(w http.ResponseWriter, r *http.Request, caller registry.
 	}
 	switch {
 	case invalid != nil:
-		if s := e.useSession(wire.Header(r.Header, wire.HeaderSession), caller); s != nil {
+		if s := e.useSession(wire.Header(r.Header, wire.HeaderSession), caller, e.view); s != nil {
 			defer s.release()
 			s.reject(&m, invalid.Error)
 		}

@@ -20,6 +20,7 @@ type listCache struct {
 type listKey struct {
 	kind      registry.Kind
 	scope     string
+	view      registry.View
 	stateless bool
 }
 
@@ -50,8 +51,8 @@ func (x *exchange) list(ctx context.Context) (json.RawMessage, error) {
 	g, kind, scope, stateless := x.gateway, registry.Kinds()[i], x.call.Caller.Scope, x.capabilities.Stateless
 	g.hub.Revalidate(kind)
 	snapshot := g.hub.Ready(ctx)
-	return g.lists.get(snapshot, listKey{kind, scope.Key(), stateless}, func() json.RawMessage {
-		result := wire.Object{}.With(kind.Field(), g.offer.list(snapshot, kind, scope, stateless))
+	return g.lists.get(snapshot, listKey{kind, scope.Key(), x.call.View, stateless}, func() json.RawMessage {
+		result := wire.Object{}.With(kind.Field(), x.call.View.List(snapshot, kind, scope, stateless))
 		if stateless {
 			return g.finish(uncached(result))
 		}

@@ -89,7 +89,7 @@ func (x *exchange) runParkable(request context.Context) (wire.Object, error) {
 		defer close(call.done)
 		defer cancel(nil)
 		defer own.call.Caller.OnEnd(cancel)()
-		call.result, call.err = x.gateway.offer.call(ctx, &own.call)
+		call.result, call.err = x.gateway.hub.Call(ctx, &own.call)
 	})
 	return call.wait(request)
 }

@@ -20,7 +20,7 @@ func parkingGateway(t *testing.T) *Gateway {
 }
 
 func statelessCall(g *Gateway, params wire.Object, out stream) *exchange {
-	x := g.newExchange(nil, registry.LocalUser(), &wire.Message{Method: wire.CallTool, Params: params.WithText("name", "ask").JSON()}, out)
+	x := g.newExchange(nil, registry.LocalUser(), registry.View{}, &wire.Message{Method: wire.CallTool, Params: params.WithText("name", "ask").JSON()}, out)
 	x.capabilities.Stateless = true
 	return x
 }

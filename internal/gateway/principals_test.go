@@ -33,14 +33,14 @@ func sharedEndpoint(t *testing.T, spec mcptest.Spec) *endpoint {
 	}
 	logger := slog.New(slog.DiscardHandler)
 	h := hub.Start(cfg, hub.Options{Upstream: upstream.Options{Logger: logger, Redactor: redact.New(nil)}})
-	g := New(h, logger, false)
+	g := New(h, logger)
 	t.Cleanup(func() {
 		g.Close()
 		h.Close(t.Context())
 	})
 	return &endpoint{g, func(r *http.Request) (registry.Caller, *auth.Denial) {
 		return registry.Caller{Principal: r.Header.Get("From"), Scope: registry.Scope{All: true}}, nil
-	}}
+	}, registry.View{}}
 }
 
 // send makes a request within session, or without one a stateless request or initialize.

@@ -66,7 +66,6 @@ type forwarded struct {
 
 	Method        string                `json:"method"`
 	Params        []byte                `json:"params"`
-	Unwrapped     bool                  `json:"unwrapped,omitempty"`
 	Trace         registry.TraceContext `json:"trace"`
 	ProgressToken []byte                `json:"progress_token"`
 
@@ -82,7 +81,7 @@ func (x *exchange) forward(ctx context.Context, owner string) (json.RawMessage, 
 	call, can := &x.call, x.capabilities
 	request, err := json.Marshal(forwarded{
 		Principal: call.Caller.Principal, Scope: call.Caller.Scope, Session: x.Client(),
-		Method: call.Method, Params: call.Params.JSON(), Unwrapped: call.Unwrapped, Trace: call.Trace, ProgressToken: x.progressToken,
+		Method: call.Method, Params: call.Params.JSON(), Trace: call.Trace, ProgressToken: x.progressToken,
 		Declared: can.Declared.JSON(), LogLevel: can.LogLevel, Roots: can.RootsRevision,
 	})
 	if err != nil {
@@ -162,11 +161,12 @@ func (r *replicas) serve(ctx context.Context, request []byte, out stream) (json.
 	defer cancel(nil)
 	defer context.AfterFunc(g.ctx, func() { cancel(context.Cause(g.ctx)) })()
 
-	x := g.newExchange(nil, caller, &wire.Message{Method: f.Method, Params: f.Params}, out)
-	x.call.Unwrapped, x.call.Trace, x.progressToken = f.Unwrapped, f.Trace, f.ProgressToken
+	// The other replica has unwrapped a tool_call, so the view makes no difference here.
+	x := g.newExchange(nil, caller, registry.View{}, &wire.Message{Method: f.Method, Params: f.Params}, out)
+	x.call.Trace, x.progressToken = f.Trace, f.ProgressToken
 	x.capabilities = wire.Capabilities{Declared: wire.Fields(f.Declared), Stateless: f.Session == "", LogLevel: f.LogLevel, RootsRevision: f.Roots}
 	if f.Session != "" {
-		x.session = g.sessionWithID(f.Session, caller)
+		x.session = g.sessionWithID(f.Session, caller, registry.View{})
 		defer r.host(x.session)()
 	}
 	switch f.Method {

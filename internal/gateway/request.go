@@ -65,7 +65,7 @@ type line struct {
 // start runs a request, and gives its answer to reply unless it was cancelled.
 func (l *line) start(m *wire.Message, out stream, reply func(*wire.Message)) {
 	s := l.session
-	x := s.gateway.newExchange(s, s.caller, m, out)
+	x := s.gateway.newExchange(s, s.caller, s.view, m, out)
 	ctx, err := s.begin(m.ID)
 	if err != nil {
 		reply(&wire.Message{ID: m.ID, Error: wire.AsError(err)})

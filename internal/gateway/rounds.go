@@ -35,7 +35,7 @@ func (x *exchange) sealState(life time.Duration, c claims) string {
 // round runs one round of a stateless call: the first, or a retry with input.
 func (x *exchange) round(ctx context.Context) (wire.Object, error) {
 	call := &x.call
-	x.gateway.offer.unwrap(call) // a requestState belongs to the real call
+	call.Unwrap() // a requestState belongs to the real call
 	if call.Params.Get("requestState") != nil {
 		handle := call.Params.Text("requestState")
 		state, ok := x.gateway.handles.open(forState, call.Caller.Principal, handle)
@@ -67,7 +67,7 @@ func (x *exchange) round(ctx context.Context) (wire.Object, error) {
 	if x.canBeAsked() {
 		return x.runParkable(ctx)
 	}
-	raw, err := x.gateway.offer.call(ctx, call)
+	raw, err := x.gateway.hub.Call(ctx, call)
 	return x.conclude(raw, err)
 }
 

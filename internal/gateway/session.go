@@ -25,6 +25,7 @@ type session struct {
 	gateway *Gateway
 	id      string
 	caller  registry.Caller
+	view    registry.View
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	// reachable ends when the client can no longer answer or listen.
@@ -48,19 +49,19 @@ type session struct {
 	lastUsed      time.Time
 }
 
-func (g *Gateway) newSession(caller registry.Caller) *session {
-	return g.sessionWithID(g.handles.seal(forSession, caller.Principal, sessionLife, claims{}), caller)
+func (g *Gateway) newSession(caller registry.Caller, view registry.View) *session {
+	return g.sessionWithID(g.handles.seal(forSession, caller.Principal, sessionLife, claims{}), caller, view)
 }
 
-func (g *Gateway) sessionWithID(id string, caller registry.Caller) *session {
+func (g *Gateway) sessionWithID(id string, caller registry.Caller, view registry.View) *session {
 	s := &session{
-		gateway: g, id: id, caller: caller, lastUsed: time.Now(),
+		gateway: g, id: id, caller: caller, view: view, lastUsed: time.Now(),
 		requests: map[string]context.CancelCauseFunc{}, asks: map[string]chan wire.Message{},
 		subscriptions: map[string]func(){}, missed: map[string]bool{},
 	}
 	s.ctx, s.cancel = context.WithCancelCause(g.ctx)
 	s.reachable, s.hangUp = context.WithCancel(s.ctx)
-	s.listener = listener{scope: caller.Scope, changed: s.announce, logged: s.log}
+	s.listener = listener{scope: caller.Scope, view: view, changed: s.announce, logged: s.log}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unbind = caller.OnEnd(func(failure error) {

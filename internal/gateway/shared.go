@@ -56,12 +56,12 @@ func scopeDigest(scope registry.Scope) []byte {
 // openSession returns the session for an initialize over HTTP.
 func (g *Gateway) openSession(call *registry.Call) *session {
 	if g.replicas == nil {
-		return g.newSession(call.Caller)
+		return g.newSession(call.Caller, call.View)
 	}
 	s := g.sessionWithID(g.handles.seal(forSession, call.Caller.Principal, sessionLife, claims{
 		Version: agreeOn(call.Params.Text("protocolVersion")), Scope: scopeDigest(call.Caller.Scope),
 		Declared: sealable(call.Params.Object("capabilities")),
-	}), call.Caller)
+	}), call.Caller, call.View)
 	s.shared.current.Store(true)
 	return s
 }
@@ -87,13 +87,13 @@ func sealable(declared wire.Object) []byte {
 }
 
 // useSession is [sessionTable.use] for a session that any replica may have opened.
-func (g *Gateway) useSession(handle string, caller registry.Caller) *session {
+func (g *Gateway) useSession(handle string, caller registry.Caller, view registry.View) *session {
 	s := g.sessions.use(handle, caller)
 	if g.replicas == nil {
 		return s
 	}
 	if s == nil {
-		if s = g.adopt(handle, caller); s == nil {
+		if s = g.adopt(handle, caller, view); s == nil {
 			return nil
 		}
 	}
@@ -105,7 +105,7 @@ func (g *Gateway) useSession(handle string, caller registry.Caller) *session {
 	return s
 }
 
-func (g *Gateway) adopt(handle string, caller registry.Caller) *session {
+func (g *Gateway) adopt(handle string, caller registry.Caller, view registry.View) *session {
 	agreed, ok := g.handles.open(forSession, caller.Principal, handle)
 	if !ok || !slices.Equal(agreed.Scope, scopeDigest(caller.Scope)) {
 		return nil
@@ -113,7 +113,7 @@ func (g *Gateway) adopt(handle string, caller registry.Caller) *session {
 	g.replicas.adopting.Lock()
 	defer g.replicas.adopting.Unlock()
 	if g.sessions.find(handle) == nil {
-		s := g.sessionWithID(handle, caller)
+		s := g.sessionWithID(handle, caller, view)
 		s.version, s.capabilities.Declared = agreed.Version, wire.Fields(agreed.Declared)
 		if g.audience.add(&s.listener); !g.sessions.add(s, g.hub.Config().Limits.Sessions) {
 			s.close()
@@ -278,7 +278,7 @@ func (s *session) follow() {
 		if slices.Contains(held, uri) {
 			continue
 		}
-		x := s.gateway.newExchange(s, s.caller, &wire.Message{Method: wire.Subscribe, Params: wire.Object{}.WithText("uri", uri).JSON()}, nil)
+		x := s.gateway.newExchange(s, s.caller, s.view, &wire.Message{Method: wire.Subscribe, Params: wire.Object{}.WithText("uri", uri).JSON()}, nil)
 		if err := s.subscribe(s.ctx, &x.call); err != nil && s.ctx.Err() == nil {
 			s.gateway.logger.Warn("a session's subscription could not move to this replica", "error", err)
 		}

@@ -52,7 +52,19 @@ func (x *exchange) admitStateless(ctx context.Context) *wire.Error {
 	if x.header == nil {
 		return nil
 	}
-	return wire.CheckHeaders(x.header, call.Method, call.Params, x.gateway.offer.headers(ctx, call))
+	return wire.CheckHeaders(x.header, call.Method, call.Params, x.mirroredArguments(ctx))
+}
+
+// mirroredArguments returns the arguments that the client was told to repeat in headers.
+// It was told of none inside a tool_call: those are set on the way to the server.
+func (x *exchange) mirroredArguments(ctx context.Context) []wire.ParamHeader {
+	if x.call.Method != wire.CallTool {
+		return nil
+	}
+	if found := x.gateway.hub.Resolve(ctx, &x.call); len(found) > 0 {
+		return found[0].Item.Headers
+	}
+	return nil
 }
 
 // answerStateless answers an admitted request of 2026-07-28.

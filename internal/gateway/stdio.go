@@ -17,8 +17,8 @@ const lastAnswers = time.Second
 // ServeStdio serves one client until its input ends or ctx does, and then lets
 // its calls finish for talaria.limits.drain_seconds. A read or write that is
 // still blocked then is left to end when in or out is closed.
-func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, caller registry.Caller) error {
-	c := &stdioClient{line: line{session: g.newSession(caller)}, out: wire.NewOutbox(out, wire.Lines, backlogBytes)}
+func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, caller registry.Caller, view registry.View) error {
+	c := &stdioClient{line: line{session: g.newSession(caller, view)}, out: wire.NewOutbox(out, wire.Lines, backlogBytes)}
 	s := c.session
 	s.standing = outboxStream(c.out)
 	defer s.close()

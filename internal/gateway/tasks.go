@@ -100,7 +100,7 @@ func (x *exchange) listTasks(ctx context.Context) json.RawMessage {
 	s.mu.Unlock()
 	var tasks []json.RawMessage
 	for _, handle := range handles {
-		get := x.gateway.newExchange(s, x.call.Caller, &wire.Message{Method: wire.GetTask, Params: wire.Object{}.WithText("taskId", handle).JSON()}, nil)
+		get := x.gateway.newExchange(s, x.call.Caller, x.call.View, &wire.Message{Method: wire.GetTask, Params: wire.Object{}.WithText("taskId", handle).JSON()}, nil)
 		if task, err := get.relayTaskRequest(ctx); err == nil {
 			tasks = append(tasks, wire.Fields(task).Without("_meta").JSON())
 		}

@@ -20,7 +20,7 @@ func (h *Hub) Call(ctx context.Context, call *registry.Call) (json.RawMessage, e
 
 // CallServer dispatches a request about one of a server's tasks.
 func (h *Hub) CallServer(ctx context.Context, server string, call *registry.Call) (json.RawMessage, error) {
-	if err := checkKeys(call); err != nil {
+	if err := call.CheckKeys(); err != nil {
 		return nil, err
 	}
 	if call.Entry = h.Snapshot().ServerEntry(server, call.Caller.Scope); call.Entry == nil {
@@ -32,7 +32,7 @@ func (h *Hub) CallServer(ctx context.Context, server string, call *registry.Call
 func (h *Hub) chain() registry.Handler {
 	handler := deliver
 	for _, step := range slices.Backward([]func(registry.Handler) registry.Handler{
-		reportToModel, h.record, h.route, h.approve, h.enqueue, h.recheck, h.relink,
+		reportToModel, unwrap, h.record, validate, h.answerSearchTools, h.route, h.approve, h.enqueue, h.recheck, h.relink,
 	}) {
 		handler = step(handler)
 	}

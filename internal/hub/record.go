@@ -11,13 +11,14 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// record reports each call as it ends. Completions come with every key press, and are left out.
+// record reports each call as it ends. It leaves out completions, which come with
+// every key press, and the search tools, which reach no server.
 func (h *Hub) record(next registry.Handler) registry.Handler {
 	if h.options.Record == nil {
 		return next
 	}
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
-		if call.Method == wire.Complete {
+		if call.Method == wire.Complete || call.IsToSearchTool() {
 			return next(ctx, call)
 		}
 		var endSpan func(*activity.Record)

@@ -14,6 +14,9 @@ import (
 // Resolve returns what a call could be routed to, best first. While servers are
 // starting it waits for the name to appear, as long as the first list would.
 func (h *Hub) Resolve(ctx context.Context, call *registry.Call) []*registry.Entry {
+	if call.IsToSearchTool() {
+		return nil
+	}
 	var found []*registry.Entry
 	h.await(ctx, func(v *view) bool {
 		found = candidates(v.snapshot, call)
@@ -63,20 +66,8 @@ func notFound(call *registry.Call) error {
 	return wire.Errorf(wire.CodeInvalidParams, "Unknown %s: %.200s", kind, name)
 }
 
-// checkKeys refuses params that a server could read otherwise than we do.
-func checkKeys(call *registry.Call) error {
-	key, found := call.Params.Lookalike("name", "arguments", "uri", "ref", "task", "taskId", "requestState", "inputResponses", "_meta")
-	if !found && call.Method == wire.Complete {
-		key, found = call.Params.Object("ref").Lookalike("type", "name", "uri")
-	}
-	if found {
-		return wire.Errorf(wire.CodeInvalidParams, "the key %q is ambiguous: keys are case-sensitive", key)
-	}
-	return nil
-}
-
 func checkParams(call *registry.Call) error {
-	if err := checkKeys(call); err != nil {
+	if err := call.CheckKeys(); err != nil {
 		return err
 	}
 	if kind, name := target(call); name == "" {
@@ -88,13 +79,20 @@ func checkParams(call *registry.Call) error {
 	return nil
 }
 
-// route finds a call's entry within the caller's scope. Where several servers
-// might have a resource, it asks each until one does.
-func (h *Hub) route(next registry.Handler) registry.Handler {
+// validate refuses a call whose params are malformed or ambiguous.
+func validate(next registry.Handler) registry.Handler {
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 		if err := checkParams(call); err != nil {
 			return nil, err
 		}
+		return next(ctx, call)
+	}
+}
+
+// route finds a call's entry within the caller's scope. Where several servers
+// might have a resource, it asks each until one does.
+func (h *Hub) route(next registry.Handler) registry.Handler {
+	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 		var firstErr error
 		for _, e := range h.Resolve(ctx, call) {
 			call.Entry = e

@@ -19,6 +19,7 @@ type Call struct {
 	Method string
 	Params wire.Object // without the _meta keys that belong to one connection
 	Caller Caller
+	View   View // of the connection that the call came from
 	Peer   Peer
 
 	// Server, if set, is the only one that the call may be routed to.
@@ -32,12 +33,24 @@ type Call struct {
 	TurnedAway func()
 	// Approved is the digest of the definition for which a person allowed this call.
 	Approved string
-	// Unwrapped marks a call that came inside a tool_call.
-	Unwrapped bool
 	// Outline is that of the server's result, for the steps on its way back.
 	Outline wire.Outline
 	// Trace is the caller's place in a trace, where it came beside the params.
 	Trace TraceContext
+
+	unwrapped bool // The call came inside a tool_call.
+}
+
+// CheckKeys refuses params that a server could read differently than Talaria does.
+func (c *Call) CheckKeys() error {
+	key, found := c.Params.Lookalike("name", "arguments", "uri", "ref", "task", "taskId", "requestState", "inputResponses", "_meta")
+	if !found && c.Method == wire.Complete {
+		key, found = c.Params.Object("ref").Lookalike("type", "name", "uri")
+	}
+	if found {
+		return wire.Errorf(wire.CodeInvalidParams, "the key %q is ambiguous: keys are case-sensitive", key)
+	}
+	return nil
 }
 
 // A TraceContext holds the W3C headers traceparent and tracestate.
