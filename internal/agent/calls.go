@@ -31,6 +31,7 @@ type job struct {
 	user   User
 	call   registry.Call
 	report CallReport
+	queued func() // lets the next call of the batch start
 }
 
 // peer is asked for late, since only the hub knows where a call goes.
@@ -41,6 +42,7 @@ func (j *job) peer() registry.Peer {
 	return j.user.PeerFor(j.call.Entry.Server)
 }
 
+func (j *job) Queued()                                  { j.queued() }
 func (j *job) Client() string                           { return "agent" }
 func (j *job) Capabilities() wire.Capabilities          { return j.peer().Capabilities() }
 func (j *job) Notify(method string, params wire.Object) { j.peer().Notify(method, params) }
@@ -75,10 +77,10 @@ func (a *Agent) runBatch(ctx context.Context, offer *Offer, reply *Reply) ([]*Ca
 			problem = errors.New("the reply was cut off before the call was complete")
 		}
 		placed := make(chan struct{})
-		j.call.Queued, reports[i] = sync.OnceFunc(func() { close(placed) }), &j.report
+		j.queued, reports[i] = sync.OnceFunc(func() { close(placed) }), &j.report
 		a.User.CallBegan(&j.report)
 		running.Go(func() {
-			defer j.call.Queued()
+			defer j.queued()
 			began := time.Now()
 			var out output
 			switch {

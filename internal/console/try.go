@@ -168,16 +168,8 @@ func (c *Console) call(v visit, t *tool) (json.RawMessage, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the call did not run: %w", err)
 	}
-	caller := v.session.caller
-	if caller.Quota != nil {
-		demand := registry.Demand{Requests: 1, Calls: 1, Bytes: len(arguments)}
-		if excess := caller.Quota.Take(demand, &c.Hub.Config().Limits); excess != nil {
-			return nil, fmt.Errorf("the call did not run: %w", excess)
-		}
-		defer caller.Quota.Release(demand)
-	}
 	params := wire.Object{}.WithText("name", t.Name).With("arguments", wire.Compact(arguments))
-	return c.Hub.Call(v.Context(), &registry.Call{Method: wire.CallTool, Params: params, Caller: caller, Peer: quietPeer{}, Server: t.Server})
+	return c.Hub.Call(v.Context(), &registry.Call{Method: wire.CallTool, Params: params, Caller: v.session.caller, Peer: quietPeer{}, Server: t.Server})
 }
 
 // A quietPeer is a client that declares nothing, so no server may ask it anything.

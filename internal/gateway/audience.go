@@ -102,7 +102,7 @@ func (s *subscription) notify(method string, params wire.Object) {
 }
 
 func (x *exchange) listen(ctx context.Context) (wire.Object, error) {
-	x.queued()
+	x.Queued()
 	filter, ok := wire.Split(x.call.Params.Get("notifications"))
 	uris, _ := wire.Elements(filter.Get("resourceSubscriptions"))
 	switch {

@@ -11,7 +11,7 @@ import (
 )
 
 // An exchange is one client's request and all that passes before its answer.
-// It is the call's [registry.Peer].
+// It is the call's [registry.Peer], [registry.OrderedPeer] and [registry.TracedPeer].
 type exchange struct {
 	gateway      *Gateway
 	session      *session // nil for stateless HTTP
@@ -19,8 +19,10 @@ type exchange struct {
 	header       http.Header // nil on stdio
 	capabilities wire.Capabilities
 	call         registry.Call
-	meta         wire.Object // as it came
-	questions    *questions  // set if the call can be parked
+	meta         wire.Object           // as it came
+	questions    *questions            // set if the call can be parked
+	trace        registry.TraceContext // from the HTTP headers
+	onQueued     func()                // lets the client's next request start; may be nil
 
 	mu            sync.Mutex // guards what follows
 	out           stream     // nil once answered, and while parked
@@ -96,8 +98,10 @@ func (x *exchange) attach(out stream, progressToken json.RawMessage) {
 	x.out, x.progressToken = out, progressToken
 }
 
-func (x *exchange) queued() {
-	if x.call.Queued != nil {
-		x.call.Queued()
+func (x *exchange) Queued() {
+	if x.onQueued != nil {
+		x.onQueued()
 	}
 }
+
+func (x *exchange) TraceContext() registry.TraceContext { return x.trace }

@@ -100,7 +100,7 @@ func (x *exchange) answerHandshake(ctx context.Context) (json.RawMessage, error)
 	case wire.SetLevel:
 		return wire.Empty(), s.setLevel(call.Params.Text("level"))
 	case wire.Subscribe:
-		defer time.AfterFunc(subscribePatience, x.queued).Stop()
+		defer time.AfterFunc(subscribePatience, x.Queued).Stop()
 		uri := call.Params.Text("uri")
 		if err := s.subscribe(ctx, call); err != nil {
 			return nil, err

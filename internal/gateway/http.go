@@ -144,7 +144,7 @@ func (e *endpoint) post(w http.ResponseWriter, r *http.Request, caller registry.
 	}
 	re := &responder{w: w, r: r}
 	if batch, ok := wire.Batch(body); ok {
-		if !e.take(w, held, demandOfBatch(batch), nil) {
+		if !e.takeBatch(w, held, caller, batch) {
 			return
 		}
 		if s := e.session(w, r, caller, nil); s != nil {
@@ -162,14 +162,11 @@ func (e *endpoint) post(w http.ResponseWriter, r *http.Request, caller registry.
 		return
 	}
 	x := e.newExchange(nil, caller, e.view, &m, re.post)
-	if caller.Quota != nil {
-		x.call.TurnedAway = re.turnAway
-	}
 	if parent := r.Header["Traceparent"]; len(parent) == 1 {
-		x.call.Trace = registry.TraceContext{Parent: parent[0], State: strings.Join(r.Header["Tracestate"], ",")}
+		x.trace = registry.TraceContext{Parent: parent[0], State: strings.Join(r.Header["Tracestate"], ",")}
 	}
 	if wire.Header(r.Header, wire.HeaderAcknowledge) != "" {
-		x.call.Queued = func() { re.post(nil) }
+		x.onQueued = func() { re.post(nil) }
 	}
 	switch {
 	case invalid != nil:
@@ -180,7 +177,8 @@ func (e *endpoint) post(w http.ResponseWriter, r *http.Request, caller registry.
 		re.finish(http.StatusBadRequest, invalid)
 	case wire.IsStateless(m.Method, x.meta) || m.Method != wire.Initialize && wire.Header(r.Header, wire.HeaderVersion) == wire.VersionStateless:
 		if x.header = r.Header; m.IsRequest() {
-			re.finish(x.answerOverHTTP(r.Context()))
+			status, answer := x.answerOverHTTP(r.Context())
+			re.finishCall(&x.call, status, answer)
 		} else {
 			re.finish(http.StatusAccepted, nil)
 		}
@@ -190,7 +188,7 @@ func (e *endpoint) post(w http.ResponseWriter, r *http.Request, caller registry.
 		if x.session = e.session(w, r, caller, m.ID); x.session != nil {
 			defer x.session.release()
 			if m.IsRequest() {
-				re.finish(http.StatusOK, x.answerInSession())
+				re.finishCall(&x.call, http.StatusOK, x.answerInSession())
 			} else if err := x.session.take(&m); err != nil {
 				unavailable(w, err)
 			} else {

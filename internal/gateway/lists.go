@@ -40,7 +40,7 @@ func (c *listCache) get(snapshot *registry.Snapshot, key listKey, encode func() 
 
 // list answers the four lists, each in one page. Any other method is unknown by now.
 func (x *exchange) list(ctx context.Context) (json.RawMessage, error) {
-	x.queued()
+	x.Queued()
 	i := slices.IndexFunc(registry.Kinds(), func(k registry.Kind) bool { return k.Method() == x.call.Method })
 	switch {
 	case i < 0:

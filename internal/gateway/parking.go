@@ -81,7 +81,10 @@ func (p *parking) clear() {
 func (x *exchange) runParkable(request context.Context) (wire.Object, error) {
 	ctx, cancel := context.WithCancelCause(x.gateway.ctx)
 	// The copy lives on after this request's own exchange is answered.
-	own := &exchange{gateway: x.gateway, session: x.session, capabilities: x.capabilities, call: x.call, questions: newQuestions()}
+	own := &exchange{
+		gateway: x.gateway, session: x.session, capabilities: x.capabilities, call: x.call,
+		questions: newQuestions(), trace: x.trace, onQueued: x.onQueued,
+	}
 	own.call.Peer = own
 	own.attach(x.relay, x.progressToken)
 	call := &parked{exchange: own, cancel: cancel, done: make(chan struct{})}
@@ -91,11 +94,17 @@ func (x *exchange) runParkable(request context.Context) (wire.Object, error) {
 		defer own.call.Caller.OnEnd(cancel)()
 		call.result, call.err = x.gateway.hub.Call(ctx, &own.call)
 	})
-	return call.wait(request)
+	result, err := call.wait(request)
+	select {
+	case <-call.done:
+		x.call.RetryAfter = own.call.RetryAfter
+	default: // It is parked, so no limit has refused it.
+	}
+	return result, err
 }
 
 func (x *exchange) resume(request context.Context, handle string) (wire.Object, error) {
-	x.queued()
+	x.Queued()
 	call := x.gateway.parking.take(handle)
 	if call == nil {
 		return nil, errBadState()

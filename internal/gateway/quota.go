@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/wire"
@@ -22,13 +23,20 @@ func (e *endpoint) take(w http.ResponseWriter, s *share, more registry.Demand, i
 		return true
 	}
 	if excess := s.quota.Take(more, &e.hub.Config().Limits); excess != nil {
-		seconds := int(math.Ceil(excess.RetryAfter.Seconds()))
-		w.Header().Set("Retry-After", strconv.Itoa(seconds))
-		writeJSON(w, http.StatusTooManyRequests, &wire.Message{ID: id, Error: wire.Errorf(wire.CodeInvalidRequest, "the request did not run, because %v; try again in %d s", excess, seconds)})
+		refuseExcess(w, id, excess)
 		return false
 	}
 	s.held = s.held.Plus(more)
 	return true
+}
+
+func refuseExcess(w http.ResponseWriter, id []byte, excess *registry.Excess) {
+	setRetryAfter(w, excess.RetryAfter)
+	writeJSON(w, http.StatusTooManyRequests, &wire.Message{ID: id, Error: excess.Refusal()})
+}
+
+func setRetryAfter(w http.ResponseWriter, wait time.Duration) {
+	w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(wait.Seconds()))))
 }
 
 func (s *share) release() {
@@ -42,19 +50,24 @@ func demandOf(m *wire.Message) registry.Demand {
 	if !m.IsRequest() {
 		return registry.Demand{}
 	}
-	switch m.Method {
-	case wire.Listen:
+	if m.Method == wire.Listen {
 		return registry.Demand{Streams: 1}
-	case wire.CallTool, wire.GetPrompt, wire.Read:
-		return registry.Demand{Requests: 1, Calls: 1}
 	}
 	return registry.Demand{Requests: 1}
 }
 
-func demandOfBatch(batch []json.RawMessage) (total registry.Demand) {
+// takeBatch admits all of a batch, or answers 429. A client repeats the whole of a
+// batch that got that status, so none of it may have run.
+func (e *endpoint) takeBatch(w http.ResponseWriter, s *share, caller registry.Caller, batch []json.RawMessage) bool {
+	var total registry.Demand
+	var methods []string
 	for _, data := range batch[:min(len(batch), maxBatch)] {
-		m, _ := parse(data) // an invalid one is refused later
-		total = total.Plus(demandOf(&m))
+		m, _ := parse(data) // An invalid message is refused later.
+		total, methods = total.Plus(demandOf(&m)), append(methods, m.Method)
 	}
-	return total
+	if excess := e.hub.CheckBatch(caller, methods); excess != nil {
+		refuseExcess(w, nil, excess)
+		return false
+	}
+	return e.take(w, s, total, nil)
 }

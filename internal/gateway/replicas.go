@@ -77,11 +77,11 @@ type forwarded struct {
 // forward has the owner answer the request. This replica has admitted the caller,
 // and ends ctx when the caller's access ends.
 func (x *exchange) forward(ctx context.Context, owner string) (json.RawMessage, error) {
-	x.queued()
+	x.Queued()
 	call, can := &x.call, x.capabilities
 	request, err := json.Marshal(forwarded{
 		Principal: call.Caller.Principal, Scope: call.Caller.Scope, Session: x.Client(),
-		Method: call.Method, Params: call.Params.JSON(), Trace: call.Trace, ProgressToken: x.progressToken,
+		Method: call.Method, Params: call.Params.JSON(), Trace: x.trace, ProgressToken: x.progressToken,
 		Declared: can.Declared.JSON(), LogLevel: can.LogLevel, Roots: can.RootsRevision,
 	})
 	if err != nil {
@@ -114,6 +114,12 @@ func (x *exchange) retryElsewhere(ctx context.Context, state claims) (result wir
 	}
 	if server := x.gateway.hub.Config().Server(state.Server); !state.Parked && (server == nil || server.Connection.Command == "") {
 		return nil, false, nil
+	}
+	// The other replica knows nothing of the caller's rate. A parked call was counted when it began.
+	if !state.Parked {
+		if err := x.gateway.hub.CountCall(&x.call); err != nil {
+			return nil, true, err
+		}
 	}
 	result, err = fields(x.forward(ctx, state.Instance))
 	var text string
@@ -163,7 +169,7 @@ func (r *replicas) serve(ctx context.Context, request []byte, out stream) (json.
 
 	// The other replica has unwrapped a tool_call, so the view makes no difference here.
 	x := g.newExchange(nil, caller, registry.View{}, &wire.Message{Method: f.Method, Params: f.Params}, out)
-	x.call.Trace, x.progressToken = f.Trace, f.ProgressToken
+	x.trace, x.progressToken = f.Trace, f.ProgressToken
 	x.capabilities = wire.Capabilities{Declared: wire.Fields(f.Declared), Stateless: f.Session == "", LogLevel: f.LogLevel, RootsRevision: f.Roots}
 	if f.Session != "" {
 		x.session = g.sessionWithID(f.Session, caller, registry.View{})

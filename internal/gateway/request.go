@@ -77,9 +77,9 @@ func (l *line) start(m *wire.Message, out stream, reply func(*wire.Message)) {
 	} else {
 		l.last = placed
 	}
-	x.call.Queued = sync.OnceFunc(func() { close(placed) })
+	x.onQueued = sync.OnceFunc(func() { close(placed) })
 	l.running.Go(func() {
-		defer x.call.Queued()
+		defer x.onQueued()
 		if before != nil {
 			<-before
 		}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
@@ -20,14 +21,6 @@ type responder struct {
 	mu       sync.Mutex // guards what follows, and w until then
 	events   *wire.Outbox
 	finished bool
-	crowded  bool
-}
-
-// turnAway makes the answer a 429, unless the response has begun.
-func (re *responder) turnAway() {
-	re.mu.Lock()
-	defer re.mu.Unlock()
-	re.crowded = true
 }
 
 func accepts(r *http.Request, mediaType string) bool {
@@ -52,6 +45,18 @@ func (re *responder) post(m *wire.Message) bool {
 	return outboxStream(re.events)(m)
 }
 
+// finishCall sends the answer to a request. If a limit kept its call from running, a caller
+// who has limits gets the status 429, unless the response has already begun as a stream.
+func (re *responder) finishCall(call *registry.Call, status int, answer *wire.Message) {
+	re.mu.Lock()
+	if call.RetryAfter > 0 && call.Caller.Quota != nil && re.events == nil && answer != nil {
+		setRetryAfter(re.w, call.RetryAfter)
+		status = http.StatusTooManyRequests
+	}
+	re.mu.Unlock()
+	re.finish(status, answer)
+}
+
 // finish sends the answer. Nil ends the response without one.
 func (re *responder) finish(status int, answer *wire.Message) {
 	if answer == nil && status == http.StatusOK {
@@ -59,7 +64,7 @@ func (re *responder) finish(status int, answer *wire.Message) {
 	}
 	re.mu.Lock()
 	re.finished = true
-	events, crowded := re.events, re.crowded
+	events := re.events
 	re.mu.Unlock()
 	switch {
 	case events != nil:
@@ -69,9 +74,6 @@ func (re *responder) finish(status int, answer *wire.Message) {
 		events.Close()
 	case answer == nil:
 		re.w.WriteHeader(http.StatusAccepted)
-	case crowded:
-		re.w.Header().Set("Retry-After", "1")
-		writeJSON(re.w, http.StatusTooManyRequests, answer)
 	default:
 		writeJSON(re.w, status, answer)
 	}

@@ -74,7 +74,7 @@ func (x *exchange) adoptTask(raw json.RawMessage) json.RawMessage {
 }
 
 func (x *exchange) relayTaskRequest(ctx context.Context) (json.RawMessage, error) {
-	x.queued()
+	x.Queued()
 	handle := x.call.Params.Text("taskId")
 	task, ok := x.gateway.handles.open(forTask, x.call.Caller.Principal, handle)
 	if !ok {
@@ -92,7 +92,7 @@ func (x *exchange) relayTaskRequest(ctx context.Context) (json.RawMessage, error
 
 // listTasks asks after the session's own tasks. A server's list would hold everyone's.
 func (x *exchange) listTasks(ctx context.Context) json.RawMessage {
-	x.queued()
+	x.Queued()
 	s := x.session
 	s.reread()
 	s.mu.Lock()

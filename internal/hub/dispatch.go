@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/wire"
@@ -32,7 +33,7 @@ func (h *Hub) CallServer(ctx context.Context, server string, call *registry.Call
 func (h *Hub) chain() registry.Handler {
 	handler := deliver
 	for _, step := range slices.Backward([]func(registry.Handler) registry.Handler{
-		reportToModel, unwrap, h.record, validate, h.answerSearchTools, h.route, h.approve, h.enqueue, h.recheck, h.relink,
+		reportToModel, unwrap, h.record, h.limitRate, validate, h.answerSearchTools, h.route, h.approve, h.enqueue, h.recheck, h.relink,
 	}) {
 		handler = step(handler)
 	}
@@ -69,14 +70,12 @@ func (h *Hub) enqueue(next registry.Handler) registry.Handler {
 		m := h.view.Load().members[call.Entry.Server]
 		isList := call.Method == wire.Complete || call.Entry.Wrapper && strings.HasPrefix(call.Entry.Item.Name, "list_")
 		if m == nil || isList {
-			if call.Queued != nil {
-				call.Queued()
-			}
+			registry.NotifyQueued(call.Peer)
 			return next(ctx, call)
 		}
-		err := m.queue.enter(ctx, laneKey{call.Caller.Principal, call.Peer.Client()}, call.Queued)
-		if errors.Is(err, errQueueFull) && call.TurnedAway != nil {
-			call.TurnedAway()
+		err := m.queue.enter(ctx, laneKey{call.Caller.Principal, call.Peer.Client()}, func() { registry.NotifyQueued(call.Peer) })
+		if errors.Is(err, errQueueFull) {
+			call.RetryAfter = time.Second
 		}
 		if errors.Is(err, errQueueFull) || errors.Is(err, errQueueTimeout) {
 			return nil, &registry.Failure{Text: fmt.Sprintf("The call did not run, and is safe to repeat later. MCP server '%s' had no room for it: %v.", call.Entry.Server, err)}

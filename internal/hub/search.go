@@ -48,9 +48,7 @@ func (h *Hub) answerSearchTools(next registry.Handler) registry.Handler {
 		if !call.IsToSearchTool() {
 			return next(ctx, call)
 		}
-		if call.Queued != nil {
-			call.Queued()
-		}
+		registry.NotifyQueued(call.Peer)
 		arguments := call.Params.Object("arguments")
 		switch call.Params.Text("name") {
 		case registry.ToolSearch:

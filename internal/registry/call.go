@@ -6,6 +6,7 @@ package registry
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
@@ -26,17 +27,13 @@ type Call struct {
 	Server string
 	// Entry is what the call was routed to. The hub sets it.
 	Entry *Entry
-	// Queued, if set, is called once the call has its place in line, which lets
-	// a caller keep its calls in order. It may be called more than once.
-	Queued func()
-	// TurnedAway, if set, is called when the caller's place in a server's queue is full.
-	TurnedAway func()
 	// Approved is the digest of the definition for which a person allowed this call.
 	Approved string
 	// Outline is that of the server's result, for the steps on its way back.
 	Outline wire.Outline
-	// Trace is the caller's place in a trace, where it came beside the params.
-	Trace TraceContext
+	// RetryAfter is set by the hub when a limit on the caller kept the call from running.
+	// It is how long the caller should wait before repeating it.
+	RetryAfter time.Duration
 
 	unwrapped bool // The call came inside a tool_call.
 }
@@ -66,6 +63,25 @@ type Peer interface {
 	Notify(method string, params wire.Object)
 	// Ask passes on a request that the peer's capabilities cover, and waits for the answer.
 	Ask(ctx context.Context, method string, params wire.Object) (json.RawMessage, error)
+}
+
+// An OrderedPeer is a [Peer] that starts each call only when the one before it has
+// its place in a queue, so that a server gets its calls in the order in which they were made.
+type OrderedPeer interface {
+	// Queued says that later calls need no longer wait for this one. It may be called more than once.
+	Queued()
+}
+
+// NotifyQueued calls [OrderedPeer.Queued] if peer has that method.
+func NotifyQueued(peer Peer) {
+	if ordered, ok := peer.(OrderedPeer); ok {
+		ordered.Queued()
+	}
+}
+
+// A TracedPeer is a [Peer] whose transport can carry a trace context beside a call's params.
+type TracedPeer interface {
+	TraceContext() TraceContext
 }
 
 // A Failure is a call that went wrong on the way, in plain words that say what

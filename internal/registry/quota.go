@@ -3,10 +3,12 @@ package registry
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
 // Bounds on one caller that have no setting.
@@ -22,22 +24,21 @@ type Quota struct {
 	// Rate, if set, replaces talaria.limits.calls_per_minute.
 	Rate int
 
-	mu   sync.Mutex // guards what follows
-	open Demand
-	paid time.Time // when the calls made so far will have been earned
+	mu       sync.Mutex // guards what follows
+	open     Demand
+	refilled time.Time // when the rate bucket is full again
 }
 
 // A Demand is what one HTTP request takes from a quota.
 type Demand struct {
 	Requests int // that wait for an answer
-	Calls    int // those among them that count against the rate
 	Streams  int
 	Bytes    int
 }
 
 // Plus adds two demands.
 func (d Demand) Plus(more Demand) Demand {
-	return Demand{d.Requests + more.Requests, d.Calls + more.Calls, d.Streams + more.Streams, d.Bytes + more.Bytes}
+	return Demand{d.Requests + more.Requests, d.Streams + more.Streams, d.Bytes + more.Bytes}
 }
 
 // An Excess is a demand that a quota has no room for just now.
@@ -47,6 +48,11 @@ type Excess struct {
 }
 
 func (e *Excess) Error() string { return e.Reason }
+
+// Refusal returns the protocol error that tells a client of the excess.
+func (e *Excess) Refusal() *wire.Error {
+	return wire.Errorf(wire.CodeInvalidRequest, "the request did not run, because %s; try again in %.0f s", e.Reason, math.Ceil(e.RetryAfter.Seconds()))
+}
 
 // Take admits all of a demand, which must then be released, or none of it.
 func (q *Quota) Take(d Demand, limits *config.Limits) *Excess {
@@ -60,20 +66,45 @@ func (q *Quota) Take(d Demand, limits *config.Limits) *Excess {
 	case d.Bytes > 0 && (q.open.Bytes+d.Bytes-1)/heldMessages >= limits.MessageBytes:
 		return &Excess{fmt.Sprintf("a caller's open requests may add up to %d times talaria.limits.message_bytes", heldMessages), time.Second}
 	}
-	if rate := cmp.Or(q.Rate, limits.CallsPerMinute); rate > 0 && d.Calls > 0 {
-		// A caller may be up to a minute ahead, so a minute's calls can come at once.
-		now := time.Now()
-		ahead := max(q.paid.Sub(now), 0) + time.Duration(d.Calls)*(time.Minute/time.Duration(rate))
-		if ahead > time.Minute {
-			return &Excess{fmt.Sprintf("this caller may make %d calls a minute", rate), min(ahead-time.Minute, time.Minute)}
-		}
-		q.paid = now.Add(ahead)
-	}
-	q.open = Demand{Requests: q.open.Requests + d.Requests, Streams: q.open.Streams + d.Streams, Bytes: q.open.Bytes + d.Bytes}
+	q.open = q.open.Plus(d)
 	return nil
 }
 
-// Release gives back what Take admitted. Its calls stay counted against the rate.
+// CountCall counts one call against the caller's rate, or says why it must not run.
+func (q *Quota) CountCall(limits *config.Limits) *Excess {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	refilled, excess := q.afterCallsLocked(1, limits)
+	if excess == nil {
+		q.refilled = refilled
+	}
+	return excess
+}
+
+// CheckCalls says why so many calls would not all be admitted now. It counts none of them.
+func (q *Quota) CheckCalls(calls int, limits *config.Limits) *Excess {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	_, excess := q.afterCallsLocked(calls, limits)
+	return excess
+}
+
+// afterCallsLocked returns when the rate bucket would be full again after more calls.
+// The bucket holds a minute's calls, so that many may come at once.
+func (q *Quota) afterCallsLocked(calls int, limits *config.Limits) (refilled time.Time, _ *Excess) {
+	rate := cmp.Or(q.Rate, limits.CallsPerMinute)
+	if rate <= 0 || calls == 0 {
+		return q.refilled, nil
+	}
+	now := time.Now()
+	debt := max(q.refilled.Sub(now), 0) + time.Duration(calls)*(time.Minute/time.Duration(rate))
+	if debt > time.Minute {
+		return q.refilled, &Excess{fmt.Sprintf("this caller may make %d calls a minute", rate), min(debt-time.Minute, time.Minute)}
+	}
+	return now.Add(debt), nil
+}
+
+// Release gives back what Take admitted.
 func (q *Quota) Release(d Demand) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -84,5 +115,5 @@ func (q *Quota) Release(d Demand) {
 func (q *Quota) Idle() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.open == Demand{} && !q.paid.After(time.Now())
+	return q.open == Demand{} && !q.refilled.After(time.Now())
 }

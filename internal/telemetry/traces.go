@@ -50,7 +50,11 @@ func (t *Tracer) Close() {
 // Begin starts a call's span under its caller's, and has the server continue from ours.
 func (t *Tracer) Begin(call *registry.Call) (end func(*activity.Record)) {
 	var w3c propagation.TraceContext
-	parent := propagation.MapCarrier{"traceparent": call.Trace.Parent, "tracestate": call.Trace.State}
+	var fromTransport registry.TraceContext
+	if peer, ok := call.Peer.(registry.TracedPeer); ok {
+		fromTransport = peer.TraceContext()
+	}
+	parent := propagation.MapCarrier{"traceparent": fromTransport.Parent, "tracestate": fromTransport.State}
 	// One HTTP request may carry several calls, so a call's own _meta is the closer.
 	if meta := call.Params.Meta(); meta.Get("traceparent") != nil {
 		parent = propagation.MapCarrier{"traceparent": meta.Text("traceparent"), "tracestate": meta.Text("tracestate")}

@@ -87,9 +87,7 @@ func (b *Broker) wait(ctx context.Context, call *registry.Call, r *store.Request
 	if b.OnWaiting != nil {
 		b.OnWaiting(*r)
 	}
-	if call.Queued != nil {
-		call.Queued() // the caller's next calls need not wait for this one
-	}
+	registry.NotifyQueued(call.Peer) // The caller's next calls need not wait for this one.
 
 	var asking sync.WaitGroup
 	defer asking.Wait()
