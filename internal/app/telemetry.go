@@ -23,7 +23,8 @@ func (a *App) openTelemetry(cfg *config.Config) func(*registry.Call) func(*activ
 
 func (a *App) record(r activity.Record) {
 	a.activity.Add(&r, a.Hub.Config().Activity)
-	if a.metrics != nil {
+	// A task is counted once, when its outcome is known.
+	if a.metrics != nil && r.Outcome != activity.Started {
 		a.metrics.Add(&r)
 		a.trend.Add(&r)
 	}

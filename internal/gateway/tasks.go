@@ -83,7 +83,8 @@ func (x *exchange) relayTaskRequest(ctx context.Context) (json.RawMessage, error
 		return x.taskElsewhere(ctx, task.Instance)
 	}
 	x.task, x.call.Params = taskNames{task.Task, handle}, x.call.Params.WithText("taskId", task.Task)
-	raw, err := x.gateway.hub.CallServer(ctx, task.Server, &x.call)
+	x.call.Server = task.Server
+	raw, err := x.gateway.hub.Call(ctx, &x.call)
 	if err != nil {
 		return nil, err
 	}

@@ -13,21 +13,10 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// Call dispatches tools/call, prompts/get, resources/read and completion/complete
-// by the names that the registry offers. It may change call.
+// Call dispatches tools/call, prompts/get, resources/read and completion/complete by the
+// names that the registry offers, and a request about a task to call.Server. It may change call.
 func (h *Hub) Call(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 	return h.dispatch(ctx, call)
-}
-
-// CallServer dispatches a request about one of a server's tasks.
-func (h *Hub) CallServer(ctx context.Context, server string, call *registry.Call) (json.RawMessage, error) {
-	if err := call.CheckKeys(); err != nil {
-		return nil, err
-	}
-	if call.Entry = h.Snapshot().ServerEntry(server, call.Caller.Scope); call.Entry == nil {
-		return nil, wire.Errorf(wire.CodeInvalidParams, "task not found")
-	}
-	return call.Entry.Handler(ctx, call)
 }
 
 func (h *Hub) chain() registry.Handler {
@@ -69,7 +58,8 @@ func (h *Hub) enqueue(next registry.Handler) registry.Handler {
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 		m := h.view.Load().members[call.Entry.Server]
 		isList := call.Method == wire.Complete || call.Entry.Wrapper && strings.HasPrefix(call.Entry.Item.Name, "list_")
-		if m == nil || isList {
+		// The call that started a task has had its turn, and tasks/result may block for hours.
+		if m == nil || isList || wire.IsTaskMethod(call.Method) {
 			registry.NotifyQueued(call.Peer)
 			return next(ctx, call)
 		}
@@ -115,6 +105,9 @@ func (h *Hub) recheck(next registry.Handler) registry.Handler {
 // name. It fails if the caller may no longer use that, or needs a new approval.
 func reroute(snapshot *registry.Snapshot, call *registry.Call) error {
 	routed := call.Entry
+	if wire.IsTaskMethod(call.Method) {
+		return nil // It has not waited for anything.
+	}
 	if routed.IsOfferedBy(snapshot) && !routed.NeedsApproval && call.Approved == "" { // Nothing has changed.
 		return nil
 	}
@@ -138,9 +131,11 @@ func deliver(ctx context.Context, call *registry.Call) (json.RawMessage, error) 
 		key = "uri"
 	}
 	onward := *call
-	if call.Method == wire.Complete {
+	switch {
+	case wire.IsTaskMethod(call.Method): // It names a task, by the server's own id.
+	case call.Method == wire.Complete:
 		onward.Params = call.Params.With("ref", call.Params.Object("ref").WithText(key, call.Entry.Item.Name).JSON())
-	} else {
+	default:
 		onward.Params = call.Params.WithText(key, call.Entry.Item.Name)
 	}
 	result, err := call.Entry.Handler(ctx, &onward)

@@ -71,6 +71,7 @@ type view struct {
 type member struct {
 	server *upstream.Server
 	queue  *queue
+	tasks  openTasks
 }
 
 // A Watcher hears of what concerns every client. Its methods must not block.

@@ -12,7 +12,8 @@ import (
 )
 
 // record reports each call as it ends. It leaves out completions, which come with
-// every key press, and the search tools, which reach no server.
+// every key press, and the search tools, which reach no server. A call that starts
+// a task is reported as started, and again when a later request shows the task's outcome.
 func (h *Hub) record(next registry.Handler) registry.Handler {
 	if h.options.Record == nil {
 		return next
@@ -21,38 +22,87 @@ func (h *Hub) record(next registry.Handler) registry.Handler {
 		if call.Method == wire.Complete || call.IsToSearchTool() {
 			return next(ctx, call)
 		}
+		if wire.IsTaskMethod(call.Method) {
+			result, err := next(ctx, call)
+			h.recordTaskOutcome(call, call.Params.Text("taskId"), taskOutcome(call.Method, call.Outline.Of(result), err), len(result))
+			return result, err
+		}
 		var endSpan func(*activity.Record)
 		if h.options.Trace != nil {
 			endSpan = h.options.Trace(call)
 		}
 		started := time.Now()
 		result, err := next(ctx, call)
-		arguments := call.Params.Get("arguments")
-		r := activity.Record{
-			Caller: call.Caller.Principal, Method: call.Method, Outcome: outcomeOf(ctx, call, result, err),
-			Milliseconds:  float64(time.Since(started)) / float64(time.Millisecond),
-			ArgumentBytes: len(arguments), ResultBytes: len(result), Arguments: arguments,
-		}
-		if call.Entry != nil {
-			r.Server, r.Tool = call.Entry.Server, call.Entry.Item.Name
-		} else {
-			_, r.Tool = target(call)
-		}
-		if h.options.Record(r); endSpan != nil {
+		r := h.recordCall(ctx, call, started, result, err)
+		if endSpan != nil {
 			endSpan(new(r))
 		}
 		return result, err
 	}
 }
 
-func outcomeOf(ctx context.Context, call *registry.Call, result json.RawMessage, err error) activity.Outcome {
-	if err == nil {
-		if call.Outline.Of(result).IsTrue("isError") {
-			return activity.Error
-		}
-		return activity.OK
+func (h *Hub) recordCall(ctx context.Context, call *registry.Call, started time.Time, result json.RawMessage, err error) activity.Record {
+	arguments := call.Params.Get("arguments")
+	r := activity.Record{
+		Caller: call.Caller.Principal, Method: call.Method, Milliseconds: millisecondsSince(started),
+		ArgumentBytes: len(arguments), ResultBytes: len(result), Arguments: arguments,
 	}
-	switch failure, failed := errors.AsType[*registry.Failure](err); {
+	if call.Entry != nil {
+		r.Server, r.Tool = call.Entry.Server, call.Entry.Item.Name
+	} else {
+		_, r.Tool = target(call)
+	}
+	if err != nil {
+		r.Outcome = errorOutcome(ctx, call, err)
+		h.options.Record(r)
+		return r
+	}
+	fields := call.Outline.Of(result)
+	r.Outcome = resultOutcome(fields)
+	task := startedTask(call, fields)
+	m := h.view.Load().members[r.Server]
+	if task == nil || m == nil {
+		h.options.Record(r)
+		return r
+	}
+	r.Outcome = activity.Started
+	h.options.Record(r)
+	m.tasks.add(task.Text("taskId"), r, started)
+	// A quick task may have ended by the time that it is announced.
+	h.recordTaskOutcome(call, task.Text("taskId"), taskOutcome(wire.GetTask, task, nil), len(result))
+	return r
+}
+
+// recordTaskOutcome reports the call that started a task once more, if the task has an outcome that is not yet recorded.
+func (h *Hub) recordTaskOutcome(call *registry.Call, id string, outcome activity.Outcome, resultBytes int) {
+	if outcome == "" || call.Entry == nil {
+		return
+	}
+	m := h.view.Load().members[call.Entry.Server]
+	if m == nil {
+		return
+	}
+	if task, ok := m.tasks.take(id, call.Caller.Principal); ok {
+		r := task.record
+		r.Outcome, r.Milliseconds, r.ResultBytes = outcome, millisecondsSince(task.started), resultBytes
+		h.options.Record(r)
+	}
+}
+
+func millisecondsSince(t time.Time) float64 {
+	return float64(time.Since(t)) / float64(time.Millisecond)
+}
+
+func resultOutcome(result wire.Object) activity.Outcome {
+	if result.IsTrue("isError") {
+		return activity.Error
+	}
+	return activity.OK
+}
+
+func errorOutcome(ctx context.Context, call *registry.Call, err error) activity.Outcome {
+	failure, failed := errors.AsType[*registry.Failure](err)
+	switch {
 	case failed && failure.Unapproved:
 		return activity.Denied
 	case failed:
@@ -63,4 +113,9 @@ func outcomeOf(ctx context.Context, call *registry.Call, result json.RawMessage,
 		return activity.Refused
 	}
 	return activity.Error
+}
+
+func isProtocolError(err error) bool {
+	_, ok := errors.AsType[*wire.Error](err)
+	return ok
 }

@@ -67,7 +67,7 @@ func notFound(call *registry.Call) error {
 }
 
 func checkParams(call *registry.Call) error {
-	if err := call.CheckKeys(); err != nil {
+	if err := call.CheckKeys(); err != nil || wire.IsTaskMethod(call.Method) {
 		return err
 	}
 	if kind, name := target(call); name == "" {
@@ -93,6 +93,12 @@ func validate(next registry.Handler) registry.Handler {
 // might have a resource, it asks each until one does.
 func (h *Hub) route(next registry.Handler) registry.Handler {
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
+		if wire.IsTaskMethod(call.Method) {
+			if err := h.routeTask(call); err != nil {
+				return nil, err
+			}
+			return next(ctx, call)
+		}
 		var firstErr error
 		for _, e := range h.Resolve(ctx, call) {
 			call.Entry = e
@@ -142,6 +148,9 @@ func (h *Hub) relink(next registry.Handler) registry.Handler {
 			offered := withURI(func(uri string) string { return snapshot.OfferedURI(e.Server, uri, call.Caller.Scope) })
 			if call.Method == wire.GetPrompt {
 				return rewriteEach(result, "messages", inContent(offered)), nil
+			}
+			if fields := wire.Fields(result); call.Method == wire.GetTask && fields.Get("result") != nil {
+				return fields.With("result", rewriteEach(fields.Get("result"), "content", offered)).JSON(), nil
 			}
 			return rewriteEach(result, "content", offered), nil
 		}

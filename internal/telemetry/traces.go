@@ -88,7 +88,7 @@ func annotateSpan(span trace.Span, r *activity.Record) {
 		span.SetName(r.Method + " " + r.Tool)
 		span.SetAttributes(attribute.String(key, r.Tool))
 	}
-	if r.Outcome != activity.OK && r.Outcome != activity.Cancelled {
+	if r.Outcome != activity.OK && r.Outcome != activity.Cancelled && r.Outcome != activity.Started {
 		span.SetStatus(codes.Error, string(r.Outcome))
 	}
 }

@@ -24,11 +24,12 @@ const (
 	Failed    Outcome = "failed" // on the way: a timeout, a lost connection, a full queue
 	Denied    Outcome = "denied" // it needed an approval that it did not get
 	Cancelled Outcome = "cancelled"
-	Refused   Outcome = "refused" // it was malformed, or named nothing that its caller may see
+	Refused   Outcome = "refused" // it was malformed, was over the rate, or named nothing that its caller may see
+	Started   Outcome = "started" // it started a task, whose own outcome follows in a second record
 )
 
 // Outcomes returns them all.
-func Outcomes() []Outcome { return []Outcome{OK, Error, Failed, Denied, Cancelled, Refused} }
+func Outcomes() []Outcome { return []Outcome{OK, Error, Failed, Denied, Cancelled, Refused, Started} }
 
 // A Record is one finished call. The log and the metrics both take it.
 type Record struct {

@@ -1,0 +1,106 @@
+package hub
+
+import (
+	"sync"
+	"time"
+
+	"github.com/talaria-mcp/talaria/internal/hub/activity"
+	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/wire"
+)
+
+// maxOpenTasks is how many tasks of one server can wait for their outcome to be recorded.
+const maxOpenTasks = 4096
+
+// openTasks remembers the calls that started a task on one server, until a later
+// request shows how the task ended. It is safe for concurrent use, and the zero value is empty.
+type openTasks struct {
+	mu   sync.Mutex // guards byID
+	byID map[string]openTask
+}
+
+// An openTask is the record of the call that started a task, without its arguments.
+type openTask struct {
+	record  activity.Record
+	started time.Time
+}
+
+// add remembers a task. If there is no room, the oldest is forgotten, and keeps only its record as started.
+func (t *openTasks) add(id string, record activity.Record, started time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.byID == nil {
+		t.byID = map[string]openTask{}
+	}
+	if len(t.byID) >= maxOpenTasks {
+		oldestID, oldest := "", started
+		for other, task := range t.byID {
+			if oldestID == "" || task.started.Before(oldest) {
+				oldestID, oldest = other, task.started
+			}
+		}
+		delete(t.byID, oldestID)
+	}
+	record.Arguments = nil
+	t.byID[id] = openTask{record, started}
+}
+
+// take removes and returns a principal's task, so that its outcome is recorded only once.
+func (t *openTasks) take(id, principal string) (openTask, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	task, ok := t.byID[id]
+	if !ok || task.record.Caller != principal {
+		return openTask{}, false
+	}
+	delete(t.byID, id)
+	return task, true
+}
+
+// startedTask returns the description of the task that a call's result announces, or nil for a final result.
+func startedTask(call *registry.Call, result wire.Object) wire.Object {
+	switch {
+	case result.Text("resultType") == wire.ResultTask && call.Peer.Capabilities().Tasks(): // the stateless era
+		return result
+	case call.Params.Get("task") != nil: // the handshake era
+		return result.Object("task")
+	}
+	return nil
+}
+
+// taskOutcome returns how a task ended, as far as the answer to a request about it
+// shows. It returns "" while the task is running, or if the request itself failed.
+func taskOutcome(method string, answer wire.Object, err error) activity.Outcome {
+	switch {
+	case err != nil && method == wire.TaskResult && isProtocolError(err):
+		return activity.Error // tasks/result answers with the error of the call itself.
+	case err != nil && method == wire.GetTask && wire.HasCode(err, wire.CodeInvalidParams):
+		return activity.Failed // The task has expired, or was lost with its server.
+	case err != nil:
+		return ""
+	case method == wire.TaskResult:
+		return resultOutcome(answer)
+	}
+	switch answer.Text("status") {
+	case "failed":
+		return activity.Error
+	case "cancelled":
+		return activity.Cancelled
+	case "completed":
+		// In the handshake era the result, which may be an error, only comes with tasks/result.
+		if result := answer.Object("result"); result != nil {
+			return resultOutcome(result)
+		}
+	}
+	return ""
+}
+
+// routeTask finds the server of a request about a task. The task's own tool was checked when it
+// started, and its caller must still be able to cancel it or fetch its result if that tool is hidden since.
+func (h *Hub) routeTask(call *registry.Call) error {
+	call.Entry = h.Snapshot().ServerEntry(call.Server, call.Caller.Scope)
+	if call.Entry == nil {
+		return wire.Errorf(wire.CodeInvalidParams, "task not found")
+	}
+	return nil
+}
