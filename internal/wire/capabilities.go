@@ -2,16 +2,17 @@ package wire
 
 import "slices"
 
-// Capabilities says what a client can take part in.
+// Capabilities describes which protocol features a client supports. The zero value supports
+// none.
 type Capabilities struct {
-	// Declared is the client's own declaration.
+	// Declared is the capabilities object that the client sent.
 	Declared Object
-	// Stateless is set for a client that takes 2026-07-28's results as they are:
-	// input_required, tasks, and structured content of any type.
+	// Stateless is set for a client of the stateless era. Such a client accepts input_required
+	// results, task results, and structured content of any type without translation.
 	Stateless bool
-	// LogLevel is the least severity that the client asked to hear of.
+	// LogLevel is the lowest severity of the log messages that the client asked for.
 	LogLevel Level
-	// RootsRevision grows when the client says that its roots changed.
+	// RootsRevision increases each time that the client reports a change of its roots.
 	RootsRevision int
 }
 
@@ -20,8 +21,8 @@ func (c Capabilities) Tasks() bool {
 	return c.Stateless && c.Declared.Object("extensions").Get(ExtensionTasks) != nil
 }
 
-// CapabilityFor names the client capability that a server's request needs, or
-// returns "" if method is no such request.
+// CapabilityFor returns the name of the client capability that a server request needs. It
+// returns "" if method is not a server request.
 func CapabilityFor(method string) string {
 	switch method {
 	case Sample:
@@ -34,7 +35,8 @@ func CapabilityFor(method string) string {
 	return ""
 }
 
-// CanAnswer reports whether the client declared what a server's request needs.
+// CanAnswer reports whether the client declared the capabilities that a server request with
+// this method and these params needs.
 func (c Capabilities) CanAnswer(method string, params Object) bool {
 	name := CapabilityFor(method)
 	declared, ok := Split(c.Declared.Get(name))
@@ -44,6 +46,7 @@ func (c Capabilities) CanAnswer(method string, params Object) bool {
 	case method == Elicit && params.Text("mode") == "url":
 		return declared.Get("url") != nil
 	case method == Elicit:
+		// A client that declares neither mode supports forms.
 		return declared.Get("form") != nil || declared.Get("url") == nil
 	case method == Sample && params.Get("tools") != nil:
 		return declared.Get("tools") != nil
@@ -51,7 +54,8 @@ func (c Capabilities) CanAnswer(method string, params Object) bool {
 	return true
 }
 
-// A Level is the severity of a log message. The zero value is none given.
+// A Level is the severity of a log message; a greater one is more severe. The zero value means
+// that no level was given.
 type Level int
 
 func levelNames() []string {

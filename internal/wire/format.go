@@ -9,21 +9,22 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// format respells a valid value without touching its strings or numbers.
+// format returns a copy of raw with its spacing or order changed as options say. Strings and
+// numbers keep their exact bytes.
 func format(raw json.RawMessage, options ...jsontext.Options) json.RawMessage {
 	value := jsontext.Value(bytes.Clone(raw))
 	options = append(options, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true), jsontext.PreserveRawStrings(true))
-	_ = value.Format(options...) // what is not valid stays as it is
+	_ = value.Format(options...) // invalid JSON is returned unchanged
 	return json.RawMessage(value)
 }
 
-// Compact returns a value on one line.
+// Compact returns a copy of raw without white space between its tokens.
 func Compact(raw json.RawMessage) json.RawMessage { return format(raw) }
 
-// Indent returns a value laid out for people.
+// Indent returns a copy of raw that is indented by two spaces for each level.
 func Indent(raw json.RawMessage) json.RawMessage { return format(raw, jsontext.WithIndent("  ")) }
 
-// Digest is the SHA-256 of a value, in hex, whatever its spacing and order of keys.
+// Digest returns the SHA-256 of raw in hex. Spacing and the order of keys do not affect it.
 func Digest(raw json.RawMessage) string {
 	sum := sha256.Sum256(format(raw, jsontext.ReorderRawObjects(true)))
 	return hex.EncodeToString(sum[:])

@@ -19,7 +19,8 @@ func (f Framing) delimiters() (prefix, suffix string) {
 	return "", "\n"
 }
 
-// Append encodes m onto b. For [Events], a nil message gives a comment, which keeps a quiet stream open.
+// Append appends m to b with its delimiters. For [Events], a nil message gives a comment line,
+// which keeps an idle stream open.
 func (f Framing) Append(b []byte, m *Message) []byte {
 	if m == nil && f == Events {
 		return append(b, ":\n\n"...)

@@ -176,8 +176,8 @@ func FuzzLineReader(f *testing.F) {
 		for line := range strings.SplitSeq(text, "\n") {
 			if len(line) > int(limit) {
 				want = append(want, "too large:"+string(Salvage([]byte(line)).ID))
-			} else if line = strings.TrimSpace(strings.TrimPrefix(line, byteOrderMark)); line != "" {
-				want = append(want, line)
+			} else if trimmed := strings.TrimSpace(strings.TrimPrefix(line, byteOrderMark)); trimmed != "" {
+				want = append(want, trimmed)
 			}
 		}
 		if diff := cmp.Diff(want, lines(t, bytewise(text), int(limit))); diff != "" {

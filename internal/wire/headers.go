@@ -20,14 +20,16 @@ const (
 	headerParam   = "Mcp-Param-"
 )
 
-// HeaderAcknowledge is our own. It asks a gateway to begin its response as soon
-// as the request has its place in line, so that a relay can keep a client's order.
+// HeaderAcknowledge is not part of MCP. It asks a Talaria gateway to send the response's
+// header as soon as it has queued the request, so that a relay can keep a client's requests in
+// order.
 const HeaderAcknowledge = "Talaria-Acknowledge"
 
-// A ParamHeader is an argument that x-mcp-header mirrors into an HTTP header.
+// A ParamHeader is a tool argument that must also be sent as an HTTP header, because its
+// schema has an x-mcp-header annotation.
 type ParamHeader struct {
-	Name string
-	Path []string
+	Name string   // the header's name, without the prefix Mcp-Param-
+	Path []string // the property names that lead from the arguments to the value
 }
 
 // ParamHeaders finds the x-mcp-header annotations of an input schema, and fails
@@ -37,6 +39,7 @@ func ParamHeaders(schema json.RawMessage) ([]ParamHeader, error) {
 	if !bytes.Contains(schema, []byte("x-mcp-header")) {
 		return nil, nil
 	}
+	// reachable is true while every step from the root has been through "properties".
 	var visit func(schema Object, path []string, reachable bool) error
 	visit = func(schema Object, path []string, reachable bool) error {
 		if schema.index("x-mcp-header") >= 0 {
@@ -62,6 +65,7 @@ func ParamHeaders(schema json.RawMessage) ([]ParamHeader, error) {
 	return found, nil
 }
 
+// problem returns which rule the annotation on schema breaks, or "" if it is valid.
 func (h ParamHeader) problem(schema Object, reachable bool, earlier []ParamHeader) string {
 	notToken := func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) }
 	types, ok := Elements(schema.Get("type"))
@@ -83,12 +87,15 @@ func (h ParamHeader) problem(schema Object, reachable bool, earlier []ParamHeade
 	return ""
 }
 
-// A mirroredHeader is a header and the value of the body that it must repeat, if any.
+// A mirroredHeader is a header of a stateless request, and the value in the body that it must
+// repeat. A nil value means that the header must be absent.
 type mirroredHeader struct {
 	header string
 	value  json.RawMessage
 }
 
+// mirroredHeaders returns Mcp-Name, if the method has one, and a header for each annotated
+// argument. An argument that is an object or an array counts as absent.
 func mirroredHeaders(method string, params Object, annotated []ParamHeader) []mirroredHeader {
 	var all []mirroredHeader
 	switch method {
@@ -112,7 +119,8 @@ func mirroredHeaders(method string, params Object, annotated []ParamHeader) []mi
 	return all
 }
 
-// text is the value as a header spells it: 42.0 is the integer 42.
+// text returns the value as it is written in a header. A string loses its quotes, and 42.0
+// becomes 42.
 func (m mirroredHeader) text() string {
 	if text, ok := Text(m.value); ok {
 		return text
@@ -120,6 +128,8 @@ func (m mirroredHeader) text() string {
 	return plainNumber(string(m.value))
 }
 
+// plainNumber rewrites a number that has a fraction or an exponent in its shortest decimal
+// form. Other text, including a large integer, is returned unchanged.
 func plainNumber(text string) string {
 	if number, err := strconv.ParseFloat(text, 64); err == nil && strings.ContainsAny(text, ".eE") {
 		return strconv.FormatFloat(number, 'f', -1, 64)
@@ -138,7 +148,7 @@ func SetHeaders(h http.Header, method string, params Object, annotated []ParamHe
 	}
 }
 
-// CheckHeaders checks that a stateless request's headers say what its body says.
+// CheckHeaders returns an error unless a stateless request's headers match its body.
 func CheckHeaders(h http.Header, method string, params Object, annotated []ParamHeader) *Error {
 	if sent := h.Values(HeaderMethod); len(sent) != 1 || sent[0] != method {
 		return Errorf(CodeHeaderMismatch, "the %s header must be the request's method", HeaderMethod)
@@ -162,8 +172,10 @@ func CheckHeaders(h http.Header, method string, params Object, annotated []Param
 	return nil
 }
 
+// A header value that is not plain ASCII is sent in base64 between these markers.
 const base64Open, base64Close = "=?base64?", "?="
 
+// cutBase64 returns the text between the base64 markers, and whether value has both.
 func cutBase64(value string) (string, bool) {
 	if rest, ok := strings.CutPrefix(value, base64Open); ok {
 		return strings.CutSuffix(rest, base64Close)
@@ -175,6 +187,7 @@ func isPlainASCII(text string) bool {
 	return !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
 }
 
+// encodeHeader returns text as it is if HTTP would preserve it, and otherwise in base64.
 func encodeHeader(text string) string {
 	if _, looksEncoded := cutBase64(text); !looksEncoded && isPlainASCII(text) && text == strings.TrimSpace(text) {
 		return text
@@ -182,6 +195,7 @@ func encodeHeader(text string) string {
 	return base64Open + base64.StdEncoding.EncodeToString([]byte(text)) + base64Close
 }
 
+// decodeHeader reverses [encodeHeader], and reports whether value is well formed.
 func decodeHeader(value string) (string, bool) {
 	encoded, ok := cutBase64(value)
 	if !ok {
@@ -191,7 +205,8 @@ func decodeHeader(value string) (string, bool) {
 	return string(decoded), err == nil
 }
 
-// Header is [http.Header.Get] for a name that is canonical already, which spares checking that on every call.
+// Header is like [http.Header.Get], but name must already be in canonical form. That saves
+// canonicalizing it for every request.
 func Header(h http.Header, name string) string {
 	if values := h[name]; len(values) > 0 {
 		return values[0]

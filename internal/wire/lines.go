@@ -9,71 +9,79 @@ import (
 	"sync"
 )
 
-// A TooLargeError reports a message that was skipped for its size. Reading may go on.
+// A TooLargeError reports a message that was skipped because it exceeds the size limit. The
+// reader can continue with the next message.
 type TooLargeError struct {
 	Limit   int
-	Message Message // its id and method, if they could be found
+	Message Message // only the id and method, if they could be found
 }
 
 func (e *TooLargeError) Error() string {
 	return fmt.Sprintf("the message is larger than the limit of %d bytes (talaria.limits.message_bytes)", e.Limit)
 }
 
-// A messageBuffer gathers one message, or only its outline once it passes the limit.
+// A messageBuffer collects the chunks of one message at a time. Once a message exceeds the
+// limit, the buffer keeps only enough to find its id and method.
 type messageBuffer struct {
 	limit        int
 	data         []byte
-	overflow     *salvager
-	largeBuffers sync.Pool
+	overflow     *salvager // non-nil while the current message is over the limit
+	largeBuffers sync.Pool // holds *[]byte for reuse, until the garbage collector frees them
 }
 
-// maxIdleBufferBytes is the largest gathering buffer that an idle frame keeps for good.
+// maxIdleBufferBytes is the largest buffer that a messageBuffer keeps between messages. A
+// larger one goes to its pool.
 const maxIdleBufferBytes = 64 << 10
 
-// grow makes room for size bytes. It doubles, where append would copy a large message five times over.
-func (f *messageBuffer) grow(size int) {
+// grow makes room for size bytes. It doubles the capacity, because append's smaller steps
+// would copy a large message about five times.
+func (b *messageBuffer) grow(size int) {
 	if size > maxIdleBufferBytes {
-		if large, ok := f.largeBuffers.Get().(*[]byte); ok && cap(*large) >= size {
-			f.data = append((*large)[:0], f.data...)
+		if large, ok := b.largeBuffers.Get().(*[]byte); ok && cap(*large) >= size {
+			b.data = append((*large)[:0], b.data...)
 			return
 		}
 	}
-	f.data = append(make([]byte, 0, min(max(size, 2*cap(f.data)), f.limit)), f.data...)
+	b.data = append(make([]byte, 0, min(max(size, 2*cap(b.data)), b.limit)), b.data...)
 }
 
-func (f *messageBuffer) write(chunk []byte) {
-	if f.overflow == nil && len(f.data)+len(chunk) > f.limit {
-		f.overflow = new(salvager)
-		f.overflow.write(f.data)
-		f.data = nil
+// write adds a chunk to the current message.
+func (b *messageBuffer) write(chunk []byte) {
+	if b.overflow == nil && len(b.data)+len(chunk) > b.limit {
+		b.overflow = new(salvager)
+		b.overflow.write(b.data)
+		b.data = nil
 	}
-	if f.overflow != nil {
-		f.overflow.write(chunk)
+	if b.overflow != nil {
+		b.overflow.write(chunk)
 		return
 	}
-	if size := len(f.data) + len(chunk); size > cap(f.data) {
-		f.grow(size)
+	if size := len(b.data) + len(chunk); size > cap(b.data) {
+		b.grow(size)
 	}
-	f.data = append(f.data, chunk...)
+	b.data = append(b.data, chunk...)
 }
 
-// take returns the message, which the caller then owns, and starts the next.
-func (f *messageBuffer) take() ([]byte, error) {
-	if overflow := f.overflow; overflow != nil {
-		f.overflow = nil
-		return nil, &TooLargeError{f.limit, overflow.message()}
+// take returns the current message without a byte order mark or surrounding space, and resets
+// the buffer. The caller owns the result.
+func (b *messageBuffer) take() ([]byte, error) {
+	if overflow := b.overflow; overflow != nil {
+		b.overflow = nil
+		return nil, &TooLargeError{b.limit, overflow.message()}
 	}
-	data := bytes.Clone(f.data)
-	if f.data = f.data[:0]; cap(f.data) > maxIdleBufferBytes {
-		f.largeBuffers.Put(new(f.data))
-		f.data = nil
+	data := bytes.Clone(b.data)
+	b.data = b.data[:0]
+	if cap(b.data) > maxIdleBufferBytes {
+		b.largeBuffers.Put(new(b.data))
+		b.data = nil
 	}
 	return bytes.TrimSpace(bytes.TrimPrefix(data, []byte(byteOrderMark))), nil
 }
 
 const byteOrderMark = "\xef\xbb\xbf"
 
-// A LineReader reads stdio's framing: one message a line.
+// A LineReader reads the framing of the stdio transport, which has one message on each line.
+// It is not safe for concurrent use.
 type LineReader struct {
 	in     *bufio.Reader
 	buffer messageBuffer
@@ -84,7 +92,8 @@ func NewLineReader(r io.Reader, limit int) *LineReader {
 	return &LineReader{bufio.NewReaderSize(r, 64<<10), messageBuffer{limit: limit}}
 }
 
-// Next returns the next line that is not blank, or a [*TooLargeError].
+// Next returns the next line that is not blank, which the caller then owns. For a line over
+// the limit it returns a [*TooLargeError], and at the end of the input [io.EOF].
 func (r *LineReader) Next() ([]byte, error) {
 	for {
 		chunk, readErr := r.in.ReadSlice('\n')

@@ -1,7 +1,3 @@
-// Package wire reads and writes MCP's messages without decoding their payloads,
-// so that big integers, key order and unknown fields cross unchanged. It holds
-// the framing of each transport and the facts that tell the protocol's two eras
-// apart: the handshake era (up to 2025-11-25) and the stateless one (2026-07-28).
 package wire
 
 import (
@@ -15,7 +11,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// A Message is a JSON-RPC request, notification or response.
+// A Message is a JSON-RPC request, notification or response. Its params or result are called
+// its payload. The raw fields must hold valid JSON. They may share memory with the input of
+// [Parse], so their bytes must not be modified.
 type Message struct {
 	ID     json.RawMessage // nil in a notification
 	Method string          // empty in a response
@@ -23,13 +21,14 @@ type Message struct {
 	Result json.RawMessage
 	Error  *Error
 
-	// Outline is that of Params or Result, where [Parse] came by it.
+	// Outline holds the members of the payload, if [Parse] already split it. It may be empty.
 	Outline Outline
-	// Batch, if set, makes this the array of those messages, for Append alone.
+	// Batch, if it is not nil, makes [Message.Append] encode an array of these messages and
+	// ignore the other fields. [Parse] never sets it.
 	Batch []*Message
 }
 
-// IsRequest reports whether the message wants an answer.
+// IsRequest reports whether the message expects a response.
 func (m *Message) IsRequest() bool { return m.Method != "" && m.ID != nil }
 
 // An Error is a JSON-RPC error.
@@ -77,7 +76,8 @@ func HasCode(err error, code int64) bool {
 	return ok && rpc.Code == code
 }
 
-// DecodeError reads an error member, however carelessly it was written.
+// DecodeError decodes the error member of a response, and accepts a malformed one. A value
+// that is not an object becomes the message, and a missing code becomes [CodeInternal].
 func DecodeError(raw json.RawMessage) *Error {
 	fields, ok := Split(raw)
 	if !ok {
@@ -94,22 +94,24 @@ func DecodeError(raw json.RawMessage) *Error {
 	return &Error{code, fields.Text("message"), fields.Get("data")}
 }
 
-// Keys says whether a key may be repeated inside a payload.
+// Keys says whether the objects in a message may repeat a key.
 type Keys bool
 
-// Whatever we route on or check needs unique keys, or the next parser might
-// read another value than we did. A result only crosses.
+// A message that Talaria routes or checks is parsed with UniqueKeys. Otherwise the next parser
+// might choose another of the repeated values than the one that was checked. AnyKeys is for
+// messages that are only passed on, such as results.
 const (
 	UniqueKeys Keys = true
 	AnyKeys    Keys = false
 )
 
-// Validate checks that data is one JSON value, nested at most 10,000 deep.
-// Half a surrogate pair passes: servers send them when they cut a string.
+// Validate checks that data is one JSON value, nested at most 10,000 deep. It accepts an
+// unpaired surrogate, because servers send those when they truncate a string.
 func Validate(data []byte, keys Keys) error {
 	if jsontext.Value(data).IsValid(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(keys == AnyKeys)) {
 		return nil
 	}
+	// The value is invalid. Decode it again to find out why.
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(keys == AnyKeys))
 	_, err := decoder.ReadValue()
 	syntax, isSyntax := errors.AsType[*jsontext.SyntacticError](err)
@@ -124,10 +126,11 @@ func Validate(data []byte, keys Keys) error {
 	return errors.New("text after the JSON value")
 }
 
-// Parse reads one message, which shares data's memory. With an error, the
-// message holds whatever could be told of its id and method.
+// Parse validates and decodes one message. The result shares data's memory. If there is an
+// error, the returned message still has the id and method if they could be found.
 func Parse(data []byte, keys Keys) (Message, *Error) {
 	fields, outline, ok := skim(data, keys, make(Object, 0, 4))
+	// If the fast path did not accept the message, the JSON library decides.
 	if !ok {
 		if err := Validate(data, keys); errors.Is(err, jsontext.ErrDuplicateName) {
 			return Salvage(data), Errorf(CodeInvalidRequest, "invalid message: %v", err)
@@ -153,6 +156,7 @@ func Parse(data []byte, keys Keys) (Message, *Error) {
 	return m, nil
 }
 
+// envelopeProblem returns what is wrong with the top level of a message, or "" if nothing is.
 func envelopeProblem(fields Object, m *Message, keys Keys) string {
 	for i := range fields {
 		switch name := fields[i].Name; name {
@@ -165,7 +169,7 @@ func envelopeProblem(fields Object, m *Message, keys Keys) string {
 	switch {
 	case m.Method == "" && m.Result == nil && m.Error == nil:
 		return "a message needs a method, a result or an error"
-	case keys == AnyKeys: // servers are allowed some sloppiness
+	case keys == AnyKeys: // servers may omit jsonrpc or send a null id
 		return ""
 	case string(fields.Get("jsonrpc")) != `"2.0"`:
 		return `jsonrpc must be "2.0"`
@@ -177,6 +181,7 @@ func envelopeProblem(fields Object, m *Message, keys Keys) string {
 
 const maxIDBytes = 1024
 
+// isID reports whether raw is a string or a number that is short enough to be an id.
 func isID(raw []byte) bool {
 	return len(raw) > 0 && len(raw) <= maxIDBytes && (raw[0] == '"' || raw[0] == '-' || '0' <= raw[0] && raw[0] <= '9')
 }
@@ -189,7 +194,8 @@ func Batch(data []byte) ([]json.RawMessage, bool) {
 	return Elements(data)
 }
 
-// Response answers the request id with err, or else with result.
+// Response returns the response to the request with the given id. It carries err if that is
+// not nil, and otherwise result.
 func Response(id, result json.RawMessage, err error) Message {
 	if err != nil {
 		return Message{ID: id, Error: AsError(err)}
@@ -197,7 +203,7 @@ func Response(id, result json.RawMessage, err error) Message {
 	return Message{ID: id, Result: result}
 }
 
-// Append encodes the message onto b, as one line.
+// Append appends the encoded message to b. The encoding contains no line break.
 func (m *Message) Append(b []byte) []byte {
 	if m.Batch != nil {
 		b = append(b, '[')
@@ -212,7 +218,8 @@ func (m *Message) Append(b []byte) []byte {
 	start := len(b)
 	b, payload := m.Head(b)
 	b = append(append(b, payload...), '}')
-	// In valid JSON a line break can only be spacing.
+	// In valid JSON a line break can only be white space between tokens, so a space can
+	// replace it.
 	for _, lineBreak := range []byte("\n\r") {
 		for rest := b[start:]; ; {
 			i := bytes.IndexByte(rest, lineBreak)
@@ -225,8 +232,9 @@ func (m *Message) Append(b []byte) []byte {
 	return b
 }
 
-// Head encodes the message onto b up to its payload, which it returns so that a
-// large one need not be copied. A closing brace must follow the payload.
+// Head appends the part of the encoded message that precedes its payload to b. It returns the
+// payload separately, so that a large one need not be copied. The caller must write a closing
+// brace after the payload.
 func (m *Message) Head(b []byte) (head, payload []byte) {
 	b = append(b, `{"jsonrpc":"2.0"`...)
 	if m.ID != nil {

@@ -9,8 +9,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// An Object is a JSON object split into its members, whose values stay raw and
-// in order. Names match exactly. Methods never change the receiver.
+// An Object is a JSON object split into its members, which keep their order and their raw
+// values. Names are case-sensitive. No method modifies the receiver, so an Object can be
+// shared between goroutines. A nil Object is an empty one.
 type Object []Member
 
 // A Member is one name and value of an [Object].
@@ -39,7 +40,8 @@ func Split(raw []byte) (Object, bool) {
 	return object, true
 }
 
-// memberName is [Text], without an allocation for the names that every call has.
+// memberName decodes a quoted member name. It avoids an allocation for the names that occur in
+// every call.
 func memberName(raw []byte) string {
 	for _, name := range [...]string{"jsonrpc", "id", "method", "params", "result", "name", "arguments", "content", "_meta", MetaVersion, MetaCapabilities} {
 		if len(raw) == len(name)+len(`""`) && string(raw[1:len(raw)-1]) == name {
@@ -50,13 +52,15 @@ func memberName(raw []byte) string {
 	return name
 }
 
-// An Outline spares an object that is split already from being split again, which takes a pass over all of it.
+// An Outline caches the members of one raw JSON object, because splitting a large object again
+// would take another pass over all its bytes. The zero value caches nothing.
 type Outline struct {
 	raw     json.RawMessage
 	members Object
 }
 
-// Of is [Fields]. It is free if raw is the very slice that the outline was made of.
+// Of returns the members of raw, like [Fields]. It uses the cached members only if raw is the
+// same slice from which the outline was made, so it is correct for any raw.
 func (o Outline) Of(raw json.RawMessage) Object {
 	if len(raw) > 0 && len(raw) == len(o.raw) && &raw[0] == &o.raw[0] {
 		return o.members
@@ -64,13 +68,14 @@ func (o Outline) Of(raw json.RawMessage) Object {
 	return Fields(raw)
 }
 
-// Fields is [Split] for callers to whom anything but an object is an empty one.
+// Fields returns the members of raw, like [Split], or nil if raw is not an object.
 func Fields(raw []byte) Object {
 	object, _ := Split(raw)
 	return object
 }
 
-// Elements is [Split] for arrays.
+// Elements returns the elements of raw, and whether it is an array. Like [Split], it does not
+// validate raw.
 func Elements(raw []byte) ([]json.RawMessage, bool) {
 	rest, ok := cutOpening(raw, '[')
 	var elements []json.RawMessage
@@ -82,6 +87,8 @@ func Elements(raw []byte) ([]json.RawMessage, bool) {
 	return elements, ok
 }
 
+// cutOpening reports whether raw begins with the bracket or brace open, and returns the text
+// from the first member or element on.
 func cutOpening(raw []byte, open byte) (rest []byte, ok bool) {
 	raw = skipSeparators(raw)
 	if len(raw) == 0 || raw[0] != open {
@@ -90,6 +97,8 @@ func cutOpening(raw []byte, open byte) (rest []byte, ok bool) {
 	return skipSeparators(raw[1:]), true
 }
 
+// isSeparator reports whether c is white space, a comma or a colon. The input is known to be
+// valid, so these need not be distinguished.
 func isSeparator(c byte) bool { return c <= ' ' || c == ',' || c == ':' }
 
 func skipSeparators(b []byte) []byte {
@@ -99,7 +108,8 @@ func skipSeparators(b []byte) []byte {
 	return b
 }
 
-// cutValue cuts the value that b starts with from what follows its separator.
+// cutValue returns the JSON value at the start of b, and the text after the separators that
+// follow it.
 func cutValue(b []byte) (value, rest []byte) {
 	end := 0
 	for depth := 0; end < len(b); {
@@ -120,7 +130,8 @@ func cutValue(b []byte) (value, rest []byte) {
 	return b[:end:end], skipSeparators(b[end:])
 }
 
-// stringLength measures a string from after its opening quote to after its closing one.
+// stringLength returns the length of the rest of a string, including its closing quote. b
+// starts just after the opening quote.
 func stringLength(b []byte) int {
 	for from := 0; ; {
 		quote := bytes.IndexByte(b[from:], '"')
@@ -128,6 +139,7 @@ func stringLength(b []byte) int {
 			return len(b)
 		}
 		quote += from
+		// The quote ends the string unless an odd number of backslashes precedes it.
 		escapes := 0
 		for escapes < quote && b[quote-1-escapes] == '\\' {
 			escapes++
@@ -168,7 +180,8 @@ func (o Object) IsTrue(name string) bool { return string(o.Get(name)) == "true" 
 // Object returns a member's value if it is an object, and nil otherwise.
 func (o Object) Object(name string) Object { return Fields(o.Get(name)) }
 
-// With returns a copy in which name has value, in its old place or last.
+// With returns a copy in which name has value. An existing member keeps its position, and a
+// new one goes last.
 func (o Object) With(name string, value json.RawMessage) Object {
 	edited := append(make(Object, 0, len(o)+1), o...)
 	if i := o.index(name); i >= 0 {
@@ -181,7 +194,7 @@ func (o Object) With(name string, value json.RawMessage) Object {
 // WithText is [Object.With] for a string.
 func (o Object) WithText(name, text string) Object { return o.With(name, Quote(text)) }
 
-// Without returns the object less the named members.
+// Without returns the object without the named members.
 func (o Object) Without(names ...string) Object {
 	named := func(m Member) bool { return slices.Contains(names, m.Name) }
 	if !slices.ContainsFunc(o, named) {
@@ -190,8 +203,8 @@ func (o Object) Without(names ...string) Object {
 	return slices.DeleteFunc(slices.Clone(o), named)
 }
 
-// Lookalike returns the name of a member that differs from one of names only
-// in case. Some parsers would read it in place of the one that we checked.
+// Lookalike returns the name of a member that differs from one of names only in case. A
+// case-insensitive parser could read that member in place of the one that Talaria checked.
 func (o Object) Lookalike(names ...string) (string, bool) {
 	for _, m := range o {
 		if !slices.Contains(names, m.Name) && slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(m.Name, name) }) {
@@ -238,7 +251,8 @@ func Array(elements ...json.RawMessage) json.RawMessage {
 // IsObject reports whether a raw value is an object.
 func IsObject(raw []byte) bool { return len(raw) > 0 && raw[0] == '{' }
 
-// Text decodes a raw string. Half a surrogate pair becomes U+FFFD.
+// Text decodes a raw JSON string, and reports whether raw is one. An unpaired surrogate
+// becomes U+FFFD.
 func Text(raw []byte) (string, bool) {
 	if len(raw) < 2 || raw[0] != '"' {
 		return "", false
@@ -246,7 +260,7 @@ func Text(raw []byte) (string, bool) {
 	if bytes.IndexByte(raw, '\\') < 0 {
 		return string(raw[1 : len(raw)-1]), true
 	}
-	text, _ := jsontext.AppendUnquote(nil, raw) // fails only to report a replacement
+	text, _ := jsontext.AppendUnquote(nil, raw) // the error only reports a replaced character
 	return string(text), true
 }
 
@@ -255,18 +269,18 @@ func Quote(text string) json.RawMessage {
 	return AppendQuote(make([]byte, 0, len(text)+2), text)
 }
 
-// AppendQuote is [Quote] onto b.
+// AppendQuote appends text to b as a JSON string.
 func AppendQuote(b []byte, text string) []byte {
 	for i := range len(text) {
 		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
-			b, _ = jsontext.AppendQuote(b, text) // fails only to report a replacement
+			b, _ = jsontext.AppendQuote(b, text) // the error only reports a replaced character
 			return b
 		}
 	}
 	return append(append(append(b, '"'), text...), '"')
 }
 
-// Texts returns a string, or the strings of a list.
+// Texts decodes a raw string, or the strings in a raw array. It skips other values.
 func Texts(raw json.RawMessage) []string {
 	elements, isList := Elements(raw)
 	if !isList {

@@ -62,7 +62,8 @@ func randomJSON(r *rand.Rand, depth int) string {
 	}
 	parts, isObject := make([]string, r.IntN(4)), r.IntN(3) > 0
 	for i := range parts {
-		if parts[i] = randomJSON(r, r.IntN(depth)); isObject {
+		parts[i] = randomJSON(r, r.IntN(depth))
+		if isObject {
 			parts[i] = space() + randomString(r) + space() + ":" + parts[i]
 		}
 	}
@@ -86,7 +87,7 @@ func FuzzSplit(f *testing.F) {
 			checkSplit(t, data)
 			return
 		}
-		// Salvage splits what is not JSON, so that must end too.
+		// Salvage splits text that is not JSON, so splitting must terminate on such text too.
 		elements, _ := Elements(data)
 		if parts := len(Fields(data)) + len(elements) + Depth(data); parts > 2*len(data) {
 			t.Fatalf("%d parts in %d bytes", parts, len(data))

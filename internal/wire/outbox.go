@@ -13,41 +13,50 @@ var (
 	ErrClosed  = errors.New("the connection is closed")
 )
 
-// An Outbox writes messages to one peer in order, without making their senders
-// wait for it. Its goroutine exists only while there is something to write.
-// A large payload is not copied, so it must stay as it is once it is queued.
+// An Outbox queues messages for one peer and writes them in order, so that a slow peer does
+// not block the senders. It is safe for concurrent use. Its writing goroutine exists only
+// while something is queued. After a write fails, it refuses all further messages.
+//
+// A large payload is not copied, so the sender must not modify it after queueing it.
 type Outbox struct {
 	w       io.Writer
 	framing Framing
 	limit   int64
-	// Failed, if set before the first message, is told when a write fails. It must not block.
+	// Failed, if it is set before the first message, is called when a write fails. It runs
+	// with the outbox locked, so it must not block or use the outbox.
 	Failed func()
 
-	mu              sync.Mutex // guards what follows
-	progressed      sync.Cond
-	segments        [][]byte // of waiting: large payloads, and what came before each
-	tail, spare     []byte
-	queued, written int64 // totals, in bytes
-	writing         bool
-	err             error
+	mu         sync.Mutex // guards the fields below
+	progressed sync.Cond  // signalled after each write, and when the outbox closes
+
+	// The queue is segments followed by tail. Messages are appended to tail. A large
+	// payload is not: tail and then the payload move to segments, and a new tail begins.
+	segments [][]byte
+	tail     []byte
+	spare    []byte // an empty buffer to use as the next tail
+
+	queued, written int64 // total bytes since the outbox was made
+	writing         bool  // whether writeLoop is running
+	err             error // why new messages are refused, or nil
 }
 
-// NewOutbox returns an outbox that writes to w. It takes no more messages while
-// limit bytes wait.
+// NewOutbox returns an outbox that writes to w. It is full while limit bytes or more are
+// unwritten. A single message may be larger than limit.
 func NewOutbox(w io.Writer, framing Framing, limit int) *Outbox {
 	o := &Outbox{w: w, framing: framing, limit: int64(limit)}
 	o.progressed.L = &o.mu
 	return o
 }
 
-// Post queues m without waiting, and returns its position for [Outbox.Reached].
+// Post queues m without waiting, and returns its position for [Outbox.Reached]. It returns
+// [ErrBacklog] if the outbox is full.
 func (o *Outbox) Post(m *Message) (position int64, err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.postLocked(m)
 }
 
-// Send queues m, waiting for room if need be.
+// Send queues m, and first waits while the outbox is full.
 func (o *Outbox) Send(m *Message) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -56,7 +65,7 @@ func (o *Outbox) Send(m *Message) error {
 	return err
 }
 
-// AwaitRoom waits until a message would be taken, or none ever will be.
+// AwaitRoom waits until the outbox is no longer full, or has closed or failed.
 func (o *Outbox) AwaitRoom() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -85,11 +94,11 @@ func (o *Outbox) postLocked(m *Message) (int64, error) {
 	return position, nil
 }
 
-// maxCopiedBytes is the largest payload that is copied, and the largest buffer that an idle outbox keeps.
+// maxCopiedBytes is the largest payload that is copied into the queue, and the largest buffer
+// that an outbox keeps for reuse.
 const maxCopiedBytes = 64 << 10
 
-// appendLocked puts m behind what waits, and returns its size. A large payload becomes a
-// buffer of its own, between the start of its message and the end.
+// appendLocked adds m to the end of the queue, and returns its encoded size.
 func (o *Outbox) appendLocked(m *Message) int {
 	before := len(o.tail)
 	if !hasLargePayload(m) {
@@ -98,12 +107,13 @@ func (o *Outbox) appendLocked(m *Message) int {
 	}
 	prefix, suffix := o.framing.delimiters()
 	head, payload := m.Head(append(o.tail, prefix...))
-	o.segments, o.tail = append(o.segments, head, payload), []byte("}"+suffix)
+	o.segments = append(o.segments, head, payload)
+	o.tail = []byte("}" + suffix)
 	return len(head) - before + len(payload) + len(o.tail)
 }
 
-// hasLargePayload reports whether m has params or a result that is worth writing
-// without a copy, and that can be: a line break in it would have to be replaced.
+// hasLargePayload reports whether m has a payload that should be written without a copy. A
+// payload with a line break must be copied, because the line break has to be replaced.
 func hasLargePayload(m *Message) bool {
 	if m == nil || m.Error != nil {
 		return false
@@ -115,20 +125,25 @@ func hasLargePayload(m *Message) bool {
 	return len(payload) > maxCopiedBytes && lineEnd(payload) < 0
 }
 
+// writeLoop writes the queue until it is empty or a write fails. It does not hold the lock
+// while it writes.
 func (o *Outbox) writeLoop() {
 	// Yielding lets other senders queue their messages, so that one write carries several.
 	runtime.Gosched()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for len(o.tail) > 0 {
-		ahead, batch := o.segments, o.tail
-		o.segments, o.tail, o.spare = nil, o.spare, nil
+		segments, batch := o.segments, o.tail
+		o.segments = nil
+		o.tail, o.spare = o.spare, nil
 		o.mu.Unlock()
-		n, err := writeAll(o.w, ahead, batch)
+		n, err := writeAll(o.w, segments, batch)
 		o.mu.Lock()
 		o.written += int64(n)
 		if err != nil {
-			if o.err, o.segments, o.tail = err, nil, nil; o.Failed != nil {
+			o.err = err
+			o.segments, o.tail = nil, nil
+			if o.Failed != nil {
 				o.Failed()
 			}
 		} else if cap(batch) <= maxCopiedBytes {
@@ -140,10 +155,12 @@ func (o *Outbox) writeLoop() {
 	o.progressed.Broadcast()
 }
 
-func writeAll(w io.Writer, ahead [][]byte, last []byte) (total int, _ error) {
-	for _, part := range ahead {
+// writeAll writes each of segments and then last, and returns the number of bytes written.
+func writeAll(w io.Writer, segments [][]byte, last []byte) (total int, _ error) {
+	for _, part := range segments {
 		n, err := w.Write(part)
-		if total += n; err != nil {
+		total += n
+		if err != nil {
 			return total, err
 		}
 	}
@@ -159,7 +176,8 @@ func (o *Outbox) Close() {
 	if o.err == nil {
 		o.err = ErrClosed
 	}
-	for o.progressed.Broadcast(); o.writing; {
+	o.progressed.Broadcast() // wakes the senders that wait for room
+	for o.writing {
 		o.progressed.Wait()
 	}
 }
@@ -171,12 +189,13 @@ func (o *Outbox) Abandon() {
 	for _, part := range append(o.segments, o.tail) {
 		o.queued -= int64(len(part))
 	}
-	o.err, o.segments, o.tail = ErrClosed, nil, nil
+	o.err = ErrClosed
+	o.segments, o.tail = nil, nil
 	o.progressed.Broadcast()
 }
 
-// Reached reports whether any of the message at position may have reached the
-// peer. Once the outbox is abandoned, false is final.
+// Reached reports whether any byte of the message at position may have reached the peer. After
+// [Outbox.Abandon], false means that none ever will.
 func (o *Outbox) Reached(position int64) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()

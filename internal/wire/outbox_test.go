@@ -73,7 +73,8 @@ func TestOutboxOfAPeerThatStopsReading(t *testing.T) {
 			o.Close()
 			w.Close()
 		}()
-		if synctest.Wait(); len(sent) > 0 {
+		synctest.Wait()
+		if len(sent) > 0 {
 			t.Error("Send did not wait for room")
 		}
 		if got, _ := io.ReadAll(r); string(got) != lineOf("ab", "longer than the limit", "!") || <-sent != nil {
@@ -148,7 +149,8 @@ func TestLargePayloadsAreFramedLikeSmallOnes(t *testing.T) {
 			}
 			want = framing.Append(want, m)
 		}
-		if o.Close(); !bytes.Equal(got.Bytes(), want) {
+		o.Close()
+		if !bytes.Equal(got.Bytes(), want) {
 			t.Errorf("%d bytes came, which are not the %d that were posted", got.Len(), len(want))
 		}
 	}
@@ -160,7 +162,8 @@ func TestAbandonDropsALargePayloadToo(t *testing.T) {
 		o := NewOutbox(w, Lines, 64<<20)
 		post(t, o, "being written")
 		large, err := o.Post(&Message{Method: "m", Params: Quote(strings.Repeat("x", 2*maxCopiedBytes))})
-		if o.Abandon(); err != nil || o.Reached(large) {
+		o.Abandon()
+		if err != nil || o.Reached(large) {
 			t.Errorf("it counts as reached: %v", err)
 		}
 		go func() {

@@ -2,4 +2,5 @@
 
 package wire
 
+// growPipeBuffer does nothing, because only Linux can resize a pipe.
 func growPipeBuffer(int) {}

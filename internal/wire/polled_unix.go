@@ -8,13 +8,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Polled returns a pipe or socket as a file that the runtime polls, so that no
-// thread blocks on it and each call saves waking another. Any other file stays as it is,
-// and so does one that is stderr too, whose writers expect it to block.
+// Polled returns a non-blocking duplicate of f if f is a pipe or a socket. The Go runtime
+// polls such a file, so no thread blocks on it and each call saves a thread wake-up. restore
+// closes the duplicate and makes f blocking again.
+//
+// Any other file is returned unchanged. So is one that is also stderr, because the writers of
+// stderr expect it to block.
 func Polled(f, stderr *os.File) (_ *os.File, restore func()) {
 	info, err := f.Stat()
-	log, _ := stderr.Stat() // SameFile takes nil
-	if err != nil || info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 || os.SameFile(info, log) {
+	stderrInfo, _ := stderr.Stat() // os.SameFile accepts nil
+	if err != nil || info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 || os.SameFile(info, stderrInfo) {
 		return f, func() {}
 	}
 	original := int(f.Fd())
@@ -27,6 +30,6 @@ func Polled(f, stderr *os.File) (_ *os.File, restore func()) {
 	polled := os.NewFile(uintptr(fd), f.Name())
 	return polled, func() {
 		polled.Close()
-		_ = unix.SetNonblock(original, false) // another program may be next on the pipe
+		_ = unix.SetNonblock(original, false) // another program may use the pipe after this one
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Protocol versions that behave in a way of their own.
+// Protocol versions that need special handling.
 const (
 	VersionStateless = "2026-07-28"
 	VersionHandshake = "2025-11-25" // the last one with initialize
@@ -22,7 +22,7 @@ func Versions() []string {
 // IsHandshakeVersion reports whether initialize can agree on version.
 func IsHandshakeVersion(version string) bool { return slices.Contains(Versions()[1:], version) }
 
-// Methods.
+// Methods of requests.
 const (
 	Initialize  = "initialize"
 	Discover    = "server/discover"
@@ -52,7 +52,7 @@ const (
 	ListRoots = "roots/list"
 )
 
-// Notifications.
+// Methods of notifications.
 const (
 	Initialized      = "notifications/initialized"
 	Cancelled        = "notifications/cancelled"
@@ -80,8 +80,8 @@ const (
 	ExtensionTasks   = "io.modelcontextprotocol/tasks"
 )
 
-// MetaInstance is our own key in the _meta of a greeting. By it a Talaria whose
-// config leads back to itself knows not to connect.
+// MetaInstance is the _meta key under which Talaria identifies its process in a handshake. It
+// lets Talaria detect a server entry that leads back to itself, and not connect to it.
 const MetaInstance = "talaria/instance"
 
 // Values of resultType.
@@ -107,11 +107,12 @@ func (o Object) WithMeta(name string, value json.RawMessage) Object {
 	return o.With("_meta", o.Meta().With(name, value).JSON())
 }
 
-// WithoutMeta returns the object less the named members of _meta, and less
-// _meta itself if that leaves it empty.
+// WithoutMeta returns the object without the named members of _meta. If that leaves _meta
+// empty, it removes _meta too.
 func (o Object) WithoutMeta(names ...string) Object {
 	meta := o.Meta()
-	switch rest := meta.Without(names...); len(rest) {
+	rest := meta.Without(names...)
+	switch len(rest) {
 	case len(meta):
 		return o
 	case 0:
@@ -121,27 +122,28 @@ func (o Object) WithoutMeta(names ...string) Object {
 	}
 }
 
-// TextResult is a tool's result that holds only text.
+// TextResult returns a tool result that holds only text.
 func TextResult(text string) Object {
 	return Object{{"content", Array(TextContent(text))}}
 }
 
-// TextContent is a content block of text.
+// TextContent returns a content block of type text.
 func TextContent(text string) json.RawMessage {
 	return Object{}.WithText("type", "text").WithText("text", text).JSON()
 }
 
-// ErrorResult is a tool's result that tells the model of a failure.
+// ErrorResult returns a tool result that has isError set, with text for the model to read.
 func ErrorResult(text string) json.RawMessage {
 	return TextResult(text).With("isError", json.RawMessage("true")).JSON()
 }
 
-// Identity is how we introduce ourselves, as a client and as a server.
+// Identity returns the clientInfo and serverInfo that Talaria sends.
 func Identity() json.RawMessage {
 	return Object{}.WithText("name", "talaria").WithText("title", "Talaria").WithText("version", ProductVersion()).JSON()
 }
 
-// ProductVersion is the version that the Go toolchain stamped on this build.
+// ProductVersion returns Talaria's module version from the build information, or "0.0.0-dev"
+// if there is none.
 func ProductVersion() string {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, module := range append(info.Deps, &info.Main) {

@@ -5,22 +5,24 @@ import (
 	"encoding/json"
 )
 
-// Salvage finds the id and method of a message that can't be parsed, so that
-// whoever waits for it hears at once. Text that is not plainly a JSON-RPC
-// message gives the zero Message.
+// Salvage finds the id and method of a message that can't be parsed, so that whoever waits for
+// it can be given an error at once. It returns the zero Message for text that is not clearly a
+// JSON-RPC message.
 func Salvage(data []byte) Message {
 	var s salvager
 	s.write(data)
 	return s.message()
 }
 
-// A salvager keeps the outline of a message that streams by: its top level,
-// with nested values and long strings left out.
+// A salvager reads a message in chunks and keeps only its top level, with nested values
+// emptied and long strings truncated. Its memory is bounded whatever the size of the message.
+// The zero value is ready to use.
 type salvager struct {
-	topLevel          []byte
-	depth             int
-	inString, escaped bool
-	stringStart       int
+	topLevel    []byte
+	depth       int // the number of open objects and arrays
+	inString    bool
+	escaped     bool // the previous byte was a backslash that starts an escape
+	stringStart int  // where the current string begins in topLevel
 }
 
 const maxTopLevelBytes = 8 * maxIDBytes
@@ -43,6 +45,7 @@ func (s *salvager) write(data []byte) {
 		}
 		switch {
 		case !keep || len(s.topLevel) >= maxTopLevelBytes:
+		// This string is too long, so the byte is dropped.
 		case s.inString && len(s.topLevel)-s.stringStart > maxIDBytes:
 			s.topLevel[len(s.topLevel)-1] = ' ' // a backslash here would escape the closing quote
 		default:
@@ -51,6 +54,7 @@ func (s *salvager) write(data []byte) {
 	}
 }
 
+// message returns the id and method that were found, as [Salvage] does.
 func (s *salvager) message() Message {
 	fields := Fields(bytes.TrimPrefix(s.topLevel, []byte(byteOrderMark)))
 	m := Message{ID: fields.Get("id"), Method: fields.Text("method")}

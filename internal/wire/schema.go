@@ -5,10 +5,10 @@ type Shape int
 
 // The shapes of keywords.
 const (
-	NoSchema Shape = iota
-	OneSchema
-	SchemaList
-	SchemaMap
+	NoSchema   Shape = iota // the value holds no schema, as in "type"
+	OneSchema               // the value is a schema, as in "not"
+	SchemaList              // the value is an array of schemas, as in "anyOf"
+	SchemaMap               // the value is an object of schemas, as in "properties"
 )
 
 // ShapeOf returns the shape that a keyword's value should have.
@@ -30,7 +30,8 @@ func ShapeOf(keyword Member) Shape {
 	return NoSchema
 }
 
-// Subschemas returns the schemas directly under a keyword. Only those of a map have names.
+// Subschemas returns the schemas directly under a keyword. They have names only if the
+// keyword's shape is [SchemaMap].
 func Subschemas(keyword Member) []Member {
 	switch ShapeOf(keyword) {
 	case OneSchema:

@@ -17,7 +17,7 @@ func skimSamples() []string {
 	}
 }
 
-// checkSkim holds the skimmer to the library's verdict, and reports whether it said yes.
+// checkSkim checks the skimmer against the JSON library, and reports whether the skimmer accepted data.
 func checkSkim(t *testing.T, data []byte, keys Keys) bool {
 	t.Helper()
 	envelope, outline, ok := skim(data, keys, Object{})

@@ -15,17 +15,17 @@ type Event struct {
 	Data []byte
 }
 
-// An EventReader reads a text/event-stream.
+// An EventReader reads a text/event-stream. It is not safe for concurrent use.
 type EventReader struct {
-	LastID string        // of the latest complete event, for resuming the stream
+	LastID string        // the id of the latest complete event, for resuming the stream
 	Retry  time.Duration // how long the server asks us to wait before resuming
 
 	in      *bufio.Reader
-	data    messageBuffer
-	afterCR bool
+	data    messageBuffer // the data lines of the current event
+	afterCR bool          // the previous line ended with CR, so an LF that follows belongs to it
 }
 
-// maxFieldBytes bounds the lines other than data. A longer one is ignored.
+// maxFieldBytes limits the length of a line that is not a data line. A longer one is ignored.
 const maxFieldBytes = 4096
 
 // NewEventReader reads events of at most limit bytes from r.
@@ -33,7 +33,8 @@ func NewEventReader(r io.Reader, limit int) *EventReader {
 	return &EventReader{in: bufio.NewReader(r), data: messageBuffer{limit: limit}}
 }
 
-// Next returns the next event that has data, or a [*TooLargeError].
+// Next returns the next event that has data. For an event over the limit it returns a
+// [*TooLargeError], and at the end of the stream [io.EOF].
 func (r *EventReader) Next() (Event, error) {
 	var event Event
 	id := r.LastID
@@ -41,7 +42,9 @@ func (r *EventReader) Next() (Event, error) {
 		field, isData, err := r.readLine()
 		if errors.Is(err, io.EOF) {
 			// Some servers end the stream without the blank line after the last event.
-			if event.Data, err = r.data.take(); err != nil || Validate(event.Data, AnyKeys) == nil {
+			// That event is accepted if its data is complete JSON.
+			event.Data, err = r.data.take()
+			if err != nil || Validate(event.Data, AnyKeys) == nil {
 				r.LastID = id
 				return event, err
 			}
@@ -54,19 +57,24 @@ func (r *EventReader) Next() (Event, error) {
 			continue
 		}
 		field = bytes.TrimPrefix(field, []byte(byteOrderMark))
+		// A blank line ends the event.
 		if !isData && len(field) == 0 {
 			r.LastID = id
-			if event.Data, err = r.data.take(); err != nil || len(event.Data) > 0 {
+			event.Data, err = r.data.take()
+			if err != nil || len(event.Data) > 0 {
 				return event, err
 			}
 			event = Event{}
 		}
 		name, value, _ := bytes.Cut(field, []byte(":"))
-		switch value = bytes.TrimPrefix(value, []byte(" ")); string(name) {
+		value = bytes.TrimPrefix(value, []byte(" "))
+		switch string(name) {
 		case "event":
 			event.Name = string(value)
 		case "id":
-			if !bytes.ContainsFunc(value, func(c rune) bool { return c < ' ' || c == 0x7f }) { // it goes back in a header
+			// The id is sent back in an HTTP header, so one with a control character is
+			// ignored.
+			if !bytes.ContainsFunc(value, func(c rune) bool { return c < ' ' || c == 0x7f }) {
 				id = string(value)
 			}
 		case "retry":
@@ -77,7 +85,9 @@ func (r *EventReader) Next() (Event, error) {
 	}
 }
 
-// readLine reads up to LF, CR or CRLF. A data line goes straight into r.data.
+// readLine reads one line, which ends with LF, CR or CRLF. The value of a data line is
+// appended to r.data, and isData is set. Any other line is returned as field; it is truncated
+// somewhere after maxFieldBytes.
 func (r *EventReader) readLine() (field []byte, isData bool, err error) {
 	for {
 		if _, err := r.in.Peek(1); err != nil {
@@ -85,20 +95,23 @@ func (r *EventReader) readLine() (field []byte, isData bool, err error) {
 		}
 		chunk, _ := r.in.Peek(r.in.Buffered())
 		if r.afterCR {
-			if r.afterCR = false; chunk[0] == '\n' {
-				_, _ = r.in.Discard(1) // it is buffered
+			r.afterCR = false
+			if chunk[0] == '\n' {
+				_, _ = r.in.Discard(1) // discarding buffered bytes can't fail
 				continue
 			}
 		}
 		end, used := lineEnd(chunk), len(chunk)
 		if end >= 0 {
-			r.afterCR, chunk, used = chunk[end] == '\r', chunk[:end], end+1
+			r.afterCR = chunk[end] == '\r'
+			chunk, used = chunk[:end], end+1
 		}
 		if isData {
 			r.data.write(chunk)
 		} else if len(field) <= maxFieldBytes {
 			field = append(field, chunk...)
 			value, ok := bytes.CutPrefix(bytes.TrimPrefix(field, []byte(byteOrderMark)), []byte("data:"))
+			// Wait for the byte after the colon, since it may be the optional space.
 			if ok && (len(value) > 0 || end >= 0) {
 				if len(r.data.data) > 0 {
 					r.data.write([]byte("\n"))
@@ -107,13 +120,14 @@ func (r *EventReader) readLine() (field []byte, isData bool, err error) {
 				field, isData = nil, true
 			}
 		}
-		_, _ = r.in.Discard(used) // it is buffered
+		_, _ = r.in.Discard(used) // discarding buffered bytes can't fail
 		if end >= 0 {
 			return field, isData, nil
 		}
 	}
 }
 
+// lineEnd returns the index of the first CR or LF in b, or -1 if there is none.
 func lineEnd(b []byte) int {
 	lf := bytes.IndexByte(b, '\n')
 	if lf >= 0 {

@@ -1,7 +1,10 @@
-// Package attach puts stdio in front of a running gateway, so that several
-// clients share its servers. Messages cross as they are. When the gateway
-// restarts, the client's session and subscriptions are made again behind its
-// back, and a request that may have run is never sent a second time.
+// Package attach implements talaria serve --attach: it relays between one MCP client on stdio
+// and a gateway that is already running on HTTP, so that several clients share that gateway's
+// servers. [Serve] is the entry point.
+//
+// Messages are relayed unchanged and in the order in which the client sent them. When the
+// gateway restarts, the relay restores the client's session and subscriptions without
+// involving the client. A request that may have had an effect is never sent a second time.
 package attach
 
 import (
@@ -18,47 +21,57 @@ import (
 )
 
 const (
-	maxOpenRequests   = 1024
-	maxOneWayMessages = 256     // notifications and answers on their way to the gateway
-	backlogBytes      = 4 << 20 // that may wait for the client
-	// closeTimeout bounds each step of leaving, once no call is left.
+	// maxOpenRequests limits the unanswered requests in each direction.
+	maxOpenRequests = 1024
+	// maxOneWayMessages limits the notifications and answers that are being sent to the gateway at once.
+	maxOneWayMessages = 256
+	// backlogBytes limits the output that the client has not read yet.
+	backlogBytes = 4 << 20
+	// closeTimeout limits each step of shutting down after the calls have ended, and the
+	// wait for the end of a response whose answer has arrived.
 	closeTimeout = time.Second
 )
 
 // Options say how to reach the gateway.
 type Options struct {
 	URL string
-	// Token returns the bearer token, or "". It is asked again after a refusal.
+	// Token returns the bearer token, or "" if there is none. It is called again after an HTTP
+	// 401, so that a changed token takes effect.
 	Token  func() string
 	Limits config.Limits
 	Logger *slog.Logger
-	// Capabilities is what the gateway declares to a client of that protocol
-	// version, for answering initialize while it is down.
+	// Capabilities returns what the gateway declares to a client of the given protocol
+	// version. The relay uses it to answer initialize while the gateway is down.
 	Capabilities func(version string) json.RawMessage
 }
 
-// A relay serves one client.
+// A relay serves one client. One goroutine reads the client's messages, and starts a goroutine
+// for each message that it forwards to the gateway.
 type relay struct {
 	Options
 	gateway *endpoint
-	out     *wire.Outbox
+	out     *wire.Outbox // writes to the client
 
-	ctx         context.Context // of all that talks to the gateway
-	draining    context.Context // ends when only calls in flight are left to do
-	clientGone  context.Context // ends when the client can no longer answer
-	requests    sync.WaitGroup
-	background  sync.WaitGroup // what keeps sessions open
-	oneWaySlots chan struct{}  // a semaphore
-	openingLock chan struct{}  // held while a session is made
-	lastQueued  chan struct{}  // the reader's own: closed once the latest message has its place
+	ctx        context.Context // the parent of every HTTP request but the final DELETE
+	draining   context.Context // done once shutdown begins; calls in flight continue
+	clientGone context.Context // done once the client's input has ended
 
-	mu             sync.Mutex // guards what follows
-	closed         bool
-	open           map[string]*request // by id
-	serverRequests map[string]*stream  // the gateway's unanswered requests, by id
+	requests    sync.WaitGroup // counts the client's requests in flight
+	background  sync.WaitGroup // counts the goroutines that reconnect or read the event stream
+	oneWaySlots chan struct{}  // a semaphore of size maxOneWayMessages
+	openingLock chan struct{}  // held while a session is being opened
+
+	// lastQueued is closed once the gateway has queued the client's latest request or
+	// notification. The next one waits for it. Only the reading goroutine uses this field.
+	lastQueued chan struct{}
+
+	mu             sync.Mutex          // guards the fields below
+	closed         bool                // set once new requests are refused
+	open           map[string]*request // the client's unanswered requests, by id
+	serverRequests map[string]*stream  // where each of the gateway's unanswered requests arrived, by id
 	state          clientState
-	current        *session
-	paramHeaders   map[string][]wire.ParamHeader // by tool
+	current        *session                      // nil while there is no session
+	paramHeaders   map[string][]wire.ParamHeader // the x-mcp-header arguments, by tool name
 }
 
 // Serve relays between one client and the gateway until in ends or ctx does, and
@@ -79,35 +92,41 @@ func serve(ctx context.Context, in io.Reader, out io.Writer, gateway *endpoint, 
 		oneWaySlots: make(chan struct{}, maxOneWayMessages), openingLock: make(chan struct{}, 1),
 		open: map[string]*request{}, serverRequests: map[string]*stream{},
 	}
-	var abort, leave, hangUp context.CancelFunc
+	var abort, startDraining, markClientGone context.CancelFunc
 	r.ctx, abort = context.WithCancel(context.WithoutCancel(ctx))
-	r.draining, leave = context.WithCancel(r.ctx)
-	r.clientGone, hangUp = context.WithCancel(r.ctx)
-	defer hangUp()
+	r.draining, startDraining = context.WithCancel(r.ctx)
+	r.clientGone, markClientGone = context.WithCancel(r.ctx)
+	defer markClientGone()
 
 	ended := make(chan error, 1)
 	go func() { ended <- r.read(wire.NewLineReader(in, options.Limits.MessageBytes)) }()
 	select {
 	case err = <-ended:
-		hangUp()
+		markClientGone()
 		r.failServerRequests()
 	case <-ctx.Done():
 	}
 	r.mu.Lock()
 	r.closed = true
 	r.mu.Unlock()
-	leave()
+	startDraining()
 
 	waitAtMost(options.Limits.Drain, r.requests.Wait)
 	abort()
-	if !waitAtMost(closeTimeout, func() { r.requests.Wait(); r.background.Wait(); r.out.Close() }) {
+	flushed := waitAtMost(closeTimeout, func() {
+		r.requests.Wait()
+		r.background.Wait()
+		r.out.Close()
+	})
+	if !flushed {
 		r.out.Abandon()
 	}
 	r.endSession()
 	return err
 }
 
-// waitAtMost reports whether wait returned in time.
+// waitAtMost runs wait, and reports whether it returned within limit. If it did not, it keeps
+// running in its goroutine.
 func waitAtMost(limit time.Duration, wait func()) bool {
 	done := make(chan struct{})
 	go func() {
@@ -122,6 +141,7 @@ func waitAtMost(limit time.Duration, wait func()) bool {
 	}
 }
 
+// read handles the client's messages until its input ends.
 func (r *relay) read(lines *wire.LineReader) error {
 	for {
 		data, err := lines.Next()
@@ -137,12 +157,14 @@ func (r *relay) read(lines *wire.LineReader) error {
 	}
 }
 
+// handle dispatches one line from the client by the kind of message that it holds.
 func (r *relay) handle(data []byte) {
 	if batch, ok := wire.Batch(data); ok {
 		r.startBatch(data, batch)
 		return
 	}
-	switch m, invalid := wire.Parse(data, wire.UniqueKeys); {
+	m, invalid := wire.Parse(data, wire.UniqueKeys)
+	switch {
 	case invalid != nil:
 		r.reject(&m, invalid)
 	case m.IsRequest():
@@ -156,7 +178,8 @@ func (r *relay) handle(data []byte) {
 	}
 }
 
-// reject answers an unreadable message, and ends the wait of whoever it was to answer.
+// reject sends the client an error for a message that could not be read. If that message was
+// the answer to a server request, the gateway gets the error too, so that it stops waiting.
 func (r *relay) reject(m *wire.Message, reason *wire.Error) {
 	refusal := &wire.Message{ID: m.ID, Error: reason}
 	if m.Method == "" && m.ID != nil {
@@ -165,14 +188,16 @@ func (r *relay) reject(m *wire.Message, reason *wire.Error) {
 	r.write(refusal)
 }
 
+// write sends a message to the client. It blocks while the client's backlog is full.
 func (r *relay) write(m *wire.Message) {
 	_ = r.out.Send(m) // it fails only when the client has gone
 }
 
-// A backoff paces attempts to reach the gateway.
+// A backoff spaces out attempts to reach the gateway. The zero value is ready to use.
 type backoff struct{ delay time.Duration }
 
-// wait reports false if ctx ended first.
+// wait sleeps twice as long as the last time, from 50 ms up to one second. It returns false if
+// ctx ends first.
 func (b *backoff) wait(ctx context.Context) bool {
 	b.delay = min(max(2*b.delay, 50*time.Millisecond), time.Second)
 	select {

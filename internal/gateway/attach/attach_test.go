@@ -29,9 +29,9 @@ type fixture struct {
 	served  chan struct{}
 	pending chan net.Conn
 
-	mu       sync.Mutex // guards what follows
+	mu       sync.Mutex // guards the fields below
 	server   *http.Server
-	run      int // of the gateway, and its session's id
+	run      int // counts the gateway's starts, and is also the session's id
 	received []string
 	refused  string // a method that gets an error
 }
@@ -130,7 +130,7 @@ func (r *fixture) down() {
 	synctest.Wait()
 }
 
-// ServeHTTP answers at once, but for tools/call, which asks a question and never ends.
+// ServeHTTP answers at once, except that tools/call sends a server request and never ends.
 func (r *fixture) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	body, _ := io.ReadAll(req.Body)
 	m, _ := wire.Parse(body, wire.AnyKeys)
@@ -151,7 +151,8 @@ func (r *fixture) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	case !known:
 		w.WriteHeader(http.StatusNotFound)
 	case req.Method == http.MethodGet:
-		for event(nil); refused != ""; refused = "" {
+		event(nil)
+		if refused != "" {
 			select {
 			case <-time.After(time.Minute):
 				event(&wire.Message{Method: wire.ResourcesChanged})

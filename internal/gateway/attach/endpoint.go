@@ -22,16 +22,19 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// Errors after which a request is known not to have run. After any other, it may have.
+// These errors mean that the request is known not to have run. After any other error it may
+// have run.
 type (
-	// An unreachableError may pass by itself.
+	// An unreachableError is temporary, so the request can be retried.
 	unreachableError struct{ error }
-	// A refusedError will not.
+	// A refusedError is permanent, so a retry would not help.
 	refusedError struct{ error }
 )
 
 func (e refusedError) Unwrap() error { return e.error }
 
+// errSessionGone means that the gateway answered 404 to our session id, as it does after a
+// restart.
 var errSessionGone = unreachableError{errors.New("it no longer knows this session")}
 
 func isUnreachable(err error) bool {
@@ -44,20 +47,21 @@ func isRefused(err error) bool {
 	return ok
 }
 
-// An endpoint makes HTTP requests to the gateway, and to nobody else.
+// An endpoint makes HTTP requests to the gateway. It follows no redirects, so the token goes
+// to no other address. It is safe for concurrent use.
 type endpoint struct {
 	url       string
-	name      string // the URL without what may be secret
+	name      string // the URL for messages, without the user and query, which may be secret
 	client    *http.Client
 	logger    *slog.Logger
 	readToken func() string
-	down      atomic.Bool
+	down      atomic.Bool // set while an outage has been logged and has not ended
 
 	mu    sync.Mutex // guards token
 	token string
 }
 
-// ParseURL checks a gateway's URL, and gives one without a path the usual one.
+// ParseURL checks a gateway's URL. If the URL has no path, it adds /mcp.
 func ParseURL(text string) (*url.URL, error) {
 	address, err := url.Parse(text)
 	if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "" {
@@ -88,8 +92,9 @@ func newEndpoint(options Options) (*endpoint, error) {
 	}, nil
 }
 
-// do makes one request. A response comes back if it is a success, or a
-// JSON-RPC error that is meant for the client.
+// do makes one HTTP request, and repeats it once after a 401 if the token has changed. It
+// returns a response only if that is a success, or a JSON-RPC error to pass to the client. The
+// caller must close the response's body.
 func (e *endpoint) do(ctx context.Context, method string, header http.Header, body []byte) (*http.Response, error) {
 	e.mu.Lock()
 	token := e.token
@@ -116,20 +121,23 @@ func (e *endpoint) do(ctx context.Context, method string, header http.Header, bo
 	return res, nil
 }
 
-// logOutage logs each outage once, and its end.
+// logOutage logs when the gateway becomes unreachable and when it is reachable again, once for
+// each outage. err is the outcome of the latest request.
 func (e *endpoint) logOutage(err error) {
 	switch {
 	case err == nil && e.down.Swap(false):
 		e.logger.Info("the gateway can be reached now", "url", e.name)
 	case isUnreachable(err) && !errors.Is(err, errSessionGone) && !e.down.Swap(true):
-		e.logger.Warn("the gateway can't be reached; trying on until it can", "url", e.name, "error", err)
+		e.logger.Warn("the gateway can't be reached; retrying until it can", "url", e.name, "error", err)
 	}
 }
 
+// attempt sends one HTTP request with the given token. It returns an [unreachableError] if it
+// failed before it had a connection, because then the gateway received nothing.
 func (e *endpoint) attempt(ctx context.Context, method string, header http.Header, body []byte, token string) (*http.Response, error) {
 	var connected atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		// net/http asks for another connection only if it wrote nothing to the last.
+		// net/http retries on another connection only if it wrote nothing to the previous one.
 		GetConn: func(string) { connected.Store(false) },
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
 	})
@@ -145,22 +153,27 @@ func (e *endpoint) attempt(ctx context.Context, method string, header http.Heade
 		req.Header.Set("Authorization", "Bearer "+token)
 	}
 	res, err := e.client.Do(req)
-	if failed, ok := errors.AsType[*url.Error](err); ok { // its text holds the whole URL
-		if err = failed.Err; !connected.Load() {
+	// The url.Error is unwrapped because its text holds the whole URL, which may be secret.
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		err = failed.Err
+		if !connected.Load() {
 			err = unreachableError{err}
 		}
 	}
 	return res, err
 }
 
-// classifyHTTPError returns nil if the body, which it puts back, answers the request.
+// classifyHTTPError turns a response whose status is not 2xx into an error that says whether
+// the request ran. It returns nil if the body is a JSON-RPC error that answers the request.
+// The body can be read again afterwards.
 func classifyHTTPError(res *http.Response, inSession bool) error {
-	body, _ := io.ReadAll(io.LimitReader(res.Body, 1<<20)) // the status is reason enough
+	body, _ := io.ReadAll(io.LimitReader(res.Body, 1<<20)) // the status alone is enough to report
 	_ = res.Body.Close()
 	res.Body = io.NopCloser(bytes.NewReader(body))
 	m, invalid := wire.Parse(body, wire.AnyKeys)
-	isOurs, reason := invalid == nil && m.Error != nil, http.StatusText(res.StatusCode)
-	if isOurs {
+	isRPCError := invalid == nil && m.Error != nil
+	reason := http.StatusText(res.StatusCode)
+	if isRPCError {
 		reason = cmp.Or(redact.OneLine(m.Error.Message, 300), reason)
 	}
 	err := fmt.Errorf("HTTP %d: %s", res.StatusCode, reason)
@@ -169,18 +182,19 @@ func classifyHTTPError(res *http.Response, inSession bool) error {
 		return errSessionGone
 	case status == http.StatusUnauthorized:
 		return refusedError{fmt.Errorf("%w; set TALARIA_TOKEN to the gateway's token, in the environment or the home's .env", err)}
-	case isOurs && m.ID != nil:
+	case isRPCError && m.ID != nil:
 		return nil
-	case isOurs && status == http.StatusServiceUnavailable:
+	case isRPCError && status == http.StatusServiceUnavailable:
 		return unreachableError{err}
 	case status < 500 && status != http.StatusRequestTimeout:
 		return refusedError{err}
 	}
-	return err // from a proxy, which may have passed the request on
+	// The error may come from a proxy that has already passed the request on.
+	return err
 }
 
-// receive gives the messages of a response to each, until that returns false. It
-// closes the response, and returns nil if that was read to its end or far enough.
+// receive calls each for every message of a JSON or event-stream response, until each returns
+// false or the response ends. In both cases it returns nil. It closes the response's body.
 func receive(res *http.Response, limit int, each func(*wire.Message) bool) error {
 	defer res.Body.Close()
 	if media, _, _ := mime.ParseMediaType(res.Header.Get("Content-Type")); media != "text/event-stream" {
@@ -208,7 +222,8 @@ func receive(res *http.Response, limit int, each func(*wire.Message) bool) error
 			return err
 		}
 		if !each(m) {
-			// Reading to the end, which is due at once, frees the socket for another request.
+			// The gateway ends the response right after the answer. Reading to that end lets
+			// net/http reuse the connection.
 			defer time.AfterFunc(closeTimeout, func() { _ = res.Body.Close() }).Stop()
 			_, _ = io.CopyN(io.Discard, res.Body, 4<<10)
 			return nil
@@ -216,6 +231,8 @@ func receive(res *http.Response, limit int, each func(*wire.Message) bool) error
 	}
 }
 
+// decode parses a message or a batch from the gateway. Invalid elements of a batch are left
+// out.
 func decode(data []byte) (*wire.Message, error) {
 	parts, isBatch := wire.Batch(data)
 	if !isBatch || len(parts) == 0 {
@@ -234,4 +251,5 @@ func decode(data []byte) (*wire.Message, error) {
 	return batch, nil
 }
 
+// isAnswer reports whether m is a response, or a batch of responses.
 func isAnswer(m *wire.Message) bool { return m.Method == "" }

@@ -11,11 +11,12 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// oneWayTimeout bounds the sending of a notification or an answer.
+// oneWayTimeout limits the time to send a notification or an answer to the gateway.
 const oneWayTimeout = time.Minute
 
-// sendOneWay sends a message that has no answer to the present session. Without one it
-// is dropped: what it was about has ended, and a new session starts afresh.
+// sendOneWay posts a message that expects no response, which is a notification or an answer,
+// in the current session. If there is no session the message is dropped, because whatever it
+// refers to ended with the previous session.
 func (r *relay) sendOneWay(data []byte) {
 	s := r.session()
 	if s == nil {
@@ -30,7 +31,8 @@ func (r *relay) sendOneWay(data []byte) {
 	}
 }
 
-// goOneWay runs send, which ends with r.ctx, once there is room.
+// goOneWay runs send in a goroutine, first waiting until fewer than maxOneWayMessages are
+// running. send must return when r.ctx ends.
 func (r *relay) goOneWay(send func()) {
 	r.oneWaySlots <- struct{}{}
 	go func() {
@@ -39,29 +41,38 @@ func (r *relay) goOneWay(send func()) {
 	}()
 }
 
+// forwardNotification sends a notification once the gateway has queued the client's previous
+// message.
 func (r *relay) forwardNotification(data []byte) {
-	before, placed := r.lastQueued, make(chan struct{})
-	r.lastQueued = placed
+	previous, queued := r.lastQueued, make(chan struct{})
+	r.lastQueued = queued
 	r.goOneWay(func() {
-		defer close(placed)
-		awaitTurn(r.ctx, before)
+		defer close(queued)
+		awaitTurn(r.ctx, previous)
 		r.sendOneWay(data)
 	})
 }
 
+// forwardAnswer sends the client's answer to a server request, if the gateway still waits for
+// it.
 func (r *relay) forwardAnswer(id json.RawMessage, data []byte) {
 	if r.removeServerRequest(id) {
 		r.goOneWay(func() { r.sendOneWay(data) })
 	}
 }
 
-// cancel ends a request. A stateless one ends with its connection. One in a
-// session needs the notification, which must not overtake it.
+// cancel handles the client's notifications/cancelled, whose bytes are data. A request that is
+// stateless or not yet sent is cancelled by ending its HTTP request. For one that was sent in
+// a session, the notification is forwarded after the gateway has queued the request.
 func (r *relay) cancel(id json.RawMessage, data []byte) {
 	r.mu.Lock()
 	q := r.open[string(id)]
 	r.mu.Unlock()
-	if q == nil || !q.batch && q.cancelled.Swap(true) {
+	if q == nil {
+		return
+	}
+	// A batch still needs the answers to its other requests, so it is never marked as cancelled.
+	if !q.batch && q.cancelled.Swap(true) {
 		return
 	}
 	if !q.batch && !q.sent.Load() {
@@ -74,12 +85,14 @@ func (r *relay) cancel(id json.RawMessage, data []byte) {
 	})
 }
 
-// A stream is one response of the gateway, on which it may ask the client things.
+// A stream is one HTTP response of the gateway, which may carry server requests. Its address
+// identifies those requests in relay.serverRequests, so that they can be cancelled when the
+// response breaks off.
 type stream struct{ *relay }
 
 func (r *relay) newStream() *stream { return &stream{r} }
 
-// deliver gives the client a notification or a request of the gateway.
+// deliver writes a notification or a server request from the gateway to the client.
 func (s *stream) deliver(m *wire.Message) {
 	switch {
 	case m.Method == wire.Cancelled:
@@ -98,12 +111,13 @@ func (s *stream) deliver(m *wire.Message) {
 	s.write(m)
 }
 
-// cancelServerRequests tells the client that nobody waits for its answers any more.
+// cancelServerRequests notifies the client that the unanswered server requests of this stream
+// are cancelled.
 func (s *stream) cancelServerRequests() {
 	var withdrawn []string
 	s.mu.Lock()
-	for id, askedOn := range s.serverRequests {
-		if askedOn == s {
+	for id, source := range s.serverRequests {
+		if source == s {
 			withdrawn = append(withdrawn, id)
 			delete(s.serverRequests, id)
 		}
@@ -123,7 +137,8 @@ func (r *relay) removeServerRequest(id json.RawMessage) (wasOpen bool) {
 	return wasOpen
 }
 
-// failServerRequests answers for a client that has gone.
+// failServerRequests answers every open server request with an error. It is for a client whose
+// input has ended.
 func (r *relay) failServerRequests() {
 	r.mu.Lock()
 	ids := slices.Collect(maps.Keys(r.serverRequests))

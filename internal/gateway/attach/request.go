@@ -15,29 +15,34 @@ import (
 )
 
 const (
-	// retryTimeout is how long a request that has not run waits for the gateway.
+	// retryTimeout is how long a request that has not run is retried while the gateway is
+	// unreachable.
 	retryTimeout = 3 * time.Second
-	// orderTimeout is how long a message waits for the one before it to get its place.
+	// orderTimeout is how long a message waits for the gateway to queue the one before it.
 	orderTimeout = 15 * time.Second
 )
 
-// A request is one of the client's requests, or a batch, until it is answered.
+// A request is one of the client's requests, or one batch, from when it is read until it is
+// answered.
 type request struct {
-	data  []byte
+	data  []byte         // the line as the client sent it
 	parts []wire.Message // the requests in data
 	batch bool
 
-	deadline time.Time // for reaching the gateway
+	deadline time.Time // when retrying stops
 	ctx      context.Context
-	abandon  context.CancelFunc // ends ctx: no answer is wanted
-	// queued is closed once the gateway has queued the request, or never will.
-	queued     chan struct{}
+	abandon  context.CancelFunc // cancels ctx, and with it the HTTP request
+	// queued is closed once the gateway has queued the request, or it is clear that it never will.
+	queued chan struct{}
+	// markQueued closes queued. It may be called more than once.
 	markQueued func()
-	sent       atomic.Bool // in a session, where only a notification cancels it
-	// cancelled is set once the client has cancelled it.
+	// sent is set once the request goes out in a session, where only a notification can cancel it.
+	sent atomic.Bool
+	// cancelled is set once the client has cancelled the request. The client then gets no answer.
 	cancelled atomic.Bool
 }
 
+// method returns the request's method, or "" for a batch.
 func (q *request) method() string {
 	if q.batch {
 		return ""
@@ -51,7 +56,7 @@ func (q *request) stateless() bool {
 	return !q.batch && wire.IsStateless(q.method(), q.params().Meta())
 }
 
-// idempotent reports whether running the request twice is the same as once.
+// idempotent reports whether running the request twice has the same effect as running it once.
 func (q *request) idempotent() bool {
 	return slices.Contains([]string{
 		wire.Initialize, wire.Discover, wire.SetLevel, wire.Subscribe, wire.Unsubscribe,
@@ -59,6 +64,8 @@ func (q *request) idempotent() bool {
 	}, q.method())
 }
 
+// startBatch forwards a batch whole. It notes which requests the batch makes, and which server
+// requests it answers.
 func (r *relay) startBatch(data []byte, batch []json.RawMessage) {
 	q := &request{data: data, batch: true}
 	for _, part := range batch {
@@ -71,15 +78,19 @@ func (r *relay) startBatch(data []byte, batch []json.RawMessage) {
 	r.start(q)
 }
 
-// start runs requests side by side, yet has each take its place in the
-// gateway's queues before the next is sent, as it would on the gateway's own stdio.
+// start forwards a request in a new goroutine, which writes the answer to the client. Requests
+// run concurrently, but each is sent only after the gateway has queued the previous message.
+// That keeps the order that the client would get on the gateway's own stdio.
 func (r *relay) start(q *request) {
-	if q.method() == wire.Ping && !q.stateless() { // it asks after us, who outlive the gateway
+	// The relay answers a ping itself, because it stays usable while the gateway restarts.
+	if q.method() == wire.Ping && !q.stateless() {
 		r.write(&wire.Message{ID: q.parts[0].ID, Result: wire.Empty()})
 		return
 	}
-	r.out.AwaitRoom() // a client that sends and never reads must not pile up answers
-	q.deadline, q.queued = time.Now().Add(retryTimeout), make(chan struct{})
+	// Waiting here keeps answers from piling up for a client that sends and never reads.
+	r.out.AwaitRoom()
+	q.deadline = time.Now().Add(retryTimeout)
+	q.queued = make(chan struct{})
 	q.markQueued = sync.OnceFunc(func() { close(q.queued) })
 	q.ctx, q.abandon = context.WithCancel(r.ctx)
 	if refusal := r.admit(q); refusal != nil {
@@ -87,12 +98,12 @@ func (r *relay) start(q *request) {
 		r.write(q.answerEach(func(m *wire.Message) wire.Message { return wire.Message{ID: m.ID, Error: refusal} }))
 		return
 	}
-	before := r.lastQueued
+	previous := r.lastQueued
 	r.lastQueued = q.queued
 	go func() {
 		defer r.requests.Done()
 		defer q.abandon()
-		awaitTurn(r.ctx, before)
+		awaitTurn(r.ctx, previous)
 		answer, err := r.sendWithRetry(q)
 		if err != nil {
 			answer = r.answerFailure(q, err)
@@ -109,6 +120,8 @@ func (r *relay) start(q *request) {
 	}()
 }
 
+// admit records a request as open, or returns the reason to refuse it. After a nil result, the
+// caller must call r.requests.Done.
 func (r *relay) admit(q *request) *wire.Error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -127,19 +140,20 @@ func (r *relay) admit(q *request) *wire.Error {
 	return nil
 }
 
-func awaitTurn(ctx context.Context, before <-chan struct{}) {
-	if before == nil {
+// awaitTurn waits until previous is closed, for at most orderTimeout. A nil channel needs no wait.
+func awaitTurn(ctx context.Context, previous <-chan struct{}) {
+	if previous == nil {
 		return
 	}
 	select {
-	case <-before:
+	case <-previous:
 	case <-ctx.Done():
 	case <-time.After(orderTimeout):
 	}
 }
 
-// sendWithRetry gets the request's answer, if it has one. It tries again only after an
-// attempt that did no harm.
+// sendWithRetry sends a request and returns its answer, which is nil if it has none. It
+// retries only if the failed attempt did not run, or the request is idempotent.
 func (r *relay) sendWithRetry(q *request) (*wire.Message, error) {
 	send := r.sendInSession
 	switch stateless := q.stateless(); {
@@ -156,6 +170,7 @@ func (r *relay) sendWithRetry(q *request) (*wire.Message, error) {
 		if err != nil && !isRefused(err) && !isUnreachable(err) && q.idempotent() {
 			err = unreachableError{err}
 		}
+		// The first time that the session turns out to be gone, retry at once in a new one.
 		if errors.Is(err, errSessionGone) && !renewed {
 			renewed = true
 			continue
@@ -166,14 +181,17 @@ func (r *relay) sendWithRetry(q *request) (*wire.Message, error) {
 	}
 }
 
-// exchange posts a request, passes on what comes before its answer, and returns that.
+// exchange posts a request and returns its answer. Notifications and server requests that
+// arrive before the answer are delivered to the client.
 func (r *relay) exchange(q *request, header http.Header) (answer *wire.Message, err error) {
 	header.Set(wire.HeaderAcknowledge, "1")
 	res, err := r.gateway.do(q.ctx, http.MethodPost, header, q.data)
 	if err != nil {
 		return nil, err
 	}
-	// What shapes the session must be remembered before the next request goes.
+	// The response's header shows that the gateway has queued the request. A request that
+	// changes the session's state holds back the next one for longer, until that change has
+	// been remembered.
 	if res.StatusCode == http.StatusOK && (q.batch || !changesSessionState(q.method())) {
 		q.markQueued()
 	}
@@ -196,10 +214,13 @@ func (r *relay) exchange(q *request, header http.Header) (answer *wire.Message, 
 	return answer, err
 }
 
-// maxReceived leaves room for a list, which joins those of many servers.
+// maxReceived returns the size limit for a message from the gateway. It can exceed the
+// configured limit, because one list from the gateway joins the lists of many servers.
 func (r *relay) maxReceived() int { return max(r.Limits.MessageBytes, 256<<20) }
 
-// answerFailure tells the client why a request got no answer.
+// answerFailure builds the answer for a request that the gateway did not answer. It says
+// whether the request ran. A tool call gets a result with isError, so that the model can read
+// it.
 func (r *relay) answerFailure(q *request, err error) *wire.Message {
 	if answer := r.answerLocally(q, err); answer != nil {
 		return answer
@@ -233,6 +254,8 @@ func (r *relay) answerFailure(q *request, err error) *wire.Message {
 	})
 }
 
+// answerEach builds the response to q by calling answer for each request in it. A batch
+// without requests gets a single response that has no id.
 func (q *request) answerEach(answer func(*wire.Message) wire.Message) *wire.Message {
 	switch {
 	case !q.batch:

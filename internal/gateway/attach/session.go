@@ -16,23 +16,25 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// openTimeout bounds the making of a session.
+// openTimeout limits the time to open or restore a session.
 const openTimeout = 30 * time.Second
 
 var errNotInitialized = wire.Errorf(wire.CodeInvalidParams, "send initialize first, or put %s in each request's _meta", wire.MetaVersion)
 
-// clientState is what a handshake-era client has set up, and expects to last.
+// clientState is what a client of the handshake era has set up in its session. The relay
+// repeats these requests when it has to open a new session.
 type clientState struct {
-	initialize    json.RawMessage // params, here and below
-	level         json.RawMessage
-	subscriptions map[string]json.RawMessage // by URI
+	initialize    json.RawMessage            // the params of initialize
+	level         json.RawMessage            // the params of the latest logging/setLevel
+	subscriptions map[string]json.RawMessage // the params of each resources/subscribe, by URI
 }
 
+// changesSessionState reports whether a method changes the [clientState] after the handshake.
 func changesSessionState(method string) bool {
 	return method == wire.SetLevel || method == wire.Subscribe || method == wire.Unsubscribe
 }
 
-// remember notes a request that succeeded.
+// remember records a successful request in the client's state.
 func (r *relay) remember(m *wire.Message) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -48,6 +50,7 @@ func (r *relay) remember(m *wire.Message) {
 	}
 }
 
+// remembered returns a copy of the client's state.
 func (r *relay) remembered() clientState {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -56,15 +59,17 @@ func (r *relay) remembered() clientState {
 	return state
 }
 
-// A session is the client's session in one run of the gateway.
+// A session is the client's HTTP session with the gateway. It lasts until the gateway forgets
+// it. Its id and version never change.
 type session struct {
 	id, version string
 	ctx         context.Context
-	end         context.CancelFunc
-	// needsResubscribe is set while some subscription is not in force.
+	end         context.CancelFunc // cancels ctx, which closes the session's event stream
+	// needsResubscribe is set while one of the client's subscriptions could not be restored.
 	needsResubscribe atomic.Bool
 }
 
+// header returns new HTTP headers for a request in this session.
 func (s *session) header() http.Header {
 	header := http.Header{wire.HeaderVersion: {s.version}}
 	if s.id != "" {
@@ -73,12 +78,14 @@ func (s *session) header() http.Header {
 	return header
 }
 
+// session returns the current session, or nil if there is none.
 func (r *relay) session() *session {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.current
 }
 
+// setSession ends the current session and makes s, which may be nil, the current one.
 func (r *relay) setSession(s *session) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -88,7 +95,8 @@ func (r *relay) setSession(s *session) {
 	r.current = s
 }
 
-// replaceSession drops a session that the gateway no longer knows, and sees to another.
+// replaceSession drops a session that the gateway no longer knows, and starts to open a new
+// one in the background.
 func (r *relay) replaceSession(s *session) {
 	s.end()
 	r.mu.Lock()
@@ -99,7 +107,8 @@ func (r *relay) replaceSession(s *session) {
 	}
 }
 
-// reconnect makes a session without waiting for a request, since the client may be waiting for news.
+// reconnect retries until there is a session or shutdown begins. It does not wait for the
+// client's next request, because the client may be waiting for notifications.
 func (r *relay) reconnect() {
 	for delays := (backoff{}); delays.wait(r.draining); {
 		if _, err := r.ensureSession(r.draining); err == nil {
@@ -108,7 +117,8 @@ func (r *relay) reconnect() {
 	}
 }
 
-// lockOpening lets one session be made at a time.
+// lockOpening takes the lock that lets only one session be opened at a time. It gives up when
+// ctx ends.
 func (r *relay) lockOpening(ctx context.Context) (unlock func(), err error) {
 	select {
 	case r.openingLock <- struct{}{}:
@@ -118,7 +128,8 @@ func (r *relay) lockOpening(ctx context.Context) (unlock func(), err error) {
 	}
 }
 
-// initialize carries the client's own initialize.
+// initialize forwards the client's initialize request, and makes the resulting session the
+// current one.
 func (r *relay) initialize(q *request) (*wire.Message, error) {
 	unlock, err := r.lockOpening(q.ctx)
 	if err != nil {
@@ -133,7 +144,8 @@ func (r *relay) initialize(q *request) (*wire.Message, error) {
 	}
 	r.remember(&q.parts[0])
 	r.setSession(s)
-	// Nothing may reach the client before its answer.
+	// The stream's messages wait for q.queued, so that none reaches the client before the
+	// answer to initialize.
 	r.startEventStream(ctx, s, q.queued)
 	return answer, nil
 }
@@ -149,7 +161,8 @@ func (r *relay) openSession(ctx context.Context, data []byte) (*session, *wire.M
 	return s, answer, nil
 }
 
-// roundTrip posts a request of which only the answer matters.
+// roundTrip posts a request, and returns its answer and the response's header. It discards any
+// other messages in the response.
 func (r *relay) roundTrip(ctx context.Context, header http.Header, data []byte) (answer *wire.Message, _ http.Header, err error) {
 	res, err := r.gateway.do(ctx, http.MethodPost, header, data)
 	if err != nil {
@@ -167,13 +180,14 @@ func (r *relay) roundTrip(ctx context.Context, header http.Header, data []byte) 
 	return answer, res.Header, err
 }
 
-// ownRequest encodes a request with an id that can't be one of the client's.
+// ownRequest encodes a request of the relay itself. Its id is random, so that it does not
+// collide with the client's ids.
 func ownRequest(method string, params json.RawMessage) []byte {
 	return (&wire.Message{ID: wire.Quote(rand.Text()), Method: method, Params: params}).Append(nil)
 }
 
-// ensureSession returns the session, which it makes again if need be. Its errors
-// all mean that the client's request has not run.
+// ensureSession returns the current session, restoring one first if there is none. After any
+// error from it, the client's request has not run.
 func (r *relay) ensureSession(ctx context.Context) (*session, error) {
 	if s := r.session(); s != nil {
 		return s, nil
@@ -196,7 +210,8 @@ func (r *relay) ensureSession(ctx context.Context) (*session, error) {
 	return s, err
 }
 
-// restoreSession sets up in a new session what the client had in the last.
+// restoreSession opens a new session, repeats the requests in state, and makes the session the
+// current one. The caller holds the opening lock.
 func (r *relay) restoreSession(ctx context.Context, state clientState) (*session, error) {
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
@@ -228,6 +243,8 @@ func (r *relay) restoreSession(ctx context.Context, state clientState) (*session
 	return s, nil
 }
 
+// resubscribe repeats the client's resource subscriptions in s. A subscription that the
+// gateway rejects is not an error: it is tried again when the list of resources changes.
 func (r *relay) resubscribe(ctx context.Context, s *session) error {
 	for uri, params := range r.remembered().subscriptions {
 		answer, _, err := r.roundTrip(ctx, s.header(), ownRequest(wire.Subscribe, params))
@@ -242,7 +259,8 @@ func (r *relay) resubscribe(ctx context.Context, s *session) error {
 	return nil
 }
 
-// notifyAllChanged tells the client of all that may have changed while nobody listened.
+// notifyAllChanged notifies the client that every list and every subscribed resource has
+// changed, because real notifications may have been lost while no event stream was open.
 func (r *relay) notifyAllChanged() {
 	for _, method := range []string{wire.ToolsChanged, wire.PromptsChanged, wire.ResourcesChanged} {
 		r.write(&wire.Message{Method: method})
@@ -252,8 +270,8 @@ func (r *relay) notifyAllChanged() {
 	}
 }
 
-// startEventStream opens the session's stream for what belongs to no request, and keeps it
-// open. Its messages wait until ready is closed.
+// startEventStream starts [relay.runEventStream] in the background, and waits for its first
+// attempt to connect.
 func (r *relay) startEventStream(ctx context.Context, s *session, ready <-chan struct{}) {
 	tried := make(chan struct{})
 	r.background.Go(func() { r.runEventStream(s, sync.OnceFunc(func() { close(tried) }), ready) })
@@ -263,10 +281,14 @@ func (r *relay) startEventStream(ctx context.Context, s *session, ready <-chan s
 	}
 }
 
+// runEventStream reads the session's GET stream, which carries the messages that belong to no
+// request, and reopens it until the session ends. It calls tried after each attempt to
+// connect, and delivers no message before ready is closed.
 func (r *relay) runEventStream(s *session, tried func(), ready <-chan struct{}) {
-	standing := r.newStream()
-	defer standing.cancelServerRequests()
-	for first, delays := true, (backoff{}); first || delays.wait(s.ctx); first = false {
+	events := r.newStream()
+	defer events.cancelServerRequests()
+	var delays backoff
+	for first := true; first || delays.wait(s.ctx); first = false {
 		res, err := r.gateway.do(s.ctx, http.MethodGet, s.header(), nil)
 		tried()
 		awaitTurn(s.ctx, ready)
@@ -280,21 +302,25 @@ func (r *relay) runEventStream(s *session, tried func(), ready <-chan struct{}) 
 			r.notifyAllChanged()
 		}
 		opened := time.Now()
-		_ = receive(res, r.maxReceived(), func(m *wire.Message) bool { // however it ends, it is opened again
+		// The error is ignored because the stream is reopened however it ends.
+		_ = receive(res, r.maxReceived(), func(m *wire.Message) bool {
 			if m.Method == wire.ResourcesChanged && s.needsResubscribe.Swap(false) {
-				_ = r.resubscribe(s.ctx, s) // a failure leaves it lapsed
+				_ = r.resubscribe(s.ctx, s) // a failure sets needsResubscribe again
 			}
 			if !isAnswer(m) {
-				standing.deliver(m)
+				events.deliver(m)
 			}
 			return true
 		})
+		// A stream that stayed open for a while resets the backoff.
 		if time.Since(opened) > time.Second {
 			delays = backoff{}
 		}
 	}
 }
 
+// sendInSession makes one attempt to send a request of the handshake era, and remembers any
+// change that it made to the session's state.
 func (r *relay) sendInSession(q *request) (*wire.Message, error) {
 	s, err := r.ensureSession(q.ctx)
 	if errors.Is(err, errNotInitialized) {
@@ -302,7 +328,10 @@ func (r *relay) sendInSession(q *request) (*wire.Message, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if q.sent.Store(true); q.cancelled.Load() {
+	// relay.cancel sets cancelled and then reads sent. With the opposite order here,
+	// at least one of the two sees what the other has set.
+	q.sent.Store(true)
+	if q.cancelled.Load() {
 		return nil, nil
 	}
 	answer, err := r.exchange(q, s.header())
@@ -322,14 +351,17 @@ func (r *relay) sendInSession(q *request) (*wire.Message, error) {
 	return answer, nil
 }
 
-// answerLocally answers in place of a gateway that can't be reached, if the request
-// can be made good later. Few clients try again after a failed initialize.
+// answerLocally answers initialize, logging/setLevel and resources/unsubscribe while the
+// gateway is unreachable, since restoring the session will apply them later. This matters
+// because few clients retry a failed initialize. It returns nil for any other request or
+// error.
 func (r *relay) answerLocally(q *request, err error) *wire.Message {
 	if !isUnreachable(err) || q.batch || q.stateless() {
 		return nil
 	}
 	m, result := &q.parts[0], wire.Empty()
-	switch version := q.params().Text("protocolVersion"); {
+	version := q.params().Text("protocolVersion")
+	switch {
 	case m.Method == wire.Initialize && version != "":
 		if !wire.IsHandshakeVersion(version) {
 			version = wire.VersionHandshake
@@ -348,7 +380,7 @@ func (r *relay) answerLocally(q *request, err error) *wire.Message {
 	return &wire.Message{ID: m.ID, Result: result}
 }
 
-// endSession frees what the gateway holds for the client, and cancels what is left of its calls.
+// endSession deletes the session at the gateway, which also cancels its remaining calls.
 func (r *relay) endSession() {
 	s := r.session()
 	if s == nil || s.id == "" {

@@ -9,21 +9,26 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// resubscribeDelay is how long a subscription is kept that lacks a resource it had before.
+// resubscribeDelay is how long to wait before reopening a subscriptions/listen that the
+// gateway renewed with fewer resources than it first acknowledged.
 const resubscribeDelay = time.Minute
 
-// statelessHeader mirrors a request's body, as HTTP needs and stdio does not.
+// statelessHeader returns the HTTP headers that must mirror a stateless request's body. A
+// client on stdio has no way to send them.
 func statelessHeader(method string, params wire.Object, annotated []wire.ParamHeader) http.Header {
 	header := http.Header{}
 	wire.SetHeaders(header, method, params, annotated)
-	if version := params.Meta().Text(wire.MetaVersion); version != "" { // the gateway says if it is not one of its own
+	// The client's version is passed on as it is. The gateway reports it if it is unsupported.
+	if version := params.Meta().Text(wire.MetaVersion); version != "" {
 		header.Set(wire.HeaderVersion, version)
 	}
 	return header
 }
 
-// sendStateless learns which of a tool's arguments belong in headers only when
-// the gateway refuses a call for the lack of them, which it does before running it.
+// sendStateless sends a request of the stateless era. The relay does not know in advance which
+// of a tool's arguments must be mirrored in headers. If the gateway refuses a call for a
+// missing header, which it does before running the call, the relay reads the tool list and
+// sends the call again.
 func (r *relay) sendStateless(q *request) (*wire.Message, error) {
 	params := q.params()
 	header := func() http.Header {
@@ -35,8 +40,11 @@ func (r *relay) sendStateless(q *request) (*wire.Message, error) {
 		return statelessHeader(q.method(), params, r.paramHeaders[params.Text("name")])
 	}
 	answer, err := r.exchange(q, header())
-	// A server's own error of that code comes after the request had its place.
-	if err != nil || q.method() != wire.CallTool || answer.Error == nil || answer.Error.Code != wire.CodeHeaderMismatch || q.isQueued() {
+	if err != nil || q.method() != wire.CallTool {
+		return answer, err
+	}
+	// If the request was queued, an error with this code came from the server, and the call may have run.
+	if answer.Error == nil || answer.Error.Code != wire.CodeHeaderMismatch || q.isQueued() {
 		return answer, err
 	}
 	if err := r.learnHeaders(q.ctx, params.Meta()); err != nil {
@@ -54,6 +62,8 @@ func (q *request) isQueued() bool {
 	}
 }
 
+// learnHeaders lists the gateway's tools, and stores which arguments of each are mirrored in
+// headers.
 func (r *relay) learnHeaders(ctx context.Context, meta wire.Object) error {
 	params := wire.Object{}.With("_meta", meta.JSON())
 	answer, _, err := r.roundTrip(ctx, statelessHeader(wire.ListTools, params, nil), ownRequest(wire.ListTools, params.JSON()))
@@ -64,7 +74,9 @@ func (r *relay) learnHeaders(ctx context.Context, meta wire.Object) error {
 	tools, _ := wire.Elements(wire.Fields(answer.Result).Get("tools"))
 	for _, raw := range tools {
 		tool := wire.Fields(raw)
-		if annotated, _ := wire.ParamHeaders(tool.Get("inputSchema")); annotated != nil { // the gateway checks none of a faulty schema
+		// The error is ignored because the gateway checks no headers for a tool whose
+		// annotations are invalid.
+		if annotated, _ := wire.ParamHeaders(tool.Get("inputSchema")); annotated != nil {
 			headers[tool.Text("name")] = annotated
 		}
 	}
@@ -74,38 +86,40 @@ func (r *relay) learnHeaders(ctx context.Context, meta wire.Object) error {
 	return nil
 }
 
-// listen makes one subscription of the client out of as many of the gateway's
-// as it takes. The client sees one acknowledgement, and after each gap the
-// notifications that it may have missed.
+// listen serves the client's subscriptions/listen until it is cancelled or shutdown begins,
+// and reopens it at the gateway whenever it breaks off. The client sees only the first
+// acknowledgement. After each gap it is notified of everything that may have changed.
 func (r *relay) listen(q *request) (*wire.Message, error) {
 	ctx, cancel := context.WithCancel(q.ctx)
 	defer cancel()
 	defer context.AfterFunc(r.draining, cancel)()
 	id, header := q.parts[0].ID, statelessHeader(wire.Listen, q.params(), nil)
-	var promised *wire.Message // the acknowledgement that the client got
-	for first, delays := true, (backoff{}); first || delays.wait(ctx); first = false {
+	var firstAck *wire.Message // the acknowledgement that the client received
+	var delays backoff
+	for first := true; first || delays.wait(ctx); first = false {
 		var refusal *wire.Message
 		opened := time.Now()
 		res, err := r.gateway.do(ctx, http.MethodPost, header, q.data)
 		q.markQueued()
-		if isRefused(err) && promised == nil {
+		if isRefused(err) && firstAck == nil {
 			return nil, err
 		} else if err != nil {
 			continue
 		}
-		_ = receive(res, r.maxReceived(), func(m *wire.Message) bool { // however it ends, it is opened again
+		// The error is ignored because the subscription is reopened however it ends.
+		_ = receive(res, r.maxReceived(), func(m *wire.Message) bool {
 			switch {
 			case m.Error != nil:
 				refusal = m
 			case m.Method == wire.Acknowledged:
-				if promised == nil {
-					promised = m
+				if firstAck == nil {
+					firstAck = m
 					r.write(m)
 				}
 				if !first {
-					r.notifySubscription(id, acknowledgedFilter(promised))
+					r.notifySubscription(id, acknowledgedFilter(firstAck))
 				}
-				if len(subscribedURIs(acknowledgedFilter(m))) < len(subscribedURIs(acknowledgedFilter(promised))) {
+				if len(subscribedURIs(acknowledgedFilter(m))) < len(subscribedURIs(acknowledgedFilter(firstAck))) {
 					r.Logger.Warn("a subscription was renewed only in part; trying again later")
 					time.AfterFunc(resubscribeDelay, func() { _ = res.Body.Close() })
 				}
@@ -117,6 +131,7 @@ func (r *relay) listen(q *request) (*wire.Message, error) {
 		if refusal != nil {
 			return refusal, nil
 		}
+		// A stream that stayed open for a while resets the backoff.
 		if time.Since(opened) > time.Second {
 			delays = backoff{}
 		}
@@ -125,6 +140,7 @@ func (r *relay) listen(q *request) (*wire.Message, error) {
 	return &wire.Message{ID: id, Result: result.JSON()}, nil
 }
 
+// acknowledgedFilter returns the filter of notifications that the gateway agreed to send.
 func acknowledgedFilter(acknowledgement *wire.Message) wire.Object {
 	return wire.Fields(acknowledgement.Params).Object("notifications")
 }
@@ -134,16 +150,19 @@ func subscribedURIs(filter wire.Object) []json.RawMessage {
 	return uris
 }
 
-// notifySubscription sends each notification that a subscription's filter lets through.
+// notifySubscription sends the client, for the subscription with the given id, every change
+// notification that its filter selects.
 func (r *relay) notifySubscription(id json.RawMessage, filter wire.Object) {
 	notify := func(method string, params wire.Object) {
 		r.write(&wire.Message{Method: method, Params: params.WithMeta(wire.MetaSubscription, id).JSON()})
 	}
-	for _, list := range [][2]string{
-		{"toolsListChanged", wire.ToolsChanged}, {"promptsListChanged", wire.PromptsChanged}, {"resourcesListChanged", wire.ResourcesChanged},
+	for _, list := range []struct{ key, method string }{
+		{"toolsListChanged", wire.ToolsChanged},
+		{"promptsListChanged", wire.PromptsChanged},
+		{"resourcesListChanged", wire.ResourcesChanged},
 	} {
-		if filter.IsTrue(list[0]) {
-			notify(list[1], nil)
+		if filter.IsTrue(list.key) {
+			notify(list.method, nil)
 		}
 	}
 	for _, uri := range subscribedURIs(filter) {
