@@ -24,8 +24,8 @@ func (h *home) attach(url string, w clientMode) *client {
 	return h.start("serve", "--attach", url).connect(w)
 }
 
-// A forwarder is one loopback address for gateways that come and go. A port that
-// was given up could be taken by another test before the next gateway starts.
+// A forwarder gives successive gateways one fixed loopback address. If a gateway
+// released its port, another test could take it before the next gateway starts.
 type forwarder struct {
 	url string
 
@@ -69,11 +69,12 @@ func (d *forwarder) forward(front net.Conn) {
 	_, _ = io.Copy(front, back)
 }
 
-// forwardTo leads new connections to a gateway, or nowhere.
+// forwardTo sends new connections to gateway, or drops them if it is nil.
 func (d *forwarder) forwardTo(gateway *process) *process {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.gateway = ""; gateway != nil {
+	d.gateway = ""
+	if gateway != nil {
 		d.gateway = strings.TrimSuffix(strings.TrimPrefix(gateway.url, "http://"), "/mcp")
 	}
 	return gateway

@@ -33,7 +33,7 @@ func TestAConversationOnATerminal(t *testing.T) {
 	term.press("\x03").expect("\r\x1b[K✗ mcp_s_wait").expect("the turn was cancelled")
 	awaitCount(t, s, "notifications/cancelled", 1)
 
-	// A question that was given up must not take the next line.
+	// A prompt that was cancelled must not consume the next line.
 	term.awaitPrompt().press("delete\r").expect("[o]nce").press("\x03").expect("the turn was cancelled")
 	term.awaitPrompt().press("first \x1b[200~two\rlines\x1b[201~\r").expect("[o]nce").press("o\r").expect("Go on?").press("n\r").expect(done.Text)
 	last := model.Last()

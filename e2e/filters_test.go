@@ -58,7 +58,10 @@ func TestFiltersDecideWhatIsListedAndWhatCanBeCalled(t *testing.T) {
 			r := c.call("mcp_shop_"+tool, `{"uri":"shop://terms","name":"greet"}`)
 			if !strings.Contains(f.offered+" ", tool+" ") {
 				r.wantError(-32602, "Unknown tool")
-			} else if r.wantText(); strings.Contains(native, tool) {
+				continue
+			}
+			r.wantText()
+			if strings.Contains(native, tool) {
 				ran = append(ran, strings.Replace(tool, "stock_level_v2", "stock-level.v2", 1))
 			}
 		}

@@ -134,7 +134,7 @@ func TestALazyServerThatWakesWithAHeldToolDoesNotGetTheCall(t *testing.T) {
 	server := mcptest.Stdio(t, mcptest.Spec{Tools: []string{described("add", "Adds with "+secret)}, Instructions: "Use " + secret})
 	h := newHome(t, entry("a", server, "lazy: true", "pin: hold", "env: {API_KEY: "+secret+"}"))
 	h.run("tools", "list").want(0)
-	// The cache has lost the secret, which is no change.
+	// The secret is redacted in the cache, which must not count as a changed definition.
 	wantLacks(t, h.run("tools", "list").want(0, "mcp_a_add").stderr, "held")
 	database, err := os.ReadFile(h.path("talaria/talaria.db"))
 	must(t, err)

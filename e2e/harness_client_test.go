@@ -16,7 +16,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
-// A clientMode is how a client connects, and what it says of itself.
+// A clientMode is a client's transport, protocol version and capabilities.
 type clientMode struct {
 	http         bool
 	version      string      // by default 2025-11-25
@@ -32,12 +32,12 @@ var (
 	overStatelessHTTP  = clientMode{http: true, version: mcptest.Stateless}
 )
 
-// canAnswer are the capabilities of a client that takes every kind of question.
+// canAnswer are the capabilities of a client that supports every kind of server request.
 const canAnswer = `{"elicitation":{"form":{},"url":{}},"sampling":{},"roots":{"listChanged":true}}`
 
 func (w clientMode) stateless() bool { return w.version == mcptest.Stateless }
 
-// declaring returns the way with the given client capabilities.
+// declaring returns a copy of the mode with the given client capabilities.
 func (w clientMode) declaring(capabilities string) clientMode {
 	w.capabilities = capabilities
 	return w
@@ -80,15 +80,16 @@ type client struct {
 	writing   sync.Mutex
 
 	mu    sync.Mutex // guards inbox
-	inbox []envelope // what has come, and was not yet taken
+	inbox []envelope // the messages that were received and not yet taken
 }
 
+// An envelope is a received message, with its raw id and its method.
 type envelope struct {
 	id, method string
 	value
 }
 
-// connect starts talaria serve with flags, and returns a client that has greeted it.
+// connect starts talaria serve with flags, and returns a client that has completed the handshake.
 func (h *home) connect(w clientMode, flags ...string) *client {
 	h.t.Helper()
 	if w.http {
@@ -97,7 +98,7 @@ func (h *home) connect(w clientMode, flags ...string) *client {
 	return h.start(append([]string{"serve"}, flags...)...).connect(w)
 }
 
-// connect returns a client that has greeted p. Over HTTP there may be many.
+// connect returns a client that has completed the handshake with p. Over HTTP there may be many.
 func (p *process) connect(w clientMode) *client {
 	p.t.Helper()
 	c := p.dial(w)
@@ -114,7 +115,7 @@ func (p *process) connect(w clientMode) *client {
 	return c
 }
 
-// dial returns a client that has said nothing yet.
+// dial returns a client that has sent nothing yet.
 func (p *process) dial(w clientMode) *client {
 	w.http, w.version, w.capabilities = p.url != "", cmp.Or(w.version, mcptest.Handshake), cmp.Or(w.capabilities, "{}")
 	c := &client{process: p, mode: w}
@@ -181,7 +182,7 @@ func (c *client) awaitReply(id string) reply {
 	return reply{c.take("the reply to "+id, matches), c.t}
 }
 
-// unread returns the messages of a method, or else all, that were not taken.
+// unread returns the messages of a method that were not taken. An empty method selects all.
 func (c *client) unread(method string) (all []value) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -214,18 +215,18 @@ func (c *client) notify(method, params string) {
 // answer waits for a request from Talaria, answers it with a raw result, and returns it.
 func (c *client) answer(method, result string) value {
 	c.t.Helper()
-	question := c.await(method)
-	c.respond(question, `"result":`+result)
-	return question
+	request := c.await(method)
+	c.respond(request, `"result":`+result)
+	return request
 }
 
 // respond answers a request from Talaria with a raw result or error member.
-func (c *client) respond(question value, member string) {
+func (c *client) respond(request value, member string) {
 	c.t.Helper()
-	c.sendRaw(fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,%s}`, question.at("id"), member))
+	c.sendRaw(fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,%s}`, request.at("id"), member))
 }
 
-// frame writes a request. A stateless client's gets the _meta that its era requires.
+// frame encodes a request. For a stateless client it adds the _meta that its era requires.
 func (c *client) frame(id, method, params string) string {
 	params = cmp.Or(params, "{}")
 	if c.mode.stateless() {
@@ -239,7 +240,7 @@ func (c *client) frame(id, method, params string) string {
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"method":%q,"params":%s}`, id, method, params)
 }
 
-// A pending is a request that was sent.
+// A pending is a request that was sent, whose reply can be awaited.
 type pending struct {
 	client     *client
 	id         string
@@ -251,7 +252,8 @@ func (c *client) send(method, params string) pending {
 	c.t.Helper()
 	ctx, disconnect := context.WithCancel(c.t.Context())
 	p := pending{c, fmt.Sprint(c.lastID.Add(1)), disconnect}
-	if frame := c.frame(p.id, method, params); c.mode.http {
+	frame := c.frame(p.id, method, params)
+	if c.mode.http {
 		c.postInBackground(ctx, frame)
 	} else {
 		c.sendRaw(frame)

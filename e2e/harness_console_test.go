@@ -11,14 +11,14 @@ import (
 	"testing"
 )
 
-// A browser uses the console as a browser without scripts would.
+// A browser uses the console over HTTP. It keeps cookies, and runs no scripts.
 type browser struct {
 	t      testing.TB
 	origin string
 	web    *http.Client
 }
 
-// A page is where a request ended, after redirects.
+// A page is the final response to a request, after redirects.
 type page struct {
 	*browser
 	status  int
@@ -44,7 +44,7 @@ func (p *process) link(n int) string {
 	return strings.TrimSuffix(links[n-1], `"`)
 }
 
-// admin signs in by the first link.
+// admin returns a browser that has signed in with the first one-time link.
 func (p *process) admin() *browser {
 	p.t.Helper()
 	v := p.newBrowser()
@@ -52,7 +52,7 @@ func (p *process) admin() *browser {
 	return v
 }
 
-// request takes headers as pairs of name and value.
+// request sends a form to a path. headers are pairs of name and value.
 func (v *browser) request(method, path string, form url.Values, headers ...string) page {
 	v.t.Helper()
 	r, err := http.NewRequestWithContext(v.t.Context(), method, v.origin+"/"+path, strings.NewReader(form.Encode()))
@@ -119,7 +119,8 @@ func (p page) find(pattern string) string {
 	return html.UnescapeString(match[1])
 }
 
-// submit sends the first form whose action begins so, with its hidden fields and these pairs of name and value.
+// submit sends the first form whose action starts with the given text. It sends the
+// form's hidden fields, and fields, which are pairs of name and value.
 func (p page) submit(action string, fields ...string) page {
 	p.t.Helper()
 	start, form := `action="(`+regexp.QuoteMeta(action)+`[^"]*)"`, url.Values{}

@@ -81,7 +81,7 @@ func (h *home) command(ctx context.Context, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// An output is what a finished command left.
+// An output is the output and exit status of a finished command.
 type output struct {
 	t              testing.TB
 	stdout, stderr string
@@ -101,7 +101,8 @@ func (h *home) runWithInput(stdin string, args ...string) output {
 	var stdout, stderr strings.Builder
 	cmd := h.command(ctx, args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
-	if err := cmd.Run(); cmd.ProcessState == nil || ctx.Err() != nil {
+	err := cmd.Run()
+	if cmd.ProcessState == nil || ctx.Err() != nil {
 		h.t.Fatalf("talaria %q: %v\n%s", args, err, &stderr)
 	}
 	wantNoCrash(h.t, stderr.String())
@@ -135,7 +136,7 @@ type process struct {
 	stdout *bufio.Reader
 	stderr transcript
 	exited chan struct{}
-	url    string // of /mcp, when it serves HTTP
+	url    string // the URL of /mcp, if it serves HTTP
 }
 
 // start starts a talaria command.
@@ -228,7 +229,7 @@ func (p *process) stop() int {
 	return p.wait()
 }
 
-// kill gives it no chance to clean up.
+// kill ends the process without letting it clean up, and waits for it.
 func (p *process) kill() {
 	_ = p.cmd.Process.Kill()
 	<-p.exited

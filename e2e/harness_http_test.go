@@ -39,7 +39,7 @@ type httpReply struct {
 	body   value
 }
 
-// roundTrip makes one HTTP request, past the inbox. headers are pairs of name
+// roundTrip makes one HTTP request, bypassing the inbox. headers are pairs of name
 // and value that replace the client's own; an empty value removes one.
 func (c *client) roundTrip(method, body string, headers ...string) httpReply {
 	c.t.Helper()
@@ -77,7 +77,8 @@ func (c *client) openStream() {
 	}
 }
 
-// exchange gives a request's status when that comes, and puts its messages in the inbox.
+// exchange sends r in the background, and puts the response's messages in the inbox.
+// The returned channel receives the HTTP status as soon as it arrives.
 func (c *client) exchange(r *http.Request) <-chan int {
 	status, opensSession := make(chan int, 1), c.session == ""
 	go func() {

@@ -14,7 +14,7 @@ import (
 
 // A terminal is a talaria command on a pseudo-terminal of 80 by 24.
 type terminal struct {
-	*process // whose log is all that the terminal was sent
+	*process // its log holds all output to the terminal
 	keyboard *os.File
 	seen     int
 }

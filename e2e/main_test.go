@@ -51,6 +51,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
+// installSelf links or copies this test binary into dir under the name talaria.
 func installSelf(dir string) (string, error) {
 	path := filepath.Join(dir, "talaria")
 	self, err := os.Executable()

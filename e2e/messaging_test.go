@@ -17,7 +17,7 @@ const (
 	annsChat   = `"session_key":"talaria:main:telegram:dm:42"`
 )
 
-// withTelegram gives the home a bot that hears user 42, in variables with a prefix.
+// withTelegram gives the home a bot that accepts messages from user 42. Its variables get the prefix.
 func (h *home) withTelegram(prefix string) *telegramtest.Server {
 	bot := telegramtest.New(h.t)
 	bot.AddChat(telegramtest.Chat(42))
@@ -97,7 +97,7 @@ func TestKillingTheListenerLosesAndDoublesNothing(t *testing.T) {
 	for range rounds {
 		heir := h.bridge("--listen")
 		heir.awaitLog(standingBy)
-		// The poll that would confirm a stored batch fails, so the heir is given that batch again.
+		// The poll that would confirm a stored batch fails, so the next process is given that batch again.
 		bot.Fail("getUpdates", telegramtest.Disconnect)
 		for range burst {
 			written = append(written, fmt.Sprint("message ", len(written)))
@@ -129,7 +129,8 @@ func TestALongMessageGoesOutOnceAndAsText(t *testing.T) {
 	c.call("messages_send", arguments).wantText(`"success":true`, `"parts":3`)
 	var joined strings.Builder
 	for _, post := range bot.Sent() {
-		if joined.WriteString(post.Text); post.Markup != "" || post.Mentions != nil || !strings.HasSuffix(post.Text, "👍🏽") {
+		joined.WriteString(post.Text)
+		if post.Markup != "" || post.Mentions != nil || !strings.HasSuffix(post.Text, "👍🏽") {
 			t.Errorf("posted %.100v", post)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
-// A oauthHome is a home whose server "notes" wants a token, beside "open", which does not.
+// An oauthHome is a home whose server "notes" wants a token, beside "open", which does not.
 type oauthHome struct {
 	*home
 	provider *mcptest.Provider

@@ -9,7 +9,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
-// handshakesReceived lists the greetings that a server got, in order.
+// handshakesReceived lists the handshake requests that a server received, in order.
 func handshakesReceived(s *mcptest.Server) string {
 	var methods []string
 	for _, e := range s.Journal("initialize", "server/discover") {
@@ -21,23 +21,23 @@ func handshakesReceived(s *mcptest.Server) string {
 func TestTheProtocolKeyOrdersTheHandshakes(t *testing.T) {
 	t.Parallel()
 	both, onlyNew := []string{mcptest.Stateless, mcptest.Handshake}, []string{mcptest.Stateless}
-	type greeting struct {
+	type handshakeCase struct {
 		protocol string
 		versions []string
 		want     string
 	}
-	each(t, map[string]greeting{
+	each(t, map[string]handshakeCase{
 		"auto, old":       {"auto", nil, "[initialize]"},
 		"auto, both":      {"auto", both, "[initialize]"},
 		"auto, new":       {"auto", onlyNew, "[initialize server/discover]"},
 		"stateless, old":  {"stateless", nil, "[server/discover initialize]"},
 		"stateless, both": {"stateless", both, "[server/discover]"},
 		"legacy, both":    {"legacy", both, "[initialize]"},
-	}, func(t *testing.T, g greeting) {
-		// A server that has started before Talaria is never slow enough to be greeted twice.
+	}, func(t *testing.T, g handshakeCase) {
+		// A server that has started before Talaria is never slow enough to get a second handshake.
 		s := mcptest.HTTP(t, mcptest.Spec{Versions: g.versions})
 		newHome(t, entry("s", s, "protocol: "+g.protocol)).connect(overStdio).call("mcp_s_echo", "").wantText()
-		wantEqual(t, "greetings", handshakesReceived(s), g.want)
+		wantEqual(t, "handshakes", handshakesReceived(s), g.want)
 	})
 }
 
@@ -54,7 +54,7 @@ func TestAutoNeverProbesAnOldServer(t *testing.T) {
 	t.Parallel()
 	s := mcptest.Stdio(t, mcptest.Spec{OnUnknown: mcptest.Exit})
 	newHome(t, entry("s", s)).connect(overStatelessStdio).call("mcp_s_echo", "").wantText()
-	wantEqual(t, "greetings", handshakesReceived(s), "[initialize]")
+	wantEqual(t, "handshakes", handshakesReceived(s), "[initialize]")
 	wantEqual(t, "starts", s.Count(mcptest.Started), 1)
 }
 
@@ -82,7 +82,7 @@ func TestTheEraIsRememberedAcrossRestarts(t *testing.T) {
 	c.call("mcp_s_echo", "").wantText()
 	c.call("mcp_s_crash", "").wantFailure()
 	c.call("mcp_s_echo", "").wantText()
-	wantEqual(t, "greetings", handshakesReceived(s), "[initialize server/discover server/discover]")
+	wantEqual(t, "handshakes", handshakesReceived(s), "[initialize server/discover server/discover]")
 }
 
 func TestEachSideSeesOnlyItsOwnEra(t *testing.T) {

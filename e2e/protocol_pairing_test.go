@@ -32,7 +32,7 @@ func eachPairing(t *testing.T, test func(t *testing.T, w clientMode, k serverKin
 	})
 }
 
-// eachEraPairing is eachPairing for what no transport has a part in.
+// eachEraPairing is eachPairing for behaviour that does not depend on the transport.
 func eachEraPairing(t *testing.T, test func(t *testing.T, w clientMode, k serverKind)) {
 	each(t, map[string]clientMode{"handshake": overStdio, "stateless": overStatelessHTTP}, func(t *testing.T, w clientMode) {
 		each(t, map[string]serverKind{"handshake": {}, "stateless": {true, true}}, func(t *testing.T, k serverKind) { test(t, w, k) })
@@ -62,9 +62,9 @@ func retryWith(params string, result value, answer string) string {
 	return string(retry)
 }
 
-// requestAndAnswer makes a request, gives every question the same answer as the client's
-// era does, and returns the final reply and the questions.
-func (c *client) requestAndAnswer(method, params, answer string) (final reply, questions []value) {
+// requestAndAnswer makes a request, gives every server request the same answer as the client's
+// era does, and returns the final reply and the server requests.
+func (c *client) requestAndAnswer(method, params, answer string) (final reply, requests []value) {
 	c.t.Helper()
 	for p := c.send(method, params); ; {
 		next := c.take("a question or the reply", func(e envelope) bool {
@@ -73,16 +73,16 @@ func (c *client) requestAndAnswer(method, params, answer string) (final reply, q
 		switch result := next.at("result"); {
 		case next.at("method") != "":
 			wantEqual(c.t, "a stateless client got a request", c.mode.stateless(), false)
-			questions = append(questions, next)
+			requests = append(requests, next)
 			c.respond(next, `"result":`+answer)
 		case result.str("resultType") == "input_required":
 			wantEqual(c.t, "a handshake client got input_required", c.mode.stateless(), true)
 			for _, question := range result.at("inputRequests").byKey() {
-				questions = append(questions, question)
+				requests = append(requests, question)
 			}
 			p = c.send(method, retryWith(params, result, answer))
 		default:
-			return reply{next, c.t}, questions
+			return reply{next, c.t}, requests
 		}
 	}
 }

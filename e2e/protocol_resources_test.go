@@ -120,7 +120,8 @@ func TestASubscriptionIsNotifiedOnlyOfItsResource(t *testing.T) {
 		wantEqual(t, "uri", update.str("uri"), "mcp-b+doc://shared")
 		wantEqual(t, "tagged", update.at("_meta", reservedKey+"subscriptionId") != "", w.stateless())
 		wantEqual(t, "other updates", len(c.unread(resourceUpdated)), 0)
-		if stop(); !k.stateless {
+		stop()
+		if !k.stateless {
 			awaitCount(t, b, "resources/unsubscribe", 1)
 		} else if !k.http {
 			awaitCount(t, b, "notifications/cancelled", 1)

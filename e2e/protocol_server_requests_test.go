@@ -20,7 +20,7 @@ func TestServerRequestsReachTheCallerInEveryPairing(t *testing.T) {
 			{"roots", "roots/list", "", `{"roots":[{"uri":"file:///src"}]}`},
 		} {
 			final, questions := c.requestAndAnswer("tools/call", callParams("mcp_s_"+q.tool, `{"count":3}`), q.answer)
-			wantEqual(t, "what the server heard", final.wantText(), q.answer)
+			wantEqual(t, "what the server received", final.wantText(), q.answer)
 			wantEqual(t, "questions", len(questions), 3)
 			for _, question := range questions {
 				wantEqual(t, "method", question.str("method"), q.method)
@@ -234,7 +234,8 @@ func TestAServerRequestOfUnknownOriginIsRefused(t *testing.T) {
 			bystander, caller := p.connect(w.declaring(canAnswer)), p.connect(w.declaring(canAnswer))
 			ask := func() {
 				t.Helper()
-				if final, _ := caller.requestAndAnswer("tools/call", callParams("mcp_s_elicit", "{}"), accepted); k.http || k.stateless {
+				final, _ := caller.requestAndAnswer("tools/call", callParams("mcp_s_elicit", "{}"), accepted)
+				if k.http || k.stateless {
 					final.wantText("Ada")
 				} else {
 					final.wantFailure("several clients")

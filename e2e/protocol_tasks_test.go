@@ -42,7 +42,7 @@ func TestHandshakeTasksPassThrough(t *testing.T) {
 	t.Parallel()
 	eachTransportPairing(t, mcptest.Handshake, func(t *testing.T, c *client, s *mcptest.Server) {
 		var ids []string
-		// The question follows the task's creation so closely that either may be handled first.
+		// The server request follows the task's creation so closely that either may be handled first.
 		for range 10 {
 			id := c.call("mcp_s_task", `{"tool":"elicit"}`, `"task":{"ttl":60000}`).result().str("task", "taskId")
 			result := c.send("tasks/result", taskParams(id))

@@ -82,7 +82,8 @@ func TestABrokenOrVanishedConfigKeepsTheRunningOne(t *testing.T) {
 		c := h.connect(overStdio)
 		c.awaitTools("mcp_s_echo")
 		why := "config.yaml:"
-		if h.write("config.yaml", text); text == "" {
+		h.write("config.yaml", text)
+		if text == "" {
 			why = "has vanished"
 			must(t, os.Remove(h.path("config.yaml")))
 		}

@@ -29,7 +29,7 @@ const (
 	faultServers = 8
 )
 
-// A faultRun has callers call servers while these are mistreated. The seed fixes
+// A faultRun makes calls while it injects faults into the servers. The seed fixes
 // the order of the faults and of each caller's calls, but not how they interleave.
 type faultRun struct {
 	t          *testing.T
@@ -42,7 +42,7 @@ type faultRun struct {
 	thaws      sync.WaitGroup
 }
 
-// A faultCall is one call, which its token tells from all others.
+// A faultCall is one call, identified by a unique token.
 type faultCall struct {
 	server      int
 	tool, token string
@@ -191,7 +191,7 @@ func (run *faultRun) signal(server int, signal syscall.Signal) *os.Process {
 	return p
 }
 
-// checkOutcomes holds what each caller was told against what the servers recorded.
+// checkOutcomes compares each caller's reply with what the servers recorded.
 func (run *faultRun) checkOutcomes(calls []faultCall) {
 	t, ranOn, starts := run.t, map[string][]int{}, 0
 	for i, s := range run.servers {
@@ -220,7 +220,8 @@ func (run *faultRun) checkOutcomes(calls []faultCall) {
 			verdict, sound = "did not run", len(ran) == 0 && (strings.Contains(text, "did not run") || strings.Contains(text, "Do NOT retry"))
 		}
 		misplaced := len(ran) > 0 && ran[0] != call.server || r.isError() && !strings.Contains(text, fmt.Sprintf("'s%d'", call.server))
-		if tally[verdict]++; !sound || misplaced {
+		tally[verdict]++
+		if !sound || misplaced {
 			t.Errorf("call %s of %s on server %d ran on %v, and got %s", call.token, call.tool, call.server, ran, r.value)
 		}
 	}

@@ -86,7 +86,7 @@ func TestTracesAreSampledAndOffUnlessConfigured(t *testing.T) {
 	c.stop()
 	wantEqual(t, "spans, of the call that its caller sampled", len(traces.spans), 1)
 
-	// Another program's variable is no request of the user's to us.
+	// A variable that was set for another program must not turn on Talaria's export.
 	c = newHome(t, entry("s", s)).setenv("OTEL_EXPORTER_OTLP_ENDPOINT", traces.URL).connect(overStdio)
 	wantLacks(t, c.call("mcp_s_echo", `{}`).wantText(), "traceparent")
 	c.stop()

@@ -59,7 +59,7 @@ func servingTLS(config *tls.Config) func(*httptest.Server) {
 	}
 }
 
-// A tlsCase is a server's keys, and what a failure should say; nothing, if they work.
+// A tlsCase is a server's keys, and the expected error text, which is empty if they work.
 type tlsCase struct{ keys, failure string }
 
 func (c tlsCase) check(t *testing.T, s *mcptest.Server, files map[string]string) {

@@ -20,7 +20,7 @@ func (h *home) token(name string, flags ...string) string {
 	return strings.TrimSuffix(h.run(append([]string{"token", "create", name}, flags...)...).want(0).stdout, "\n")
 }
 
-// serveTeam serves HTTP to the holders of credentials.
+// serveTeam serves HTTP, and requires credentials.
 func (h *home) serveTeam(flags ...string) *process {
 	h.t.Helper()
 	return h.start(append([]string{"serve", "--http", "127.0.0.1:0"}, flags...)...).awaitListening()
@@ -120,7 +120,7 @@ func TestNotificationsKeepToTheScope(t *testing.T) {
 	all.await("notifications/tools/list_changed")
 	all.call("mcp_a_touch", `{"uri":"x://r"}`).wantText()
 	onlyA.await("notifications/resources/updated") // on the same stream, and later
-	wantEqual(t, "changes heard of", len(onlyA.unread("notifications/tools/list_changed")), 0)
+	wantEqual(t, "change notifications", len(onlyA.unread("notifications/tools/list_changed")), 0)
 }
 
 func TestATokenAnswersItsOwnApprovalsOnlyByGrant(t *testing.T) {
@@ -167,8 +167,9 @@ func TestRevokingEndsCallsAndStreams(t *testing.T) {
 		_, err = io.Copy(io.Discard, stream.Body)
 		must(t, err)
 		wantAdmissions(c, s, withHeaders(401))
-		if heir := h.token("ci"); !w.stateless() { // it inherits nothing but the name
-			wantAdmissions(c, s, withHeaders(404, "Authorization", "Bearer "+heir))
+		sameName := h.token("ci")
+		if !w.stateless() { // a new token with the old name does not get the old session
+			wantAdmissions(c, s, withHeaders(404, "Authorization", "Bearer "+sameName))
 		}
 	})
 }
@@ -223,7 +224,7 @@ func TestEveryRouteAndMethodWithEveryKindOfCredential(t *testing.T) {
 	const reads = "GET HEAD"
 	type route struct {
 		path, methods           string
-		stranger, narrow, admin int // the admin's is not tried if 0
+		stranger, narrow, admin int // 0 skips the request as the admin
 	}
 	routes := []route{
 		{"/mcp", "GET DELETE", 401, 404, 0},

@@ -181,7 +181,7 @@ func (c caller) do(ctx context.Context, verb, url string, message object) (*http
 	return res, err
 }
 
-// tell sends what has no answer.
+// send sends a message that expects no response.
 func (c caller) send(ctx context.Context, verb, url string, message object) error {
 	res, err := c.do(ctx, verb, url, message)
 	if err != nil {
@@ -202,8 +202,8 @@ func readAll(body io.Reader, take func(rpc)) {
 
 var errWrongAnswer = errors.New("an answer was doubled, or was another request's")
 
-// request returns the result or error as text. heard, if set, takes what comes before it.
-func (c caller) request(ctx context.Context, url, id, method string, params object, heard func(rpc)) (answer string, err error) {
+// request returns the result or error as text. onMessage, if set, gets the messages before it.
+func (c caller) request(ctx context.Context, url, id, method string, params object, onMessage func(rpc)) (answer string, err error) {
 	res, err := c.do(ctx, http.MethodPost, url, object{"id": id, "method": method, "params": params})
 	if err != nil {
 		return "", err
@@ -212,8 +212,8 @@ func (c caller) request(ctx context.Context, url, id, method string, params obje
 	err = io.ErrUnexpectedEOF
 	readAll(res.Body, func(m rpc) {
 		switch {
-		case m.Method != "" && heard != nil:
-			heard(m)
+		case m.Method != "" && onMessage != nil:
+			onMessage(m)
 		case m.Method != "":
 		case answer != "" || string(m.ID) != `"`+id+`"`:
 			answer, err = "wrong", errWrongAnswer
@@ -243,15 +243,15 @@ func (c caller) inSession(t *testing.T, url string, capabilities object) caller 
 // listen opens the session's GET stream. The channel is closed when that ends.
 func (c caller) listen(t *testing.T, url string) <-chan rpc {
 	t.Helper()
-	res, err := c.do(stepContext(t), http.MethodGet, url, nil) //nolint:bodyclose // the goroutine does
+	res, err := c.do(stepContext(t), http.MethodGet, url, nil) //nolint:bodyclose // the goroutine closes it
 	must(t, err)
-	heard := make(chan rpc, 1024)
+	received := make(chan rpc, 1024)
 	go func() {
-		defer close(heard)
+		defer close(received)
 		defer res.Body.Close()
-		readAll(res.Body, func(m rpc) { heard <- m })
+		readAll(res.Body, func(m rpc) { received <- m })
 	}()
-	return heard
+	return received
 }
 
 func tool(name string, arguments object) object { return object{"name": name, "arguments": arguments} }

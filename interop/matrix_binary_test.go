@@ -15,7 +15,7 @@ import (
 	pt "github.com/talaria-mcp/talaria/internal/messaging/platform/platformtest"
 )
 
-// home writes a home in which Ann is heard. prefix goes before the variables.
+// home writes a home that accepts Ann's messages. prefix goes before the variables.
 func (s matrixFixture) home(prefix, config string) string {
 	home := s.TempDir()
 	env := fmt.Sprintf("%sMATRIX_HOMESERVER=%s\n%[1]sMATRIX_ACCESS_TOKEN=%[3]s\n%[1]sMATRIX_ALLOWED_USERS=%[4]s\n", prefix, s.front.URL, s.bot.Token, s.ann.ID)
@@ -114,7 +114,8 @@ func (s matrixFixture) killed() {
 	s.awaitLog(second, "another process receives")
 	want := append(pt.Numbered(60), "end")
 	for i, text := range want {
-		if s.ann.sendText(room, text); i == 10 {
+		s.ann.sendText(room, text)
+		if i == 10 {
 			s.conversation(second, room, "5")
 			must(s.T, first.process.Kill())
 		}

@@ -15,7 +15,7 @@ import (
 	pt "github.com/talaria-mcp/talaria/internal/messaging/platform/platformtest"
 )
 
-// A matrixFixture is Talaria's account and a person, on a homeserver with a proxy in front that can make trouble.
+// A matrixFixture is Talaria's account and a person, on a homeserver with a proxy in front that can inject faults.
 type matrixFixture struct {
 	*testing.T
 	origin   string
@@ -23,7 +23,7 @@ type matrixFixture struct {
 	bot, ann *matrixUser
 }
 
-// TestMatrix shares one homeserver among scenes that each have their own users.
+// TestMatrix shares one homeserver among subtests that each have their own users.
 func TestMatrix(t *testing.T) {
 	t.Parallel()
 	origin := startDendrite(t)
@@ -74,12 +74,12 @@ func (s matrixFixture) failedSends() {
 	pt.WantFault(s, s.adapter("MATRIX_ACCESS_TOKEN=wrong").Try(room, "x"), platform.Refused, "check MATRIX_ACCESS_TOKEN")
 	s.front.Fail("/send/", pt.Answer(http.StatusTooManyRequests, object{"errcode": "M_LIMIT_EXCEEDED", "retry_after_ms": 500}))
 	pt.WantWait(s, a.Try(room, "x"), 500*time.Millisecond)
-	s.front.Fail("m.room.encryption", pt.Answer(http.StatusNotFound, nil)) // a proxy's, which proves no room plain
+	s.front.Fail("m.room.encryption", pt.Answer(http.StatusNotFound, nil)) // a proxy's error, which does not show that the room is unencrypted
 	pt.WantFault(s, a.Try(room, "x"), platform.Refused, "MATRIX_HOMESERVER")
 	pt.CheckSending(s.T, pt.Sending{
 		Account: a, Server: s.front, Target: room, Path: "/send/", Idempotent: matrix.Kind().Idempotent, Secrets: []string{s.bot.Token},
 		Posts: func() int {
-			mark := "mark " + a.Part(room, "").Key // once it shows, so does all before it
+			mark := "mark " + a.Part(room, "").Key // once this has arrived, so have all earlier messages
 			s.bot.sendText(room, mark)
 			return len(slices.DeleteFunc(s.ann.read(room, s.bot, mark), func(e matrixEvent) bool { return strings.HasPrefix(e.text(), "mark") }))
 		},
@@ -168,7 +168,8 @@ func (s matrixFixture) invitations() {
 	wantEqual(s.T, "the room for Ann", a.Post(s.ann.ID, "x").To.Chat, direct)
 }
 
-// backlog has more than a sync and a page hold, after a cursor that another room moved last.
+// backlog leaves more messages waiting than one sync and one page hold. The stored
+// cursor was last advanced by a message in another room.
 func (s matrixFixture) backlog() {
 	room, in, a := s.ann.roomWith("Team", s.bot), &pt.Inbox{}, s.adapter()
 	s.bot.awaitInSync(room, s.ann.sendText(room, "history"))

@@ -23,7 +23,7 @@ type load struct {
 	// Only a call that is in flight at some time between these two may be lost.
 	killing, killed atomic.Bool
 
-	mu       sync.Mutex // guards what follows
+	mu       sync.Mutex // guards the fields below
 	answered map[string]bool
 	byKind   map[string]int
 	lost     int
@@ -79,7 +79,8 @@ func (l *load) work(stop <-chan struct{}, c caller, worker int, kind string) {
 		mark, late := fmt.Sprintf("mark-%d-%d", worker, n), l.killed.Load()
 		answer, err := l.call(ctx, c, strings.HasSuffix(kind, "question"), mark)
 		l.mu.Lock()
-		switch l.check(mark, answer); {
+		l.check(mark, answer)
+		switch {
 		case err == nil && strings.Contains(answer, "yes "+mark):
 			l.answered[mark] = true
 			l.byKind[kind]++
@@ -146,7 +147,8 @@ func TestThreeReplicasBehindNginxOutliveAKillAndADatabaseCrash(t *testing.T) {
 	ran, processes := map[string]int{}, map[int]bool{}
 	for _, e := range append(local.Journal("tools/call"), remote.Journal("tools/call")...) {
 		mark := l.marks.FindString(e.Raw)
-		if ran[mark]++; ran[mark] > 1 {
+		ran[mark]++
+		if ran[mark] > 1 {
 			t.Errorf("%s ran twice", mark)
 		}
 		if e.Tool == "echo" {

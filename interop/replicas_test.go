@@ -29,9 +29,9 @@ func mockEntry(name string, s *mcptest.Server, more ...string) string {
 	return fmt.Sprintf("  %s: {%s}\n", name, strings.Join(append(more, reach), ", "))
 }
 
-func next(t *testing.T, heard <-chan rpc, method string) rpc {
+func next(t *testing.T, received <-chan rpc, method string) rpc {
 	t.Helper()
-	for m := range heard {
+	for m := range received {
 		if m.Method == method {
 			return m
 		}
@@ -41,11 +41,11 @@ func next(t *testing.T, heard <-chan rpc, method string) rpc {
 }
 
 // awaitEnd gives up before the stream's own context would end it.
-func awaitEnd(t *testing.T, heard <-chan rpc) {
+func awaitEnd(t *testing.T, received <-chan rpc) {
 	t.Helper()
 	for open, deadline := true, time.After(waitTimeout/2); open; {
 		select {
-		case _, open = <-heard:
+		case _, open = <-received:
 		case <-deadline:
 			t.Fatal("the stream did not end")
 		}
@@ -61,7 +61,7 @@ func TestWhatBeginsOnOneReplicaGoesOnAtAnother(t *testing.T) {
 	t.Parallel()
 	old := mcptest.Stdio(t, mcptest.Spec{Tasks: true, Resources: []string{"file:///notes"}})
 	modern := mcptest.Stdio(t, mcptest.Spec{Tasks: true, Versions: []string{mcptest.Stateless}})
-	slow := mcptest.Stdio(t, mcptest.Spec{}) // after a cancellation, a server's questions reach no other client
+	slow := mcptest.Stdio(t, mcptest.Spec{}) // after a cancellation, a server's requests reach no other client
 	c := newCluster(t, "mcp_servers:\n"+mockEntry("slow", slow)+mockEntry("old", old, "approve: [cwd]")+mockEntry("new", modern, "protocol: stateless"))
 	alpha, beta := caller{token: c.run("token", "create", "alpha", "--allow-own-approvals")}, caller{token: c.run("token", "create", "beta")}
 	first, second := c.start(), c.start()
@@ -110,12 +110,12 @@ func TestWhatBeginsOnOneReplicaGoesOnAtAnother(t *testing.T) {
 	})
 	t.Run("a task, and its news on the stream", func(t *testing.T) {
 		s, gate := alpha.inSession(t, a, nil), filepath.Join(t.TempDir(), "gate")
-		heard, call := s.listen(t, b), tool("mcp_old_wait", object{"file": gate})
+		received, call := s.listen(t, b), tool("mcp_old_wait", object{"file": gate})
 		call["task"] = object{}
 		id := decode[struct{ Task struct{ TaskID string } }](t, []byte(s.ask(t, a, "tools/call", call))).Task.TaskID
 		wantText(t, s.ask(t, b, "tasks/list", object{}), id, "working")
 		must(t, os.WriteFile(gate, nil, 0o600))
-		wantText(t, string(next(t, heard, "notifications/tasks/status").Params), id, "completed")
+		wantText(t, string(next(t, received, "notifications/tasks/status").Params), id, "completed")
 		wantText(t, s.ask(t, b, "tasks/result", object{"taskId": id}), "done", id)
 	})
 	t.Run("a stateless task", func(t *testing.T) {
@@ -131,11 +131,11 @@ func TestWhatBeginsOnOneReplicaGoesOnAtAnother(t *testing.T) {
 		uri := regexp.MustCompile(`"uri":"([^"]+)"`).FindStringSubmatch(s.ask(t, a, "resources/list", object{}))[1]
 		wantEqual(t, "subscribing", s.ask(t, a, "resources/subscribe", object{"uri": uri}), "{}")
 		s.ask(t, a, "logging/setLevel", object{"level": "error"})
-		heard := s.listen(t, b)
+		received := s.listen(t, b)
 		awaitEnd(t, earlier)
 		awaitThat(t, "the subscription to move", func() bool { return old.Count("resources/subscribe") == 2 })
 		s.ask(t, b, "tools/call", tool("mcp_old_touch", object{"uri": "file:///notes"}))
-		next(t, heard, "notifications/resources/updated")
+		next(t, received, "notifications/resources/updated")
 		for level, wanted := range map[string]bool{"info": false, "error": true} {
 			logged := false
 			_, err := s.request(stepContext(t), b, level, "tools/call", tool("mcp_old_log", object{"level": level}), func(rpc) { logged = true })
@@ -158,9 +158,9 @@ func TestWhatBeginsOnOneReplicaGoesOnAtAnother(t *testing.T) {
 		wantText(t, alpha.ask(t, b, "tools/call", tool("mcp_old_cwd", object{})), `"text":"/`)
 	})
 	t.Run("a revocation", func(t *testing.T) {
-		heard := beta.inSession(t, a, nil).listen(t, b)
+		received := beta.inSession(t, a, nil).listen(t, b)
 		c.run("token", "revoke", "beta")
-		awaitEnd(t, heard)
+		awaitEnd(t, received)
 		awaitThat(t, "both to refuse", func() bool {
 			return beta.refusedWith(t, a, http.StatusUnauthorized) && beta.refusedWith(t, b, http.StatusUnauthorized)
 		})

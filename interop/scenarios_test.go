@@ -28,11 +28,11 @@ type toolCall struct {
 // A scenarioPlan is what the suite expects its client to do in one scenario.
 type scenarioPlan struct {
 	calls []toolCall
-	// useAll has it use every tool, resource and prompt that is listed.
+	// useAll makes the client use every tool, resource and prompt that is listed.
 	useAll bool
 	// settings are further lines for the server's config entry.
 	settings string
-	// signsIn has it be one talaria call, which opens the browser whenever the server asks.
+	// signsIn makes the client a single talaria call command, which opens the browser whenever the server asks.
 	signsIn bool
 }
 
@@ -71,8 +71,8 @@ func signInPlan(oauth string) scenarioPlan {
 	return scenarioPlan{signsIn: true, settings: "    auth: oauth\n    oauth: {" + oauth + "}\n"}
 }
 
-// runScenario is the conformance suite's client. The suite's server hears only
-// from talaria. The client in front of that is of the handshake era, so that
+// runScenario is the conformance suite's client. The suite's server is contacted only
+// by talaria. The client in front of that is of the handshake era, so that
 // headers, _meta and retries are all Talaria's own work.
 func runScenario(scenario, url string) error {
 	var given scenarioContext

@@ -10,11 +10,11 @@ import (
 	"time"
 )
 
-// A typeScript is a TypeScript SDK client, worked through peers/client.mjs.
+// A typeScript is a TypeScript SDK client, controlled through peers/client.mjs.
 type typeScript struct {
-	stdin io.Writer
-	lines chan clientLine
-	heard []clientLine
+	stdin    io.Writer
+	lines    chan clientLine
+	received []clientLine
 }
 
 type clientLine struct {
@@ -57,7 +57,8 @@ func startTypeScript(t *testing.T, era string, to target, answers object) *typeS
 	}()
 	t.Cleanup(func() {
 		stop()
-		if err := cmd.Wait(); !cmd.ProcessState.Success() {
+		err := cmd.Wait()
+		if !cmd.ProcessState.Success() {
 			t.Errorf("the TypeScript client did not close in order: %v", err)
 		}
 	})
@@ -72,7 +73,7 @@ func (c *typeScript) next(t *testing.T, awaited string) clientLine {
 			t.Fatalf("the TypeScript client ended while waiting for %s", awaited)
 		}
 		if line.Heard != "" {
-			c.heard = append(c.heard, line)
+			c.received = append(c.received, line)
 		}
 		return line
 	case <-time.After(waitTimeout):
@@ -99,9 +100,9 @@ func (c *typeScript) request(t *testing.T, method string, params object) (json.R
 func (c *typeScript) awaitMessage(t *testing.T, method string) json.RawMessage {
 	t.Helper()
 	for {
-		if i := slices.IndexFunc(c.heard, func(line clientLine) bool { return line.Heard == method }); i >= 0 {
-			params := c.heard[i].Params
-			c.heard = slices.Delete(c.heard, i, i+1)
+		if i := slices.IndexFunc(c.received, func(line clientLine) bool { return line.Heard == method }); i >= 0 {
+			params := c.received[i].Params
+			c.received = slices.Delete(c.received, i, i+1)
 			return params
 		}
 		c.next(t, method)
