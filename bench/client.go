@@ -14,25 +14,28 @@ import (
 	"time"
 )
 
-// An endpoint is a gateway in front of one stub.
+// An endpoint is a running gateway or relay that is measured, with stub servers behind it.
 type endpoint struct {
 	name, token string
 	url         *url.URL
-	pipe        *pipe // in place of the URL
+	pipe        *pipe // set in place of url for a gateway on stdio
 	pid         int
 
-	prefix   string // of its tools' names
-	tools    int
-	lastTool string
+	// These are set by inspect.
+	prefix   string // what the gateway puts before the stub's tool names
+	tools    int    // how many tools it lists
+	lastTool string // the name that shows that a list is complete
 }
 
+// parseGateway parses the value of the -gateway flag, and accepts only a loopback address.
 func parseGateway(value, token string) (endpoint, error) {
 	name, address, _ := strings.Cut(value, "=")
 	u, err := url.Parse(address)
 	if err != nil {
 		return endpoint{}, err
 	}
-	if host, err := netip.ParseAddrPort(u.Host); name == "" || u.Scheme != "http" || err != nil || !host.Addr().IsLoopback() {
+	host, err := netip.ParseAddrPort(u.Host)
+	if name == "" || u.Scheme != "http" || err != nil || !host.Addr().IsLoopback() {
 		return endpoint{}, errors.New("write NAME=http://127.0.0.1:PORT/PATH; load stays on loopback")
 	}
 	return endpoint{name: name, token: token, url: u}, nil
@@ -40,7 +43,7 @@ func parseGateway(value, token string) (endpoint, error) {
 
 var echoName = regexp.MustCompile(`"name":\s*"([^"]*)echo"`)
 
-// inspect learns from the gateway's list what it offers, and under which names.
+// inspect lists the gateway's tools, and sets prefix, tools and lastTool.
 func (e *endpoint) inspect(stateless bool) error {
 	c, err := dial(*e, stateless)
 	if err != nil {
@@ -54,28 +57,32 @@ func (e *endpoint) inspect(stateless bool) error {
 	if match == nil {
 		return errors.New("it does not list the stub's echo tool")
 	}
-	e.prefix, e.tools, e.lastTool = string(match[1]), bytes.Count(c.body.Bytes(), []byte(`"inputSchema"`)), "objects"
+	e.prefix = string(match[1])
+	e.tools = bytes.Count(c.body.Bytes(), []byte(`"inputSchema"`))
+	e.lastTool = "objects"
 	if bytes.Contains(c.body.Bytes(), []byte(marker)) {
 		e.lastTool = marker
 	}
 	return nil
 }
 
-// A client is one MCP session on one connection. It writes HTTP by hand, because
-// it shares the processors with what it measures.
+// A client is one MCP session, which makes one request at a time. It writes HTTP directly to a
+// socket in place of using http.Client, because any processor time that it uses is taken from
+// the gateway being measured.
 type client struct {
 	endpoint
 	stateless bool
 	conn      net.Conn
 	in        *bufio.Reader
-	answered  chan struct{} // on a pipe
-	headers   string
+	answered  chan struct{} // on stdio, signals that body holds the answer
+	headers   string        // the header lines that every request has
 	lastID    int64
-	body      bytes.Buffer // of the latest response
+	body      bytes.Buffer // the body of the latest response
 }
 
 const statelessMeta = `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}`
 
+// dial connects a client to e. In the handshake era it also initializes the session.
 func dial(e endpoint, stateless bool) (c *client, err error) {
 	c = &client{endpoint: e, stateless: stateless, answered: make(chan struct{}, 1)}
 	if e.pipe == nil {
@@ -106,7 +113,7 @@ func dial(e endpoint, stateless bool) (c *client, err error) {
 	return c, nil
 }
 
-// close ends the session, so that rounds don't pile them up.
+// close ends the session, so that sessions do not accumulate in the gateway over the rounds.
 func (c *client) close() {
 	if strings.Contains(c.headers, "Mcp-Session-Id") {
 		_, _ = c.send(http.MethodDelete, "", "") // a gateway need not allow it
@@ -131,13 +138,15 @@ func (c *client) openStream() (net.Conn, error) {
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	if status, err := bufio.NewReader(conn).ReadString('\n'); !strings.Contains(status, " 200 ") {
+	status, err := bufio.NewReader(conn).ReadString('\n')
+	if !strings.Contains(status, " 200 ") {
 		conn.Close()
 		return nil, errors.Join(err, fmt.Errorf("the stream was answered with %q", status))
 	}
 	return conn, nil
 }
 
+// write writes one HTTP request to conn. Each line of headers must end with CRLF.
 func (c *client) write(conn net.Conn, method, headers, body string) error {
 	if err := conn.SetDeadline(time.Now().Add(time.Minute)); err != nil {
 		return err
@@ -147,6 +156,7 @@ func (c *client) write(conn net.Conn, method, headers, body string) error {
 	return err
 }
 
+// send sends one message, and reads its response into c.body.
 func (c *client) send(method, headers, body string) (http.Header, error) {
 	if c.pipe != nil {
 		return nil, c.pipe.send(c, body)
@@ -164,7 +174,8 @@ func (c *client) send(method, headers, body string) (http.Header, error) {
 	return res.Header, err
 }
 
-// request sends a request whose params have those members, and fails unless the answer holds want.
+// request sends a request whose params have the given raw members, and fails unless the answer
+// contains want. name is the value for the Mcp-Name header, if any.
 func (c *client) request(method, name, members, want string) (http.Header, error) {
 	var headers string
 	if c.stateless {
@@ -173,11 +184,14 @@ func (c *client) request(method, name, members, want string) (http.Header, error
 			headers += "Mcp-Name: " + name + "\r\n"
 		}
 	}
-	if c.lastID++; c.pipe != nil {
-		c.lastID = c.pipe.lastID.Add(1)
+	if c.pipe != nil {
+		c.lastID = c.pipe.lastID.Add(1) // ids must be unique among the clients that share the pipe
+	} else {
+		c.lastID++
 	}
 	header, err := c.send(http.MethodPost, headers, fmt.Sprintf(`%s%d,"method":"%s","params":{%s}}`, idPrefix, c.lastID, method, members))
-	// From the end, where the marker is: searching a whole megabyte would flatter the ratios.
+	// The search starts at the end, where the marker is. Searching a whole megabyte would add
+	// the same time to every gateway, and so bring their ratios closer to 1.
 	if err == nil && bytes.LastIndex(c.body.Bytes(), []byte(want)) < 0 {
 		err = fmt.Errorf("the answer to %s lacks %q: %.300q", method, want, c.body.Bytes())
 	}

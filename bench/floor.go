@@ -14,14 +14,16 @@ import (
 	"sync/atomic"
 )
 
-// A floor is the least that a net/http relay can do: swap the id and copy the bytes.
+// A floor is the baseline for the measurements: an HTTP relay that does the least possible
+// work. It only replaces each message's id and copies the rest.
 type floor struct {
 	stub    io.Writer
 	lastID  atomic.Int64
-	waiting sync.Map // by our id, a channel for the rest of the answer
+	waiting sync.Map // maps the relay's id to a chan []byte for the answer after its id
 }
 
-// startStub starts a stub that ends with this process, since its input does.
+// startStub starts a stub server, and returns its stdin and stdout. The stub exits when this
+// process does, because its input then ends.
 func startStub(tools int) (io.Writer, io.Reader, error) {
 	self, err := os.Executable()
 	if err != nil {
@@ -33,7 +35,8 @@ func startStub(tools int) (io.Writer, io.Reader, error) {
 	return stdin, stdout, errors.Join(inErr, outErr, stub.Start())
 }
 
-// serveLineRelay passes on whole lines, and does not even swap their ids.
+// serveLineRelay is the baseline for stdio. It copies whole lines to and from a new stub,
+// without changing their ids.
 func serveLineRelay(tools int) error {
 	stdin, stdout, err := startStub(tools)
 	if err != nil {
@@ -41,7 +44,7 @@ func serveLineRelay(tools int) error {
 	}
 	relay := func(to io.Writer, from io.Reader) {
 		for lines := newLineScanner(from); lines.Scan(); {
-			_, _ = to.Write(append(lines.Bytes(), '\n')) // the driver notices what it does not get
+			_, _ = to.Write(append(lines.Bytes(), '\n')) // the client detects a missing answer
 		}
 	}
 	go relay(os.Stdout, stdout)
@@ -49,7 +52,7 @@ func serveLineRelay(tools int) error {
 	return nil
 }
 
-// serveFloor relays to a stub of its own, for as long as that lives.
+// serveFloor runs a [floor] in front of a new stub, until that stub exits.
 func serveFloor(tools int) error {
 	stdin, stdout, stubErr := startStub(tools)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -65,8 +68,11 @@ func serveFloor(tools int) error {
 	return http.Serve(listener, f)
 }
 
+// cutID splits a message that starts with idPrefix into its id and the text after the comma
+// that follows. ok is false for a notification.
 func cutID(message []byte) (id, rest []byte, ok bool) {
-	if message, ok = bytes.CutPrefix(message, []byte(idPrefix)); !ok {
+	message, ok = bytes.CutPrefix(message, []byte(idPrefix))
+	if !ok {
 		return nil, nil, false
 	}
 	return bytes.Cut(message, []byte(","))
@@ -95,5 +101,5 @@ func (f *floor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Content-Length", strconv.Itoa(len(idPrefix)+len(id)+1+len(rest)))
 	fmt.Fprintf(w, "%s%s,", idPrefix, id)
-	_, _ = w.Write(rest) // the driver notices what it does not get
+	_, _ = w.Write(rest) // the client detects a missing answer
 }

@@ -9,7 +9,8 @@ import (
 	"time"
 )
 
-// memoryMB reads a field of a process's status. Only Linux has one.
+// memoryMB returns a memory figure from /proc/PID/status, such as VmRSS, in megabytes. It
+// works only on Linux.
 func memoryMB(pid int, field string) (float64, error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	if err != nil {
@@ -27,16 +28,19 @@ func millisecondsSince(since time.Time) float64 {
 	return float64(time.Since(since)) / float64(time.Millisecond)
 }
 
+// talariaRow returns a row that has only Talaria's figures, with nothing to compare them to.
 func talariaRow(title string, rounds ...float64) row {
 	return row{Title: title, Cells: []cell{{Gateway: "talaria", Median: median(rounds), Rounds: rounds}}}
 }
 
-func (l *runner) measureIdleMemory(o options) (rows []row, err error) {
+// measureIdleMemory measures the memory of Talaria and of the baselines shortly after they
+// start.
+func (rn *runner) measureIdleMemory(o options) (rows []row, err error) {
 	if runtime.GOOS != "linux" {
 		return nil, nil
 	}
 	for _, m := range o.modes {
-		endpoints, err := l.startCompared(0, m)
+		endpoints, err := rn.startCompared(0, m)
 		if err != nil {
 			return nil, err
 		}
@@ -56,10 +60,11 @@ func (l *runner) measureIdleMemory(o options) (rows []row, err error) {
 	return rows, nil
 }
 
-// measureStartup times a new process to its first whole list, once an earlier one has filled the cache.
-func (l *runner) measureStartup(o options) (rows []row, err error) {
+// measureStartup measures the time from starting Talaria to its first complete tool list. The
+// first start only fills the cache, and is not counted.
+func (rn *runner) measureStartup(o options) (rows []row, err error) {
 	s := setup{servers: 20 / o.shrink, tools: 20, lazy: true}
-	h, err := l.newHome(s)
+	h, err := rn.newHome(s)
 	if err != nil {
 		return nil, err
 	}
@@ -67,9 +72,10 @@ func (l *runner) measureStartup(o options) (rows []row, err error) {
 		var times []float64
 		for range 1 + o.rounds {
 			began := time.Now()
-			e, err := l.startTalaria(h, m)
+			e, err := rn.startTalaria(h, m)
 			times = append(times, millisecondsSince(began))
-			if l.stopAll(); err != nil || e.tools != s.servers*s.tools {
+			rn.stopAll()
+			if err != nil || e.tools != s.servers*s.tools {
 				return nil, errors.Join(err, fmt.Errorf("it listed %d tools", e.tools))
 			}
 		}
@@ -78,8 +84,9 @@ func (l *runner) measureStartup(o options) (rows []row, err error) {
 	return rows, nil
 }
 
-// soak keeps every kind of load on, with new sessions all the time, and notes the memory in each tenth.
-func (l *runner) soak(o options) ([]row, error) {
+// soak looks for memory growth. It runs every workload repeatedly for o.soak, always in new
+// sessions, and records the median resident memory in each tenth of that time.
+func (rn *runner) soak(o options) ([]row, error) {
 	if runtime.GOOS != "linux" {
 		return nil, nil
 	}
@@ -87,7 +94,7 @@ func (l *runner) soak(o options) ([]row, error) {
 	var endpoints []endpoint
 	transports := []mode{"http", "stdio"}
 	for _, m := range transports {
-		e, err := l.startFresh(setup{servers: 1, tools: manyTools / o.shrink}, m)
+		e, err := rn.startFresh(setup{servers: 1, tools: manyTools / o.shrink}, m)
 		if err != nil {
 			return nil, err
 		}
@@ -102,7 +109,7 @@ func (l *runner) soak(o options) ([]row, error) {
 					_, handshakeErr := w.load(e, false, o.span/5)
 					_, statelessErr := w.load(e, true, o.span/5)
 					size, err := memoryMB(e.pid, "VmRSS")
-					if err := errors.Join(l.ctx.Err(), handshakeErr, statelessErr, err); err != nil {
+					if err := errors.Join(rn.ctx.Err(), handshakeErr, statelessErr, err); err != nil {
 						return nil, err
 					}
 					samples[i] = append(samples[i], size)

@@ -1,10 +1,10 @@
-// Command bench measures Talaria beside a relay that parses nothing.
+// Command bench compares Talaria's speed and memory with those of a relay that parses nothing.
 // docs/performance.md explains the method.
 //
 //	go run ./bench [flags]     build Talaria, measure and report
 //	bench stub [TOOLS]         the stdio server behind each gateway
 //	bench floor TOOLS          the relay, on HTTP, in front of such a server
-//	bench line-relay TOOLS     a relay on stdio, likewise
+//	bench line-relay TOOLS     a relay on stdio in front of such a server
 package main
 
 import (
@@ -39,17 +39,18 @@ type mode string
 func (m mode) stdio() bool     { return strings.HasPrefix(string(m), "stdio") }
 func (m mode) stateless() bool { return strings.HasSuffix(string(m), "stateless") }
 
+// options holds the values of the flags.
 type options struct {
 	rounds     int
-	span, soak time.Duration
+	span, soak time.Duration // how long one gateway is loaded in a round, and how long the soak lasts
 	rows       []string
 	modes      []mode
 	shrink     int // divides the sizes of the start, scale and soak rows
 	binary     string
-	others     []endpoint
+	others     []endpoint // the gateways given with -gateway
 }
 
-// roles are the parts that this binary plays in its own children.
+// roles returns the subcommands with which this program runs itself as a child process.
 func roles() map[string]func(tools int) error {
 	return map[string]func(int) error{
 		"stub":       func(tools int) error { return serveStub(os.Stdin, os.Stdout, tools) },
@@ -105,19 +106,21 @@ func run(args []string, stdout, stderr io.Writer) (err error) {
 	return r.write(stdout, *asJSON)
 }
 
+// allListed reports whether every chosen name is in the comma-separated list all.
 func allListed[Name ~string](chosen []Name, all string) bool {
 	return !slices.ContainsFunc(chosen, func(name Name) bool { return !slices.Contains(strings.Split(all, ","), string(name)) })
 }
 
+// measure runs the chosen benchmarks, and writes the name of each to progress as it starts.
 func measure(ctx context.Context, o options, progress io.Writer) (*report, error) {
-	l, err := newRunner(ctx, o.binary)
+	rn, err := newRunner(ctx, o.binary)
 	if err != nil {
 		return nil, err
 	}
-	defer l.close()
+	defer rn.close()
 	r := newReport(o)
 	for _, m := range o.modes {
-		rows, err := l.compareAll(o, m, progress)
+		rows, err := rn.compareAll(o, m, progress)
 		if err != nil {
 			return nil, err
 		}
@@ -126,11 +129,12 @@ func measure(ctx context.Context, o options, progress io.Writer) (*report, error
 	for _, part := range []struct {
 		key     string
 		measure func(options) ([]row, error)
-	}{{"memory", l.measureIdleMemory}, {"start", l.measureStartup}, {"scale", l.measureScaling}, {"soak", l.soak}} {
+	}{{"memory", rn.measureIdleMemory}, {"start", rn.measureStartup}, {"scale", rn.measureScaling}, {"soak", rn.soak}} {
 		if slices.Contains(o.rows, part.key) {
 			fmt.Fprintln(progress, "measuring:", part.key)
 			rows, err := part.measure(o)
-			if l.stopAll(); err != nil {
+			rn.stopAll()
+			if err != nil {
 				return nil, fmt.Errorf("%s: %w", part.key, err)
 			}
 			r.Rows = append(r.Rows, rows...)

@@ -9,15 +9,16 @@ import (
 	"sync/atomic"
 )
 
-// A pipe is a gateway's stdio, which all callers share.
+// A pipe is the stdio connection to a gateway. All clients of that gateway share it.
 type pipe struct {
 	in      io.Writer
 	lastID  atomic.Int64
-	waiting sync.Map // by id, a *client
+	waiting sync.Map // maps a request's id to the *client that waits for it
 	ended   chan struct{}
 }
 
-// newPipe reads answers until the gateway ends.
+// newPipe returns a pipe, and starts a goroutine that delivers its answers until the gateway
+// exits.
 func newPipe(in io.Writer, out io.Reader) *pipe {
 	p := &pipe{in: in, ended: make(chan struct{})}
 	go func() {
@@ -35,6 +36,7 @@ func newPipe(in io.Writer, out io.Reader) *pipe {
 	return p
 }
 
+// send writes a message. If it is a request, send waits until the answer is in c.body.
 func (p *pipe) send(c *client, message string) error {
 	id, _, wantsAnswer := cutID([]byte(message))
 	if wantsAnswer {
@@ -51,7 +53,8 @@ func (p *pipe) send(c *client, message string) error {
 	}
 }
 
-// newLineScanner is a [bufio.Scanner] that does not search a long line again with each piece of it.
+// newLineScanner returns a scanner of lines. Unlike [bufio.ScanLines], it does not search a
+// long line from its start again after each read, which would take quadratic time.
 func newLineScanner(r io.Reader) *bufio.Scanner {
 	lines, searched := bufio.NewScanner(r), 0
 	lines.Buffer(make([]byte, 64<<10), 64<<20)

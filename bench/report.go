@@ -19,15 +19,15 @@ type row struct {
 	Cells []cell `json:"cells"`
 }
 
-// A cell is one gateway's result in one row. Memory has a median alone.
+// A cell is one gateway's result in one row. For idle memory, only Median is set.
 type cell struct {
 	Gateway string    `json:"gateway"`
 	Median  float64   `json:"median"`
-	Ratio   *spread   `json:"ratio,omitempty"` // to the floor's figure of the same round
+	Ratio   *spread   `json:"ratio,omitempty"` // relative to the first cell's figure in the same round
 	Rounds  []float64 `json:"rounds,omitempty"`
 }
 
-// A spread is a median between its quartiles.
+// A spread is a median with its lower and upper quartiles.
 type spread struct {
 	Low    float64 `json:"low"`
 	Median float64 `json:"median"`
@@ -39,9 +39,11 @@ func newReport(o options) *report {
 		o.rounds, o.span, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())}
 }
 
+// newCell summarizes a gateway's figures, and their ratios to the floor's figures of the same
+// rounds.
 func newCell(gateway string, rounds, floor []float64) cell {
 	c := cell{Gateway: gateway, Median: median(rounds), Rounds: rounds}
-	if slices.Contains(floor, 0) { // a coarse clock can miss a whole call
+	if slices.Contains(floor, 0) { // a coarse clock can measure zero for a call
 		return c
 	}
 	ratios := make([]float64, len(rounds))
@@ -54,11 +56,13 @@ func newCell(gateway string, rounds, floor []float64) cell {
 
 func median(values []float64) float64 { return quantile(values, 0.5) }
 
+// quantile returns the q-quantile of values, interpolating linearly between the two nearest.
 func quantile(values []float64, q float64) float64 {
 	sorted := slices.Sorted(slices.Values(values))
 	place := q * float64(len(sorted)-1)
 	below := int(place)
-	return sorted[below] + (place-float64(below))*(sorted[min(below+1, len(sorted)-1)]-sorted[below])
+	above := min(below+1, len(sorted)-1)
+	return sorted[below] + (place-float64(below))*(sorted[above]-sorted[below])
 }
 
 func (r *report) write(w io.Writer, asJSON bool) error {

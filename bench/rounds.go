@@ -15,15 +15,18 @@ import (
 type workload struct {
 	key, title     string
 	callers        int  // with several, the figure is calls a second; with one, the median time
-	needsManyTools bool // it needs the stub with manyTools
+	needsManyTools bool // whether the stub must list manyTools tools
 	call           func(c *client, caller int) error
 }
 
+// echo calls the echo tool with a text that identifies the call, and checks that it comes
+// back.
 func echo(c *client, caller int) error {
 	text := fmt.Sprintf("call %d of caller %d, and about as many words as a short answer has", c.lastID, caller)
 	return c.call("echo", `{"text":"`+text+`"}`, text)
 }
 
+// list lists the tools, and checks that the last one is there.
 func list(c *client, _ int) error {
 	_, err := c.request("tools/list", "", "", c.lastTool)
 	return err
@@ -39,17 +42,23 @@ func workloads() []workload {
 	}
 }
 
-// compareAll measures the chosen workloads in one mode. Other gateways take part in the plain one.
-func (l *runner) compareAll(o options, m mode, progress io.Writer) (rows []row, err error) {
-	defer l.stopAll()
-	started := map[bool][]endpoint{}
+// compareAll measures the chosen workloads in one mode. The gateways given with -gateway take
+// part only in the mode "http".
+func (rn *runner) compareAll(o options, m mode, progress io.Writer) (rows []row, err error) {
+	defer rn.stopAll()
+	started := map[bool][]endpoint{} // by needsManyTools
 	for _, w := range workloads() {
 		if !slices.Contains(o.rows, w.key) {
 			continue
 		}
 		fmt.Fprintf(progress, "measuring: %s, %s\n", m, w.key)
 		if started[w.needsManyTools] == nil {
-			if started[w.needsManyTools], err = l.startCompared(map[bool]int{true: manyTools}[w.needsManyTools], m); err != nil {
+			tools := 0
+			if w.needsManyTools {
+				tools = manyTools
+			}
+			started[w.needsManyTools], err = rn.startCompared(tools, m)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -61,7 +70,7 @@ func (l *runner) compareAll(o options, m mode, progress io.Writer) (rows []row, 
 				endpoints = append(endpoints, other)
 			}
 		}
-		row, err := w.compare(l.ctx, o, m, endpoints)
+		row, err := w.compare(rn.ctx, o, m, endpoints)
 		if err != nil {
 			return nil, err
 		}
@@ -70,17 +79,18 @@ func (l *runner) compareAll(o options, m mode, progress io.Writer) (rows []row, 
 	return rows, nil
 }
 
-// compare gives each endpoint a turn in every round, in an order that varies,
-// so that a machine's drift falls on all alike. The floor is the first.
+// compare measures every endpoint once in each round. The order is shuffled, so that changes
+// in the machine's speed affect all of them equally. endpoints[0] must be the floor.
 func (w workload) compare(ctx context.Context, o options, m mode, endpoints []endpoint) (row, error) {
-	figures, order := make([][]float64, len(endpoints)), rand.New(rand.NewPCG(1, 1))
+	figures := make([][]float64, len(endpoints))
+	order := rand.New(rand.NewPCG(1, 1))
 	for round := range 1 + o.rounds {
 		for _, i := range order.Perm(len(endpoints)) {
 			figure, err := w.load(endpoints[i], m.stateless(), o.span)
 			if err := errors.Join(ctx.Err(), err); err != nil {
 				return row{}, fmt.Errorf("%s, %s: %w", endpoints[i].name, w.key, err)
 			}
-			if round > 0 { // the first only warms up
+			if round > 0 { // the first round is a warm-up
 				figures[i] = append(figures[i], figure)
 			}
 		}
@@ -92,7 +102,8 @@ func (w workload) compare(ctx context.Context, o options, m mode, endpoints []en
 	return result, nil
 }
 
-// load has each caller make one call after another for the span, and at least one.
+// load makes each caller call repeatedly for span, and at least once. It returns the median
+// time in milliseconds if there is one caller, and otherwise the calls a second.
 func (w workload) load(e endpoint, stateless bool, span time.Duration) (float64, error) {
 	var clients []*client
 	for range w.callers {

@@ -8,16 +8,18 @@ import (
 	"time"
 )
 
-// A scenario is one gateway, and what is asked of it.
+// A scenario is the size of one scaling test: the servers and tools, the number of clients,
+// and the size of a result.
 type scenario struct {
 	setup
 	clients, mebibytes int
 }
 
-// A dimension is one thing that is made ten times as large.
+// A dimension is one quantity whose cost is measured at a base size and at ten times that
+// size.
 type dimension struct {
 	name     string
-	rounds   int // at most: some are slow
+	rounds   int // the most rounds to run, since some dimensions are slow
 	scenario func(times int) scenario
 }
 
@@ -30,20 +32,21 @@ func dimensions(shrink int) []dimension {
 	}
 }
 
-// measureScaling makes one thing ten times as large at a time, and then all at once.
-// On stdio a process has only one client.
-func (l *runner) measureScaling(o options) (rows []row, err error) {
+// measureScaling measures each dimension on its own, and then the peak memory with many
+// servers, tools and clients at once. On stdio it skips the clients, because a process has
+// only one.
+func (rn *runner) measureScaling(o options) (rows []row, err error) {
 	if runtime.GOOS != "linux" {
 		return nil, nil
 	}
 	for _, m := range o.modes {
-		for _, g := range dimensions(o.shrink) {
-			if m.stdio() && g.scenario(1).clients > 0 {
+		for _, d := range dimensions(o.shrink) {
+			if m.stdio() && d.scenario(1).clients > 0 {
 				continue
 			}
-			grown, err := l.measureDimension(o, m, g)
+			grown, err := rn.measureDimension(o, m, d)
 			if err != nil {
-				return nil, fmt.Errorf("%s, %s: %w", m, g.name, err)
+				return nil, fmt.Errorf("%s, %s: %w", m, d.name, err)
 			}
 			rows = append(rows, grown...)
 		}
@@ -51,7 +54,7 @@ func (l *runner) measureScaling(o options) (rows []row, err error) {
 		if m.stdio() {
 			all.clients = 1
 		}
-		_, memory, err := l.measureSize(o, m, all)
+		_, memory, err := rn.measureSize(o, m, all)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", m, err)
 		}
@@ -60,34 +63,39 @@ func (l *runner) measureScaling(o options) (rows []row, err error) {
 	return rows, nil
 }
 
-func (l *runner) measureDimension(o options, m mode, g dimension) ([]row, error) {
-	var took, held [2][]float64
-	for range min(o.rounds, g.rounds) {
+// measureDimension returns two rows that compare the base size with ten times that size: one
+// for time and one for peak memory.
+func (rn *runner) measureDimension(o options, m mode, d dimension) ([]row, error) {
+	var took, peaks [2][]float64
+	for range min(o.rounds, d.rounds) {
 		for i, times := range []int{1, 10} {
-			elapsed, memory, err := l.measureSize(o, m, g.scenario(times))
+			elapsed, memory, err := rn.measureSize(o, m, d.scenario(times))
 			if err != nil {
 				return nil, err
 			}
-			took[i], held[i] = append(took[i], elapsed), append(held[i], memory)
+			took[i], peaks[i] = append(took[i], elapsed), append(peaks[i], memory)
 		}
 	}
 	compared := func(unit string, figures [2][]float64) row {
-		return row{fmt.Sprintf("%s: Ten times the %s: %s", m, g.name, unit), []cell{newCell("1x", figures[0], figures[0]), newCell("10x", figures[1], figures[0])}}
+		return row{fmt.Sprintf("%s: Ten times the %s: %s", m, d.name, unit), []cell{newCell("1x", figures[0], figures[0]), newCell("10x", figures[1], figures[0])}}
 	}
-	return []row{compared("time (ms)", took), compared("peak memory (MB)", held)}, nil
+	return []row{compared("time (ms)", took), compared("peak memory (MB)", peaks)}, nil
 }
 
-// measureSize starts a gateway on an empty home. The time is that of the calls, or
-// else of connecting the clients, or else until the first list.
-func (l *runner) measureSize(o options, m mode, s scenario) (elapsed, memory float64, err error) {
-	defer l.stopAll()
-	h, err := l.newHome(s.setup)
+// measureSize runs a scenario on a new Talaria, and returns a time in milliseconds and the
+// peak memory in megabytes. If the scenario has a large result, the time is that of the median
+// call. If it has clients, it is the time for all of them to connect, list and call. Otherwise
+// it is the time to the first list.
+func (rn *runner) measureSize(o options, m mode, s scenario) (elapsed, memory float64, err error) {
+	defer rn.stopAll()
+	h, err := rn.newHome(s.setup)
 	if err != nil {
 		return 0, 0, err
 	}
 	began := time.Now()
-	e, err := l.startTalaria(h, m)
-	if elapsed = millisecondsSince(began); err != nil || e.tools < s.servers*s.tools {
+	e, err := rn.startTalaria(h, m)
+	elapsed = millisecondsSince(began)
+	if err != nil || e.tools < s.servers*s.tools {
 		return 0, 0, errors.Join(err, fmt.Errorf("it listed %d tools", e.tools))
 	}
 	began = time.Now()
@@ -107,7 +115,8 @@ func (l *runner) measureSize(o options, m mode, s scenario) (elapsed, memory flo
 		if err := errors.Join(list(c, 0), echo(c, 0)); err != nil {
 			return 0, 0, err
 		}
-		c.body, elapsed = bytes.Buffer{}, millisecondsSince(began)
+		elapsed = millisecondsSince(began)
+		c.body = bytes.Buffer{} // frees the list, since the client stays connected
 	}
 	if s.mebibytes > 0 {
 		large := workload{callers: 1, call: func(c *client, _ int) error {

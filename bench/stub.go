@@ -9,24 +9,27 @@ import (
 )
 
 const (
+	// manyTools is the number of tools in the benchmark of tools/list.
 	manyTools = 5000
 
-	// The marker ends each large answer, which shows that all of it arrived.
+	// marker ends each large answer, so that a client can check that all of it arrived.
 	marker = "the_very_last"
-	// idPrefix starts every message of the stub and the driver, so the floor finds the id without parsing.
+	// idPrefix starts every request and response of the stub and the clients, so that the
+	// floor can find the id without parsing.
 	idPrefix = `{"jsonrpc":"2.0","id":`
 )
 
-// serveStub is an MCP server that costs little: its large answers are made once.
+// serveStub runs an MCP server that lists the given number of tools. It uses as little
+// processor time as it can: each answer other than an echo is built once and cached.
 func serveStub(in io.Reader, out io.Writer, tools int) error {
 	const line, row = `A line of a file, with \"quotes\" in it and a break at its end.\n`, `{"id":1234,"name":"row","open":true,"tags":["a","b"]},`
-	type question struct {
+	type cacheKey struct {
 		what      string
 		mebibytes int
 	}
-	answers := map[question]string{}
-	answerTo := func(q question) string {
-		switch q.what {
+	answers := map[cacheKey]string{}
+	answerTo := func(key cacheKey) string {
+		switch key.what {
 		case "initialize":
 			return `{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"stub","version":"1"}}`
 		case "ping":
@@ -34,9 +37,9 @@ func serveStub(in io.Reader, out io.Writer, tools int) error {
 		case "tools/list":
 			return toolList(tools)
 		case "tools/call text":
-			return textResult(`"` + strings.Repeat(line, q.mebibytes<<20/len(line)) + marker + `"`)
+			return textResult(`"` + strings.Repeat(line, key.mebibytes<<20/len(line)) + marker + `"`)
 		case "tools/call objects":
-			return `{"content":[],"structuredContent":{"rows":[` + strings.Repeat(row, q.mebibytes<<20/len(row)) + `{"name":"` + marker + `"}]}}`
+			return `{"content":[],"structuredContent":{"rows":[` + strings.Repeat(row, key.mebibytes<<20/len(row)) + `{"name":"` + marker + `"}]}}`
 		}
 		return ""
 	}
@@ -56,11 +59,11 @@ func serveStub(in io.Reader, out io.Writer, tools int) error {
 		if json.Unmarshal(lines.Bytes(), &m) != nil || m.ID == nil || m.Method == "" {
 			continue
 		}
-		q := question{strings.TrimSpace(m.Method + " " + m.Params.Name), max(m.Params.Arguments.Mebibytes, 1)}
-		if _, made := answers[q]; !made {
-			answers[q] = answerTo(q)
+		key := cacheKey{strings.TrimSpace(m.Method + " " + m.Params.Name), max(m.Params.Arguments.Mebibytes, 1)}
+		if _, made := answers[key]; !made {
+			answers[key] = answerTo(key)
 		}
-		member, value := `,"result":`, answers[q]
+		member, value := `,"result":`, answers[key]
 		if m.Params.Name == "echo" && m.Params.Arguments.Text != nil {
 			value = textResult(string(m.Params.Arguments.Text))
 		} else if value == "" {
@@ -78,7 +81,8 @@ func serveStub(in io.Reader, out io.Writer, tools int) error {
 
 func textResult(quoted string) string { return `{"content":[{"type":"text","text":` + quoted + `}]}` }
 
-// toolList lists the three tools that work, and fills up to count with others.
+// toolList returns the result of tools/list. It has the three tools that can be called,
+// followed by fillers up to count.
 func toolList(count int) string {
 	names := []string{"echo", "text", "objects"}
 	for len(names) < count-1 {

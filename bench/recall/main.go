@@ -20,12 +20,13 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
+// maxHits is the number of search results that are considered for each query.
 const maxHits = 5
 
 type query struct {
 	Query  string      `json:"query"`
 	Level  int         `json:"level"`
-	Accept [][2]string `json:"accept"` // server and name
+	Accept [][2]string `json:"accept"` // the correct tools, each as its server and name
 }
 
 func main() {
@@ -48,7 +49,8 @@ func run(out io.Writer, toolsPath, queriesPath string, level int, answers bool) 
 	queries = slices.DeleteFunc(queries, func(q query) bool { return level != 0 && q.Level != level })
 	offered := buildEntries(tools)
 	index := search.NewIndex(offered)
-	var halves [2][]int // the ranks of the first accepted hits
+	// These hold the rank of the first correct hit, or -1, for the odd and the even queries.
+	var halves [2][]int
 	for i, q := range queries {
 		hits := index.Search(q.Query, maxHits, func(*registry.Entry) bool { return true })
 		halves[i%2] = append(halves[i%2], slices.IndexFunc(hits, func(e *registry.Entry) bool {
@@ -84,7 +86,8 @@ func readLines[T any](path string) ([]T, error) {
 	return rows, err
 }
 
-// buildEntries passes tools through the registry, as if their servers had listed them.
+// buildEntries passes tools through the registry as if their servers had listed them, and
+// returns the entries that a client would be offered.
 func buildEntries(tools []json.RawMessage) []*registry.Entry {
 	var servers []string
 	listed := map[string][]json.RawMessage{}
@@ -104,6 +107,8 @@ func buildEntries(tools []json.RawMessage) []*registry.Entry {
 	return slices.Collect(registry.Build(sources, nil, 0).Visible(registry.Tool, registry.LocalUser().Scope))
 }
 
+// report prints the percentage of queries whose correct tool came first, and within the first
+// maxHits.
 func report(out io.Writer, rows string, ranks []int) {
 	recall := func(at int) float64 {
 		hits := slices.DeleteFunc(slices.Clone(ranks), func(rank int) bool { return rank < 0 || rank >= at })

@@ -1,5 +1,5 @@
-// Clock serves the tools of a config's MCP servers on stdio, and one of its own
-// beside them. From the root of the repository:
+// Clock shows how to add a Go function to Talaria as a tool. It serves that tool on
+// stdio, together with the tools of a config's MCP servers. From the root of the repository:
 //
 //	go run ./examples/clock -config examples/config.yaml
 package main
@@ -16,6 +16,7 @@ import (
 	"github.com/talaria-mcp/talaria"
 )
 
+// Talaria derives the tool's schemas from timeInput and timeOutput.
 type timeInput struct {
 	Zone string    `json:"zone" jsonschema:"an IANA time zone, such as Europe/Oslo"`
 	At   time.Time `json:"at,omitzero" jsonschema:"the moment in RFC 3339 form, if not now"`

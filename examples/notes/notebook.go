@@ -18,6 +18,7 @@ type note struct {
 	Text string `json:"text"`
 }
 
+// A notebook holds the notes in memory, oldest first. It is safe for concurrent use.
 type notebook struct {
 	mu     sync.Mutex // guards the fields below
 	notes  []note
@@ -36,7 +37,8 @@ func newNotebook() *notebook {
 func (b *notebook) add(text string) (note, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	switch text = strings.TrimSpace(text); {
+	text = strings.TrimSpace(text)
+	switch {
 	case text == "":
 		return note{}, errors.New("the note is empty; give it some text")
 	case len(text) > maxNoteBytes:
@@ -50,7 +52,7 @@ func (b *notebook) add(text string) (note, error) {
 	return added, nil
 }
 
-// search ignores case. An empty query finds every note.
+// search returns the notes that contain query, ignoring case. An empty query finds every note.
 func (b *notebook) search(query string) []note {
 	b.mu.Lock()
 	defer b.mu.Unlock()

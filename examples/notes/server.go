@@ -27,6 +27,8 @@ type (
 	}
 )
 
+// newServer returns a server with four tools, a resource and a prompt, which share one
+// notebook.
 func newServer() *mcp.Server {
 	book := newNotebook()
 	server := mcp.NewServer(&mcp.Implementation{Name: "notes", Version: "1.0.0"}, nil)
@@ -106,6 +108,7 @@ func textResult(text string) *mcp.CallToolResult {
 	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}
 }
 
+// format returns the notes as text, one on each line.
 func format(notes []note) string {
 	lines := make([]string, len(notes))
 	for i, n := range notes {

@@ -10,21 +10,25 @@ import (
 	"time"
 )
 
+// A file is one file of an archive.
 type file struct {
 	name string
 	data []byte
 	mode fs.FileMode
 }
 
-// fixedTime makes the same sources give the same archive.
+// fixedTime returns the modification time of every archived file. It is constant so that the
+// same sources give the same archive.
 func fixedTime() time.Time { return time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC) }
 
+// tarOf returns a gzipped tar archive that has the files inside folder.
 func tarOf(folder string, files []file) ([]byte, error) {
 	var out bytes.Buffer
 	compressed := gzip.NewWriter(&out)
 	archive := tar.NewWriter(compressed)
 	for _, f := range files {
-		if err := archive.WriteHeader(&tar.Header{Name: folder + "/" + f.name, Mode: int64(f.mode), Size: int64(len(f.data)), ModTime: fixedTime()}); err != nil {
+		header := &tar.Header{Name: folder + "/" + f.name, Mode: int64(f.mode), Size: int64(len(f.data)), ModTime: fixedTime()}
+		if err := archive.WriteHeader(header); err != nil {
 			return nil, err
 		}
 		if _, err := archive.Write(f.data); err != nil {
@@ -35,6 +39,7 @@ func tarOf(folder string, files []file) ([]byte, error) {
 	return out.Bytes(), err
 }
 
+// zipOf returns a zip archive that has the files inside folder.
 func zipOf(folder string, files []file) ([]byte, error) {
 	var out bytes.Buffer
 	archive := zip.NewWriter(&out)

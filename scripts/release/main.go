@@ -34,6 +34,7 @@ func main() {
 	}
 }
 
+// release writes an archive for each target, and their SHA256SUMS, to the folder out.
 func release(out string, targets []string) error {
 	if err := os.MkdirAll(out, 0o755); err != nil {
 		return err
@@ -53,7 +54,7 @@ func release(out string, targets []string) error {
 	return os.WriteFile(filepath.Join(out, "SHA256SUMS"), sums.Bytes(), 0o644)
 }
 
-// A toolchain runs go for one target.
+// A toolchain runs the go command for one operating system and architecture.
 type toolchain struct{ system, arch string }
 
 func (t toolchain) run(args ...string) (string, error) {
@@ -63,6 +64,8 @@ func (t toolchain) run(args ...string) (string, error) {
 	return strings.TrimSpace(string(printed)), err
 }
 
+// pack builds Talaria for a target, given as OS/ARCH. It returns the name and content of an
+// archive with the binary, the docs and the licences.
 func pack(target string) (name string, archive []byte, err error) {
 	system, arch, ok := strings.Cut(target, "/")
 	if !ok {
@@ -73,7 +76,8 @@ func pack(target string) (name string, archive []byte, err error) {
 		return "", nil, err
 	}
 	defer os.RemoveAll(dir)
-	t, binary := toolchain{system, arch}, filepath.Join(dir, "talaria")
+	t := toolchain{system, arch}
+	binary := filepath.Join(dir, "talaria")
 	if system == "windows" {
 		binary += ".exe"
 	}

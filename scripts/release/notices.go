@@ -12,7 +12,8 @@ import (
 
 var noticeFile = regexp.MustCompile(`(?i)^(un)?(licen[cs]e|copying|notice|patents)`)
 
-// notices gathers the licence of Go and of every module that the target links. A module without one stops the release.
+// notices returns the licence texts of Go and of every module that the target links. It fails
+// if a module has no licence file.
 func (t toolchain) notices() ([]byte, error) {
 	root, err := t.run("env", "GOROOT")
 	if err != nil {

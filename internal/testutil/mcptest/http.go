@@ -14,7 +14,7 @@ import (
 
 const sessionHeader = "Mcp-Session-Id"
 
-// httpServer serves Streamable HTTP at /mcp and legacy SSE at /sse.
+// An httpServer serves Streamable HTTP at /mcp and the legacy SSE transport at /sse.
 type httpServer struct {
 	ctx      context.Context
 	journal  journal
@@ -22,7 +22,7 @@ type httpServer struct {
 	current  atomic.Pointer[httpRun]
 }
 
-// A httpRun lasts from one restart to the next.
+// An httpRun is the state of an HTTP server from one simulated restart to the next.
 type httpRun struct {
 	*instance
 	stop     context.CancelFunc
@@ -31,9 +31,11 @@ type httpRun struct {
 
 type httpSession struct {
 	*session
-	outbox chan string // for the GET stream
+	outbox chan string // messages that wait for the GET stream
 }
 
+// restart replaces the current run with a new one, which ends the old run's requests and
+// forgets its sessions.
 func (s *httpServer) restart(spec Spec) {
 	ctx, stop := context.WithCancel(s.ctx)
 	crash := func() {
@@ -52,7 +54,8 @@ func (s *httpServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	defer context.AfterFunc(run.ctx, cancel)()
-	if r = r.WithContext(ctx); err != nil || !run.awaitStart(ctx) {
+	r = r.WithContext(ctx)
+	if err != nil || !run.awaitStart(ctx) {
 		return
 	}
 	switch route := r.Method + " " + r.URL.Path; {
@@ -83,11 +86,13 @@ func (run *httpRun) newSession() *httpSession {
 	return &httpSession{run.instance.newSession(func(frame string) {
 		select {
 		case outbox <- frame:
-		default: // nobody is reading
+		default: // nobody reads the stream, so the message is dropped
 		}
 	}), outbox}
 }
 
+// find returns the session with the given id. If there is none, it writes an HTTP error and
+// returns nil.
 func (run *httpRun) find(w http.ResponseWriter, id string) *httpSession {
 	session, ok := run.sessions.Load(id)
 	switch {
@@ -101,6 +106,7 @@ func (run *httpRun) find(w http.ResponseWriter, id string) *httpSession {
 	return nil
 }
 
+// drain passes the session's queued messages to send until ctx ends.
 func (s *httpSession) drain(ctx context.Context, send func(string)) {
 	for {
 		select {
@@ -112,6 +118,8 @@ func (s *httpSession) drain(ctx context.Context, send func(string)) {
 	}
 }
 
+// openStream starts an event stream on w. The function that it returns sends one event, and is
+// safe for concurrent use.
 func openStream(w http.ResponseWriter) (send func(frame string)) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	_ = http.NewResponseController(w).Flush()
@@ -124,6 +132,8 @@ func openStream(w http.ResponseWriter) (send func(frame string)) {
 	}
 }
 
+// serveSSE serves the stream of the legacy SSE transport. The session lasts as long as the
+// stream.
 func (run *httpRun) serveSSE(w http.ResponseWriter, r *http.Request) {
 	id, session := rand.Text(), run.newSession()
 	run.sessions.Store(id, session)
@@ -137,6 +147,7 @@ func (run *httpRun) serveSSE(w http.ResponseWriter, r *http.Request) {
 	session.drain(r.Context(), openStream(w))
 }
 
+// post serves a POST of Streamable HTTP, and answers with JSON or with an event stream.
 func (run *httpRun) post(w http.ResponseWriter, r *http.Request, body []byte) {
 	var session *httpSession
 	ctx, method := run.ctx, decode[message](body).Method
@@ -147,7 +158,8 @@ func (run *httpRun) post(w http.ResponseWriter, r *http.Request, body []byte) {
 	case stateless || method == "initialize":
 		ctx, session = r.Context(), run.newSession()
 	default:
-		if session = run.find(w, r.Header.Get(sessionHeader)); session == nil {
+		session = run.find(w, r.Header.Get(sessionHeader))
+		if session == nil {
 			return
 		}
 	}

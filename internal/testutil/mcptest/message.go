@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// reservedPrefix begins the protocol's own keys in _meta.
+// reservedPrefix begins the keys that the protocol reserves in _meta.
 const reservedPrefix = "io.modelcontextprotocol/"
 
 type object = map[string]any
@@ -19,7 +19,7 @@ type message struct {
 	Error  json.RawMessage `json:"error"`
 }
 
-// params holds what any method's params may.
+// params is the union of the params of all methods.
 type params struct {
 	Name, URI, Cursor, ProtocolVersion, TaskID, RequestState string
 
@@ -29,7 +29,7 @@ type params struct {
 	Meta           map[string]json.RawMessage `json:"_meta"`
 }
 
-// decode reads as much of raw as fits T.
+// decode decodes as much of raw as fits T, and ignores errors.
 func decode[T any](raw []byte) (value T) {
 	_ = json.Unmarshal(raw, &value)
 	return value
@@ -45,7 +45,8 @@ func encode(value any) string {
 	return strings.TrimSuffix(text.String(), "\n")
 }
 
-// A reply is the raw result or error member of a response. Empty is no response.
+// A reply is the raw result or error member of a response, including its key. An empty reply
+// means that no response is sent.
 type reply string
 
 func success(result any) reply { return reply(`"result":` + encode(result)) }
@@ -58,7 +59,8 @@ func textContent(text string) object { return object{"type": "text", "text": tex
 
 func textResult(text string) reply { return success(object{"content": []object{textContent(text)}}) }
 
-// with adds raw members to a result that lacks the first of them.
+// with inserts raw members at the start of a result. It changes nothing if r is an error, or
+// already has the first of those members.
 func (r reply) with(members string) reply {
 	rest, ok := strings.CutPrefix(string(r), `"result":{`)
 	name, _, _ := strings.Cut(members, ":")
@@ -71,6 +73,7 @@ func (r reply) with(members string) reply {
 	return reply(`"result":{` + members + rest)
 }
 
+// frame returns the whole JSON-RPC response to the request with the given id.
 func (r reply) frame(id json.RawMessage) string {
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,%s}`, id, r)
 }

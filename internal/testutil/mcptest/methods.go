@@ -7,10 +7,13 @@ import (
 	"strings"
 )
 
+// cacheHints are the members that the stateless era adds to a result that may be cached.
 const cacheHints = `"ttlMs":60000,"cacheScope":"public"`
 
 func (c *instance) info() object { return object{"name": c.Name, "version": "1.0.0"} }
 
+// handshakeResult adds the capabilities and instructions to the result of initialize or
+// server/discover.
 func (r *request) handshakeResult(result object) reply {
 	result["capabilities"] = r.capabilities(r.stateless)
 	if r.Instructions != "" {
@@ -19,6 +22,7 @@ func (r *request) handshakeResult(result object) reply {
 	return success(result)
 }
 
+// handshakeMethod answers a request of the handshake era.
 func (r *request) handshakeMethod() reply {
 	switch {
 	case r.Method == "initialize":
@@ -55,6 +59,7 @@ func (r *request) initialize() reply {
 	return r.handshakeResult(object{"protocolVersion": version, "serverInfo": r.info()})
 }
 
+// statelessMethod answers a request of the stateless era.
 func (r *request) statelessMethod() reply {
 	switch {
 	case r.Method == "server/discover":
@@ -67,6 +72,7 @@ func (r *request) statelessMethod() reply {
 	return r.commonMethod()
 }
 
+// listen serves subscriptions/listen until the request is cancelled.
 func (r *request) listen() reply {
 	filter := decode[struct {
 		ToolsListChanged      bool
@@ -85,6 +91,7 @@ func (r *request) listen() reply {
 	return r.aborted()
 }
 
+// commonMethod answers the methods that both eras have.
 func (r *request) commonMethod() reply {
 	switch r.Method {
 	case "tools/list":
@@ -115,7 +122,7 @@ func (r *request) commonMethod() reply {
 	return r.react(r.OnUnknown)
 }
 
-// read finds every resource, but those with "missing" in their URI.
+// read answers resources/read. Every resource exists unless its URI contains "missing".
 func (r *request) read() reply {
 	switch uri := r.params.URI; {
 	case !strings.Contains(uri, "missing"):
@@ -126,6 +133,8 @@ func (r *request) read() reply {
 	return failure(-32002, "resource not found")
 }
 
+// page returns the requested page of items as the result's member of the given name. See
+// [definitions] for form.
 func (r *request) page(member string, items []string, form string) reply {
 	cursor, _ := strconv.Atoi(r.params.Cursor)
 	items, next := items[min(cursor, len(items)):], ""

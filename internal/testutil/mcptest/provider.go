@@ -21,7 +21,8 @@ import (
 
 const browserArg = "-mcptest-browser"
 
-// Browser returns a value for $BROWSER, of a browser that only follows redirects.
+// Browser returns a value for $BROWSER that runs this test binary as a browser. That browser
+// only calls [Visit].
 func Browser(t testing.TB) string {
 	t.Helper()
 	self, err := os.Executable()
@@ -31,7 +32,8 @@ func Browser(t testing.TB) string {
 	return self + " " + browserArg
 }
 
-// Visit is what that browser does.
+// Visit fetches an address and follows its redirects, which completes a sign-in at a
+// [Provider].
 func Visit(address string) error {
 	res, err := http.Get(address)
 	if err != nil {
@@ -40,31 +42,41 @@ func Visit(address string) error {
 	return res.Body.Close()
 }
 
-// A Provider is an OAuth authorization server on loopback. It insists on PKCE and
-// resource, rotates refresh tokens, and ends every grant when one is used twice.
+// A Provider is an OAuth authorization server on loopback. It requires PKCE and the resource
+// parameter, and rotates refresh tokens. If a refresh token is used twice, it revokes all
+// tokens. It is safe for concurrent use.
 type Provider struct {
 	URL string
 
-	mu           sync.Mutex // guards what follows
-	behavior     ProviderBehavior
-	counts       map[string]int
-	codes        map[string]url.Values // to the authorization request
-	access       map[string]url.Values // likewise, and so is refresh
-	refresh      map[string]url.Values
-	secrets      []string
+	mu       sync.Mutex // guards the fields below
+	behavior ProviderBehavior
+	counts   map[string]int // requests, by path and by grant type
+	// These map each valid code or token to the parameters of its authorization request.
+	codes   map[string]url.Values
+	access  map[string]url.Values
+	refresh map[string]url.Values
+
+	secrets      []string // every token issued so far
 	lastRedirect string
 }
 
-// ProviderBehavior is how a provider, and the servers that it guards, behave at present.
+// ProviderBehavior says how a [Provider], and the servers that require its tokens, behave. The
+// zero value approves every sign-in.
 type ProviderBehavior struct {
-	HoldsRedirect bool   // the user does not finish; see [Provider.Finish]
-	Denies        bool   // the user says no
-	Status        int    // with which the token endpoint fails, repeating the request
-	CallScope     string // that tools/call needs, beyond "read"
-	TokenLife     int    // the seconds for which a new access token is good; by default 3600
-	// KeepsRefresh has a refresh give no new refresh token, and leave the old one good.
+	// HoldsRedirect acts as a user who has not finished signing in: the browser is not
+	// redirected. A test can finish later with [Provider.RedirectURL].
+	HoldsRedirect bool
+	// Denies acts as a user who denies access.
+	Denies bool
+	// Status, if set, makes the token endpoint fail with this status and echo the request.
+	Status int
+	// CallScope is an OAuth scope that tools/call needs in addition to "read".
+	CallScope string
+	// TokenLife is the lifetime of a new access token in seconds. The default is 3600.
+	TokenLife int
+	// KeepsRefresh turns off rotation: a refresh returns no new refresh token, and the old one stays valid.
 	KeepsRefresh bool
-	// BeforeToken runs before the token endpoint acts.
+	// BeforeToken, if set, is called before the token endpoint handles a request.
 	BeforeToken func()
 }
 
@@ -82,14 +94,14 @@ func NewProvider(t testing.TB, setups ...func(*httptest.Server)) *Provider {
 	return p
 }
 
-// Set replaces its behavior.
+// Set replaces the provider's behavior.
 func (p *Provider) Set(c ProviderBehavior) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.behavior = c
 }
 
-// Count says how many requests there were to "/register" or "/authorize", or of a grant type.
+// Count returns the number of requests to a path, such as "/register", or with a grant type.
 func (p *Provider) Count(what string) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -107,12 +119,14 @@ func (p *Provider) Secrets() []string {
 func (p *Provider) Revoke(refreshToo bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if clear(p.access); refreshToo {
+	clear(p.access)
+	if refreshToo {
 		clear(p.refresh)
 	}
 }
 
-// RedirectURL returns the address at which the last authorization ends.
+// RedirectURL returns the client's callback URL, with its code and state, for the latest
+// authorization.
 func (p *Provider) RedirectURL() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -152,7 +166,8 @@ func (p *Provider) serve(w http.ResponseWriter, r *http.Request) {
 		if behavior.Denies {
 			answer.Set("error", "access_denied")
 		}
-		if p.lastRedirect = r.Form.Get("redirect_uri") + "?" + answer.Encode(); !behavior.HoldsRedirect {
+		p.lastRedirect = r.Form.Get("redirect_uri") + "?" + answer.Encode()
+		if !behavior.HoldsRedirect {
 			http.Redirect(w, r, p.lastRedirect, http.StatusFound)
 		}
 	case "/token":
@@ -166,17 +181,20 @@ func (p *Provider) serve(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// issueLocked serves the token endpoint.
 func (p *Provider) issueLocked(w http.ResponseWriter, form url.Values) {
-	var asked url.Values
+	var authorization url.Values // the authorization request; it stays nil if the grant is invalid
 	switch form.Get("grant_type") {
 	case "authorization_code":
 		sum := sha256.Sum256([]byte(form.Get("code_verifier")))
-		if asked = p.codes[form.Get("code")]; asked.Get("code_challenge") != base64.RawURLEncoding.EncodeToString(sum[:]) {
-			asked = nil
+		authorization = p.codes[form.Get("code")]
+		if authorization.Get("code_challenge") != base64.RawURLEncoding.EncodeToString(sum[:]) {
+			authorization = nil
 		}
 		delete(p.codes, form.Get("code"))
 	case "refresh_token":
-		if asked = p.refresh[form.Get("refresh_token")]; asked == nil {
+		authorization = p.refresh[form.Get("refresh_token")]
+		if authorization == nil {
 			clear(p.access)
 			clear(p.refresh)
 		}
@@ -185,15 +203,16 @@ func (p *Provider) issueLocked(w http.ResponseWriter, form url.Values) {
 		}
 	case "client_credentials":
 		if form.Get("client_secret") != "" {
-			asked = form
+			authorization = form
 		}
 	}
-	if asked == nil || asked.Get("resource") != form.Get("resource") || asked.Get("client_id") != form.Get("client_id") {
+	if authorization == nil || authorization.Get("resource") != form.Get("resource") || authorization.Get("client_id") != form.Get("client_id") {
 		answerJSON(w, http.StatusBadRequest, map[string]any{"error": "invalid_grant", "error_description": "unknown: " + form.Get("refresh_token")})
 		return
 	}
 	access, refresh := rand.Text(), rand.Text()
-	p.access[access], p.refresh[refresh], p.secrets = asked, asked, append(p.secrets, access, refresh)
+	p.access[access], p.refresh[refresh] = authorization, authorization
+	p.secrets = append(p.secrets, access, refresh)
 	answer := map[string]any{"access_token": access, "refresh_token": refresh, "token_type": "bearer", "expires_in": cmp.Or(p.behavior.TokenLife, 3600)}
 	if p.behavior.KeepsRefresh && form.Has("refresh_token") {
 		delete(answer, "refresh_token")
@@ -201,7 +220,8 @@ func (p *Provider) issueLocked(w http.ResponseWriter, form url.Values) {
 	answerJSON(w, http.StatusOK, answer)
 }
 
-// RequireToken is a setup for [HTTP] and [SSE], by which a server takes only this provider's tokens.
+// RequireToken returns a setup for [HTTP] and [SSE] that makes the server accept only this
+// provider's access tokens. The server's resource metadata is at /about.
 func (p *Provider) RequireToken() func(*httptest.Server) {
 	return Wrap(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		origin := "http://" + r.Host
@@ -223,6 +243,7 @@ func (p *Provider) RequireToken() func(*httptest.Server) {
 	})
 }
 
+// isCall reports whether r is a tools/call. The body can be read again afterwards.
 func isCall(r *http.Request) bool {
 	body, _ := io.ReadAll(r.Body)
 	r.Body = io.NopCloser(bytes.NewReader(body))

@@ -14,14 +14,14 @@ import (
 
 // A Server is a test's handle on a server, which lasts as long as the test.
 type Server struct {
-	Command string   // of a stdio server
-	Args    []string // of a stdio server
-	URL     string   // of an HTTP or SSE server
+	Command string   // the program to run, for a stdio server
+	Args    []string // its arguments
+	URL     string   // the endpoint, for an HTTP or SSE server
 
 	t          testing.TB
 	dir        string
 	journal    journal
-	httpServer *httpServer
+	httpServer *httpServer // nil for a stdio server
 }
 
 func newServer(t testing.TB) *Server {
@@ -53,7 +53,7 @@ func SSE(t testing.TB, spec Spec, setups ...func(*httptest.Server)) *Server {
 	return listen(t, spec, "/sse", setups)
 }
 
-// Wrap is a setup that lets intercept see each request first, and pass it on or not.
+// Wrap returns a setup that gives each request to intercept, which may pass it on to next.
 func Wrap(intercept func(w http.ResponseWriter, r *http.Request, next http.Handler)) func(*httptest.Server) {
 	return func(listener *httptest.Server) {
 		next := listener.Config.Handler
@@ -97,15 +97,15 @@ func (s *Server) SetSpec(spec Spec) {
 	}
 }
 
-// A instance is one run of a server, whatever its transport.
+// An instance is the state of one run of a server, on any transport.
 type instance struct {
 	Spec
 	ctx     context.Context
 	journal journal
-	crash   func()
+	crash   func() // exits the process, or restarts an HTTP server
 	started time.Time
 
-	mu          sync.Mutex // guards Tools and what follows
+	mu          sync.Mutex // guards Spec.Tools and the fields below
 	subscribers map[*subscriber]struct{}
 	tasks       map[string]*task
 }
@@ -121,10 +121,13 @@ func newInstance(ctx context.Context, spec Spec, j journal, crash func()) *insta
 	}
 }
 
+// awaitStart waits for the Spec's StartDelay and StartAfter. It returns false if ctx ends
+// first.
 func (c *instance) awaitStart(ctx context.Context) bool {
 	return sleep(ctx, c.StartDelay-time.Since(c.started)) && (c.StartAfter == "" || awaitFile(ctx, c.StartAfter))
 }
 
+// sleep waits for d. It returns false if ctx ends first.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
@@ -134,6 +137,7 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
+// awaitFile waits until path exists. It returns false if ctx ends first.
 func awaitFile(ctx context.Context, path string) bool {
 	for {
 		if _, err := os.Stat(path); err == nil {

@@ -14,13 +14,13 @@ import (
 // A session is one client's connection.
 type session struct {
 	*instance
-	push           func(frame string) // outside any request
-	subscriber     *subscriber        // of the handshake era
+	push           func(frame string) // sends a message that belongs to no request
+	subscriber     *subscriber        // the session's subscriptions, in the handshake era
 	initialized    atomic.Bool
-	frozen         atomic.Bool
-	lastRequestID  atomic.Int64
-	running        sync.Map // request id to context.CancelFunc
-	awaitingAnswer sync.Map // question id to chan message
+	frozen         atomic.Bool  // set by the freeze tool
+	lastRequestID  atomic.Int64 // numbers the server requests
+	running        sync.Map     // maps the id of a client's request to its context.CancelFunc
+	awaitingAnswer sync.Map     // maps the id of a server request to a chan message
 }
 
 func (c *instance) newSession(push func(string)) *session {
@@ -29,6 +29,7 @@ func (c *instance) newSession(push func(string)) *session {
 	return s
 }
 
+// framed wraps a message in an array if the Spec asks for batches.
 func (c *instance) framed(frame string) string {
 	if c.Batches {
 		return "[" + frame + "]"
@@ -43,11 +44,12 @@ type request struct {
 	params    params
 	ctx       context.Context
 	stateless bool
-	send      func(frame string)
-	task      *task // that it runs as
+	send      func(frame string) // sends a message that belongs to this request
+	task      *task              // the task that the request runs as, or nil
 }
 
-// receive takes in a message, and returns it if it is a request to serve.
+// receive records a message in the journal. It handles answers and cancellations itself, and
+// returns a request for the caller to serve. It returns nil for anything else.
 func (s *session) receive(ctx context.Context, raw []byte, header http.Header) *request {
 	m := decode[message](raw)
 	p := decode[params](m.Params)
@@ -83,6 +85,7 @@ func (r *request) serve(send func(string)) {
 	}
 }
 
+// answer runs the request and returns its reply.
 func (r *request) answer() reply {
 	defer r.running.Delete(string(r.ID))
 	if reaction, ok := r.On[r.Method]; ok {
@@ -100,6 +103,7 @@ func (r *request) answer() reply {
 	return r.statelessMethod().with(`"resultType":"complete"`).with(`"_meta":` + encode(object{reservedPrefix + "serverInfo": r.info()}))
 }
 
+// react carries out a [Reaction]. The empty one is the usual "method not found".
 func (r *request) react(reaction Reaction) reply {
 	switch reaction {
 	case "":
@@ -121,7 +125,8 @@ func (r *request) unsupported(version string) reply {
 
 func (r *request) notify(method string, params any) { r.send(notification(method, params)) }
 
-// askByRequest puts a question to a client of the handshake era, and returns its result or error.
+// askByRequest sends a server request to a client of the handshake era. It returns the
+// client's result and true, or its error and false.
 func (r *request) askByRequest(q serverRequest) (json.RawMessage, bool) {
 	id, answer := fmt.Sprintf("ask-%d", r.lastRequestID.Add(1)), make(chan message, 1)
 	r.awaitingAnswer.Store(encode(id), answer)
@@ -137,11 +142,12 @@ func (r *request) askByRequest(q serverRequest) (json.RawMessage, bool) {
 	}
 }
 
-// A subscriber hears of changes: a session, or one subscriptions/listen.
+// A subscriber receives change notifications. It is a session of the handshake era, or one
+// subscriptions/listen request.
 type subscriber struct {
 	send  func(method string, params object)
-	tools bool
-	uris  sync.Map
+	tools bool     // whether it wants changes to the tool list
+	uris  sync.Map // the set of resources that it subscribed to
 }
 
 func (c *instance) addSubscriber(l *subscriber) (remove func()) {
@@ -155,12 +161,13 @@ func (c *instance) addSubscriber(l *subscriber) (remove func()) {
 	}
 }
 
-// notifyChange tells of an update to the resource at uri, or with none, to the tools.
+// notifyChange notifies the subscribers that the resource at uri has changed. An empty uri
+// stands for the tool list.
 func (c *instance) notifyChange(uri string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for l := range c.subscribers {
-		if _, follows := l.uris.Load(uri); follows {
+		if _, subscribed := l.uris.Load(uri); subscribed {
 			l.send("notifications/resources/updated", object{"uri": uri})
 		} else if uri == "" && l.tools {
 			l.send("notifications/tools/list_changed", object{})

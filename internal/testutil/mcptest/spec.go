@@ -1,8 +1,9 @@
-// Package mcptest is an MCP server that can be told to misbehave. It speaks raw
-// JSON and shares no code with Talaria, so that neither hides the other's faults.
+// Package mcptest provides an MCP server for tests, which can be made to misbehave. It
+// speaks raw JSON and shares no code with Talaria, so that neither hides the other's faults.
 //
 // [Stdio], [HTTP] and [SSE] each make a [Server] from a [Spec]. A test binary
-// that uses Stdio calls [Main] first thing in TestMain.
+// that uses Stdio calls [Main] first in TestMain. Afterwards, [Server.Journal] returns
+// what the server received. [NewProvider] starts an OAuth authorization server.
 //
 // # Tools
 //
@@ -16,23 +17,23 @@
 //	big(bytes)                 a text of that size
 //	env, cwd, pid              the environment as a JSON object; the folder; the process id
 //	sleep(ms)                  waits, unless cancelled
-//	wait(file)                 waits until the file exists, unless cancelled; for ever without one
+//	wait(file)                 waits until the file exists, unless cancelled; forever without a file
 //	crash(text)                prints text on stderr and exits; over HTTP, drops connections and sessions
-//	freeze                     answers, and then nothing more in this session
+//	freeze                     answers, and then ignores every later message of the session
 //	print(text)                puts text on the connection as if it were a message
 //	stderr(text, count)        prints lines on stderr
 //	spawn(detach)              starts a grandchild that ignores SIGTERM, and returns its pid
 //	progress(count, ms, file)  reports progress with pauses, then waits for the file if given
 //	log(level, text, count)    sends log messages, whatever level was asked for
 //	notify(method, params)     sends a notification
-//	set_tools(tools, count)    replaces the tool list if given, and announces it count times
-//	touch(uri)                 announces a resource's update to its subscribers
-//	ask(method, params, count) asks the client count times in turn, and returns the last answer
-//	elicit, sample, roots      ask, with a ready question
+//	set_tools(tools, count)    replaces the tool list if given, and sends list_changed count times
+//	touch(uri)                 notifies a resource's subscribers of an update
+//	ask(method, params, count) sends a server request count times in turn, and returns the last answer
+//	elicit, sample, roots      like ask, with a fixed server request of that kind
 //	task(tool, ...)            runs another of these tools as a task
 //
-// Questions go as requests in the handshake era, and as inputRequests in the
-// stateless era. In the handshake era any call with a task member starts a task.
+// Server requests are sent as JSON-RPC requests in the handshake era, and as inputRequests
+// in the stateless era. In the handshake era, any call with a task member starts a task.
 package mcptest
 
 import (
@@ -48,50 +49,50 @@ const (
 	Handshake = "2025-11-25"
 )
 
-// A Reaction is a way not to answer a request properly.
+// A Reaction replaces the normal answer to a request.
 type Reaction string
 
-// Reactions. Any other is the raw member to answer with, such as
+// Any Reaction other than these is the raw member to answer with, such as
 // `"result":{"tools":7}` or `"error":{"code":-32602,"message":"no"}`.
 const (
-	Silence Reaction = "silence"
-	Exit    Reaction = "exit"
+	Silence Reaction = "silence" // never answer
+	Exit    Reaction = "exit"    // crash, as the crash tool does
 )
 
-// A Spec says how a server behaves. The zero value is a well-behaved server of
-// the handshake era that lists every behaviour tool.
+// A Spec says how a server behaves. The zero value is a well-behaved server of the handshake
+// era that lists every tool in the package's documentation.
 type Spec struct {
-	Name         string   // in serverInfo, and in what resources, prompts and completions say
-	Versions     []string // that it speaks, preferred first; by default 2025-11-25 to 2024-11-05
+	Name         string   // appears in serverInfo, and in the text of resources, prompts and completions
+	Versions     []string // protocol versions, preferred first; by default 2025-11-25 to 2024-11-05
 	Capabilities string   // raw JSON; by default, whatever fits the rest of the Spec
 	Instructions string
 
-	// Each item is a name (a URI, for resources) or a whole definition in raw JSON.
-	// Nil Tools lists every behaviour tool.
+	// Each item is a name (a URI, for resources) or a whole definition in raw JSON. If Tools
+	// is nil, the server lists every tool in the package's documentation.
 	Tools, Prompts, Resources, Templates []string
 
-	PageSize     int  // of lists; 0 is one page
-	EndlessPages bool // every page of tools names a new next one
-	NotifyOnList bool // every tools/list provokes a list_changed
+	PageSize     int  // items on each page of a list; 0 means a single page
+	EndlessPages bool // every page of tools has a new nextCursor
+	NotifyOnList bool // every tools/list causes a list_changed notification
 	Tasks        bool // declares tasks
 
-	On        map[string]Reaction // by method
-	OnUnknown Reaction            // to a method that it lacks, server/discover included
+	On        map[string]Reaction // replaces the answer to a method
+	OnUnknown Reaction            // the answer to an unsupported method, including server/discover
 	Batches   bool                // wraps each message in an array
 
-	StartDelay time.Duration // before it reads anything
+	StartDelay time.Duration // how long to wait before reading anything
 	StartAfter string        // a file that must exist before it reads anything
 
 	// Stdio only.
 	Banner          string // printed on stdout at the start
 	Stderr          string // printed on stderr at the start
-	ExitAtStart     bool   // with status 1, after Stderr
-	IgnoresShutdown bool   // outlives the end of stdin, and SIGTERM
+	ExitAtStart     bool   // exits with status 1 after printing Stderr
+	IgnoresShutdown bool   // keeps running after SIGTERM and after the end of stdin
 
 	// HTTP only.
-	JSONReplies bool   // a reply is plain JSON, and all else goes to the GET stream
-	NoGETStream bool   // GET gets 405
-	SSEEndpoint string // what legacy SSE announces in place of its own endpoint
+	JSONReplies bool   // answers with plain JSON, and sends other messages on the GET stream
+	NoGETStream bool   // answers GET with 405
+	SSEEndpoint string // the endpoint that legacy SSE announces in place of the real one
 }
 
 func (s *Spec) versions() []string {
@@ -124,7 +125,8 @@ func (s *Spec) capabilities(stateless bool) any {
 	return all
 }
 
-// definitions spells out the items that are only names. form has NAME for the name.
+// definitions expands each item that is only a name into the template form, in which NAME
+// stands for the quoted name.
 func definitions(items []string, form string) []string {
 	all := slices.Clone(items)
 	for i, item := range all {

@@ -20,14 +20,17 @@ const (
 	journalFile   = "journal.jsonl"
 )
 
-// Main runs a server and exits, if this process was started as one.
+// Main does not return if this package started the process as a stdio server, a browser or a
+// grandchild: it runs that program and exits. Otherwise it does nothing.
 func Main() {
 	if len(os.Args) < 3 {
 		return
 	}
-	switch dir := os.Args[2]; os.Args[1] {
+	dir := os.Args[2]
+	switch os.Args[1] {
 	case serverArg:
-		// Unlike os.Exit, this skips the second for which the race detector lingers.
+		// Unlike os.Exit, syscall.Exit skips the one second that the race detector sleeps at
+		// exit.
 		syscall.Exit(serveStdio(dir))
 	case browserArg:
 		if Visit(os.Args[2]) != nil {
@@ -42,7 +45,8 @@ func Main() {
 	}
 }
 
-// awaitTestEnd waits for the test's end, so that nothing is left over when it fails.
+// awaitTestEnd waits until the test's folder is removed, for at most ten minutes. That keeps a
+// process that ignores signals from outliving a failed test.
 func awaitTestEnd(dir string) {
 	for range 3000 {
 		if _, err := os.Stat(dir); err != nil {
@@ -52,6 +56,7 @@ func awaitTestEnd(dir string) {
 	}
 }
 
+// serveStdio runs the server whose spec is in dir, and returns its exit status.
 func serveStdio(dir string) int {
 	text, err := os.ReadFile(filepath.Join(dir, specFile))
 	if err != nil {
@@ -89,6 +94,8 @@ func serveStdio(dir string) int {
 	}
 }
 
+// spawn starts a process that ignores SIGTERM, and waits until it is ready. With detach, the
+// process leaves the server's process group.
 func (c *instance) spawn(detach bool) (pid int, err error) {
 	self, err := os.Executable()
 	if err != nil {

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// A task is a call at work in the background. The core's mutex guards it.
+// A task is a tool call that runs in the background. The instance's mutex guards its fields.
 type task struct {
 	id, status string
 	created    time.Time
@@ -16,13 +16,15 @@ type task struct {
 	done       chan struct{}
 	outcome    reply
 
-	requestCount   int
+	requestCount   int // the number of server requests made so far
 	pendingRequest serverRequest
 	answers        chan json.RawMessage
 }
 
+// requestKey returns the key of the pending server request in inputRequests.
 func (t *task) requestKey() string { return fmt.Sprint("answer-", t.requestCount) }
 
+// describe returns the task's state in the format of the given era.
 func (t *task) describe(stateless bool) object {
 	stamp := t.created.UTC().Format(time.RFC3339)
 	state := object{"taskId": t.id, "status": t.status, "createdAt": stamp, "lastUpdatedAt": stamp}
@@ -31,15 +33,17 @@ func (t *task) describe(stateless bool) object {
 		return state
 	}
 	state["ttlMs"], state["pollIntervalMs"] = 600000, 20
-	switch member, value, _ := strings.Cut(string(t.outcome), ":"); t.status {
+	switch t.status {
 	case "input_required":
 		state["inputRequests"] = object{t.requestKey(): t.pendingRequest}
 	case "completed", "failed":
+		member, value, _ := strings.Cut(string(t.outcome), ":")
 		state[strings.Trim(member, `"`)] = json.RawMessage(value)
 	}
 	return state
 }
 
+// startTask runs a tool in the background, and returns the reply that announces the task.
 func (r *request) startTask(name string, args arguments) reply {
 	ctx, cancel := context.WithCancel(r.instance.ctx)
 	r.mu.Lock()
@@ -62,7 +66,8 @@ func (r *request) finishTask(outcome reply) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	t := r.task
-	switch t.outcome = outcome; {
+	t.outcome = outcome
+	switch {
 	case r.ctx.Err() != nil:
 		t.status, t.outcome = "cancelled", failure(-32603, "the task was cancelled")
 	case strings.HasPrefix(string(outcome), `"error"`):
@@ -76,12 +81,15 @@ func (r *request) finishTask(outcome reply) {
 	}
 }
 
+// askInTask makes a server request from within a task, which has the status input_required
+// until the answer arrives.
 func (r *request) askInTask(q serverRequest) (json.RawMessage, bool) {
 	t := r.task
 	setStatus := func(status string) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if t.status, t.pendingRequest = status, q; status == "input_required" {
+		t.status, t.pendingRequest = status, q
+		if status == "input_required" {
 			t.requestCount++
 		}
 	}
@@ -100,10 +108,12 @@ func (r *request) askInTask(q serverRequest) (json.RawMessage, bool) {
 	}
 }
 
+// related returns the _meta that links a message to the task.
 func (t *task) related() string {
 	return encode(object{reservedPrefix + "related-task": object{"taskId": t.id}})
 }
 
+// taskMethod answers tasks/list, tasks/get, tasks/result, tasks/update and tasks/cancel.
 func (r *request) taskMethod() reply {
 	r.mu.Lock()
 	defer r.mu.Unlock()

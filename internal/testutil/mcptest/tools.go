@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// arguments holds what any behaviour tool takes.
+// arguments is the union of the arguments of all the tools.
 type arguments struct {
 	Raw, Text, File, Level, Method, URI, Tool string
 
@@ -20,6 +20,7 @@ type arguments struct {
 	Tools            []string
 }
 
+// behaviourNames returns the names of the tools in the package's documentation.
 func behaviourNames() []string {
 	return strings.Fields(`echo result error fail big env cwd pid sleep wait crash freeze print stderr spawn
 		progress log notify set_tools touch ask elicit sample roots task`)
@@ -78,7 +79,7 @@ func (r *request) run(name string, args arguments) reply {
 	return r.runForEffect(name, args)
 }
 
-// runForEffect runs the tools that have only an effect.
+// runForEffect runs the tools that answer only "done". Any unknown tool acts like echo.
 func (r *request) runForEffect(name string, args arguments) reply {
 	delay, finished := time.Duration(args.MS)*time.Millisecond, true
 	switch name {
@@ -126,11 +127,13 @@ func (r *request) runForEffect(name string, args arguments) reply {
 	return textResult("done")
 }
 
+// aborted records that the request was cancelled, and returns no reply.
 func (r *request) aborted() reply {
 	r.journal.write(Entry{Event: Aborted, Tool: r.params.Name})
 	return ""
 }
 
+// replyWith returns value as a text result, or err as a JSON-RPC error.
 func replyWith[T any](value T, err error) reply {
 	if err != nil {
 		return failure(-32603, err.Error())
@@ -148,28 +151,32 @@ type serverRequest struct {
 	Params json.RawMessage `json:"params"`
 }
 
-// ask returns the client's last result as text, or its error as a failed result.
+// ask makes a server request count times. It returns the client's last result as text, or the
+// client's error as a result with isError.
 func (r *request) ask(q serverRequest, count int) reply {
 	if r.stateless && r.task == nil {
 		return r.askByResult(q, count)
 	}
-	put := r.askByRequest
+	askOnce := r.askByRequest
 	if r.task != nil {
-		put = r.askInTask
+		askOnce = r.askInTask
 	}
 	var answer json.RawMessage
 	for range count {
 		var ok bool
-		if answer, ok = put(q); r.ctx.Err() != nil {
+		answer, ok = askOnce(q)
+		if r.ctx.Err() != nil {
 			return r.aborted()
-		} else if !ok {
+		}
+		if !ok {
 			return textResult(string(answer)).with(`"isError":true`)
 		}
 	}
 	return textResult(string(answer))
 }
 
-// askByResult asks under the key "answer", with the requestState "round N".
+// askByResult makes a server request in the stateless era, through an input_required result.
+// The request has the key "answer", and the requestState is "round N".
 func (r *request) askByResult(q serverRequest, count int) reply {
 	round, _ := strconv.Atoi(strings.TrimPrefix(r.params.RequestState, "round "))
 	if answer := r.params.InputResponses["answer"]; answer == nil {

@@ -48,6 +48,8 @@ func (body *anthropicRequest) signature(message, block int) string {
 	return fmt.Sprintf("%d:%x", block, prefix[:8])
 }
 
+// readAnthropic fills in r from its body, and returns an error if the Messages API would
+// refuse it.
 func readAnthropic(r *Request) error {
 	var body anthropicRequest
 	if err := json.Unmarshal([]byte(r.Body), &body); err != nil {
@@ -81,6 +83,8 @@ func readAnthropic(r *Request) error {
 	return r.addAnthropicThinking(&body)
 }
 
+// addAnthropicThinking counts the thinking blocks that were sent back, and checks their text,
+// position and signature.
 func (r *Request) addAnthropicThinking(body *anthropicRequest) error {
 	for i, m := range body.Messages {
 		for n, block := range m.Content {
@@ -98,6 +102,8 @@ func (r *Request) addAnthropicThinking(body *anthropicRequest) error {
 	return nil
 }
 
+// addAnthropicMessages records the messages' content, and checks that the next message answers
+// each tool_use.
 func (r *Request) addAnthropicMessages(messages []anthropicMessage) error {
 	var open, used []string
 	for i, m := range messages {
@@ -157,7 +163,8 @@ func (r *Request) addAnthropicBlock(role string, block anthropicBlock) error {
 	return nil
 }
 
-// playAnthropic has the model think before its text and again between its calls.
+// playAnthropic streams a turn. It sends a thinking block before the text, and another between
+// any two calls.
 func playAnthropic(out *stream, turn Turn) {
 	var body anthropicRequest
 	_ = json.Unmarshal([]byte(out.request.Body), &body) // readAnthropic has accepted it.

@@ -52,6 +52,8 @@ func isReasoningModel(name string) bool {
 	return strings.HasPrefix(name, "gpt-5.6") || strings.HasPrefix(name, "gpt-6")
 }
 
+// readChatCompletion fills in r from its body, and returns an error if the provider would
+// refuse it.
 func (s *Server) readChatCompletion(r *Request) error {
 	var body chatRequest
 	if err := json.Unmarshal([]byte(r.Body), &body); err != nil {
@@ -92,6 +94,8 @@ func (s *Server) readChatCompletion(r *Request) error {
 	return nil
 }
 
+// readChatMessages records the messages' content, and checks that each tool call is followed
+// by its result.
 func (s *Server) readChatMessages(r *Request, messages []chatMessage) error {
 	var open []string
 	for i, m := range messages {
@@ -123,6 +127,8 @@ func (s *Server) readChatMessages(r *Request, messages []chatMessage) error {
 	return nil
 }
 
+// addChatReasoning counts the reasoning that was sent back in m, and checks that it is
+// unchanged.
 func (r *Request) addChatReasoning(m chatMessage) error {
 	if m.ReasoningDetails == nil && m.Reasoning == "" {
 		return nil
@@ -164,6 +170,7 @@ func (r *Request) addChatContent(m chatMessage) error {
 	return nil
 }
 
+// playChatCompletion streams a turn as Chat Completions chunks.
 func (s *Server) playChatCompletion(out *stream, turn Turn) {
 	chunk := func(choices ...object) object {
 		return object{

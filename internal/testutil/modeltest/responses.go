@@ -38,9 +38,12 @@ type responsesItem struct {
 
 const encryptedReasoning = "reasoning.encrypted_content"
 
-// usesReasoning reports whether a model reasons. Only the gpt-4 family does not.
+// usesReasoning reports whether a model returns reasoning items. Only the gpt-4 family does
+// not.
 func usesReasoning(model string) bool { return !strings.HasPrefix(model, "gpt-4") }
 
+// readResponse fills in r from its body, and returns an error if the Responses API would
+// refuse it.
 func readResponse(r *Request) error {
 	var body responsesRequest
 	if err := json.Unmarshal([]byte(r.Body), &body); err != nil {
@@ -79,6 +82,8 @@ func readResponse(r *Request) error {
 	return nil
 }
 
+// addResponsesInput records the input items. It checks that each call has its output, and that
+// reasoning items come back with the items that followed them.
 func (r *Request) addResponsesInput(items []responsesItem) error {
 	var open, used []string
 	reasoned := map[string]bool{} // by the number of the reply, which item ids hold
@@ -198,6 +203,7 @@ func outputText(text string) object {
 	return object{"type": "output_text", "text": text, "annotations": []object{}}
 }
 
+// playResponse streams a turn as events of the Responses API.
 func playResponse(plain *stream, turn Turn) {
 	out := &responseStream{stream: plain}
 	out.event("response.created", object{"response": out.response("in_progress")})

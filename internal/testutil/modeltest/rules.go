@@ -19,6 +19,7 @@ var (
 	anthropicArgument = regexp.MustCompile(`^[a-zA-Z0-9_.-]{1,64}$`)
 )
 
+// isOneOf reports whether word is in the space-separated list words.
 func isOneOf(word, words string) bool { return slices.Contains(strings.Fields(words), word) }
 
 func isToolName(api API, name string) bool {
@@ -50,7 +51,8 @@ func (r *Request) addImageURL(url string) error {
 	return r.addImage(mediaType, data)
 }
 
-// CheckTool says why an API would refuse a request that offers this tool.
+// CheckTool returns the reason why an API would refuse a request that offers this tool, or
+// nil.
 func CheckTool(api API, name string, raw json.RawMessage) error {
 	if !isToolName(api, name) {
 		return fmt.Errorf("the tool name %q is invalid", name)
@@ -79,6 +81,7 @@ func CheckTool(api API, name string, raw json.RawMessage) error {
 	return checkSchema(api, name, root)
 }
 
+// checkSchema checks a schema and all its subschemas. path names it in errors.
 func checkSchema(api API, path string, value any) error {
 	schema, ok := value.(object)
 	if _, isBool := value.(bool); isBool && api != Gemini {
@@ -142,6 +145,7 @@ func checkGrammar(schema object) error {
 const geminiKeywords = "type format title description nullable enum items properties required anyOf default example pattern " +
 	"minimum maximum minItems maxItems minLength maxLength minProperties maxProperties propertyOrdering"
 
+// isValid reports whether the API accepts a schema keyword with this value.
 func isValid(api API, key string, value any) bool {
 	list, isList := value.([]any)
 	text, isText := value.(string)
@@ -175,6 +179,7 @@ func isValid(api API, key string, value any) bool {
 	return true
 }
 
+// checkGemini applies Gemini's additional rules to one schema, without its subschemas.
 func checkGemini(path string, schema object) error {
 	properties, _ := schema["properties"].(object)
 	required, _ := schema["required"].([]any)

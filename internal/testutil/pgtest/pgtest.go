@@ -1,4 +1,5 @@
-// Package pgtest runs a PostgreSQL server of a test's own, on loopback.
+// Package pgtest runs a private PostgreSQL server on loopback for tests. Start one with [New],
+// and give each test its own empty schema with [Server.Schema].
 package pgtest
 
 import (
@@ -16,27 +17,30 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// A Server is a cluster in a temporary folder.
+// A Server is a PostgreSQL cluster in a temporary folder.
 type Server struct{ dir, bin, address string }
 
-// New makes a server and starts it. It must be closed.
+// New creates a server and starts it. The caller must close it.
 func New() (*Server, error) {
 	bin, err := findBinDir()
 	if err != nil {
 		return nil, err
 	}
+	// The listener reserves a port until the server is about to start.
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
 	s := &Server{bin: bin, address: free.Addr().String()}
-	if s.dir, err = os.MkdirTemp("", "talaria-postgres-"); err == nil && os.Geteuid() == 0 {
+	s.dir, err = os.MkdirTemp("", "talaria-postgres-")
+	if err == nil && os.Geteuid() == 0 {
 		err = exec.Command("chown", "postgres", s.dir).Run()
 	}
 	if err == nil {
 		err = s.run("initdb", "--auth=trust", "--username=talaria", "--no-sync", "--encoding=UTF8", "--locale=C")
 	}
-	if free.Close(); err == nil {
+	free.Close()
+	if err == nil {
 		err = s.Start()
 	}
 	if err != nil {
@@ -46,7 +50,8 @@ func New() (*Server, error) {
 	return s, nil
 }
 
-// findBinDir finds the server's folder, which Debian keeps off PATH.
+// findBinDir returns the folder of PostgreSQL's server programs. Debian does not put it on
+// PATH.
 func findBinDir() (string, error) {
 	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(found) > 0 {
 		return filepath.Dir(found[len(found)-1]), nil
@@ -58,9 +63,10 @@ func findBinDir() (string, error) {
 	return filepath.Dir(path), nil
 }
 
+// run runs one of PostgreSQL's programs on the cluster. Its error includes the server's log.
 func (s *Server) run(program string, args ...string) error {
 	args = append([]string{filepath.Join(s.bin, program), "--pgdata=data"}, args...)
-	if os.Geteuid() == 0 { // PostgreSQL refuses root
+	if os.Geteuid() == 0 { // PostgreSQL refuses to run as root
 		args = append([]string{"runuser", "-u", "postgres", "--"}, args...)
 	}
 	cmd := exec.Command(args[0], args[1:]...)
@@ -72,13 +78,13 @@ func (s *Server) run(program string, args ...string) error {
 	return nil
 }
 
-// Start returns once the server takes connections, always at the same address.
+// Start starts the server, always at the same address, and waits until it accepts connections.
 func (s *Server) Start() error {
 	host, port, _ := net.SplitHostPort(s.address)
 	return s.run("pg_ctl", "start", "--wait", "--log=log", "-o", fmt.Sprintf("-h %s -p %s -k '' -F", host, port))
 }
 
-// Crash stops the server without a word to its clients.
+// Crash stops the server at once, without an orderly shutdown.
 func (s *Server) Crash() error { return s.run("pg_ctl", "stop", "--wait", "--mode=immediate") }
 
 // Close stops the server, and deletes its data.
