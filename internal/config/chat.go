@@ -10,7 +10,7 @@ import (
 // keepAgentSections holds on to the top-level keys that are read only when a model is used.
 func (c *Config) keepAgentSections(root field) {
 	c.agentSections.children = slices.DeleteFunc(slices.Clone(root.children), func(f field) bool {
-		return !among(f.key, "model providers custom_providers auxiliary tools tool_budget")
+		return !inWordList(f.key, "model providers custom_providers auxiliary tools tool_budget")
 	})
 }
 
@@ -31,8 +31,8 @@ type ToolSearch struct {
 
 // Chat reads the agent loop's settings. A value that can't be read has its default.
 func (c *Config) Chat() (Chat, []Problem) {
-	s := c.lateScope()
-	keys := s.foreignBlock("tools", "tool_search")
+	s := c.newAgentReader()
+	keys := s.hermesBlock("tools", "tool_search")
 	search := ToolSearch{
 		ThresholdPercent: 5, DefaultLimit: s.count(keys["search_default_limit"], 5),
 		MaxLimit: s.count(keys["max_search_limit"], 25), ListingTokens: 4000,
@@ -46,16 +46,16 @@ func (c *Config) Chat() (Chat, []Problem) {
 	for _, f := range []field{keys[""], keys["enabled"]} {
 		const want = "auto, on or off"
 		word, given := s.word(f, Warning, want)
-		switch on, isBool := parseBool(word); {
+		switch on, isBool := ParseBool(word); {
 		case on:
 			search.ThresholdPercent = 0
 		case isBool:
 			search.ThresholdPercent = math.Inf(1)
 		case given && word != "auto":
-			s.invalid(Warning, f, want)
+			s.reportInvalid(Warning, f, want)
 		}
 	}
-	chat := Chat{Search: search, ResultChars: s.count(s.foreignBlock("tool_budget")["mcp_result_size_chars"], 50_000)}
+	chat := Chat{Search: search, ResultChars: s.count(s.hermesBlock("tool_budget")["mcp_result_size_chars"], 50_000)}
 	return chat, s.problems
 }
 
@@ -74,12 +74,12 @@ type Sampling struct {
 
 func defaultSampling() Sampling { return Sampling{MaxTokens: 4096, PerMinute: 10, ToolRounds: 5} }
 
-func (s *scope) readSampling(srv *Server, f field) {
+func (s *sectionReader) readSampling(srv *Server, f field) {
 	var keys map[string]field
-	srv.Connection.Sampling, keys = s.switchBlock(f, "enabled model max_tokens_cap timeout max_rpm max_tool_rounds allowed_models log_level expose_client_tools")
+	srv.Connection.Sampling, keys = s.enabledBlock(f, "enabled model max_tokens_cap timeout max_rpm max_tool_rounds allowed_models log_level expose_client_tools")
 	srv.Connection.SamplingTools = s.boolean(keys["expose_client_tools"], Warning, false)
 	limits := &srv.Sampling
-	limits.Configured, limits.Model = f.kind != null, s.trimmed(keys["model"])
+	limits.Configured, limits.Model = f.kind != null, s.firstText(keys["model"])
 	for _, name := range s.names(keys["allowed_models"]) {
 		limits.AllowedModels = append(limits.AllowedModels, name.Text)
 	}
@@ -97,7 +97,7 @@ func (s *scope) readSampling(srv *Server, f field) {
 	const want = "debug, info or warning"
 	if word, ok := s.word(keys["log_level"], Warning, want); ok {
 		if limits.LogLevel, ok = map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warning": slog.LevelWarn}[word]; !ok {
-			s.invalid(Warning, keys["log_level"], want)
+			s.reportInvalid(Warning, keys["log_level"], want)
 		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-func (s *scope) readConnection(c *Connection, line int, keys map[string]field) {
+func (s *sectionReader) readConnection(c *Connection, line int, keys map[string]field) {
 	s.readProtocol(c, keys["protocol"])
 	const want = "stdio, http or sse"
 	transport, _ := s.word(keys["transport"], Warning, want)
@@ -25,7 +25,7 @@ func (s *scope) readConnection(c *Connection, line int, keys map[string]field) {
 		s.readProcess(c, keys)
 		unused = "headers identity_header client_cert client_key"
 	default:
-		if s.mistake() == nil {
+		if s.firstError() == nil {
 			s.report(Error, line, "the entry has neither command nor url", "add one of them")
 		}
 		return
@@ -39,20 +39,20 @@ func (s *scope) readConnection(c *Connection, line int, keys map[string]field) {
 		if f := keys[key]; f.kind == scalar && !blank(f) || len(f.children) > 0 {
 			s.report(Warning, f.line, key+" is not used, because "+reason, "remove it")
 			for _, child := range f.children {
-				s.swallowed(child, key)
+				s.reportMisplacedKey(child, key)
 			}
 		}
 	}
 	switch {
 	case transport == "":
-	case !among(squash(transport), "stdio sse http streamablehttp"):
-		s.invalid(Warning, keys["transport"], want)
+	case !inWordList(normalizeWord(transport), "stdio sse http streamablehttp"):
+		s.reportInvalid(Warning, keys["transport"], want)
 	case (transport == "stdio") != (c.Transport == Stdio):
 		s.report(Warning, keys["transport"].line, "transport is not used, because "+reason, "remove it")
 	}
 }
 
-func (s *scope) readProtocol(c *Connection, f field) {
+func (s *sectionReader) readProtocol(c *Connection, f field) {
 	const want = "auto, legacy or stateless"
 	switch word, _ := s.word(f, Warning, want); word {
 	case "", "auto":
@@ -61,15 +61,15 @@ func (s *scope) readProtocol(c *Connection, f field) {
 	case "stateless", "modern", "2026-07-28":
 		c.Protocol = ProtocolStateless
 	default:
-		s.invalid(Warning, f, want)
+		s.reportInvalid(Warning, f, want)
 	}
 }
 
 var commandLine = regexp.MustCompile(`^[\w.-]+ +\S`)
 
-func (s *scope) readProcess(c *Connection, keys map[string]field) {
+func (s *sectionReader) readProcess(c *Connection, keys map[string]field) {
 	command := keys["command"]
-	if c.Command = s.filePath(command); c.Command == "" && s.mistake() == nil {
+	if c.Command = s.filePath(command); c.Command == "" && s.firstError() == nil {
 		s.report(Error, command.line, "command is empty", "name the program to start")
 	}
 	if commandLine.MatchString(c.Command) {
@@ -82,7 +82,7 @@ func (s *scope) readProcess(c *Connection, keys map[string]field) {
 	for _, f := range s.entries(keys["env"], Error) {
 		if f.key == "" || strings.ContainsAny(f.key, "=\x00") {
 			s.report(Error, f.line, "env has a name that no variable can have", "write NAME: value")
-		} else if !s.swallowed(f, "env") {
+		} else if !s.reportMisplacedKey(f, "env") {
 			if c.Env == nil {
 				c.Env = map[string]string{}
 			}
@@ -92,18 +92,18 @@ func (s *scope) readProcess(c *Connection, keys map[string]field) {
 	}
 }
 
-// swallowed reports a server's restriction that was indented into env or
+// reportMisplacedKey reports a server's restriction that was indented into env or
 // headers, where any name is otherwise allowed.
-func (s *scope) swallowed(f field, parent string) bool {
-	if f.quotedKey && f.kind == scalar || !among(f.key, toolsKeys+" "+guardKeys) {
+func (s *sectionReader) reportMisplacedKey(f field, parent string) bool {
+	if f.quotedKey && f.kind == scalar || !inWordList(f.key, toolsKeys+" "+restrictionKeys) {
 		return false
 	}
-	s.report(Error, f.line, f.key+" is mis-indented under "+parent, placeOf(f.key)+" (if it is meant to be here, put the name in quotes)")
+	s.report(Error, f.line, f.key+" is mis-indented under "+parent, placementHint(f.key)+" (if it is meant to be here, put the name in quotes)")
 	return true
 }
 
 // verbatim reads a value that is passed on untrimmed.
-func (s *scope) verbatim(f field) string {
+func (s *sectionReader) verbatim(f field) string {
 	text, _ := s.text(f, Error, "text")
 	if text != strings.TrimSpace(text) {
 		s.report(Warning, f.line, f.path+" starts or ends with white space", "remove it unless it is meant")
@@ -111,7 +111,7 @@ func (s *scope) verbatim(f field) string {
 	return text
 }
 
-func (s *scope) readArgs(f field) []string {
+func (s *sectionReader) readArgs(f field) []string {
 	items := f.items()
 	if f.kind == scalar {
 		var ok bool
@@ -123,7 +123,7 @@ func (s *scope) readArgs(f field) []string {
 	for _, item := range items {
 		// YAML takes ~ and null for no value; here they are what was typed.
 		if item.kind != scalar && (item.kind != null || item.text == "") {
-			s.invalid(Error, item, "text")
+			s.reportInvalid(Error, item, "text")
 			continue
 		}
 		arg, _ := s.expand(item, Warning)
@@ -159,8 +159,8 @@ func splitArgs(f field) (items []field, ok bool) {
 	return items, strings.TrimSpace(shellWord.ReplaceAllString(f.text, "")) == ""
 }
 
-func (s *scope) readRemote(c *Connection, keys map[string]field) {
-	c.Transport, c.URL = HTTPStream, s.webAddress(keys["url"])
+func (s *sectionReader) readRemote(c *Connection, keys map[string]field) {
+	c.Transport, c.URL = HTTPStream, s.httpURL(keys["url"])
 	headers := s.readHeaders(keys["headers"])
 	if name, value, ok := s.readIdentity(keys["identity_header"]); ok {
 		if _, taken := headers[name]; !taken {
@@ -173,21 +173,21 @@ func (s *scope) readRemote(c *Connection, keys map[string]field) {
 	s.readTLS(&c.TLS, keys)
 }
 
-func (s *scope) webAddress(f field) string {
+func (s *sectionReader) httpURL(f field) string {
 	const want = "an http:// or https:// address with a host"
 	text, ok := s.text(f, Error, want)
 	address := strings.TrimSpace(text)
 	s.secrets.addURL(address)
 	if u, err := url.Parse(address); ok && (err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https") {
-		s.invalid(Error, f, want)
+		s.reportInvalid(Error, f, want)
 	}
 	return address
 }
 
-func (s *scope) readHeaders(block field) map[string]string {
+func (s *sectionReader) readHeaders(block field) map[string]string {
 	headers := map[string]string{}
 	for _, f := range s.entries(block, Error) {
-		if s.swallowed(f, "headers") {
+		if s.reportMisplacedKey(f, "headers") {
 			continue
 		}
 		text, _ := s.text(f, Error, "text")
@@ -196,14 +196,14 @@ func (s *scope) readHeaders(block field) map[string]string {
 		switch _, duplicate := headers[name]; {
 		case !headerName.MatchString(name):
 			s.report(Error, f.line, "headers has a name that HTTP does not allow", "write Name: value, with a space after the colon")
-		case notInHeader.MatchString(value):
+		case invalidHeaderChar.MatchString(value):
 			s.report(Error, f.line, f.path+" contains a line break or control character", "put the value on one line")
 		case duplicate:
 			s.report(Error, f.line, f.path+" is set twice, as header names ignore case", "keep one")
 		default:
 			headers[name] = value
-			if oddSpace.MatchString(value) {
-				s.report(Warning, f.line, f.path+" contains a no-break or invisible space", retypeSpaces)
+			if unusualSpace.MatchString(value) {
+				s.report(Warning, f.line, f.path+" contains a no-break or invisible space", retypeSpacesHint)
 			}
 		}
 	}
@@ -211,11 +211,11 @@ func (s *scope) readHeaders(block field) map[string]string {
 }
 
 var (
-	headerName  = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
-	notInHeader = regexp.MustCompile(`[\x00-\x08\x0a-\x1f\x7f]`)
+	headerName        = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
+	invalidHeaderChar = regexp.MustCompile(`[\x00-\x08\x0a-\x1f\x7f]`)
 )
 
-func (s *scope) readIdentity(f field) (name, value string, ok bool) {
+func (s *sectionReader) readIdentity(f field) (name, value string, ok bool) {
 	keys := s.block(f, Warning, "name value_from value")
 	if f.kind != mapping {
 		return "", "", false
@@ -230,16 +230,16 @@ func (s *scope) readIdentity(f field) (name, value string, ok bool) {
 	case "profile":
 		value = cmp.Or(s.cfg.Home.Profile, defaultProfile)
 	}
-	if !headerName.MatchString(name) || value == "" || notInHeader.MatchString(value) {
+	if !headerName.MatchString(name) || value == "" || invalidHeaderChar.MatchString(value) {
 		s.report(Warning, f.line, "identity_header is incomplete or not valid HTTP, and is not sent", "give it a name, and a value or value_from: profile")
 		return "", "", false
 	}
 	return name, value, true
 }
 
-func (s *scope) readTLS(t *TLS, keys map[string]field) {
+func (s *sectionReader) readTLS(t *TLS, keys map[string]field) {
 	if text, ok := s.text(keys["ssl_verify"], Error, "true, false or the path of a CA bundle"); ok {
-		if verify, isBool := parseBool(text); isBool {
+		if verify, isBool := ParseBool(text); isBool {
 			t.SkipVerify = !verify
 		} else {
 			t.CAFile = s.cfg.environ.expandTilde(strings.TrimSpace(text))
@@ -263,7 +263,7 @@ func (s *scope) readTLS(t *TLS, keys map[string]field) {
 		s.secrets.addCredential(t.Passphrase)
 	}
 	if t.CertFile == "" || t.KeyFile == "" {
-		s.invalid(Error, cert, "a path, [cert, key] or [cert, key, passphrase]")
+		s.reportInvalid(Error, cert, "a path, [cert, key] or [cert, key, passphrase]")
 	} else if key.kind != null {
 		s.report(Error, key.line, "client_key is set, but the client_cert list names a key too", "keep one")
 	}

@@ -21,7 +21,7 @@ const minKeyLength = 32
 // readDatabase reads talaria.database, over which TALARIA_DATABASE wins.
 func (l *loader) readDatabase(root field) {
 	const want = "a postgres:// URL, with any special characters in its password percent-encoded"
-	s, d := l.scope(""), &l.cfg.Database
+	s, d := l.newSectionReader(""), &l.cfg.Database
 	name, line := "TALARIA_DATABASE", 0
 	d.URL = strings.TrimSpace(l.cfg.Getenv(name))
 	for _, talaria := range root.all("talaria") {
@@ -33,7 +33,7 @@ func (l *loader) readDatabase(root field) {
 		}
 	}
 	s.secrets.addURL(d.URL)
-	if u, err := url.Parse(d.URL); d.URL != "" && s.mistake() == nil && (err != nil || u.Scheme != "postgres" && u.Scheme != "postgresql" || u.Opaque != "") {
+	if u, err := url.Parse(d.URL); d.URL != "" && s.firstError() == nil && (err != nil || u.Scheme != "postgres" && u.Scheme != "postgresql" || u.Opaque != "") {
 		s.report(Error, line, name+" must be "+want, "remove it to use SQLite in the home")
 	}
 	key := strings.TrimSpace(l.cfg.Getenv("TALARIA_DATABASE_KEY"))
@@ -42,7 +42,7 @@ func (l *loader) readDatabase(root field) {
 			s.report(Error, 0, "TALARIA_DATABASE_KEY is shorter than 32 characters", "make one with: openssl rand -base64 32")
 		}
 	}
-	if p := s.mistake(); p != nil {
+	if p := s.firstError(); p != nil {
 		*d = Database{Off: strings.TrimSuffix(p.Message+"; "+p.Hint, "; ")}
 	}
 	s.publish("no database is used")

@@ -14,9 +14,6 @@ func (c *Config) Draft(yamlText, dotenvText string) (*Config, error) {
 // Expand fills in the variables of a value from the config file.
 func (c *Config) Expand(raw string) string {
 	l := &loader{cfg: c, secrets: secretSet{}}
-	text, _ := l.scope("").expand(field{text: raw}, Warning)
+	text, _ := l.newSectionReader("").expand(field{text: raw}, Warning)
 	return text
 }
-
-// ParseBool reads a switch as the config does: true, no, On, 0.
-func ParseBool(text string) (value, ok bool) { return parseBool(text) }

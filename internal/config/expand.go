@@ -13,7 +13,7 @@ var variableRef = regexp.MustCompile(`\$\{[^}]+\}`)
 
 // expand fills in a scalar's variables, once: their values are not searched for
 // more. A variable without a value stays as typed, and is reported as unset says.
-func (s *scope) expand(f field, unset Severity) (string, bool) {
+func (s *sectionReader) expand(f field, unset Severity) (string, bool) {
 	if strings.ContainsRune(f.text, unicode.ReplacementChar) {
 		s.report(Error, f.line, f.path+" is not valid UTF-8", "save the file as UTF-8")
 		return f.text, false
@@ -27,15 +27,15 @@ func (s *scope) expand(f field, unset Severity) (string, bool) {
 		switch {
 		case strings.Contains(ref[2:], "${"):
 			message, hint = f.path+" has one ${...} inside another", "combine them in .env instead"
-		case s.expanded+len(value) > maxExpandedBytes:
-			message, hint = f.path+" is too large with its variables filled in", "shorten "+label(name)
+		case s.expandedBytes+len(value) > maxExpandedBytes:
+			message, hint = f.path+" is too large with its variables filled in", "shorten "+printableKey(name)
 		case value != "":
-			s.expanded += len(value)
+			s.expandedBytes += len(value)
 			return value
 		case hasFallback:
 			return fallback
 		default:
-			message = fmt.Sprintf("%s uses ${%s}, which is empty or not set", f.path, label(name))
+			message = fmt.Sprintf("%s uses ${%s}, which is empty or not set", f.path, printableKey(name))
 			hint = "set it in " + s.cfg.DotenvPath() + " or the environment"
 		}
 		if unset == Warning {
@@ -63,12 +63,12 @@ func (l *loader) variable(name string) string {
 		return filepath.Base(dir)
 	}
 	value := l.cfg.Getenv(name)
-	if l.expanded+len(value) > maxExpandedBytes {
+	if l.expandedBytes+len(value) > maxExpandedBytes {
 		return value // It is refused, so not worth searching.
 	}
 	l.secrets.addNamed(name, value)
 	if _, ok := l.cfg.dotenv[envKey(name)]; ok {
-		l.secrets.addPossible(value)
+		l.secrets.addIfSecretLike(value)
 	}
 	return value
 }

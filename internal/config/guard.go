@@ -34,29 +34,29 @@ type Activity struct {
 	Arguments bool
 }
 
-func (s *scope) readGuard(guard *Guard, keys map[string]field) {
+func (s *sectionReader) readGuard(guard *Guard, keys map[string]field) {
 	guard.Scan = ScanMode(s.mode(keys["scan"], "block warn off", string(guard.Scan)))
 	guard.Pin = PinMode(s.mode(keys["pin"], "warn hold off", string(guard.Pin)))
 }
 
 // mode reads one of some words. Any false value is "off", since a YAML 1.1
 // program that saves the file turns a bare off into false.
-func (s *scope) mode(f field, words, fallback string) string {
+func (s *sectionReader) mode(f field, words, fallback string) string {
 	want := "one of " + strings.ReplaceAll(words, " ", ", ")
 	word, ok := s.word(f, Error, want)
-	switch on, isBool := parseBool(word); {
+	switch on, isBool := ParseBool(word); {
 	case !ok:
-	case among(word, words):
+	case inWordList(word, words):
 		return word
 	case isBool && !on:
 		return "off"
 	default:
-		s.invalid(Error, f, want)
+		s.reportInvalid(Error, f, want)
 	}
 	return fallback
 }
 
-func (s *scope) readApprovals(srv *Server, keys map[string]field) {
+func (s *sectionReader) readApprovals(srv *Server, keys map[string]field) {
 	srv.Approve = s.filter(keys["approve"])
 	trust, ok := s.word(keys["trust"], Error, "full or untrusted")
 	// As in Hermes, a word that is not known distrusts.
@@ -65,7 +65,7 @@ func (s *scope) readApprovals(srv *Server, keys map[string]field) {
 	}
 }
 
-func (s *scope) readActivity(f field) {
+func (s *sectionReader) readActivity(f field) {
 	activity := &s.cfg.Activity
 	if f.kind == scalar {
 		activity.Enabled = s.boolean(f, Warning, true)

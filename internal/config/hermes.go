@@ -10,19 +10,19 @@ import (
 func (l *loader) readSafeMode() {
 	for _, env := range []environment{l.cfg.environ, l.cfg.dotenv} {
 		text := strings.TrimSpace(env.get("HERMES_SAFE_MODE"))
-		if on, ok := parseBool(text); on || !ok && text != "" {
+		if on, ok := ParseBool(text); on || !ok && text != "" {
 			l.cfg.SafeMode = true
 		}
 	}
 }
 
 func (l *loader) readDefaultTimeout(root field) {
-	s := l.scope("")
+	s := l.newSectionReader("")
 	for _, f := range root.find("timeouts", "mcp", "tool_call") {
 		f.path = "timeouts.mcp.tool_call"
 		l.defaults.Timeout = s.seconds(f, l.defaults.Timeout)
 	}
-	s.stopServers()
+	s.publishForAllServers()
 }
 
 // find returns what stands at a path of keys, through every duplicate.
@@ -38,10 +38,10 @@ func (f field) find(path ...string) []field {
 }
 
 // readDisabledToolsets returns the names of the servers in agent.disabled_toolsets.
-func (l *loader) readDisabledToolsets(root field, entries []*entry) map[string]bool {
+func (l *loader) readDisabledToolsets(root field, entries []*serverReader) map[string]bool {
 	const key = "disabled_toolsets"
-	all := l.scope("")
-	byToolset := map[string][]*entry{}
+	all := l.newSectionReader("")
+	byToolset := map[string][]*serverReader{}
 	var toolsets []string
 	for _, e := range entries {
 		toolsets = append(toolsets, "mcp-"+e.server)
@@ -56,7 +56,7 @@ func (l *loader) readDisabledToolsets(root field, entries []*entry) map[string]b
 			if Suggest(f.key, []string{key}) == "" {
 				continue
 			}
-			f.path = join(parent.key, label(f.key))
+			f.path = joinPath(parent.key, printableKey(f.key))
 			for _, name := range all.toolsetNames(f) {
 				for _, e := range byToolset[name.Text] {
 					if f.path == "agent."+key {
@@ -75,12 +75,12 @@ func (l *loader) readDisabledToolsets(root field, entries []*entry) map[string]b
 			}
 		}
 	}
-	all.stopServers()
+	all.publishForAllServers()
 	return disabled
 }
 
 // toolsetNames also reads a list that was saved as one string.
-func (s *scope) toolsetNames(f field) []Pattern {
+func (s *sectionReader) toolsetNames(f field) []Pattern {
 	var names []Pattern
 	for _, p := range s.names(f) {
 		for name := range strings.SplitSeq(p.Text, ",") {
@@ -109,14 +109,14 @@ func (l *loader) notePlatformToolsets(root field) {
 			})
 			for _, srv := range l.cfg.Servers {
 				if srv.Off == nil && (listed["no_mcp"] || narrowed && !named(srv)) {
-					hiddenOn[srv] = append(hiddenOn[srv], label(platform.key))
+					hiddenOn[srv] = append(hiddenOn[srv], printableKey(platform.key))
 				}
 			}
 		}
 	}
 	for _, srv := range l.cfg.Servers {
 		if platforms := hiddenOn[srv]; platforms != nil {
-			s := l.scope(srv.Name)
+			s := l.newSectionReader(srv.Name)
 			s.report(Note, line, "platform_toolsets hides it in Hermes ("+strings.Join(platforms, ", ")+"), but Talaria offers it",
 				"to hide it here too, use serve --toolsets or enabled: false")
 			s.publish("")

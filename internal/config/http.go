@@ -37,7 +37,7 @@ func IsSecureURL(address *url.URL) bool {
 	return address.Scheme == "https" || address.Scheme == "http" && (address.Hostname() == "localhost" || err == nil && ip.IsLoopback())
 }
 
-func (s *scope) readHTTP(f field) {
+func (s *sectionReader) readHTTP(f field) {
 	keys, http := s.block(f, Error, httpKeys), &s.cfg.HTTP
 	for _, host := range s.names(keys["allowed_hosts"]) {
 		http.AllowedHosts = append(http.AllowedHosts, host.Text)
@@ -47,7 +47,7 @@ func (s *scope) readHTTP(f field) {
 	}
 	s.readPublicURL(keys["public_url"])
 	http.TLSCert, http.TLSKey = s.filePath(keys["tls_cert"]), s.filePath(keys["tls_key"])
-	if http.TLSKey = cmp.Or(http.TLSKey, http.TLSCert); http.TLSCert == "" && f.has("tls_cert", "tls_key") && s.mistake() == nil {
+	if http.TLSKey = cmp.Or(http.TLSKey, http.TLSCert); http.TLSCert == "" && f.has("tls_cert", "tls_key") && s.firstError() == nil {
 		s.report(Error, f.line, "talaria.http.tls_cert is missing or empty", "name the certificate's file, or remove tls_cert and tls_key")
 	}
 	if keys["oidc"].kind != null {
@@ -55,18 +55,18 @@ func (s *scope) readHTTP(f field) {
 	}
 	// A scan or pin that slid into this block must not be lost on stdio.
 	for _, key := range []string{"scan", "pin"} {
-		if p := s.mistake(); f.has(key) && p != nil {
-			s.inherited[key] = *p
+		if p := s.firstError(); f.has(key) && p != nil {
+			s.defaultErrors[key] = *p
 		}
 	}
 }
 
-func (s *scope) readPublicURL(f field) {
-	address, err := url.Parse(s.webAddress(f))
+func (s *sectionReader) readPublicURL(f field) {
+	address, err := url.Parse(s.httpURL(f))
 	switch http := &s.cfg.HTTP; {
 	case err != nil || address.Host == "":
 	case address.User != nil || address.RawQuery != "" || address.Fragment != "":
-		s.invalid(Error, f, "an address without a user, a query or a fragment")
+		s.reportInvalid(Error, f, "an address without a user, a query or a fragment")
 	default:
 		if address.Path == "" || address.Path == "/" {
 			address.Path = "/mcp"
@@ -77,27 +77,27 @@ func (s *scope) readPublicURL(f field) {
 	}
 }
 
-var scopeName = regexp.MustCompile(`^[!#-\[\]-~]+$`) // RFC 6749, section 3.3
+var oauthScopeName = regexp.MustCompile(`^[!#-\[\]-~]+$`) // RFC 6749, section 3.3
 
-func (s *scope) readOIDC(f field) {
+func (s *sectionReader) readOIDC(f field) {
 	keys := s.block(f, Error, "issuer audience scopes groups groups_claim")
 	audience, _ := s.text(keys["audience"], Error, "text")
 	claim, _ := s.text(keys["groups_claim"], Error, "a claim's name")
 	oidc := OIDC{
-		Issuer: s.webAddress(keys["issuer"]), GroupsClaim: cmp.Or(strings.TrimSpace(claim), "groups"),
-		Scopes: s.readGrants(keys["scopes"]), Groups: s.readGrants(keys["groups"]),
+		Issuer: s.httpURL(keys["issuer"]), GroupsClaim: cmp.Or(strings.TrimSpace(claim), "groups"),
+		Scopes: s.readToolsetMap(keys["scopes"]), Groups: s.readToolsetMap(keys["groups"]),
 	}
 	for _, granted := range keys["scopes"].children {
-		if !scopeName.MatchString(granted.key) {
+		if !oauthScopeName.MatchString(granted.key) {
 			s.report(Error, granted.line, "talaria.http.oidc.scopes has a name that OAuth does not allow", "write one scope, without spaces or quotes, on each line")
 		}
 	}
 	switch issuer, _ := url.Parse(oidc.Issuer); {
-	case s.mistake() != nil:
+	case s.firstError() != nil:
 	case oidc.Issuer == "":
 		s.report(Error, f.line, "talaria.http.oidc has no issuer", "add the address that its tokens name as iss")
 	case !IsSecureURL(issuer):
-		s.invalid(Error, keys["issuer"], "an https:// address")
+		s.reportInvalid(Error, keys["issuer"], "an https:// address")
 	case s.cfg.HTTP.PublicURL == nil:
 		s.report(Error, f.line, "talaria.http.oidc needs talaria.http.public_url", "add the address that clients use, such as https://mcp.example.com/mcp")
 	case len(oidc.Scopes)+len(oidc.Groups) == 0:
@@ -108,8 +108,8 @@ func (s *scope) readOIDC(f field) {
 	}
 }
 
-// readGrants leaves the names as they were typed, for [loader.resolveGrants].
-func (s *scope) readGrants(f field) map[string][]string {
+// readToolsetMap leaves the names as they were typed, for [loader.resolveOIDCToolsets].
+func (s *sectionReader) readToolsetMap(f field) map[string][]string {
 	grants := map[string][]string{}
 	for _, entry := range s.entries(f, Error) {
 		for _, name := range s.toolsetNames(entry) {
@@ -119,9 +119,9 @@ func (s *scope) readGrants(f field) map[string][]string {
 	return grants
 }
 
-// resolveGrants gives toolsets their full names, once the servers are known.
-func (l *loader) resolveGrants(talaria field) {
-	s := l.scope("")
+// resolveOIDCToolsets gives toolsets their full names, once the servers are known.
+func (l *loader) resolveOIDCToolsets(talaria field) {
+	s := l.newSectionReader("")
 	oidc := l.cfg.HTTP.OIDC
 	for key, grants := range map[string]map[string][]string{"scopes": oidc.Scopes, "groups": oidc.Groups} {
 		for _, entry := range talaria.find("http", "oidc", key) {
@@ -133,7 +133,7 @@ func (l *loader) resolveGrants(talaria field) {
 					if toolset, ok := l.cfg.ResolveToolset(name); ok {
 						grants[granted.key][i] = toolset.Name
 					} else {
-						s.report(Warning, granted.line, "talaria.http.oidc."+key+" names the toolset "+label(name)+", which does not exist", "talaria mcp list shows the servers")
+						s.report(Warning, granted.line, "talaria.http.oidc."+key+" names the toolset "+printableKey(name)+", which does not exist", "talaria mcp list shows the servers")
 					}
 				}
 			}

@@ -9,9 +9,6 @@ import (
 
 // This file serves settings that come from elsewhere and are not in the config yet.
 
-// IsTalaria reports whether a command is this program.
-func IsTalaria(command string) bool { return isTalaria(command) }
-
 // ReadDotenv reads a file of .env's syntax.
 func ReadDotenv(path string) (map[string]string, error) {
 	text, err := readText(path)
@@ -43,7 +40,7 @@ func References(raw string) []Reference {
 	for _, ref := range variableRef.FindAllString(raw, -1) {
 		name, _, optional := strings.Cut(ref[2:len(ref)-1], ":-")
 		name = strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(name), "env:"))
-		if !among(name, "userHome pathSeparator / workspaceFolder workspaceFolderBasename") {
+		if !inWordList(name, "userHome pathSeparator / workspaceFolder workspaceFolderBasename") {
 			refs = append(refs, Reference{name, optional})
 		}
 	}

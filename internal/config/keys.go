@@ -16,17 +16,17 @@ const (
 	talariaKeys = "tool_name breaker scan pin http limits database activity traces messaging"
 	httpKeys    = "allowed_hosts allowed_origins public_url tls_cert tls_key oidc"
 
-	// guardKeys are the keys of a server that restrict it or sign in to it.
-	guardKeys = "tools enabled approve trust auth scan pin sampling elicitation"
-	// foreignGuardKeys restrict a server in other MCP clients, or read as if they did.
-	foreignGuardKeys = "disabled disable allow deny block allowlist denylist blocklist whitelist blacklist filter tool_filter " +
+	// restrictionKeys are the keys of a server that restrict it or sign in to it.
+	restrictionKeys = "tools enabled approve trust auth scan pin sampling elicitation"
+	// otherClientsRestrictionKeys restrict a server in other MCP clients, or read as if they did.
+	otherClientsRestrictionKeys = "disabled disable allow deny block allowlist denylist blocklist whitelist blacklist filter tool_filter " +
 		"allowed_tools enabled_tools include_tools disabled_tools exclude_tools excluded_tools blocked_tools denied_tools " +
 		"read_only require_approval approval"
 )
 
-func among(key, set string) bool { return slices.Contains(strings.Fields(set), key) }
+func inWordList(key, set string) bool { return slices.Contains(strings.Fields(set), key) }
 
-func join(path, key string) string {
+func joinPath(path, key string) string {
 	if path == "" {
 		return key
 	}
@@ -35,10 +35,10 @@ func join(path, key string) string {
 
 // block returns a mapping's known entries by key, and reports the others.
 // A value that is no mapping is reported with the given severity.
-func (s *scope) block(f field, severity Severity, known string) map[string]field {
+func (s *sectionReader) block(f field, severity Severity, known string) map[string]field {
 	entries := map[string]field{}
 	for _, entry := range s.entries(f, severity) {
-		if among(entry.key, known) {
+		if inWordList(entry.key, known) {
 			entries[entry.key] = entry
 		} else {
 			s.reportUnknown(entry, f.path, strings.Fields(known))
@@ -48,17 +48,17 @@ func (s *scope) block(f field, severity Severity, known string) map[string]field
 }
 
 // entries returns a mapping's entries with their paths, and reports duplicates.
-func (s *scope) entries(f field, severity Severity) []field {
+func (s *sectionReader) entries(f field, severity Severity) []field {
 	if f.kind != mapping {
 		if f.kind != null {
-			s.invalid(severity, f, "a mapping, with one indented key: value on each line")
+			s.reportInvalid(severity, f, "a mapping, with one indented key: value on each line")
 		}
 		return nil
 	}
 	var entries []field
 	lines := map[string]int{}
 	for _, entry := range f.children {
-		entry.path = join(f.path, label(entry.key))
+		entry.path = joinPath(f.path, printableKey(entry.key))
 		if first, ok := lines[entry.key]; ok {
 			s.report(Error, entry.line, fmt.Sprintf("%s is set twice, first on line %d", entry.path, first), "merge the two")
 			continue
@@ -71,7 +71,7 @@ func (s *scope) entries(f field, severity Severity) []field {
 
 // reportUnknown warns of a key in the block at parent, or fails it if ignoring
 // the key could lift a restriction.
-func (s *scope) reportUnknown(f field, parent string, known []string) {
+func (s *sectionReader) reportUnknown(f field, parent string, known []string) {
 	message, hint := "unknown key "+f.path, "remove it, or see docs/config.md"
 	meant := Suggest(f.key, known)
 	if meant != "" {
@@ -79,18 +79,18 @@ func (s *scope) reportUnknown(f field, parent string, known []string) {
 	}
 	severity := Warning
 	// Every key of these blocks is a restriction.
-	if parent == "tools" || parent == "oauth" && meant == "scope" || parent == "sampling" && meant != "" || strings.HasPrefix(parent, "talaria.http.") || parent == "talaria.http" || parent == "talaria.messaging" || among(meant, guardKeys) {
+	if parent == "tools" || parent == "oauth" && meant == "scope" || parent == "sampling" && meant != "" || strings.HasPrefix(parent, "talaria.http.") || parent == "talaria.http" || parent == "talaria.messaging" || inWordList(meant, restrictionKeys) {
 		severity = Error
 	}
-	guard := Suggest(f.key, strings.Fields(toolsKeys+" "+guardKeys))
-	nested, hasNested := nestedGuard(f)
+	guard := Suggest(f.key, strings.Fields(toolsKeys+" "+restrictionKeys))
+	nested, hasNested := findNestedRestriction(f)
 	switch {
 	case meant != "" && guard != f.key && !hasNested:
 	case guard != "" && guard != meant:
-		severity, message, hint = Error, f.path+" is mis-indented", placeOf(guard)
-	case Suggest(f.key, strings.Fields(foreignGuardKeys)) != "":
+		severity, message, hint = Error, f.path+" is mis-indented", placementHint(guard)
+	case Suggest(f.key, strings.Fields(otherClientsRestrictionKeys)) != "":
 		message, hint = f.path+" is not a Talaria key", "restrict a server with enabled, tools.include or tools.exclude"
-		if on, ok := parseBool(f.text); on || !ok && (f.kind == scalar || len(f.children) > 0) {
+		if on, ok := ParseBool(f.text); on || !ok && (f.kind == scalar || len(f.children) > 0) {
 			severity = Error
 		}
 	case meant != "":
@@ -101,42 +101,42 @@ func (s *scope) reportUnknown(f field, parent string, known []string) {
 			severity = Error
 		}
 	case hasNested:
-		severity, message, hint = Error, fmt.Sprintf("%s is mis-indented under the unknown key %s", nested.key, f.path), placeOf(nested.key)
-	case parent != "" && s.server != "" && among(f.key, serverKeys):
-		message, hint = f.path+" is mis-indented", placeOf(f.key)
+		severity, message, hint = Error, fmt.Sprintf("%s is mis-indented under the unknown key %s", nested.key, f.path), placementHint(nested.key)
+	case parent != "" && s.server != "" && inWordList(f.key, serverKeys):
+		message, hint = f.path+" is mis-indented", placementHint(f.key)
 	case parent == "" && f.key == "type":
 		hint = "did you mean transport?"
 	}
 	s.report(severity, f.line, message, hint)
 }
 
-// nestedGuard finds a restricting key at any depth below f.
-func nestedGuard(f field) (field, bool) {
+// findNestedRestriction finds a restricting key at any depth below f.
+func findNestedRestriction(f field) (field, bool) {
 	for _, child := range f.children {
-		if among(child.key, toolsKeys+" tools approve trust scan pin") {
+		if inWordList(child.key, toolsKeys+" tools approve trust scan pin") {
 			return child, true
 		}
-		if found, ok := nestedGuard(child); ok {
+		if found, ok := findNestedRestriction(child); ok {
 			return found, true
 		}
 	}
 	return field{}, false
 }
 
-// buriesGuard reports a restriction that was indented into a value which is not read.
-func (s *scope) buriesGuard(f field) bool {
-	guard, ok := nestedGuard(f)
+// reportNestedRestriction reports a restriction that was indented into a value which is not read.
+func (s *sectionReader) reportNestedRestriction(f field) bool {
+	guard, ok := findNestedRestriction(f)
 	if enabled := f.all("enabled"); !ok && s.server != "" && len(enabled) > 0 {
 		guard, ok = enabled[0], true
 	}
 	if ok {
-		s.report(Error, guard.line, guard.key+" is mis-indented under "+f.path, placeOf(guard.key))
+		s.report(Error, guard.line, guard.key+" is mis-indented under "+f.path, placementHint(guard.key))
 	}
 	return ok
 }
 
-func placeOf(key string) string {
-	if among(key, toolsKeys) {
+func placementHint(key string) string {
+	if inWordList(key, toolsKeys) {
 		return key + ": belongs under a server's tools:, indented further than it"
 	}
 	return key + ": belongs under a server's name, level with its command: or url:"

@@ -7,41 +7,41 @@ import (
 	"unicode"
 )
 
-// entry is a server in the making.
-type entry struct {
-	*scope
+// serverReader is a server in the making.
+type serverReader struct {
+	*sectionReader
 	field field
 }
 
 // readFile reads the sections that concern us, and looks among the others for
 // what was meant to be in one of ours.
 func (l *loader) readFile(root field) {
-	l.defaults, l.inherited = defaultServer(), map[string]Problem{}
+	l.defaults, l.defaultErrors = defaultServer(), map[string]Problem{}
 	l.readSafeMode()
 	l.readDefaultTimeout(root)
-	talaria := l.section(root, "talaria")
+	talaria := l.topLevelBlock(root, "talaria")
 	l.readSettings(talaria)
 	l.readMessaging(root, talaria)
 
-	entries := l.listServers(l.section(root, "mcp_servers"))
-	var above *entry // the server that ends just above the current key
+	entries := l.listServers(l.topLevelBlock(root, "mcp_servers"))
+	var above *serverReader // the server that ends just above the current key
 	afterServers := false
 	for _, f := range root.children {
-		f.path = label(f.key)
+		f.path = printableKey(f.key)
 		switch {
 		case f.key == "mcp_servers":
-			above, afterServers = lastOf(entries, f), true
+			above, afterServers = lastServerIn(entries, f), true
 		case f.key == "talaria":
 			above, afterServers = nil, false
-		case isStrayAtTop(f):
-			l.reportStray(f, above, "at the top level")
+		case isMisplacedAtTop(f):
+			l.reportMisplaced(f, above, "at the top level")
 		case afterServers && !f.anchored && isServer(f) && (above == nil || f.has("args")):
-			s := l.scope("")
+			s := l.newSectionReader("")
 			s.report(Error, f.line, f.path+" looks like a mis-indented server", "indent it under mcp_servers:")
 			s.publish("not loaded")
 			above = nil
 		default:
-			l.checkSection(f)
+			l.checkUnknownSection(f)
 			above, afterServers = nil, false
 		}
 	}
@@ -51,16 +51,16 @@ func (l *loader) readFile(root field) {
 		l.cfg.Servers = append(l.cfg.Servers, e.finish(disabled[e.server]))
 	}
 	l.notePlatformToolsets(root)
-	l.resolveGrants(talaria)
+	l.resolveOIDCToolsets(talaria)
 }
 
-// section returns a top-level block. Pasting a snippet easily makes two, and
+// topLevelBlock returns a top-level block. Pasting a snippet easily makes two, and
 // both are read, so that nothing in the first is lost.
-func (l *loader) section(root field, key string) field {
+func (l *loader) topLevelBlock(root field, key string) field {
 	var joined field
 	for _, f := range root.all(key) {
 		if joined.line > 0 {
-			s := l.scope("")
+			s := l.newSectionReader("")
 			s.report(Warning, f.line, fmt.Sprintf("%s appears twice, first on line %d", key, joined.line), "merge the two: Talaria reads both, Hermes only the last")
 			s.publish("")
 		}
@@ -76,30 +76,30 @@ func (l *loader) section(root field, key string) field {
 }
 
 // listServers tells the servers in mcp_servers from keys that slid in among them.
-func (l *loader) listServers(servers field) []*entry {
+func (l *loader) listServers(servers field) []*serverReader {
 	if servers.kind != mapping {
 		if servers.kind != null && (servers.kind != list || len(servers.children) > 0) {
-			s := l.scope("")
+			s := l.newSectionReader("")
 			s.report(Error, servers.line, "mcp_servers must be a mapping of names to settings", `write each server as "name:", without a dash`)
-			s.stopServers()
+			s.publishForAllServers()
 		}
 		return nil
 	}
-	var entries []*entry
-	var above *entry
-	byName := map[string]*entry{}
+	var entries []*serverReader
+	var above *serverReader
+	byName := map[string]*serverReader{}
 	for _, f := range servers.children {
 		switch first := byName[f.key]; {
 		case f.key == "talaria" && !isServer(f) && f.has(strings.Fields(talariaKeys)...):
-			l.reportLostSettings(f, "talaria is mis-indented under mcp_servers", "move it to the start of the line")
-		case isStrayAmongServers(f):
-			f.path = label(f.key)
-			l.reportStray(f, above, "level with the server names")
+			l.reportIgnoredSettings(f, "talaria is mis-indented under mcp_servers", "move it to the start of the line")
+		case isMisplacedAmongServers(f):
+			f.path = printableKey(f.key)
+			l.reportMisplaced(f, above, "level with the server names")
 		case first != nil:
 			above = first
 			first.report(Error, f.line, fmt.Sprintf("it is defined twice, first on line %d", first.field.line), "merge the two, or rename one")
 		default:
-			above = &entry{scope: l.scope(f.key), field: f}
+			above = &serverReader{sectionReader: l.newSectionReader(f.key), field: f}
 			entries, byName[f.key] = append(entries, above), above
 			if strings.TrimSpace(f.key) == "" || strings.ContainsFunc(f.key, func(r rune) bool { return !unicode.IsGraphic(r) || r == unicode.ReplacementChar }) {
 				above.report(Error, f.line, "its name is empty or has unprintable characters", "rename it")
@@ -109,9 +109,9 @@ func (l *loader) listServers(servers field) []*entry {
 	return entries
 }
 
-// lastOf returns the last server in one mcp_servers block, or nil.
-func lastOf(entries []*entry, block field) *entry {
-	byName := map[string]*entry{}
+// lastServerIn returns the last server in one mcp_servers block, or nil.
+func lastServerIn(entries []*serverReader, block field) *serverReader {
+	byName := map[string]*serverReader{}
 	for _, e := range entries {
 		byName[e.server] = e
 	}
@@ -123,19 +123,19 @@ func lastOf(entries []*entry, block field) *entry {
 	return nil
 }
 
-func isStrayAmongServers(f field) bool {
+func isMisplacedAmongServers(f field) bool {
 	if isServer(f) && f.key != "env" || f.has("command") {
 		return false
 	}
-	known := append(strings.Fields(serverKeys), strings.Fields(toolsKeys+" "+foreignGuardKeys)...)
+	known := append(strings.Fields(serverKeys), strings.Fields(toolsKeys+" "+otherClientsRestrictionKeys)...)
 	if f.kind == mapping || f.kind == null {
 		return slices.Contains(known, f.key) || f.has(strings.Fields(toolsKeys)...)
 	}
 	return Suggest(f.key, known) != ""
 }
 
-// isStrayAtTop is narrow, because Hermes has top-level keys of its own, tools among them.
-func isStrayAtTop(f field) bool {
+// isMisplacedAtTop is narrow, because Hermes has top-level keys of its own, tools among them.
+func isMisplacedAtTop(f field) bool {
 	if f.anchored {
 		return false
 	}
@@ -143,55 +143,55 @@ func isStrayAtTop(f field) bool {
 		return slices.ContainsFunc(f.children, func(child field) bool { return Suggest(child.key, strings.Fields(toolsKeys)) != "" })
 	}
 	return f.kind != mapping && f.kind != null &&
-		(among(f.key, "enabled approve trust auth resources prompts sampling elicitation") || Suggest(f.key, []string{"include", "exclude"}) != "")
+		(inWordList(f.key, "enabled approve trust auth resources prompts sampling elicitation") || Suggest(f.key, []string{"include", "exclude"}) != "")
 }
 
-// reportStray blames a key outside every server on the server above it. With
+// reportMisplaced blames a key outside every server on the server above it. With
 // none there, a restriction could have been meant for any.
-func (l *loader) reportStray(f field, above *entry, where string) {
+func (l *loader) reportMisplaced(f field, above *serverReader, where string) {
 	message := f.path + " is mis-indented: it is " + where
 	key := Suggest(f.key, append(strings.Fields(serverKeys), strings.Fields(toolsKeys)...))
 	if key == "" {
 		key = "tools"
 	}
 	if above != nil {
-		above.report(Error, f.line, message, placeOf(key))
+		above.report(Error, f.line, message, placementHint(key))
 		return
 	}
-	s := l.scope("")
-	s.report(Error, f.line, message, placeOf(key))
-	if _, nested := nestedGuard(f); nested || among(key, toolsKeys+" "+guardKeys) {
-		s.stopServers()
+	s := l.newSectionReader("")
+	s.report(Error, f.line, message, placementHint(key))
+	if _, nested := findNestedRestriction(f); nested || inWordList(key, toolsKeys+" "+restrictionKeys) {
+		s.publishForAllServers()
 	} else {
 		s.publish("not read")
 	}
 }
 
-// checkSection is silent about a top-level key unless it was meant as one of ours.
-func (l *loader) checkSection(f field) {
+// checkUnknownSection is silent about a top-level key unless it was meant as one of ours.
+func (l *loader) checkUnknownSection(f field) {
 	switch meant := Suggest(f.key, []string{"mcp_servers", "talaria"}); {
 	case f.anchored:
 	case meant == "talaria":
-		l.reportLostSettings(f, "unknown key "+f.path, "did you mean talaria?")
-	case meant != "" || among(f.key, "servers mcp") && slices.ContainsFunc(f.children, isServer) || f.key == "mcp" && f.has("servers"):
-		s := l.scope("")
+		l.reportIgnoredSettings(f, "unknown key "+f.path, "did you mean talaria?")
+	case meant != "" || inWordList(f.key, "servers mcp") && slices.ContainsFunc(f.children, isServer) || f.key == "mcp" && f.has("servers"):
+		s := l.newSectionReader("")
 		s.report(Error, f.line, "unknown key "+f.path, "did you mean mcp_servers?")
 		s.publish("its servers are not loaded")
-	case among(f.key, "scan pin") && f.kind == scalar, f.key == "http" && f.has(strings.Fields(httpKeys)...),
+	case inWordList(f.key, "scan pin") && f.kind == scalar, f.key == "http" && f.has(strings.Fields(httpKeys)...),
 		slices.Contains(strings.Fields(httpKeys), f.key):
-		l.reportLostSettings(field{line: f.line, children: []field{f}}, f.path+" is mis-indented: it is at the top level", "indent it under talaria:")
+		l.reportIgnoredSettings(field{line: f.line, children: []field{f}}, f.path+" is mis-indented: it is at the top level", "indent it under talaria:")
 	case f.has("mcp_servers"):
-		s := l.scope("")
+		s := l.newSectionReader("")
 		s.report(Warning, f.all("mcp_servers")[0].line, "mcp_servers looks mis-indented under "+f.path+", and is not read", "move it to the start of the line")
 		s.publish("")
 	}
 }
 
-// reportLostSettings handles a talaria block that is not read, and stops what it would have restricted.
-func (l *loader) reportLostSettings(block field, message, hint string) {
-	s := l.scope("")
-	_, guards := nestedGuard(block)
-	http := slices.ContainsFunc(block.children, concernsHTTP)
+// reportIgnoredSettings handles a talaria block that is not read, and stops what it would have restricted.
+func (l *loader) reportIgnoredSettings(block field, message, hint string) {
+	s := l.newSectionReader("")
+	_, guards := findNestedRestriction(block)
+	http := slices.ContainsFunc(block.children, hasHTTPSetting)
 	if !guards && !http {
 		s.report(Warning, block.line, message, hint)
 		s.publish("")
@@ -199,17 +199,17 @@ func (l *loader) reportLostSettings(block field, message, hint string) {
 	}
 	s.report(Error, block.line, message, hint)
 	if !guards {
-		s.stopHTTP()
+		s.publishForHTTP()
 		return
 	}
 	if http {
-		l.cfg.HTTP.Off = s.mistake().reason()
+		l.cfg.HTTP.Off = s.firstError().reason()
 	}
-	s.stopServers()
+	s.publishForAllServers()
 }
 
 // finish reads the server and decides whether it is off.
-func (e *entry) finish(disabledToolset bool) *Server {
+func (e *serverReader) finish(disabledToolset bool) *Server {
 	layoutProblems := len(e.problems)
 	srv, enabled := e.readServer(e.field)
 	switch {
@@ -226,7 +226,7 @@ func (e *entry) finish(disabledToolset bool) *Server {
 		if srv.Off.Kind == OffSelf {
 			e.report(Note, srv.Line, "skipped, because "+srv.Off.Reason, "")
 		}
-	} else if p := e.firstMistake(); p != nil {
+	} else if p := e.blockingError(); p != nil {
 		srv.Off = &Off{OffInvalid, p.reason()}
 	}
 	if e.cfg.SafeMode {
@@ -236,16 +236,16 @@ func (e *entry) finish(disabledToolset bool) *Server {
 	return srv
 }
 
-// firstMistake is the server's own, else one elsewhere that reaches it.
-func (e *entry) firstMistake() *Problem {
-	if p := e.mistake(); p != nil {
+// blockingError is the server's own, else one elsewhere that reaches it.
+func (e *serverReader) blockingError() *Problem {
+	if p := e.firstError(); p != nil {
 		return p
 	}
 	for _, key := range []string{"scan", "pin"} {
 		own := e.field.all(key)
-		if p, ok := e.inherited[key]; ok && (len(own) == 0 || own[0].kind != scalar) {
+		if p, ok := e.defaultErrors[key]; ok && (len(own) == 0 || own[0].kind != scalar) {
 			return &p
 		}
 	}
-	return e.allOff
+	return e.globalError
 }

@@ -29,17 +29,17 @@ func Load(home Home, path string, environ []string) (*Config, error) {
 	path = cmp.Or(env.expandTilde(path), filepath.Join(home.Dir, configName))
 	abs, err := filepath.Abs(path)
 	if err != nil {
-		return nil, unreadable(path, err)
+		return nil, readProblem(path, err)
 	}
 	c := &Config{Home: home, Path: abs, Limits: DefaultLimits(), Activity: Activity{Enabled: true}, environ: env}
 
 	dotenvText, err := readText(c.DotenvPath())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, unreadable(c.DotenvPath(), err)
+		return nil, readProblem(c.DotenvPath(), err)
 	}
 	yamlText, err := readText(c.Path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, unreadable(c.Path, err)
+		return nil, readProblem(c.Path, err)
 	}
 	c.Found = err == nil
 	if err := c.read(yamlText, dotenvText); err != nil {
@@ -108,7 +108,7 @@ func checkNoNUL(path, text string) error {
 	}
 }
 
-func unreadable(path string, err error) Problem {
+func readProblem(path string, err error) Problem {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}

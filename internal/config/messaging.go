@@ -36,7 +36,7 @@ func (c *Config) PlatformVariable(name string) string {
 
 // readMessaging stops messaging for any mistake, since each key restricts it.
 func (l *loader) readMessaging(root, talaria field) {
-	s, m := l.scope(""), &l.cfg.Messaging
+	s, m := l.newSectionReader(""), &l.cfg.Messaging
 	blocks := talaria.all("messaging")
 	if talaria.kind != null && talaria.kind != mapping || len(blocks) > 1 {
 		m.Off = "the talaria block can't be read; run talaria check"
@@ -48,26 +48,26 @@ func (l *loader) readMessaging(root, talaria field) {
 		target, _ := s.text(keys["approvals_to"], Error, "one target, such as telegram:123456")
 		m.ApprovalsTo = Pattern{Text: strings.TrimSpace(target), Line: keys["approvals_to"].line}
 	}
-	for _, f := range lostMessagingKeys(root, talaria) {
-		s.report(Error, f.line, label(f.key)+" is misspelt or mis-indented", "messaging settings belong under talaria.messaging")
+	for _, f := range misplacedMessagingKeys(root, talaria) {
+		s.report(Error, f.line, printableKey(f.key)+" is misspelt or mis-indented", "messaging settings belong under talaria.messaging")
 	}
-	if p := s.mistake(); p != nil {
+	if p := s.firstError(); p != nil {
 		m.Off = p.reason()
 	}
 	s.publish("messaging stays off")
 	l.readPlatforms(root)
 }
 
-// lostMessagingKeys finds, outside talaria.messaging, what was meant to be in it.
-func lostMessagingKeys(root, talaria field) (lost []field) {
+// misplacedMessagingKeys finds, outside talaria.messaging, what was meant to be in it.
+func misplacedMessagingKeys(root, talaria field) (lost []field) {
 	for _, f := range talaria.children {
-		if f.key != "messaging" && concernsMessaging(f) {
+		if f.key != "messaging" && hasMessagingSetting(f) {
 			lost = append(lost, f)
 		}
 	}
 	for _, f := range slices.Concat(root.children, root.find("mcp_servers", "talaria")) {
 		ours := Suggest(f.key, strings.Fields("talaria messaging "+messagingKeys)) != ""
-		if ours && !f.anchored && !isServer(f) && concernsMessaging(f) &&
+		if ours && !f.anchored && !isServer(f) && hasMessagingSetting(f) &&
 			!slices.ContainsFunc(root.all("talaria"), func(block field) bool { return block.line == f.line }) {
 			lost = append(lost, f)
 		}
@@ -75,15 +75,15 @@ func lostMessagingKeys(root, talaria field) (lost []field) {
 	return lost
 }
 
-func concernsMessaging(f field) bool {
+func hasMessagingSetting(f field) bool {
 	// Hermes has a section named approvals, which is two slips from approvals_to.
 	hermes := f.key == "approvals" && (f.kind == mapping || f.kind == null)
-	return !hermes && Suggest(f.key, strings.Fields(messagingKeys)) != "" || slices.ContainsFunc(f.children, concernsMessaging)
+	return !hermes && Suggest(f.key, strings.Fields(messagingKeys)) != "" || slices.ContainsFunc(f.children, hasMessagingSetting)
 }
 
 // readPlatforms reads Hermes's block. Its mistakes are Hermes's to report.
 func (l *loader) readPlatforms(root field) {
-	m, quiet := &l.cfg.Messaging, l.scope("")
+	m, quiet := &l.cfg.Messaging, l.newSectionReader("")
 	m.variables = environment{}
 	for name := range strings.FieldsSeq(platformNames) {
 		prefix := strings.ToUpper(name) + "_"
@@ -114,7 +114,7 @@ func (l *loader) readPlatforms(root field) {
 	}
 	for _, env := range []environment{l.cfg.environ, l.cfg.dotenv, m.variables} {
 		for name, value := range env {
-			if first, _, _ := strings.Cut(strings.TrimPrefix(name, "TALARIA_"), "_"); among(strings.ToLower(first), platformNames) {
+			if first, _, _ := strings.Cut(strings.TrimPrefix(name, "TALARIA_"), "_"); inWordList(strings.ToLower(first), platformNames) {
 				l.secrets.addNamed(name, value)
 			}
 		}

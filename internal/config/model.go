@@ -54,28 +54,30 @@ const modelKeyVariable = "TALARIA_MODEL_KEY"
 // Model resolves the model for a chat. Its keys are read only now, so that a
 // mistake in them troubles nobody who uses no model.
 func (c *Config) Model(choice ModelChoice) (Model, error) {
-	s := c.lateScope()
-	return s.model(s.foreignBlock("model"), choice)
+	s := c.newAgentReader()
+	return s.model(s.hermesBlock("model"), choice)
 }
 
 // SamplingModel is [Config.Model], with a name that may be empty and then auxiliary.mcp coming first.
 func (c *Config) SamplingModel(choice ModelChoice, name string) (Model, error) {
-	s := c.lateScope()
-	keys, aux := s.foreignBlock("model"), s.foreignBlock("auxiliary", "mcp")
-	if named := s.trimmed(aux["provider"]); named != "" && !among(named, "auto main") || s.trimmed(aux["base_url"]) != "" {
+	s := c.newAgentReader()
+	keys, aux := s.hermesBlock("model"), s.hermesBlock("auxiliary", "mcp")
+	if named := s.firstText(aux["provider"]); named != "" && !inWordList(named, "auto main") || s.firstText(aux["base_url"]) != "" {
 		keys, choice = aux, ModelChoice{}
 	}
-	choice.Name = cmp.Or(name, s.trimmed(aux["model"]), choice.Name)
+	choice.Name = cmp.Or(name, s.firstText(aux["model"]), choice.Name)
 	m, err := s.model(keys, choice)
 	m.Timeout = s.seconds(aux["timeout"], 30*time.Second)
 	return m, err
 }
 
-// lateScope reads a section after the load. Its problems are the caller's to report.
-func (c *Config) lateScope() *scope { return (&loader{cfg: c, secrets: secretSet{}}).scope("") }
+// newAgentReader reads a section after the load. Its problems are the caller's to report.
+func (c *Config) newAgentReader() *sectionReader {
+	return (&loader{cfg: c, secrets: secretSet{}}).newSectionReader("")
+}
 
-// foreignBlock returns the entries of one of Hermes's blocks, whose other keys are not ours to judge.
-func (s *scope) foreignBlock(path ...string) map[string]field {
+// hermesBlock returns the entries of one of Hermes's blocks, whose other keys are not ours to judge.
+func (s *sectionReader) hermesBlock(path ...string) map[string]field {
 	keys := map[string]field{}
 	for _, f := range s.cfg.agentSections.find(path...) {
 		if f.path = strings.Join(path, "."); f.kind == scalar {
@@ -89,7 +91,7 @@ func (s *scope) foreignBlock(path ...string) map[string]field {
 	return keys
 }
 
-func (s *scope) trimmed(fields ...field) string {
+func (s *sectionReader) firstText(fields ...field) string {
 	for _, f := range fields {
 		if text, _ := s.text(f, Error, "text"); strings.TrimSpace(text) != "" {
 			return strings.TrimSpace(text)
@@ -98,15 +100,15 @@ func (s *scope) trimmed(fields ...field) string {
 	return ""
 }
 
-func (s *scope) model(keys map[string]field, choice ModelChoice) (Model, error) {
-	name := cmp.Or(choice.Name, s.trimmed(keys["default"], keys["model"], keys[""]))
+func (s *sectionReader) model(keys map[string]field, choice ModelChoice) (Model, error) {
+	name := cmp.Or(choice.Name, s.firstText(keys["default"], keys["model"], keys[""]))
 	m, err := s.endpoint(keys, choice, name)
-	if p := s.mistake(); p != nil {
+	if p := s.firstError(); p != nil {
 		return m, *p
 	} else if err != nil {
 		return m, err
 	}
-	if choice.Provider != "" && choice.Provider != s.trimmed(keys["provider"]) {
+	if choice.Provider != "" && choice.Provider != s.firstText(keys["provider"]) {
 		name = cmp.Or(choice.Name, m.Name, name) // model.default was chosen for another provider
 	}
 	if m.Name = cmp.Or(name, m.Name); m.Name == "" {
@@ -132,20 +134,20 @@ func (s *scope) model(keys map[string]field, choice ModelChoice) (Model, error) 
 }
 
 // endpoint finds where the model is. A key or header goes only to the origin that it was set for.
-func (s *scope) endpoint(keys map[string]field, choice ModelChoice, name string) (Model, error) {
-	id := s.trimmed(keys["provider"])
+func (s *sectionReader) endpoint(keys map[string]field, choice ModelChoice, name string) (Model, error) {
+	id := s.firstText(keys["provider"])
 	if choice.Provider != "" && choice.Provider != id {
 		id, keys = choice.Provider, nil
 	}
 	m, err := s.configuredEndpoint(keys, id, name)
 	if choice.BaseURL == "" {
 		if err == nil && m.BaseURL == "" {
-			err = s.noEndpoint(id)
+			err = s.noEndpointError(id)
 		}
 		return m, err
 	}
 	s.secrets.addURL(choice.BaseURL)
-	if address, bad := url.Parse(choice.BaseURL); bad != nil || address.Host == "" || !among(address.Scheme, "http https") {
+	if address, bad := url.Parse(choice.BaseURL); bad != nil || address.Host == "" || !inWordList(address.Scheme, "http https") {
 		return m, errors.New("--base-url must be an http:// or https:// address, such as http://127.0.0.1:11434/v1")
 	}
 	if choice.Provider != "" && err != nil {
@@ -159,23 +161,23 @@ func (s *scope) endpoint(keys map[string]field, choice ModelChoice, name string)
 	return m, nil
 }
 
-func (s *scope) noEndpoint(id string) error {
+func (s *sectionReader) noEndpointError(id string) error {
 	switch described := s.providerIDs(); {
 	case id != "" && id != "auto":
-		return fmt.Errorf("the provider %q has no address; pass --base-url, or set its base_url in %s", label(id), s.cfg.Path)
+		return fmt.Errorf("the provider %q has no address; pass --base-url, or set its base_url in %s", printableKey(id), s.cfg.Path)
 	case len(described) > 0:
 		return fmt.Errorf("no provider is chosen; pass --provider, or set model.provider in %s, to one of: %s", s.cfg.Path, strings.Join(described, ", "))
 	}
 	return fmt.Errorf("no provider is set up; set a key such as OPENROUTER_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY in %s, or pass --base-url", s.cfg.DotenvPath())
 }
 
-func (s *scope) knownEndpoint(p provider) Model {
+func (s *sectionReader) knownEndpoint(p provider) Model {
 	m := Model{Provider: p.name(), BaseURL: p.baseURL, Headers: map[string]string{}}
-	s.useKeyIn(&m, strings.Fields(cmp.Or(p.variables, modelKeyVariable))...)
+	s.setKeyFromEnv(&m, strings.Fields(cmp.Or(p.variables, modelKeyVariable))...)
 	return m
 }
 
-func (s *scope) useKeyIn(m *Model, variables ...string) {
+func (s *sectionReader) setKeyFromEnv(m *Model, variables ...string) {
 	m.Key, m.KeyAdvice = "", fmt.Sprintf("set %s in %s or the environment", variables[0], s.cfg.DotenvPath())
 	for _, variable := range variables {
 		m.Key = cmp.Or(m.Key, strings.TrimSpace(s.cfg.Getenv(variable)))
@@ -183,7 +185,7 @@ func (s *scope) useKeyIn(m *Model, variables ...string) {
 }
 
 // guessProvider takes the first whose key is set, and prefers the model's own maker.
-func (s *scope) guessProvider(name string) provider {
+func (s *sectionReader) guessProvider(name string) provider {
 	hasKey := func(p provider) bool { return p.variables != "" && s.knownEndpoint(p).Key != "" }
 	maker := map[string]string{"claude": "anthropic", "gpt": "openai", "gemini": "gemini"}[strings.Split(name, "-")[0]]
 	if p, ok := findProvider(func(p provider) bool { return p.name() == maker && hasKey(p) }); ok {
@@ -196,13 +198,13 @@ func (s *scope) guessProvider(name string) provider {
 	return provider{names: "custom"}
 }
 
-func (s *scope) configuredEndpoint(keys map[string]field, id, name string) (m Model, err error) {
-	own := s.ownProvider(strings.TrimPrefix(id, "custom:"))
-	known, isKnown := findProvider(func(p provider) bool { return among(strings.ToLower(id), p.names) })
+func (s *sectionReader) configuredEndpoint(keys map[string]field, id, name string) (m Model, err error) {
+	own := s.userProvider(strings.TrimPrefix(id, "custom:"))
+	known, isKnown := findProvider(func(p provider) bool { return inWordList(strings.ToLower(id), p.names) })
 	base := ""
 	for _, f := range []field{keys["base_url"], own["base_url"]} {
-		if base == "" && s.trimmed(f) != "" {
-			base = s.webAddress(f)
+		if base == "" && s.firstText(f) != "" {
+			base = s.httpURL(f)
 		}
 	}
 	switch automatic := id == "" || id == "auto"; {
@@ -216,17 +218,17 @@ func (s *scope) configuredEndpoint(keys map[string]field, id, name string) (m Mo
 	case automatic || len(own) > 0:
 		known = providerAt(base)
 	default:
-		return m, fmt.Errorf("the provider %q is not one that Talaria knows; describe it under providers: in %s, or pass --base-url", label(id), s.cfg.Path)
+		return m, fmt.Errorf("the provider %q is not one that Talaria knows; describe it under providers: in %s, or pass --base-url", printableKey(id), s.cfg.Path)
 	}
 	m = s.knownEndpoint(known)
-	m.BaseURL, m.Name = cmp.Or(base, m.BaseURL), s.trimmed(own["model"])
+	m.BaseURL, m.Name = cmp.Or(base, m.BaseURL), s.firstText(own["model"])
 	if id == "openrouter" { // as in Hermes, but never by a guess
-		s.useKeyIn(&m, "OPENROUTER_API_KEY", "OPENAI_API_KEY")
+		s.setKeyFromEnv(&m, "OPENROUTER_API_KEY", "OPENAI_API_KEY")
 	}
-	if variable := s.trimmed(own["key_env"]); variable != "" {
-		s.useKeyIn(&m, variable)
+	if variable := s.firstText(own["key_env"]); variable != "" {
+		s.setKeyFromEnv(&m, variable)
 	}
-	if key := s.trimmed(keys["api_key"], own["api_key"]); key != "" {
+	if key := s.firstText(keys["api_key"], own["api_key"]); key != "" {
 		m.Key, m.KeyAdvice = key, "check api_key in "+s.cfg.Path
 	} else if m.KeyCommand = own["key_cmd"].text; m.KeyCommand != "" {
 		m.Key, m.KeyAdvice = "", "check key_cmd in "+s.cfg.Path
@@ -234,8 +236,8 @@ func (s *scope) configuredEndpoint(keys map[string]field, id, name string) (m Mo
 	for _, f := range []field{own["extra_headers"], keys["default_headers"], keys["extra_headers"]} {
 		maps.Copy(m.Headers, s.readHeaders(f))
 	}
-	m.ExtraBody, _ = s.plain(own["extra_body"]).(map[string]any)
-	m.API = API(s.trimmed(keys["api_mode"], own["api_mode"]))
+	m.ExtraBody, _ = s.jsonValue(own["extra_body"]).(map[string]any)
+	m.API = API(s.firstText(keys["api_mode"], own["api_mode"]))
 	if !slices.Contains([]API{"", ChatCompletions, Responses, AnthropicMessages}, m.API) {
 		return m, fmt.Errorf("api_mode must be %s, %s or %s in %s; Talaria speaks no other", ChatCompletions, Responses, AnthropicMessages, s.cfg.Path)
 	}
@@ -243,7 +245,7 @@ func (s *scope) configuredEndpoint(keys map[string]field, id, name string) (m Mo
 }
 
 // providerIDs returns the keys under providers.
-func (s *scope) providerIDs() (ids []string) {
+func (s *sectionReader) providerIDs() (ids []string) {
 	for _, block := range s.cfg.agentSections.all("providers") {
 		for _, entry := range block.children {
 			if entry.key != "" {
@@ -254,13 +256,13 @@ func (s *scope) providerIDs() (ids []string) {
 	return ids
 }
 
-// ownProvider returns the user's description of a provider, from either of Hermes's places for one.
-func (s *scope) ownProvider(id string) map[string]field {
+// userProvider returns the user's description of a provider, from either of Hermes's places for one.
+func (s *sectionReader) userProvider(id string) map[string]field {
 	ids := s.providerIDs()
 	if i := slices.IndexFunc(ids, func(other string) bool { return strings.EqualFold(other, id) }); i >= 0 && !slices.Contains(ids, id) {
 		id = ids[i]
 	}
-	keys := s.foreignBlock("providers", id)
+	keys := s.hermesBlock("providers", id)
 	for _, list := range s.cfg.agentSections.all("custom_providers") {
 		list.path = list.key
 		for _, item := range list.items() {
@@ -274,26 +276,26 @@ func (s *scope) ownProvider(id string) map[string]field {
 	return keys
 }
 
-// plain returns a value for encoding as JSON.
-func (s *scope) plain(f field) any {
+// jsonValue returns a value for encoding as JSON.
+func (s *sectionReader) jsonValue(f field) any {
 	switch f.kind {
 	case mapping:
 		object := map[string]any{}
 		for _, entry := range s.entries(f, Error) {
-			object[entry.key] = s.plain(entry)
+			object[entry.key] = s.jsonValue(entry)
 		}
 		return object
 	case list:
 		array := []any{}
 		for _, item := range f.items() {
-			array = append(array, s.plain(item))
+			array = append(array, s.jsonValue(item))
 		}
 		return array
 	case scalar:
 		if !f.quoted && json.Valid([]byte(f.text)) {
 			return json.RawMessage(f.text)
 		}
-		return s.trimmed(f)
+		return s.firstText(f)
 	}
 	return nil
 }

@@ -43,18 +43,18 @@ const (
 	FlowClientCredentials Flow = "client_credentials"
 )
 
-func (s *scope) readAuth(c *Connection, keys map[string]field) {
+func (s *sectionReader) readAuth(c *Connection, keys map[string]field) {
 	auth, block := keys["auth"], keys["oauth"]
 	const want = "oauth, header or none"
 	switch word, _ := s.word(auth, Error, want); {
-	case word != "oauth" && word != "" && !among(word, "header none"):
-		s.invalid(Error, auth, want)
+	case word != "oauth" && word != "" && !inWordList(word, "header none"):
+		s.reportInvalid(Error, auth, want)
 	case word == "oauth" && c.URL != "":
 		s.readOAuth(c, block)
 		if c.Headers["Authorization"] != "" {
 			s.report(Warning, auth.line, "the Authorization header is not sent, because auth is oauth", "remove one of them")
 		}
-	case s.buriesGuard(block):
+	case s.reportNestedRestriction(block):
 	case word == "oauth":
 		s.report(Warning, auth.line, "auth is not used, because there is no url", "remove it")
 	case len(block.children) > 0:
@@ -62,27 +62,27 @@ func (s *scope) readAuth(c *Connection, keys map[string]field) {
 	}
 }
 
-func (s *scope) readOAuth(c *Connection, f field) {
+func (s *sectionReader) readOAuth(c *Connection, f field) {
 	keys := s.block(f, Error, oauthKeys)
 	text := func(key string) string {
 		value, _ := s.text(keys[key], Error, "text")
-		if value = strings.TrimSpace(value); notInHeader.MatchString(value) {
-			s.invalid(Error, keys[key], "text on one line")
+		if value = strings.TrimSpace(value); invalidHeaderChar.MatchString(value) {
+			s.reportInvalid(Error, keys[key], "text on one line")
 		}
 		return value
 	}
 	choice := func(key, choices string) string {
 		want := "one of " + strings.ReplaceAll(choices, " ", ", ")
 		word, _ := s.word(keys[key], Error, want)
-		if word = strings.ReplaceAll(word, "-", "_"); word != "" && !among(word, choices) {
-			s.invalid(Error, keys[key], want)
+		if word = strings.ReplaceAll(word, "-", "_"); word != "" && !inWordList(word, choices) {
+			s.reportInvalid(Error, keys[key], want)
 		}
 		return word
 	}
 	address := func(key, want string, valid func(*url.URL) bool) string {
 		value := text(key)
 		if u, err := url.Parse(value); value != "" && (err != nil || u.Hostname() == "" || u.Fragment != "" || !valid(u)) {
-			s.invalid(Error, keys[key], want)
+			s.reportInvalid(Error, keys[key], want)
 		}
 		return value
 	}
@@ -100,17 +100,17 @@ func (s *scope) readOAuth(c *Connection, f field) {
 		scopes = append(scopes, strings.Fields(scope.Text)...)
 	}
 	o.Scope = strings.Join(scopes, " ")
-	o.RedirectURI = address("redirect_uri", "an http:// or https:// address", func(u *url.URL) bool { return among(u.Scheme, "http https") })
+	o.RedirectURI = address("redirect_uri", "an http:// or https:// address", func(u *url.URL) bool { return inWordList(u.Scheme, "http https") })
 	if s.boolean(keys["cimd"], Warning, true) {
 		o.ClientMetadataURL = address("client_metadata_url", "an https:// address with a path", func(u *url.URL) bool { return u.Scheme == "https" && len(u.Path) > 1 })
 	}
 	port, err := strconv.ParseUint(cmp.Or(text("redirect_port"), "0"), 10, 16)
 	if o.RedirectPort = int(port); err != nil {
-		s.invalid(Error, keys["redirect_port"], "a port from 0 to 65535")
+		s.reportInvalid(Error, keys["redirect_port"], "a port from 0 to 65535")
 	}
 
 	switch {
-	case s.mistake() != nil:
+	case s.firstError() != nil:
 	case o.Flow == FlowClientCredentials && (o.ClientID == "" || o.ClientSecret == ""):
 		s.report(Error, keys["flow"].line, "the client_credentials flow needs client_id and client_secret", "add them under oauth:")
 	case o.ClientSecret != "" && o.ClientID == "":

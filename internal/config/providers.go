@@ -77,7 +77,7 @@ func (m *Model) defaultAPI() API {
 	// An extra_body that was written for Chat Completions would be refused by the Responses API.
 	needsChatCompletions := slices.ContainsFunc(slices.Collect(maps.Keys(m.ExtraBody)), func(path string) bool {
 		key, _, _ := strings.Cut(path, ".")
-		return among(key, chatCompletionsKeys)
+		return inWordList(key, chatCompletionsKeys)
 	})
 	// OpenAI's regional addresses, such as eu.api.openai.com, are subdomains.
 	if address, err := url.Parse(m.BaseURL); err == nil && !needsChatCompletions && strings.HasSuffix("."+strings.ToLower(address.Hostname()), ".api.openai.com") {
@@ -94,7 +94,7 @@ func (m *Model) isOllama() bool {
 // normalizeModelName returns a model's name in the form that a provider knows, as
 // Hermes does. Routers want "maker/model", and a maker wants the bare name.
 func normalizeModelName(provider, name string) string {
-	if among(provider, "openrouter nous-api") {
+	if inWordList(provider, "openrouter nous-api") {
 		if maker := makerOf(name); maker != "" && !strings.Contains(name, "/") {
 			return maker + "/" + name
 		}
@@ -104,7 +104,7 @@ func normalizeModelName(provider, name string) string {
 		"anthropic": "anthropic", "openai": "openai", "gemini": "google gemini",
 		"zai": "z-ai zai", "kimi-coding": "moonshotai kimi-coding",
 	}
-	if prefix, bare, found := strings.Cut(name, "/"); found && bare != "" && among(strings.ToLower(prefix), ownPrefixes[provider]) {
+	if prefix, bare, found := strings.Cut(name, "/"); found && bare != "" && inWordList(strings.ToLower(prefix), ownPrefixes[provider]) {
 		name = bare
 	}
 	// Anthropic writes versions with hyphens. Other makers' models behind its API keep their dots.

@@ -11,34 +11,36 @@ import (
 
 // loader holds what one reading of the file shares.
 type loader struct {
-	cfg      *Config
-	secrets  secretSet
-	expanded int // bytes that variables have added
+	cfg           *Config
+	secrets       secretSet
+	expandedBytes int // bytes that variables have added
 
 	defaults Server
-	// inherited holds, by key, the mistakes under talaria that keep a server
+	// defaultErrors holds, by key, the mistakes under talaria that keep a server
 	// off unless it sets that key itself.
-	inherited map[string]Problem
-	// allOff is the first mistake that keeps every server off.
-	allOff *Problem
+	defaultErrors map[string]Problem
+	// globalError is the first mistake that keeps every server off.
+	globalError *Problem
 }
 
-// scope reads one part of the file, which a mistake turns off as a whole: a
+// sectionReader reads one part of the file, which a mistake turns off as a whole: a
 // server, a feature, or every server. Its messages never quote a value.
-type scope struct {
+type sectionReader struct {
 	*loader
 	server   string
 	problems []Problem
 }
 
-func (l *loader) scope(server string) *scope { return &scope{loader: l, server: server} }
+func (l *loader) newSectionReader(server string) *sectionReader {
+	return &sectionReader{loader: l, server: server}
+}
 
-func (s *scope) report(severity Severity, line int, message, hint string) {
+func (s *sectionReader) report(severity Severity, line int, message, hint string) {
 	s.problems = append(s.problems, Problem{Severity: severity, File: s.cfg.Path, Line: line, Server: s.server, Message: message, Hint: hint})
 }
 
-// mistake returns the first error, or nil.
-func (s *scope) mistake() *Problem {
+// firstError returns the first error, or nil.
+func (s *sectionReader) firstError() *Problem {
 	for _, p := range s.problems {
 		if p.Severity == Error {
 			return &p
@@ -49,7 +51,7 @@ func (s *scope) mistake() *Problem {
 
 // publish adds the problems to the config. An error's message gains its
 // consequence, and every message the server that it is about.
-func (s *scope) publish(consequence string) {
+func (s *sectionReader) publish(consequence string) {
 	for _, p := range s.problems {
 		switch {
 		case p.Severity == Error:
@@ -68,18 +70,18 @@ func (p Problem) reason() string {
 
 var plainKey = regexp.MustCompile(`^[\pL\pN_./-]*`)
 
-// label makes a key fit to print. After a missing space ("token:abc") the
+// printableKey makes a key fit to print. After a missing space ("token:abc") the
 // value is part of the key, so the label ends at the first odd character.
-func label(key string) string {
+func printableKey(key string) string {
 	if plain := fmt.Sprintf("%.64s", plainKey.FindString(key)); plain != key {
 		return plain + "..."
 	}
 	return key
 }
 
-// invalid reports a value of the wrong form. As a warning it leaves the default in force.
-func (s *scope) invalid(severity Severity, f field, want string) {
-	if s.buriesGuard(f) {
+// reportInvalid reports a value of the wrong form. As a warning it leaves the default in force.
+func (s *sectionReader) reportInvalid(severity Severity, f field, want string) {
+	if s.reportNestedRestriction(f) {
 		return
 	}
 	hint := ""
@@ -96,44 +98,44 @@ func (s *scope) invalid(severity Severity, f field, want string) {
 
 // text returns a scalar with its variables filled in. It reports false for an
 // absent value, and for one that it has complained about.
-func (s *scope) text(f field, severity Severity, want string) (string, bool) {
+func (s *sectionReader) text(f field, severity Severity, want string) (string, bool) {
 	switch f.kind {
 	case null:
 		return "", false
 	case scalar:
 		return s.expand(f, Error)
 	default:
-		s.invalid(severity, f, want)
+		s.reportInvalid(severity, f, want)
 		return "", false
 	}
 }
 
 // word returns a scalar trimmed and in lower case.
-func (s *scope) word(f field, severity Severity, want string) (string, bool) {
+func (s *sectionReader) word(f field, severity Severity, want string) (string, bool) {
 	text, ok := s.text(f, severity, want)
 	return strings.ToLower(strings.TrimSpace(text)), ok
 }
 
-func (s *scope) filePath(f field) string {
+func (s *sectionReader) filePath(f field) string {
 	text, _ := s.text(f, Error, "a path")
 	return s.cfg.environ.expandTilde(strings.TrimSpace(text))
 }
 
-func (s *scope) boolean(f field, severity Severity, fallback bool) bool {
+func (s *sectionReader) boolean(f field, severity Severity, fallback bool) bool {
 	const want = "true or false"
 	text, ok := s.text(f, severity, want)
 	if !ok {
 		return fallback
 	}
-	value, ok := parseBool(text)
+	value, ok := ParseBool(text)
 	if !ok {
-		s.invalid(severity, f, want)
+		s.reportInvalid(severity, f, want)
 		return fallback
 	}
 	return value
 }
 
-func parseBool(text string) (value, ok bool) {
+func ParseBool(text string) (value, ok bool) {
 	switch strings.ToLower(strings.TrimSpace(text)) {
 	case "true", "yes", "on":
 		return true, true
@@ -150,34 +152,34 @@ func parseNumber(text string) (float64, bool) {
 }
 
 // number caps its result, which then fits an int anywhere and a Duration as seconds.
-func (s *scope) number(f field, want string, valid func(float64) bool) (float64, bool) {
+func (s *sectionReader) number(f field, want string, valid func(float64) bool) (float64, bool) {
 	text, ok := s.text(f, Warning, want)
 	if !ok {
 		return 0, false
 	}
 	n, ok := parseNumber(text)
 	if !ok || !valid(n) {
-		s.invalid(Warning, f, want)
+		s.reportInvalid(Warning, f, want)
 		return 0, false
 	}
 	return min(n, math.MaxInt32-1), true
 }
 
-func (s *scope) count(f field, fallback int) int {
+func (s *sectionReader) count(f field, fallback int) int {
 	if n, ok := s.number(f, "a whole number above 0", func(n float64) bool { return n >= 1 && n == math.Trunc(n) }); ok {
 		return int(n)
 	}
 	return fallback
 }
 
-func (s *scope) seconds(f field, fallback time.Duration) time.Duration {
+func (s *sectionReader) seconds(f field, fallback time.Duration) time.Duration {
 	if n, ok := s.number(f, "a number of seconds above 0", func(n float64) bool { return n >= 0.001 }); ok {
 		return time.Duration(n * float64(time.Second))
 	}
 	return fallback
 }
 
-func (s *scope) secondsOrZero(f field, fallback time.Duration) time.Duration {
+func (s *sectionReader) secondsOrZero(f field, fallback time.Duration) time.Duration {
 	if n, ok := s.number(f, "a number of seconds, 0 or more", func(n float64) bool { return n >= 0 }); ok {
 		return time.Duration(n * float64(time.Second))
 	}
@@ -202,7 +204,7 @@ func (f field) items() []field {
 }
 
 // names reads a string or a list of strings.
-func (s *scope) names(f field) []Pattern {
+func (s *sectionReader) names(f field) []Pattern {
 	var names []Pattern
 	for _, item := range f.items() {
 		text, ok := s.text(item, Error, "a name")

@@ -23,15 +23,15 @@ var (
 	wordBoundary   = regexp.MustCompile(`([a-z])([A-Z])`)
 	credentialWord = regexp.MustCompile(`(?:token|secret|password|passwd|passphrase|apikey|accesskey|privatekey|credential)s?(?:[^a-z]|$)` +
 		`|(?:^|[^a-z])(?:keys?|pass|pwd|pat|auth|authorization|bearer|cookie|jwt|sig|signature)(?:[^a-z]|$)`)
-	aboutCredential = regexp.MustCompile(`[^a-z](?:file|path|dir|url|uri|endpoint|host|name|user|username|type|mode|method|provider|header|env|scopes?)$`)
+	metadataSuffix = regexp.MustCompile(`[^a-z](?:file|path|dir|url|uri|endpoint|host|name|user|username|type|mode|method|provider|header|env|scopes?)$`)
 
 	authScheme = regexp.MustCompile(`(?i)^(bearer|basic|token|bot|apikey) +(.+)$`)
 	urlStart   = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.:-]*://`)
 	pathStart  = regexp.MustCompile(`^(?:(?:~|\.\.?|[A-Za-z]:)?[/\\])`)
 	base64Key  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9+/]{32,}=*$`) })
 	shortNum   = regexp.MustCompile(`^[0-9.]{1,9}$`)
-	// everyday matches a word, a short run of words (us-east-1), a number, a date or a version.
-	everyday = sync.OnceValue(func() *regexp.Regexp {
+	// ordinaryText matches a word, a short run of words (us-east-1), a number, a date or a version.
+	ordinaryText = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`^(?:\pL\p{Ll}{0,14}|\p{Lu}{1,15}|[a-z]{1,8}(?:[-_. ](?:[a-z]{1,5}|\d{1,2})){1,2}|v?[0-9][0-9.:-]{0,14})$`)
 	})
 	randomRun = regexp.MustCompile(`[0-9][A-Za-z]+[0-9]`)
@@ -40,21 +40,21 @@ var (
 const (
 	minCredentialLen = 4
 	minPossibleLen   = 8
-	// stockWords turn up under credential-like names as modes or stand-in passwords.
-	stockWords = "none null auto test demo user root admin guest local basic token oauth oauth2 bearer header secret default example " +
+	// commonWords turn up under credential-like names as modes or stand-in passwords.
+	commonWords = "none null auto test demo user root admin guest local basic token oauth oauth2 bearer header secret default example " +
 		"enabled disabled required optional password postgres mysql redis production development staging private public"
 	plainHeaders = "accept accept-charset accept-encoding accept-language cache-control connection content-type " +
 		"host mcp-protocol-version origin referer user-agent"
 )
 
-func credentialName(name string) bool {
+func isCredentialName(name string) bool {
 	name = strings.ToLower(wordBoundary.ReplaceAllString(name, "${1}_$2"))
-	return credentialWord.MatchString(name) && !aboutCredential.MatchString(name)
+	return credentialWord.MatchString(name) && !metadataSuffix.MatchString(name)
 }
 
 // addNamed takes the value of a variable, flag or parameter.
 func (s secretSet) addNamed(name, value string) {
-	if credentialName(name) {
+	if isCredentialName(name) {
 		s.addCredential(value)
 	}
 	s.addURL(value)
@@ -64,47 +64,47 @@ func (s secretSet) addNamed(name, value string) {
 func (s secretSet) addCredential(value string) {
 	value = strings.TrimSpace(value)
 	if m := authScheme.FindStringSubmatch(value); m != nil {
-		s.addPlausible(m[2])
+		s.addUnlessCommon(m[2])
 		if decoded, err := base64.StdEncoding.DecodeString(m[2]); err == nil && strings.EqualFold(m[1], "basic") {
 			_, password, _ := strings.Cut(string(decoded), ":")
-			s.addPlausible(password)
+			s.addUnlessCommon(password)
 		}
 		if !s[m[2]] {
 			return
 		}
 	}
-	s.addPlausible(value)
+	s.addUnlessCommon(value)
 }
 
-func (s secretSet) addPlausible(value string) {
+func (s secretSet) addUnlessCommon(value string) {
 	// One base64 key in 64 starts with a slash.
 	isPath := pathStart.MatchString(value) && (!base64Key().MatchString(value) || !randomRun.MatchString(value))
-	isStock := among(strings.ToLower(value), stockWords+" true false")
+	isStock := inWordList(strings.ToLower(value), commonWords+" true false")
 	if len(value) >= minCredentialLen && !isPath && !isStock && !shortNum.MatchString(value) && !variableRef.MatchString(value) {
 		s[value] = true
 	}
 }
 
-// addPossible takes a value from a place that holds both secrets and plain settings.
-func (s secretSet) addPossible(value string) {
+// addIfSecretLike takes a value from a place that holds both secrets and plain settings.
+func (s secretSet) addIfSecretLike(value string) {
 	switch value = strings.TrimSpace(value); {
 	case urlStart.MatchString(value):
 		s.addURL(value)
-	case len(value) >= minPossibleLen && !everyday().MatchString(value):
+	case len(value) >= minPossibleLen && !ordinaryText().MatchString(value):
 		s.addCredential(value)
 	}
 }
 
 func (s secretSet) addHeader(name, value string) {
-	if among(strings.ToLower(name), plainHeaders) {
+	if inWordList(strings.ToLower(name), plainHeaders) {
 		return
 	}
 	s.addNamed(name, value)
-	s.addPossible(value)
+	s.addIfSecretLike(value)
 	if strings.EqualFold(name, "cookie") {
 		for cookie := range strings.SplitSeq(value, ";") {
 			_, content, _ := strings.Cut(cookie, "=")
-			s.addPossible(content)
+			s.addIfSecretLike(content)
 		}
 	}
 }
@@ -137,7 +137,7 @@ func (s secretSet) addURL(address string) {
 		}
 	}
 	for pair := range strings.SplitSeq(query, "&") {
-		if name, value, _ := strings.Cut(pair, "="); credentialName(name) {
+		if name, value, _ := strings.Cut(pair, "="); isCredentialName(name) {
 			add(value, url.QueryUnescape)
 		}
 	}

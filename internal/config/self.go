@@ -11,7 +11,7 @@ import (
 // startsItself reports whether the connection runs talaria serve on this
 // config. Hermes and Talaria share the file, so such an entry is normal.
 func (c *Config) startsItself(conn Connection) bool {
-	if conn.Transport != Stdio || !isTalaria(conn.Command) {
+	if conn.Transport != Stdio || !IsTalaria(conn.Command) {
 		return false
 	}
 	words, flags := splitCommand(conn.Args)
@@ -37,7 +37,7 @@ func (c *Config) startsItself(conn Connection) bool {
 	return err == nil && (sameFile(home.Dir, c.Home.Dir) || sameFile(filepath.Join(home.Dir, configName), c.Path))
 }
 
-func isTalaria(command string) bool {
+func IsTalaria(command string) bool {
 	if strings.TrimSuffix(strings.ToLower(filepath.Base(command)), ".exe") == "talaria" {
 		return true
 	}
@@ -56,7 +56,7 @@ func splitCommand(args []string) (words []string, flags map[string]string) {
 		name, value, joined := strings.Cut(args[i], "=")
 		if !joined && i+1 < len(args) {
 			next := args[i+1]
-			if among(name, "--home --config --profile -p --toolsets") || !strings.HasPrefix(next, "-") && !among(next, "mcp serve") {
+			if inWordList(name, "--home --config --profile -p --toolsets") || !strings.HasPrefix(next, "-") && !inWordList(next, "mcp serve") {
 				value = next
 				i++
 			}

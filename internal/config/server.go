@@ -25,11 +25,11 @@ func defaultServer() Server {
 }
 
 // readServer reads one entry of mcp_servers, and whether it is enabled.
-func (s *scope) readServer(f field) (srv *Server, enabled bool) {
+func (s *sectionReader) readServer(f field) (srv *Server, enabled bool) {
 	srv = new(s.defaults)
 	srv.Name, srv.Line = f.key, f.line
 	if f.kind != mapping {
-		if s.mistake() == nil {
+		if s.firstError() == nil {
 			s.report(Error, f.line, "the entry has no settings, or they are mis-indented", "indent command: or url: under the name")
 		}
 		return srv, true
@@ -46,20 +46,20 @@ func (s *scope) readServer(f field) (srv *Server, enabled bool) {
 	srv.ConnectTimeout = s.seconds(keys["connect_timeout"], srv.ConnectTimeout)
 	srv.Parallel = s.boolean(keys["supports_parallel_tool_calls"], Warning, false)
 	srv.AllowToolOverride = s.boolean(keys["allow_tool_override"], Warning, false)
-	s.readShared(srv, keys)
+	s.readInheritable(srv, keys)
 	s.readGuard(&srv.Guard, keys)
 	s.readApprovals(srv, keys)
 
 	srv.Connection.Roots = s.boolean(keys["roots"], Warning, false)
 	s.readSampling(srv, keys["sampling"])
 	var elicitation map[string]field
-	srv.Connection.Elicitation, elicitation = s.switchBlock(keys["elicitation"], "enabled timeout")
+	srv.Connection.Elicitation, elicitation = s.enabledBlock(keys["elicitation"], "enabled timeout")
 	srv.ElicitationTimeout = s.seconds(elicitation["timeout"], srv.ElicitationTimeout)
 	return srv, enabled
 }
 
-// switchBlock reads a block that has an enabled key, or a bare boolean in its place.
-func (s *scope) switchBlock(f field, known string) (on bool, keys map[string]field) {
+// enabledBlock reads a block that has an enabled key, or a bare boolean in its place.
+func (s *sectionReader) enabledBlock(f field, known string) (on bool, keys map[string]field) {
 	if f.kind == scalar {
 		return s.boolean(f, Error, true), nil
 	}
@@ -67,7 +67,7 @@ func (s *scope) switchBlock(f field, known string) (on bool, keys map[string]fie
 	return s.boolean(keys["enabled"], Error, true), keys
 }
 
-func (s *scope) readLifecycle(srv *Server, keys map[string]field) {
+func (s *sectionReader) readLifecycle(srv *Server, keys map[string]field) {
 	lifecycle := s.block(keys["lifecycle"], Warning, "idle_timeout_seconds max_lifetime_seconds")
 	either := func(key string) time.Duration { return s.secondsOrZero(keys[key], s.secondsOrZero(lifecycle[key], 0)) }
 	srv.IdleTimeout, srv.MaxLifetime = either("idle_timeout_seconds"), either("max_lifetime_seconds")
@@ -82,14 +82,14 @@ func (s *scope) readLifecycle(srv *Server, keys map[string]field) {
 
 var toolNameTemplate = regexp.MustCompile(`^(?:[A-Za-z0-9_]|\{server\}|\{tool\})+$`)
 
-// readShared reads the keys that talaria sets for all servers, and a server for itself.
-func (s *scope) readShared(srv *Server, keys map[string]field) {
+// readInheritable reads the keys that talaria sets for all servers, and a server for itself.
+func (s *sectionReader) readInheritable(srv *Server, keys map[string]field) {
 	const want = `letters, digits and _ around {tool} and {server}, in quotes, such as "mcp_{server}_{tool}"`
 	if name, ok := s.text(keys["tool_name"], Warning, want); ok {
 		if toolNameTemplate.MatchString(name) && strings.Contains(name, "{tool}") {
 			srv.ToolName = name
 		} else {
-			s.invalid(Warning, keys["tool_name"], want)
+			s.reportInvalid(Warning, keys["tool_name"], want)
 		}
 	}
 	breaker := s.block(keys["breaker"], Warning, "failures cooldown_seconds")
@@ -97,7 +97,7 @@ func (s *scope) readShared(srv *Server, keys map[string]field) {
 	srv.Breaker.Cooldown = s.seconds(breaker["cooldown_seconds"], srv.Breaker.Cooldown)
 }
 
-func (s *scope) readTools(tools *Tools, f field) {
+func (s *sectionReader) readTools(tools *Tools, f field) {
 	if f.kind == list || f.kind == scalar {
 		s.report(Error, f.line, "tools must be a mapping", "put the names under include: or exclude:, indented below tools:")
 		return
@@ -116,17 +116,17 @@ func (s *scope) readTools(tools *Tools, f field) {
 	}
 }
 
-// runOn matches several names in one entry: "a, b", or a list whose dashes don't line up.
-var runOn = regexp.MustCompile(`[,，、]|\n|(?:^|\s)-\s?\w`)
+// severalNames matches several names in one entry: "a, b", or a list whose dashes don't line up.
+var severalNames = regexp.MustCompile(`[,，、]|\n|(?:^|\s)-\s?\w`)
 
-func (s *scope) filter(f field) []Pattern {
+func (s *sectionReader) filter(f field) []Pattern {
 	if word := strings.ToLower(f.text); word == "true" || word == "false" {
-		s.invalid(Error, f, "a tool's name or a list of names")
+		s.reportInvalid(Error, f, "a tool's name or a list of names")
 		return nil
 	}
 	patterns := s.names(f)
 	for _, p := range patterns {
-		if runOn.MatchString(p.Text) {
+		if severalNames.MatchString(p.Text) {
 			s.report(Error, p.Line, fmt.Sprintf("an entry of %s is mis-indented or holds several names", f.path),
 				`write [one, two], or one "- name" on each line with the dashes lined up`)
 		} else if strings.ContainsAny(p.Text, "“”‘’「」［］【】") {

@@ -26,36 +26,36 @@ func DefaultLimits() Limits {
 // readSettings reads the talaria block. Each key is read in a scope of its
 // own, so that a mistake stops only what that key governs.
 func (l *loader) readSettings(talaria field) {
-	all := l.scope("")
+	all := l.newSectionReader("")
 	for _, f := range all.entries(talaria, Error) {
-		s := l.scope("")
+		s := l.newSectionReader("")
 		only := field{path: talaria.path, kind: mapping, children: []field{f}}
 		switch {
 		case f.key == "http":
 			s.readHTTP(f)
-			s.stopHTTP()
+			s.publishForHTTP()
 		case f.key == "messaging":
 			// readMessaging reads it, but what slid into it from another block must not be lost.
-			if all.buriesGuard(f); concernsHTTP(f) {
+			if all.reportNestedRestriction(f); hasHTTPSetting(f) {
 				s.report(Error, f.line, "an HTTP setting is mis-indented under talaria.messaging", "it belongs under talaria.http")
-				s.stopHTTP()
+				s.publishForHTTP()
 			}
 		case f.key == "traces":
-			if !all.buriesGuard(f) {
+			if !all.reportNestedRestriction(f) {
 				s.readTraces(f)
 			}
 		case f.key == "scan" || f.key == "pin":
 			s.readGuard(&l.defaults.Guard, s.block(only, Error, talariaKeys))
-			if p := s.mistake(); p != nil {
-				l.inherited[f.key] = *p
+			if p := s.firstError(); p != nil {
+				l.defaultErrors[f.key] = *p
 			}
 			s.publish("servers without their own " + f.key + " key stay off")
-		case !slices.Contains(strings.Fields(talariaKeys), f.key) && concernsHTTP(f):
+		case !slices.Contains(strings.Fields(talariaKeys), f.key) && hasHTTPSetting(f):
 			s.report(Error, f.line, f.path+" is misspelt or mis-indented", "HTTP settings belong under talaria.http")
-			s.stopHTTP()
+			s.publishForHTTP()
 		default:
 			keys := all.block(only, Error, talariaKeys)
-			all.readShared(&l.defaults, keys)
+			all.readInheritable(&l.defaults, keys)
 			all.readLimits(keys["limits"])
 			if f.key == "activity" {
 				all.readActivity(f)
@@ -63,31 +63,31 @@ func (l *loader) readSettings(talaria field) {
 		}
 	}
 	if talaria.kind != null && talaria.kind != mapping || len(talaria.all("http")) > 1 {
-		l.cfg.HTTP.Off = all.mistake().reason()
+		l.cfg.HTTP.Off = all.firstError().reason()
 	}
-	all.stopServers()
+	all.publishForAllServers()
 }
 
-// concernsHTTP reports whether f is, or holds, something meant for talaria.http.
-func concernsHTTP(f field) bool {
-	return Suggest(f.key, strings.Fields(httpKeys+" http")) != "" || slices.ContainsFunc(f.children, concernsHTTP)
+// hasHTTPSetting reports whether f is, or holds, something meant for talaria.http.
+func hasHTTPSetting(f field) bool {
+	return Suggest(f.key, strings.Fields(httpKeys+" http")) != "" || slices.ContainsFunc(f.children, hasHTTPSetting)
 }
 
-func (s *scope) stopHTTP() {
-	if p := s.mistake(); p != nil && s.cfg.HTTP.Off == "" {
+func (s *sectionReader) publishForHTTP() {
+	if p := s.firstError(); p != nil && s.cfg.HTTP.Off == "" {
 		s.cfg.HTTP.Off = p.reason()
 	}
 	s.publish("serve --http admits nobody")
 }
 
-func (s *scope) stopServers() {
-	if s.allOff == nil {
-		s.allOff = s.mistake()
+func (s *sectionReader) publishForAllServers() {
+	if s.globalError == nil {
+		s.globalError = s.firstError()
 	}
 	s.publish("every server stays off")
 }
 
-func (s *scope) readLimits(f field) {
+func (s *sectionReader) readLimits(f field) {
 	keys := s.block(f, Warning, "message_bytes list_pages list_items queued_calls sessions session_idle_seconds first_list_seconds drain_seconds "+
 		"open_calls calls_per_minute request_seconds database_grace_seconds")
 	l := &s.cfg.Limits
@@ -103,9 +103,9 @@ func (s *scope) readLimits(f field) {
 	l.SessionIdle = s.seconds(keys["session_idle_seconds"], l.SessionIdle)
 	l.FirstListWait = s.secondsOrZero(keys["first_list_seconds"], l.FirstListWait)
 	l.Drain = s.secondsOrZero(keys["drain_seconds"], l.Drain)
-	if f.kind == mapping && concernsHTTP(f) {
-		http := s.scope("")
+	if f.kind == mapping && hasHTTPSetting(f) {
+		http := s.newSectionReader("")
 		http.report(Error, f.line, "an HTTP setting is mis-indented under talaria.limits", "it belongs under talaria.http")
-		http.stopHTTP()
+		http.publishForHTTP()
 	}
 }

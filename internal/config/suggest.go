@@ -13,13 +13,13 @@ func Suggest(word string, candidates []string) string {
 	if slices.Contains(candidates, word) {
 		return word
 	}
-	typed := []rune(squash(word))
+	typed := []rune(normalizeWord(word))
 	if len(typed) == 0 {
 		return ""
 	}
 	best, fewest := "", 3
 	for _, candidate := range candidates {
-		meant := []rune(squash(candidate))
+		meant := []rune(normalizeWord(candidate))
 		allowed := 1
 		switch longest := max(len(typed), len(meant)); {
 		case longest < 3:
@@ -30,15 +30,15 @@ func Suggest(word string, candidates []string) string {
 		if max(len(typed)-len(meant), len(meant)-len(typed)) > allowed {
 			continue
 		}
-		if n := slips(typed, meant, allowed); n <= allowed && n < fewest {
+		if n := editDistance(typed, meant, allowed); n <= allowed && n < fewest {
 			best, fewest = candidate, n
 		}
 	}
 	return best
 }
 
-// squash keeps a word's letters and digits, in lower case.
-func squash(word string) string {
+// normalizeWord keeps a word's letters and digits, in lower case.
+func normalizeWord(word string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsLetter(r) || unicode.IsDigit(r) {
 			return unicode.ToLower(r)
@@ -47,9 +47,9 @@ func squash(word string) string {
 	}, word)
 }
 
-// slips counts the insertions, deletions, changes and swaps of neighbours that
+// editDistance counts the insertions, deletions, changes and swaps of neighbours that
 // turn a into b. Past limit it gives up, with some larger number.
-func slips(a, b []rune, limit int) int {
+func editDistance(a, b []rune, limit int) int {
 	for len(a) > 0 && len(b) > 0 && a[0] == b[0] {
 		a, b = a[1:], b[1:]
 	}
@@ -59,9 +59,9 @@ func slips(a, b []rune, limit int) int {
 	if limit == 0 {
 		return 1
 	}
-	n := min(slips(a[1:], b, limit-1), slips(a, b[1:], limit-1), slips(a[1:], b[1:], limit-1))
+	n := min(editDistance(a[1:], b, limit-1), editDistance(a, b[1:], limit-1), editDistance(a[1:], b[1:], limit-1))
 	if len(a) > 1 && len(b) > 1 && a[0] == b[1] && a[1] == b[0] {
-		n = min(n, slips(a[2:], b[2:], limit-1))
+		n = min(n, editDistance(a[2:], b[2:], limit-1))
 	}
 	return n + 1
 }

@@ -149,8 +149,8 @@ func (r resolver) entries(n *yaml.Node, flat []field) ([]field, error) {
 			value.key, value.line = key.text, key.line
 			value.quotedKey = n.Content[i].Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0
 			// To YAML this is no indentation, so the key has left the block that it seems to be in.
-			if at := oddSpace.FindStringIndex(key.text); at != nil && at[0] == 0 && !value.quotedKey {
-				return nil, r.problem(key.line, "this line is indented with no-break or invisible spaces", retypeSpaces)
+			if at := unusualSpace.FindStringIndex(key.text); at != nil && at[0] == 0 && !value.quotedKey {
+				return nil, r.problem(key.line, "this line is indented with no-break or invisible spaces", retypeSpacesHint)
 			}
 			own = append(own, value)
 			continue
@@ -165,18 +165,18 @@ func (r resolver) entries(n *yaml.Node, flat []field) ([]field, error) {
 			if source.kind != mapping {
 				return nil, r.problem(key.line, "<< needs a mapping to merge", "write <<: *name, where &name marks a mapping")
 			}
-			inherited = append(inherited, untaken(source.children, taken)...)
+			inherited = append(inherited, claimKeys(source.children, taken)...)
 		}
 		// What two << keys both supply stays in twice, and is reported as a duplicate.
 		merged = append(merged, inherited...)
 	}
 	taken := map[string]bool{}
-	own = untaken(own, taken)
-	return append(untaken(merged, taken), own...), nil
+	own = claimKeys(own, taken)
+	return append(claimKeys(merged, taken), own...), nil
 }
 
-// untaken returns the entries whose keys are not yet taken, and takes them.
-func untaken(entries []field, taken map[string]bool) []field {
+// claimKeys returns the entries whose keys are not yet taken, and takes them.
+func claimKeys(entries []field, taken map[string]bool) []field {
 	var free []field
 	for _, f := range entries {
 		if !taken[f.key] {
@@ -189,10 +189,10 @@ func untaken(entries []field, taken map[string]bool) []field {
 	return free
 }
 
-// oddSpace matches what passes for a space, or for nothing, in text copied from a web page.
-var oddSpace = regexp.MustCompile(`[\x{A0}\x{2000}-\x{200B}\x{202F}\x{3000}\x{FEFF}]`)
+// unusualSpace matches what passes for a space, or for nothing, in text copied from a web page.
+var unusualSpace = regexp.MustCompile(`[\x{A0}\x{2000}-\x{200B}\x{202F}\x{3000}\x{FEFF}]`)
 
-const retypeSpaces = "retype the spaces, which may come from copying a web page"
+const retypeSpacesHint = "retype the spaces, which may come from copying a web page"
 
 var (
 	errorLine     = regexp.MustCompile(`^line (\d+): `)
@@ -209,7 +209,7 @@ func syntaxProblem(path, text string, err error) Problem {
 		reason = reason[len(m[0]):]
 	}
 	lineAt := func(offset int) int { return 1 + strings.Count(text[:max(offset, 0)], "\n") }
-	tab, control, odd := tabIndent.FindStringIndex(text), controlChar.FindStringIndex(text), oddSpace.FindStringIndex(text)
+	tab, control, odd := tabIndent.FindStringIndex(text), controlChar.FindStringIndex(text), unusualSpace.FindStringIndex(text)
 	switch anchor := unknownAnchor.FindStringSubmatch(reason); {
 	case anchor != nil:
 		// The name is left out: it may be a password that starts with *.
@@ -222,7 +222,7 @@ func syntaxProblem(path, text string, err error) Problem {
 	case strings.HasPrefix(strings.TrimSpace(text), "```"):
 		p.Hint = "remove the ``` lines"
 	case odd != nil && lineAt(odd[0]) <= max(p.Line, 1)+1 && lineAt(odd[0]) >= p.Line-1:
-		p.Line, p.Hint = lineAt(odd[0]), "this line has a no-break or invisible space: "+retypeSpaces
+		p.Line, p.Hint = lineAt(odd[0]), "this line has a no-break or invisible space: "+retypeSpacesHint
 	case strings.Contains(reason, "escape") || strings.Contains(reason, "hexdecimal"):
 		p.Hint = "put a value with backslashes in single quotes"
 	case strings.Contains(reason, "cannot start any token") || strings.Contains(reason, "alphabetic or numeric"):

@@ -89,7 +89,7 @@ func TestTheFolderStaysBoundedOverManyWriters(t *testing.T) {
 				}
 				w.Close()
 			}
-			files, _ := list(dir)
+			files, _ := listFiles(dir)
 			var total int64
 			for _, info := range files {
 				total += info.Size()

@@ -15,8 +15,8 @@ import (
 
 const (
 	followInterval = 200 * time.Millisecond
-	// timeGrain is how far a file's time may lag behind that of its last line.
-	timeGrain = 2 * time.Second
+	// modTimeSlack is how far a file's time may lag behind that of its last line.
+	modTimeSlack = 2 * time.Second
 )
 
 // An Entry is one line of a log.
@@ -39,7 +39,7 @@ func NewReader(dir string) *Reader { return &Reader{dir: dir} }
 // Read returns the entries that it has not returned before, the oldest first.
 // It skips damaged lines, and leaves an unfinished one for later.
 func (r *Reader) Read() ([]Entry, error) {
-	all, err := list(r.dir)
+	all, err := listFiles(r.dir)
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +75,7 @@ func parse(line []byte) (Entry, bool) {
 // Last returns the newest n entries that wants accepts, the newest first. It
 // looks at no more than maxBytes, from the ends of the files last written.
 func Last(dir string, n int, maxBytes int64, wants func(Entry) bool) ([]Entry, error) {
-	all, err := list(dir)
+	all, err := listFiles(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +83,7 @@ func Last(dir string, n int, maxBytes int64, wants func(Entry) bool) ([]Entry, e
 	slices.SortStableFunc(all, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	var last []Entry
 	for _, info := range all {
-		if maxBytes <= 0 || len(last) == n && n > 0 && info.ModTime().Add(timeGrain).Before(last[n-1].Time) {
+		if maxBytes <= 0 || len(last) == n && n > 0 && info.ModTime().Add(modTimeSlack).Before(last[n-1].Time) {
 			break
 		}
 		lines, err := readLines(filepath.Join(dir, info.Name()), max(0, info.Size()-maxBytes))

@@ -24,23 +24,23 @@ const (
 
 	maxFiles    = 256
 	bufferBytes = 1 << 20 // of lines that wait for the disk
-	// sweepBytes is how much a process may write before it makes room again.
-	sweepBytes    = 64 << 10
-	flushDelay    = 100 * time.Millisecond
-	closePatience = 2 * time.Second
+	// batchBytes is how much a process may write before it makes room again.
+	batchBytes   = 64 << 10
+	flushDelay   = 100 * time.Millisecond
+	closeTimeout = 2 * time.Second
 )
 
 // A Writer is one process's part of a log. It is safe for concurrent use.
 type Writer struct {
-	files   files // the flushing goroutine's own
-	failed  func(error)
-	wake    chan struct{}
-	urgent  chan struct{}
-	closing chan struct{}
-	done    chan struct{}
+	files    fileSet // the flushing goroutine's own
+	onError  func(error)
+	wake     chan struct{}
+	flushNow chan struct{}
+	closing  chan struct{}
+	done     chan struct{}
 
 	mu      sync.Mutex // guards what follows
-	waiting []byte
+	pending []byte
 	dropped int
 	closed  bool
 }
@@ -50,8 +50,8 @@ type Writer struct {
 // to maxBytes. The first of each run of failed writes goes to failed.
 func NewWriter(dir string, maxBytes int64, failed func(error)) *Writer {
 	w := &Writer{
-		files: files{dir: dir, name: rand.Text()[:10], maxBytes: maxBytes}, failed: failed,
-		wake: make(chan struct{}, 1), urgent: make(chan struct{}, 1), closing: make(chan struct{}), done: make(chan struct{}),
+		files: fileSet{dir: dir, prefix: rand.Text()[:10], maxBytes: maxBytes}, onError: failed,
+		wake: make(chan struct{}, 1), flushNow: make(chan struct{}, 1), closing: make(chan struct{}), done: make(chan struct{}),
 	}
 	go w.run()
 	return w
@@ -66,13 +66,13 @@ func (w *Writer) Append(object []byte) {
 	switch {
 	case w.closed:
 		return
-	case len(w.waiting)+len(object) > bufferBytes:
+	case len(w.pending)+len(object) > bufferBytes:
 		w.dropped++
 	default:
-		w.waiting = appendLine(w.waiting, object)
+		w.pending = appendLine(w.pending, object)
 	}
-	if raise(w.wake); len(w.waiting) >= sweepBytes {
-		raise(w.urgent)
+	if notify(w.wake); len(w.pending) >= batchBytes {
+		notify(w.flushNow)
 	}
 }
 
@@ -85,7 +85,7 @@ func appendLine(b, object []byte) []byte {
 	return append(append(b, members...), '\n')
 }
 
-func raise(signal chan struct{}) {
+func notify(signal chan struct{}) {
 	select {
 	case signal <- struct{}{}:
 	default:
@@ -102,7 +102,7 @@ func (w *Writer) Close() {
 	w.mu.Unlock()
 	select {
 	case <-w.done:
-	case <-time.After(closePatience):
+	case <-time.After(closeTimeout):
 	}
 }
 
@@ -116,47 +116,47 @@ func (w *Writer) run() {
 		}
 		select {
 		case <-time.After(flushDelay):
-		case <-w.urgent:
+		case <-w.flushNow:
 		case <-w.closing:
 		}
 		var lines []byte
-		if lines, closed = w.take(spare); len(lines) > 0 {
+		if lines, closed = w.takePending(spare); len(lines) > 0 {
 			err := w.files.write(lines)
 			if err != nil && !failing {
-				w.failed(err)
+				w.onError(err)
 			}
 			failing = err != nil
 		}
-		if spare = lines[:0]; cap(spare) > 4*sweepBytes {
+		if spare = lines[:0]; cap(spare) > 4*batchBytes {
 			spare = nil
 		}
 	}
-	if w.files.unswept > 0 {
-		w.files.sweep()
+	if w.files.bytesSincePrune > 0 {
+		w.files.prune()
 	}
 }
 
-func (w *Writer) take(spare []byte) (lines []byte, closed bool) {
+func (w *Writer) takePending(spare []byte) (lines []byte, closed bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if lines = w.waiting; w.dropped > 0 {
+	if lines = w.pending; w.dropped > 0 {
 		lines = appendLine(lines, fmt.Appendf(nil, `{"dropped":%d}`, w.dropped))
 	}
-	w.waiting, w.dropped = spare, 0
+	w.pending, w.dropped = spare, 0
 	return lines, w.closed
 }
 
-// files are one process's files. None is held open, so that any process can
+// fileSet are one process's files. None is held open, so that any process can
 // remove any of them and truly free the space.
-type files struct {
-	dir, name string
-	maxBytes  int64
-	serial    int
-	size      int64 // of the current file; zero if a new one is due
-	unswept   int
+type fileSet struct {
+	dir, prefix     string
+	maxBytes        int64
+	serial          int
+	size            int64 // of the current file; zero if a new one is due
+	bytesSincePrune int
 }
 
-func (f *files) write(lines []byte) error {
+func (f *fileSet) write(lines []byte) error {
 	fileBytes := f.maxBytes / 16
 	for len(lines) > 0 {
 		if f.size >= fileBytes {
@@ -172,15 +172,15 @@ func (f *files) write(lines []byte) error {
 			}
 			return err
 		}
-		f.size, f.unswept, lines = f.size+int64(end), f.unswept+end, lines[end:]
-		if isNew || f.unswept >= sweepBytes {
-			f.sweep()
+		f.size, f.bytesSincePrune, lines = f.size+int64(end), f.bytesSincePrune+end, lines[end:]
+		if isNew || f.bytesSincePrune >= batchBytes {
+			f.prune()
 		}
 	}
 	return nil
 }
 
-func (f *files) append(lines []byte) error {
+func (f *fileSet) append(lines []byte) error {
 	flags := os.O_WRONLY | os.O_APPEND
 	if f.size == 0 {
 		if err := os.MkdirAll(f.dir, 0o700); err != nil {
@@ -188,7 +188,7 @@ func (f *files) append(lines []byte) error {
 		}
 		f.serial, flags = f.serial+1, flags|os.O_CREATE|os.O_EXCL
 	}
-	file, err := os.OpenFile(filepath.Join(f.dir, fmt.Sprintf("%s-%08d%s", f.name, f.serial, extension)), flags, 0o600)
+	file, err := os.OpenFile(filepath.Join(f.dir, fmt.Sprintf("%s-%08d%s", f.prefix, f.serial, extension)), flags, 0o600)
 	if err != nil {
 		return err
 	}
@@ -196,12 +196,12 @@ func (f *files) append(lines []byte) error {
 	return errors.Join(err, file.Close())
 }
 
-// sweep keeps the newest files that fit.
-func (f *files) sweep() {
-	f.unswept = 0
-	all, _ := list(f.dir) // the next write reports a folder that is out of reach
+// prune keeps the newest files that fit.
+func (f *fileSet) prune() {
+	f.bytesSincePrune = 0
+	all, _ := listFiles(f.dir) // the next write reports a folder that is out of reach
 	// File times are coarse. Among equals, what was just written is the newest.
-	own := func(info fs.FileInfo) int { return strings.Count(info.Name(), f.name) }
+	own := func(info fs.FileInfo) int { return strings.Count(info.Name(), f.prefix) }
 	slices.SortStableFunc(all, func(a, b fs.FileInfo) int { return cmp.Or(a.ModTime().Compare(b.ModTime()), own(a)-own(b)) })
 	var total int64
 	for i, info := range slices.Backward(all) {
@@ -211,8 +211,8 @@ func (f *files) sweep() {
 	}
 }
 
-// list returns the log's files by name, which is each process's order of writing.
-func list(dir string) ([]fs.FileInfo, error) {
+// listFiles returns the log's files by name, which is each process's order of writing.
+func listFiles(dir string) ([]fs.FileInfo, error) {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil

@@ -49,7 +49,7 @@ func (h handler) attrs(attrs []slog.Attr) []slog.Attr {
 func (h handler) attr(attr slog.Attr) slog.Attr {
 	value := attr.Value.Resolve()
 	switch kind := value.Kind(); {
-	case kind == slog.KindString && secretField(attr.Key, value.String()):
+	case kind == slog.KindString && isSecretField(attr.Key, value.String()):
 		value = slog.StringValue(mask)
 	case kind == slog.KindString:
 		value = slog.StringValue(h.redactor.String(value.String()))

@@ -39,7 +39,7 @@ func (r *Redactor) JSON(raw []byte) []byte {
 		switch {
 		case strings.HasPrefix(s[next:], ":"):
 			name = text
-		case secretField(name, text):
+		case isSecretField(name, text):
 			spans = append(spans, span{start, i})
 		default:
 			spans = appendEscaped(spans, s, start, r.find(text))
@@ -48,7 +48,7 @@ func (r *Redactor) JSON(raw []byte) []byte {
 	if len(spans) == 0 {
 		return raw
 	}
-	return []byte(blank(s, spans))
+	return []byte(maskSpans(s, spans))
 }
 
 // appendEscaped appends the places in s of spans that were found in the decoded

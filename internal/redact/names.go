@@ -2,38 +2,38 @@ package redact
 
 import "strings"
 
-// secrecy is what a name says about its value.
-type secrecy int
+// nameKind is what a name says about its value.
+type nameKind int
 
 const (
-	public    secrecy = iota
-	anyKey            // "key", "sort_key": as often a map's key as a secret
-	anyToken          // "token": may be a parser's
-	secretive         // "password", "api_key"
+	ordinaryName   nameKind = iota
+	ambiguousKey            // "key", "sort_key": as often a map's key as a secret
+	ambiguousToken          // "token": may be a parser's
+	secretName              // "password", "api_key"
 )
 
-func secrecyOf(name string) secrecy {
+func classifyName(name string) nameKind {
 	rest, last := lastSegment(name)
 	_, qualifier := lastSegment(rest)
 	switch strings.ToLower(last) {
 	case "password", "passwd", "passphrase", "secret", "apikey", "pgpassword":
-		return secretive
+		return secretName
 	case "key":
 		switch strings.ToLower(qualifier) {
 		case "api", "access", "secret", "private":
-			return secretive
+			return secretName
 		}
-		return anyKey
+		return ambiguousKey
 	case "token":
 		switch strings.ToLower(qualifier) {
 		case "progress", "page", "next", "continuation":
-			return public
+			return ordinaryName
 		case "access", "refresh", "auth", "api", "bot", "id":
-			return secretive
+			return secretName
 		}
-		return anyToken
+		return ambiguousToken
 	}
-	return public
+	return ordinaryName
 }
 
 // lastSegment splits API_KEY, api-key and apiKey alike, but not "monkey".
@@ -49,10 +49,10 @@ func lastSegment(name string) (rest, last string) {
 	return "", name
 }
 
-// secretField reports whether a field of a structure holds a secret, by its name.
-func secretField(name, value string) bool {
-	kind := secrecyOf(name)
-	return !isPlaceholder(value) && (kind == secretive || kind == anyToken && looksRandom(value))
+// isSecretField reports whether a field of a structure holds a secret, by its name.
+func isSecretField(name, value string) bool {
+	kind := classifyName(name)
+	return !isPlaceholder(value) && (kind == secretName || kind == ambiguousToken && looksRandom(value))
 }
 
 func isPlaceholder(value string) bool {
@@ -73,7 +73,7 @@ func namedValue(s string, at span) span {
 		return span{}
 	}
 	name, assigned := s[at.start:at.end], s[i] == '='
-	kind := secrecyOf(name)
+	kind := classifyName(name)
 	if i++; !assigned {
 		i = skip(s, i, isBlank)
 	}
@@ -85,9 +85,9 @@ func namedValue(s string, at span) span {
 	}
 	var value span
 	switch {
-	case kind == public, kind == anyKey && !assigned, strings.HasPrefix(s[i:], "${"):
+	case kind == ordinaryName, kind == ambiguousKey && !assigned, strings.HasPrefix(s[i:], "${"):
 		return span{}
-	case quote != "" && (assigned || quotedName && kind == secretive):
+	case quote != "" && (assigned || quotedName && kind == secretName):
 		value = span{i, closingQuote(s, i, quote)}
 	case assigned:
 		value = span{i, skip(s, i, func(c byte) bool { return c > ' ' && strings.IndexByte(`&,;"'`, c) < 0 })}
@@ -98,7 +98,7 @@ func namedValue(s string, at span) span {
 		}
 	}
 	text := s[value.start:value.end]
-	if len(text) <= 32 && isPlaceholder(text) || kind == anyKey && isPlainWord(text) {
+	if len(text) <= 32 && isPlaceholder(text) || kind == ambiguousKey && isPlainWord(text) {
 		return span{}
 	}
 	return value

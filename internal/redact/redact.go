@@ -14,17 +14,17 @@ const (
 	mask = "[REDACTED]"
 
 	// A shorter value, such as "1" or "on", would blank out ordinary text.
-	minSecret = 4
+	minSecretLen = 4
 	// A shorter value is matched only as a whole word.
-	minEmbedded = 8
+	minEmbeddedLen = 8
 )
 
 // Redactor replaces secrets with [REDACTED]. It is safe for concurrent use.
 // A nil Redactor knows only the well-known token shapes.
 type Redactor struct {
-	mu      sync.RWMutex         // guards what follows
-	recent  map[string][]spelled // by owner, oldest first; replaced, never changed
-	needles []string             // every spelling of every secret; replaced, never changed
+	mu     sync.RWMutex              // guards what follows
+	recent map[string][]recentSecret // by owner, oldest first; replaced, never changed
+	forms  []string                  // every spelling of every secret; replaced, never changed
 }
 
 // New returns a Redactor for the given secrets and for well-known token shapes.
@@ -39,26 +39,26 @@ func New(secrets []string) *Redactor {
 func (r *Redactor) Add(secrets ...string) {
 	var needles []string
 	for _, secret := range secrets {
-		for _, part := range parts(secret) {
-			if len(part) >= minSecret {
-				needles = append(needles, spellings(part)...)
+		for _, part := range secretParts(secret) {
+			if len(part) >= minSecretLen {
+				needles = append(needles, encodedForms(part)...)
 			}
 		}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	needles = append(needles, r.needles...)
+	needles = append(needles, r.forms...)
 	slices.Sort(needles)
-	r.needles = slices.Compact(needles)
+	r.forms = slices.Compact(needles)
 }
 
 // maxRecent is how many passing secrets of one owner are known.
 const maxRecent = 16
 
-// spelled is a secret with its spellings.
-type spelled struct {
-	secret  string
-	needles []string
+// recentSecret is a secret with its spellings.
+type recentSecret struct {
+	secret string
+	forms  []string
 }
 
 // AddRecent is [Redactor.Add] for secrets that keep being replaced, such as
@@ -68,12 +68,12 @@ func (r *Redactor) AddRecent(owner string, secrets ...string) {
 	defer r.mu.Unlock()
 	known := slices.Clone(r.recent[owner])
 	for _, secret := range secrets {
-		if len(secret) >= minSecret {
-			known = slices.DeleteFunc(known, func(s spelled) bool { return s.secret == secret })
-			known = append(known, spelled{secret, spellings(secret)})
+		if len(secret) >= minSecretLen {
+			known = slices.DeleteFunc(known, func(s recentSecret) bool { return s.secret == secret })
+			known = append(known, recentSecret{secret, encodedForms(secret)})
 		}
 	}
-	recent := map[string][]spelled{}
+	recent := map[string][]recentSecret{}
 	maps.Copy(recent, r.recent)
 	recent[owner] = known[max(0, len(known)-maxRecent):]
 	r.recent = recent
@@ -83,7 +83,7 @@ func (r *Redactor) AddRecent(owner string, secrets ...string) {
 // JSON-escaped, URL-encoded or in base64. Redact before cutting a text short:
 // half a secret is not recognized.
 func (r *Redactor) String(s string) string {
-	return blank(s, r.find(s))
+	return maskSpans(s, r.find(s))
 }
 
 // span is the bytes from start up to end.
@@ -91,17 +91,17 @@ type span struct{ start, end int }
 
 // find returns the secret parts of s, in order and apart from each other.
 func (r *Redactor) find(s string) []span {
-	spans := findShapes(s)
+	spans := findPatterns(s)
 	if r != nil {
 		r.mu.RLock()
-		needles, recent := r.needles, r.recent
+		needles, recent := r.forms, r.recent
 		r.mu.RUnlock()
 		for _, needle := range needles {
 			spans = appendMatches(spans, s, needle)
 		}
 		for _, secrets := range recent {
 			for _, secret := range secrets {
-				for _, needle := range secret.needles {
+				for _, needle := range secret.forms {
 					spans = appendMatches(spans, s, needle)
 				}
 			}
@@ -128,7 +128,7 @@ func appendMatches(spans []span, s, needle string) []span {
 			return spans
 		}
 		start, end := from+i, from+i+len(needle)
-		if len(needle) < minEmbedded && !wholeWord(s, start, end) {
+		if len(needle) < minEmbeddedLen && !isWholeWord(s, start, end) {
 			from = start + 1
 			continue
 		}
@@ -137,12 +137,12 @@ func appendMatches(spans []span, s, needle string) []span {
 	}
 }
 
-func wholeWord(s string, start, end int) bool {
+func isWholeWord(s string, start, end int) bool {
 	afterEscape := start >= 2 && escapeLen(s[start-2:]) == 2 || start >= 3 && escapeLen(s[start-3:]) == 3
 	return (start == 0 || !isAlnum(s[start-1]) || afterEscape) && (end == len(s) || !isAlnum(s[end]))
 }
 
-func blank(s string, spans []span) string {
+func maskSpans(s string, spans []span) string {
 	if len(spans) == 0 {
 		return s
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/gofrs/flock"
 )
 
-const lockRetry = 10 * time.Millisecond
+const lockRetryInterval = 10 * time.Millisecond
 
 // Lock waits for an exclusive lock on path, which it creates if need be. The
 // lock excludes other goroutines as well as other processes, and lasts until
@@ -18,7 +18,7 @@ const lockRetry = 10 * time.Millisecond
 // replaces a file, and its lock would stay with the old one.
 func Lock(ctx context.Context, path string) (unlock func(), err error) {
 	lock := flock.New(path)
-	if _, err := lock.TryLockContext(ctx, lockRetry); err != nil {
+	if _, err := lock.TryLockContext(ctx, lockRetryInterval); err != nil {
 		return nil, fmt.Errorf("lock %s: %w", path, err)
 	}
 	return func() { _ = lock.Unlock() }, nil

@@ -46,7 +46,7 @@ func CheckWritable(path string) error {
 	case info.Mode().Perm()&0o222 == 0 || !mayWrite(path):
 		return errors.New("it is read-only")
 	}
-	target, _, err := resolve(path)
+	target, _, err := resolveLinks(path)
 	if err == nil && !mayWrite(filepath.Dir(target)) {
 		return errors.New("its folder is read-only")
 	}
@@ -54,7 +54,7 @@ func CheckWritable(path string) error {
 }
 
 func write(path string, data []byte, perm fs.FileMode) error {
-	target, old, err := resolve(path)
+	target, old, err := resolveLinks(path)
 	if err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func write(path string, data []byte, perm fs.FileMode) error {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(fill(temp, data, old), temp.Close())
+	err = errors.Join(writeContent(temp, data, old), temp.Close())
 	if err == nil {
 		err = replace(temp.Name(), target)
 	}
@@ -80,7 +80,7 @@ func write(path string, data []byte, perm fs.FileMode) error {
 	return err
 }
 
-func fill(f *os.File, data []byte, old fs.FileInfo) error {
+func writeContent(f *os.File, data []byte, old fs.FileInfo) error {
 	if old != nil {
 		keepOwner(f, old)
 		if err := f.Chmod(old.Mode().Perm()); err != nil {
@@ -93,9 +93,9 @@ func fill(f *os.File, data []byte, old fs.FileInfo) error {
 	return f.Sync()
 }
 
-// resolve follows links to the file's real place. Unlike with
+// resolveLinks follows links to the file's real place. Unlike with
 // filepath.EvalSymlinks the file need not exist, and then info is nil.
-func resolve(path string) (target string, info fs.FileInfo, err error) {
+func resolveLinks(path string) (target string, info fs.FileInfo, err error) {
 	for range maxLinks {
 		dir, name := filepath.Split(path)
 		if dir, err = filepath.EvalSymlinks(dir + "."); err != nil {

@@ -9,33 +9,33 @@ import (
 	"slices"
 )
 
-// maxStampedBytes is past the size of any file that loads.
-const maxStampedBytes = 16 << 20
+// maxHashedBytes is past the size of any file that loads.
+const maxHashedBytes = 16 << 20
 
-// A stamp is the state of one file at one moment.
-type stamp struct {
+// A fileState is the state of one file at one moment.
+type fileState struct {
 	path                 string
 	missing, empty, pipe bool
 	modified             int64
 	digest               [sha256.Size]byte // zero if it can't be read
 }
 
-type stamps []stamp
+type fileStates []fileState
 
-func look(paths []string) stamps {
-	all := make(stamps, len(paths))
+func readStates(paths []string) fileStates {
+	all := make(fileStates, len(paths))
 	for i, path := range paths {
-		all[i] = stampOf(path)
+		all[i] = readState(path)
 	}
 	return all
 }
 
-func stampOf(path string) stamp {
+func readState(path string) fileState {
 	info, err := os.Stat(path)
 	if err != nil {
-		return stamp{path: path, missing: errors.Is(err, fs.ErrNotExist)}
+		return fileState{path: path, missing: errors.Is(err, fs.ErrNotExist)}
 	}
-	s := stamp{path: path, pipe: info.Mode()&fs.ModeNamedPipe != 0}
+	s := fileState{path: path, pipe: info.Mode()&fs.ModeNamedPipe != 0}
 	if !info.Mode().IsRegular() {
 		return s
 	}
@@ -45,7 +45,7 @@ func stampOf(path string) stamp {
 		return s
 	}
 	defer file.Close()
-	content := make([]byte, min(info.Size(), maxStampedBytes))
+	content := make([]byte, min(info.Size(), maxHashedBytes))
 	if _, err := io.ReadFull(file, content); err == nil {
 		s.digest = sha256.Sum256(content)
 	}
@@ -53,13 +53,13 @@ func stampOf(path string) stamp {
 }
 
 // pipe returns the path of a file that is a pipe, if any is.
-func (all stamps) pipe() string {
-	if i := slices.IndexFunc(all, func(s stamp) bool { return s.pipe }); i >= 0 {
+func (all fileStates) pipe() string {
+	if i := slices.IndexFunc(all, func(s fileState) bool { return s.pipe }); i >= 0 {
 		return all[i].path
 	}
 	return ""
 }
 
-func (all stamps) beingWritten() bool {
-	return slices.ContainsFunc(all, func(s stamp) bool { return s.modified != 0 && openForWriting(s.path) })
+func (all fileStates) beingWritten() bool {
+	return slices.ContainsFunc(all, func(s fileState) bool { return s.modified != 0 && openForWriting(s.path) })
 }

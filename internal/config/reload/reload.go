@@ -19,11 +19,11 @@ const (
 	pollInterval = 250 * time.Millisecond
 	// A half-written file can be valid YAML that has lost its exclude. So files
 	// must stay as they are for a while, which is short if someone says they are done.
-	settleTime      = time.Second
-	askedSettleTime = 25 * time.Millisecond
-	askedPatience   = 5 * time.Second
-	// writerPatience is how long a quiet file that is still open for writing is left alone.
-	writerPatience = 30 * time.Second
+	settleTime        = time.Second
+	requestSettleTime = 25 * time.Millisecond
+	requestTimeout    = 5 * time.Second
+	// openWriterTimeout is how long a quiet file that is still open for writing is left alone.
+	openWriterTimeout = 30 * time.Second
 )
 
 // Options connect a watcher to what runs. Its functions are called one at a time.
@@ -36,33 +36,33 @@ type Options[T any] struct {
 // A Watcher keeps a running config in step with its files.
 type Watcher[T any] struct {
 	options  Options[T]
-	requests chan chan outcome[T]
+	requests chan chan result[T]
 	stop     context.CancelFunc
 	done     chan struct{}
 
 	// The rest is the watching goroutine's own.
 	running *config.Config
-	inForce stamps // the files that running came from
-	judged  stamps // the files as last applied or refused
+	applied fileStates // the files that running came from
+	handled fileStates // the files as last applied or refused
 }
 
-type outcome[T any] struct {
+type result[T any] struct {
 	applied T
 	err     error
 }
 
-var errUnsettled = errors.New("the config is still being written; it is applied once that ends")
+var errStillChanging = errors.New("the config is still being written; it is applied once that ends")
 
 // Watch watches the files that running came from, until it is closed.
 func Watch[T any](running *config.Config, options Options[T]) *Watcher[T] {
 	ctx, stop := context.WithCancel(context.Background())
 	w := &Watcher[T]{
-		options: options, requests: make(chan chan outcome[T]), stop: stop, done: make(chan struct{}),
-		running: running, inForce: look(running.Files()),
+		options: options, requests: make(chan chan result[T]), stop: stop, done: make(chan struct{}),
+		running: running, applied: readStates(running.Files()),
 	}
 	// The files may have changed since they were read, so they start out unjudged.
-	if w.inForce.pipe() != "" {
-		w.judged = w.inForce
+	if w.applied.pipe() != "" {
+		w.handled = w.applied
 	}
 	go w.run(ctx)
 	return w
@@ -76,7 +76,7 @@ func (w *Watcher[T]) Close() {
 
 // Reload applies the files now, changed or not.
 func (w *Watcher[T]) Reload(ctx context.Context) (applied T, err error) {
-	reply := make(chan outcome[T], 1)
+	reply := make(chan result[T], 1)
 	select {
 	case w.requests <- reply:
 		o := <-reply
@@ -92,61 +92,61 @@ func (w *Watcher[T]) run(ctx context.Context) {
 	defer close(w.done)
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
-	seen, since := w.inForce, time.Now()
+	seen, since := w.applied, time.Now()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case reply := <-w.requests:
-			reply <- w.asked(ctx)
+			reply <- w.reloadOnRequest(ctx)
 		case <-ticker.C:
-			now, quiet := look(w.running.Files()), time.Since(since)
+			now, quiet := readStates(w.running.Files()), time.Since(since)
 			if !slices.Equal(now, seen) {
 				seen, since = now, time.Now()
-			} else if !slices.Equal(now, w.judged) && quiet >= settleTime && (quiet >= writerPatience || !now.beingWritten()) {
-				w.judge(now, false)
+			} else if !slices.Equal(now, w.handled) && quiet >= settleTime && (quiet >= openWriterTimeout || !now.beingWritten()) {
+				w.tryReload(now, false)
 			}
 		}
 	}
 }
 
-func (w *Watcher[T]) asked(ctx context.Context) outcome[T] {
-	for deadline := time.Now().Add(askedPatience); time.Now().Before(deadline) && ctx.Err() == nil; {
-		files := look(w.running.Files())
-		if time.Sleep(askedSettleTime); !files.beingWritten() {
-			if o := w.judge(files, true); !errors.Is(o.err, errUnsettled) {
+func (w *Watcher[T]) reloadOnRequest(ctx context.Context) result[T] {
+	for deadline := time.Now().Add(requestTimeout); time.Now().Before(deadline) && ctx.Err() == nil; {
+		files := readStates(w.running.Files())
+		if time.Sleep(requestSettleTime); !files.beingWritten() {
+			if o := w.tryReload(files, true); !errors.Is(o.err, errStillChanging) {
 				return o
 			}
 		}
 	}
 	if ctx.Err() == nil {
-		w.judged = nil
-		w.options.OnResult(errUnsettled)
+		w.handled = nil
+		w.options.OnResult(errStillChanging)
 	}
-	return outcome[T]{err: errUnsettled}
+	return result[T]{err: errStillChanging}
 }
 
-// judge applies or refuses the files, unless they no longer match the stamps.
-func (w *Watcher[T]) judge(files stamps, asked bool) (o outcome[T]) {
+// tryReload applies or refuses the files, unless they no longer match the stamps.
+func (w *Watcher[T]) tryReload(files fileStates, asked bool) (o result[T]) {
 	var next *config.Config
-	if o.err = w.objection(files, asked); o.err == nil {
+	if o.err = w.checkForAccident(files, asked); o.err == nil {
 		next, o.err = w.options.Load()
 	}
-	if !slices.Equal(files, look(w.running.Files())) {
-		return outcome[T]{err: errUnsettled}
+	if !slices.Equal(files, readStates(w.running.Files())) {
+		return result[T]{err: errStillChanging}
 	}
 	if o.err == nil && (asked || !reflect.DeepEqual(next, w.running)) {
 		o.applied, o.err = w.options.Apply(next)
 	}
-	if w.judged = files; o.err == nil {
-		w.running, w.inForce = next, files
+	if w.handled = files; o.err == nil {
+		w.running, w.applied = next, files
 	}
 	w.options.OnResult(o.err)
 	return o
 }
 
-// objection finds what would load without complaint, and yet is most likely an accident.
-func (w *Watcher[T]) objection(files stamps, asked bool) error {
+// checkForAccident finds what would load without complaint, and yet is most likely an accident.
+func (w *Watcher[T]) checkForAccident(files fileStates, asked bool) error {
 	refuse := func(path, message, hint string) error {
 		return config.Problem{Severity: config.Error, File: path, Message: message, Hint: hint}
 	}
@@ -154,7 +154,7 @@ func (w *Watcher[T]) objection(files stamps, asked bool) error {
 		return refuse(path, "is a pipe, which can't be read again", "restart Talaria to change the config")
 	}
 	for i, now := range files {
-		switch was := w.inForce[i]; {
+		switch was := w.applied[i]; {
 		case now.missing && (!was.missing || now.path == w.running.Path && w.running.Found):
 			return refuse(now.path, "has vanished", "put it back; to do without it, leave an empty file there and run talaria reload")
 		case now.empty && !was.empty && !was.missing && !asked:

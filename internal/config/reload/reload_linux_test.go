@@ -33,15 +33,15 @@ func TestAFileThatIsOpenForWritingHasNotSettled(t *testing.T) {
 		defer file.Close()
 		_, err = file.WriteString(withoutFilter)
 		r.must(err)
-		r.after(writerPatience/2).want("", "")
-		if _, err := r.Reload(r.Context()); !errors.Is(err, errUnsettled) {
+		r.after(openWriterTimeout/2).want("", "")
+		if _, err := r.Reload(r.Context()); !errors.Is(err, errStillChanging) {
 			r.Errorf("a request gave %v", err)
 		}
 		r.want("", "still being written")
 
 		_, err = file.WriteString(filter + "    timeout: 5\n")
 		r.must(err)
-		r.after(writerPatience-time.Second).want("", "")
+		r.after(openWriterTimeout-time.Second).want("", "")
 		r.after(2*time.Second).want("one-1", "")
 	})
 }

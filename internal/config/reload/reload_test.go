@@ -205,7 +205,7 @@ func TestARequestAppliesAtOnceAndTheWatcherDoesNotRepeatIt(t *testing.T) {
 	inRig(t, usual(), func(r *rig) {
 		r.write("config.yaml", second)
 		start := time.Now()
-		if applied, err := r.Reload(r.Context()); applied != "two-1" || err != nil || time.Since(start) != askedSettleTime {
+		if applied, err := r.Reload(r.Context()); applied != "two-1" || err != nil || time.Since(start) != requestSettleTime {
 			r.Errorf("got %q, %v after %v", applied, err, time.Since(start))
 		}
 		r.after(time.Minute).want("two-1", "")

@@ -113,7 +113,7 @@ func isMerge(key *yaml.Node) bool { return key.ShortTag() == "!!merge" }
 
 func isFlow(n *yaml.Node) bool { return n.Style&yaml.FlowStyle != 0 }
 
-func target(n *yaml.Node) *yaml.Node {
+func resolveAlias(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		return n.Alias
 	}
@@ -123,8 +123,8 @@ func target(n *yaml.Node) *yaml.Node {
 // mergeSources returns what a mapping's merge keys name, the strongest first.
 func mergeSources(m *yaml.Node) (sources []*yaml.Node) {
 	for i := 0; i < len(m.Content); i += 2 {
-		if value := m.Content[i+1]; isMerge(m.Content[i]) && target(value).Kind == yaml.SequenceNode {
-			sources = append(sources, target(value).Content...)
+		if value := m.Content[i+1]; isMerge(m.Content[i]) && resolveAlias(value).Kind == yaml.SequenceNode {
+			sources = append(sources, resolveAlias(value).Content...)
 		} else if isMerge(m.Content[i]) {
 			sources = append(sources, value)
 		}
@@ -139,7 +139,7 @@ func (r *resolver) resolve(n *yaml.Node, depth int) Value {
 		r.nodes = maxNodes + 1
 		return nil
 	}
-	switch n = target(n); n.Kind {
+	switch n = resolveAlias(n); n.Kind {
 	case yaml.SequenceNode:
 		list := make([]Value, len(n.Content))
 		for i, item := range n.Content {
@@ -163,7 +163,7 @@ func (r *resolver) resolve(n *yaml.Node, depth int) Value {
 func (r *resolver) mapping(n *yaml.Node, depth int) Map {
 	m, taken := Map{}, map[string]bool{}
 	for i := 0; i < len(n.Content); i += 2 {
-		if key := target(n.Content[i]); !isMerge(key) {
+		if key := resolveAlias(n.Content[i]); !isMerge(key) {
 			m, taken[key.Value] = append(m, Entry{key.Value, r.resolve(n.Content[i+1], depth)}), true
 		}
 	}

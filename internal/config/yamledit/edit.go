@@ -28,7 +28,7 @@ func (d *Doc) set(path []string, v Value) error {
 	if old, ok := d.Get(path...); ok && equal(old, v) {
 		return nil
 	}
-	r, err := d.follow(path)
+	r, err := d.resolvePath(path)
 	if err != nil {
 		return err
 	}
@@ -56,20 +56,20 @@ func (d *Doc) setKeys(path []string, m Map) error {
 }
 
 // replace writes v as a whole at the end of a route.
-func (d *Doc) replace(r route, v Value) error {
+func (d *Doc) replace(r resolvedPath, v Value) error {
 	if r.complete() && r.last().inherited {
-		r.places = r.places[:len(r.places)-1] // A key beside << overrides it.
+		r.locations = r.locations[:len(r.locations)-1] // A key beside << overrides it.
 	}
-	want := replaced(d.value, r.path, v)
-	missing := replaced(nil, r.path[len(r.places):], v)
-	at, holder := r.last(), d.holder(r)
+	want := withValue(d.value, r.path, v)
+	missing := withValue(nil, r.path[len(r.locations):], v)
+	at, holder := r.last(), d.lastValue(r)
 	switch {
 	case !r.complete() && !isNull(holder) && len(holder.Content) > 0:
 		return d.commit(r, d.planAdd(holder, missing), want)
 	case at == nil:
 		return d.commit(r, d.planFirst(missing.(Map)), want)
 	}
-	if err := d.keepsAnchors(at.value); err != nil {
+	if err := d.checkAnchorsUnused(at.value); err != nil {
 		return err
 	}
 	return d.commit(r, d.planReplace(at, missing), want)
@@ -77,7 +77,7 @@ func (d *Doc) replace(r route, v Value) error {
 
 // Unshare replaces an alias, or a value that comes from a merge key, by a copy.
 func (d *Doc) Unshare(path []string) error {
-	r, err := d.follow(path)
+	r, err := d.resolvePath(path)
 	if err != nil || !r.complete() {
 		return err
 	}
@@ -87,28 +87,28 @@ func (d *Doc) Unshare(path []string) error {
 
 // Delete removes a key, if it is there.
 func (d *Doc) Delete(path []string) error {
-	r, err := d.follow(path)
+	r, err := d.resolvePath(path)
 	if err != nil || !r.complete() {
 		return err
 	}
-	at, above := r.last(), route{path[:len(path)-1], r.places[:len(path)-1]}
-	if source := mergedFrom(d.holder(above), path[len(path)-1]); source != nil {
+	at, above := r.last(), resolvedPath{path[:len(path)-1], r.locations[:len(path)-1]}
+	if source := mergedFrom(d.lastValue(above), path[len(path)-1]); source != nil {
 		return fmt.Errorf("%s comes from the anchor &%s (line %d) through <<, so it can't be removed here; remove it there",
 			dotted(path), source.Anchor, source.Line)
 	}
-	if err := d.keepsAnchors(at.key, at.value); err != nil {
+	if err := d.checkAnchorsUnused(at.key, at.value); err != nil {
 		return err
 	}
 	parent, _ := d.Get(above.path...)
-	want := replaced(d.value, above.path, parent.(Map).Without(path[len(path)-1]))
+	want := withValue(d.value, above.path, parent.(Map).Without(path[len(path)-1]))
 	gone := func(i int) bool { return at.parent.Content[2*i] == at.key }
-	return d.commit(route{path, above.places}, d.planRemove(above.definition(d), at.parent, gone), want)
+	return d.commit(resolvedPath{path, above.locations}, d.planRemove(above.definition(d), at.parent, gone), want)
 }
 
 // Append adds strings to the list at path. A missing or null value counts as
 // an empty list, and a scalar as a list of one.
 func (d *Doc) Append(path []string, items ...string) error {
-	r, err := d.follow(path)
+	r, err := d.resolvePath(path)
 	if err != nil || len(items) == 0 {
 		return err
 	}
@@ -118,8 +118,8 @@ func (d *Doc) Append(path []string, items ...string) error {
 	}
 	added, _ := normalize(items)
 	list := slices.Concat(Items(old), Items(added))
-	if holder := d.holder(r); r.complete() && len(holder.Content) > 0 {
-		return d.commit(r, d.planAdd(holder, added), replaced(d.value, path, list))
+	if holder := d.lastValue(r); r.complete() && len(holder.Content) > 0 {
+		return d.commit(r, d.planAdd(holder, added), withValue(d.value, path, list))
 	}
 	return d.replace(r, list)
 }
@@ -127,7 +127,7 @@ func (d *Doc) Append(path []string, items ...string) error {
 // Remove takes the items that fit out of the list at path, which stays even if
 // it is then empty. A scalar counts as a list of one.
 func (d *Doc) Remove(path []string, fits func(item Value) bool) error {
-	r, err := d.follow(path)
+	r, err := d.resolvePath(path)
 	if err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func (d *Doc) Remove(path []string, fits func(item Value) bool) error {
 	if len(kept) == len(items) {
 		return nil
 	}
-	list := d.holder(r)
+	list := d.lastValue(r)
 	if list.Kind != yaml.SequenceNode {
 		return d.replace(r, kept)
 	}
@@ -148,14 +148,14 @@ func (d *Doc) Remove(path []string, fits func(item Value) bool) error {
 			removed = append(removed, item)
 		}
 	}
-	if err := d.keepsAnchors(removed...); err != nil {
+	if err := d.checkAnchorsUnused(removed...); err != nil {
 		return err
 	}
-	return d.commit(r, d.planRemove(r.definition(d), list, gone), replaced(d.value, path, kept))
+	return d.commit(r, d.planRemove(r.definition(d), list, gone), withValue(d.value, path, kept))
 }
 
 // commit adopts the first plan that gives the wanted document.
-func (d *Doc) commit(r route, plans []plan, want Value) error {
+func (d *Doc) commit(r resolvedPath, plans []plan, want Value) error {
 	var shared *SharedError
 	for _, p := range plans {
 		if !utf8.ValidString(d.text) && p.inserts("\uFFFD") {
@@ -171,7 +171,7 @@ func (d *Doc) commit(r route, plans []plan, want Value) error {
 			return nil
 		}
 		if shared == nil {
-			shared = r.shared(others)
+			shared = r.sharedError(others)
 		}
 	}
 	if shared != nil {

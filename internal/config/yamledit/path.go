@@ -29,57 +29,57 @@ func (e *SharedError) Error() string {
 	return fmt.Sprintf("through the anchor &%s (line %d) this would also change %s", e.Anchor, e.Line, strings.Join(others, ", "))
 }
 
-// A place is where a key is written.
-type place struct {
+// A keyLocation is where a key is written.
+type keyLocation struct {
 	parent, key, value *yaml.Node
 	inherited          bool       // through a merge key
 	source             *yaml.Node // the mapping that the merge key names
 }
 
 // isOwnMapping reports whether the value is a mapping with all its keys written here.
-func (p *place) isOwnMapping() bool {
+func (p *keyLocation) isOwnMapping() bool {
 	return !p.inherited && p.value.Kind == yaml.MappingNode && len(p.value.Content) > 0 && mergeSources(p.value) == nil
 }
 
-// A route holds the places of as many keys of a path as exist.
-type route struct {
-	path   []string
-	places []*place
+// A resolvedPath holds the places of as many keys of a path as exist.
+type resolvedPath struct {
+	path      []string
+	locations []*keyLocation
 }
 
-func (r route) complete() bool { return len(r.places) == len(r.path) }
+func (r resolvedPath) complete() bool { return len(r.locations) == len(r.path) }
 
-func (r route) last() *place {
-	if len(r.places) == 0 {
+func (r resolvedPath) last() *keyLocation {
+	if len(r.locations) == 0 {
 		return nil
 	}
-	return r.places[len(r.places)-1]
+	return r.locations[len(r.locations)-1]
 }
 
-// holder returns the value at which the route ends.
-func (d *Doc) holder(r route) *yaml.Node {
+// lastValue returns the value at which the route ends.
+func (d *Doc) lastValue(r resolvedPath) *yaml.Node {
 	if at := r.last(); at != nil {
-		return target(at.value)
+		return resolveAlias(at.value)
 	}
 	return d.root
 }
 
 // definition returns the place where the route's last value is written out,
 // which for an alias is its anchor's. It is nil for the top.
-func (r route) definition(d *Doc) (found *place) {
-	holder := d.holder(r)
+func (r resolvedPath) definition(d *Doc) (found *keyLocation) {
+	holder := d.lastValue(r)
 	walk(d.root, nil, func(n *yaml.Node, _ []string) {
 		if i := slices.Index(n.Content, holder); n.Kind == yaml.MappingNode && i%2 == 1 {
-			found = &place{parent: n, key: n.Content[i-1], value: holder}
+			found = &keyLocation{parent: n, key: n.Content[i-1], value: holder}
 		}
 	})
 	return found
 }
 
-func (d *Doc) follow(path []string) (route, error) {
-	r := route{path: path}
+func (d *Doc) resolvePath(path []string) (resolvedPath, error) {
+	r := resolvedPath{path: path}
 	for i, key := range path {
-		m := d.holder(r)
+		m := d.lastValue(r)
 		if isNull(m) {
 			break
 		}
@@ -93,19 +93,19 @@ func (d *Doc) follow(path []string) (route, error) {
 		if len(found) == 0 {
 			break
 		}
-		r.places = append(r.places, found[0])
+		r.locations = append(r.locations, found[0])
 	}
 	return r, nil
 }
 
 // find returns the places of a key in a mapping, or else in what it merges.
-func find(m *yaml.Node, key string) (found []*place) {
+func find(m *yaml.Node, key string) (found []*keyLocation) {
 	if m.Kind != yaml.MappingNode {
 		return nil
 	}
 	for i := 0; i < len(m.Content); i += 2 {
-		if k := m.Content[i]; !isMerge(k) && target(k).Value == key {
-			found = append(found, &place{parent: m, key: k, value: m.Content[i+1]})
+		if k := m.Content[i]; !isMerge(k) && resolveAlias(k).Value == key {
+			found = append(found, &keyLocation{parent: m, key: k, value: m.Content[i+1]})
 		}
 	}
 	if found != nil {
@@ -121,18 +121,18 @@ func find(m *yaml.Node, key string) (found []*place) {
 // mergedFrom returns the mapping that supplies key to m through a merge key, or nil.
 func mergedFrom(m *yaml.Node, key string) *yaml.Node {
 	for _, source := range mergeSources(m) {
-		if find(target(source), key) != nil {
-			return target(source)
+		if find(resolveAlias(source), key) != nil {
+			return resolveAlias(source)
 		}
 	}
 	return nil
 }
 
-// shared blames changes at other paths on the route's innermost anchor, if it has one.
-func (r route) shared(others [][]string) *SharedError {
+// sharedError blames changes at other paths on the route's innermost anchor, if it has one.
+func (r resolvedPath) sharedError(others [][]string) *SharedError {
 	e := &SharedError{Others: others}
-	for i, at := range r.places {
-		for _, n := range []*yaml.Node{at.source, target(at.value)} {
+	for i, at := range r.locations {
+		for _, n := range []*yaml.Node{at.source, resolveAlias(at.value)} {
 			if n != nil && n.Anchor != "" {
 				e.Anchor, e.Line = n.Anchor, n.Line
 			}
@@ -147,8 +147,8 @@ func (r route) shared(others [][]string) *SharedError {
 	return e
 }
 
-// keepsAnchors refuses to remove nodes that hold an anchor in use elsewhere.
-func (d *Doc) keepsAnchors(removed ...*yaml.Node) error {
+// checkAnchorsUnused refuses to remove nodes that hold an anchor in use elsewhere.
+func (d *Doc) checkAnchorsUnused(removed ...*yaml.Node) error {
 	gone := map[*yaml.Node]bool{}
 	for _, n := range removed {
 		walk(n, nil, func(n *yaml.Node, _ []string) { gone[n] = true })

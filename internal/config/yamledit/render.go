@@ -17,8 +17,8 @@ type style struct {
 	quote      yaml.Style
 }
 
-// style takes each habit from its first example in the file.
-func (d *Doc) style() style {
+// detectStyle takes each habit from its first example in the file.
+func (d *Doc) detectStyle() style {
 	s := style{newline: "\n", step: "  "}
 	if end := d.lineEnd(0); end < len(d.text) {
 		s.newline = d.text[end:d.nextLine(0)]
@@ -40,7 +40,7 @@ func (d *Doc) firstIndent(m *yaml.Node, kind yaml.Kind) (string, bool) {
 	for i := 0; i < len(m.Content); i += 2 {
 		key, value := m.Content[i], m.Content[i+1]
 		if value.Kind == kind && !isFlow(value) {
-			return strings.TrimPrefix(d.indentation(d.content(value)), d.indentation(d.start(key))), true
+			return strings.TrimPrefix(d.indentation(d.contentStart(value)), d.indentation(d.start(key))), true
 		}
 		if indent, ok := d.firstIndent(value, kind); ok {
 			return indent, true
@@ -49,8 +49,8 @@ func (d *Doc) firstIndent(m *yaml.Node, kind yaml.Kind) (string, bool) {
 	return "", false
 }
 
-// like adopts the quotes of a neighbour.
-func (s style) like(n *yaml.Node) style {
+// withQuotesOf adopts the quotes of a neighbour.
+func (s style) withQuotesOf(n *yaml.Node) style {
 	s.quote = n.Style & (yaml.SingleQuotedStyle | yaml.DoubleQuotedStyle)
 	return s
 }

@@ -20,8 +20,8 @@ func lineOffsets(text string) []int {
 	return offsets
 }
 
-// at returns the byte at an offset, or 0 past the end.
-func (d *Doc) at(i int) byte {
+// byteAt returns the byte at an offset, or 0 past the end.
+func (d *Doc) byteAt(i int) byte {
 	if i >= len(d.text) {
 		return 0
 	}
@@ -59,9 +59,9 @@ func (d *Doc) properties(n *yaml.Node, i int) (end, content int) {
 	end = i
 	for anchor, tag := n.Anchor != "", n.Style&yaml.TaggedStyle != 0; ; i = d.skipBlank(end) {
 		switch {
-		case anchor && d.at(i) == '&':
+		case anchor && d.byteAt(i) == '&':
 			end, anchor = i+1+len(n.Anchor), false
-		case tag && d.at(i) == '!':
+		case tag && d.byteAt(i) == '!':
 			end, tag = d.until(i, " \t\r\n"), false
 		default:
 			return end, i
@@ -69,7 +69,7 @@ func (d *Doc) properties(n *yaml.Node, i int) (end, content int) {
 	}
 }
 
-func (d *Doc) content(n *yaml.Node) int {
+func (d *Doc) contentStart(n *yaml.Node) int {
 	_, content := d.properties(n, d.start(n))
 	return content
 }
@@ -109,9 +109,9 @@ func (d *Doc) wordsEnd(i int, value string) int {
 }
 
 func (d *Doc) quotedEnd(i int) int {
-	quote := d.at(i)
+	quote := d.byteAt(i)
 	for i++; i < len(d.text); i++ {
-		if c := d.text[i]; quote == '"' && c == '\\' || quote == '\'' && c == quote && d.at(i+1) == quote {
+		if c := d.text[i]; quote == '"' && c == '\\' || quote == '\'' && c == quote && d.byteAt(i+1) == quote {
 			i++
 		} else if c == quote {
 			return i + 1
@@ -128,10 +128,10 @@ func (d *Doc) collectionEnd(n *yaml.Node, open int) int {
 		end = d.end(n.Content[last])
 	}
 	// A pair in a list, as in [a: b], has no brackets of its own.
-	if !isFlow(n) || n.Kind == yaml.MappingNode && d.at(open) != '{' {
+	if !isFlow(n) || n.Kind == yaml.MappingNode && d.byteAt(open) != '{' {
 		return end
 	}
-	if comma, ok := d.next(end, ','); ok {
+	if comma, ok := d.nextIs(end, ','); ok {
 		end = comma + 1
 	}
 	return min(d.skipBlank(end)+1, len(d.text))
@@ -148,7 +148,7 @@ func (d *Doc) entryEnd(key, value *yaml.Node) int {
 // afterColon returns the end of a key's colon, or of the key if it has none.
 func (d *Doc) afterColon(key *yaml.Node) (end int, ok bool) {
 	end = d.end(key)
-	if colon, ok := d.next(end, ':'); ok {
+	if colon, ok := d.nextIs(end, ':'); ok {
 		return colon + 1, true
 	}
 	return end, false
@@ -165,7 +165,7 @@ func (d *Doc) members(n *yaml.Node) (spans []span) {
 		}
 		return spans
 	}
-	prev, start, end := n, d.start(n), d.content(n)
+	prev, start, end := n, d.start(n), d.contentStart(n)
 	for _, item := range n.Content {
 		prev, start = item, d.startAfter(item, prev, start)
 		from := start
@@ -178,15 +178,15 @@ func (d *Doc) members(n *yaml.Node) (spans []span) {
 	return spans
 }
 
-// next finds the first sign after white space and comments, and tells whether it is c.
-func (d *Doc) next(i int, c byte) (int, bool) {
+// nextIs finds the first sign after white space and comments, and tells whether it is c.
+func (d *Doc) nextIs(i int, c byte) (int, bool) {
 	i = d.skipBlank(i)
-	return i, d.at(i) == c
+	return i, d.byteAt(i) == c
 }
 
 func (d *Doc) skipBlank(i int) int {
 	for {
-		if i = d.skip(i, " \t\r\n"); d.at(i) != '#' {
+		if i = d.skip(i, " \t\r\n"); d.byteAt(i) != '#' {
 			return i
 		}
 		i = d.lineEnd(i)
@@ -229,16 +229,16 @@ func (d *Doc) startsLine(i int) bool {
 
 // endsLine reports whether at most a comment follows on the line.
 func (d *Doc) endsLine(i int) bool {
-	return strings.IndexByte("\x00\r\n#", d.at(d.skip(i, " \t"))) >= 0
+	return strings.IndexByte("\x00\r\n#", d.byteAt(d.skip(i, " \t"))) >= 0
 }
 
-// trailerEnd returns the end of the line of i, or of the last of the comments
+// trailingCommentsEnd returns the end of the line of i, or of the last of the comments
 // below it that are indented deeper than indent. With blanks, empty lines count too.
-func (d *Doc) trailerEnd(i int, indent string, blanks bool) int {
+func (d *Doc) trailingCommentsEnd(i int, indent string, blanks bool) int {
 	for {
 		next := d.nextLine(i)
 		first := d.skip(next, " \t")
-		comment := d.at(first) == '#' && first-next > len(indent)
+		comment := d.byteAt(first) == '#' && first-next > len(indent)
 		if next == len(d.text) || !comment && (!blanks || first != d.lineEnd(next)) {
 			return d.lineEnd(i)
 		}

@@ -59,7 +59,7 @@ func (d *Doc) cutLines(s span) splice {
 
 // planFirst fills a file that has no mapping yet.
 func (d *Doc) planFirst(m Map) []plan {
-	s := d.style()
+	s := d.detectStyle()
 	lines := s.block(m, "")
 	if d.root != nil && !isAbsent(d.root) { // null, ~ or {}
 		start, end := d.start(d.root), d.end(d.root)
@@ -80,7 +80,7 @@ func (d *Doc) planFirst(m Map) []plan {
 // planAdd adds the members of v, a Map or a list, to a collection that is not empty.
 func (d *Doc) planAdd(n *yaml.Node, v Value) []plan {
 	members := d.members(n)
-	last, s := members[len(members)-1], d.style().like(n.Content[0])
+	last, s := members[len(members)-1], d.detectStyle().withQuotesOf(n.Content[0])
 	if isFlow(n) {
 		return []plan{d.planAddFlow(last, v, s)}
 	}
@@ -90,8 +90,8 @@ func (d *Doc) planAdd(n *yaml.Node, v Value) []plan {
 	indent := d.indentation(last.start)
 	lines := s.block(v, indent)
 	return []plan{
-		{insert(d.trailerEnd(last.end, indent, false), lines)},
-		{insert(d.trailerEnd(last.end, indent, true), lines)},
+		{insert(d.trailingCommentsEnd(last.end, indent, false), lines)},
+		{insert(d.trailingCommentsEnd(last.end, indent, true), lines)},
 		{insert(d.lineStart(last.start), strings.TrimPrefix(lines, s.newline)+s.newline)},
 	}
 }
@@ -108,10 +108,10 @@ func (d *Doc) planAddFlow(last span, v Value, s style) plan {
 		}
 	}
 	end, gap := last.end, ""
-	if d.at(end-1) == ':' {
+	if d.byteAt(end-1) == ':' {
 		gap = " " // or the comma would join the key
 	}
-	comma, trailing := d.next(end, ',')
+	comma, trailing := d.nextIs(end, ',')
 	if trailing {
 		end = comma + 1
 	}
@@ -127,12 +127,12 @@ func (d *Doc) planAddFlow(last span, v Value, s style) plan {
 }
 
 // planReplace gives a key another value.
-func (d *Doc) planReplace(at *place, v Value) []plan {
-	s, old := d.style().like(at.value), at.value
+func (d *Doc) planReplace(at *keyLocation, v Value) []plan {
+	s, old := d.detectStyle().withQuotesOf(at.value), at.value
 	colon, hasColon := d.afterColon(at.key)
 	inFlow := isFlow(at.parent)
 	if inFlow && old.Kind != yaml.ScalarNode {
-		s = s.like(at.key)
+		s = s.withQuotesOf(at.key)
 	}
 	indent := d.indentation(d.start(at.key))
 	inline, lines := " "+s.inline(v, inFlow), ""
@@ -164,7 +164,7 @@ func (d *Doc) planReplace(at *place, v Value) []plan {
 
 // planRemove takes members out of the collection n, which stands at that place
 // unless it is the top.
-func (d *Doc) planRemove(at *place, n *yaml.Node, gone func(member int) bool) []plan {
+func (d *Doc) planRemove(at *keyLocation, n *yaml.Node, gone func(member int) bool) []plan {
 	members := d.members(n)
 	if isFlow(n) {
 		return []plan{d.planRemoveFlow(members, gone)}
@@ -174,7 +174,7 @@ func (d *Doc) planRemove(at *place, n *yaml.Node, gone func(member int) bool) []
 		if gone(i) {
 			neat = append(neat, d.cutLines(m))
 			keepBreak = append(keepBreak, cut(d.lineStart(m.start), d.nextLine(m.end)))
-			withTrailer = append(withTrailer, cut(d.lineStart(m.start), d.nextLine(d.trailerEnd(m.end, d.indentation(m.start), true))))
+			withTrailer = append(withTrailer, cut(d.lineStart(m.start), d.nextLine(d.trailingCommentsEnd(m.end, d.indentation(m.start), true))))
 		}
 	}
 	plans := []plan{neat, keepBreak, withTrailer}
@@ -203,9 +203,9 @@ func (d *Doc) planRemoveFlow(members []span, gone func(int) bool) (p plan) {
 			lastKept = i
 		}
 	}
-	_, trailingComma := d.next(members[len(members)-1].end, ',')
+	_, trailingComma := d.nextIs(members[len(members)-1].end, ',')
 	for i, m := range members {
-		comma, hasComma := d.next(m.end, ',')
+		comma, hasComma := d.nextIs(m.end, ',')
 		if !gone(i) {
 			if i == lastKept && hasComma && !trailingComma {
 				p = append(p, cut(comma, comma+1))

@@ -109,14 +109,14 @@ func normalize(v Value) (_ Value, err error) {
 	return nil, fmt.Errorf("a %T can't be written as YAML", v)
 }
 
-// replaced returns v with value at path, adding mappings on the way.
-func replaced(v Value, path []string, value Value) Value {
+// withValue returns v with value at path, adding mappings on the way.
+func withValue(v Value, path []string, value Value) Value {
 	if len(path) == 0 {
 		return value
 	}
 	m, _ := v.(Map)
 	old, _ := m.Get(path[0])
-	return m.With(path[0], replaced(old, path[1:], value))
+	return m.With(path[0], withValue(old, path[1:], value))
 }
 
 // differences lists the paths at which two values differ. The order of keys does not count.

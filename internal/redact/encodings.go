@@ -9,8 +9,8 @@ import (
 	"unicode/utf16"
 )
 
-// parts returns the secret and those pieces of it that turn up on their own.
-func parts(secret string) []string {
+// secretParts returns the secret and those pieces of it that turn up on their own.
+func secretParts(secret string) []string {
 	secret = strings.TrimSpace(secret)
 	all := []string{secret}
 	if scheme, credential, ok := strings.Cut(secret, " "); ok && isScheme(scheme) {
@@ -30,8 +30,8 @@ func parts(secret string) []string {
 	return all
 }
 
-// spellings returns the ways in which common encoders write secret, with repeats.
-func spellings(secret string) []string {
+// encodedForms returns the ways in which common encoders write secret, with repeats.
+func encodedForms(secret string) []string {
 	quoted := strconv.Quote(secret)
 	all := []string{secret, quoted[1 : len(quoted)-1]}
 
@@ -56,7 +56,7 @@ func spellings(secret string) []string {
 		// three offsets. The characters at its edges depend on its neighbors.
 		for offset := range 3 {
 			encoded := encoding.EncodeToString(append(make([]byte, offset), secret...))
-			if core := encoded[(offset*8+5)/6 : (offset+len(secret))*8/6]; len(core) >= minEmbedded {
+			if core := encoded[(offset*8+5)/6 : (offset+len(secret))*8/6]; len(core) >= minEmbeddedLen {
 				all = append(all, core)
 			}
 		}

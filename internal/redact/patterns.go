@@ -2,11 +2,11 @@ package redact
 
 import "strings"
 
-// findShapes returns what looks like a credential, by its own form or by the
+// findPatterns returns what looks like a credential, by its own form or by the
 // word before it. It reads s word by word, which keeps "task-list" from being
 // taken for an "sk-" key. No rule reads far ahead and then fails, unless it
 // stops at the character that triggers it, so the time is linear.
-func findShapes(s string) []span {
+func findPatterns(s string) []span {
 	var spans []span
 	for i := 0; i < len(s); {
 		if !isWord(s[i]) {
