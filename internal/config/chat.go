@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// keepAgentSections holds on to the top-level keys that are read only when a model is used.
+// keepAgentSections stores the top-level blocks that are read only when a model is used.
 func (c *Config) keepAgentSections(root field) {
 	c.agentSections.children = slices.DeleteFunc(slices.Clone(root.children), func(f field) bool {
 		return !inWordList(f.key, "model providers custom_providers auxiliary tools tool_budget")
@@ -17,16 +17,16 @@ func (c *Config) keepAgentSections(root field) {
 // Chat holds Hermes's settings for the agent loop.
 type Chat struct {
 	Search      ToolSearch
-	ResultChars int // tool_budget.mcp_result_size_chars
+	ResultChars int // the size limit of a tool result (tool_budget.mcp_result_size_chars)
 }
 
 // ToolSearch is Hermes's tools.tool_search.
 type ToolSearch struct {
-	// ThresholdPercent is the share of the context above which definitions give way to
-	// searching: 0 when search is on, and infinite when it is off.
+	// ThresholdPercent is the share of the model's context that tool definitions may take before
+	// tool search replaces them. It is 0 when search is always on, and infinite when it is off.
 	ThresholdPercent       float64
-	DefaultLimit, MaxLimit int
-	ListingTokens          int // that the tools' names may take in the system prompt
+	DefaultLimit, MaxLimit int // the default and the largest number of results of a search
+	ListingTokens          int // how many tokens the tools' names may take in the system prompt
 }
 
 // Chat reads the agent loop's settings. A value that can't be read has its default.
@@ -43,6 +43,7 @@ func (c *Config) Chat() (Chat, []Problem) {
 	if n, ok := s.number(keys["threshold_pct"], "a number from 0 to 100", func(n float64) bool { return 0 <= n && n <= 100 }); ok {
 		search.ThresholdPercent = n
 	}
+	// The switch may be written as "tool_search: on" or under the enabled key.
 	for _, f := range []field{keys[""], keys["enabled"]} {
 		const want = "auto, on or off"
 		word, given := s.word(f, Warning, want)
@@ -59,16 +60,17 @@ func (c *Config) Chat() (Chat, []Problem) {
 	return chat, s.problems
 }
 
-// Sampling is a server's sampling block: what it may ask of the user's own model.
+// Sampling is a server's sampling block, which limits its requests to the user's model.
 type Sampling struct {
-	// Configured is whether the server has the block at all, which is the user's consent under serve.
+	// Configured reports whether the server has the block at all. Under serve, that is the user's
+	// consent to answering the server's requests with the user's model.
 	Configured    bool
 	Model         string
 	AllowedModels []string
 	MaxTokens     int
-	Timeout       time.Duration // 0 leaves it to auxiliary.mcp.timeout
-	PerMinute     int
-	ToolRounds    int
+	Timeout       time.Duration // 0 means that auxiliary.mcp.timeout applies
+	PerMinute     int           // max_rpm
+	ToolRounds    int           // max_tool_rounds
 	LogLevel      slog.Level
 }
 
@@ -79,11 +81,12 @@ func (s *sectionReader) readSampling(srv *Server, f field) {
 	srv.Connection.Sampling, keys = s.enabledBlock(f, "enabled model max_tokens_cap timeout max_rpm max_tool_rounds allowed_models log_level expose_client_tools")
 	srv.Connection.SamplingTools = s.boolean(keys["expose_client_tools"], Warning, false)
 	limits := &srv.Sampling
-	limits.Configured, limits.Model = f.kind != null, s.firstText(keys["model"])
+	limits.Configured = f.kind != null
+	limits.Model = s.firstText(keys["model"])
 	for _, name := range s.names(keys["allowed_models"]) {
 		limits.AllowedModels = append(limits.AllowedModels, name.Text)
 	}
-	// As in Hermes, a number that is too low means the least there can be.
+	// As in Hermes, a number below the minimum is raised to the minimum.
 	atLeast := func(key string, least, fallback int) int {
 		if n, ok := s.number(keys[key], "a number", func(float64) bool { return true }); ok {
 			return int(max(n, float64(least)))

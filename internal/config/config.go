@@ -1,11 +1,17 @@
-// Package config finds the user's home and reads config.yaml and .env into
-// resolved settings. Mistakes come back as [Problem] values with their place,
-// so that one bad entry never stops the others.
+// Package config finds the user's home and reads config.yaml and .env into resolved settings.
+//
+// Call [FindHome], and then [Load] to get a [Config]. A mistake in a file is reported as a
+// [Problem] with its line, and turns off only the server or feature that it concerns. A mistake
+// that could lift a restriction, such as a misspelt exclude, is always an error.
+//
+// The settings for models are read on demand, by [Config.Model] and [Config.Chat]. This package
+// writes no files: package setup does that, and checks its edits with [Config.Draft].
 package config
 
 import "time"
 
-// Config is one reading of the user's files, with variables expanded. It holds
+// Config is the result of reading the user's files once, with variables expanded. It does not
+// change after [Load] returns, so goroutines may share it; a reload makes a new one. It holds
 // secrets and is never written back.
 type Config struct {
 	Home      Home
@@ -24,15 +30,15 @@ type Config struct {
 	// Secrets are configured values that must stay out of errors and logs.
 	Secrets []string
 
-	dotenv        environment
-	environ       environment
-	agentSections field
+	dotenv        environment // the variables in .env
+	environ       environment // the process's environment
+	agentSections field       // the top-level blocks that are read only when a model is used
 }
 
 // Server is one entry of mcp_servers, with defaults applied.
 type Server struct {
 	Name string
-	Line int
+	Line int // the line of the name in the config file
 
 	// Off says why the server must not be started or contacted; nil when it may be.
 	Off *Off
@@ -40,24 +46,24 @@ type Server struct {
 	Connection Connection
 	Tools      Tools
 
-	Timeout        time.Duration
-	ConnectTimeout time.Duration
-	Keepalive      time.Duration
-	IdleTimeout    time.Duration // 0: never
-	MaxLifetime    time.Duration // 0: no limit
-	Lazy           bool
-	Parallel       bool // supports_parallel_tool_calls
+	Timeout        time.Duration // the timeout of one call
+	ConnectTimeout time.Duration // the timeout of one attempt to connect and list
+	Keepalive      time.Duration // the time between pings
+	IdleTimeout    time.Duration // stop the process after this long without a call; 0 means never
+	MaxLifetime    time.Duration // stop the process when it is this old; 0 means never
+	Lazy           bool          // list from the cache, and connect on first use
+	Parallel       bool          // several calls may run at once (supports_parallel_tool_calls)
 
 	Sampling           Sampling
 	ElicitationTimeout time.Duration
 
-	ToolName          string // template with {tool}, and usually {server}
-	AllowToolOverride bool
+	ToolName          string // the template for offered names, with {tool} and usually {server}
+	AllowToolOverride bool   // its tools may replace another server's tools of the same name
 	Breaker           Breaker
 
 	Guard
-	Approve   []Pattern // tools whose calls wait for a person
-	Untrusted bool      // so do all that are not marked read-only
+	Approve   []Pattern // the tools whose calls need a person's approval
+	Untrusted bool      // every tool that is not marked read-only needs approval
 }
 
 // Off is the reason that a server is not used.
@@ -66,7 +72,7 @@ type Off struct {
 	Reason string // for people, without the server's name
 }
 
-// OffKind tells a user's choice from a mistake.
+// OffKind distinguishes a server that the user turned off from one that can't be used.
 type OffKind string
 
 // The ways in which a server can be off.
@@ -76,8 +82,11 @@ const (
 	OffSelf     OffKind = "self"     // the entry would start this same Talaria again
 )
 
-// Connection holds every setting that is fixed when a connection is made:
-// a change to any of them needs a new one, and can change what the server lists.
+// Connection holds every setting that is fixed when a connection is made. A change to any of them
+// needs a new connection, and can change what the server lists.
+//
+// Its JSON encoding is the fingerprint of users' cached listings, so renaming or adding a field,
+// here or in [TLS] or [OAuth], invalidates those caches.
 type Connection struct {
 	Transport Transport
 	Protocol  Protocol
@@ -92,7 +101,7 @@ type Connection struct {
 	TLS     TLS
 	OAuth   OAuth
 
-	// What the server is told that it may ask of a client.
+	// These are the client capabilities that Talaria declares to the server.
 	Sampling      bool
 	SamplingTools bool
 	Elicitation   bool
@@ -130,14 +139,14 @@ type TLS struct {
 
 // Tools is a server's tools block.
 type Tools struct {
-	// HasInclude tells "include: []", which admits nothing, from no include at all.
+	// HasInclude distinguishes "include: []", which allows no tool, from a missing include.
 	HasInclude bool
 	Include    []Pattern
 	Exclude    []Pattern
-	Resources  bool
-	Prompts    bool
+	Resources  bool // whether the server's resources are offered
+	Prompts    bool // whether the server's prompts are offered
 
-	EmptyIncludeLine int // of "include: []", if there is one
+	EmptyIncludeLine int // the line of "include: []", or 0
 }
 
 // Pattern is one filter entry: a tool's name or an fnmatch glob.
@@ -148,23 +157,24 @@ type Pattern struct {
 
 // Breaker says when calls to a failing server are paused.
 type Breaker struct {
-	Failures int
-	Cooldown time.Duration
+	Failures int           // how many failures in a row pause calls
+	Cooldown time.Duration // how long the pause lasts
 }
 
-// Limits is the talaria.limits block: bounds on what peers control.
+// Limits is the talaria.limits block, which limits what clients and servers can make Talaria hold
+// or do. Each field's comment gives its key and its default.
 type Limits struct {
 	MessageBytes   int           // message_bytes, 64 MiB: one message from a server or client
 	ListPages      int           // list_pages, 1,000: pages of one list
 	ListItems      int           // list_items, 10,000: tools (or prompts, or resources) of one server
 	QueuedCalls    int           // queued_calls, 256: calls of one client that wait for one server
 	OpenCalls      int           // open_calls, 256: requests of one token or OIDC caller that wait for an answer
-	CallsPerMinute int           // calls_per_minute, none: of one token or OIDC caller
+	CallsPerMinute int           // calls_per_minute, no limit: calls of one token or OIDC caller
 	Request        time.Duration // request_seconds, 60: how long an HTTP request's body may take to arrive
 	DatabaseGrace  time.Duration // database_grace_seconds, 300: how long stored tokens are trusted without the database
 	Sessions       int           // sessions, 10,000: HTTP sessions
-	SessionIdle    time.Duration // session_idle_seconds, 3,600
-	FirstListWait  time.Duration // first_list_seconds, 10
+	SessionIdle    time.Duration // session_idle_seconds, 3,600: how long an unused HTTP session is kept
+	FirstListWait  time.Duration // first_list_seconds, 10: how long the first list waits for servers to connect
 	Drain          time.Duration // drain_seconds, 10: how long shutdown waits for calls
 }
 
@@ -181,8 +191,8 @@ type Problem struct {
 // Severity is how much a problem matters.
 type Severity string
 
-// An error keeps a server or feature off and fails check. A note is shown by
-// check alone.
+// The severities. An error keeps a server or feature off, and makes talaria check fail. A note is
+// shown only by talaria check.
 const (
 	Error   Severity = "error"
 	Warning Severity = "warning"

@@ -8,12 +8,14 @@ import (
 	"strings"
 )
 
+// readConnection reads how a server is reached, and warns about keys that belong to the other
+// transport. A url takes precedence over a command. line is the line of the server's name.
 func (s *sectionReader) readConnection(c *Connection, line int, keys map[string]field) {
 	s.readProtocol(c, keys["protocol"])
 	const want = "stdio, http or sse"
 	transport, _ := s.word(keys["transport"], Warning, want)
 	blank := func(f field) bool { return f.kind == null || f.kind == scalar && strings.TrimSpace(f.text) == "" }
-	hasCommand, unused := !blank(keys["command"]), ""
+	var unused string // the keys that this transport ignores
 	switch {
 	case !blank(keys["url"]):
 		s.readRemote(c, keys)
@@ -21,7 +23,7 @@ func (s *sectionReader) readConnection(c *Connection, line int, keys map[string]
 			c.Transport = SSE
 		}
 		unused = "command args env cwd"
-	case hasCommand:
+	case !blank(keys["command"]):
 		s.readProcess(c, keys)
 		unused = "headers identity_header client_cert client_key"
 	default:
@@ -65,11 +67,14 @@ func (s *sectionReader) readProtocol(c *Connection, f field) {
 	}
 }
 
+// commandLine matches a command that seems to have its arguments in the same string.
 var commandLine = regexp.MustCompile(`^[\w.-]+ +\S`)
 
+// readProcess reads the settings of a stdio server.
 func (s *sectionReader) readProcess(c *Connection, keys map[string]field) {
 	command := keys["command"]
-	if c.Command = s.filePath(command); c.Command == "" && s.firstError() == nil {
+	c.Command = s.filePath(command)
+	if c.Command == "" && s.firstError() == nil {
 		s.report(Error, command.line, "command is empty", "name the program to start")
 	}
 	if commandLine.MatchString(c.Command) {
@@ -92,8 +97,9 @@ func (s *sectionReader) readProcess(c *Connection, keys map[string]field) {
 	}
 }
 
-// reportMisplacedKey reports a server's restriction that was indented into env or
-// headers, where any name is otherwise allowed.
+// reportMisplacedKey reports an error, and returns true, if f is a server's restriction that was
+// indented into env or headers, where any name is otherwise allowed. Quoting the key of a scalar
+// says that the name is intended.
 func (s *sectionReader) reportMisplacedKey(f field, parent string) bool {
 	if f.quotedKey && f.kind == scalar || !inWordList(f.key, toolsKeys+" "+restrictionKeys) {
 		return false
@@ -102,7 +108,7 @@ func (s *sectionReader) reportMisplacedKey(f field, parent string) bool {
 	return true
 }
 
-// verbatim reads a value that is passed on untrimmed.
+// verbatim reads a value that is passed on without trimming, and warns if white space surrounds it.
 func (s *sectionReader) verbatim(f field) string {
 	text, _ := s.text(f, Error, "text")
 	if text != strings.TrimSpace(text) {
@@ -111,6 +117,7 @@ func (s *sectionReader) verbatim(f field) string {
 	return text
 }
 
+// readArgs reads a command's arguments, from a list or from a single string.
 func (s *sectionReader) readArgs(f field) []string {
 	items := f.items()
 	if f.kind == scalar {
@@ -121,7 +128,7 @@ func (s *sectionReader) readArgs(f field) []string {
 	}
 	var args []string
 	for _, item := range items {
-		// YAML takes ~ and null for no value; here they are what was typed.
+		// YAML reads ~ and null as no value, but as arguments they are kept as typed.
 		if item.kind != scalar && (item.kind != null || item.text == "") {
 			s.reportInvalid(Error, item, "text")
 			continue
@@ -137,8 +144,9 @@ var (
 	shellQuoted = regexp.MustCompile(`"[^"]*"|'[^']*'`)
 )
 
-// splitArgs reads args given as one string: a written-out list, or words.
-// Backslashes are kept, because Windows paths have them.
+// splitArgs splits args that were given as one string, which holds either a list in brackets or
+// words with shell quotes. Backslashes are kept, because Windows paths contain them. ok is false if
+// a quote or bracket is not closed.
 func splitArgs(f field) (items []field, ok bool) {
 	if strings.HasPrefix(strings.TrimSpace(f.text), "[") {
 		root, err := parseYAML("", "args: "+f.text)
@@ -159,8 +167,11 @@ func splitArgs(f field) (items []field, ok bool) {
 	return items, strings.TrimSpace(shellWord.ReplaceAllString(f.text, "")) == ""
 }
 
+// readRemote reads the settings of an HTTP server. A header under headers takes precedence over
+// identity_header.
 func (s *sectionReader) readRemote(c *Connection, keys map[string]field) {
-	c.Transport, c.URL = HTTPStream, s.httpURL(keys["url"])
+	c.Transport = HTTPStream
+	c.URL = s.httpURL(keys["url"])
 	headers := s.readHeaders(keys["headers"])
 	if name, value, ok := s.readIdentity(keys["identity_header"]); ok {
 		if _, taken := headers[name]; !taken {
@@ -173,6 +184,8 @@ func (s *sectionReader) readRemote(c *Connection, keys map[string]field) {
 	s.readTLS(&c.TLS, keys)
 }
 
+// httpURL reads a URL and records the secrets in it. It reports an error unless the URL is http or
+// https, and returns the text either way.
 func (s *sectionReader) httpURL(f field) string {
 	const want = "an http:// or https:// address with a host"
 	text, ok := s.text(f, Error, want)
@@ -184,6 +197,7 @@ func (s *sectionReader) httpURL(f field) string {
 	return address
 }
 
+// readHeaders returns the valid headers of a block, by canonical name. The map is never nil.
 func (s *sectionReader) readHeaders(block field) map[string]string {
 	headers := map[string]string{}
 	for _, f := range s.entries(block, Error) {
@@ -215,6 +229,7 @@ var (
 	invalidHeaderChar = regexp.MustCompile(`[\x00-\x08\x0a-\x1f\x7f]`)
 )
 
+// readIdentity reads identity_header, whose value is either fixed or the name of the profile.
 func (s *sectionReader) readIdentity(f field) (name, value string, ok bool) {
 	keys := s.block(f, Warning, "name value_from value")
 	if f.kind != mapping {
@@ -237,6 +252,8 @@ func (s *sectionReader) readIdentity(f field) (name, value string, ok bool) {
 	return name, value, true
 }
 
+// readTLS reads ssl_verify, client_cert and client_key. client_cert may be a path, or a list of
+// certificate, key and optional passphrase.
 func (s *sectionReader) readTLS(t *TLS, keys map[string]field) {
 	if text, ok := s.text(keys["ssl_verify"], Error, "true, false or the path of a CA bundle"); ok {
 		if verify, isBool := ParseBool(text); isBool {

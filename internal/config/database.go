@@ -13,32 +13,42 @@ type Database struct {
 	Off string
 }
 
-// Shared reports whether a database other than the home's own was asked for.
+// Shared reports whether the user asked for a database other than the home's SQLite file, even if
+// the setting is invalid.
 func (d Database) Shared() bool { return d.URL != "" || d.Off != "" }
 
 const minKeyLength = 32
 
-// readDatabase reads talaria.database, over which TALARIA_DATABASE wins.
+// readDatabase reads the database's URL and key. TALARIA_DATABASE takes precedence over
+// talaria.database.
 func (l *loader) readDatabase(root field) {
 	const want = "a postgres:// URL, with any special characters in its password percent-encoded"
-	s, d := l.newSectionReader(""), &l.cfg.Database
+	s := l.newSectionReader("")
+	d := &l.cfg.Database
+	// name and line say where the URL came from.
 	name, line := "TALARIA_DATABASE", 0
 	d.URL = strings.TrimSpace(l.cfg.Getenv(name))
 	for _, talaria := range root.all("talaria") {
 		for _, f := range talaria.all("database") {
-			if f.path = "talaria.database"; d.URL == "" {
+			f.path = "talaria.database"
+			if d.URL == "" {
 				text, _ := s.text(f, Error, want)
-				name, line, d.URL = f.path, f.line, strings.TrimSpace(text)
+				name, line = f.path, f.line
+				d.URL = strings.TrimSpace(text)
 			}
 		}
 	}
 	s.secrets.addURL(d.URL)
-	if u, err := url.Parse(d.URL); d.URL != "" && s.firstError() == nil && (err != nil || u.Scheme != "postgres" && u.Scheme != "postgresql" || u.Opaque != "") {
+	u, err := url.Parse(d.URL)
+	isPostgres := err == nil && (u.Scheme == "postgres" || u.Scheme == "postgresql") && u.Opaque == ""
+	if d.URL != "" && !isPostgres && s.firstError() == nil {
 		s.report(Error, line, name+" must be "+want, "remove it to use SQLite in the home")
 	}
 	key := strings.TrimSpace(l.cfg.Getenv("TALARIA_DATABASE_KEY"))
-	if s.secrets.addCredential(key); d.URL != "" {
-		if d.Key = key; key != "" && len(key) < minKeyLength {
+	s.secrets.addCredential(key)
+	if d.URL != "" {
+		d.Key = key
+		if key != "" && len(key) < minKeyLength {
 			s.report(Error, 0, "TALARIA_DATABASE_KEY is shorter than 32 characters", "make one with: openssl rand -base64 32")
 		}
 	}

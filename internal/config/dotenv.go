@@ -9,26 +9,35 @@ import (
 const maxDotenvValueBytes = 1 << 20
 
 var (
-	dotenvName     = regexp.MustCompile(`^(?:export[ \t]+)?(?:'([^'=\n]+)'|([^'=#\s][^=#\s]*))[ \t]*=`)
+	// dotenvName matches the start of an assignment, up to the =. Group 1 is a quoted name, and
+	// group 2 a bare one.
+	dotenvName = regexp.MustCompile(`^(?:export[ \t]+)?(?:'([^'=\n]+)'|([^'=#\s][^=#\s]*))[ \t]*=`)
+	// dotenvQuoted matches a quoted value and the rest of its line. Group 1 is the text in single
+	// quotes, and group 2 the text in double quotes.
 	dotenvQuoted   = regexp.MustCompile(`(?s)^[ \t]*(?:'((?:\\.|[^'\\])*\\?)'|"((?:\\.|[^"\\])*\\?)")[ \t]*(?:#[^\n]*)?(?:\n|$)`)
 	dotenvComment  = regexp.MustCompile(`\s+#.*`)
 	dotenvVariable = regexp.MustCompile(`\$\{[^}:]*(?::-[^}]*)?\}`)
-	asciiOnlyName  = regexp.MustCompile(`_(?:KEY|TOKEN|SECRET)$`)
+	// asciiOnlyName matches the names of credentials. Characters outside ASCII in their values
+	// usually come from copying, and are removed.
+	asciiOnlyName = regexp.MustCompile(`_(?:KEY|TOKEN|SECRET)$`)
 )
 
-// parseDotenv reads python-dotenv's syntax. A line that makes no sense costs
-// only itself, and is never quoted.
+// parseDotenv reads python-dotenv's syntax, and fills in ${VAR} from earlier lines or env. A line
+// that can't be parsed is skipped with a warning. Warnings never quote the line, which may hold a
+// secret.
 func parseDotenv(path, text string, env environment) (environment, []Problem) {
 	values := environment{}
 	var problems []Problem
-	line, total := 1, 0
+	line := 1
+	total := 0 // the bytes of all values so far
 	warn := func(message, hint string) {
 		problems = append(problems, Problem{Severity: Warning, File: path, Line: line, Message: message, Hint: hint})
 	}
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	for text != "" {
 		first, rest, _ := strings.Cut(text, "\n")
-		if first = strings.TrimSpace(first); first != "" && first[0] != '#' {
+		first = strings.TrimSpace(first)
+		if first != "" && first[0] != '#' {
 			name, raw, after, ok := cutAssignment(strings.TrimLeftFunc(text, unicode.IsSpace))
 			value, fits := interpolate(raw, values, env)
 			if ok {
@@ -63,28 +72,33 @@ func dropNonASCII(r rune) rune {
 	return r
 }
 
-// cutAssignment takes NAME=value, which may span lines, from the start of text.
+// cutAssignment parses the NAME=value at the start of text, and returns the text after it. A quoted
+// value may span lines.
 func cutAssignment(text string) (name, value, rest string, ok bool) {
 	m := dotenvName.FindStringSubmatch(text)
 	if m == nil {
 		return "", "", "", false
 	}
-	name, text = m[1]+m[2], text[len(m[0]):]
+	name = m[1] + m[2]
+	text = text[len(m[0]):]
 	if start := strings.TrimLeft(text, " \t"); start == "" || start[0] != '"' && start[0] != '\'' {
 		value, rest, _ = strings.Cut(text, "\n")
 		return name, strings.TrimSpace(dotenvComment.ReplaceAllString(value, "")), rest, true
 	}
-	if m = dotenvQuoted.FindStringSubmatch(text); m == nil {
+	m = dotenvQuoted.FindStringSubmatch(text)
+	if m == nil {
 		return "", "", "", false
 	}
 	escapes := []string{`\\`, `\`, `\'`, `'`}
+	// Double quotes allow more escapes than single quotes.
 	if m[2] != "" {
 		escapes = append(escapes, `\"`, `"`, `\a`, "\a", `\b`, "\b", `\f`, "\f", `\n`, "\n", `\r`, "\r", `\t`, "\t", `\v`, "\v")
 	}
 	return name, strings.NewReplacer(escapes...).Replace(m[1] + m[2]), text[len(m[0]):], true
 }
 
-// interpolate fills in ${VAR} from earlier lines, else from the environment.
+// interpolate fills in ${VAR} and ${VAR:-default} from earlier lines, or else from the environment.
+// fits is false if the result would be larger than maxDotenvValueBytes.
 func interpolate(raw string, earlier, env environment) (value string, fits bool) {
 	size := len(raw)
 	value = dotenvVariable.ReplaceAllStringFunc(raw, func(ref string) string {
@@ -94,7 +108,8 @@ func interpolate(raw string, earlier, env environment) (value string, fits bool)
 		} else if v, ok := env[envKey(name)]; ok {
 			found = v
 		}
-		if size += len(found); size > maxDotenvValueBytes {
+		size += len(found)
+		if size > maxDotenvValueBytes {
 			return ""
 		}
 		return found

@@ -14,8 +14,9 @@ var (
 	bareValue    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w./:@%+,=-]*$`) })
 )
 
-// SetDotenv returns the text of a .env file with one variable set. It rewrites
-// the value of the last assignment to that name, or else adds a line.
+// SetDotenv returns the text of a .env file with one variable set. It rewrites the value of the
+// last assignment to that name, or else adds a line. It fails if the value would not read back as
+// given.
 func SetDotenv(text, name, value string) (string, error) {
 	if !variableName().MatchString(name) {
 		return "", fmt.Errorf("%.70q is not a variable name; use letters, digits and _", name)
@@ -29,7 +30,8 @@ func SetDotenv(text, name, value string) (string, error) {
 	if got, ok := after[envKey(name)]; !ok || got != value || strings.Contains(value, "\x00") {
 		return "", fmt.Errorf("the value of %s would not read back; it must be text under 1 MiB, and quotes on other lines must be closed", name)
 	}
-	// Values may differ, since later lines can refer to this variable.
+	// Check that no other variable appeared or disappeared. Only names are compared, because later
+	// lines can refer to this variable.
 	before[envKey(name)] = value
 	if !maps.EqualFunc(before, after, func(_, _ string) bool { return true }) {
 		return "", errors.New("a quote that is not closed would swallow the new value; close it")
@@ -37,13 +39,15 @@ func SetDotenv(text, name, value string) (string, error) {
 	return edited, nil
 }
 
+// spliceDotenv puts a value that is already quoted into the last assignment to name, or into a new
+// line at the end.
 func spliceDotenv(text, name, quoted string) string {
 	newline := "\n"
 	if strings.Contains(text, "\r\n") {
 		newline = "\r\n"
 	}
 	start, end := -1, -1
-	// With each CR read as LF, offsets stay and lines end where they did.
+	// Replacing each CR with LF keeps all offsets, and leaves only one kind of line ending.
 	for rest := strings.ReplaceAll(text, "\r", "\n"); rest != ""; {
 		rest = strings.TrimLeft(rest, " \t\n")
 		found, _, after, ok := cutAssignment(rest)
@@ -57,7 +61,7 @@ func spliceDotenv(text, name, quoted string) string {
 	}
 	if start >= 0 {
 		if quoted == "" && strings.HasPrefix(strings.TrimLeft(text[end:], " \t"), "#") {
-			quoted = "''" // or python-dotenv takes the comment for the value
+			quoted = "''" // Without quotes, python-dotenv would read the comment as the value.
 		}
 		return text[:start] + quoted + text[end:]
 	}
@@ -78,9 +82,9 @@ func valueSpan(text string) (start, end int) {
 	return start + len(line) - len(strings.TrimLeft(line, " \t")), start + len(line)
 }
 
-// quoteDotenv writes a value so that python-dotenv reads it back. That has no
-// escape for ${, and can take a last backslash for an escaped quote, so those
-// two are spelt with the default of a variable that nobody sets.
+// quoteDotenv quotes a value so that python-dotenv reads it back unchanged. python-dotenv has no
+// escape for "${", and can mistake a final backslash for an escaped quote. Both are therefore
+// written with the default value of TALARIA_UNSET, a variable that is never set.
 func quoteDotenv(value string) string {
 	if bareValue().MatchString(value) {
 		return value

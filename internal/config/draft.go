@@ -2,7 +2,8 @@ package config
 
 import "strings"
 
-// Draft returns the config that c's files would give if they held these texts.
+// Draft returns the config that would be loaded if c's files held these texts. It is used to check
+// an edit before it is written.
 func (c *Config) Draft(yamlText, dotenvText string) (*Config, error) {
 	draft := &Config{Home: c.Home, Path: c.Path, Found: true, Limits: DefaultLimits(), environ: c.environ}
 	if err := draft.read(strings.ToValidUTF8(yamlText, "\uFFFD"), strings.ToValidUTF8(dotenvText, "\uFFFD")); err != nil {

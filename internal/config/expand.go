@@ -11,8 +11,9 @@ import (
 
 var variableRef = regexp.MustCompile(`\$\{[^}]+\}`)
 
-// expand fills in a scalar's variables, once: their values are not searched for
-// more. A variable without a value stays as typed, and is reported as unset says.
+// expand fills in the variables of a scalar. The variables' values are not expanded again. A
+// variable without a value stays as typed and is reported with the severity unset, and the second
+// result is then false.
 func (s *sectionReader) expand(f field, unset Severity) (string, bool) {
 	if strings.ContainsRune(f.text, unicode.ReplacementChar) {
 		s.report(Error, f.line, f.path+" is not valid UTF-8", "save the file as UTF-8")
@@ -48,7 +49,8 @@ func (s *sectionReader) expand(f field, unset Severity) (string, bool) {
 	return text, ok
 }
 
-// variable looks a name up, and remembers its value if that is a secret.
+// variable returns the value of a built-in variable or of one from the environment, and records the
+// value if it is a secret.
 func (l *loader) variable(name string) string {
 	switch name {
 	case "userHome":
@@ -64,7 +66,7 @@ func (l *loader) variable(name string) string {
 	}
 	value := l.cfg.Getenv(name)
 	if l.expandedBytes+len(value) > maxExpandedBytes {
-		return value // It is refused, so not worth searching.
+		return value // expand refuses this value, so there is no need to search it for secrets.
 	}
 	l.secrets.addNamed(name, value)
 	if _, ok := l.cfg.dotenv[envKey(name)]; ok {

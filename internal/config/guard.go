@@ -2,7 +2,8 @@ package config
 
 import "strings"
 
-// Guard says what is done about definitions that look hostile, or that change.
+// Guard holds the modes of the scan, which finds definitions that look hostile, and of the pins,
+// which find definitions that have changed.
 type Guard struct {
 	Scan ScanMode
 	Pin  PinMode
@@ -30,8 +31,8 @@ const (
 
 // Activity is the talaria.activity block.
 type Activity struct {
-	Enabled   bool
-	Arguments bool
+	Enabled   bool // whether calls are recorded
+	Arguments bool // whether their arguments are recorded too
 }
 
 func (s *sectionReader) readGuard(guard *Guard, keys map[string]field) {
@@ -39,8 +40,8 @@ func (s *sectionReader) readGuard(guard *Guard, keys map[string]field) {
 	guard.Pin = PinMode(s.mode(keys["pin"], "warn hold off", string(guard.Pin)))
 }
 
-// mode reads one of some words. Any false value is "off", since a YAML 1.1
-// program that saves the file turns a bare off into false.
+// mode reads one of the space-separated words. Any false value means "off", because a YAML 1.1
+// program that saves the file turns an unquoted off into false.
 func (s *sectionReader) mode(f field, words, fallback string) string {
 	want := "one of " + strings.ReplaceAll(words, " ", ", ")
 	word, ok := s.word(f, Error, want)
@@ -59,12 +60,14 @@ func (s *sectionReader) mode(f field, words, fallback string) string {
 func (s *sectionReader) readApprovals(srv *Server, keys map[string]field) {
 	srv.Approve = s.filter(keys["approve"])
 	trust, ok := s.word(keys["trust"], Error, "full or untrusted")
-	// As in Hermes, a word that is not known distrusts.
-	if srv.Untrusted = ok && trust != "full"; srv.Untrusted && trust != "untrusted" {
+	// As in Hermes, an unknown word means untrusted.
+	srv.Untrusted = ok && trust != "full"
+	if srv.Untrusted && trust != "untrusted" {
 		s.report(Warning, keys["trust"].line, "trust must be full or untrusted", "it is taken as untrusted")
 	}
 }
 
+// readActivity reads talaria.activity, which is a block or a boolean.
 func (s *sectionReader) readActivity(f field) {
 	activity := &s.cfg.Activity
 	if f.kind == scalar {
@@ -72,5 +75,6 @@ func (s *sectionReader) readActivity(f field) {
 		return
 	}
 	keys := s.block(f, Warning, "enabled arguments")
-	activity.Enabled, activity.Arguments = s.boolean(keys["enabled"], Warning, true), s.boolean(keys["arguments"], Warning, false)
+	activity.Enabled = s.boolean(keys["enabled"], Warning, true)
+	activity.Arguments = s.boolean(keys["arguments"], Warning, false)
 }

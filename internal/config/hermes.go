@@ -6,7 +6,10 @@ import (
 	"strings"
 )
 
-// readSafeMode takes any value but a plain no as yes: the switch must not fail open.
+// This file reads the settings of Hermes that affect MCP servers but are outside mcp_servers.
+
+// readSafeMode reads HERMES_SAFE_MODE from the environment and from .env. Any value that is not
+// empty or clearly false turns it on, so that a typo does not fail open.
 func (l *loader) readSafeMode() {
 	for _, env := range []environment{l.cfg.environ, l.cfg.dotenv} {
 		text := strings.TrimSpace(env.get("HERMES_SAFE_MODE"))
@@ -16,6 +19,7 @@ func (l *loader) readSafeMode() {
 	}
 }
 
+// readDefaultTimeout reads Hermes's default timeout for calls.
 func (l *loader) readDefaultTimeout(root field) {
 	s := l.newSectionReader("")
 	for _, f := range root.find("timeouts", "mcp", "tool_call") {
@@ -25,7 +29,7 @@ func (l *loader) readDefaultTimeout(root field) {
 	s.publishForAllServers()
 }
 
-// find returns what stands at a path of keys, through every duplicate.
+// find returns the values at a path of keys. There are several if a key on the path is duplicated.
 func (f field) find(path ...string) []field {
 	if len(path) == 0 {
 		return []field{f}
@@ -37,7 +41,8 @@ func (f field) find(path ...string) []field {
 	return found
 }
 
-// readDisabledToolsets returns the names of the servers in agent.disabled_toolsets.
+// readDisabledToolsets returns the names of the servers in agent.disabled_toolsets. If that key is
+// misspelt or at the top level, each server that it names gets an error, and so stays off.
 func (l *loader) readDisabledToolsets(root field, entries []*serverReader) map[string]bool {
 	const key = "disabled_toolsets"
 	all := l.newSectionReader("")
@@ -79,7 +84,8 @@ func (l *loader) readDisabledToolsets(root field, entries []*serverReader) map[s
 	return disabled
 }
 
-// toolsetNames also reads a list that was saved as one string.
+// toolsetNames reads a list of toolset names. It also accepts a list that was saved as one string,
+// such as "[a, b]".
 func (s *sectionReader) toolsetNames(f field) []Pattern {
 	var names []Pattern
 	for _, p := range s.names(f) {
@@ -90,8 +96,8 @@ func (s *sectionReader) toolsetNames(f field) []Pattern {
 	return names
 }
 
-// notePlatformToolsets names the servers that Hermes hides on some platform.
-// Talaria has no platforms, so it offers them.
+// notePlatformToolsets adds a note for each server that Hermes's platform_toolsets hides on some
+// platform. Talaria does not apply that setting, so it still offers those servers.
 func (l *loader) notePlatformToolsets(root field) {
 	hiddenOn := map[*Server][]string{}
 	line := 0

@@ -23,14 +23,14 @@ var profileName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,63}$`)
 type Home struct {
 	Dir     string // absolute
 	Profile string // empty for the default profile
-	Source  string // why this folder, for people
+	Source  string // the flag or variable that chose this folder, for messages
 }
 
 // StateDir is the folder for Talaria's own state. It may not exist yet.
 func (h Home) StateDir() string { return filepath.Join(h.Dir, "talaria") }
 
-// FindHome picks the home from the --home and --profile flags and the
-// environment. A home need not exist, but a profile must.
+// FindHome picks the home from the --home and --profile flags and the environment. The home's
+// folder need not exist, but a profile's folder must.
 func FindHome(dirFlag, profileFlag string, environ []string) (Home, error) {
 	env := newEnvironment(environ)
 	home, followsHermes := baseHome(dirFlag, env)
@@ -46,6 +46,7 @@ func FindHome(dirFlag, profileFlag string, environ []string) (Home, error) {
 		return Home{}, fmt.Errorf("the home %s (%s) is a file; name a folder, or use --config for a config file", dir, home.Source)
 	}
 
+	// If dir is already a profile's folder, the other profiles are beside it.
 	root := dir
 	if parent := filepath.Dir(dir); filepath.Base(parent) == "profiles" && profileName.MatchString(filepath.Base(dir)) {
 		root, home.Profile = filepath.Dir(parent), filepath.Base(dir)
@@ -67,8 +68,8 @@ func FindHome(dirFlag, profileFlag string, environ []string) (Home, error) {
 	return profileHome(root, active, home.Source, marker)
 }
 
-// baseHome also reports whether the folder is Hermes's choice, in which case
-// its active profile applies.
+// baseHome returns the home before any profile is applied. followsHermes reports whether it is the
+// folder that Hermes would use, in which case Hermes's active profile applies.
 func baseHome(dirFlag string, env environment) (home Home, followsHermes bool) {
 	if dirFlag != "" {
 		return Home{Dir: dirFlag, Source: "--home"}, false
@@ -89,6 +90,8 @@ func baseHome(dirFlag string, env environment) (home Home, followsHermes bool) {
 	return Home{Dir: filepath.Join(parent, name), Source: "default"}, true
 }
 
+// profileHome returns the home of the named profile under root. source says where root came from,
+// and chosenBy where the name came from.
 func profileHome(root, name, source, chosenBy string) (Home, error) {
 	name = strings.ToLower(strings.TrimSpace(name))
 	if name == defaultProfile {
@@ -104,7 +107,7 @@ func profileHome(root, name, source, chosenBy string) (Home, error) {
 	return Home{Dir: dir, Profile: name, Source: fmt.Sprintf("profile %s, from %s", name, chosenBy)}, nil
 }
 
-// environment holds variables by [envKey].
+// environment maps variable names, as normalized by [envKey], to values.
 type environment map[string]string
 
 func newEnvironment(environ []string) environment {
@@ -117,6 +120,7 @@ func newEnvironment(environ []string) environment {
 	return env
 }
 
+// envKey normalizes a variable's name. Names ignore case on Windows.
 func envKey(name string) string {
 	if runtime.GOOS == "windows" {
 		return strings.ToUpper(name)
@@ -126,6 +130,7 @@ func envKey(name string) string {
 
 func (e environment) get(name string) string { return e[envKey(name)] }
 
+// userHome returns the user's home directory, or "" if it is unknown.
 func (e environment) userHome() string {
 	name := "HOME"
 	if runtime.GOOS == "windows" {
@@ -141,6 +146,7 @@ func (e environment) userHome() string {
 	return ""
 }
 
+// expandTilde replaces a leading ~ with the user's home directory. It leaves ~user unchanged.
 func (e environment) expandTilde(path string) string {
 	rest, ok := strings.CutPrefix(path, "~")
 	if !ok || rest != "" && !os.IsPathSeparator(rest[0]) {

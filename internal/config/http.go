@@ -14,7 +14,7 @@ type HTTP struct {
 	Off             string
 	AllowedHosts    []string
 	AllowedOrigins  []string
-	PublicURL       *url.URL // of the MCP endpoint, as clients write it; may be nil
+	PublicURL       *url.URL // the URL of the MCP endpoint that clients use; may be nil
 	TLSCert, TLSKey string
 	OIDC            OIDC
 }
@@ -24,21 +24,24 @@ type OIDC struct {
 	Issuer      string // empty when OIDC is off
 	Audience    string
 	GroupsClaim string
-	// Scopes and Groups give toolsets by their full names, or [AllToolsets].
+	// Scopes and Groups map each OAuth scope or group to the toolsets that it allows. The values
+	// are full toolset names or [AllToolsets].
 	Scopes, Groups map[string][]string
 }
 
 // AllToolsets stands for every toolset but messaging.
 const AllToolsets = "all"
 
-// IsSecureURL reports whether nobody on the network can read or change what goes to an address.
+// IsSecureURL reports whether address uses HTTPS, or HTTP on loopback, so that nobody on the
+// network can read or change the traffic.
 func IsSecureURL(address *url.URL) bool {
 	ip, err := netip.ParseAddr(address.Hostname())
 	return address.Scheme == "https" || address.Scheme == "http" && (address.Hostname() == "localhost" || err == nil && ip.IsLoopback())
 }
 
 func (s *sectionReader) readHTTP(f field) {
-	keys, http := s.block(f, Error, httpKeys), &s.cfg.HTTP
+	keys := s.block(f, Error, httpKeys)
+	http := &s.cfg.HTTP
 	for _, host := range s.names(keys["allowed_hosts"]) {
 		http.AllowedHosts = append(http.AllowedHosts, host.Text)
 	}
@@ -47,13 +50,15 @@ func (s *sectionReader) readHTTP(f field) {
 	}
 	s.readPublicURL(keys["public_url"])
 	http.TLSCert, http.TLSKey = s.filePath(keys["tls_cert"]), s.filePath(keys["tls_key"])
-	if http.TLSKey = cmp.Or(http.TLSKey, http.TLSCert); http.TLSCert == "" && f.has("tls_cert", "tls_key") && s.firstError() == nil {
+	http.TLSKey = cmp.Or(http.TLSKey, http.TLSCert)
+	if http.TLSCert == "" && f.has("tls_cert", "tls_key") && s.firstError() == nil {
 		s.report(Error, f.line, "talaria.http.tls_cert is missing or empty", "name the certificate's file, or remove tls_cert and tls_key")
 	}
 	if keys["oidc"].kind != null {
 		s.readOIDC(keys["oidc"])
 	}
-	// A scan or pin that slid into this block must not be lost on stdio.
+	// An error here stops only serve --http. A scan or pin key that was indented into this block
+	// must also keep servers off under stdio, or its restriction would be lost.
 	for _, key := range []string{"scan", "pin"} {
 		if p := s.firstError(); f.has(key) && p != nil {
 			s.defaultErrors[key] = *p
@@ -61,9 +66,11 @@ func (s *sectionReader) readHTTP(f field) {
 	}
 }
 
+// readPublicURL reads public_url, and allows its host and origin. The path defaults to /mcp.
 func (s *sectionReader) readPublicURL(f field) {
 	address, err := url.Parse(s.httpURL(f))
-	switch http := &s.cfg.HTTP; {
+	http := &s.cfg.HTTP
+	switch {
 	case err != nil || address.Host == "":
 	case address.User != nil || address.RawQuery != "" || address.Fragment != "":
 		s.reportInvalid(Error, f, "an address without a user, a query or a fragment")
@@ -79,6 +86,7 @@ func (s *sectionReader) readPublicURL(f field) {
 
 var oauthScopeName = regexp.MustCompile(`^[!#-\[\]-~]+$`) // RFC 6749, section 3.3
 
+// readOIDC reads the oidc block. OIDC stays off unless the block is complete and valid.
 func (s *sectionReader) readOIDC(f field) {
 	keys := s.block(f, Error, "issuer audience scopes groups groups_claim")
 	audience, _ := s.text(keys["audience"], Error, "text")
@@ -108,18 +116,20 @@ func (s *sectionReader) readOIDC(f field) {
 	}
 }
 
-// readToolsetMap leaves the names as they were typed, for [loader.resolveOIDCToolsets].
+// readToolsetMap reads a mapping from OAuth scopes or groups to toolsets. The names stay as typed
+// until [loader.resolveOIDCToolsets] runs.
 func (s *sectionReader) readToolsetMap(f field) map[string][]string {
-	grants := map[string][]string{}
+	toolsets := map[string][]string{}
 	for _, entry := range s.entries(f, Error) {
 		for _, name := range s.toolsetNames(entry) {
-			grants[entry.key] = append(grants[entry.key], name.Text)
+			toolsets[entry.key] = append(toolsets[entry.key], name.Text)
 		}
 	}
-	return grants
+	return toolsets
 }
 
-// resolveOIDCToolsets gives toolsets their full names, once the servers are known.
+// resolveOIDCToolsets replaces the toolset names in the oidc block with their full names, and warns
+// about unknown ones. It runs after the servers have been read.
 func (l *loader) resolveOIDCToolsets(talaria field) {
 	s := l.newSectionReader("")
 	oidc := l.cfg.HTTP.OIDC

@@ -7,9 +7,10 @@ import (
 	"strings"
 )
 
-// This file serves settings that come from elsewhere and are not in the config yet.
+// This file has helpers for server definitions that are not in the config yet, such as those that
+// are imported from another client.
 
-// ReadDotenv reads a file of .env's syntax.
+// ReadDotenv reads the variables of a file in .env syntax. It skips lines that can't be parsed.
 func ReadDotenv(path string) (map[string]string, error) {
 	text, err := readText(path)
 	if err != nil {
@@ -54,7 +55,7 @@ func (c Connection) LiteralSecrets() []string {
 	found.addURL(c.URL)
 	for name, value := range c.Env {
 		found.addNamed(name, value)
-		// Too everyday to redact in messages, and a password all the same.
+		// A password such as "admin" is too common a word to redact, but it is still a credential.
 		if strings.HasSuffix(strings.ToUpper(name), "PASSWORD") && value != "" && !variableRef.MatchString(value) {
 			found[value] = true
 		}
@@ -62,6 +63,7 @@ func (c Connection) LiteralSecrets() []string {
 	for name, value := range c.Headers {
 		found.addHeader(name, value)
 	}
+	// Of "Bearer TOKEN" and "TOKEN", keep only the token.
 	maps.DeleteFunc(found, func(secret string, _ bool) bool {
 		m := authScheme.FindStringSubmatch(secret)
 		return m != nil && found[m[2]]
@@ -69,17 +71,17 @@ func (c Connection) LiteralSecrets() []string {
 	return found.longestFirst()
 }
 
-// SameTarget reports whether a server has the command line and folder, or the
-// URL, of a connection whose variables are not filled in yet.
+// SameTarget reports whether server has the same command line and folder, or the same URL, as raw.
+// The variables in raw are not filled in yet.
 func (c *Config) SameTarget(raw Connection, server *Server) bool {
 	path := func(text string) string { return c.environ.expandTilde(strings.TrimSpace(c.Expand(text))) }
-	o := server.Connection
-	return o.Command == path(raw.Command) && o.Dir == path(raw.Dir) && o.URL == strings.TrimSpace(c.Expand(raw.URL)) &&
-		slices.EqualFunc(raw.Args, o.Args, func(typed, arg string) bool { return c.Expand(typed) == arg })
+	existing := server.Connection
+	return existing.Command == path(raw.Command) && existing.Dir == path(raw.Dir) && existing.URL == strings.TrimSpace(c.Expand(raw.URL)) &&
+		slices.EqualFunc(raw.Args, existing.Args, func(typed, arg string) bool { return c.Expand(typed) == arg })
 }
 
-// FindEquivalent returns the first server that also has such a connection's env and
-// headers. Of several, the one named preferred wins.
+// FindEquivalent returns a server that has the same target, env and headers as raw, or nil. If
+// there are several, it returns the one named preferred, or else the first.
 func (c *Config) FindEquivalent(raw Connection, preferred string) *Server {
 	env, headers := map[string]string{}, map[string]string{}
 	for name, value := range raw.Env {

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Sets of keys, separated by spaces.
+// These constants list the known keys of each block, separated by spaces.
 const (
 	serverKeys = "command args env cwd url headers transport protocol ssl_verify client_cert client_key identity_header " +
 		"auth oauth skip_preflight strict_redirect_headers enabled timeout connect_timeout keepalive_interval " +
@@ -16,14 +16,16 @@ const (
 	talariaKeys = "tool_name breaker scan pin http limits database activity traces messaging"
 	httpKeys    = "allowed_hosts allowed_origins public_url tls_cert tls_key oidc"
 
-	// restrictionKeys are the keys of a server that restrict it or sign in to it.
+	// restrictionKeys are the keys of a server that restrict it or set up its sign-in. Ignoring one
+	// of them would fail open, so a misspelt or misplaced one is an error.
 	restrictionKeys = "tools enabled approve trust auth scan pin sampling elicitation"
-	// otherClientsRestrictionKeys restrict a server in other MCP clients, or read as if they did.
+	// otherClientsRestrictionKeys restrict a server in other MCP clients, or look as if they did.
 	otherClientsRestrictionKeys = "disabled disable allow deny block allowlist denylist blocklist whitelist blacklist filter tool_filter " +
 		"allowed_tools enabled_tools include_tools disabled_tools exclude_tools excluded_tools blocked_tools denied_tools " +
 		"read_only require_approval approval"
 )
 
+// inWordList reports whether key is one of the space-separated words in set.
 func inWordList(key, set string) bool { return slices.Contains(strings.Fields(set), key) }
 
 func joinPath(path, key string) string {
@@ -33,8 +35,8 @@ func joinPath(path, key string) string {
 	return path + "." + key
 }
 
-// block returns a mapping's known entries by key, and reports the others.
-// A value that is no mapping is reported with the given severity.
+// block returns a mapping's entries by key, for the space-separated keys in known, and reports all
+// other keys. A value that is not a mapping is reported with the given severity.
 func (s *sectionReader) block(f field, severity Severity, known string) map[string]field {
 	entries := map[string]field{}
 	for _, entry := range s.entries(f, severity) {
@@ -47,7 +49,8 @@ func (s *sectionReader) block(f field, severity Severity, known string) map[stri
 	return entries
 }
 
-// entries returns a mapping's entries with their paths, and reports duplicates.
+// entries returns a mapping's entries with their paths set. A duplicate key is an error, and only
+// its first entry is returned.
 func (s *sectionReader) entries(f field, severity Severity) []field {
 	if f.kind != mapping {
 		if f.kind != null {
@@ -69,8 +72,8 @@ func (s *sectionReader) entries(f field, severity Severity) []field {
 	return entries
 }
 
-// reportUnknown warns of a key in the block at parent, or fails it if ignoring
-// the key could lift a restriction.
+// reportUnknown reports the unknown key f in the block at the path parent, which is empty for a
+// server's own keys. It is a warning, unless ignoring the key could lift a restriction.
 func (s *sectionReader) reportUnknown(f field, parent string, known []string) {
 	message, hint := "unknown key "+f.path, "remove it, or see docs/config.md"
 	meant := Suggest(f.key, known)
@@ -79,21 +82,29 @@ func (s *sectionReader) reportUnknown(f field, parent string, known []string) {
 	}
 	severity := Warning
 	// Every key of these blocks is a restriction.
-	if parent == "tools" || parent == "oauth" && meant == "scope" || parent == "sampling" && meant != "" || strings.HasPrefix(parent, "talaria.http.") || parent == "talaria.http" || parent == "talaria.messaging" || inWordList(meant, restrictionKeys) {
+	inRestrictingBlock := parent == "tools" || parent == "talaria.messaging" ||
+		parent == "talaria.http" || strings.HasPrefix(parent, "talaria.http.")
+	misspeltRestriction := inWordList(meant, restrictionKeys) ||
+		parent == "oauth" && meant == "scope" || parent == "sampling" && meant != ""
+	if inRestrictingBlock || misspeltRestriction {
 		severity = Error
 	}
-	guard := Suggest(f.key, strings.Fields(toolsKeys+" "+restrictionKeys))
+	restriction := Suggest(f.key, strings.Fields(toolsKeys+" "+restrictionKeys))
 	nested, hasNested := findNestedRestriction(f)
 	switch {
-	case meant != "" && guard != f.key && !hasNested:
-	case guard != "" && guard != meant:
-		severity, message, hint = Error, f.path+" is mis-indented", placementHint(guard)
+	case meant != "" && restriction != f.key && !hasNested:
+	// This is an ordinary misspelling of a key of this block.
+	case restriction != "" && restriction != meant:
+		// The key is a restriction that belongs in another block.
+		severity, message, hint = Error, f.path+" is mis-indented", placementHint(restriction)
 	case Suggest(f.key, strings.Fields(otherClientsRestrictionKeys)) != "":
 		message, hint = f.path+" is not a Talaria key", "restrict a server with enabled, tools.include or tools.exclude"
+		// A false or empty value restricts nothing, so it remains a warning.
 		if on, ok := ParseBool(f.text); on || !ok && (f.kind == scalar || len(f.children) > 0) {
 			severity = Error
 		}
 	case meant != "":
+		// The key is misspelt, and it is or contains a restriction.
 		severity = Error
 	case parent == "" && isServer(f):
 		message, hint = f.path+" looks like a mis-indented server", "line it up with the other server names"
@@ -110,7 +121,7 @@ func (s *sectionReader) reportUnknown(f field, parent string, known []string) {
 	s.report(severity, f.line, message, hint)
 }
 
-// findNestedRestriction finds a restricting key at any depth below f.
+// findNestedRestriction returns the first restricting key at any depth below f.
 func findNestedRestriction(f field) (field, bool) {
 	for _, child := range f.children {
 		if inWordList(child.key, toolsKeys+" tools approve trust scan pin") {
@@ -123,18 +134,20 @@ func findNestedRestriction(f field) (field, bool) {
 	return field{}, false
 }
 
-// reportNestedRestriction reports a restriction that was indented into a value which is not read.
+// reportNestedRestriction reports an error, and returns true, if a restriction was indented into f,
+// a value that is not read.
 func (s *sectionReader) reportNestedRestriction(f field) bool {
-	guard, ok := findNestedRestriction(f)
+	restriction, ok := findNestedRestriction(f)
 	if enabled := f.all("enabled"); !ok && s.server != "" && len(enabled) > 0 {
-		guard, ok = enabled[0], true
+		restriction, ok = enabled[0], true
 	}
 	if ok {
-		s.report(Error, guard.line, guard.key+" is mis-indented under "+f.path, placementHint(guard.key))
+		s.report(Error, restriction.line, restriction.key+" is mis-indented under "+f.path, placementHint(restriction.key))
 	}
 	return ok
 }
 
+// placementHint says where a misplaced key belongs.
 func placementHint(key string) string {
 	if inWordList(key, toolsKeys) {
 		return key + ": belongs under a server's tools:, indented further than it"
@@ -142,4 +155,5 @@ func placementHint(key string) string {
 	return key + ": belongs under a server's name, level with its command: or url:"
 }
 
+// isServer reports whether f looks like a server's entry.
 func isServer(f field) bool { return f.has("command", "url") }

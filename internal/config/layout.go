@@ -7,16 +7,21 @@ import (
 	"unicode"
 )
 
-// serverReader is a server in the making.
+// This file reads the overall layout of the config, and finds keys that wrong indentation has
+// moved out of the block that they were meant for.
+
+// A serverReader collects the problems of one entry of mcp_servers, until [serverReader.finish]
+// turns the entry into a [Server].
 type serverReader struct {
 	*sectionReader
 	field field
 }
 
-// readFile reads the sections that concern us, and looks among the others for
-// what was meant to be in one of ours.
+// readFile reads the top-level blocks that Talaria uses. It also searches the other top-level keys
+// for settings that were meant to be inside those blocks.
 func (l *loader) readFile(root field) {
-	l.defaults, l.defaultErrors = defaultServer(), map[string]Problem{}
+	l.defaults = defaultServer()
+	l.defaultErrors = map[string]Problem{}
 	l.readSafeMode()
 	l.readDefaultTimeout(root)
 	talaria := l.topLevelBlock(root, "talaria")
@@ -25,7 +30,7 @@ func (l *loader) readFile(root field) {
 
 	entries := l.listServers(l.topLevelBlock(root, "mcp_servers"))
 	var above *serverReader // the server that ends just above the current key
-	afterServers := false
+	afterServers := false   // whether the last proper block was mcp_servers
 	for _, f := range root.children {
 		f.path = printableKey(f.key)
 		switch {
@@ -54,8 +59,8 @@ func (l *loader) readFile(root field) {
 	l.resolveOIDCToolsets(talaria)
 }
 
-// topLevelBlock returns a top-level block. Pasting a snippet easily makes two, and
-// both are read, so that nothing in the first is lost.
+// topLevelBlock returns the top-level block with that key. Pasting a snippet easily duplicates the
+// key, so duplicates are merged with a warning, and nothing in the first block is lost.
 func (l *loader) topLevelBlock(root field, key string) field {
 	var joined field
 	for _, f := range root.all(key) {
@@ -75,7 +80,8 @@ func (l *loader) topLevelBlock(root field, key string) field {
 	return joined
 }
 
-// listServers tells the servers in mcp_servers from keys that slid in among them.
+// listServers returns a reader for each server in mcp_servers. It reports the keys that are level
+// with the servers' names but are not servers.
 func (l *loader) listServers(servers field) []*serverReader {
 	if servers.kind != mapping {
 		if servers.kind != null && (servers.kind != list || len(servers.children) > 0) {
@@ -100,7 +106,8 @@ func (l *loader) listServers(servers field) []*serverReader {
 			first.report(Error, f.line, fmt.Sprintf("it is defined twice, first on line %d", first.field.line), "merge the two, or rename one")
 		default:
 			above = &serverReader{sectionReader: l.newSectionReader(f.key), field: f}
-			entries, byName[f.key] = append(entries, above), above
+			entries = append(entries, above)
+			byName[f.key] = above
 			if strings.TrimSpace(f.key) == "" || strings.ContainsFunc(f.key, func(r rune) bool { return !unicode.IsGraphic(r) || r == unicode.ReplacementChar }) {
 				above.report(Error, f.line, "its name is empty or has unprintable characters", "rename it")
 			}
@@ -123,6 +130,8 @@ func lastServerIn(entries []*serverReader, block field) *serverReader {
 	return nil
 }
 
+// isMisplacedAmongServers reports whether f, a key directly under mcp_servers, is a setting of a
+// server and not a server's name.
 func isMisplacedAmongServers(f field) bool {
 	if isServer(f) && f.key != "env" || f.has("command") {
 		return false
@@ -134,7 +143,9 @@ func isMisplacedAmongServers(f field) bool {
 	return Suggest(f.key, known) != ""
 }
 
-// isMisplacedAtTop is narrow, because Hermes has top-level keys of its own, tools among them.
+// isMisplacedAtTop reports whether the top-level key f is a setting of a server. It recognizes only
+// a few keys, because Hermes has top-level keys of its own, including tools. A value with an anchor
+// is assumed to be there for aliases to use.
 func isMisplacedAtTop(f field) bool {
 	if f.anchored {
 		return false
@@ -146,8 +157,9 @@ func isMisplacedAtTop(f field) bool {
 		(inWordList(f.key, "enabled approve trust auth resources prompts sampling elicitation") || Suggest(f.key, []string{"include", "exclude"}) != "")
 }
 
-// reportMisplaced blames a key outside every server on the server above it. With
-// none there, a restriction could have been meant for any.
+// reportMisplaced reports a setting that is outside every server, as an error of the server above
+// it. If there is no such server, a restriction could have been meant for any of them, so all stay
+// off.
 func (l *loader) reportMisplaced(f field, above *serverReader, where string) {
 	message := f.path + " is mis-indented: it is " + where
 	key := Suggest(f.key, append(strings.Fields(serverKeys), strings.Fields(toolsKeys)...))
@@ -167,7 +179,8 @@ func (l *loader) reportMisplaced(f field, above *serverReader, where string) {
 	}
 }
 
-// checkUnknownSection is silent about a top-level key unless it was meant as one of ours.
+// checkUnknownSection reports a top-level key only if it seems to be meant for Talaria. All other
+// keys may be Hermes's.
 func (l *loader) checkUnknownSection(f field) {
 	switch meant := Suggest(f.key, []string{"mcp_servers", "talaria"}); {
 	case f.anchored:
@@ -187,22 +200,23 @@ func (l *loader) checkUnknownSection(f field) {
 	}
 }
 
-// reportIgnoredSettings handles a talaria block that is not read, and stops what it would have restricted.
+// reportIgnoredSettings reports a talaria block that is misspelt or misplaced, and so is not read.
+// It turns off whatever the block would have restricted: the servers, serve --http, or both.
 func (l *loader) reportIgnoredSettings(block field, message, hint string) {
 	s := l.newSectionReader("")
-	_, guards := findNestedRestriction(block)
-	http := slices.ContainsFunc(block.children, hasHTTPSetting)
-	if !guards && !http {
+	_, restrictsServers := findNestedRestriction(block)
+	restrictsHTTP := slices.ContainsFunc(block.children, hasHTTPSetting)
+	if !restrictsServers && !restrictsHTTP {
 		s.report(Warning, block.line, message, hint)
 		s.publish("")
 		return
 	}
 	s.report(Error, block.line, message, hint)
-	if !guards {
+	if !restrictsServers {
 		s.publishForHTTP()
 		return
 	}
-	if http {
+	if restrictsHTTP {
 		l.cfg.HTTP.Off = s.firstError().reason()
 	}
 	s.publishForAllServers()
@@ -221,7 +235,7 @@ func (e *serverReader) finish(disabledToolset bool) *Server {
 		srv.Off = &Off{OffSelf, "it would start this same Talaria again"}
 	}
 	if srv.Off != nil {
-		// What is wrong inside an unused entry can wait until it is used.
+		// Problems inside an entry that is off are not reported until the entry is turned on.
 		e.problems = e.problems[:layoutProblems]
 		if srv.Off.Kind == OffSelf {
 			e.report(Note, srv.Line, "skipped, because "+srv.Off.Reason, "")
@@ -236,7 +250,8 @@ func (e *serverReader) finish(disabledToolset bool) *Server {
 	return srv
 }
 
-// blockingError is the server's own, else one elsewhere that reaches it.
+// blockingError returns the error that keeps the server off, or nil. That is its own first error,
+// or else an error in a default that it inherits, or else one that keeps every server off.
 func (e *serverReader) blockingError() *Problem {
 	if p := e.firstError(); p != nil {
 		return p

@@ -17,13 +17,13 @@ import (
 
 const (
 	maxFileBytes = 4 << 20
-	// maxExpandedBytes bounds what aliases, or variables, may turn a file into.
+	// maxExpandedBytes limits the size of a file after its aliases or variables are expanded.
 	maxExpandedBytes = 32 << 20
 )
 
-// Load reads the config file at path, or the home's config.yaml if path is
-// empty, and the home's .env. A missing file is no error. The error, a
-// [Problem], means that a file can't be read or parsed as a whole.
+// Load reads the config file at path, or the home's config.yaml if path is empty, and the home's
+// .env. A missing file is not an error. An error is a [Problem], and means that a whole file can't
+// be read or parsed; smaller mistakes are in [Config.Problems].
 func Load(home Home, path string, environ []string) (*Config, error) {
 	env := newEnvironment(environ)
 	path = cmp.Or(env.expandTilde(path), filepath.Join(home.Dir, configName))
@@ -48,6 +48,7 @@ func Load(home Home, path string, environ []string) (*Config, error) {
 	return c, nil
 }
 
+// read fills in c from the texts of its two files.
 func (c *Config) read(yamlText, dotenvText string) error {
 	if err := checkNoNUL(c.DotenvPath(), dotenvText); err != nil {
 		return err
@@ -108,6 +109,7 @@ func checkNoNUL(path, text string) error {
 	}
 }
 
+// readProblem describes a file that can't be read, without repeating its path.
 func readProblem(path string, err error) Problem {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
@@ -142,7 +144,8 @@ func (c *Config) Server(name string) *Server {
 // Toolset is the name of the toolset that holds the server's tools.
 func (s *Server) Toolset() string { return "mcp-" + s.Name }
 
-// Equal reports whether a connection made with c also serves other.
+// Equal reports whether all settings are the same, so that a connection made with c can be kept for
+// other.
 func (c Connection) Equal(other Connection) bool {
 	return c.Transport == other.Transport && c.Protocol == other.Protocol &&
 		c.Command == other.Command && slices.Equal(c.Args, other.Args) &&
@@ -151,7 +154,7 @@ func (c Connection) Equal(other Connection) bool {
 		c.Sampling == other.Sampling && c.SamplingTools == other.SamplingTools && c.Elicitation == other.Elicitation && c.Roots == other.Roots
 }
 
-// String gives "file:line: message; hint".
+// String formats the problem as "file:line: message; hint".
 func (p Problem) String() string {
 	text := p.File
 	if p.Line > 0 {

@@ -10,23 +10,25 @@ const (
 	platformNames = "telegram discord slack whatsapp whatsapp_cloud signal matrix"
 )
 
-// Messaging is the talaria.messaging block, and what Hermes's platforms block adds.
+// Messaging holds the talaria.messaging block, and the settings from Hermes's platforms block.
 type Messaging struct {
 	// Off says which mistake stops messaging; empty when none does.
 	Off string
-	// HasAllowedTargets tells "allowed_targets: []", which admits nothing, from no list.
+	// HasAllowedTargets distinguishes "allowed_targets: []", which allows no chat, from a missing
+	// list.
 	HasAllowedTargets bool
 	AllowedTargets    []Pattern
-	ReadOnly          bool
-	AllowApprovals    bool
-	ApprovalsTo       Pattern
-	// Disabled are the platforms that Hermes has enabled: false for.
+	ReadOnly          bool    // the tools can't send messages or approve calls
+	AllowApprovals    bool    // local callers may approve waiting calls through the tools
+	ApprovalsTo       Pattern // the chat to which waiting calls are posted
+	// Disabled lists the platforms that have enabled: false in Hermes's block.
 	Disabled []string
 
-	variables environment // the platforms block, as the variables that it stands for
+	variables environment // the platforms block, converted to the equivalent environment variables
 }
 
-// PlatformVariable is [Config.Getenv], falling back on Hermes's platforms block.
+// PlatformVariable is like [Config.Getenv], but falls back on the equivalent setting in Hermes's
+// platforms block.
 func (c *Config) PlatformVariable(name string) string {
 	if value := c.Getenv(name); strings.TrimSpace(value) != "" {
 		return value
@@ -34,17 +36,22 @@ func (c *Config) PlatformVariable(name string) string {
 	return c.Messaging.variables.get(name)
 }
 
-// readMessaging stops messaging for any mistake, since each key restricts it.
+// readMessaging reads talaria.messaging. Every key there is a restriction, so any error turns
+// messaging off.
 func (l *loader) readMessaging(root, talaria field) {
-	s, m := l.newSectionReader(""), &l.cfg.Messaging
+	s := l.newSectionReader("")
+	m := &l.cfg.Messaging
 	blocks := talaria.all("messaging")
 	if talaria.kind != null && talaria.kind != mapping || len(blocks) > 1 {
 		m.Off = "the talaria block can't be read; run talaria check"
 	} else if len(blocks) == 1 {
 		blocks[0].path = "talaria.messaging"
 		keys := s.block(blocks[0], Error, messagingKeys)
-		m.HasAllowedTargets, m.AllowedTargets = keys["allowed_targets"].kind != null, s.names(keys["allowed_targets"])
-		m.ReadOnly, m.AllowApprovals = s.boolean(keys["read_only"], Error, true) && keys["read_only"].kind != null, s.boolean(keys["allow_approvals"], Error, false)
+		m.HasAllowedTargets = keys["allowed_targets"].kind != null
+		m.AllowedTargets = s.names(keys["allowed_targets"])
+		// An invalid read_only counts as true, and a missing one as false.
+		m.ReadOnly = s.boolean(keys["read_only"], Error, true) && keys["read_only"].kind != null
+		m.AllowApprovals = s.boolean(keys["allow_approvals"], Error, false)
 		target, _ := s.text(keys["approvals_to"], Error, "one target, such as telegram:123456")
 		m.ApprovalsTo = Pattern{Text: strings.TrimSpace(target), Line: keys["approvals_to"].line}
 	}
@@ -58,32 +65,37 @@ func (l *loader) readMessaging(root, talaria field) {
 	l.readPlatforms(root)
 }
 
-// misplacedMessagingKeys finds, outside talaria.messaging, what was meant to be in it.
-func misplacedMessagingKeys(root, talaria field) (lost []field) {
+// misplacedMessagingKeys returns the keys outside talaria.messaging that are, or contain, messaging
+// settings.
+func misplacedMessagingKeys(root, talaria field) (misplaced []field) {
 	for _, f := range talaria.children {
 		if f.key != "messaging" && hasMessagingSetting(f) {
-			lost = append(lost, f)
+			misplaced = append(misplaced, f)
 		}
 	}
 	for _, f := range slices.Concat(root.children, root.find("mcp_servers", "talaria")) {
-		ours := Suggest(f.key, strings.Fields("talaria messaging "+messagingKeys)) != ""
-		if ours && !f.anchored && !isServer(f) && hasMessagingSetting(f) &&
+		looksLikeTalaria := Suggest(f.key, strings.Fields("talaria messaging "+messagingKeys)) != ""
+		if looksLikeTalaria && !f.anchored && !isServer(f) && hasMessagingSetting(f) &&
 			!slices.ContainsFunc(root.all("talaria"), func(block field) bool { return block.line == f.line }) {
-			lost = append(lost, f)
+			misplaced = append(misplaced, f)
 		}
 	}
-	return lost
+	return misplaced
 }
 
+// hasMessagingSetting reports whether f is, or contains, a key that resembles one of
+// talaria.messaging.
 func hasMessagingSetting(f field) bool {
-	// Hermes has a section named approvals, which is two slips from approvals_to.
+	// Hermes has a block named approvals, which Suggest would take for a misspelt approvals_to.
 	hermes := f.key == "approvals" && (f.kind == mapping || f.kind == null)
 	return !hermes && Suggest(f.key, strings.Fields(messagingKeys)) != "" || slices.ContainsFunc(f.children, hasMessagingSetting)
 }
 
-// readPlatforms reads Hermes's block. Its mistakes are Hermes's to report.
+// readPlatforms converts Hermes's platforms block to variables, and records every platform's
+// credentials as secrets. Problems in the block are not published, because Hermes reports them.
 func (l *loader) readPlatforms(root field) {
-	m, quiet := &l.cfg.Messaging, l.newSectionReader("")
+	m := &l.cfg.Messaging
+	quiet := l.newSectionReader("")
 	m.variables = environment{}
 	for name := range strings.FieldsSeq(platformNames) {
 		prefix := strings.ToUpper(name) + "_"

@@ -23,42 +23,45 @@ const (
 	AnthropicMessages API = "anthropic_messages"
 )
 
-// A Model is all that it takes to ask a model.
+// A Model holds everything that is needed to send a request to a model.
 type Model struct {
-	Name          string // as the provider knows it
-	GivenName     string // as the user wrote it
+	Name          string // the name that the provider expects
+	GivenName     string // the name as the user wrote it
 	Provider      string
 	API           API
 	BaseURL       string
 	Key           string
-	KeyCommand    string // prints the key, where Key is empty
-	KeyAdvice     string // how to set a key
+	KeyCommand    string // a command that prints the key; used when Key is empty
+	KeyAdvice     string // a hint for messages on how to set the key
 	NeedsKey      bool   // the endpoint is known to refuse requests without one
 	Headers       map[string]string
-	ExtraBody     map[string]any // JSON of the user's own
-	MaxTokens     int            // 0 leaves it to the provider
+	ExtraBody     map[string]any // the user's additional members for each request
+	MaxTokens     int            // 0 means the provider's default
 	ContextLength int
-	TruncatesAt   int           // the tokens beyond which the provider silently drops messages, or 0 if it refuses them
-	Timeout       time.Duration // of a sampling request
+	TruncatesAt   int           // the number of tokens beyond which the provider silently drops messages, or 0 if it returns an error
+	Timeout       time.Duration // the timeout of a sampling request
 
 	// Secrets are the values above that must stay out of errors and logs.
 	Secrets []string
 }
 
-// A ModelChoice is what flags say of the model. It beats the config.
+// A ModelChoice holds the command-line flags that choose a model. They take precedence over the
+// config.
 type ModelChoice struct{ Name, Provider, BaseURL string }
 
-// modelKeyVariable is the only key that an endpoint gets which the config does not name.
+// modelKeyVariable holds the key for an endpoint that has no variable of its own. No other key is
+// sent to such an endpoint unless the config names it.
 const modelKeyVariable = "TALARIA_MODEL_KEY"
 
-// Model resolves the model for a chat. Its keys are read only now, so that a
-// mistake in them troubles nobody who uses no model.
+// Model resolves the model for a chat. The settings are read now and not by [Load], so that a
+// mistake in them does not affect people who use no model.
 func (c *Config) Model(choice ModelChoice) (Model, error) {
 	s := c.newAgentReader()
 	return s.model(s.hermesBlock("model"), choice)
 }
 
-// SamplingModel is [Config.Model], with a name that may be empty and then auxiliary.mcp coming first.
+// SamplingModel resolves the model for a server's sampling requests. It is like [Config.Model],
+// except that name, if it is not empty, and then the auxiliary.mcp block take precedence.
 func (c *Config) SamplingModel(choice ModelChoice, name string) (Model, error) {
 	s := c.newAgentReader()
 	keys, aux := s.hermesBlock("model"), s.hermesBlock("auxiliary", "mcp")
@@ -71,16 +74,19 @@ func (c *Config) SamplingModel(choice ModelChoice, name string) (Model, error) {
 	return m, err
 }
 
-// newAgentReader reads a section after the load. Its problems are the caller's to report.
+// newAgentReader returns a reader for the blocks that are read after [Load]. The caller must report
+// its problems.
 func (c *Config) newAgentReader() *sectionReader {
 	return (&loader{cfg: c, secrets: secretSet{}}).newSectionReader("")
 }
 
-// hermesBlock returns the entries of one of Hermes's blocks, whose other keys are not ours to judge.
+// hermesBlock returns the entries of one of Hermes's blocks, by key. Unknown keys are not reported,
+// because Hermes may use them. If the block is a scalar, it is returned under the key "".
 func (s *sectionReader) hermesBlock(path ...string) map[string]field {
 	keys := map[string]field{}
 	for _, f := range s.cfg.agentSections.find(path...) {
-		if f.path = strings.Join(path, "."); f.kind == scalar {
+		f.path = strings.Join(path, ".")
+		if f.kind == scalar {
 			keys[""] = f
 			continue
 		}
@@ -91,6 +97,7 @@ func (s *sectionReader) hermesBlock(path ...string) map[string]field {
 	return keys
 }
 
+// firstText returns the trimmed text of the first field that is not blank, or "".
 func (s *sectionReader) firstText(fields ...field) string {
 	for _, f := range fields {
 		if text, _ := s.text(f, Error, "text"); strings.TrimSpace(text) != "" {
@@ -100,6 +107,7 @@ func (s *sectionReader) firstText(fields ...field) string {
 	return ""
 }
 
+// model resolves a model from the keys of its block and from the flags.
 func (s *sectionReader) model(keys map[string]field, choice ModelChoice) (Model, error) {
 	name := cmp.Or(choice.Name, s.firstText(keys["default"], keys["model"], keys[""]))
 	m, err := s.endpoint(keys, choice, name)
@@ -109,14 +117,15 @@ func (s *sectionReader) model(keys map[string]field, choice ModelChoice) (Model,
 		return m, err
 	}
 	if choice.Provider != "" && choice.Provider != s.firstText(keys["provider"]) {
-		name = cmp.Or(choice.Name, m.Name, name) // model.default was chosen for another provider
+		name = cmp.Or(choice.Name, m.Name, name) // model.default is meant for another provider, so it comes last.
 	}
-	if m.Name = cmp.Or(name, m.Name); m.Name == "" {
+	m.Name = cmp.Or(name, m.Name)
+	if m.Name == "" {
 		return m, fmt.Errorf("no model is named; pass --model, or set model.default in %s", s.cfg.Path)
 	}
 	m.GivenName, m.Name = m.Name, normalizeModelName(m.Provider, m.Name)
 	if m.Provider == "kimi-coding" && strings.HasPrefix(m.Key, "sk-kimi-") && sameOrigin(m.BaseURL, moonshotURL) {
-		m.BaseURL = kimiCodeURL // Kimi Code's keys work only there.
+		m.BaseURL = kimiCodeURL // Kimi Code's keys work only at this address.
 		if m.API == ChatCompletions {
 			m.BaseURL += "/v1"
 		}
@@ -126,14 +135,16 @@ func (s *sectionReader) model(keys map[string]field, choice ModelChoice) (Model,
 		fromEnvironment, _ := strconv.Atoi(s.cfg.Getenv("OLLAMA_CONTEXT_LENGTH")) // Anything else counts as unset.
 		m.TruncatesAt = s.count(keys["context_length"], cmp.Or(max(fromEnvironment, 0), ollamaContextLength))
 	}
-	m.MaxTokens, m.ContextLength = s.count(keys["max_tokens"], 0), s.count(keys["context_length"], 128_000)
+	m.MaxTokens = s.count(keys["max_tokens"], 0)
+	m.ContextLength = s.count(keys["context_length"], 128_000)
 	m.NeedsKey = strings.HasPrefix(providerAt(m.BaseURL).baseURL, "https:")
 	s.secrets.addCredential(m.Key)
 	m.Secrets = s.secrets.longestFirst()
 	return m, nil
 }
 
-// endpoint finds where the model is. A key or header goes only to the origin that it was set for.
+// endpoint resolves the provider, address and credentials of the named model, and applies the
+// flags. A key or header is sent only to the origin that it was configured for.
 func (s *sectionReader) endpoint(keys map[string]field, choice ModelChoice, name string) (Model, error) {
 	id := s.firstText(keys["provider"])
 	if choice.Provider != "" && choice.Provider != id {
@@ -154,6 +165,7 @@ func (s *sectionReader) endpoint(keys map[string]field, choice ModelChoice, name
 		return m, err
 	}
 	if choice.Provider == "" && !sameOrigin(m.BaseURL, choice.BaseURL) {
+		// The configured endpoint is not used, so neither its key nor its problems apply.
 		s.problems = nil
 		m = s.knownEndpoint(providerAt(choice.BaseURL))
 	}
@@ -161,6 +173,7 @@ func (s *sectionReader) endpoint(keys map[string]field, choice ModelChoice, name
 	return m, nil
 }
 
+// noEndpointError explains why the provider id has no address.
 func (s *sectionReader) noEndpointError(id string) error {
 	switch described := s.providerIDs(); {
 	case id != "" && id != "auto":
@@ -171,12 +184,14 @@ func (s *sectionReader) noEndpointError(id string) error {
 	return fmt.Errorf("no provider is set up; set a key such as OPENROUTER_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY in %s, or pass --base-url", s.cfg.DotenvPath())
 }
 
+// knownEndpoint returns the endpoint of a built-in provider, with its key from the environment.
 func (s *sectionReader) knownEndpoint(p provider) Model {
 	m := Model{Provider: p.name(), BaseURL: p.baseURL, Headers: map[string]string{}}
 	s.setKeyFromEnv(&m, strings.Fields(cmp.Or(p.variables, modelKeyVariable))...)
 	return m
 }
 
+// setKeyFromEnv sets m's key from the first of the variables that has a value.
 func (s *sectionReader) setKeyFromEnv(m *Model, variables ...string) {
 	m.Key, m.KeyAdvice = "", fmt.Sprintf("set %s in %s or the environment", variables[0], s.cfg.DotenvPath())
 	for _, variable := range variables {
@@ -184,7 +199,8 @@ func (s *sectionReader) setKeyFromEnv(m *Model, variables ...string) {
 	}
 }
 
-// guessProvider takes the first whose key is set, and prefers the model's own maker.
+// guessProvider picks a provider for the named model when none is configured. It prefers the
+// model's maker if that key is set, and otherwise takes the first provider whose key is set.
 func (s *sectionReader) guessProvider(name string) provider {
 	hasKey := func(p provider) bool { return p.variables != "" && s.knownEndpoint(p).Key != "" }
 	maker := map[string]string{"claude": "anthropic", "gpt": "openai", "gemini": "gemini"}[strings.Split(name, "-")[0]]
@@ -198,11 +214,13 @@ func (s *sectionReader) guessProvider(name string) provider {
 	return provider{names: "custom"}
 }
 
+// configuredEndpoint returns the endpoint that the config gives for the provider id, before flags
+// are applied. keys is the model's block, and name is the model's name.
 func (s *sectionReader) configuredEndpoint(keys map[string]field, id, name string) (m Model, err error) {
-	own := s.userProvider(strings.TrimPrefix(id, "custom:"))
+	described := s.userProvider(strings.TrimPrefix(id, "custom:"))
 	known, isKnown := findProvider(func(p provider) bool { return inWordList(strings.ToLower(id), p.names) })
 	base := ""
-	for _, f := range []field{keys["base_url"], own["base_url"]} {
+	for _, f := range []field{keys["base_url"], described["base_url"]} {
 		if base == "" && s.firstText(f) != "" {
 			base = s.httpURL(f)
 		}
@@ -215,29 +233,32 @@ func (s *sectionReader) configuredEndpoint(keys map[string]field, id, name strin
 		}
 	case automatic && base == "":
 		known = s.guessProvider(name)
-	case automatic || len(own) > 0:
+	case automatic || len(described) > 0:
 		known = providerAt(base)
 	default:
 		return m, fmt.Errorf("the provider %q is not one that Talaria knows; describe it under providers: in %s, or pass --base-url", printableKey(id), s.cfg.Path)
 	}
 	m = s.knownEndpoint(known)
-	m.BaseURL, m.Name = cmp.Or(base, m.BaseURL), s.firstText(own["model"])
-	if id == "openrouter" { // as in Hermes, but never by a guess
+	m.BaseURL = cmp.Or(base, m.BaseURL)
+	m.Name = s.firstText(described["model"])
+	// As in Hermes, OpenRouter falls back on OpenAI's key, but only if the user chose it by name.
+	if id == "openrouter" {
 		s.setKeyFromEnv(&m, "OPENROUTER_API_KEY", "OPENAI_API_KEY")
 	}
-	if variable := s.firstText(own["key_env"]); variable != "" {
+	if variable := s.firstText(described["key_env"]); variable != "" {
 		s.setKeyFromEnv(&m, variable)
 	}
-	if key := s.firstText(keys["api_key"], own["api_key"]); key != "" {
+	if key := s.firstText(keys["api_key"], described["api_key"]); key != "" {
 		m.Key, m.KeyAdvice = key, "check api_key in "+s.cfg.Path
-	} else if m.KeyCommand = own["key_cmd"].text; m.KeyCommand != "" {
+	} else if command := described["key_cmd"].text; command != "" {
+		m.KeyCommand = command
 		m.Key, m.KeyAdvice = "", "check key_cmd in "+s.cfg.Path
 	}
-	for _, f := range []field{own["extra_headers"], keys["default_headers"], keys["extra_headers"]} {
+	for _, f := range []field{described["extra_headers"], keys["default_headers"], keys["extra_headers"]} {
 		maps.Copy(m.Headers, s.readHeaders(f))
 	}
-	m.ExtraBody, _ = s.jsonValue(own["extra_body"]).(map[string]any)
-	m.API = API(s.firstText(keys["api_mode"], own["api_mode"]))
+	m.ExtraBody, _ = s.jsonValue(described["extra_body"]).(map[string]any)
+	m.API = API(s.firstText(keys["api_mode"], described["api_mode"]))
 	if !slices.Contains([]API{"", ChatCompletions, Responses, AnthropicMessages}, m.API) {
 		return m, fmt.Errorf("api_mode must be %s, %s or %s in %s; Talaria speaks no other", ChatCompletions, Responses, AnthropicMessages, s.cfg.Path)
 	}
@@ -256,7 +277,8 @@ func (s *sectionReader) providerIDs() (ids []string) {
 	return ids
 }
 
-// userProvider returns the user's description of a provider, from either of Hermes's places for one.
+// userProvider returns the user's description of a provider, from providers or else from
+// custom_providers. An id that has no exact match is compared without regard to case.
 func (s *sectionReader) userProvider(id string) map[string]field {
 	ids := s.providerIDs()
 	if i := slices.IndexFunc(ids, func(other string) bool { return strings.EqualFold(other, id) }); i >= 0 && !slices.Contains(ids, id) {
@@ -276,7 +298,8 @@ func (s *sectionReader) userProvider(id string) map[string]field {
 	return keys
 }
 
-// jsonValue returns a value for encoding as JSON.
+// jsonValue converts f to a value that can be encoded as JSON. An unquoted scalar that is valid
+// JSON, such as a number, keeps its type.
 func (s *sectionReader) jsonValue(f field) any {
 	switch f.kind {
 	case mapping:

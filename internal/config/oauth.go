@@ -18,7 +18,7 @@ const oauthKeys = "client_id client_secret scope client_name redirect_port redir
 // OAuth is a server's oauth block. It is zero unless the server has auth: oauth.
 type OAuth struct {
 	On   bool
-	Key  string // see [Config.TokenKey]
+	Key  string // the name under which its tokens are stored; see [Config.TokenKey]
 	Flow Flow
 
 	ClientID, ClientSecret string
@@ -29,8 +29,8 @@ type OAuth struct {
 	ClientName, ApplicationType, UserAgent string
 
 	RedirectHost, RedirectURI string
-	RedirectPort              int           // 0: any
-	Timeout                   time.Duration // for the user to sign in
+	RedirectPort              int           // 0 means any free port
+	Timeout                   time.Duration // how long the user has to sign in
 }
 
 // Flow is how a first token is obtained.
@@ -43,6 +43,8 @@ const (
 	FlowClientCredentials Flow = "client_credentials"
 )
 
+// readAuth reads the auth key and, if it is oauth, the oauth block. It must run after
+// readConnection.
 func (s *sectionReader) readAuth(c *Connection, keys map[string]field) {
 	auth, block := keys["auth"], keys["oauth"]
 	const want = "oauth, header or none"
@@ -66,7 +68,8 @@ func (s *sectionReader) readOAuth(c *Connection, f field) {
 	keys := s.block(f, Error, oauthKeys)
 	text := func(key string) string {
 		value, _ := s.text(keys[key], Error, "text")
-		if value = strings.TrimSpace(value); invalidHeaderChar.MatchString(value) {
+		value = strings.TrimSpace(value)
+		if invalidHeaderChar.MatchString(value) {
 			s.reportInvalid(Error, keys[key], "text on one line")
 		}
 		return value
@@ -74,7 +77,8 @@ func (s *sectionReader) readOAuth(c *Connection, f field) {
 	choice := func(key, choices string) string {
 		want := "one of " + strings.ReplaceAll(choices, " ", ", ")
 		word, _ := s.word(keys[key], Error, want)
-		if word = strings.ReplaceAll(word, "-", "_"); word != "" && !inWordList(word, choices) {
+		word = strings.ReplaceAll(word, "-", "_")
+		if word != "" && !inWordList(word, choices) {
 			s.reportInvalid(Error, keys[key], want)
 		}
 		return word
@@ -105,7 +109,8 @@ func (s *sectionReader) readOAuth(c *Connection, f field) {
 		o.ClientMetadataURL = address("client_metadata_url", "an https:// address with a path", func(u *url.URL) bool { return u.Scheme == "https" && len(u.Path) > 1 })
 	}
 	port, err := strconv.ParseUint(cmp.Or(text("redirect_port"), "0"), 10, 16)
-	if o.RedirectPort = int(port); err != nil {
+	o.RedirectPort = int(port)
+	if err != nil {
 		s.reportInvalid(Error, keys["redirect_port"], "a port from 0 to 65535")
 	}
 
@@ -119,24 +124,26 @@ func (s *sectionReader) readOAuth(c *Connection, f field) {
 	c.OAuth = o
 }
 
-// maxStemBytes leaves room for a suffix within the 255 that file systems allow.
+// maxStemBytes leaves room for a suffix within the 255 bytes that file systems allow for a name.
 const maxStemBytes = 200
 
-// TokenKey is what a server's files in mcp-tokens are named after. It is Hermes's
-// choice, unless another server would share it, even on a disk that ignores case.
+// TokenKey returns the base name of a server's files in mcp-tokens. It is the name that Hermes
+// uses, unless that is too long or another server would get it too, even on a file system that
+// ignores case. In those cases a hash of the server's name is added.
 func (c *Config) TokenKey(server string) string {
 	stem := hermesStem(server)
-	rival := func(other *Server) bool {
+	collides := func(other *Server) bool {
 		return other.Name != server && strings.EqualFold(hermesStem(other.Name), stem)
 	}
-	if len(stem) <= maxStemBytes && (server == strings.ToLower(stem) || !slices.ContainsFunc(c.Servers, rival)) {
+	if len(stem) <= maxStemBytes && (server == strings.ToLower(stem) || !slices.ContainsFunc(c.Servers, collides)) {
 		return stem
 	}
 	sum := sha256.Sum256([]byte(server))
-	// No stem has a dot.
+	// No stem contains a dot, so this can't be another server's key.
 	return strings.ToValidUTF8(stem[:min(len(stem), maxStemBytes)], "") + "." + hex.EncodeToString(sum[:8])
 }
 
+// hermesStem returns the base name that Hermes gives to a server's token files.
 func hermesStem(server string) string {
 	stem := []rune(strings.Trim(strings.Map(func(r rune) rune {
 		if unicode.IsLetter(r) || unicode.IsNumber(r) || r == '-' {

@@ -2,9 +2,9 @@ package config
 
 import "strings"
 
-// Match reports whether name is the pattern's text, or fits it as a glob of
-// Python's fnmatch: case matters, * crosses any character, [!x] negates, and a
-// backslash is an ordinary character. The time is at most the product of the lengths.
+// Match reports whether name equals the pattern's text, or matches it as a glob of Python's
+// fnmatch: case matters, * matches any characters, [!x] negates, and a backslash is an ordinary
+// character. The time taken is at most proportional to the product of the two lengths.
 func (p Pattern) Match(name string) bool {
 	if p.Text == name {
 		return true
@@ -14,7 +14,8 @@ func (p Pattern) Match(name string) bool {
 	}
 	glob, text := []rune(p.Text), []rune(name)
 	g, t := 0, 0
-	// Only the latest * ever needs to take more text.
+	// On a mismatch, only the most recent * needs to be retried with one more character. afterStar
+	// is the position in glob after it, and starEnd is where its match ends in text.
 	afterStar, starEnd := -1, 0
 	for t < len(text) {
 		if g < len(glob) && glob[g] == '*' {
@@ -32,7 +33,8 @@ func (p Pattern) Match(name string) bool {
 	return strings.Trim(string(glob[g:]), "*") == ""
 }
 
-// matchOne tests r against the glob's first element, and gives that element's width.
+// matchOne reports whether r matches the first element of glob, which is a character, a ? or a set
+// in brackets. width is the number of runes in that element.
 func matchOne(glob []rune, r rune) (width int, ok bool) {
 	if len(glob) == 0 {
 		return 0, false
@@ -45,7 +47,7 @@ func matchOne(glob []rune, r rune) (width int, ok bool) {
 	if negated {
 		start++
 	}
-	end := start + 1 // A ] in first place is a member.
+	end := start + 1 // A ] at the start of a set is a member of it.
 	for end < len(glob) && glob[end] != ']' {
 		end++
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// A provider is a model provider that works by its name alone.
+// A provider is a built-in model provider, which the user can choose by its name alone.
 type provider struct {
 	names     string // separated by spaces; the first is the usual one
 	variables string // the environment variables that may hold its key, separated by spaces
@@ -25,6 +25,7 @@ const (
 // ollamaContextLength is Ollama's default on a machine with less than 24 GiB of video memory.
 const ollamaContextLength = 4096
 
+// providers lists the built-in providers, in the order in which guessProvider tries them.
 func providers() []provider {
 	return []provider{
 		{"openrouter", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1"},
@@ -86,6 +87,7 @@ func (m *Model) defaultAPI() API {
 	return ChatCompletions
 }
 
+// isOllama reports whether the provider is Ollama, or is a custom one on Ollama's port.
 func (m *Model) isOllama() bool {
 	address, err := url.Parse(m.BaseURL)
 	return m.Provider == "ollama" || m.Provider == "custom" && err == nil && address.Port() == ollamaPort

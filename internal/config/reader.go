@@ -9,25 +9,31 @@ import (
 	"time"
 )
 
-// loader holds what one reading of the file shares.
+// A loader holds the state that all [sectionReader] values share while a config is read. It is used
+// by one goroutine.
 type loader struct {
 	cfg           *Config
 	secrets       secretSet
-	expandedBytes int // bytes that variables have added
+	expandedBytes int // how many bytes variables have added so far
 
+	// defaults is the Server that each entry starts from, with the settings under talaria applied.
 	defaults Server
-	// defaultErrors holds, by key, the mistakes under talaria that keep a server
-	// off unless it sets that key itself.
+	// defaultErrors holds, by key, the errors under talaria that keep a server off unless it sets
+	// that key itself.
 	defaultErrors map[string]Problem
-	// globalError is the first mistake that keeps every server off.
+	// globalError is the first error that keeps every server off.
 	globalError *Problem
 }
 
-// sectionReader reads one part of the file, which a mistake turns off as a whole: a
-// server, a feature, or every server. Its messages never quote a value.
+// A sectionReader reads one part of the file that an error turns off as a whole: a server, a
+// feature, or every server. It collects problems until [sectionReader.publish] adds them to the
+// config. Its messages never quote a value, which may be a secret.
+//
+// Methods that read a value take a want argument, which completes the message "KEY must be ...".
+// Where they take a severity, it applies to a value of the wrong form.
 type sectionReader struct {
 	*loader
-	server   string
+	server   string // the server's name, or "" if the section is not a server
 	problems []Problem
 }
 
@@ -35,11 +41,12 @@ func (l *loader) newSectionReader(server string) *sectionReader {
 	return &sectionReader{loader: l, server: server}
 }
 
+// report records a problem.
 func (s *sectionReader) report(severity Severity, line int, message, hint string) {
 	s.problems = append(s.problems, Problem{Severity: severity, File: s.cfg.Path, Line: line, Server: s.server, Message: message, Hint: hint})
 }
 
-// firstError returns the first error, or nil.
+// firstError returns the first problem of severity Error, or nil.
 func (s *sectionReader) firstError() *Problem {
 	for _, p := range s.problems {
 		if p.Severity == Error {
@@ -49,8 +56,8 @@ func (s *sectionReader) firstError() *Problem {
 	return nil
 }
 
-// publish adds the problems to the config. An error's message gains its
-// consequence, and every message the server that it is about.
+// publish adds the problems to the config. Errors are prefixed with consequence, which says what
+// stays off. Other messages are prefixed with the server's name, if there is one.
 func (s *sectionReader) publish(consequence string) {
 	for _, p := range s.problems {
 		switch {
@@ -63,15 +70,16 @@ func (s *sectionReader) publish(consequence string) {
 	}
 }
 
-// reason words a mistake for a place that shows no file name.
+// reason formats the problem without its file name, as the reason why something is off.
 func (p Problem) reason() string {
 	return strings.TrimSuffix(fmt.Sprintf("%s (line %d); %s", p.Message, p.Line, p.Hint), "; ")
 }
 
 var plainKey = regexp.MustCompile(`^[\pL\pN_./-]*`)
 
-// printableKey makes a key fit to print. After a missing space ("token:abc") the
-// value is part of the key, so the label ends at the first odd character.
+// printableKey returns the part of a key that is safe to print. If the space after a colon is
+// missing ("token:abc"), the value is part of the key, so the result ends at the first unusual
+// character.
 func printableKey(key string) string {
 	if plain := fmt.Sprintf("%.64s", plainKey.FindString(key)); plain != key {
 		return plain + "..."
@@ -79,7 +87,8 @@ func printableKey(key string) string {
 	return key
 }
 
-// reportInvalid reports a value of the wrong form. As a warning it leaves the default in force.
+// reportInvalid reports a value of the wrong form. If severity is Warning, the message says that
+// the default is used.
 func (s *sectionReader) reportInvalid(severity Severity, f field, want string) {
 	if s.reportNestedRestriction(f) {
 		return
@@ -96,8 +105,8 @@ func (s *sectionReader) reportInvalid(severity Severity, f field, want string) {
 	s.report(severity, f.line, f.path+" must be "+want, hint)
 }
 
-// text returns a scalar with its variables filled in. It reports false for an
-// absent value, and for one that it has complained about.
+// text returns a scalar with its variables filled in. The second result is false if the value is
+// absent, or if a problem with it has been reported.
 func (s *sectionReader) text(f field, severity Severity, want string) (string, bool) {
 	switch f.kind {
 	case null:
@@ -116,11 +125,13 @@ func (s *sectionReader) word(f field, severity Severity, want string) (string, b
 	return strings.ToLower(strings.TrimSpace(text)), ok
 }
 
+// filePath reads a path, and expands a leading ~.
 func (s *sectionReader) filePath(f field) string {
 	text, _ := s.text(f, Error, "a path")
 	return s.cfg.environ.expandTilde(strings.TrimSpace(text))
 }
 
+// boolean reads a boolean. It returns fallback if the value is absent or invalid.
 func (s *sectionReader) boolean(f field, severity Severity, fallback bool) bool {
 	const want = "true or false"
 	text, ok := s.text(f, severity, want)
@@ -135,6 +146,8 @@ func (s *sectionReader) boolean(f field, severity Severity, fallback bool) bool 
 	return value
 }
 
+// ParseBool parses a boolean as the config does. It accepts true, yes, on, false, no and off in any
+// case, and any number, of which only 0 is false.
 func ParseBool(text string) (value, ok bool) {
 	switch strings.ToLower(strings.TrimSpace(text)) {
 	case "true", "yes", "on":
@@ -146,12 +159,14 @@ func ParseBool(text string) (value, ok bool) {
 	return ok && n != 0, ok
 }
 
+// parseNumber parses a finite number, which may contain underscores.
 func parseNumber(text string) (float64, bool) {
 	n, err := strconv.ParseFloat(strings.ReplaceAll(strings.TrimSpace(text), "_", ""), 64)
 	return n, err == nil && !math.IsNaN(n) && !math.IsInf(n, 0)
 }
 
-// number caps its result, which then fits an int anywhere and a Duration as seconds.
+// number reads a number that valid accepts, and warns about any other value. The result is capped
+// so that it fits in an int on every platform, and in a Duration as seconds.
 func (s *sectionReader) number(f field, want string, valid func(float64) bool) (float64, bool) {
 	text, ok := s.text(f, Warning, want)
 	if !ok {
@@ -165,6 +180,7 @@ func (s *sectionReader) number(f field, want string, valid func(float64) bool) (
 	return min(n, math.MaxInt32-1), true
 }
 
+// count reads a whole number above 0, or returns fallback.
 func (s *sectionReader) count(f field, fallback int) int {
 	if n, ok := s.number(f, "a whole number above 0", func(n float64) bool { return n >= 1 && n == math.Trunc(n) }); ok {
 		return int(n)
@@ -172,6 +188,7 @@ func (s *sectionReader) count(f field, fallback int) int {
 	return fallback
 }
 
+// seconds reads a duration of at least a millisecond, given in seconds, or returns fallback.
 func (s *sectionReader) seconds(f field, fallback time.Duration) time.Duration {
 	if n, ok := s.number(f, "a number of seconds above 0", func(n float64) bool { return n >= 0.001 }); ok {
 		return time.Duration(n * float64(time.Second))
@@ -179,6 +196,7 @@ func (s *sectionReader) seconds(f field, fallback time.Duration) time.Duration {
 	return fallback
 }
 
+// secondsOrZero is like seconds, but also accepts 0.
 func (s *sectionReader) secondsOrZero(f field, fallback time.Duration) time.Duration {
 	if n, ok := s.number(f, "a number of seconds, 0 or more", func(n float64) bool { return n >= 0 }); ok {
 		return time.Duration(n * float64(time.Second))
@@ -208,7 +226,8 @@ func (s *sectionReader) names(f field) []Pattern {
 	var names []Pattern
 	for _, item := range f.items() {
 		text, ok := s.text(item, Error, "a name")
-		if text = strings.TrimSpace(text); text != "" {
+		text = strings.TrimSpace(text)
+		if text != "" {
 			names = append(names, Pattern{Text: text, Line: item.line})
 		} else if ok || item.kind == null {
 			s.report(Warning, item.line, item.path+" is empty", "remove it")

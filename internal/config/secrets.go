@@ -11,8 +11,8 @@ import (
 	"sync"
 )
 
-// secretSet gathers the values to redact. Each is replaced wherever it occurs,
-// so one that is also everyday text would damage messages, and is left out.
+// A secretSet collects the configured values that must be redacted. A secret is replaced wherever
+// it occurs, so a value that is also ordinary text is left out: redacting it would garble messages.
 type secretSet map[string]bool
 
 func (s secretSet) longestFirst() []string {
@@ -20,9 +20,13 @@ func (s secretSet) longestFirst() []string {
 }
 
 var (
-	wordBoundary   = regexp.MustCompile(`([a-z])([A-Z])`)
+	// wordBoundary finds the boundaries between the words of a camelCase name.
+	wordBoundary = regexp.MustCompile(`([a-z])([A-Z])`)
+	// credentialWord matches a lower-case name that mentions a credential.
 	credentialWord = regexp.MustCompile(`(?:token|secret|password|passwd|passphrase|apikey|accesskey|privatekey|credential)s?(?:[^a-z]|$)` +
 		`|(?:^|[^a-z])(?:keys?|pass|pwd|pat|auth|authorization|bearer|cookie|jwt|sig|signature)(?:[^a-z]|$)`)
+	// metadataSuffix matches a name such as token_file, whose value describes a credential but is
+	// not one.
 	metadataSuffix = regexp.MustCompile(`[^a-z](?:file|path|dir|url|uri|endpoint|host|name|user|username|type|mode|method|provider|header|env|scopes?)$`)
 
 	authScheme = regexp.MustCompile(`(?i)^(bearer|basic|token|bot|apikey) +(.+)$`)
@@ -34,25 +38,31 @@ var (
 	ordinaryText = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`^(?:\pL\p{Ll}{0,14}|\p{Lu}{1,15}|[a-z]{1,8}(?:[-_. ](?:[a-z]{1,5}|\d{1,2})){1,2}|v?[0-9][0-9.:-]{0,14})$`)
 	})
+	// randomRun matches letters between two digits, which is typical of generated keys.
 	randomRun = regexp.MustCompile(`[0-9][A-Za-z]+[0-9]`)
 )
 
 const (
+	// minCredentialLen is the shortest value that is redacted if it is known to be a credential.
 	minCredentialLen = 4
-	minPossibleLen   = 8
-	// commonWords turn up under credential-like names as modes or stand-in passwords.
+	// minPossibleLen is the shortest value that is redacted if it only might be one.
+	minPossibleLen = 8
+	// commonWords occur under names of credentials, as modes or as placeholder passwords.
 	commonWords = "none null auto test demo user root admin guest local basic token oauth oauth2 bearer header secret default example " +
 		"enabled disabled required optional password postgres mysql redis production development staging private public"
+	// plainHeaders are the headers that never carry a secret.
 	plainHeaders = "accept accept-charset accept-encoding accept-language cache-control connection content-type " +
 		"host mcp-protocol-version origin referer user-agent"
 )
 
+// isCredentialName reports whether a name such as API_KEY suggests that its value is a secret.
 func isCredentialName(name string) bool {
 	name = strings.ToLower(wordBoundary.ReplaceAllString(name, "${1}_$2"))
 	return credentialWord.MatchString(name) && !metadataSuffix.MatchString(name)
 }
 
-// addNamed takes the value of a variable, flag or parameter.
+// addNamed adds the value of a variable, flag or parameter if its name suggests a credential. It
+// also adds the secrets in a value that is a URL.
 func (s secretSet) addNamed(name, value string) {
 	if isCredentialName(name) {
 		s.addCredential(value)
@@ -60,7 +70,8 @@ func (s secretSet) addNamed(name, value string) {
 	s.addURL(value)
 }
 
-// addCredential takes a value that the config presents as a credential.
+// addCredential adds a value that is known to be a credential. For a value such as "Bearer TOKEN"
+// it also adds the token alone, and for Basic the decoded password.
 func (s secretSet) addCredential(value string) {
 	value = strings.TrimSpace(value)
 	if m := authScheme.FindStringSubmatch(value); m != nil {
@@ -76,18 +87,22 @@ func (s secretSet) addCredential(value string) {
 	s.addUnlessCommon(value)
 }
 
+// addUnlessCommon adds value unless it is very short, a path, a common word, a short number, or
+// contains a ${VAR}.
 func (s secretSet) addUnlessCommon(value string) {
-	// One base64 key in 64 starts with a slash.
+	// One base64 key in 64 starts with a slash, and must not be mistaken for a path.
 	isPath := pathStart.MatchString(value) && (!base64Key().MatchString(value) || !randomRun.MatchString(value))
-	isStock := inWordList(strings.ToLower(value), commonWords+" true false")
-	if len(value) >= minCredentialLen && !isPath && !isStock && !shortNum.MatchString(value) && !variableRef.MatchString(value) {
+	isCommon := inWordList(strings.ToLower(value), commonWords+" true false")
+	if len(value) >= minCredentialLen && !isPath && !isCommon && !shortNum.MatchString(value) && !variableRef.MatchString(value) {
 		s[value] = true
 	}
 }
 
-// addIfSecretLike takes a value from a place that holds both secrets and plain settings.
+// addIfSecretLike adds a value from a place that holds both secrets and ordinary settings, such as
+// .env, unless it looks like ordinary text.
 func (s secretSet) addIfSecretLike(value string) {
-	switch value = strings.TrimSpace(value); {
+	value = strings.TrimSpace(value)
+	switch {
 	case urlStart.MatchString(value):
 		s.addURL(value)
 	case len(value) >= minPossibleLen && !ordinaryText().MatchString(value):
@@ -95,6 +110,7 @@ func (s secretSet) addIfSecretLike(value string) {
 	}
 }
 
+// addHeader adds the secrets in a header, including each value of a Cookie header.
 func (s secretSet) addHeader(name, value string) {
 	if inWordList(strings.ToLower(name), plainHeaders) {
 		return
@@ -109,8 +125,8 @@ func (s secretSet) addHeader(name, value string) {
 	}
 }
 
-// addURL takes the secret parts of an address, as typed and decoded. It does
-// not parse strictly, because a malformed address is the one that gets printed.
+// addURL adds the secret parts of a URL, both as typed and decoded. It does not use url.Parse,
+// because a malformed URL is the most likely to appear in an error message.
 func (s secretSet) addURL(address string) {
 	scheme := urlStart.FindString(address)
 	if scheme == "" {
@@ -143,13 +159,15 @@ func (s secretSet) addURL(address string) {
 	}
 }
 
-// addArgs finds --token X, --token=X, TOKEN=X, "Authorization: X" and addresses.
+// addArgs adds the secrets in a command's arguments. It recognizes --token X, --token=X, TOKEN=X,
+// "Authorization: X" and URLs.
 func (s secretSet) addArgs(args []string) {
-	flag := ""
+	flag := "" // the flag that arg is the value of, if any
 	for _, arg := range args {
 		if strings.HasPrefix(arg, "-") {
 			var joined bool
-			if flag, arg, joined = strings.Cut(arg, "="); !joined {
+			flag, arg, joined = strings.Cut(arg, "=")
+			if !joined {
 				continue
 			}
 		}

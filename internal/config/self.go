@@ -8,27 +8,30 @@ import (
 	"strings"
 )
 
-// startsItself reports whether the connection runs talaria serve on this
-// config. Hermes and Talaria share the file, so such an entry is normal.
+// startsItself reports whether conn would run talaria serve on this same config. Such an entry is
+// normal, because Hermes shares the file and uses the entry to start Talaria.
 func (c *Config) startsItself(conn Connection) bool {
 	if conn.Transport != Stdio || !IsTalaria(conn.Command) {
 		return false
 	}
 	words, flags := splitCommand(conn.Args)
-	if _, attaches := flags["--attach"]; attaches || !slices.Equal(words, []string{"serve"}) && !slices.Equal(words, []string{"mcp", "serve"}) {
+	_, attaches := flags["--attach"]
+	serves := slices.Equal(words, []string{"serve"}) || slices.Equal(words, []string{"mcp", "serve"})
+	if attaches || !serves {
 		return false
 	}
-	locate := func(path string) string {
-		if path = c.environ.expandTilde(path); path == "" || filepath.IsAbs(path) {
+	resolvePath := func(path string) string {
+		path = c.environ.expandTilde(path)
+		if path == "" || filepath.IsAbs(path) {
 			return path
 		}
 		return filepath.Join(conn.Dir, path)
 	}
 	if file := flags["--config"]; file != "" {
-		return sameFile(locate(file), c.Path)
+		return sameFile(resolvePath(file), c.Path)
 	}
-	dir := locate(cmp.Or(flags["--home"], conn.Env["TALARIA_HOME"]))
-	hermes := locate(conn.Env["HERMES_HOME"])
+	dir := resolvePath(cmp.Or(flags["--home"], conn.Env["TALARIA_HOME"]))
+	hermes := resolvePath(conn.Env["HERMES_HOME"])
 	profile := cmp.Or(flags["--profile"], flags["-p"])
 	if dir == "" && hermes == "" && profile == "" {
 		return true
@@ -37,6 +40,7 @@ func (c *Config) startsItself(conn Connection) bool {
 	return err == nil && (sameFile(home.Dir, c.Home.Dir) || sameFile(filepath.Join(home.Dir, configName), c.Path))
 }
 
+// IsTalaria reports whether command starts this program, or another one named talaria.
 func IsTalaria(command string) bool {
 	if strings.TrimSuffix(strings.ToLower(filepath.Base(command)), ".exe") == "talaria" {
 		return true
@@ -56,6 +60,8 @@ func splitCommand(args []string) (words []string, flags map[string]string) {
 		name, value, joined := strings.Cut(args[i], "=")
 		if !joined && i+1 < len(args) {
 			next := args[i+1]
+			// The listed flags always take a value. For other flags, the next word is the value
+			// unless it is a flag or a subcommand.
 			if inWordList(name, "--home --config --profile -p --toolsets") || !strings.HasPrefix(next, "-") && !inWordList(next, "mcp serve") {
 				value = next
 				i++
@@ -66,6 +72,8 @@ func splitCommand(args []string) (words []string, flags map[string]string) {
 	return words, flags
 }
 
+// sameFile reports whether two paths name the same file. If either does not exist, it compares the
+// paths.
 func sameFile(a, b string) bool {
 	infoA, errA := os.Stat(a)
 	infoB, errB := os.Stat(b)

@@ -24,7 +24,7 @@ func defaultServer() Server {
 	}
 }
 
-// readServer reads one entry of mcp_servers, and whether it is enabled.
+// readServer reads one entry of mcp_servers, and reports whether it is enabled.
 func (s *sectionReader) readServer(f field) (srv *Server, enabled bool) {
 	srv = new(s.defaults)
 	srv.Name, srv.Line = f.key, f.line
@@ -35,7 +35,8 @@ func (s *sectionReader) readServer(f field) (srv *Server, enabled bool) {
 		return srv, true
 	}
 	keys := s.block(f, Error, serverKeys)
-	// Of two enabled keys neither can be trusted; the duplicate is the mistake.
+	// An entry with two enabled keys counts as enabled, so that the error about the duplicate is
+	// reported and keeps it off.
 	enabled = s.boolean(keys["enabled"], Error, true) || len(f.all("enabled")) > 1
 
 	s.readConnection(&srv.Connection, f.line, keys)
@@ -58,7 +59,8 @@ func (s *sectionReader) readServer(f field) (srv *Server, enabled bool) {
 	return srv, enabled
 }
 
-// enabledBlock reads a block that has an enabled key, or a bare boolean in its place.
+// enabledBlock reads a block that has an enabled key, or a boolean in place of the block. A missing
+// value means on.
 func (s *sectionReader) enabledBlock(f field, known string) (on bool, keys map[string]field) {
 	if f.kind == scalar {
 		return s.boolean(f, Error, true), nil
@@ -67,6 +69,8 @@ func (s *sectionReader) enabledBlock(f field, known string) (on bool, keys map[s
 	return s.boolean(keys["enabled"], Error, true), keys
 }
 
+// readLifecycle reads when a server is started, checked and stopped. The two time limits may be in
+// the entry itself, which takes precedence, or under lifecycle.
 func (s *sectionReader) readLifecycle(srv *Server, keys map[string]field) {
 	lifecycle := s.block(keys["lifecycle"], Warning, "idle_timeout_seconds max_lifetime_seconds")
 	either := func(key string) time.Duration { return s.secondsOrZero(keys[key], s.secondsOrZero(lifecycle[key], 0)) }
@@ -74,7 +78,8 @@ func (s *sectionReader) readLifecycle(srv *Server, keys map[string]field) {
 	srv.Lazy = s.boolean(keys["lazy"], Warning, false)
 
 	keepalive := keys["keepalive_interval"]
-	if srv.Keepalive = s.secondsOrZero(keepalive, srv.Keepalive); srv.Keepalive < minKeepalive {
+	srv.Keepalive = s.secondsOrZero(keepalive, srv.Keepalive)
+	if srv.Keepalive < minKeepalive {
 		s.report(Warning, keepalive.line, "keepalive_interval is below the minimum", "5 seconds are used")
 		srv.Keepalive = minKeepalive
 	}
@@ -82,7 +87,8 @@ func (s *sectionReader) readLifecycle(srv *Server, keys map[string]field) {
 
 var toolNameTemplate = regexp.MustCompile(`^(?:[A-Za-z0-9_]|\{server\}|\{tool\})+$`)
 
-// readInheritable reads the keys that talaria sets for all servers, and a server for itself.
+// readInheritable reads tool_name and breaker, which the talaria block sets for all servers and a
+// server can set for itself.
 func (s *sectionReader) readInheritable(srv *Server, keys map[string]field) {
 	const want = `letters, digits and _ around {tool} and {server}, in quotes, such as "mcp_{server}_{tool}"`
 	if name, ok := s.text(keys["tool_name"], Warning, want); ok {
@@ -116,9 +122,12 @@ func (s *sectionReader) readTools(tools *Tools, f field) {
 	}
 }
 
-// severalNames matches several names in one entry: "a, b", or a list whose dashes don't line up.
+// severalNames matches a filter entry that holds more than one name: "a, b", or a list whose dashes
+// don't line up.
 var severalNames = regexp.MustCompile(`[,，、]|\n|(?:^|\s)-\s?\w`)
 
+// filter reads a list of tool names or globs. An entry that is evidently mistyped is an error,
+// because it would silently match nothing.
 func (s *sectionReader) filter(f field) []Pattern {
 	if word := strings.ToLower(f.text); word == "true" || word == "false" {
 		s.reportInvalid(Error, f, "a tool's name or a list of names")

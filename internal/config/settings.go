@@ -23,20 +23,23 @@ func DefaultLimits() Limits {
 	}
 }
 
-// readSettings reads the talaria block. Each key is read in a scope of its
-// own, so that a mistake stops only what that key governs.
+// readSettings reads the talaria block. Keys that govern one feature get a reader of their own, so
+// that an error turns off only that feature. Any other error keeps every server off.
 func (l *loader) readSettings(talaria field) {
 	all := l.newSectionReader("")
 	for _, f := range all.entries(talaria, Error) {
 		s := l.newSectionReader("")
+		// only is the talaria block reduced to this one key.
 		only := field{path: talaria.path, kind: mapping, children: []field{f}}
 		switch {
 		case f.key == "http":
 			s.readHTTP(f)
 			s.publishForHTTP()
 		case f.key == "messaging":
-			// readMessaging reads it, but what slid into it from another block must not be lost.
-			if all.reportNestedRestriction(f); hasHTTPSetting(f) {
+			// readMessaging reads this block. Here it is only checked for restrictions that belong
+			// in other blocks.
+			all.reportNestedRestriction(f)
+			if hasHTTPSetting(f) {
 				s.report(Error, f.line, "an HTTP setting is mis-indented under talaria.messaging", "it belongs under talaria.http")
 				s.publishForHTTP()
 			}
@@ -68,11 +71,13 @@ func (l *loader) readSettings(talaria field) {
 	all.publishForAllServers()
 }
 
-// hasHTTPSetting reports whether f is, or holds, something meant for talaria.http.
+// hasHTTPSetting reports whether f is, or contains, a key that resembles talaria.http or one of its
+// keys.
 func hasHTTPSetting(f field) bool {
 	return Suggest(f.key, strings.Fields(httpKeys+" http")) != "" || slices.ContainsFunc(f.children, hasHTTPSetting)
 }
 
+// publishForHTTP publishes the problems. If one is an error, serve --http stays off.
 func (s *sectionReader) publishForHTTP() {
 	if p := s.firstError(); p != nil && s.cfg.HTTP.Off == "" {
 		s.cfg.HTTP.Off = p.reason()
@@ -80,6 +85,7 @@ func (s *sectionReader) publishForHTTP() {
 	s.publish("serve --http admits nobody")
 }
 
+// publishForAllServers publishes the problems. If one is an error, every server stays off.
 func (s *sectionReader) publishForAllServers() {
 	if s.globalError == nil {
 		s.globalError = s.firstError()
@@ -90,19 +96,19 @@ func (s *sectionReader) publishForAllServers() {
 func (s *sectionReader) readLimits(f field) {
 	keys := s.block(f, Warning, "message_bytes list_pages list_items queued_calls sessions session_idle_seconds first_list_seconds drain_seconds "+
 		"open_calls calls_per_minute request_seconds database_grace_seconds")
-	l := &s.cfg.Limits
-	l.MessageBytes = s.count(keys["message_bytes"], l.MessageBytes)
-	l.ListPages = s.count(keys["list_pages"], l.ListPages)
-	l.ListItems = s.count(keys["list_items"], l.ListItems)
-	l.QueuedCalls = s.count(keys["queued_calls"], l.QueuedCalls)
-	l.OpenCalls = s.count(keys["open_calls"], l.OpenCalls)
-	l.CallsPerMinute = s.count(keys["calls_per_minute"], l.CallsPerMinute)
-	l.Request = s.seconds(keys["request_seconds"], l.Request)
-	l.DatabaseGrace = s.secondsOrZero(keys["database_grace_seconds"], l.DatabaseGrace)
-	l.Sessions = s.count(keys["sessions"], l.Sessions)
-	l.SessionIdle = s.seconds(keys["session_idle_seconds"], l.SessionIdle)
-	l.FirstListWait = s.secondsOrZero(keys["first_list_seconds"], l.FirstListWait)
-	l.Drain = s.secondsOrZero(keys["drain_seconds"], l.Drain)
+	limits := &s.cfg.Limits
+	limits.MessageBytes = s.count(keys["message_bytes"], limits.MessageBytes)
+	limits.ListPages = s.count(keys["list_pages"], limits.ListPages)
+	limits.ListItems = s.count(keys["list_items"], limits.ListItems)
+	limits.QueuedCalls = s.count(keys["queued_calls"], limits.QueuedCalls)
+	limits.OpenCalls = s.count(keys["open_calls"], limits.OpenCalls)
+	limits.CallsPerMinute = s.count(keys["calls_per_minute"], limits.CallsPerMinute)
+	limits.Request = s.seconds(keys["request_seconds"], limits.Request)
+	limits.DatabaseGrace = s.secondsOrZero(keys["database_grace_seconds"], limits.DatabaseGrace)
+	limits.Sessions = s.count(keys["sessions"], limits.Sessions)
+	limits.SessionIdle = s.seconds(keys["session_idle_seconds"], limits.SessionIdle)
+	limits.FirstListWait = s.secondsOrZero(keys["first_list_seconds"], limits.FirstListWait)
+	limits.Drain = s.secondsOrZero(keys["drain_seconds"], limits.Drain)
 	if f.kind == mapping && hasHTTPSetting(f) {
 		http := s.newSectionReader("")
 		http.report(Error, f.line, "an HTTP setting is mis-indented under talaria.limits", "it belongs under talaria.http")

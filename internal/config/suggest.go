@@ -6,9 +6,9 @@ import (
 	"unicode"
 )
 
-// Suggest returns the candidate that word was probably meant to be, or "".
-// Case and punctuation are free; beyond them one slip is allowed, or two in a
-// word of seven letters or more. The earliest of equally close candidates wins.
+// Suggest returns the candidate that word is probably a misspelling of, or "". Case and punctuation
+// are ignored. Beyond that it allows one typo, two if either word has seven letters or more, and
+// none if both have fewer than three. Of equally close candidates, the first wins.
 func Suggest(word string, candidates []string) string {
 	if slices.Contains(candidates, word) {
 		return word
@@ -47,8 +47,8 @@ func normalizeWord(word string) string {
 	}, word)
 }
 
-// editDistance counts the insertions, deletions, changes and swaps of neighbours that
-// turn a into b. Past limit it gives up, with some larger number.
+// editDistance counts the insertions, deletions, substitutions and swaps of adjacent runes that
+// turn a into b. If the count exceeds limit, it returns some number above limit.
 func editDistance(a, b []rune, limit int) int {
 	for len(a) > 0 && len(b) > 0 && a[0] == b[0] {
 		a, b = a[1:], b[1:]

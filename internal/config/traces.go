@@ -9,9 +9,10 @@ import (
 type Traces struct {
 	Endpoint    string // where OTLP/HTTP is posted; empty when traces are off
 	Headers     map[string]string
-	SampleRatio float64 // of the calls that bring no trace of their own
+	SampleRatio float64 // the share of calls that are traced, among those that arrive without a trace
 }
 
+// readTraces reads talaria.traces. Any error turns traces off.
 func (s *sectionReader) readTraces(f field) {
 	keys := s.block(f, Error, "endpoint headers sample_ratio")
 	traces := Traces{Headers: s.readHeaders(keys["headers"]), SampleRatio: 1}

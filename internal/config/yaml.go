@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+// A kind is the type of a YAML value.
 type kind int
 
 const (
@@ -21,22 +22,23 @@ const (
 	tagged // carries a tag such as !include, which no setting accepts
 )
 
-// field is a YAML value with the key that it stands under. Aliases and merge
-// keys are resolved, and duplicate keys kept. The zero field is an absent one.
+// A field is a YAML value together with its key. Aliases and merge keys are resolved, and duplicate
+// keys are kept. The zero value stands for an absent key.
 type field struct {
 	key       string
 	quotedKey bool
-	path      string // from the server or the top of the file; set by [scope.block]
+	path      string // the dotted path for messages, from the server or the top of the file
 	line      int
 
 	kind     kind
-	text     string // as typed
-	quoted   bool
+	text     string  // as typed
+	quoted   bool    // it has quotes or another explicit style
 	children []field // a list's items or a mapping's entries
-	anchored bool
-	size     int // rough bytes with every alias written out
+	anchored bool    // it has an &anchor
+	size     int     // its approximate size in bytes, with every alias expanded
 }
 
+// has reports whether f has an entry with any of the keys.
 func (f field) has(keys ...string) bool {
 	for _, key := range keys {
 		if len(f.all(key)) > 0 {
@@ -57,6 +59,8 @@ func (f field) all(key string) []field {
 	return found
 }
 
+// parseYAML parses a file that holds one mapping, or nothing. An error is a [Problem] in the file
+// at path.
 func parseYAML(path, text string) (field, error) {
 	var root field
 	r := resolver{path: path, anchors: map[*yaml.Node]field{}}
@@ -83,16 +87,18 @@ func parseYAML(path, text string) (field, error) {
 	}
 }
 
+// A resolver converts YAML nodes to fields.
 type resolver struct {
 	path    string
-	anchors map[*yaml.Node]field // those that are complete
+	anchors map[*yaml.Node]field // the anchored nodes that have been fully converted
 }
 
 func (r resolver) problem(line int, message, hint string) Problem {
 	return Problem{Severity: Error, File: r.path, Line: line, Message: message, Hint: hint}
 }
 
-// resolve shares an anchor's value among its aliases, and counts it for each.
+// resolve converts n. Aliases share their anchor's value, but its size is counted for each of them,
+// so that a small file can't expand without limit.
 func (r resolver) resolve(n *yaml.Node) (field, error) {
 	if n.Kind == yaml.AliasNode {
 		f, ok := r.anchors[n.Alias]
@@ -102,14 +108,15 @@ func (r resolver) resolve(n *yaml.Node) (field, error) {
 		f.line = n.Line
 		return f, nil
 	}
-	const overhead = 64
+	const overhead = 64 // the bytes counted for each node, besides its text
 	f := field{kind: kindOf(n), line: n.Line, text: n.Value, quoted: n.Style != 0, anchored: n.Anchor != "", size: overhead + len(n.Value)}
 	for _, content := range n.Content {
 		child, err := r.resolve(content)
 		if err != nil {
 			return field{}, err
 		}
-		if f.size += child.size; f.size > maxExpandedBytes {
+		f.size += child.size
+		if f.size > maxExpandedBytes {
 			return field{}, r.problem(content.Line, fmt.Sprintf("with its aliases written out, the file is over %d MiB", maxExpandedBytes>>20), "nest fewer aliases")
 		}
 		f.children = append(f.children, child)
@@ -140,7 +147,8 @@ func kindOf(n *yaml.Node) kind {
 	return scalar
 }
 
-// entries pairs a mapping's keys and values, and applies its merge keys.
+// entries pairs up flat, the alternating keys and values of the mapping n, and applies its merge
+// keys.
 func (r resolver) entries(n *yaml.Node, flat []field) ([]field, error) {
 	var own, merged []field
 	for i := 0; i+1 < len(flat); i += 2 {
@@ -148,7 +156,8 @@ func (r resolver) entries(n *yaml.Node, flat []field) ([]field, error) {
 		if n.Content[i].ShortTag() != "!!merge" {
 			value.key, value.line = key.text, key.line
 			value.quotedKey = n.Content[i].Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0
-			// To YAML this is no indentation, so the key has left the block that it seems to be in.
+			// YAML does not count such spaces as indentation, so the key is not in the block that
+			// it appears to be in.
 			if at := unusualSpace.FindStringIndex(key.text); at != nil && at[0] == 0 && !value.quotedKey {
 				return nil, r.problem(key.line, "this line is indented with no-break or invisible spaces", retypeSpacesHint)
 			}
@@ -167,7 +176,7 @@ func (r resolver) entries(n *yaml.Node, flat []field) ([]field, error) {
 			}
 			inherited = append(inherited, claimKeys(source.children, taken)...)
 		}
-		// What two << keys both supply stays in twice, and is reported as a duplicate.
+		// A key that two << keys both supply is kept twice, and is later reported as a duplicate.
 		merged = append(merged, inherited...)
 	}
 	taken := map[string]bool{}
@@ -175,7 +184,8 @@ func (r resolver) entries(n *yaml.Node, flat []field) ([]field, error) {
 	return append(claimKeys(merged, taken), own...), nil
 }
 
-// claimKeys returns the entries whose keys are not yet taken, and takes them.
+// claimKeys returns the entries whose keys are not in taken, and then adds those keys to taken.
+// Duplicates within entries are all returned.
 func claimKeys(entries []field, taken map[string]bool) []field {
 	var free []field
 	for _, f := range entries {
@@ -189,7 +199,8 @@ func claimKeys(entries []field, taken map[string]bool) []field {
 	return free
 }
 
-// unusualSpace matches what passes for a space, or for nothing, in text copied from a web page.
+// unusualSpace matches no-break and invisible spaces, which are common in text copied from a web
+// page.
 var unusualSpace = regexp.MustCompile(`[\x{A0}\x{2000}-\x{200B}\x{202F}\x{3000}\x{FEFF}]`)
 
 const retypeSpacesHint = "retype the spaces, which may come from copying a web page"
@@ -201,6 +212,8 @@ var (
 	controlChar   = regexp.MustCompile(`[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]`)
 )
 
+// syntaxProblem turns an error of the YAML parser into a problem. It looks in text for the likely
+// cause, to give a better line and hint.
 func syntaxProblem(path, text string, err error) Problem {
 	p := Problem{Severity: Error, File: path, Hint: "check the indentation and quotes from this line on"}
 	reason := strings.TrimPrefix(err.Error(), "yaml: ")

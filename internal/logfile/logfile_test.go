@@ -38,7 +38,8 @@ func read(t *testing.T, r *Reader) (numbers []int, dropped int) {
 		t.Fatal(err)
 	}
 	for _, e := range entries {
-		if dropped += e.Dropped; e.Dropped == 0 {
+		dropped += e.Dropped
+		if e.Dropped == 0 {
 			numbers = append(numbers, numberOf(t, e))
 		}
 	}

@@ -15,22 +15,23 @@ import (
 
 const (
 	followInterval = 200 * time.Millisecond
-	// modTimeSlack is how far a file's time may lag behind that of its last line.
+	// modTimeSlack is how far a file's modification time may lag behind the time of its last line.
 	modTimeSlack = 2 * time.Second
 )
 
 // An Entry is one line of a log.
 type Entry struct {
 	Time time.Time `json:"time"`
-	// Dropped, if not zero, makes this a note that so many lines found no room.
+	// Dropped is zero for an ordinary entry. Otherwise the entry only records that this many lines
+	// were dropped because the buffer was full.
 	Dropped int             `json:"dropped"`
 	JSON    json.RawMessage `json:"-"` // the whole line
 }
 
-// A Reader reads what all processes have written to a log.
+// A Reader reads what all processes have written to a log. It is not safe for concurrent use.
 type Reader struct {
 	dir     string
-	offsets map[string]int64
+	offsets map[string]int64 // how much of each file has been read, by file name
 }
 
 // NewReader reads the log in dir, which need not exist yet.
@@ -72,18 +73,22 @@ func parse(line []byte) (Entry, bool) {
 	return entry, ok
 }
 
-// Last returns the newest n entries that wants accepts, the newest first. It
-// looks at no more than maxBytes, from the ends of the files last written.
+// Last returns the newest n entries that wants accepts, newest first. It reads at most maxBytes in
+// total, backwards from the ends of the most recently written files.
 func Last(dir string, n int, maxBytes int64, wants func(Entry) bool) ([]Entry, error) {
 	all, err := listFiles(dir)
 	if err != nil {
 		return nil, err
 	}
-	slices.Reverse(all) // file times are coarse, and names tell one process's order
+	// Sort the newest file first. Modification times are coarse, so ties are broken by name, which
+	// gives the order in which one process wrote its files.
+	slices.Reverse(all)
 	slices.SortStableFunc(all, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	var last []Entry
 	for _, info := range all {
-		if maxBytes <= 0 || len(last) == n && n > 0 && info.ModTime().Add(modTimeSlack).Before(last[n-1].Time) {
+		// Once there are n entries, a file that is older than all of them can't add any.
+		tooOld := n > 0 && len(last) == n && info.ModTime().Add(modTimeSlack).Before(last[n-1].Time)
+		if maxBytes <= 0 || tooOld {
 			break
 		}
 		lines, err := readLines(filepath.Join(dir, info.Name()), max(0, info.Size()-maxBytes))
@@ -93,9 +98,11 @@ func Last(dir string, n int, maxBytes int64, wants func(Entry) bool) ([]Entry, e
 		for found := 0; len(lines) > 0 && found < n; {
 			start := bytes.LastIndexByte(lines[:len(lines)-1], '\n') + 1
 			if entry, ok := parse(lines[start:]); ok && wants(entry) {
-				last, found = append(last, entry), found+1
+				last = append(last, entry)
+				found++
 			}
-			lines, maxBytes = lines[:start], maxBytes-int64(len(lines)-start)
+			maxBytes -= int64(len(lines) - start)
+			lines = lines[:start]
 		}
 		slices.SortStableFunc(last, func(a, b Entry) int { return b.Time.Compare(a.Time) })
 		last = last[:min(n, len(last))]
@@ -103,6 +110,7 @@ func Last(dir string, n int, maxBytes int64, wants func(Entry) bool) ([]Entry, e
 	return last, nil
 }
 
+// readLines returns the file's content from offset to the end of its last complete line.
 func readLines(path string, offset int64) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -116,7 +124,8 @@ func readLines(path string, offset int64) ([]byte, error) {
 	return data[:bytes.LastIndexByte(data, '\n')+1], err
 }
 
-// Follow gives new entries to each, until ctx ends or something fails.
+// Follow polls the log and calls each for every new entry. It returns nil when ctx ends, or the
+// first error.
 func (r *Reader) Follow(ctx context.Context, each func(Entry) error) error {
 	for {
 		select {

@@ -1,6 +1,8 @@
-// Package logfile keeps one log that many processes write. Each has files of
-// its own in the log's folder, so none waits for another, and a reader merges
-// them by time. A line is a JSON object whose first member is "time".
+// Package logfile keeps one log that many processes write. Each process has its own files in the
+// log's folder, so none waits for another, and a reader merges the files by time. Each line is a
+// JSON object whose first member is "time".
+//
+// Write with [NewWriter] and [Writer.Append]. Read with a [Reader], or with [Last].
 package logfile
 
 import (
@@ -23,43 +25,44 @@ const (
 	linePrefix = `{"time":"`
 
 	maxFiles    = 256
-	bufferBytes = 1 << 20 // of lines that wait for the disk
-	// batchBytes is how much a process may write before it makes room again.
+	bufferBytes = 1 << 20 // the most bytes that may wait to be written
+	// batchBytes is how many pending bytes cause an immediate flush. It is also how much a process
+	// writes before it prunes old files again.
 	batchBytes   = 64 << 10
 	flushDelay   = 100 * time.Millisecond
 	closeTimeout = 2 * time.Second
 )
 
-// A Writer is one process's part of a log. It is safe for concurrent use.
+// A Writer appends one process's lines to a log. It is safe for concurrent use. It owns a goroutine
+// that writes to the disk, which [Writer.Close] ends.
 type Writer struct {
-	files    fileSet // the flushing goroutine's own
+	files    fileSet // used only by the goroutine
 	onError  func(error)
-	wake     chan struct{}
-	flushNow chan struct{}
-	closing  chan struct{}
-	done     chan struct{}
+	wake     chan struct{} // signals that there are pending lines
+	flushNow chan struct{} // signals that a whole batch is pending
+	closing  chan struct{} // closed by Close
+	done     chan struct{} // closed when the goroutine has ended
 
-	mu      sync.Mutex // guards what follows
+	mu      sync.Mutex // guards the fields below
 	pending []byte
 	dropped int
 	closed  bool
 }
 
-// NewWriter writes to the log in dir, which it makes when there is a first
-// line. Files of all processes, the oldest first, are removed to keep the folder
-// to maxBytes. The first of each run of failed writes goes to failed.
-func NewWriter(dir string, maxBytes int64, failed func(error)) *Writer {
+// NewWriter returns a writer for the log in dir, which is created when the first line is written.
+// The oldest files of all processes are removed to keep the folder within maxBytes. onError is
+// called when a write fails, and not again until a write has succeeded.
+func NewWriter(dir string, maxBytes int64, onError func(error)) *Writer {
 	w := &Writer{
-		files: fileSet{dir: dir, prefix: rand.Text()[:10], maxBytes: maxBytes}, onError: failed,
+		files: fileSet{dir: dir, prefix: rand.Text()[:10], maxBytes: maxBytes}, onError: onError,
 		wake: make(chan struct{}, 1), flushNow: make(chan struct{}, 1), closing: make(chan struct{}), done: make(chan struct{}),
 	}
 	go w.run()
 	return w
 }
 
-// Append adds a JSON object, which must be on one line, and gives it the time.
-// It never waits for the disk: what finds no room is counted in a later
-// [Entry.Dropped].
+// Append adds a JSON object, which must be on one line, with the current time. It never waits for
+// the disk. If the buffer is full, the line is dropped and counted in a later [Entry.Dropped].
 func (w *Writer) Append(object []byte) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -71,11 +74,13 @@ func (w *Writer) Append(object []byte) {
 	default:
 		w.pending = appendLine(w.pending, object)
 	}
-	if notify(w.wake); len(w.pending) >= batchBytes {
+	notify(w.wake)
+	if len(w.pending) >= batchBytes {
 		notify(w.flushNow)
 	}
 }
 
+// appendLine appends object to b as one line, with "time" as its first member.
 func appendLine(b, object []byte) []byte {
 	b = append(time.Now().UTC().AppendFormat(append(b, linePrefix...), time.RFC3339Nano), '"')
 	members := bytes.TrimPrefix(bytes.TrimSpace(object), []byte("{"))
@@ -85,6 +90,7 @@ func appendLine(b, object []byte) []byte {
 	return append(append(b, members...), '\n')
 }
 
+// notify signals on a channel that has a buffer of one, unless a signal is already waiting.
 func notify(signal chan struct{}) {
 	select {
 	case signal <- struct{}{}:
@@ -92,7 +98,7 @@ func notify(signal chan struct{}) {
 	}
 }
 
-// Close writes what waits, unless the disk hangs. Later lines are ignored.
+// Close writes the pending lines, and waits at most closeTimeout for that. Later lines are ignored.
 func (w *Writer) Close() {
 	w.mu.Lock()
 	if !w.closed {
@@ -106,9 +112,10 @@ func (w *Writer) Close() {
 	}
 }
 
+// run writes the pending lines in batches, until the writer is closed.
 func (w *Writer) run() {
 	defer close(w.done)
-	var spare []byte
+	var spare []byte // the previous batch's buffer, which is reused unless it grew large
 	for failing, closed := false, false; !closed; {
 		select {
 		case <-w.wake:
@@ -120,14 +127,16 @@ func (w *Writer) run() {
 		case <-w.closing:
 		}
 		var lines []byte
-		if lines, closed = w.takePending(spare); len(lines) > 0 {
+		lines, closed = w.takePending(spare)
+		if len(lines) > 0 {
 			err := w.files.write(lines)
 			if err != nil && !failing {
 				w.onError(err)
 			}
 			failing = err != nil
 		}
-		if spare = lines[:0]; cap(spare) > 4*batchBytes {
+		spare = lines[:0]
+		if cap(spare) > 4*batchBytes {
 			spare = nil
 		}
 	}
@@ -136,43 +145,52 @@ func (w *Writer) run() {
 	}
 }
 
+// takePending returns the pending lines, followed by a count of any dropped ones, and makes spare
+// the new buffer.
 func (w *Writer) takePending(spare []byte) (lines []byte, closed bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if lines = w.pending; w.dropped > 0 {
+	lines = w.pending
+	if w.dropped > 0 {
 		lines = appendLine(lines, fmt.Appendf(nil, `{"dropped":%d}`, w.dropped))
 	}
 	w.pending, w.dropped = spare, 0
 	return lines, w.closed
 }
 
-// fileSet are one process's files. None is held open, so that any process can
-// remove any of them and truly free the space.
+// A fileSet is the series of files that one process writes. No file is kept open, so that any
+// process can remove any of them and the space is really freed.
 type fileSet struct {
-	dir, prefix     string
+	dir             string
+	prefix          string // the random start of the names of the files
 	maxBytes        int64
-	serial          int
-	size            int64 // of the current file; zero if a new one is due
+	serial          int   // the number of the current file
+	size            int64 // the size of the current file; zero if the next write starts a new one
 	bytesSincePrune int
 }
 
+// write appends whole lines, and starts a new file whenever the current one reaches a sixteenth of
+// maxBytes.
 func (f *fileSet) write(lines []byte) error {
 	fileBytes := f.maxBytes / 16
 	for len(lines) > 0 {
 		if f.size >= fileBytes {
 			f.size = 0
 		}
+		// Take what fits in the current file, rounded up to the end of a line.
 		end := int(min(fileBytes-f.size, int64(len(lines)-1)))
 		end += bytes.IndexByte(lines[end:], '\n') + 1
 		isNew := f.size == 0
 		if err := f.append(lines[:end]); err != nil {
-			f.size = 0 // it was swept away, or may end in half a line
+			f.size = 0 // Start a new file, because this one was pruned or may end in half a line.
 			if !isNew && errors.Is(err, fs.ErrNotExist) {
 				continue
 			}
 			return err
 		}
-		f.size, f.bytesSincePrune, lines = f.size+int64(end), f.bytesSincePrune+end, lines[end:]
+		f.size += int64(end)
+		f.bytesSincePrune += end
+		lines = lines[end:]
 		if isNew || f.bytesSincePrune >= batchBytes {
 			f.prune()
 		}
@@ -180,13 +198,15 @@ func (f *fileSet) write(lines []byte) error {
 	return nil
 }
 
+// append writes lines to the current file, or to a new one if size is zero.
 func (f *fileSet) append(lines []byte) error {
 	flags := os.O_WRONLY | os.O_APPEND
 	if f.size == 0 {
 		if err := os.MkdirAll(f.dir, 0o700); err != nil {
 			return err
 		}
-		f.serial, flags = f.serial+1, flags|os.O_CREATE|os.O_EXCL
+		f.serial++
+		flags |= os.O_CREATE | os.O_EXCL
 	}
 	file, err := os.OpenFile(filepath.Join(f.dir, fmt.Sprintf("%s-%08d%s", f.prefix, f.serial, extension)), flags, 0o600)
 	if err != nil {
@@ -196,22 +216,24 @@ func (f *fileSet) append(lines []byte) error {
 	return errors.Join(err, file.Close())
 }
 
-// prune keeps the newest files that fit.
+// prune removes the oldest files of all processes, until the rest are within maxBytes and maxFiles.
 func (f *fileSet) prune() {
 	f.bytesSincePrune = 0
-	all, _ := listFiles(f.dir) // the next write reports a folder that is out of reach
-	// File times are coarse. Among equals, what was just written is the newest.
+	all, _ := listFiles(f.dir) // If the folder can't be read, the next write reports it.
+	// Modification times are coarse. Among equal times, this process's files count as the newest.
 	own := func(info fs.FileInfo) int { return strings.Count(info.Name(), f.prefix) }
 	slices.SortStableFunc(all, func(a, b fs.FileInfo) int { return cmp.Or(a.ModTime().Compare(b.ModTime()), own(a)-own(b)) })
 	var total int64
 	for i, info := range slices.Backward(all) {
-		if total += info.Size(); total > f.maxBytes || len(all)-i > maxFiles {
-			_ = os.Remove(filepath.Join(f.dir, info.Name())) // another process may have been first
+		total += info.Size()
+		if total > f.maxBytes || len(all)-i > maxFiles {
+			_ = os.Remove(filepath.Join(f.dir, info.Name())) // Another process may have removed it already.
 		}
 	}
 }
 
-// listFiles returns the log's files by name, which is each process's order of writing.
+// listFiles returns the log's files sorted by name, which is the order in which each process wrote
+// its own.
 func listFiles(dir string) ([]fs.FileInfo, error) {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -9,7 +9,8 @@ import (
 	"unicode/utf16"
 )
 
-// secretParts returns the secret and those pieces of it that turn up on their own.
+// secretParts returns the secret, and the parts of it that may appear on their own: the token after
+// a scheme, the password of Basic credentials, and each long line.
 func secretParts(secret string) []string {
 	secret = strings.TrimSpace(secret)
 	all := []string{secret}
@@ -23,25 +24,28 @@ func secretParts(secret string) []string {
 	}
 	// A key that spans lines is logged line by line.
 	for line := range strings.Lines(secret) {
-		if line = strings.TrimSpace(line); line != secret && len(line) >= 16 && !strings.HasPrefix(line, "-----") {
+		line = strings.TrimSpace(line)
+		if line != secret && len(line) >= 16 && !strings.HasPrefix(line, "-----") {
 			all = append(all, line)
 		}
 	}
 	return all
 }
 
-// encodedForms returns the ways in which common encoders write secret, with repeats.
+// encodedForms returns secret itself and the forms in which common encoders write it: Go and JSON
+// escapes, URL encoding, and base64. The result may contain duplicates.
 func encodedForms(secret string) []string {
 	quoted := strconv.Quote(secret)
 	all := []string{secret, quoted[1 : len(quoted)-1]}
 
-	for _, wide := range []func(rune) bool{
+	// JSON encoders differ in which characters they write as \uXXXX.
+	for _, mustEscape := range []func(rune) bool{
 		func(rune) bool { return false },                                        // JavaScript
 		func(r rune) bool { return r > '~' },                                    // Python
 		func(r rune) bool { return strings.ContainsRune("<>&\u2028\u2029", r) }, // Go
 	} {
-		escaped := jsonEscape(secret, wide)
-		all = append(all, escaped, jsonEscape(escaped, wide), strings.ReplaceAll(escaped, "/", `\/`))
+		escaped := jsonEscape(secret, mustEscape)
+		all = append(all, escaped, jsonEscape(escaped, mustEscape), strings.ReplaceAll(escaped, "/", `\/`))
 	}
 
 	all = append(all, url.QueryEscape(secret), url.PathEscape(secret), url.User(secret).String())
@@ -64,15 +68,16 @@ func encodedForms(secret string) []string {
 	return all
 }
 
-// jsonEscape writes control characters, and those that wide picks, as \uXXXX.
-func jsonEscape(s string, wide func(rune) bool) string {
+// jsonEscape escapes s for a JSON string. Characters for which mustEscape returns true are written
+// as \uXXXX.
+func jsonEscape(s string, mustEscape func(rune) bool) string {
 	var b strings.Builder
 	for _, r := range s {
 		switch i := strings.IndexRune(escapedBytes, r); {
 		case i >= 0:
 			b.WriteByte('\\')
 			b.WriteByte(escapeLetters[i])
-		case r < ' ' || wide(r):
+		case r < ' ' || mustEscape(r):
 			for _, unit := range utf16.AppendRune(nil, r) {
 				fmt.Fprintf(&b, `\u%04x`, unit)
 			}
@@ -83,6 +88,8 @@ func jsonEscape(s string, wide func(rune) bool) string {
 	return b.String()
 }
 
+// percentEncode writes each byte of s with format, except for the unreserved characters of URLs and
+// those in kept.
 func percentEncode(s, kept, format string) string {
 	var b strings.Builder
 	for _, c := range []byte(s) {

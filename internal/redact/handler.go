@@ -13,6 +13,7 @@ func (r *Redactor) Handler(next slog.Handler) slog.Handler {
 	return handler{r, next}
 }
 
+// handler is a [slog.Handler] that redacts records and passes them to next.
 type handler struct {
 	redactor *Redactor
 	next     slog.Handler
@@ -61,8 +62,8 @@ func (h handler) attr(attr slog.Attr) slog.Attr {
 	return slog.Attr{Key: h.redactor.String(attr.Key), Value: value}
 }
 
-// anyValue keeps a value as it is unless a handler could print a secret from
-// it, whether that handler writes text or JSON.
+// anyValue returns value unchanged, unless a text or JSON handler could print a secret from it. In
+// that case it returns the redacted text.
 func (h handler) anyValue(value slog.Value) slog.Value {
 	var text string
 	switch v := value.Any().(type) {

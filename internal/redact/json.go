@@ -8,23 +8,23 @@ import (
 	"unicode/utf8"
 )
 
-// JSON's short escapes: each byte, and the letter that stands for it.
+// These list the bytes that have a short escape in JSON, and at the same index the letter of that
+// escape.
 const (
 	escapedBytes  = "\"\\\b\f\n\r\t"
 	escapeLetters = `"\bfnrt`
 )
 
-// JSON redacts inside the string values of raw, however they are escaped, and
-// blanks those whose member is named like "password". All other bytes stay as
-// they are, so the result is valid. Input that isn't JSON is redacted as text.
-// The result may be raw itself.
+// JSON redacts inside the string values of raw, however they are escaped, and masks the whole value
+// of a member with a name like "password". All other bytes stay as they are, so the result is valid
+// JSON. Input that isn't JSON is redacted as text. The result may be raw itself.
 func (r *Redactor) JSON(raw []byte) []byte {
 	s := string(raw)
 	if !json.Valid(raw) {
 		return []byte(r.String(s))
 	}
 	var spans []span
-	var name string // of the member whose value is the next string
+	var name string // the name of the member whose value is the next string
 	for i := 0; i < len(s); i++ {
 		if s[i] != '"' {
 			if s[i] != ':' && s[i] > ' ' {
@@ -51,11 +51,11 @@ func (r *Redactor) JSON(raw []byte) []byte {
 	return []byte(maskSpans(s, spans))
 }
 
-// appendEscaped appends the places in s of spans that were found in the decoded
-// text of the string at start. A span that splits a character takes all of it.
+// appendEscaped converts found, which are spans in the decoded text of the JSON string at start, to
+// spans in s, and appends them. A span that covers part of a character is widened to all of it.
 func appendEscaped(spans []span, s string, start int, found []span) []span {
 	var buf [utf8.UTFMax]byte
-	i, decoded := start, 0
+	i, decoded := start, 0 // the same position, in s and in the decoded text
 	for _, secret := range found {
 		from := i
 		for decoded < secret.end {
@@ -70,6 +70,7 @@ func appendEscaped(spans []span, s string, start int, found []span) []span {
 	return spans
 }
 
+// unescape decodes the content of a valid JSON string.
 func unescape(s string) string {
 	if !strings.Contains(s, `\`) {
 		return s

@@ -2,16 +2,17 @@ package redact
 
 import "strings"
 
-// nameKind is what a name says about its value.
+// A nameKind says how likely it is that a value with a certain name is a secret.
 type nameKind int
 
 const (
 	ordinaryName   nameKind = iota
-	ambiguousKey            // "key", "sort_key": as often a map's key as a secret
-	ambiguousToken          // "token": may be a parser's
+	ambiguousKey            // "key" or "sort_key", which is as often the key of a map as a secret
+	ambiguousToken          // "token", which may also be a parser's token
 	secretName              // "password", "api_key"
 )
 
+// classifyName classifies a name by its last two words.
 func classifyName(name string) nameKind {
 	rest, last := lastSegment(name)
 	_, qualifier := lastSegment(rest)
@@ -36,7 +37,8 @@ func classifyName(name string) nameKind {
 	return ordinaryName
 }
 
-// lastSegment splits API_KEY, api-key and apiKey alike, but not "monkey".
+// lastSegment splits the last word off a name. It finds the word "key" in API_KEY, api-key and
+// apiKey, but not in "monkey".
 func lastSegment(name string) (rest, last string) {
 	for i := len(name) - 1; i >= 0; i-- {
 		switch {
@@ -49,17 +51,20 @@ func lastSegment(name string) (rest, last string) {
 	return "", name
 }
 
-// isSecretField reports whether a field of a structure holds a secret, by its name.
+// isSecretField reports whether a JSON member or log attribute holds a secret, judging mainly by
+// its name.
 func isSecretField(name, value string) bool {
 	kind := classifyName(name)
 	return !isPlaceholder(value) && (kind == secretName || kind == ambiguousToken && looksRandom(value))
 }
 
+// isPlaceholder reports whether value only stands for a secret, as ${TOKEN} or <token> does.
 func isPlaceholder(value string) bool {
 	return value == "" || value == "..." || strings.HasPrefix(value, "${") ||
 		strings.HasPrefix(value, "<") && strings.HasSuffix(value, ">")
 }
 
+// isScheme reports whether word is a common scheme of the Authorization header.
 func isScheme(word string) bool {
 	return strings.EqualFold(word, "bearer") || strings.EqualFold(word, "basic") ||
 		strings.EqualFold(word, "token") || strings.EqualFold(word, "bot")
@@ -72,9 +77,11 @@ func namedValue(s string, at span) span {
 	if i == len(s) || s[i] != '=' && s[i] != ':' {
 		return span{}
 	}
-	name, assigned := s[at.start:at.end], s[i] == '='
+	name := s[at.start:at.end]
+	assigned := s[i] == '='
 	kind := classifyName(name)
-	if i++; !assigned {
+	i++
+	if !assigned {
 		i = skip(s, i, isBlank)
 	}
 	quote := s[i : i+quoteLen(s[i:])]
@@ -93,7 +100,8 @@ func namedValue(s string, at span) span {
 		value = span{i, skip(s, i, func(c byte) bool { return c > ' ' && strings.IndexByte(`&,;"'`, c) < 0 })}
 	default:
 		// After a colon there is often prose, as in "invalid token: expired".
-		if value = token68(s, i); !looksRandom(s[value.start:value.end]) {
+		value = token68(s, i)
+		if !looksRandom(s[value.start:value.end]) {
 			return span{}
 		}
 	}
@@ -117,7 +125,8 @@ func headerCredential(s string, start int) span {
 	return value
 }
 
-// isPlainWord reports whether s is like the "value" of key=value.
+// isPlainWord reports whether s is a short lower-case word, like the "value" in key=value, possibly
+// with closing punctuation.
 func isPlainWord(s string) bool {
 	return len(s) <= 9 && strings.Trim(s, "abcdefghijklmnopqrstuvwxyz.)]") == ""
 }
@@ -133,7 +142,8 @@ func quoteLen(s string) int {
 	return 0
 }
 
-// closingQuote returns where a quoted value ends, at the latest with its line.
+// closingQuote returns the index of the quote that ends the value starting at i, or of the end of
+// the line if there is none.
 func closingQuote(s string, i int, quote string) int {
 	for ; i < len(s) && s[i] != '\n' && !strings.HasPrefix(s[i:], quote); i++ {
 		if s[i] == '\\' {

@@ -2,10 +2,12 @@ package redact
 
 import "strings"
 
-// findPatterns returns what looks like a credential, by its own form or by the
-// word before it. It reads s word by word, which keeps "task-list" from being
-// taken for an "sk-" key. No rule reads far ahead and then fails, unless it
-// stops at the character that triggers it, so the time is linear.
+// findPatterns returns the spans of s that look like credentials, by their own form or by the word
+// before them. It reads s word by word, so "task-list" is not mistaken for an "sk-" key.
+//
+// Each rule takes s and the span of one word, and returns the span of a secret or an empty span.
+// The time is linear in the length of s: a rule that reads far ahead either succeeds, so that the
+// text is skipped, or stops at the next character that could trigger it again.
 func findPatterns(s string) []span {
 	var spans []span
 	for i := 0; i < len(s); {
@@ -26,7 +28,7 @@ func findPatterns(s string) []span {
 	return spans
 }
 
-// vendorToken finds the tokens that announce their issuer.
+// vendorToken finds tokens whose prefix or form identifies their issuer, such as GitHub's ghp_.
 func vendorToken(s string, at span) span {
 	word := s[at.start:at.end]
 	if len(word) < 8 {
@@ -67,8 +69,8 @@ func vendorToken(s string, at span) span {
 	return span{}
 }
 
-// bearerToken finds the word after "Bearer", unless it is prose or a parameter
-// of a challenge.
+// bearerToken finds the token after "Bearer", unless that word is ordinary text or a parameter of a
+// WWW-Authenticate header.
 func bearerToken(s string, at span) span {
 	if !strings.EqualFold(s[at.start:at.end], "bearer") {
 		return span{}
@@ -94,7 +96,7 @@ func urlPassword(s string, scheme span) span {
 	return span{start + colon + 1, start + at}
 }
 
-// privateKey finds a PEM block, or what there is of it.
+// privateKey finds a private key in PEM format. If the block is not closed, it takes the rest of s.
 func privateKey(s string, at span) span {
 	const tail = "PRIVATE KEY-----"
 	if s[at.start:at.end] != "-----BEGIN" {
@@ -111,7 +113,8 @@ func privateKey(s string, at span) span {
 	return span{at.start, len(s)}
 }
 
-// looksRandom tells a token from a word, a number or a CamelCase name.
+// looksRandom reports whether s looks like a generated token, and not like a word, a number or a
+// CamelCase name.
 func looksRandom(s string) bool {
 	var digits, upper, lower int
 	for _, c := range []byte(s) {
@@ -128,7 +131,8 @@ func looksRandom(s string) bool {
 	return len(s) >= 6 && mixed || len(s) >= 20 && digits+upper+lower == len(s)
 }
 
-// token68 returns the HTTP credential at start, or nothing if a name=value is there.
+// token68 returns the span of the HTTP credential (token68 in RFC 9110) at start. The span is empty
+// if the text there is name=value.
 func token68(s string, start int) span {
 	end := skip(s, start, func(c byte) bool { return isWord(c) || strings.IndexByte(".~+/", c) >= 0 })
 	padded := skip(s, end, func(c byte) bool { return c == '=' })
@@ -141,8 +145,8 @@ func token68(s string, start int) span {
 	return span{start, padded}
 }
 
-// escapeLen returns the length of the \n or %20 that s starts with, else 0.
-// In encoded text those part words, although they end in a letter or digit.
+// escapeLen returns the length of an escape such as \n or %20 at the start of s, or 0. Such escapes
+// separate words in encoded text, although they end in a letter or digit.
 func escapeLen(s string) int {
 	switch {
 	case len(s) >= 2 && s[0] == '\\' && strings.IndexByte("nrt", s[1]) >= 0:

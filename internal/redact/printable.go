@@ -41,7 +41,8 @@ func OneLine(s string, maxRunes int) string {
 	return string(line)
 }
 
-// printableRune returns what to show for the first size bytes of s.
+// printableRune returns the text to show for the first character of s, and how many bytes of s that
+// character takes.
 func printableRune(s string) (piece string, size int) {
 	r, size := utf8.DecodeRuneInString(s)
 	switch {
@@ -51,7 +52,7 @@ func printableRune(s string) (piece string, size int) {
 		return "\n", 2
 	case size == 1:
 		return fmt.Sprintf(`\x%02x`, s[0]), size
-	case r == '\u200c', r == '\u200d': // the joiners, which Persian and emoji need
+	case r == '\u200c', r == '\u200d': // Persian and emoji need the zero-width joiners.
 		return s[:size], size
 	case !unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp):
 		return s[:size], size
@@ -61,7 +62,8 @@ func printableRune(s string) (piece string, size int) {
 	return fmt.Sprintf(`\u%04x`, r), size
 }
 
-// PrintableJSON is [Printable] for JSON, whose escapes keep the meaning.
+// PrintableJSON is like [Printable] for JSON. It uses JSON's escapes, so the result has the same
+// meaning as raw.
 func PrintableJSON(raw []byte) string {
 	jsonText := string(raw)
 	if Printable(jsonText) == jsonText {
@@ -72,7 +74,7 @@ func PrintableJSON(raw []byte) string {
 		switch {
 		case Printable(string(r)) == string(r):
 			out.WriteRune(r)
-		case r > 0xffff:
+		case r > 0xffff: // JSON writes this as a surrogate pair.
 			fmt.Fprintf(&out, `\u%04x\u%04x`, 0xd800+(r-0x10000)>>10, 0xdc00+r&0x3ff)
 		default:
 			fmt.Fprintf(&out, `\u%04x`, r)

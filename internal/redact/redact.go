@@ -1,5 +1,8 @@
-// Package redact makes text fit to show: it takes secrets out, and makes what
-// could steer a terminal visible.
+// Package redact makes text safe to show or log.
+//
+// A [Redactor], made with [New], removes secrets from text, JSON and log records. It finds the
+// secrets that it was given, and text that matches a well-known pattern of credentials. [Printable]
+// and [OneLine] escape characters that could control a terminal or hide text.
 package redact
 
 import (
@@ -13,56 +16,59 @@ import (
 const (
 	mask = "[REDACTED]"
 
-	// A shorter value, such as "1" or "on", would blank out ordinary text.
+	// minSecretLen is the length of the shortest secret that is redacted. A shorter value, such as
+	// "1" or "on", would match ordinary text.
 	minSecretLen = 4
-	// A shorter value is matched only as a whole word.
+	// minEmbeddedLen is the length from which a secret is also matched inside a word.
 	minEmbeddedLen = 8
 )
 
-// Redactor replaces secrets with [REDACTED]. It is safe for concurrent use.
-// A nil Redactor knows only the well-known token shapes.
+// Redactor replaces secrets with [REDACTED]. It is safe for concurrent use. A nil Redactor can
+// redact too, and finds only the well-known patterns.
 type Redactor struct {
-	mu     sync.RWMutex              // guards what follows
-	recent map[string][]recentSecret // by owner, oldest first; replaced, never changed
-	forms  []string                  // every spelling of every secret; replaced, never changed
+	// mu guards the fields below. Their values are replaced and never modified, so a reader may
+	// keep using them after it unlocks.
+	mu     sync.RWMutex
+	recent map[string][]recentSecret // the secrets from AddRecent, by owner, oldest first
+	forms  []string                  // every encoded form of every secret from Add
 }
 
-// New returns a Redactor for the given secrets and for well-known token shapes.
+// New returns a Redactor for the given secrets and for the well-known patterns.
 func New(secrets []string) *Redactor {
 	r := &Redactor{}
 	r.Add(secrets...)
 	return r
 }
 
-// Add teaches r more secrets; it never forgets one. Values of under 4 bytes are
-// ignored, and those of under 8 are matched only as whole words.
+// Add adds secrets, which are never removed. Values shorter than 4 bytes are ignored, and those
+// shorter than 8 are matched only as whole words.
 func (r *Redactor) Add(secrets ...string) {
-	var needles []string
+	var forms []string
 	for _, secret := range secrets {
 		for _, part := range secretParts(secret) {
 			if len(part) >= minSecretLen {
-				needles = append(needles, encodedForms(part)...)
+				forms = append(forms, encodedForms(part)...)
 			}
 		}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	needles = append(needles, r.forms...)
-	slices.Sort(needles)
-	r.forms = slices.Compact(needles)
+	forms = append(forms, r.forms...)
+	slices.Sort(forms)
+	r.forms = slices.Compact(forms)
 }
 
-// maxRecent is how many passing secrets of one owner are known.
+// maxRecent is how many secrets [Redactor.AddRecent] keeps for each owner.
 const maxRecent = 16
 
-// recentSecret is a secret with its spellings.
+// A recentSecret is a secret with its encoded forms.
 type recentSecret struct {
 	secret string
 	forms  []string
 }
 
-// AddRecent is [Redactor.Add] for secrets that keep being replaced, such as
-// access tokens. Only an owner's latest are kept.
+// AddRecent is like [Redactor.Add], for secrets that are replaced regularly, such as access tokens.
+// Only the latest few of each owner are kept.
 func (r *Redactor) AddRecent(owner string, secrets ...string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -89,26 +95,26 @@ func (r *Redactor) String(s string) string {
 // span is the bytes from start up to end.
 type span struct{ start, end int }
 
-// find returns the secret parts of s, in order and apart from each other.
+// find returns the spans of s that are secret. They are sorted and do not overlap.
 func (r *Redactor) find(s string) []span {
 	spans := findPatterns(s)
 	if r != nil {
 		r.mu.RLock()
-		needles, recent := r.forms, r.recent
+		forms, recent := r.forms, r.recent
 		r.mu.RUnlock()
-		for _, needle := range needles {
-			spans = appendMatches(spans, s, needle)
+		for _, form := range forms {
+			spans = appendMatches(spans, s, form)
 		}
 		for _, secrets := range recent {
 			for _, secret := range secrets {
-				for _, needle := range secret.forms {
-					spans = appendMatches(spans, s, needle)
+				for _, form := range secret.forms {
+					spans = appendMatches(spans, s, form)
 				}
 			}
 		}
 	}
 
-	// Overlapping secrets go as one, so that no piece of either is left.
+	// Merge overlapping spans, so that no part of either secret is left.
 	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
 	merged := spans[:0]
 	for _, next := range spans {
@@ -121,14 +127,15 @@ func (r *Redactor) find(s string) []span {
 	return merged
 }
 
-func appendMatches(spans []span, s, needle string) []span {
+// appendMatches appends a span for each occurrence of form in s.
+func appendMatches(spans []span, s, form string) []span {
 	for from := 0; ; {
-		i := strings.Index(s[from:], needle)
+		i := strings.Index(s[from:], form)
 		if i < 0 {
 			return spans
 		}
-		start, end := from+i, from+i+len(needle)
-		if len(needle) < minEmbeddedLen && !isWholeWord(s, start, end) {
+		start, end := from+i, from+i+len(form)
+		if len(form) < minEmbeddedLen && !isWholeWord(s, start, end) {
 			from = start + 1
 			continue
 		}
@@ -137,11 +144,14 @@ func appendMatches(spans []span, s, needle string) []span {
 	}
 }
 
+// isWholeWord reports whether s[start:end] has no letter or digit beside it. An escape such as \n
+// or %20 before it counts as a separator.
 func isWholeWord(s string, start, end int) bool {
 	afterEscape := start >= 2 && escapeLen(s[start-2:]) == 2 || start >= 3 && escapeLen(s[start-3:]) == 3
 	return (start == 0 || !isAlnum(s[start-1]) || afterEscape) && (end == len(s) || !isAlnum(s[end]))
 }
 
+// maskSpans replaces each span of s with the mask. The spans must be sorted and must not overlap.
 func maskSpans(s string, spans []span) string {
 	if len(spans) == 0 {
 		return s

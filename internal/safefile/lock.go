@@ -24,7 +24,7 @@ func Lock(ctx context.Context, path string) (unlock func(), err error) {
 	return func() { _ = lock.Unlock() }, nil
 }
 
-// TryLock is [Lock] without the wait. If the lock is taken, ok is false and unlock is nil.
+// TryLock is like [Lock], but does not wait. If the lock is taken, ok is false and unlock is nil.
 func TryLock(path string) (unlock func(), ok bool, err error) {
 	lock := flock.New(path)
 	if ok, err = lock.TryLock(); err != nil {

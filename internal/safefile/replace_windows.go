@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// replace tries for a while, because Windows refuses to replace a file that a
-// reader or a virus scanner has open.
+// replace renames temp to target. It retries for a while, because Windows refuses to replace a file
+// that a reader or a virus scanner has open.
 func replace(temp, target string) error {
 	deadline := time.Now().Add(2 * time.Second)
 	for {
@@ -26,5 +26,6 @@ func replace(temp, target string) error {
 // keepOwner does nothing: the new file inherits its access from the directory.
 func keepOwner(*os.File, fs.FileInfo) {}
 
-// mayWrite leaves access lists for the write itself to find.
+// mayWrite always returns true. If an access control list forbids the write, the write itself
+// fails.
 func mayWrite(string) bool { return true }

@@ -1,5 +1,5 @@
-// Package safefile changes files that other processes use at the same time:
-// writes that are all or nothing, and locks that end with their process.
+// Package safefile changes files that other processes use at the same time. [Write] replaces a file
+// atomically, and [Lock] takes a lock that is released when its process ends.
 package safefile
 
 import (
@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 )
 
+// maxLinks is how many symbolic links are followed, as on Linux.
 const maxLinks = 40
 
 // Write replaces the file at path with data. Readers see the old content or the
@@ -21,7 +22,7 @@ const maxLinks = 40
 // the umask. The directory must exist.
 func Write(path string, data []byte, perm fs.FileMode) error {
 	if err := write(path, data, perm); err != nil {
-		// The name of the temporary file would only confuse.
+		// Leave out the name of the temporary file, which means nothing to the user.
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 			err = pathErr.Err
 		} else if linkErr, ok := errors.AsType[*os.LinkError](err); ok {
@@ -32,8 +33,8 @@ func Write(path string, data []byte, perm fs.FileMode) error {
 	return nil
 }
 
-// CheckWritable says why an existing file should not, or could not, be replaced.
-// It opens nothing, so a program that watches the file sees nothing.
+// CheckWritable returns an error if an existing file is read-only, or can't be replaced for another
+// reason. It opens nothing, so a program that watches the file is not triggered.
 func CheckWritable(path string) error {
 	info, err := os.Stat(path)
 	switch {
@@ -53,6 +54,7 @@ func CheckWritable(path string) error {
 	return err
 }
 
+// write writes a temporary file beside the target, and renames it over the target.
 func write(path string, data []byte, perm fs.FileMode) error {
 	target, old, err := resolveLinks(path)
 	if err != nil {
@@ -62,7 +64,7 @@ func write(path string, data []byte, perm fs.FileMode) error {
 		if !old.Mode().IsRegular() {
 			return errors.New("not a regular file")
 		}
-		perm = 0o600 // until it has the old file's owner
+		perm = 0o600 // Keep the file private until it has the old file's owner and mode.
 	}
 
 	dir := filepath.Dir(target)
@@ -80,6 +82,8 @@ func write(path string, data []byte, perm fs.FileMode) error {
 	return err
 }
 
+// writeContent gives f the owner and mode of old, if old is not nil, and then writes and syncs
+// data.
 func writeContent(f *os.File, data []byte, old fs.FileInfo) error {
 	if old != nil {
 		keepOwner(f, old)
@@ -93,8 +97,8 @@ func writeContent(f *os.File, data []byte, old fs.FileInfo) error {
 	return f.Sync()
 }
 
-// resolveLinks follows links to the file's real place. Unlike with
-// filepath.EvalSymlinks the file need not exist, and then info is nil.
+// resolveLinks follows symbolic links to the file's real path. Unlike with filepath.EvalSymlinks,
+// the file need not exist, and info is then nil.
 func resolveLinks(path string) (target string, info fs.FileInfo, err error) {
 	for range maxLinks {
 		dir, name := filepath.Split(path)
@@ -113,7 +117,8 @@ func resolveLinks(path string) (target string, info fs.FileInfo, err error) {
 			return "", nil, err
 		}
 		if !filepath.IsAbs(path) {
-			// Join would cancel a ".." against a name that may be a link.
+			// filepath.Join would remove a ".." together with the name before it, which is wrong if
+			// that name is a link.
 			path = dir + string(filepath.Separator) + path
 		}
 	}

@@ -9,17 +9,18 @@ import (
 	"slices"
 )
 
-// maxHashedBytes is past the size of any file that loads.
+// maxHashedBytes is larger than any file that config.Load accepts.
 const maxHashedBytes = 16 << 20
 
-// A fileState is the state of one file at one moment.
+// A fileState is the state of one file at one moment. States are compared with ==.
 type fileState struct {
 	path                 string
 	missing, empty, pipe bool
-	modified             int64
+	modified             int64             // in Unix nanoseconds; 0 unless it is a regular file
 	digest               [sha256.Size]byte // zero if it can't be read
 }
 
+// fileStates holds a state for each of a config's files, in the order of [config.Config.Files].
 type fileStates []fileState
 
 func readStates(paths []string) fileStates {
@@ -60,6 +61,7 @@ func (all fileStates) pipe() string {
 	return ""
 }
 
+// beingWritten reports whether any of the files is known to be open for writing.
 func (all fileStates) beingWritten() bool {
 	return slices.ContainsFunc(all, func(s fileState) bool { return s.modified != 0 && openForWriting(s.path) })
 }

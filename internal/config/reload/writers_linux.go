@@ -7,9 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// openForWriting reports whether some process is known to have the file open for
-// writing, as the shell has for all of "generate > config.yaml". The kernel
-// refuses a read lease on such a file.
+// openForWriting reports whether some process is known to have the file open for writing, as the
+// shell does throughout "generate > config.yaml". It asks for a read lease, which the kernel
+// refuses on such a file.
 func openForWriting(path string) bool {
 	file, err := os.Open(path)
 	if err != nil {
@@ -21,11 +21,12 @@ func openForWriting(path string) bool {
 		return false
 	}
 	switch uint32(system.Type) {
-	case unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC: // these refuse for other reasons too
+	// Network file systems refuse leases for other reasons too.
+	case unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC:
 		return false
 	}
 	if _, err = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK); err == nil {
-		_, _ = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_UNLCK) // closing ends it too
+		_, _ = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_UNLCK) // If this fails, closing the file releases the lease.
 	}
 	return errors.Is(err, unix.EAGAIN)
 }

@@ -2,5 +2,5 @@
 
 package reload
 
-// openForWriting is false where there is no harmless way to tell.
+// openForWriting always returns false, because these systems have no harmless way to find out.
 func openForWriting(string) bool { return false }

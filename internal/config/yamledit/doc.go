@@ -1,7 +1,10 @@
-// Package yamledit changes a YAML file by splicing its text, so that comments,
-// order, quoting, indentation and line ends stay as they were. Each edit is
-// parsed again, and kept only if the document, with its aliases resolved, has
-// changed as asked and nowhere else. What it writes reads the same in YAML 1.1 and 1.2.
+// Package yamledit changes a YAML file by splicing its text, so that comments, order, quoting,
+// indentation and line endings stay as they were.
+//
+// [Parse] returns a [Doc]. Edit it with [Doc.Set], [Doc.Delete], [Doc.Append] and [Doc.Remove], and
+// take the result from [Doc.String]. Each edit is parsed again, and kept only if the document, with
+// its aliases resolved, has changed as requested and nowhere else. New text means the same in YAML
+// 1.1 and 1.2.
 package yamledit
 
 import (
@@ -13,19 +16,20 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Bounds on a document with its aliases written out.
+// These limits apply to a document with its aliases expanded.
 const (
 	maxNodes = 1 << 20
 	maxDepth = 200
 )
 
-// A Doc is the text of a YAML file whose top is a mapping, or empty. An edit
-// that fails leaves it unchanged.
+// A Doc is the text of a YAML file that holds one mapping, or nothing. An edit that fails leaves it
+// unchanged. A copy of a Doc is an independent snapshot, because an edit replaces the fields and
+// never changes what they point to. A Doc is not safe for concurrent use.
 type Doc struct {
 	text  string
 	lines []int      // the offset of each line, as the parser counts lines
 	root  *yaml.Node // nil if the text has no document
-	value Map
+	value Map        // the content, with aliases and merge keys resolved
 }
 
 // Parse reads text, which must have no byte order mark.
@@ -90,8 +94,8 @@ func (d *Doc) Get(path ...string) (v Value, ok bool) {
 	return v, true
 }
 
-// maskInvalid hides bytes that are not UTF-8, such as a Latin-1 comment, from
-// the parser without moving any other.
+// maskInvalid replaces each byte that is not valid UTF-8, such as in a Latin-1 comment, with an
+// underscore. The parser then accepts the text, and all offsets stay the same.
 func maskInvalid(text string) string {
 	if utf8.ValidString(text) {
 		return text
@@ -109,10 +113,13 @@ func isNull(n *yaml.Node) bool {
 	return n == nil || n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null"
 }
 
+// isMerge reports whether key is the merge key, <<.
 func isMerge(key *yaml.Node) bool { return key.ShortTag() == "!!merge" }
 
+// isFlow reports whether n is written in flow style, with [] or {}.
 func isFlow(n *yaml.Node) bool { return n.Style&yaml.FlowStyle != 0 }
 
+// resolveAlias returns the node that an alias refers to, or n itself if it is not an alias.
 func resolveAlias(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		return n.Alias
@@ -120,7 +127,7 @@ func resolveAlias(n *yaml.Node) *yaml.Node {
 	return n
 }
 
-// mergeSources returns what a mapping's merge keys name, the strongest first.
+// mergeSources returns the nodes that a mapping's merge keys refer to, in order of precedence.
 func mergeSources(m *yaml.Node) (sources []*yaml.Node) {
 	for i := 0; i < len(m.Content); i += 2 {
 		if value := m.Content[i+1]; isMerge(m.Content[i]) && resolveAlias(value).Kind == yaml.SequenceNode {
@@ -132,14 +139,18 @@ func mergeSources(m *yaml.Node) (sources []*yaml.Node) {
 	return sources
 }
 
+// A resolver converts nodes to values, and counts the nodes. A count above maxNodes means that a
+// limit was exceeded and the result is incomplete.
 type resolver struct{ nodes int }
 
 func (r *resolver) resolve(n *yaml.Node, depth int) Value {
-	if r.nodes++; r.nodes > maxNodes || depth > maxDepth {
+	r.nodes++
+	if r.nodes > maxNodes || depth > maxDepth {
 		r.nodes = maxNodes + 1
 		return nil
 	}
-	switch n = resolveAlias(n); n.Kind {
+	n = resolveAlias(n)
+	switch n.Kind {
 	case yaml.SequenceNode:
 		list := make([]Value, len(n.Content))
 		for i, item := range n.Content {
@@ -160,18 +171,21 @@ func (r *resolver) resolve(n *yaml.Node, depth int) Value {
 	return n.Value
 }
 
+// mapping converts a mapping. Its own keys come first, and take precedence over merged keys.
 func (r *resolver) mapping(n *yaml.Node, depth int) Map {
 	m, taken := Map{}, map[string]bool{}
 	for i := 0; i < len(n.Content); i += 2 {
 		if key := resolveAlias(n.Content[i]); !isMerge(key) {
-			m, taken[key.Value] = append(m, Entry{key.Value, r.resolve(n.Content[i+1], depth)}), true
+			m = append(m, Entry{key.Value, r.resolve(n.Content[i+1], depth)})
+			taken[key.Value] = true
 		}
 	}
 	for _, source := range mergeSources(n) {
 		inherited, _ := r.resolve(source, depth).(Map)
 		for _, e := range inherited {
 			if !taken[e.Key] {
-				m, taken[e.Key] = append(m, e), true
+				m = append(m, e)
+				taken[e.Key] = true
 			}
 		}
 	}

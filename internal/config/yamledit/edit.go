@@ -9,8 +9,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Set puts a value at a path of keys, adding mappings on the way. A mapping
-// that replaces a mapping is written key by key, so what they share is untouched.
+// Set puts a value at a path of keys, and adds any missing mappings on the way. A mapping that
+// replaces a mapping is written key by key, so the text of unchanged keys is kept.
 func (d *Doc) Set(path []string, v Value) error {
 	v, err := normalize(v)
 	if err != nil {
@@ -38,6 +38,8 @@ func (d *Doc) set(path []string, v Value) error {
 	return d.replace(r, v)
 }
 
+// setKeys makes the mapping at path equal to m, one key at a time. If it fails, d may be partly
+// changed.
 func (d *Doc) setKeys(path []string, m Map) error {
 	old, _ := d.Get(path...)
 	for _, e := range m {
@@ -55,17 +57,19 @@ func (d *Doc) setKeys(path []string, m Map) error {
 	return nil
 }
 
-// replace writes v as a whole at the end of a route.
+// replace writes v as a whole at the end of r.
 func (d *Doc) replace(r resolvedPath, v Value) error {
 	if r.complete() && r.last().inherited {
-		r.locations = r.locations[:len(r.locations)-1] // A key beside << overrides it.
+		r.locations = r.locations[:len(r.locations)-1] // Add a key beside <<, which overrides the merged one.
 	}
 	want := withValue(d.value, r.path, v)
+	// missing is v, wrapped in a mapping for each key of the path that does not exist yet.
 	missing := withValue(nil, r.path[len(r.locations):], v)
-	at, holder := r.last(), d.lastValue(r)
+	at := r.last()
+	container := d.lastValue(r)
 	switch {
-	case !r.complete() && !isNull(holder) && len(holder.Content) > 0:
-		return d.commit(r, d.planAdd(holder, missing), want)
+	case !r.complete() && !isNull(container) && len(container.Content) > 0:
+		return d.commit(r, d.planAdd(container, missing), want)
 	case at == nil:
 		return d.commit(r, d.planFirst(missing.(Map)), want)
 	}
@@ -91,7 +95,8 @@ func (d *Doc) Delete(path []string) error {
 	if err != nil || !r.complete() {
 		return err
 	}
-	at, above := r.last(), resolvedPath{path[:len(path)-1], r.locations[:len(path)-1]}
+	at := r.last()
+	above := resolvedPath{path[:len(path)-1], r.locations[:len(path)-1]}
 	if source := mergedFrom(d.lastValue(above), path[len(path)-1]); source != nil {
 		return fmt.Errorf("%s comes from the anchor &%s (line %d) through <<, so it can't be removed here; remove it there",
 			dotted(path), source.Anchor, source.Line)
@@ -101,8 +106,8 @@ func (d *Doc) Delete(path []string) error {
 	}
 	parent, _ := d.Get(above.path...)
 	want := withValue(d.value, above.path, parent.(Map).Without(path[len(path)-1]))
-	gone := func(i int) bool { return at.parent.Content[2*i] == at.key }
-	return d.commit(resolvedPath{path, above.locations}, d.planRemove(above.definition(d), at.parent, gone), want)
+	isRemoved := func(i int) bool { return at.parent.Content[2*i] == at.key }
+	return d.commit(resolvedPath{path, above.locations}, d.planRemove(above.definition(d), at.parent, isRemoved), want)
 }
 
 // Append adds strings to the list at path. A missing or null value counts as
@@ -124,16 +129,16 @@ func (d *Doc) Append(path []string, items ...string) error {
 	return d.replace(r, list)
 }
 
-// Remove takes the items that fit out of the list at path, which stays even if
-// it is then empty. A scalar counts as a list of one.
-func (d *Doc) Remove(path []string, fits func(item Value) bool) error {
+// Remove deletes the items for which matches returns true from the list at path. The list stays
+// even if it is then empty. A scalar counts as a list of one.
+func (d *Doc) Remove(path []string, matches func(item Value) bool) error {
 	r, err := d.resolvePath(path)
 	if err != nil {
 		return err
 	}
 	old, _ := d.Get(path...)
 	items := Items(old)
-	kept := slices.DeleteFunc(slices.Clone(items), fits)
+	kept := slices.DeleteFunc(slices.Clone(items), matches)
 	if len(kept) == len(items) {
 		return nil
 	}
@@ -141,20 +146,21 @@ func (d *Doc) Remove(path []string, fits func(item Value) bool) error {
 	if list.Kind != yaml.SequenceNode {
 		return d.replace(r, kept)
 	}
-	gone := func(i int) bool { return fits(items[i]) }
+	isRemoved := func(i int) bool { return matches(items[i]) }
 	var removed []*yaml.Node
 	for i, item := range list.Content {
-		if gone(i) {
+		if isRemoved(i) {
 			removed = append(removed, item)
 		}
 	}
 	if err := d.checkAnchorsUnused(removed...); err != nil {
 		return err
 	}
-	return d.commit(r, d.planRemove(r.definition(d), list, gone), withValue(d.value, path, kept))
+	return d.commit(r, d.planRemove(r.definition(d), list, isRemoved), withValue(d.value, path, kept))
 }
 
-// commit adopts the first plan that gives the wanted document.
+// commit applies the first plan whose result parses to want. If there is none, it returns a
+// [*SharedError] when an anchor is the cause, and otherwise a general error.
 func (d *Doc) commit(r resolvedPath, plans []plan, want Value) error {
 	var shared *SharedError
 	for _, p := range plans {

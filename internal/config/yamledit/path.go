@@ -8,16 +8,16 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// A SharedError refuses an edit that would also change, through an anchor,
-// other parts of the document.
+// A SharedError is returned for an edit that would also change other parts of the document through
+// an anchor.
 type SharedError struct {
 	Anchor string
-	Line   int        // of the anchor
+	Line   int        // the line of the anchor
 	Others [][]string // the paths that would change too
 
-	// AliasPath is the start of the edited path whose value is an alias or comes
-	// from a merge key, which [Doc.Unshare] can copy. It is nil if the anchor
-	// is on the edited value itself.
+	// AliasPath is the prefix of the edited path whose value is an alias or comes from a merge key.
+	// [Doc.Unshare] can replace that value with a copy. It is nil if the anchor is on the edited
+	// value itself.
 	AliasPath []string
 }
 
@@ -29,11 +29,11 @@ func (e *SharedError) Error() string {
 	return fmt.Sprintf("through the anchor &%s (line %d) this would also change %s", e.Anchor, e.Line, strings.Join(others, ", "))
 }
 
-// A keyLocation is where a key is written.
+// A keyLocation is a key and its value, with the mapping in which they are written.
 type keyLocation struct {
 	parent, key, value *yaml.Node
-	inherited          bool       // through a merge key
-	source             *yaml.Node // the mapping that the merge key names
+	inherited          bool       // the key was reached through a merge key
+	source             *yaml.Node // if inherited, the mapping that the merge key refers to
 }
 
 // isOwnMapping reports whether the value is a mapping with all its keys written here.
@@ -41,14 +41,17 @@ func (p *keyLocation) isOwnMapping() bool {
 	return !p.inherited && p.value.Kind == yaml.MappingNode && len(p.value.Content) > 0 && mergeSources(p.value) == nil
 }
 
-// A resolvedPath holds the places of as many keys of a path as exist.
+// A resolvedPath is a path of keys, with the location of each key up to the first that does not
+// exist.
 type resolvedPath struct {
 	path      []string
 	locations []*keyLocation
 }
 
+// complete reports whether every key of the path exists.
 func (r resolvedPath) complete() bool { return len(r.locations) == len(r.path) }
 
+// last returns the location of the last key that exists, or nil if none does.
 func (r resolvedPath) last() *keyLocation {
 	if len(r.locations) == 0 {
 		return nil
@@ -56,7 +59,7 @@ func (r resolvedPath) last() *keyLocation {
 	return r.locations[len(r.locations)-1]
 }
 
-// lastValue returns the value at which the route ends.
+// lastValue returns the value of the last key of r that exists, or the root if none does.
 func (d *Doc) lastValue(r resolvedPath) *yaml.Node {
 	if at := r.last(); at != nil {
 		return resolveAlias(at.value)
@@ -64,18 +67,20 @@ func (d *Doc) lastValue(r resolvedPath) *yaml.Node {
 	return d.root
 }
 
-// definition returns the place where the route's last value is written out,
-// which for an alias is its anchor's. It is nil for the top.
+// definition returns the location at which r's last value is written. For an alias, that is the
+// location of its anchor. It returns nil for the root.
 func (r resolvedPath) definition(d *Doc) (found *keyLocation) {
-	holder := d.lastValue(r)
+	value := d.lastValue(r)
 	walk(d.root, nil, func(n *yaml.Node, _ []string) {
-		if i := slices.Index(n.Content, holder); n.Kind == yaml.MappingNode && i%2 == 1 {
-			found = &keyLocation{parent: n, key: n.Content[i-1], value: holder}
+		if i := slices.Index(n.Content, value); n.Kind == yaml.MappingNode && i%2 == 1 {
+			found = &keyLocation{parent: n, key: n.Content[i-1], value: value}
 		}
 	})
 	return found
 }
 
+// resolvePath locates the keys of path. It fails if a key is duplicated, or if a value on the way
+// is not a mapping.
 func (d *Doc) resolvePath(path []string) (resolvedPath, error) {
 	r := resolvedPath{path: path}
 	for i, key := range path {
@@ -98,7 +103,7 @@ func (d *Doc) resolvePath(path []string) (resolvedPath, error) {
 	return r, nil
 }
 
-// find returns the places of a key in a mapping, or else in what it merges.
+// find returns the locations of key in the mapping m, or else in the mappings that m merges.
 func find(m *yaml.Node, key string) (found []*keyLocation) {
 	if m.Kind != yaml.MappingNode {
 		return nil
@@ -128,7 +133,8 @@ func mergedFrom(m *yaml.Node, key string) *yaml.Node {
 	return nil
 }
 
-// sharedError blames changes at other paths on the route's innermost anchor, if it has one.
+// sharedError attributes unintended changes at the paths in others to the innermost anchor on r. It
+// returns nil if r has no anchor.
 func (r resolvedPath) sharedError(others [][]string) *SharedError {
 	e := &SharedError{Others: others}
 	for i, at := range r.locations {
@@ -147,7 +153,8 @@ func (r resolvedPath) sharedError(others [][]string) *SharedError {
 	return e
 }
 
-// checkAnchorsUnused refuses to remove nodes that hold an anchor in use elsewhere.
+// checkAnchorsUnused returns a [*SharedError] if the removed nodes contain an anchor that is used
+// elsewhere.
 func (d *Doc) checkAnchorsUnused(removed ...*yaml.Node) error {
 	gone := map[*yaml.Node]bool{}
 	for _, n := range removed {

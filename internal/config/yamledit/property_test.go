@@ -84,7 +84,8 @@ func (g *generator) editAt(parent map[string]any, path []string) edit {
 			func(owner []string) bool { return inside(owner) || emptied && slices.Equal(owner, path[:len(path)-1]) }}
 	}
 	v, at := g.value(2), path
-	if parent[key] = v; old == nil && g.IntN(2) == 0 {
+	parent[key] = v
+	if old == nil && g.IntN(2) == 0 {
 		parent[key], at = map[string]any{"below": v}, append(slices.Clip(path), "below")
 	}
 	value := toValue(v)
@@ -109,7 +110,8 @@ func TestAnyEditGivesTheIntendedDocumentAndKeepsOtherLines(t *testing.T) {
 		if err != nil {
 			t.Fatalf("seed %d: %v in\n%s", seed, err, before)
 		}
-		// Later edits meet the editor's own writing. Only the first has lines to compare.
+		// Later edits apply to text that the editor wrote. Only for the first edit is the owner of
+		// each line known.
 		for round := range 3 {
 			e, before := g.edit(root), d.String()
 			story := fmt.Sprintf("seed %d: %s at %q in\n%s", seed, e.name, e.path, before)
@@ -127,7 +129,8 @@ func TestAnyEditGivesTheIntendedDocumentAndKeepsOtherLines(t *testing.T) {
 	}
 }
 
-// firstLostLine looks for each line that the edit has no business with, in order.
+// firstLostLine returns the first line that the edit should have left alone but that is missing or
+// out of order.
 func (g *generator) firstLostLine(e edit, after string) (string, bool) {
 	rest := strings.Split(strings.ReplaceAll(after, "\r\n", "\n"), "\n")
 	inScalar := false

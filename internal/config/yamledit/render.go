@@ -9,15 +9,15 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// A style is how new text is written, so that it looks like its neighbours.
+// A style says how new text is written, so that it looks like the text around it.
 type style struct {
 	newline    string
-	step       string // from a key to the keys below it
-	dashIndent string // from a key to the dashes below it
-	quote      yaml.Style
+	step       string     // the indentation of nested keys, relative to their parent key
+	dashIndent string     // the indentation of a list's dashes, relative to its key
+	quote      yaml.Style // the quotes for strings; 0 means only where needed
 }
 
-// detectStyle takes each habit from its first example in the file.
+// detectStyle takes the line ending and each indentation from its first occurrence in the file.
 func (d *Doc) detectStyle() style {
 	s := style{newline: "\n", step: "  "}
 	if end := d.lineEnd(0); end < len(d.text) {
@@ -33,6 +33,8 @@ func (d *Doc) detectStyle() style {
 	return s
 }
 
+// firstIndent returns the indentation, relative to its key, of the first block collection of that
+// kind below m.
 func (d *Doc) firstIndent(m *yaml.Node, kind yaml.Kind) (string, bool) {
 	if m == nil || m.Kind != yaml.MappingNode || isFlow(m) {
 		return "", false
@@ -49,7 +51,7 @@ func (d *Doc) firstIndent(m *yaml.Node, kind yaml.Kind) (string, bool) {
 	return "", false
 }
 
-// withQuotesOf adopts the quotes of a neighbour.
+// withQuotesOf returns s with the kind of quotes that n has.
 func (s style) withQuotesOf(n *yaml.Node) style {
 	s.quote = n.Style & (yaml.SingleQuotedStyle | yaml.DoubleQuotedStyle)
 	return s
@@ -64,12 +66,15 @@ func isKeyword(word string) bool {
 	return false
 }
 
-// Far less than YAML allows without quotes, so that no reader can disagree.
+// These match the strings that are written without quotes. They are much stricter than YAML, so
+// that every parser reads such a string the same way.
 var (
 	plainWord = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z/][\w./@*+-]*$`) })
 	plainURL  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^https?://[\w./@:%=&~+-]*[\w/]$`) })
 )
 
+// text renders a string, with quotes if the style or the content needs them. inFlow says whether it
+// is inside [] or {}, or is a key.
 func (s style) text(text string, inFlow bool) string {
 	switch {
 	case s.quote == yaml.SingleQuotedStyle && !strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }):
@@ -77,7 +82,7 @@ func (s style) text(text string, inFlow bool) string {
 	case s.quote == 0 && !isKeyword(text) && (plainWord().MatchString(text) || !inFlow && plainURL().MatchString(text)):
 		return text
 	}
-	return strconv.Quote(text) // YAML has all of Go's escapes.
+	return strconv.Quote(text) // Every Go escape is also valid in YAML.
 }
 
 // inline writes a value on one line.
@@ -102,6 +107,7 @@ func (s style) inline(v Value, inFlow bool) string {
 	return Text(v)
 }
 
+// pair renders one entry of a flow mapping.
 func (s style) pair(e Entry) string { return s.text(e.Key, true) + ": " + s.inline(e.Value, true) }
 
 // needsLines reports whether a value is written below its key in block style.

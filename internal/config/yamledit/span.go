@@ -8,8 +8,10 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// The parser tells where a node starts. This file finds where it ends.
+// The parser reports the line and column at which a node starts. This file converts those to byte
+// offsets in the text, and finds where each node ends. A parameter named i is such an offset.
 
+// lineOffsets returns the offset of each line, for all the line breaks that the YAML parser counts.
 func lineOffsets(text string) []int {
 	offsets := []int{0}
 	for i, r := range text {
@@ -36,8 +38,8 @@ func (d *Doc) start(n *yaml.Node) int {
 	return d.advance(d.lines[n.Line-1], n.Column-1)
 }
 
-// startAfter is start for a node that follows prev, which starts at offset i.
-// It keeps a walk along one long line linear.
+// startAfter is like start, for a node that follows prev, which starts at offset i. It continues
+// from i, so that visiting all the nodes on one long line takes linear time.
 func (d *Doc) startAfter(n, prev *yaml.Node, i int) int {
 	if n.Line != prev.Line {
 		return d.start(n)
@@ -45,6 +47,7 @@ func (d *Doc) startAfter(n, prev *yaml.Node, i int) int {
 	return d.advance(i, n.Column-prev.Column)
 }
 
+// advance returns the offset that is the given number of characters after i.
 func (d *Doc) advance(i, characters int) int {
 	for range characters {
 		_, size := utf8.DecodeRuneInString(d.text[i:])
@@ -53,8 +56,8 @@ func (d *Doc) advance(i, characters int) int {
 	return i
 }
 
-// properties steps over the anchor and tag of the node at i. It returns their
-// end, and the start of the content.
+// properties skips the anchor and tag of the node that starts at i. It returns the offset at which
+// they end, and the offset at which the content starts.
 func (d *Doc) properties(n *yaml.Node, i int) (end, content int) {
 	end = i
 	for anchor, tag := n.Anchor != "", n.Style&yaml.TaggedStyle != 0; ; i = d.skipBlank(end) {
@@ -69,6 +72,7 @@ func (d *Doc) properties(n *yaml.Node, i int) (end, content int) {
 	}
 }
 
+// contentStart returns the offset of a node's content, after its anchor and tag.
 func (d *Doc) contentStart(n *yaml.Node) int {
 	_, content := d.properties(n, d.start(n))
 	return content
@@ -79,8 +83,10 @@ func isAbsent(n *yaml.Node) bool {
 	return n.Kind == yaml.ScalarNode && n.Value == "" && n.Style == 0 && n.Anchor == ""
 }
 
+// end returns the offset just after a node.
 func (d *Doc) end(n *yaml.Node) int { return d.endFrom(n, d.start(n)) }
 
+// endFrom is like end, for a node whose start is already known.
 func (d *Doc) endFrom(n *yaml.Node, start int) int {
 	afterProperties, i := d.properties(n, start)
 	switch {
@@ -98,8 +104,8 @@ func (d *Doc) endFrom(n *yaml.Node, start int) int {
 	return d.wordsEnd(i, n.Value)
 }
 
-// wordsEnd finds the end of a scalar without escapes. Folding changes only
-// white space, so the text has as many other bytes as the value.
+// wordsEnd returns the end of a scalar without escapes that starts at i. Line folding changes only
+// white space, so the text contains the same words as the value.
 func (d *Doc) wordsEnd(i int, value string) int {
 	for word := range strings.FieldsSeq(value) {
 		i = len(d.text) - len(strings.TrimLeftFunc(d.text[i:], unicode.IsSpace))
@@ -108,6 +114,7 @@ func (d *Doc) wordsEnd(i int, value string) int {
 	return i
 }
 
+// quotedEnd returns the offset after the closing quote of the scalar that starts at i.
 func (d *Doc) quotedEnd(i int) int {
 	quote := d.byteAt(i)
 	for i++; i < len(d.text); i++ {
@@ -120,6 +127,7 @@ func (d *Doc) quotedEnd(i int) int {
 	return len(d.text)
 }
 
+// collectionEnd returns the end of a list or mapping whose content starts at open.
 func (d *Doc) collectionEnd(n *yaml.Node, open int) int {
 	end := open + 1
 	if last := len(n.Content) - 1; last >= 0 && n.Kind == yaml.MappingNode {
@@ -137,6 +145,7 @@ func (d *Doc) collectionEnd(n *yaml.Node, open int) int {
 	return min(d.skipBlank(end)+1, len(d.text))
 }
 
+// entryEnd returns the end of one entry of a mapping.
 func (d *Doc) entryEnd(key, value *yaml.Node) int {
 	if isAbsent(value) {
 		end, _ := d.afterColon(key)
@@ -178,25 +187,30 @@ func (d *Doc) members(n *yaml.Node) (spans []span) {
 	return spans
 }
 
-// nextIs finds the first sign after white space and comments, and tells whether it is c.
+// nextIs returns the offset of the first byte from i on that is not white space or part of a
+// comment, and reports whether that byte is c.
 func (d *Doc) nextIs(i int, c byte) (int, bool) {
 	i = d.skipBlank(i)
 	return i, d.byteAt(i) == c
 }
 
+// skipBlank skips white space, line breaks and comments.
 func (d *Doc) skipBlank(i int) int {
 	for {
-		if i = d.skip(i, " \t\r\n"); d.byteAt(i) != '#' {
+		i = d.skip(i, " \t\r\n")
+		if d.byteAt(i) != '#' {
 			return i
 		}
 		i = d.lineEnd(i)
 	}
 }
 
+// skip returns the offset of the first byte from i on that is not in set.
 func (d *Doc) skip(i int, set string) int {
 	return len(d.text) - len(strings.TrimLeft(d.text[i:], set))
 }
 
+// until returns the offset of the first byte from i on that is in set, or the end of the text.
 func (d *Doc) until(i int, set string) int {
 	if n := strings.IndexAny(d.text[i:], set); n >= 0 {
 		return i + n
@@ -209,8 +223,10 @@ func (d *Doc) lineStart(i int) int { return strings.LastIndexAny(d.text[:i], "\r
 // lineEnd returns the offset of the line's break.
 func (d *Doc) lineEnd(i int) int { return d.until(i, "\r\n") }
 
+// nextLine returns the start of the line after the one that contains i.
 func (d *Doc) nextLine(i int) int {
-	if i = d.lineEnd(i); strings.HasPrefix(d.text[i:], "\r\n") {
+	i = d.lineEnd(i)
+	if strings.HasPrefix(d.text[i:], "\r\n") {
 		return i + 2
 	}
 	return min(i+1, len(d.text))
@@ -222,6 +238,7 @@ func (d *Doc) indentation(i int) string {
 	return d.text[start:d.skip(start, " \t")]
 }
 
+// startsLine reports whether only white space precedes i on its line.
 func (d *Doc) startsLine(i int) bool {
 	before := strings.TrimRight(d.text[:i], " \t")
 	return before == "" || strings.ContainsAny(before[len(before)-1:], "\r\n")
@@ -232,8 +249,9 @@ func (d *Doc) endsLine(i int) bool {
 	return strings.IndexByte("\x00\r\n#", d.byteAt(d.skip(i, " \t"))) >= 0
 }
 
-// trailingCommentsEnd returns the end of the line of i, or of the last of the comments
-// below it that are indented deeper than indent. With blanks, empty lines count too.
+// trailingCommentsEnd returns the end of the line that contains i, or of the last comment line
+// directly below it that is indented deeper than indent. If blanks is true, empty lines are
+// included too.
 func (d *Doc) trailingCommentsEnd(i int, indent string, blanks bool) int {
 	for {
 		next := d.nextLine(i)

@@ -8,14 +8,16 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// A splice puts text in the place of a span.
+// A splice replaces a span with text.
 type splice struct {
 	span
 	text string
 }
 
-// A plan is one way to make an edit. Where the neat way can disturb a
-// neighbour, such as a block scalar that keeps its blank lines, others follow it.
+// A plan is one way to make an edit, as a set of splices. The plan functions return the tidiest
+// plan first. Where that can change a neighbouring value, such as a block scalar that keeps its
+// trailing blank lines, they return alternatives after it, and [Doc.commit] takes the first that
+// works.
 type plan []splice
 
 func insert(at int, text string) splice { return splice{span{at, at}, text} }
@@ -27,6 +29,7 @@ func (p plan) inserts(substr string) bool {
 	return slices.ContainsFunc(p, func(s splice) bool { return strings.Contains(s.text, substr) })
 }
 
+// apply returns text with the splices applied. Overlapping spans are removed once.
 func (p plan) apply(text string) string {
 	slices.SortStableFunc(p, func(a, b splice) int { return cmp.Compare(a.start, b.start) })
 	var b strings.Builder
@@ -48,8 +51,8 @@ func (d *Doc) breakBefore(i int) int {
 	return max(start-1, 0)
 }
 
-// cutLines removes the lines of a span. It takes the break above them, so that a
-// file without a final newline stays so.
+// cutLines removes the lines of a span. It removes the line break before them and not the one
+// after, so that a file without a final newline stays that way.
 func (d *Doc) cutLines(s span) splice {
 	if d.lineStart(s.start) == 0 {
 		return cut(0, d.nextLine(s.end))
@@ -61,13 +64,15 @@ func (d *Doc) cutLines(s span) splice {
 func (d *Doc) planFirst(m Map) []plan {
 	s := d.detectStyle()
 	lines := s.block(m, "")
-	if d.root != nil && !isAbsent(d.root) { // null, ~ or {}
+	// A root that is written as null, ~ or {} is replaced.
+	if d.root != nil && !isAbsent(d.root) {
 		start, end := d.start(d.root), d.end(d.root)
 		if d.startsLine(start) && end == d.lineEnd(end) {
 			start, lines = d.lineStart(start), strings.TrimPrefix(lines, s.newline)
 		}
 		return []plan{{cut(start, end), insert(d.lineEnd(end), lines)}}
 	}
+	// Otherwise the lines go after the document marker, or at the end of the file.
 	if marker := strings.Index("\n"+d.text, "\n---"); marker >= 0 {
 		return []plan{{insert(d.lineEnd(marker), lines)}}
 	}
@@ -80,7 +85,8 @@ func (d *Doc) planFirst(m Map) []plan {
 // planAdd adds the members of v, a Map or a list, to a collection that is not empty.
 func (d *Doc) planAdd(n *yaml.Node, v Value) []plan {
 	members := d.members(n)
-	last, s := members[len(members)-1], d.detectStyle().withQuotesOf(n.Content[0])
+	last := members[len(members)-1]
+	s := d.detectStyle().withQuotesOf(n.Content[0])
 	if isFlow(n) {
 		return []plan{d.planAddFlow(last, v, s)}
 	}
@@ -96,6 +102,8 @@ func (d *Doc) planAdd(n *yaml.Node, v Value) []plan {
 	}
 }
 
+// planAddFlow adds the members of v to a flow collection, after its member last. If last is on a
+// line of its own, so is each new member.
 func (d *Doc) planAddFlow(last span, v Value, s style) plan {
 	var parts []string
 	if m, ok := v.(Map); ok {
@@ -109,7 +117,7 @@ func (d *Doc) planAddFlow(last span, v Value, s style) plan {
 	}
 	end, gap := last.end, ""
 	if d.byteAt(end-1) == ':' {
-		gap = " " // or the comma would join the key
+		gap = " " // Without a space, the comma would become part of the key.
 	}
 	comma, trailing := d.nextIs(end, ',')
 	if trailing {
@@ -128,13 +136,15 @@ func (d *Doc) planAddFlow(last span, v Value, s style) plan {
 
 // planReplace gives a key another value.
 func (d *Doc) planReplace(at *keyLocation, v Value) []plan {
-	s, old := d.detectStyle().withQuotesOf(at.value), at.value
+	old := at.value
+	s := d.detectStyle().withQuotesOf(old)
 	colon, hasColon := d.afterColon(at.key)
 	inFlow := isFlow(at.parent)
 	if inFlow && old.Kind != yaml.ScalarNode {
 		s = s.withQuotesOf(at.key)
 	}
 	indent := d.indentation(d.start(at.key))
+	// The new value is written either after the colon (inline) or below the key (lines).
 	inline, lines := " "+s.inline(v, inFlow), ""
 	if !inFlow && needsLines(v) && (!isFlow(old) || len(old.Content) == 0) {
 		inline, lines = "", s.below(v, indent)
@@ -151,40 +161,45 @@ func (d *Doc) planReplace(at *keyLocation, v Value) []plan {
 	var p plan
 	switch {
 	case inFlow || content < d.lineEnd(colon) && inline != "":
+		// The new value takes the place of the old one, beside the key.
 		p = plan{{span{start, end}, inline[1:]}}
 	case content < d.lineEnd(colon) || content >= end:
+		// The old value is beside the key and the new one goes below, or the old one has no content.
 		p = plan{{span{colon, end}, inline}, insert(d.lineEnd(end), lines)}
-	case start < d.lineEnd(colon): // an anchor beside the key, the value below
+	case start < d.lineEnd(colon):
+		// The old value is below the key, and its anchor or tag is beside the key.
 		p = plan{{span{colon, afterProperties}, inline}, {d.cutLines(span{content, end}).span, lines}}
 	default:
+		// The old value is entirely below the key.
 		p = plan{insert(colon, inline), {d.cutLines(span{start, end}).span, lines}}
 	}
 	return []plan{p}
 }
 
-// planRemove takes members out of the collection n, which stands at that place
-// unless it is the top.
-func (d *Doc) planRemove(at *keyLocation, n *yaml.Node, gone func(member int) bool) []plan {
+// planRemove removes members from the collection n. at is the location of n, or nil if n is the
+// root.
+func (d *Doc) planRemove(at *keyLocation, n *yaml.Node, isRemoved func(member int) bool) []plan {
 	members := d.members(n)
 	if isFlow(n) {
-		return []plan{d.planRemoveFlow(members, gone)}
+		return []plan{d.planRemoveFlow(members, isRemoved)}
 	}
-	var neat, keepBreak, withTrailer plan
+	var tidy, keepBreak, withComments plan
 	for i, m := range members {
-		if gone(i) {
-			neat = append(neat, d.cutLines(m))
+		if isRemoved(i) {
+			tidy = append(tidy, d.cutLines(m))
 			keepBreak = append(keepBreak, cut(d.lineStart(m.start), d.nextLine(m.end)))
-			withTrailer = append(withTrailer, cut(d.lineStart(m.start), d.nextLine(d.trailingCommentsEnd(m.end, d.indentation(m.start), true))))
+			withComments = append(withComments, cut(d.lineStart(m.start), d.nextLine(d.trailingCommentsEnd(m.end, d.indentation(m.start), true))))
 		}
 	}
-	plans := []plan{neat, keepBreak, withTrailer}
-	if len(neat) < len(members) {
+	plans := []plan{tidy, keepBreak, withComments}
+	if len(tidy) < len(members) {
 		return plans
 	}
 	if at == nil {
-		return append(plans, plan{{members[0], "{}"}}) // "..." can't end nothing
+		// An empty document is not valid before an end marker ("..."), so {} is the last resort.
+		return append(plans, plan{{members[0], "{}"}})
 	}
-	// Nothing below a key would read as null.
+	// A key with nothing below it would read as null, so write an empty collection.
 	end, _ := d.afterColon(at.key)
 	if afterProperties, content := d.properties(n, d.start(n)); content != afterProperties {
 		end = afterProperties
@@ -193,20 +208,22 @@ func (d *Doc) planRemove(at *keyLocation, n *yaml.Node, gone func(member int) bo
 	if n.Kind == yaml.MappingNode {
 		empty = " {}"
 	}
-	return []plan{append(neat, insert(end, empty))}
+	return []plan{append(tidy, insert(end, empty))}
 }
 
-func (d *Doc) planRemoveFlow(members []span, gone func(int) bool) (p plan) {
+// planRemoveFlow removes members from a flow collection, with their commas. The collection ends
+// with a comma only if it did before.
+func (d *Doc) planRemoveFlow(members []span, isRemoved func(int) bool) (p plan) {
 	lastKept := -1
 	for i := range members {
-		if !gone(i) {
+		if !isRemoved(i) {
 			lastKept = i
 		}
 	}
 	_, trailingComma := d.nextIs(members[len(members)-1].end, ',')
 	for i, m := range members {
 		comma, hasComma := d.nextIs(m.end, ',')
-		if !gone(i) {
+		if !isRemoved(i) {
 			if i == lastKept && hasComma && !trailingComma {
 				p = append(p, cut(comma, comma+1))
 			}

@@ -7,12 +7,12 @@ import (
 	"strconv"
 )
 
-// A Value is nil, a string, a bool, a [Literal], a []Value or a [Map]. An int, a
-// float64, a []string and a map[string]string may be written too.
+// A Value is nil, a string, a bool, a [Literal], a []Value or a [Map]. [Doc.Set] also accepts an
+// int, a float64, a []string and a map[string]string.
 type Value = any
 
-// A Literal is an unquoted scalar, as typed, that some YAML reader takes for
-// other than a string: 30, 007, on.
+// A Literal is the text of an unquoted scalar that some YAML parser reads as something other than a
+// string, such as 30, 007 or on.
 type Literal string
 
 // A Map is a mapping that keeps its order.
@@ -72,7 +72,8 @@ func Items(v Value) []Value {
 	return []Value{v}
 }
 
-// normalize turns the types that may only be written into those that are read.
+// normalize converts the additional types that [Doc.Set] accepts to the types that [Doc.Get]
+// returns.
 func normalize(v Value) (_ Value, err error) {
 	switch v := v.(type) {
 	case nil, string, bool, Literal:
@@ -109,7 +110,7 @@ func normalize(v Value) (_ Value, err error) {
 	return nil, fmt.Errorf("a %T can't be written as YAML", v)
 }
 
-// withValue returns v with value at path, adding mappings on the way.
+// withValue returns a copy of v that has value at path, and adds any missing mappings on the way.
 func withValue(v Value, path []string, value Value) Value {
 	if len(path) == 0 {
 		return value
@@ -140,14 +141,15 @@ func differences(a, b Value, path []string) [][]string {
 }
 
 func mapDifferences(a, b Map, path []string) (found [][]string) {
-	unpaired := map[string][]Value{} // a key may be there twice
+	unpaired := map[string][]Value{} // a list for each key, because a key may be duplicated
 	for _, e := range b {
 		unpaired[e.Key] = append(unpaired[e.Key], e.Value)
 	}
 	for _, e := range a {
 		at := append(slices.Clip(path), e.Key)
 		if others := unpaired[e.Key]; len(others) > 0 {
-			found, unpaired[e.Key] = append(found, differences(e.Value, others[0], at)...), others[1:]
+			found = append(found, differences(e.Value, others[0], at)...)
+			unpaired[e.Key] = others[1:]
 		} else {
 			found = append(found, at)
 		}
