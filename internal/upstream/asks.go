@@ -12,9 +12,9 @@ import (
 
 // Bounds on a server's requests to clients.
 const (
-	maxOpenAsks     = 64
-	maxElicitations = 1024 // that await notifications/elicitation/complete
-	askLimit        = 5 * time.Minute
+	maxServerRequests    = 64
+	maxElicitations      = 1024 // that await notifications/elicitation/complete
+	serverRequestTimeout = 5 * time.Minute
 )
 
 func (c *conn) handleRequest(m *wire.Message, via *request) {
@@ -23,7 +23,7 @@ func (c *conn) handleRequest(m *wire.Message, via *request) {
 		return
 	}
 	params := wire.Fields(m.Params)
-	if err := c.permits(m.Method); err != nil {
+	if err := c.checkAllowed(m.Method); err != nil {
 		c.respond(m.ID, nil, err)
 		return
 	}
@@ -40,52 +40,52 @@ func (c *conn) handleRequest(m *wire.Message, via *request) {
 	ctx, cancel := context.WithCancel(c.ctx)
 	if !c.openAsk(m.ID, cancel) {
 		cancel()
-		c.respond(m.ID, nil, wire.Errorf(wire.CodeInvalidRequest, "more than %d requests are open, or this id is in use", maxOpenAsks))
+		c.respond(m.ID, nil, wire.Errorf(wire.CodeInvalidRequest, "more than %d requests are open, or this id is in use", maxServerRequests))
 		return
 	}
 	if unclaimed {
 		c.spawn(func() {
 			defer c.cancelAsk(m.ID)
-			if result, err := c.askOwnModel(ctx, params); c.askIsOpen(m.ID) {
+			if result, err := c.sampleWithOwnModel(ctx, params); c.askIsOpen(m.ID) {
 				c.respond(m.ID, result, err)
 			}
 		})
 		return
 	}
-	v := suspects.likeliest(func(v *visit) bool {
-		return v.call.Method != wire.Complete && v.capabilities.CanAnswer(m.Method, params)
+	call := suspects.best(func(call *inflightCall) bool {
+		return call.Method != wire.Complete && call.capabilities.CanAnswer(m.Method, params)
 	})
 	if id := params.Text("elicitationId"); id != "" {
-		c.expectElicitation(id, v.peer)
+		c.expectElicitation(id, call.peer)
 	}
 	c.spawn(func() {
 		defer c.cancelAsk(m.ID)
 		defer suspects.hold(cancel)()
-		result, err := c.askPeer(ctx, v, m.Method, params)
+		result, err := c.forwardToClient(ctx, call, m.Method, params)
 		if c.askIsOpen(m.ID) {
 			c.respond(m.ID, result, err)
 		}
 		if m.Method == wire.ListRoots {
-			c.rootsGiven(v, result)
+			c.rootsGiven(call, result)
 		}
 	})
 }
 
-// permits refuses a kind of request that the config does not let this server make.
-func (c *conn) permits(method string) error {
+// checkAllowed refuses a kind of request that the config does not let this server make.
+func (c *conn) checkAllowed(method string) error {
 	capability := wire.CapabilityFor(method)
 	switch {
 	case capability == "":
 		return wire.Errorf(wire.CodeMethodNotFound, "method not found: %.80s", method)
-	case c.offered().Get(capability) == nil:
+	case c.allowedCapabilities().Get(capability) == nil:
 		return wire.Errorf(wire.CodeMethodNotFound, "%s is switched off for this server in Talaria's config", capability)
 	}
 	return nil
 }
 
-// askPeer puts a server's request to a call's client. The call's timeout stands still meanwhile.
-func (c *conn) askPeer(ctx context.Context, v *visit, method string, params wire.Object) (json.RawMessage, error) {
-	takes := v.capabilities.CanAnswer(method, params)
+// forwardToClient puts a server's request to a call's client. The call's timeout stands still meanwhile.
+func (c *conn) forwardToClient(ctx context.Context, call *inflightCall, method string, params wire.Object) (json.RawMessage, error) {
+	takes := call.capabilities.CanAnswer(method, params)
 	if !takes && !c.hasOwnModel(method) {
 		advice := ""
 		if method == wire.Sample {
@@ -93,18 +93,18 @@ func (c *conn) askPeer(ctx context.Context, v *visit, method string, params wire
 		}
 		return nil, wire.Errorf(wire.CodeMethodNotFound, "the client that made this call does not support this kind of %s%s", wire.CapabilityFor(method), advice)
 	}
-	v.clock.pause()
-	defer v.clock.resume()
+	call.timer.pause()
+	defer call.timer.resume()
 	if !takes {
-		return c.askOwnModel(ctx, params)
+		return c.sampleWithOwnModel(ctx, params)
 	}
-	limit := askLimit
+	limit := serverRequestTimeout
 	if method == wire.Elicit {
 		limit = c.server.config().ElicitationTimeout
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	result, err := v.peer.Ask(ctx, method, params)
+	result, err := call.peer.Ask(ctx, method, params)
 	if err != nil && ctx.Err() != nil && method == wire.Elicit {
 		return json.RawMessage(`{"action":"cancel"}`), nil
 	}
@@ -114,7 +114,7 @@ func (c *conn) askPeer(ctx context.Context, v *visit, method string, params wire
 func (c *conn) openAsk(id json.RawMessage, cancel context.CancelFunc) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.asks) >= maxOpenAsks || c.asks[string(id)] != nil {
+	if len(c.asks) >= maxServerRequests || c.asks[string(id)] != nil {
 		return false
 	}
 	c.asks[string(id)] = cancel

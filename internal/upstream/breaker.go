@@ -16,8 +16,8 @@ const (
 	answered     outcome = iota // even with an error
 	inconclusive                // says nothing of the server's health
 	timedOut
-	broke       // the transport failed under the call
-	unreachable // there was no connection
+	transportFailed // the transport failed under the call
+	unreachable     // there was no connection
 )
 
 // A breaker pauses calls to a server that keeps failing.

@@ -11,14 +11,14 @@ import (
 
 const doNotRetry = "Do NOT retry this tool yet"
 
-func (r *rig) wantBreaker(state string, failures int) {
+func (r *fixture) wantBreaker(state string, failures int) {
 	r.t.Helper()
 	if got := r.Status().Breaker; got.State != state || got.Failures != failures {
 		r.t.Fatalf("the breaker is %s after %d failures, want %s after %d", got.State, got.Failures, state, failures)
 	}
 }
 
-func (r *rig) trip() {
+func (r *fixture) openBreaker() {
 	r.t.Helper()
 	for range 3 {
 		wantFailure(r.t, r.call("crash"), "outcome is unknown")
@@ -27,9 +27,9 @@ func (r *rig) trip() {
 }
 
 func TestOpenBreakerFailsCallsAtOnce(t *testing.T) {
-	inFakeTime(t, habits{}, nil, func(t *testing.T, r *rig) {
-		r.trip()
-		pass(18 * time.Second)
+	inFakeTime(t, behavior{}, nil, func(t *testing.T, r *fixture) {
+		r.openBreaker()
+		advance(18 * time.Second)
 		wait := took(func() { wantFailure(t, r.call("work"), "'fake'", "3 consecutive failures", "~42s", doNotRetry) })
 		wantEqual(t, "wait", wait, 0)
 		wantEqual(t, "calls received", r.received(wire.CallTool), 3)
@@ -37,9 +37,9 @@ func TestOpenBreakerFailsCallsAtOnce(t *testing.T) {
 }
 
 func TestExactlyOneProbeFollowsTheCooldown(t *testing.T) {
-	inFakeTime(t, habits{}, nil, func(t *testing.T, r *rig) {
+	inFakeTime(t, behavior{}, nil, func(t *testing.T, r *fixture) {
 		probe := func(tool string) error {
-			pass(time.Minute)
+			advance(time.Minute)
 			before := r.received(wire.CallTool)
 			calls := r.begin(20, tool)
 			for range 19 {
@@ -48,7 +48,7 @@ func TestExactlyOneProbeFollowsTheCooldown(t *testing.T) {
 			wantEqual(t, "probes", r.received(wire.CallTool)-before, 1)
 			return <-calls
 		}
-		r.trip()
+		r.openBreaker()
 		wantFailure(t, probe("1s crash"), "outcome is unknown")
 		wantFailure(t, r.call("work"), "4 consecutive failures", "~60s")
 		wantSuccess(t, probe("1s"))
@@ -57,9 +57,9 @@ func TestExactlyOneProbeFollowsTheCooldown(t *testing.T) {
 }
 
 func TestCancelledProbeMakesWayForAnother(t *testing.T) {
-	inFakeTime(t, habits{}, nil, func(t *testing.T, r *rig) {
-		r.trip()
-		pass(time.Minute)
+	inFakeTime(t, behavior{}, nil, func(t *testing.T, r *fixture) {
+		r.openBreaker()
+		advance(time.Minute)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		wantEqual(t, "error", r.callAs(ctx, person{}, "silence"), context.DeadlineExceeded)
@@ -69,9 +69,9 @@ func TestCancelledProbeMakesWayForAnother(t *testing.T) {
 }
 
 func TestWhatTheBreakerCounts(t *testing.T) {
-	call := func(tool string) func(*rig) { return func(r *rig) { _ = r.call(tool) } }
+	call := func(tool string) func(*fixture) { return func(r *fixture) { _ = r.call(tool) } }
 	for name, c := range map[string]struct {
-		act      func(*rig)
+		act      func(*fixture)
 		failures int // after one before it
 	}{
 		"a crash":              {call("crash"), 2},
@@ -80,32 +80,32 @@ func TestWhatTheBreakerCounts(t *testing.T) {
 		"a tool's error":       {call("fail"), 0},
 		"a protocol error":     {call("refuse"), 0},
 		"an unreadable answer": {call("nonsense"), 0},
-		"a slow person":        {func(r *rig) { _ = r.callAs(r.t.Context(), person{thinks: 2 * time.Hour}, "ask") }, 0},
-		"a crash under no call": {func(r *rig) {
+		"a slow person":        {func(r *fixture) { _ = r.callAs(r.t.Context(), person{thinks: 2 * time.Hour}, "ask") }, 0},
+		"a crash under no call": {func(r *fixture) {
 			r.newest().Stop()
-			pass(time.Minute)
+			advance(time.Minute)
 		}, 1},
-		"a crash under many calls": {func(r *rig) {
+		"a crash under many calls": {func(r *fixture) {
 			r.begin(10, "1s crash")
-			pass(time.Second)
+			advance(time.Second)
 		}, 2},
-		"a failed start with many callers": {func(r *rig) {
-			r.behave(habits{startDelay: time.Hour})
+		"a failed start with many callers": {func(r *fixture) {
+			r.behave(behavior{startDelay: time.Hour})
 			r.newest().Stop()
-			pass(0)
+			advance(0)
 			r.begin(10, "work")
-			pass(2 * time.Minute)
+			advance(2 * time.Minute)
 		}, 2},
-		"a cancellation": {func(r *rig) {
+		"a cancellation": {func(r *fixture) {
 			ctx, cancel := context.WithTimeout(r.t.Context(), time.Second)
 			defer cancel()
 			_ = r.callAs(ctx, person{}, "silence")
 		}, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inFakeTime(t, habits{}, nil, func(t *testing.T, r *rig) {
+			inFakeTime(t, behavior{}, nil, func(t *testing.T, r *fixture) {
 				wantFailure(t, r.call("crash"))
-				pass(2 * time.Second)
+				advance(2 * time.Second)
 				c.act(r)
 				r.wantBreaker("closed", c.failures)
 			})
@@ -114,32 +114,32 @@ func TestWhatTheBreakerCounts(t *testing.T) {
 }
 
 func TestOneCrashCountsOnceHoweverItIsFound(t *testing.T) {
-	inFakeTime(t, habits{}, nil, func(t *testing.T, r *rig) {
+	inFakeTime(t, behavior{}, nil, func(t *testing.T, r *fixture) {
 		early := r.begin(1, "silence")
-		pass(time.Minute)
+		advance(time.Minute)
 		r.begin(1, "silence")
 		wantFailure(t, <-early, "timed out")
 		r.begin(1, "silence")
 		r.newest().Stop()
-		pass(0)
+		advance(0)
 		r.wantBreaker("closed", 2)
 	})
 }
 
 func TestReturnOfAnAbsentServerEndsTheCooldown(t *testing.T) {
-	inFakeTime(t, habits{missing: true}, func(s *config.Server) { s.Breaker = config.Breaker{Failures: 2, Cooldown: time.Hour} }, func(t *testing.T, r *rig) {
+	inFakeTime(t, behavior{missing: true}, func(s *config.Server) { s.Breaker = config.Breaker{Failures: 2, Cooldown: time.Hour} }, func(t *testing.T, r *fixture) {
 		for _, want := range []string{"not connected", "not connected", "~3600s"} {
 			wantFailure(t, r.call("work"), want)
 		}
-		r.behave(habits{})
-		pass(time.Minute)
+		r.behave(behavior{})
+		advance(time.Minute)
 		wantSuccess(t, r.call("work"))
 	})
 }
 
 func TestNewConnectionSettingsResetTheBreaker(t *testing.T) {
-	inFakeTime(t, habits{}, nil, func(t *testing.T, r *rig) {
-		r.trip()
+	inFakeTime(t, behavior{}, nil, func(t *testing.T, r *fixture) {
+		r.openBreaker()
 		r.reconfigure(newArguments)
 		r.wantBreaker("closed", 0)
 

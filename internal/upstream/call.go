@@ -65,7 +65,7 @@ func (s *Server) deliver(ctx context.Context, call *registry.Call) (json.RawMess
 		switch outcomeOf(ctx, err) {
 		case answered:
 			c.proven.Store(true)
-		case broke, timedOut:
+		case transportFailed, timedOut:
 			c.suspect.raise()
 		default:
 		}
@@ -75,50 +75,50 @@ func (s *Server) deliver(ctx context.Context, call *registry.Call) (json.RawMess
 	}
 }
 
-// A visit is one call's stay on one connection. It may take several requests.
-type visit struct {
-	ctx           context.Context
-	call          *registry.Call
+// A inflightCall is one call's stay on one connection. It may take several requests.
+type inflightCall struct {
+	ctx context.Context
+	*registry.Call
 	peer          registry.Peer
 	client        string
 	capabilities  wire.Capabilities
 	progressToken json.RawMessage
-	clock         clock
+	timer         callTimer
 	began         time.Time
 
-	firstRequest atomic.Int64
-	task         atomic.Pointer[string] // the one whose end it waits for
-	startsTask   atomic.Bool            // it asked for a task
-	leftTask     atomic.Bool            // it returned, leaving a task at work
+	firstRequestID atomic.Int64
+	awaitedTask    atomic.Pointer[string] // the one whose end it waits for
+	startsTask     atomic.Bool            // it asked for a task
+	returnedTask   atomic.Bool            // it returned, leaving a task at work
 }
 
-func (c *conn) call(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
+func (c *conn) call(ctx context.Context, routed *registry.Call) (json.RawMessage, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	v := &visit{
-		ctx: ctx, call: call, peer: call.Peer, client: call.Peer.Client(), capabilities: call.Peer.Capabilities(),
-		progressToken: call.Params.Meta().Get("progressToken"), began: time.Now(),
+	call := &inflightCall{
+		Call: routed, ctx: ctx, peer: routed.Peer, client: routed.Peer.Client(), capabilities: routed.Peer.Capabilities(),
+		progressToken: routed.Params.Meta().Get("progressToken"), began: time.Now(),
 	}
-	v.clock.start(c.server.config().Timeout, cancel)
-	defer v.clock.stop()
+	call.timer.start(c.server.config().Timeout, cancel)
+	defer call.timer.stop()
 
 	c.mu.Lock()
-	c.visits[v] = struct{}{}
+	c.visits[call] = struct{}{}
 	c.mu.Unlock()
 	defer func() {
 		c.mu.Lock()
-		delete(c.visits, v)
+		delete(c.visits, call)
 		c.mu.Unlock()
 	}()
 
-	if call.Method == wire.Complete && !c.hello.Has("completions") && c.hello.Version >= wire.VersionBatches {
+	if call.Method == wire.Complete && !c.declared.Has("completions") && c.declared.Version >= wire.VersionBatches {
 		return json.RawMessage(`{"completion":{"values":[]}}`), nil
 	}
 	if c.stateless {
-		return c.callStateless(v)
+		return c.callStatelessEra(call)
 	}
-	result, err := c.callHandshake(v)
-	if v.capabilities.Stateless {
+	result, err := c.callHandshakeEra(call)
+	if call.capabilities.Stateless {
 		// resultType means nothing in the server's era, and could get a question past the config in the client's.
 		isResultType := func(m wire.Member) bool { return strings.EqualFold(m.Name, "resultType") }
 		if fields := call.Outline.Of(result); slices.ContainsFunc(fields, isResultType) {
@@ -128,21 +128,21 @@ func (c *conn) call(ctx context.Context, call *registry.Call) (json.RawMessage, 
 	return result, err
 }
 
-// request makes one of a visit's requests.
-func (c *conn) request(v *visit, method string, params wire.Object) (json.RawMessage, error) {
-	r := &request{method: method, params: params, stateless: c.stateless, visit: v}
-	if method == wire.CallTool && c.kind == config.HTTPStream && v.call.Entry != nil {
-		r.headers = v.call.Entry.Item.Headers
+// requestFor makes one of a visit's requests.
+func (c *conn) requestFor(call *inflightCall, method string, params wire.Object) (json.RawMessage, error) {
+	r := &request{method: method, params: params, stateless: c.stateless, call: call}
+	if method == wire.CallTool && c.kind == config.HTTPStream && call.Entry != nil {
+		r.headers = call.Entry.Item.Headers
 	}
-	result, err := c.roundTrip(v.ctx, r)
-	if method == v.call.Method {
-		v.call.Outline = r.outline
+	result, err := c.roundTrip(call.ctx, r)
+	if method == call.Method {
+		call.Outline = r.outline
 	}
-	if err != nil && c.forgotHandshake(v.ctx, method, err) {
+	if err != nil && c.forgotHandshake(call.ctx, method, err) {
 		c.retire(errSessionExpired)
 		err = notRunError{errSessionExpired}
 	}
-	if first := v.firstRequest.CompareAndSwap(0, r.id); !first && is[notRunError](err) && !is[*wire.Error](err) {
+	if first := call.firstRequestID.CompareAndSwap(0, r.id); !first && is[notRunError](err) && !is[*wire.Error](err) {
 		// An earlier request of this call did run.
 		if is[*oauth.NeededError](err) {
 			return nil, c.failuref("needs signing in again, halfway through a call whose outcome is unknown. Ask the user to %v", err)
@@ -152,25 +152,25 @@ func (c *conn) request(v *visit, method string, params wire.Object) (json.RawMes
 	return result, err
 }
 
-func (c *conn) callHandshake(v *visit) (json.RawMessage, error) {
-	c.offerRoots(v.ctx, v)
-	c.lowerLogLevel(v)
-	method, params := v.call.Method, v.call.Params.Without("inputResponses", "requestState")
+func (c *conn) callHandshakeEra(call *inflightCall) (json.RawMessage, error) {
+	c.syncRoots(call.ctx, call)
+	c.lowerLogLevel(call)
+	method, params := call.Method, call.Params.Without("inputResponses", "requestState")
 	switch {
 	case method == wire.CallTool && params.Get("task") != nil:
-		return c.startTask(v, params)
-	case method == wire.CallTool && v.call.Entry != nil && v.call.Entry.Item.NeedsTask:
-		return c.runAsTask(v, params)
+		return c.startTask(call, params)
+	case method == wire.CallTool && call.Entry != nil && call.Entry.Item.NeedsTask:
+		return c.runAsTask(call, params)
 	case isAboutTask(method):
-		return c.relayTaskRequest(v)
+		return c.relayTaskRequest(call)
 	}
-	result, err := c.request(v, method, params)
+	result, err := c.requestFor(call, method, params)
 	if refusal, ok := errors.AsType[*wire.Error](err); ok && refusal.Code == wire.CodeURLElicitation {
 		elicitations, _ := wire.Elements(wire.Fields(refusal.Data).Get("elicitations"))
 		for _, elicitation := range elicitations {
-			c.expectElicitation(wire.Fields(elicitation).Text("elicitationId"), v.peer)
+			c.expectElicitation(wire.Fields(elicitation).Text("elicitationId"), call.peer)
 		}
-		if refused := c.permits(wire.Elicit); refused != nil {
+		if refused := c.checkAllowed(wire.Elicit); refused != nil {
 			return nil, wire.Errorf(wire.CodeInternal, "%s (%v)", refusal.Message, refused)
 		}
 	}
@@ -179,9 +179,9 @@ func (c *conn) callHandshake(v *visit) (json.RawMessage, error) {
 
 // lowerLogLevel has the server log as much as its most curious caller wants.
 // Each client is sent only what it asked for.
-func (c *conn) lowerLogLevel(v *visit) {
-	level := v.capabilities.LogLevel
-	if level == 0 || !c.hello.Has("logging") {
+func (c *conn) lowerLogLevel(call *inflightCall) {
+	level := call.capabilities.LogLevel
+	if level == 0 || !c.declared.Has("logging") {
 		return
 	}
 	c.mu.Lock()
@@ -191,9 +191,9 @@ func (c *conn) lowerLogLevel(v *visit) {
 	}
 	c.mu.Unlock()
 	if due {
-		ctx, cancel := context.WithTimeout(v.ctx, courtesyLimit)
+		ctx, cancel := context.WithTimeout(call.ctx, auxiliaryTimeout)
 		defer cancel()
-		_, _ = c.ask(ctx, wire.SetLevel, wire.Object{}.WithText("level", level.String())) // the call matters more than its logs
+		_, _ = c.ownRequest(ctx, wire.SetLevel, wire.Object{}.WithText("level", level.String())) // the call matters more than its logs
 	}
 }
 

@@ -50,10 +50,10 @@ type conn struct {
 
 	// Fixed by the handshake, before any call.
 	stateless bool
-	hello     registry.Listing
+	declared  registry.Listing
 	toolsOnly bool // its other lists end the connection
 
-	complaint atomic.Pointer[string] // how it refuses everything, once it has forgotten the handshake
+	confirmedRefusal atomic.Pointer[string] // how it refuses everything, once it has forgotten the handshake
 
 	heard   atomic.Int64 // messages received
 	proven  atomic.Bool  // it has answered a call
@@ -70,7 +70,7 @@ type conn struct {
 	workers      sync.WaitGroup
 	lastID       int64
 	pending      map[int64]*request
-	visits       map[*visit]struct{}
+	visits       map[*inflightCall]struct{}
 	abandoned    map[string]time.Time // by client: until when its cancelled call may still be running
 	asks         map[string]context.CancelFunc
 	elicitations map[string]registry.Peer
@@ -86,7 +86,7 @@ type request struct {
 	params    wire.Object
 	stateless bool
 	headers   []wire.ParamHeader
-	visit     *visit // nil unless it is made for a caller
+	call      *inflightCall // nil unless it is made for a caller
 	// acknowledged is called when a subscriptions/listen takes effect.
 	acknowledged func(filter wire.Object)
 
@@ -107,10 +107,10 @@ type reply struct {
 func (r *request) answered() bool { return len(r.done) > 0 }
 
 func (r *request) resolve(result json.RawMessage, err error) {
-	r.settle(reply{result: result, err: err})
+	r.deliver(reply{result: result, err: err})
 }
 
-func (r *request) settle(answer reply) {
+func (r *request) deliver(answer reply) {
 	if r.ctx.Err() != nil { // cancelling also dismisses its questions, whose outcome must not pass for a result
 		return
 	}
@@ -125,7 +125,7 @@ func (s *Server) newConn(settings config.Connection) *conn {
 		server: s, settings: settings, limits: s.settings.Load().limits, kind: settings.Transport, started: time.Now(),
 		drained: newSignal(), closed: make(chan struct{}), suspect: newSignal(), retime: newSignal(), stale: newSignal(),
 		subscribing: make(chan struct{}, 1), subscribed: map[string]func(){},
-		pending: map[int64]*request{}, visits: map[*visit]struct{}{}, abandoned: map[string]time.Time{},
+		pending: map[int64]*request{}, visits: map[*inflightCall]struct{}{}, abandoned: map[string]time.Time{},
 		asks: map[string]context.CancelFunc{}, elicitations: map[string]registry.Peer{}, dirty: map[registry.Kind]bool{},
 		freshUntil: map[registry.Kind]time.Time{},
 	}
@@ -157,8 +157,8 @@ func (c *conn) close() {
 	close(c.closed)
 }
 
-// ask makes a request of our own.
-func (c *conn) ask(ctx context.Context, method string, params wire.Object) (wire.Object, error) {
+// ownRequest makes a request of our own.
+func (c *conn) ownRequest(ctx context.Context, method string, params wire.Object) (wire.Object, error) {
 	result, err := c.roundTrip(ctx, &request{method: method, params: params, stateless: c.stateless})
 	return wire.Fields(result), err
 }
@@ -208,35 +208,35 @@ func (c *conn) roundTrip(ctx context.Context, r *request) (json.RawMessage, erro
 func (c *conn) encode(r *request) {
 	id := strconv.AppendInt(nil, r.id, 10)
 	params := r.params
-	if r.visit != nil && r.visit.progressToken != nil {
+	if r.call != nil && r.call.progressToken != nil {
 		params = params.WithMeta("progressToken", id)
 	}
 	if r.stateless {
 		meta := params.Meta().WithText(wire.MetaVersion, wire.VersionStateless).
 			With(wire.MetaClientInfo, c.server.identity).With(wire.MetaCapabilities, c.capabilitiesFor(r).JSON())
-		if r.visit != nil && r.visit.capabilities.LogLevel != 0 {
-			meta = meta.WithText(wire.MetaLogLevel, r.visit.capabilities.LogLevel.String())
+		if r.call != nil && r.call.capabilities.LogLevel != 0 {
+			meta = meta.WithText(wire.MetaLogLevel, r.call.capabilities.LogLevel.String())
 		}
 		params = params.With("_meta", meta.JSON())
 	}
 	r.message = wire.Message{ID: id, Method: r.method, Params: params.JSON()}
 }
 
-// latelyCancelled is how long a server may go on with a call after we gave it up.
-const latelyCancelled = 30 * time.Second
+// abandonedCallGrace is how long a server may go on with a call after we gave it up.
+const abandonedCallGrace = 30 * time.Second
 
 // abandon tells the server that nobody waits for a request any more.
 func (c *conn) abandon(r *request) {
-	if r.visit != nil {
-		c.silence.abandoned(r.visit, c.heard.Load())
+	if r.call != nil {
+		c.silence.abandoned(r.call, c.heard.Load())
 		c.mu.Lock()
 		c.forgetAbandonedLocked()
-		c.abandoned[r.visit.client] = time.Now().Add(latelyCancelled)
+		c.abandoned[r.call.client] = time.Now().Add(abandonedCallGrace)
 		c.mu.Unlock()
 	}
 	closingTheStreamSaidIt := r.stateless && c.kind == config.HTTPStream
 	if r.method != wire.Initialize && r.method != wire.Discover && !closingTheStreamSaidIt {
-		c.tell(&wire.Message{Method: wire.Cancelled, Params: wire.Object{}.With("requestId", r.message.ID).JSON()})
+		c.postAsync(&wire.Message{Method: wire.Cancelled, Params: wire.Object{}.With("requestId", r.message.ID).JSON()})
 	}
 }
 
@@ -248,13 +248,13 @@ func (c *conn) forgetAbandonedLocked() {
 	}
 }
 
-// courtesyLimit bounds a message whose sender needs no answer to carry on.
-const courtesyLimit = 5 * time.Second
+// auxiliaryTimeout bounds a message whose sender needs no answer to carry on.
+const auxiliaryTimeout = 5 * time.Second
 
-// tell sends a notification or response without waiting for it to arrive.
-func (c *conn) tell(m *wire.Message) {
+// postAsync sends a notification or response without waiting for it to arrive.
+func (c *conn) postAsync(m *wire.Message) {
 	post := func() {
-		ctx, cancel := context.WithTimeout(c.ctx, courtesyLimit)
+		ctx, cancel := context.WithTimeout(c.ctx, auxiliaryTimeout)
 		defer cancel()
 		if err := c.transport.post(ctx, m); err != nil && !errors.Is(err, context.Canceled) {
 			c.server.Logger.Debug("a message was not delivered", "method", m.Method, "error", err)

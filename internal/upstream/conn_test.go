@@ -9,16 +9,16 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A slowToWake context is cancelled some time before those who wait on it learn so.
-type slowToWake struct {
+// A lateDoneContext context is cancelled some time before those who wait on it learn so.
+type lateDoneContext struct {
 	context.Context
 	woken <-chan struct{}
 }
 
-func (c slowToWake) Done() <-chan struct{} { return c.woken }
+func (c lateDoneContext) Done() <-chan struct{} { return c.woken }
 
 func TestAnAnswerThatOvertakesTheCancellationIsNoResult(t *testing.T) {
-	inFakeTime(t, habits{}, nil, func(t *testing.T, r *rig) {
+	inFakeTime(t, behavior{}, nil, func(t *testing.T, r *fixture) {
 		ctx, cancel := context.WithCancelCause(t.Context())
 		woken := make(chan struct{})
 		time.AfterFunc(time.Second, func() { cancel(nil) })
@@ -28,7 +28,7 @@ func TestAnAnswerThatOvertakesTheCancellationIsNoResult(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer r.release(c)
-		_, err = c.ask(slowToWake{ctx, woken}, wire.CallTool, wire.Object{}.WithText("name", "2s"))
+		_, err = c.ownRequest(lateDoneContext{ctx, woken}, wire.CallTool, wire.Object{}.WithText("name", "2s"))
 		if !errors.Is(err, context.Canceled) {
 			t.Fatalf("got %v, want the cancellation", err)
 		}

@@ -83,7 +83,7 @@ func outcomeOf(ctx context.Context, err error) outcome {
 	case is[notConnectedError](err):
 		return unreachable
 	}
-	return broke
+	return transportFailed
 }
 
 // explain restates a call's error for whoever reads it, without secrets.

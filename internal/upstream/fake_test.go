@@ -22,20 +22,20 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A rig is a supervised server whose children live in memory, and so in fake time.
+// A fixture is a supervised server whose children live in memory, and so in fake time.
 // A tool's name says what it does: see [fakeChild.callTool].
-type rig struct {
+type fixture struct {
 	*Server
 	t *testing.T
 
 	mu       sync.Mutex // guards what follows, and each child's fields
-	habits   habits
+	behavior behavior
 	attempts []time.Time
 	children []*fakeChild
 }
 
-// habits are how a rig's children behave.
-type habits struct {
+// behavior are how a rig's children behave.
+type behavior struct {
 	missing    bool          // none can be started
 	startDelay time.Duration // before it answers initialize
 	lifetime   time.Duration // after which it crashes
@@ -58,14 +58,14 @@ func defaultLimits() config.Limits {
 }
 
 // inFakeTime runs test once the first attempt to connect has gone as far as it can without time passing.
-func inFakeTime(t *testing.T, h habits, adjust func(*config.Server), test func(*testing.T, *rig)) {
+func inFakeTime(t *testing.T, h behavior, adjust func(*config.Server), test func(*testing.T, *fixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		settings := defaultSettings()
 		if adjust != nil {
 			adjust(settings)
 		}
-		r := &rig{t: t, habits: h}
+		r := &fixture{t: t, behavior: h}
 		r.Server = newServer(settings, defaultLimits(), Options{Logger: slog.New(slog.DiscardHandler), Redactor: redact.New(nil)})
 		r.startChild = r.start
 		r.workers.Go(r.supervise)
@@ -80,21 +80,21 @@ func inFakeTime(t *testing.T, h habits, adjust func(*config.Server), test func(*
 	})
 }
 
-// pass lets time go by, and everything that is due happen.
-func pass(d time.Duration) {
+// advance lets time go by, and everything that is due happen.
+func advance(d time.Duration) {
 	time.Sleep(d)
 	synctest.Wait()
 }
 
-func (r *rig) locked(f func()) {
+func (r *fixture) locked(f func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	f()
 }
 
-func (r *rig) behave(h habits) { r.locked(func() { r.habits = h }) }
+func (r *fixture) behave(h behavior) { r.locked(func() { r.behavior = h }) }
 
-func (r *rig) reconfigure(adjust func(*config.Server)) (restarts bool) {
+func (r *fixture) reconfigure(adjust func(*config.Server)) (restarts bool) {
 	settings := *r.config()
 	adjust(&settings)
 	defer synctest.Wait()
@@ -105,12 +105,12 @@ func newArguments(s *config.Server) {
 	s.Connection.Args = append(slices.Clone(s.Connection.Args), "new")
 }
 
-func (r *rig) newest() (c *fakeChild) {
+func (r *fixture) newest() (c *fakeChild) {
 	r.locked(func() { c = r.children[len(r.children)-1] })
 	return c
 }
 
-func (r *rig) living() (n int) {
+func (r *fixture) living() (n int) {
 	r.locked(func() {
 		for _, c := range r.children {
 			if c.life.Err() == nil {
@@ -122,7 +122,7 @@ func (r *rig) living() (n int) {
 }
 
 // pauses returns the times between attempts to start a child.
-func (r *rig) pauses() (pauses []time.Duration) {
+func (r *fixture) pauses() (pauses []time.Duration) {
 	r.locked(func() {
 		for i, at := range r.attempts[1:] {
 			pauses = append(pauses, at.Sub(r.attempts[i]))
@@ -132,7 +132,7 @@ func (r *rig) pauses() (pauses []time.Duration) {
 }
 
 // received counts the messages of a method that all children have read.
-func (r *rig) received(method string) (n int) {
+func (r *fixture) received(method string) (n int) {
 	r.locked(func() {
 		for _, c := range r.children {
 			n += c.received[method]
@@ -141,7 +141,7 @@ func (r *rig) received(method string) (n int) {
 	return n
 }
 
-func (r *rig) want(state State, starts int) {
+func (r *fixture) want(state State, starts int) {
 	r.t.Helper()
 	synctest.Wait()
 	if got := r.Status(); got.State != state || got.Starts != starts {
@@ -149,15 +149,15 @@ func (r *rig) want(state State, starts int) {
 	}
 }
 
-func (r *rig) call(tool string) error { return r.callAs(r.t.Context(), person{}, tool) }
+func (r *fixture) call(tool string) error { return r.callAs(r.t.Context(), person{}, tool) }
 
-func (r *rig) callAs(ctx context.Context, peer registry.Peer, tool string) error {
+func (r *fixture) callAs(ctx context.Context, peer registry.Peer, tool string) error {
 	_, err := r.Call(ctx, &registry.Call{Method: wire.CallTool, Params: wire.Object{}.WithText("name", tool), Caller: registry.LocalUser(), Peer: peer})
 	return err
 }
 
 // begin starts n calls at once, and returns where their errors arrive.
-func (r *rig) begin(n int, tool string) <-chan error {
+func (r *fixture) begin(n int, tool string) <-chan error {
 	ended := make(chan error, n)
 	for range n {
 		go func() { ended <- r.call(tool) }()
@@ -182,8 +182,8 @@ func (p person) Ask(ctx context.Context, _ string, _ wire.Object) (json.RawMessa
 }
 
 type fakeChild struct {
-	rig      *rig
-	habits   habits
+	fixture  *fixture
+	behavior behavior
 	life     context.Context
 	die      context.CancelFunc
 	stdin    *io.PipeReader
@@ -197,16 +197,16 @@ func (c *fakeChild) Exited() <-chan struct{} { return c.life.Done() }
 func (c *fakeChild) ExitError() error        { return errors.New("exit status 1") }
 func (c *fakeChild) Stop()                   { c.die() }
 
-func (r *rig) start(conn *conn) (transport, error) {
+func (r *fixture) start(conn *conn) (transport, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.attempts = append(r.attempts, time.Now()); r.habits.missing {
+	if r.attempts = append(r.attempts, time.Now()); r.behavior.missing {
 		return nil, errors.New("no such command")
 	}
 	theirStdin, ourStdin := io.Pipe()
 	ourStdout, theirStdout := io.Pipe()
-	c := &fakeChild{rig: r, habits: r.habits, stdin: theirStdin, stdout: make(chan string, 1024), answered: newSignal(), received: map[string]int{}}
-	c.life, c.die = context.WithTimeout(context.Background(), cmp.Or(c.habits.lifetime, 1000*time.Hour))
+	c := &fakeChild{fixture: r, behavior: r.behavior, stdin: theirStdin, stdout: make(chan string, 1024), answered: newSignal(), received: map[string]int{}}
+	c.life, c.die = context.WithTimeout(context.Background(), cmp.Or(c.behavior.lifetime, 1000*time.Hour))
 	context.AfterFunc(c.life, func() { _, _ = theirStdin.Close(), theirStdout.Close() })
 	r.children = append(r.children, c)
 	lines := make(chan string, 1024)
@@ -226,20 +226,20 @@ func (r *rig) start(conn *conn) (transport, error) {
 			}
 		}
 	}()
-	return newPipe(conn, ourStdout, ourStdin, c), nil
+	return newStdioTransport(conn, ourStdout, ourStdin, c), nil
 }
 
-func (c *fakeChild) hang() { c.rig.locked(func() { c.hung = true }) }
+func (c *fakeChild) hang() { c.fixture.locked(func() { c.hung = true }) }
 
 func (c *fakeChild) serve(lines <-chan string) {
 	for line := range lines {
 		m, hung := wire.Fields([]byte(line)), false
-		c.rig.locked(func() { c.received[m.Text("method")], hung = c.received[m.Text("method")]+1, c.hung })
+		c.fixture.locked(func() { c.received[m.Text("method")], hung = c.received[m.Text("method")]+1, c.hung })
 		switch {
 		case hung || m.Get("id") == nil:
 		case m.Get("method") == nil:
 			c.answered.raise()
-		case c.habits.oneThread:
+		case c.behavior.oneThread:
 			c.answer(m)
 		default:
 			go c.answer(m)
@@ -255,25 +255,25 @@ const (
 func (c *fakeChild) answer(m wire.Object) {
 	reply := emptyResult
 	switch m.Text("method") {
-	case c.habits.diesOf:
+	case c.behavior.diesOf:
 		c.Stop()
 	case wire.Initialize:
-		sleep(c.life, c.habits.startDelay)
+		sleep(c.life, c.behavior.startDelay)
 		reply = `"result":{"protocolVersion":"2025-11-25","capabilities":{"tools":{},"resources":{"subscribe":true}}}`
 	case wire.Discover:
 		reply = noSuchThing
 	case wire.ListTools:
 		reply = `"result":{"tools":[{"name":"work","inputSchema":{"type":"object"}}]}`
 	case wire.Ping:
-		if c.habits.ping == "die" {
+		if c.behavior.ping == "die" {
 			c.Stop()
 		}
-		reply = map[string]string{"": emptyResult, "refuse": noSuchThing}[c.habits.ping]
+		reply = map[string]string{"": emptyResult, "refuse": noSuchThing}[c.behavior.ping]
 	case wire.CallTool:
 		reply = c.callTool(m.Object("params").Text("name"))
 	}
 	if reply != "" && c.life.Err() == nil {
-		c.stdout <- fmt.Sprintf(`{"jsonrpc":"2.0","id":%s%s,%s}`, m.Get("id"), c.habits.idSuffix, reply)
+		c.stdout <- fmt.Sprintf(`{"jsonrpc":"2.0","id":%s%s,%s}`, m.Get("id"), c.behavior.idSuffix, reply)
 	}
 }
 
@@ -295,7 +295,7 @@ func (c *fakeChild) callTool(name string) (reply string) {
 			return `"result":{"task":{"taskId":"t","status":"working"}}`
 		case "ask":
 			c.stdout <- `{"jsonrpc":"2.0","id":"q","method":"elicitation/create","params":{"message":"?"}}`
-			await(c.life, c.answered, untilWoken)
+			await(c.life, c.answered, forever)
 		default:
 			d, _ := time.ParseDuration(step)
 			sleep(c.life, d)

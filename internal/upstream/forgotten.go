@@ -14,26 +14,26 @@ import (
 // connection that lasted. Its words prove nothing, since a tool that ran may use
 // them too. It takes a list that is refused in the very same words.
 func (c *conn) forgotHandshake(ctx context.Context, method string, err error) bool {
-	words := handshakeComplaint(method, err)
+	words := lostHandshakeText(method, err)
 	if words == "" || c.stateless {
 		return false
 	}
 	kind, kinds := registry.Tool, registry.Kinds()
-	if i := slices.IndexFunc(kinds, func(k registry.Kind) bool { return c.hello.Has(k.Capability()) }); i >= 0 {
+	if i := slices.IndexFunc(kinds, func(k registry.Kind) bool { return c.declared.Has(k.Capability()) }); i >= 0 {
 		kind = kinds[i]
 	}
-	ctx, cancel := context.WithTimeout(ctx, courtesyLimit)
+	ctx, cancel := context.WithTimeout(ctx, auxiliaryTimeout)
 	defer cancel()
-	if _, err := c.ask(ctx, kind.Method(), nil); handshakeComplaint(kind.Method(), err) == words {
-		c.complaint.Store(&words)
+	if _, err := c.ownRequest(ctx, kind.Method(), nil); lostHandshakeText(kind.Method(), err) == words {
+		c.confirmedRefusal.Store(&words)
 	}
 	// Another call may have found out first, and had the server greeted again already.
-	confirmed := c.complaint.Load()
+	confirmed := c.confirmedRefusal.Load()
 	return confirmed != nil && *confirmed == words
 }
 
-// handshakeComplaint returns the text of a refusal, less the method's name, if it may be about a missing handshake.
-func handshakeComplaint(method string, err error) string {
+// lostHandshakeText returns the text of a refusal, less the method's name, if it may be about a missing handshake.
+func lostHandshakeText(method string, err error) string {
 	var text string
 	if answer, ok := errors.AsType[*wire.Error](err); ok {
 		text = answer.Message

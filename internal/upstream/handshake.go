@@ -33,12 +33,12 @@ func (s *Server) dial(ctx context.Context, settings config.Connection) (*conn, e
 }
 
 func dialHTTP(ctx context.Context, c *conn) (transport, error) {
-	o, err := newOrigin(c.settings, c.server.Redactor)
+	o, err := newHTTPClient(c.settings, c.server.Redactor)
 	if err != nil {
 		return nil, err
 	}
 	if o.signIn = c.server.signIn.Load(); c.kind != config.SSE {
-		return &streamable{origin: o, conn: c, session: http.Header{}}, nil
+		return &streamableTransport{httpClient: o, conn: c, session: http.Header{}}, nil
 	}
 	t, err := openSSE(ctx, c, o)
 	if err != nil {
@@ -47,24 +47,24 @@ func dialHTTP(ctx context.Context, c *conn) (transport, error) {
 	return t, err
 }
 
-// A greeting is one way to open a connection.
-type greeting struct {
+// A strategy is one way to open a connection.
+type strategy struct {
 	transport config.Transport
 	stateless bool
 }
 
-// greetings returns the ways to try, in order. The one that worked last comes first.
-func greetings(settings config.Connection, worked greeting) []greeting {
-	ways := []greeting{{settings.Transport, false}}
+// strategies returns the ways to try, in order. The one that worked last comes first.
+func strategies(settings config.Connection, worked strategy) []strategy {
+	ways := []strategy{{settings.Transport, false}}
 	switch {
 	case settings.Transport == config.SSE || settings.Protocol == config.ProtocolLegacy:
 	case settings.Protocol == config.ProtocolStateless:
-		ways = slices.Insert(ways, 0, greeting{settings.Transport, true})
+		ways = slices.Insert(ways, 0, strategy{settings.Transport, true})
 	default:
-		ways = append(ways, greeting{settings.Transport, true})
+		ways = append(ways, strategy{settings.Transport, true})
 	}
 	if settings.Transport == config.HTTPStream {
-		ways = append(ways, greeting{config.SSE, false})
+		ways = append(ways, strategy{config.SSE, false})
 	}
 	if i := slices.Index(ways, worked); i > 0 {
 		ways = slices.Insert(slices.Delete(ways, i, i+1), 0, worked)
@@ -77,7 +77,7 @@ func greetings(settings config.Connection, worked greeting) []greeting {
 func (s *Server) open(ctx context.Context, settings *config.Server) (*conn, error) {
 	var c *conn
 	var firstErr error
-	ways := greetings(settings.Connection, s.worked)
+	ways := strategies(settings.Connection, s.worked)
 	for i, way := range ways {
 		var err error
 		if c != nil && (c.ctx.Err() != nil || c.kind != way.transport) {
@@ -92,7 +92,7 @@ func (s *Server) open(ctx context.Context, settings *config.Server) (*conn, erro
 		if err == nil {
 			mayHedge := i+1 < len(ways) && ways[i+1].transport == way.transport && way != s.worked
 			if c, err = s.greet(ctx, c, way.stateless, mayHedge, settings.ConnectTimeout); err == nil {
-				s.worked = greeting{c.kind, c.stateless}
+				s.worked = strategy{c.kind, c.stateless}
 				return c, nil
 			}
 		}
@@ -122,7 +122,7 @@ func anotherWayMayWork(c *conn, err error) bool {
 		return refusal.status < 500 && !refusal.refusesCredentials() && refusal.status != http.StatusTooManyRequests
 	}
 	if c != nil && c.kind == config.Stdio {
-		return !is[unfitError](err)
+		return !is[incompatibleError](err)
 	}
 	hungUp := errors.Is(err, io.EOF) && !is[notRunError](err)
 	return hungUp || is[*wire.Error](err) || is[unreadableError](err)
@@ -143,7 +143,7 @@ func (s *Server) greet(ctx context.Context, c *conn, stateless, hedge bool, limi
 	try := func(stateless bool) {
 		running++
 		go func() {
-			hello, err := c.hail(racing, stateless)
+			hello, err := c.handshake(racing, stateless)
 			attempts <- attempt{stateless, hello, err}
 		}()
 	}
@@ -178,12 +178,12 @@ func (s *Server) greet(ctx context.Context, c *conn, stateless, hedge bool, limi
 	if !first.stateless && c.settings.Protocol == config.ProtocolAuto && c.lacksSession(first.hello) {
 		probe, cancel := context.WithTimeout(ctx, min(2*time.Second, limit/4))
 		defer cancel()
-		if hello, err := c.hail(probe, true); err == nil {
+		if hello, err := c.handshake(probe, true); err == nil {
 			first = attempt{stateless: true, hello: hello}
 		}
 	}
-	if c.stateless, c.hello = first.stateless, first.hello; !c.stateless {
-		c.transport.established(ctx, c.hello.Version)
+	if c.stateless, c.declared = first.stateless, first.hello; !c.stateless {
+		c.transport.established(ctx, c.declared.Version)
 	}
 	return c, nil
 }
@@ -192,19 +192,19 @@ func (s *Server) greet(ctx context.Context, c *conn, stateless, hedge bool, limi
 // without a session. The SDKs' stateless servers do so as a courtesy, and can
 // then neither ask nor notify, so their own era is worth one more request.
 func (c *conn) lacksSession(hello registry.Listing) bool {
-	t, ok := c.transport.(*streamable)
+	t, ok := c.transport.(*streamableTransport)
 	return ok && hello.Version == wire.VersionHandshake && t.sessionHeaders().Get(wire.HeaderSession) == ""
 }
 
-// An unfitError is a server that answered, and that no other greeting would make usable.
-type unfitError struct{ error }
+// An incompatibleError is a server that answered, and that no other greeting would make usable.
+type incompatibleError struct{ error }
 
-// hail makes the first request of an era, and returns what the server says of itself.
-func (c *conn) hail(ctx context.Context, stateless bool) (registry.Listing, error) {
+// handshake makes the first request of an era, and returns what the server says of itself.
+func (c *conn) handshake(ctx context.Context, stateless bool) (registry.Listing, error) {
 	r := &request{method: wire.Discover, stateless: true}
 	if !stateless {
 		r = &request{method: wire.Initialize, params: wire.Object{}.WithText("protocolVersion", wire.VersionHandshake).
-			With("capabilities", c.offered().JSON()).With("clientInfo", c.server.identity)}
+			With("capabilities", c.allowedCapabilities().JSON()).With("clientInfo", c.server.identity)}
 	}
 	raw, err := c.roundTrip(ctx, r)
 	if refusal, ok := errors.AsType[*wire.Error](err); ok {
@@ -224,7 +224,7 @@ func (c *conn) hail(ctx context.Context, stateless bool) (registry.Listing, erro
 	}
 	result := wire.Fields(raw)
 	if instance := result.Meta().Text(wire.MetaInstance); instance != "" && instance == c.server.Instance {
-		return registry.Listing{}, unfitError{errors.New("it is this same Talaria, so it is skipped")}
+		return registry.Listing{}, incompatibleError{errors.New("it is this same Talaria, so it is skipped")}
 	}
 	hello := registry.Listing{Capabilities: result.Object("capabilities"), Instructions: result.Text("instructions")}
 	if stateless {
@@ -241,7 +241,7 @@ func (c *conn) hail(ctx context.Context, stateless bool) (registry.Listing, erro
 	case hello.Version == wire.VersionStateless:
 		return hello, unreadableError{errors.New("it answered initialize with a version that has none")}
 	case !wire.IsHandshakeVersion(hello.Version):
-		return hello, unfitError{fmt.Errorf("it speaks protocol %.40q, and Talaria speaks %v", hello.Version, wire.Versions())}
+		return hello, incompatibleError{fmt.Errorf("it speaks protocol %.40q, and Talaria speaks %v", hello.Version, wire.Versions())}
 	}
 	return hello, nil
 }
@@ -257,8 +257,8 @@ func fallbackVersion(refusal *wire.Error, stateless bool) (string, bool) {
 	return "", false
 }
 
-// offered is what the config lets this server ask of a client.
-func (c *conn) offered() wire.Object {
+// allowedCapabilities is what the config lets this server ask of a client.
+func (c *conn) allowedCapabilities() wire.Object {
 	var offer wire.Object
 	if c.settings.Sampling && c.settings.SamplingTools {
 		offer = offer.With("sampling", json.RawMessage(`{"tools":{}}`))
@@ -277,14 +277,14 @@ func (c *conn) offered() wire.Object {
 // capabilitiesFor is what a stateless request declares: what its caller can do,
 // as far as the config allows, and the tasks that we wait for ourselves.
 func (c *conn) capabilitiesFor(r *request) wire.Object {
-	offer := c.offered()
-	if r.visit == nil {
+	offer := c.allowedCapabilities()
+	if r.call == nil {
 		if c.settings.Roots {
 			offer = offer.With("roots", wire.Empty())
 		}
 		return offer
 	}
-	declared := r.visit.capabilities.Declared.Without("tasks")
+	declared := r.call.capabilities.Declared.Without("tasks")
 	for _, name := range []string{"sampling", "elicitation", "roots"} {
 		if offer.Get(name) == nil {
 			declared = declared.Without(name)
@@ -293,7 +293,7 @@ func (c *conn) capabilitiesFor(r *request) wire.Object {
 	if c.hasOwnModel(wire.Sample) && (c.settings.SamplingTools || declared.Get("sampling") == nil) {
 		declared = declared.With("sampling", offer.Get("sampling"))
 	}
-	if c.hello.Capabilities.Object("extensions").Get(wire.ExtensionTasks) != nil && !r.visit.capabilities.Tasks() {
+	if c.declared.Capabilities.Object("extensions").Get(wire.ExtensionTasks) != nil && !r.call.capabilities.Tasks() {
 		declared = declared.With("extensions", declared.Object("extensions").With(wire.ExtensionTasks, wire.Empty()).JSON())
 	}
 	return declared

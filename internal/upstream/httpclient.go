@@ -20,8 +20,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// An origin makes HTTP requests to one server, and to nobody else.
-type origin struct {
+// An httpClient makes HTTP requests to one server, and to nobody else.
+type httpClient struct {
 	url      *url.URL
 	client   *http.Client
 	headers  http.Header
@@ -34,7 +34,7 @@ const (
 	contentEvents = "text/event-stream"
 )
 
-func newOrigin(settings config.Connection, redactor *redact.Redactor) (*origin, error) {
+func newHTTPClient(settings config.Connection, redactor *redact.Redactor) (*httpClient, error) {
 	address, err := url.Parse(settings.URL)
 	if err != nil {
 		return nil, errors.New("its url is not valid")
@@ -43,30 +43,30 @@ func newOrigin(settings config.Connection, redactor *redact.Redactor) (*origin, 
 	if err != nil {
 		return nil, err
 	}
-	o := &origin{url: address, redactor: redactor, headers: http.Header{"User-Agent": {"talaria/" + wire.ProductVersion()}}}
+	h := &httpClient{url: address, redactor: redactor, headers: http.Header{"User-Agent": {"talaria/" + wire.ProductVersion()}}}
 	for name, value := range settings.Headers {
-		o.headers.Set(name, value)
+		h.headers.Set(name, value)
 	}
-	o.client = &http.Client{CheckRedirect: o.checkRedirect, Transport: &http.Transport{
+	h.client = &http.Client{CheckRedirect: h.checkRedirect, Transport: &http.Transport{
 		Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig, ForceAttemptHTTP2: true,
 		MaxIdleConnsPerHost: 64, IdleConnTimeout: 90 * time.Second, MaxResponseHeaderBytes: 1 << 20,
 	}}
-	return o, nil
+	return h, nil
 }
 
-func (o *origin) contains(other *url.URL) bool {
+func (h *httpClient) sameOrigin(other *url.URL) bool {
 	port := func(u *url.URL) string {
 		if u.Port() != "" {
 			return u.Port()
 		}
 		return map[string]string{"http": "80", "https": "443"}[u.Scheme]
 	}
-	return other.Scheme == o.url.Scheme && strings.EqualFold(other.Hostname(), o.url.Hostname()) && port(other) == port(o.url)
+	return other.Scheme == h.url.Scheme && strings.EqualFold(other.Hostname(), h.url.Hostname()) && port(other) == port(h.url)
 }
 
-func (o *origin) checkRedirect(next *http.Request, earlier []*http.Request) error {
+func (h *httpClient) checkRedirect(next *http.Request, earlier []*http.Request) error {
 	switch {
-	case !o.contains(next.URL):
+	case !h.sameOrigin(next.URL):
 		return notRunError{fmt.Errorf("it redirects to another origin, %s://%s; if you trust that one, put it in url", next.URL.Scheme, next.URL.Host)}
 	case next.Method != earlier[0].Method:
 		return fmt.Errorf("it redirects a %s to a %s of %s; put the final address in url", earlier[0].Method, next.Method, next.URL.EscapedPath())
@@ -77,29 +77,29 @@ func (o *origin) checkRedirect(next *http.Request, earlier []*http.Request) erro
 }
 
 // do sends one request. Any status but a success comes back as a [*statusError].
-func (o *origin) do(ctx context.Context, method string, address *url.URL, protocol http.Header, m *wire.Message) (*http.Response, error) {
+func (h *httpClient) do(ctx context.Context, method string, address *url.URL, protocol http.Header, m *wire.Message) (*http.Response, error) {
 	var body []byte
 	if m != nil {
 		body = m.Append(nil)
 	}
-	res, err := o.authorized(ctx, func(access string) (*http.Response, error) {
-		return o.send(ctx, method, address, protocol, body, access)
+	res, err := h.authorized(ctx, func(access string) (*http.Response, error) {
+		return h.send(ctx, method, address, protocol, body, access)
 	})
 	if err == nil && res.StatusCode/100 != 2 {
 		defer res.Body.Close()
-		return nil, o.refusal(res, m)
+		return nil, h.errorFrom(res, m)
 	}
 	return res, err
 }
 
-func (o *origin) send(ctx context.Context, method string, address *url.URL, protocol http.Header, body []byte, access string) (*http.Response, error) {
+func (h *httpClient) send(ctx context.Context, method string, address *url.URL, protocol http.Header, body []byte, access string) (*http.Response, error) {
 	var connected atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
 	req, err := http.NewRequestWithContext(ctx, method, address.String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, notRunError{errors.New("its address is not valid")}
 	}
-	req.Header, req.Host = o.headers.Clone(), o.headers.Get("Host")
+	req.Header, req.Host = h.headers.Clone(), h.headers.Get("Host")
 	// With either of these, net/http would repeat a POST by itself.
 	if req.Header.Get("Idempotency-Key")+req.Header.Get("X-Idempotency-Key") != "" && body != nil {
 		req.GetBody = nil
@@ -112,7 +112,7 @@ func (o *origin) send(ctx context.Context, method string, address *url.URL, prot
 	if access != "" {
 		req.Header.Set("Authorization", "Bearer "+access)
 	}
-	res, err := o.client.Do(req)
+	res, err := h.client.Do(req)
 	if failed, ok := errors.AsType[*url.Error](err); ok { // its text holds the URL, which may hold a secret
 		if connected.Load() {
 			return nil, adviseOnTLS(failed.Err)
@@ -122,8 +122,8 @@ func (o *origin) send(ctx context.Context, method string, address *url.URL, prot
 	return res, err
 }
 
-func (o *origin) refusal(res *http.Response, sent *wire.Message) error {
-	refusal := &statusError{status: res.StatusCode, signedIn: o.signIn != nil}
+func (h *httpClient) errorFrom(res *http.Response, sent *wire.Message) error {
+	refusal := &statusError{status: res.StatusCode, signedIn: h.signIn != nil}
 	var body []byte
 	if contentType(res) == contentEvents {
 		event, _ := wire.NewEventReader(res.Body, 64<<10).Next()
@@ -139,7 +139,7 @@ func (o *origin) refusal(res *http.Response, sent *wire.Message) error {
 		}
 	}
 	if contentType(res) != "text/html" {
-		refusal.detail = redact.OneLine(o.redactor.String(string(body)), 200)
+		refusal.detail = redact.OneLine(h.redactor.String(string(body)), 200)
 	}
 	if res.StatusCode < 500 && res.StatusCode != http.StatusRequestTimeout {
 		return notRunError{refusal}

@@ -12,8 +12,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// longestProbe is how long a keepalive waits for any sign of life.
-const longestProbe = 30 * time.Second
+// maxProbeTimeout is how long a keepalive waits for any sign of life.
+const maxProbeTimeout = 30 * time.Second
 
 // keepalive probes the connection after a quiet interval, or at once when it is
 // under suspicion, and ends it if the server is hung or gone.
@@ -30,14 +30,14 @@ func (c *conn) keepalive() {
 		case <-c.inService.Done():
 			return
 		}
-		if !suspected && c.stateless && !c.hello.Capabilities.Object("tools").IsTrue("listChanged") {
+		if !suspected && c.stateless && !c.declared.Capabilities.Object("tools").IsTrue("listChanged") {
 			c.markStale() // it won't tell us of a change
 		}
 		if !suspected && (c.heard.Load() != heard || c.busy() && !c.silence.abandonedSince(began)) {
 			continue
 		}
 		// A probe that a restart cut short must not cost the calls that are finishing.
-		if err := c.probe(min(interval, longestProbe)); err != nil && c.inService.Err() == nil {
+		if err := c.probe(min(interval, maxProbeTimeout)); err != nil && c.inService.Err() == nil {
 			// Calls on their own HTTP streams may yet be answered.
 			if c.retire(err); c.kind != config.HTTPStream {
 				c.fail(err)
@@ -47,7 +47,7 @@ func (c *conn) keepalive() {
 }
 
 // busy reports whether the server may have a call's work as its reason for silence.
-func (c *conn) busy() bool { return c.silence.excused(c.unfinished(), c.heard.Load()) }
+func (c *conn) busy() bool { return c.silence.excused(c.unfinishedCalls(), c.heard.Load()) }
 
 // A silence knows which calls can explain why a server says nothing. One that
 // was sent after a keepalive that is still unanswered can't, or else callers
@@ -62,8 +62,8 @@ type silence struct {
 
 func (s *silence) unbrokenLocked(heard int64) bool { return !s.ignoredAt.IsZero() && s.heard == heard }
 
-func (s *silence) explainsLocked(v *visit, heard int64) bool {
-	return !s.unbrokenLocked(heard) || !v.began.After(s.ignoredAt)
+func (s *silence) explainsLocked(call *inflightCall, heard int64) bool {
+	return !s.unbrokenLocked(heard) || !call.began.After(s.ignoredAt)
 }
 
 func (s *silence) ignored(heard int64) {
@@ -74,11 +74,11 @@ func (s *silence) ignored(heard int64) {
 	}
 }
 
-func (s *silence) abandoned(v *visit, heard int64) {
+func (s *silence) abandoned(call *inflightCall, heard int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.abandonedAt = time.Now(); s.explainsLocked(v, heard) {
-		s.workingUntil = s.abandonedAt.Add(latelyCancelled)
+	if s.abandonedAt = time.Now(); s.explainsLocked(call, heard) {
+		s.workingUntil = s.abandonedAt.Add(abandonedCallGrace)
 	}
 }
 
@@ -88,10 +88,10 @@ func (s *silence) abandonedSince(t time.Time) bool {
 	return s.abandonedAt.After(t)
 }
 
-func (s *silence) excused(unfinished []*visit, heard int64) bool {
+func (s *silence) excused(unfinished []*inflightCall, heard int64) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return time.Now().Before(s.workingUntil) || slices.ContainsFunc(unfinished, func(v *visit) bool { return s.explainsLocked(v, heard) })
+	return time.Now().Before(s.workingUntil) || slices.ContainsFunc(unfinished, func(call *inflightCall) bool { return s.explainsLocked(call, heard) })
 }
 
 // probe returns an error only for a server that is certainly no use. Any answer
@@ -107,7 +107,7 @@ func (c *conn) probe(limit time.Duration) error {
 	heard := c.heard.Load()
 	for i, method := range methods {
 		ctx, cancel := context.WithTimeoutCause(c.inService, limit, timeoutError(limit))
-		_, err := c.ask(ctx, method, nil)
+		_, err := c.ownRequest(ctx, method, nil)
 		cancel()
 		refusal, refused := errors.AsType[*statusError](err)
 		switch {

@@ -15,23 +15,23 @@ func pingEvery(d time.Duration) func(*config.Server) {
 }
 
 func TestKeepaliveGoesOnlyToAQuietServer(t *testing.T) {
-	inFakeTime(t, habits{}, nil, func(t *testing.T, r *rig) {
+	inFakeTime(t, behavior{}, nil, func(t *testing.T, r *fixture) {
 		for range 30 {
 			wantSuccess(t, r.call("work"))
-			pass(time.Minute)
+			advance(time.Minute)
 		}
 		wantEqual(t, "pings while in use", r.received(wire.Ping), 0)
-		pass(30 * time.Minute)
+		advance(30 * time.Minute)
 		wantEqual(t, "pings while quiet", r.received(wire.Ping), 10)
 		r.want(Ready, 1)
 	})
 }
 
 func TestKeepaliveReplacesAHungServer(t *testing.T) {
-	inFakeTime(t, habits{}, nil, func(t *testing.T, r *rig) {
-		pass(time.Second)
+	inFakeTime(t, behavior{}, nil, func(t *testing.T, r *fixture) {
+		advance(time.Second)
 		r.newest().hang()
-		pass(7 * time.Minute)
+		advance(7 * time.Minute)
 		r.want(Ready, 2)
 		wantEqual(t, "children", r.living(), 1)
 		wantEqual(t, "the last error says hung", strings.Contains(r.Status().LastError, "hung"), true)
@@ -39,10 +39,10 @@ func TestKeepaliveReplacesAHungServer(t *testing.T) {
 }
 
 func TestTimeoutPromptsAKeepalive(t *testing.T) {
-	inFakeTime(t, habits{}, pingEvery(time.Hour), func(t *testing.T, r *rig) {
+	inFakeTime(t, behavior{}, pingEvery(time.Hour), func(t *testing.T, r *fixture) {
 		r.newest().hang()
 		wantFailure(t, r.call("work"), "timed out")
-		pass(2 * longestProbe)
+		advance(2 * maxProbeTimeout)
 		r.want(Ready, 2)
 	})
 }
@@ -50,9 +50,9 @@ func TestTimeoutPromptsAKeepalive(t *testing.T) {
 func TestCallersWhoKeepTryingDoNotHideAHungServer(t *testing.T) {
 	for name, patience := range map[string]time.Duration{"they time out": time.Hour, "they cancel": 50 * time.Second} {
 		t.Run(name, func(t *testing.T) {
-			inFakeTime(t, habits{}, func(s *config.Server) { s.Breaker.Cooldown = 10 * time.Second }, func(t *testing.T, r *rig) {
+			inFakeTime(t, behavior{}, func(s *config.Server) { s.Breaker.Cooldown = 10 * time.Second }, func(t *testing.T, r *fixture) {
 				r.newest().hang()
-				for start := time.Now(); time.Since(start) < 15*time.Minute; pass(time.Second) {
+				for start := time.Now(); time.Since(start) < 15*time.Minute; advance(time.Second) {
 					ctx, cancel := context.WithTimeout(t.Context(), patience)
 					err := r.callAs(ctx, person{}, "work")
 					if cancel(); err == nil {
@@ -68,20 +68,20 @@ func TestCallersWhoKeepTryingDoNotHideAHungServer(t *testing.T) {
 func TestKeepaliveSparesABusyServer(t *testing.T) {
 	often := func(s *config.Server) { s.Keepalive, s.Timeout = 5*time.Second, time.Hour }
 	t.Run("with a long call", func(t *testing.T) {
-		inFakeTime(t, habits{oneThread: true}, often, func(t *testing.T, r *rig) {
+		inFakeTime(t, behavior{oneThread: true}, often, func(t *testing.T, r *fixture) {
 			wantSuccess(t, r.call("59m"))
 			r.want(Ready, 1)
 		})
 	})
 	t.Run("with a call that timed out, and then the next", func(t *testing.T) {
-		inFakeTime(t, habits{oneThread: true}, often, func(t *testing.T, r *rig) {
+		inFakeTime(t, behavior{oneThread: true}, often, func(t *testing.T, r *fixture) {
 			wantFailure(t, r.call("60m25s"), "timed out")
 			wantSuccess(t, r.call("50m"))
 			r.want(Ready, 1)
 		})
 	})
 	t.Run("with a long call behind a cancelled one", func(t *testing.T) {
-		inFakeTime(t, habits{oneThread: true}, often, func(t *testing.T, r *rig) {
+		inFakeTime(t, behavior{oneThread: true}, often, func(t *testing.T, r *fixture) {
 			ctx, cancel := context.WithTimeout(t.Context(), 7*time.Second)
 			defer cancel()
 			wantEqual(t, "error", r.callAs(ctx, person{}, "20s silence"), context.DeadlineExceeded)
@@ -94,14 +94,14 @@ func TestKeepaliveSparesABusyServer(t *testing.T) {
 func TestKeepaliveSparesAServerThatShunsPing(t *testing.T) {
 	for habit, starts := range map[string]int{"refuse": 1, "ignore": 1, "die": 2} {
 		t.Run(habit, func(t *testing.T) {
-			inFakeTime(t, habits{ping: habit}, nil, func(t *testing.T, r *rig) {
-				pass(24 * time.Hour)
+			inFakeTime(t, behavior{ping: habit}, nil, func(t *testing.T, r *fixture) {
+				advance(24 * time.Hour)
 				r.want(Ready, starts)
 				if habit != "refuse" {
 					wantEqual(t, "pings", r.received(wire.Ping), 1)
 				}
 				r.newest().hang()
-				pass(8 * time.Minute)
+				advance(8 * time.Minute)
 				r.want(Ready, starts+1)
 			})
 		})
@@ -109,9 +109,9 @@ func TestKeepaliveSparesAServerThatShunsPing(t *testing.T) {
 }
 
 func TestRestartDuringAKeepaliveDropsNoCall(t *testing.T) {
-	inFakeTime(t, habits{ping: "ignore"}, nil, func(t *testing.T, r *rig) {
+	inFakeTime(t, behavior{ping: "ignore"}, nil, func(t *testing.T, r *fixture) {
 		for r.received(wire.Ping) == 0 {
-			pass(time.Second)
+			advance(time.Second)
 		}
 		call := r.begin(1, "10s")
 		r.reconfigure(newArguments)
@@ -120,9 +120,9 @@ func TestRestartDuringAKeepaliveDropsNoCall(t *testing.T) {
 }
 
 func TestNewKeepaliveIntervalAppliesAtOnce(t *testing.T) {
-	inFakeTime(t, habits{}, pingEvery(24*time.Hour), func(t *testing.T, r *rig) {
+	inFakeTime(t, behavior{}, pingEvery(24*time.Hour), func(t *testing.T, r *fixture) {
 		r.reconfigure(pingEvery(10 * time.Second))
-		pass(time.Minute)
+		advance(time.Minute)
 		wantEqual(t, "pings", r.received(wire.Ping), 6)
 	})
 }

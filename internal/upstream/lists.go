@@ -19,14 +19,14 @@ type limitError struct{ error }
 // list follows one list to its last page.
 func (c *conn) list(ctx context.Context, kind registry.Kind) ([]*registry.Item, error) {
 	// A server that declares nothing at all probably has tools all the same.
-	if !c.hello.Has(kind.Capability()) && (kind != registry.Tool || len(c.hello.Capabilities) > 0) || c.toolsOnly && kind != registry.Tool {
+	if !c.declared.Has(kind.Capability()) && (kind != registry.Tool || len(c.declared.Capabilities) > 0) || c.toolsOnly && kind != registry.Tool {
 		return nil, nil
 	}
 	var definitions []json.RawMessage
 	var params wire.Object
 	seen, size := map[string]bool{}, 0
 	for pages := 1; ; pages++ {
-		page, err := c.ask(ctx, kind.Method(), params)
+		page, err := c.ownRequest(ctx, kind.Method(), params)
 		if pages == 1 && wire.HasCode(err, wire.CodeMethodNotFound) {
 			return nil, nil
 		} else if err != nil {
@@ -44,7 +44,7 @@ func (c *conn) list(ctx context.Context, kind registry.Kind) ([]*registry.Item, 
 		case size > c.limits.MessageBytes:
 			return nil, limitError{fmt.Errorf("its list of %ss is larger than %d bytes (talaria.limits.message_bytes)", kind, c.limits.MessageBytes)}
 		case cursor == nil || string(cursor) == `""` || seen[string(cursor)]: // some servers ignore cursors
-			return c.parse(kind, definitions), nil
+			return c.parseItems(kind, definitions), nil
 		case pages >= c.limits.ListPages:
 			return nil, limitError{fmt.Errorf("its list of %ss has more than %d pages (talaria.limits.list_pages)", kind, pages)}
 		}
@@ -52,7 +52,7 @@ func (c *conn) list(ctx context.Context, kind registry.Kind) ([]*registry.Item, 
 	}
 }
 
-func (c *conn) parse(kind registry.Kind, definitions []json.RawMessage) []*registry.Item {
+func (c *conn) parseItems(kind registry.Kind, definitions []json.RawMessage) []*registry.Item {
 	return parseItems(kind, definitions, c.stateless && c.kind == config.HTTPStream)
 }
 
@@ -91,19 +91,19 @@ func (s *Server) openAndList(ctx context.Context, settings *config.Server, befor
 	}
 }
 
-// otherListsPatience is how long prompts and resources may hold up a server's tools.
-const otherListsPatience = 2 * time.Second
+// otherListsTimeout is how long prompts and resources may hold up a server's tools.
+const otherListsTimeout = 2 * time.Second
 
 // firstListing fetches every list. Only the tools must succeed: another list
 // that fails or is slow keeps what it had before and is left to the refresher.
 func (c *conn) firstListing(ctx context.Context, before *registry.Listing) (*registry.Listing, error) {
-	listing := c.hello
+	listing := c.declared
 	c.listenForChanges(ctx)
 	var err error
 	if listing.Items[registry.Tool], err = c.list(ctx, registry.Tool); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, otherListsPatience)
+	ctx, cancel := context.WithTimeout(ctx, otherListsTimeout)
 	defer cancel()
 	var fetches sync.WaitGroup
 	for _, kind := range registry.Kinds()[1:] {
@@ -125,7 +125,7 @@ func (c *conn) firstListing(ctx context.Context, before *registry.Listing) (*reg
 
 // noteFreshness keeps the shortest time to live among a list's pages.
 func (c *conn) noteFreshness(kind registry.Kind, ttl json.RawMessage, first bool) {
-	if !c.stateless || ttl == nil || c.hello.Capabilities.Object(kind.Capability()).IsTrue("listChanged") {
+	if !c.stateless || ttl == nil || c.declared.Capabilities.Object(kind.Capability()).IsTrue("listChanged") {
 		return
 	}
 	c.mu.Lock()
@@ -233,7 +233,7 @@ func (c *conn) refetch(before *registry.Listing) (_ *registry.Listing, changed b
 func (c *conn) listenForChanges(ctx context.Context) {
 	var filter wire.Object
 	for _, capability := range []string{"tools", "prompts", "resources"} {
-		if c.hello.Capabilities.Object(capability).IsTrue("listChanged") {
+		if c.declared.Capabilities.Object(capability).IsTrue("listChanged") {
 			filter = filter.With(capability+"ListChanged", json.RawMessage("true"))
 		}
 	}

@@ -15,7 +15,7 @@ import (
 func (c *conn) receiveFrame(data []byte, err error, via *request) bool {
 	if tooLarge, ok := errors.AsType[*wire.TooLargeError](err); ok {
 		c.server.Logger.Warn("skipped a message", "error", err)
-		c.refuse(&tooLarge.Message, err)
+		c.rejectMessage(&tooLarge.Message, err)
 		return true
 	}
 	if err == nil {
@@ -46,7 +46,7 @@ func (c *conn) receiveOne(data []byte, via *request) {
 	if invalid != nil {
 		// A JSON log line with an id is no attempt at an answer.
 		if m.ID != nil && bytes.Contains(data, []byte(`"jsonrpc"`)) {
-			c.refuse(&m, errors.New(invalid.Message))
+			c.rejectMessage(&m, errors.New(invalid.Message))
 		}
 		c.server.stderr.add("not a protocol message: " + string(data[:min(len(data), lineBytes+lineSlack)]))
 		return
@@ -76,12 +76,12 @@ func (c *conn) handleResponse(m *wire.Message) {
 	case !wire.IsObject(m.Result):
 		r.resolve(nil, unreadableError{errors.New("its result is not a JSON object")})
 	default:
-		r.settle(reply{result: m.Result, outline: m.Outline})
+		r.deliver(reply{result: m.Result, outline: m.Outline})
 	}
 }
 
-// refuse ends the wait of whoever a message that we can't take was for.
-func (c *conn) refuse(m *wire.Message, reason error) {
+// rejectMessage ends the wait of whoever a message that we can't take was for.
+func (c *conn) rejectMessage(m *wire.Message, reason error) {
 	if m.IsRequest() {
 		c.respond(m.ID, nil, wire.Errorf(wire.CodeInvalidRequest, "%v", reason))
 	} else if r := c.pendingRequest(m.ID); r != nil {
@@ -91,7 +91,7 @@ func (c *conn) refuse(m *wire.Message, reason error) {
 
 func (c *conn) respond(id, result json.RawMessage, err error) {
 	response := wire.Response(id, result, err)
-	c.tell(&response)
+	c.postAsync(&response)
 }
 
 // requestID reads one of our ids, which some servers give back as a string, or as 7.0.
@@ -109,8 +109,8 @@ func (c *conn) pendingRequest(id json.RawMessage) *request {
 func (c *conn) handleNotification(method string, params wire.Object, via *request) {
 	switch method {
 	case wire.Progress:
-		if v := c.progressOwner(params.Get("progressToken")); v != nil && v.progressToken != nil {
-			v.peer.Notify(method, params.With("progressToken", v.progressToken))
+		if call := c.progressOwner(params.Get("progressToken")); call != nil && call.progressToken != nil {
+			call.peer.Notify(method, params.With("progressToken", call.progressToken))
 		}
 	case wire.Log:
 		c.handleLog(params, via)
@@ -121,7 +121,7 @@ func (c *conn) handleNotification(method string, params wire.Object, via *reques
 	case wire.ResourcesChanged:
 		c.markStale(registry.Resource, registry.Template)
 	case wire.ResourceUpdated:
-		c.server.topics.publish(params.WithoutMeta(wire.MetaSubscription))
+		c.server.topics.notify(params.WithoutMeta(wire.MetaSubscription))
 	case wire.Acknowledged:
 		if r := c.pendingRequest(params.Meta().Get(wire.MetaSubscription)); r != nil && r.acknowledged != nil {
 			r.acknowledged(params.Object("notifications"))
@@ -142,15 +142,15 @@ func (c *conn) handleNotification(method string, params wire.Object, via *reques
 	}
 }
 
-func (c *conn) progressOwner(token json.RawMessage) *visit {
+func (c *conn) progressOwner(token json.RawMessage) *inflightCall {
 	if r := c.pendingRequest(token); r != nil {
-		return r.visit
+		return r.call
 	}
 	// A task reports under the token of the request that made it.
 	id := requestID(token)
-	for _, v := range c.unfinished() {
-		if id != 0 && v.firstRequest.Load() == id {
-			return v
+	for _, call := range c.unfinishedCalls() {
+		if id != 0 && call.firstRequestID.Load() == id {
+			return call
 		}
 	}
 	return nil
@@ -167,7 +167,7 @@ func (c *conn) handleLog(params wire.Object, via *request) {
 		params = params.WithText("logger", c.server.name)
 	}
 	if suspects, err := c.attribute(params, via); err == nil {
-		suspects.likeliest(func(v *visit) bool { return v.capabilities.LogLevel != 0 }).peer.Notify(wire.Log, params)
+		suspects.best(func(call *inflightCall) bool { return call.capabilities.LogLevel != 0 }).peer.Notify(wire.Log, params)
 	} else if errors.Is(err, errNoCall) && c.server.Log != nil {
 		c.server.Log(params)
 	}

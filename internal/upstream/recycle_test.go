@@ -18,25 +18,25 @@ func oldAfter(d time.Duration) func(*config.Server) {
 }
 
 func TestIdleChildStopsAndWakesOnce(t *testing.T) {
-	inFakeTime(t, habits{}, idleAfter(10*time.Minute), func(t *testing.T, r *rig) {
-		pass(9 * time.Minute)
+	inFakeTime(t, behavior{}, idleAfter(10*time.Minute), func(t *testing.T, r *fixture) {
+		advance(9 * time.Minute)
 		wantSuccess(t, r.call("work"))
-		pass(10*time.Minute - time.Second) // keepalives are no use of it
+		advance(10*time.Minute - time.Second) // keepalives are no use of it
 		r.want(Ready, 1)
-		pass(time.Second)
+		advance(time.Second)
 		r.want(Idle, 1)
-		pass(24 * time.Hour)
+		advance(24 * time.Hour)
 		wantEqual(t, "children", r.living(), 0)
 		listing, _ := r.Listing()
 		wantEqual(t, "tools still listed", len(listing.Items[registry.Tool]), 1)
 
-		r.behave(habits{startDelay: 20 * time.Second})
+		r.behave(behavior{startDelay: 20 * time.Second})
 		calls := r.begin(50, "work")
 		for range 50 {
 			wantSuccess(t, <-calls)
 		}
 		wantEqual(t, "later attempts", len(r.pauses()), 1)
-		pass(10 * time.Minute)
+		advance(10 * time.Minute)
 		r.want(Idle, 2)
 	})
 }
@@ -44,12 +44,12 @@ func TestIdleChildStopsAndWakesOnce(t *testing.T) {
 func TestRecyclingWaitsForTheCall(t *testing.T) {
 	for name, limit := range map[string]func(*config.Server){"idle": idleAfter(10 * time.Second), "old": oldAfter(10 * time.Second)} {
 		t.Run(name, func(t *testing.T) {
-			inFakeTime(t, habits{}, limit, func(t *testing.T, r *rig) {
+			inFakeTime(t, behavior{}, limit, func(t *testing.T, r *fixture) {
 				call := r.begin(1, "95s")
-				pass(time.Minute)
+				advance(time.Minute)
 				r.want(Ready, 1)
 				wantSuccess(t, <-call)
-				pass(10 * time.Second)
+				advance(10 * time.Second)
 				r.want(Idle, 1)
 				wantEqual(t, "children", r.living(), 0)
 			})
@@ -58,7 +58,7 @@ func TestRecyclingWaitsForTheCall(t *testing.T) {
 }
 
 func TestLifetimeEndsBetweenBackToBackCalls(t *testing.T) {
-	inFakeTime(t, habits{}, oldAfter(time.Minute), func(t *testing.T, r *rig) {
+	inFakeTime(t, behavior{}, oldAfter(time.Minute), func(t *testing.T, r *fixture) {
 		for range 10 {
 			wantSuccess(t, r.call("25s"))
 		}
@@ -68,12 +68,12 @@ func TestLifetimeEndsBetweenBackToBackCalls(t *testing.T) {
 }
 
 func TestLifetimeEndsUnderOverlappingCalls(t *testing.T) {
-	inFakeTime(t, habits{}, oldAfter(time.Minute), func(t *testing.T, r *rig) {
+	inFakeTime(t, behavior{}, oldAfter(time.Minute), func(t *testing.T, r *fixture) {
 		first := r.newest()
 		var calls []<-chan error
 		for range 40 {
 			calls = append(calls, r.begin(1, "20s"))
-			pass(7 * time.Second)
+			advance(7 * time.Second)
 		}
 		wantEqual(t, "the first child has stopped", first.life.Err() != nil, true)
 		for _, call := range calls {
@@ -84,44 +84,44 @@ func TestLifetimeEndsUnderOverlappingCalls(t *testing.T) {
 }
 
 func TestRecyclingWaitsForATasksResult(t *testing.T) {
-	inFakeTime(t, habits{}, oldAfter(10*time.Second), func(t *testing.T, r *rig) {
+	inFakeTime(t, behavior{}, oldAfter(10*time.Second), func(t *testing.T, r *fixture) {
 		request := func(method, params string) {
 			_, err := r.Call(t.Context(), &registry.Call{Method: method, Params: wire.Fields([]byte(params)), Peer: person{}})
 			wantSuccess(t, err)
 		}
 		request(wire.CallTool, `{"name":"15s task","task":{}}`) // the lifetime ends while it is being made
-		pass(30 * time.Minute)
+		advance(30 * time.Minute)
 		request(wire.TaskResult, `{"taskId":"t"}`)
-		pass(time.Second)
+		advance(time.Second)
 		r.want(Idle, 1)
 	})
 }
 
 func TestSubscriptionKeepsAChildAndOutlivesIt(t *testing.T) {
-	inFakeTime(t, habits{}, func(s *config.Server) { s.IdleTimeout, s.MaxLifetime = time.Minute, time.Hour }, func(t *testing.T, r *rig) {
+	inFakeTime(t, behavior{}, func(s *config.Server) { s.IdleTimeout, s.MaxLifetime = time.Minute, time.Hour }, func(t *testing.T, r *fixture) {
 		stop, err := r.Subscribe(t.Context(), "file:///a", func(wire.Object) {})
 		wantSuccess(t, err)
-		pass(90 * time.Minute)
+		advance(90 * time.Minute)
 		r.want(Ready, 2)
 		wantEqual(t, "subscriptions", r.received(wire.Subscribe), 2)
 		stop()
-		pass(time.Minute)
+		advance(time.Minute)
 		r.want(Idle, 2)
 	})
 }
 
 func TestNewLimitsApplyToTheRunningChild(t *testing.T) {
-	inFakeTime(t, habits{}, nil, func(t *testing.T, r *rig) {
-		pass(time.Hour)
+	inFakeTime(t, behavior{}, nil, func(t *testing.T, r *fixture) {
+		advance(time.Hour)
 		wantEqual(t, "restarts", r.reconfigure(idleAfter(time.Minute)), false)
 		r.want(Idle, 1)
 	})
 }
 
 func TestEndOfLazinessDoesNotWakeALaterSleep(t *testing.T) {
-	inFakeTime(t, habits{}, func(s *config.Server) { s.Lazy, s.IdleTimeout = true, time.Minute }, func(_ *testing.T, r *rig) {
+	inFakeTime(t, behavior{}, func(s *config.Server) { s.Lazy, s.IdleTimeout = true, time.Minute }, func(_ *testing.T, r *fixture) {
 		r.reconfigure(func(s *config.Server) { s.Lazy = false })
-		pass(time.Minute)
+		advance(time.Minute)
 		r.want(Idle, 1)
 	})
 }

@@ -21,8 +21,8 @@ type rootsState struct {
 
 // How long a server gets to ask for the roots, and then to apply new ones.
 const (
-	rootsPatience = time.Second
-	rootsSettling = 100 * time.Millisecond
+	rootsRequestTimeout = time.Second
+	rootsApplyDelay     = 100 * time.Millisecond
 )
 
 func (c *conn) rootsWanted() {
@@ -31,38 +31,38 @@ func (c *conn) rootsWanted() {
 	c.roots.wanted = true
 }
 
-// offerRoots has the server fetch the caller's roots before the call, unless it has them.
-func (c *conn) offerRoots(ctx context.Context, v *visit) {
-	if !c.settings.Roots || !v.capabilities.CanAnswer(wire.ListRoots, nil) {
+// syncRoots has the server fetch the caller's roots before the call, unless it has them.
+func (c *conn) syncRoots(ctx context.Context, call *inflightCall) {
+	if !c.settings.Roots || !call.capabilities.CanAnswer(wire.ListRoots, nil) {
 		return
 	}
 	given := make(chan bool, 1)
 	c.mu.Lock()
-	current := v.client != "" && v.client == c.roots.client && v.capabilities.RootsRevision == c.roots.revision
+	current := call.client != "" && call.client == c.roots.client && call.capabilities.RootsRevision == c.roots.revision
 	due := c.roots.wanted && !current
 	if due {
-		c.roots.client, c.roots.revision, c.roots.given = v.client, v.capabilities.RootsRevision, given
+		c.roots.client, c.roots.revision, c.roots.given = call.client, call.capabilities.RootsRevision, given
 	}
 	c.mu.Unlock()
 	if !due {
 		return
 	}
-	c.tell(&wire.Message{Method: wire.RootsChanged})
+	c.postAsync(&wire.Message{Method: wire.RootsChanged})
 	select {
 	case news := <-given:
 		if news {
-			sleep(ctx, rootsSettling)
+			sleep(ctx, rootsApplyDelay)
 		}
-	case <-time.After(rootsPatience):
+	case <-time.After(rootsRequestTimeout):
 	case <-ctx.Done():
 	}
 }
 
-func (c *conn) rootsGiven(v *visit, answer json.RawMessage) {
+func (c *conn) rootsGiven(call *inflightCall, answer json.RawMessage) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.roots.given != nil {
 		c.roots.given <- !bytes.Equal(answer, c.roots.answer)
 	}
-	c.roots = rootsState{true, v.client, v.capabilities.RootsRevision, answer, nil}
+	c.roots = rootsState{true, call.client, call.capabilities.RootsRevision, answer, nil}
 }

@@ -14,16 +14,16 @@ func (c *conn) hasOwnModel(method string) bool {
 }
 
 // needsOwnModel reports whether one of a result's input requests is for us to answer.
-func (c *conn) needsOwnModel(v *visit, result wire.Object) bool {
+func (c *conn) needsOwnModel(call *inflightCall, result wire.Object) bool {
 	for _, request := range result.Object("inputRequests") {
 		fields := wire.Fields(request.Value)
-		if method := fields.Text("method"); c.hasOwnModel(method) && !v.capabilities.CanAnswer(method, fields.Object("params")) {
+		if method := fields.Text("method"); c.hasOwnModel(method) && !call.capabilities.CanAnswer(method, fields.Object("params")) {
 			return true
 		}
 	}
 	return false
 }
 
-func (c *conn) askOwnModel(ctx context.Context, params wire.Object) (json.RawMessage, error) {
+func (c *conn) sampleWithOwnModel(ctx context.Context, params wire.Object) (json.RawMessage, error) {
 	return c.server.Sample(ctx, c.server.config(), params)
 }

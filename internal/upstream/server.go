@@ -65,11 +65,11 @@ type Server struct {
 
 	breaker     breaker
 	stderr      stderrLog
-	topics      topics
+	topics      subscriberTable
 	tasks       taskTable
 	shunsPing   atomic.Bool
 	commandHeld atomic.Bool
-	worked      greeting // the supervisor's own
+	worked      strategy // the supervisor's own
 	delays      backoff  // likewise
 
 	mu           sync.Mutex // guards what follows
@@ -118,7 +118,7 @@ func newServer(server *config.Server, limits config.Limits, options Options) *Se
 		Options: options, name: server.Name, identity: wire.Identity(), startChild: startChild,
 		wake: newSignal(), retune: newSignal(), restudy: newSignal(),
 		stderr: stderrLog{redactor: options.Redactor, sink: options.Stderr},
-		topics: topics{byURI: map[string][]*follower{}}, tasks: taskTable{byID: map[string]*task{}},
+		topics: subscriberTable{byURI: map[string][]*subscriber{}}, tasks: taskTable{byID: map[string]*task{}},
 		state: Starting, since: time.Now(), attempt: &attempt{done: make(chan struct{})},
 	}
 	s.Logger = s.Logger.With("server", server.Name)
@@ -199,8 +199,8 @@ func (s *Server) current() *conn {
 	return s.conn
 }
 
-// downPatience is how long a call waits for a server whose last start failed.
-const downPatience = 5 * time.Second
+// downWaitTimeout is how long a call waits for a server whose last start failed.
+const downWaitTimeout = 5 * time.Second
 
 // acquire returns the connection, which then stays up until release. If there
 // is none, one attempt to connect serves all who wait.
@@ -218,9 +218,9 @@ func (s *Server) acquire(ctx context.Context) (*conn, error) {
 		}
 		next, closing, lastErr := s.attempt, s.closing, s.lastErr
 		if patience == nil && s.state == Down && s.conn == nil && !s.outdated {
-			patience = time.After(downPatience)
+			patience = time.After(downWaitTimeout)
 		} else if patience == nil {
-			patience = time.After(s.config().ConnectTimeout + downPatience)
+			patience = time.After(s.config().ConnectTimeout + downWaitTimeout)
 		}
 		s.wake.raise()
 		s.mu.Unlock()

@@ -15,12 +15,12 @@ import (
 )
 
 const (
-	// tokenPoll is how often a server that needs signing in looks for a token.
-	tokenPoll = 500 * time.Millisecond
-	// signInRetry is how often it tries the token that it has, in case the refusal was a passing one.
-	signInRetry = time.Minute
-	// signInPatience is how long a client's call waits for a tab that has just opened.
-	signInPatience = 20 * time.Second
+	// tokenPollInterval is how often a server that needs signing in looks for a token.
+	tokenPollInterval = 500 * time.Millisecond
+	// signInRetryInterval is how often it tries the token that it has, in case the refusal was a passing one.
+	signInRetryInterval = time.Minute
+	// signInWaitTimeout is how long a client's call waits for a tab that has just opened.
+	signInWaitTimeout = 20 * time.Second
 	// maxSignIns bounds those of one call.
 	maxSignIns = 3
 )
@@ -73,7 +73,7 @@ func (s *Server) awaitSignIn(need *oauth.NeededError) {
 	if !holding {
 		s.finish(nil, nil, need)
 	}
-	for retryAt := time.Now().Add(signInRetry); ended != nil || time.Now().Before(retryAt); {
+	for retryAt := time.Now().Add(signInRetryInterval); ended != nil || time.Now().Before(retryAt); {
 		select {
 		case <-ended:
 			if attempt.Err == nil {
@@ -84,7 +84,7 @@ func (s *Server) awaitSignIn(need *oauth.NeededError) {
 			if s.needSignIn(need, fmt.Sprintf("%v; %v", attempt.Err, need)); holding {
 				s.finish(nil, nil, need)
 			}
-		case <-time.After(tokenPoll):
+		case <-time.After(tokenPollInterval):
 			if ended == nil && session.SignedInSince(s.ctx, need) {
 				return
 			}
@@ -142,9 +142,9 @@ func (s *Server) deliverSignedIn(ctx context.Context, call *registry.Call) (json
 		if attempt == nil {
 			return nil, err
 		}
-		patience := time.Until(attempt.Began.Add(signInPatience))
+		patience := time.Until(attempt.Began.Add(signInWaitTimeout))
 		if s.AwaitsSignIn {
-			patience = untilWoken
+			patience = forever
 		}
 		if !await(ctx, attempt.Done, patience) {
 			return nil, fmt.Errorf("finish it in the browser tab that is open, or %w", need)
@@ -155,11 +155,11 @@ func (s *Server) deliverSignedIn(ctx context.Context, call *registry.Call) (json
 }
 
 // authorized sends a request with the server's token, if it has one.
-func (o *origin) authorized(ctx context.Context, send func(access string) (*http.Response, error)) (*http.Response, error) {
-	if o.signIn == nil {
+func (h *httpClient) authorized(ctx context.Context, send func(access string) (*http.Response, error)) (*http.Response, error) {
+	if h.signIn == nil {
 		return send("")
 	}
-	res, err := o.signIn.Do(ctx, send)
+	res, err := h.signIn.Do(ctx, send)
 	if is[*oauth.NeededError](err) || is[oauth.UnavailableError](err) {
 		err = notRunError{err}
 	}

@@ -11,22 +11,22 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// legacySSE is 2024-11-05's HTTP+SSE transport: everything arrives on one GET
+// sseTransport is 2024-11-05's HTTP+SSE transport: everything arrives on one GET
 // stream, whose first event says where to POST.
-type legacySSE struct {
-	*origin
+type sseTransport struct {
+	*httpClient
 	conn     *conn
 	endpoint *url.URL
 }
 
-func openSSE(ctx context.Context, c *conn, o *origin) (transport, error) {
+func openSSE(ctx context.Context, c *conn, h *httpClient) (transport, error) {
 	defer context.AfterFunc(ctx, func() { c.fail(context.Cause(ctx)) })()
-	res, err := o.do(c.ctx, http.MethodGet, o.url, nil, nil)
+	res, err := h.do(c.ctx, http.MethodGet, h.url, nil, nil)
 	if err != nil {
 		return nil, err
 	}
 	events := wire.NewEventReader(res.Body, c.limits.MessageBytes)
-	endpoint, err := readEndpoint(res, events, o)
+	endpoint, err := readEndpoint(res, events, h)
 	if err != nil {
 		_ = res.Body.Close()
 		return nil, err
@@ -40,10 +40,10 @@ func openSSE(ctx context.Context, c *conn, o *origin) (transport, error) {
 			}
 		}
 	})
-	return &legacySSE{o, c, endpoint}, nil
+	return &sseTransport{h, c, endpoint}, nil
 }
 
-func readEndpoint(res *http.Response, events *wire.EventReader, o *origin) (*url.URL, error) {
+func readEndpoint(res *http.Response, events *wire.EventReader, h *httpClient) (*url.URL, error) {
 	if contentType(res) != contentEvents {
 		return nil, fmt.Errorf("it sent %q in place of an event stream; is url the server's SSE endpoint?", contentType(res))
 	}
@@ -56,17 +56,17 @@ func readEndpoint(res *http.Response, events *wire.EventReader, o *origin) (*url
 			continue
 		}
 		endpoint, err := res.Request.URL.Parse(string(event.Data))
-		if err != nil || !o.contains(endpoint) {
+		if err != nil || !h.sameOrigin(endpoint) {
 			return nil, errForeignEndpoint
 		}
-		endpoint.User = o.url.User
+		endpoint.User = h.url.User
 		return endpoint, nil
 	}
 }
 
 var errForeignEndpoint = errors.New("its event stream names an endpoint on another origin, which is refused")
 
-func (t *legacySSE) send(caller context.Context, r *request) error {
+func (t *sseTransport) send(caller context.Context, r *request) error {
 	ctx, cancel := context.WithCancel(caller)
 	defer cancel()
 	defer context.AfterFunc(t.conn.ctx, cancel)()
@@ -78,7 +78,7 @@ func (t *legacySSE) send(caller context.Context, r *request) error {
 	return err
 }
 
-func (t *legacySSE) post(ctx context.Context, m *wire.Message) error {
+func (t *sseTransport) post(ctx context.Context, m *wire.Message) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	res, err := t.do(ctx, http.MethodPost, t.endpoint, nil, m)
@@ -89,10 +89,10 @@ func (t *legacySSE) post(ctx context.Context, m *wire.Message) error {
 	return err
 }
 
-func (t *legacySSE) reached(*request) bool { return true }
+func (t *sseTransport) reached(*request) bool { return true }
 
-func (t *legacySSE) established(ctx context.Context, _ string) {
+func (t *sseTransport) established(ctx context.Context, _ string) {
 	_ = t.post(ctx, &wire.Message{Method: wire.Initialized}) // if this fails, the first list does
 }
 
-func (t *legacySSE) close() { t.client.CloseIdleConnections() }
+func (t *sseTransport) close() { t.client.CloseIdleConnections() }

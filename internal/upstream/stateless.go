@@ -11,56 +11,58 @@ import (
 // maxRounds bounds how often a server may answer one call with input_required.
 const maxRounds = 32
 
-func (c *conn) callStateless(v *visit) (json.RawMessage, error) {
-	method, params := v.call.Method, v.call.Params
+func (c *conn) callStatelessEra(call *inflightCall) (json.RawMessage, error) {
+	method, params := call.Method, call.Params
 	switch {
 	case isAboutTask(method):
-		return c.relayTaskRequest(v)
+		return c.relayTaskRequest(call)
 	case method == wire.CallTool && params.Get("task") != nil:
 		return nil, wire.Errorf(wire.CodeMethodNotFound, "this tool can't be run as a task; call it without one")
 	}
 	for range maxRounds {
-		raw, err := c.request(v, method, params)
+		raw, err := c.requestFor(call, method, params)
 		if wire.HasCode(err, wire.CodeHeaderMismatch) {
 			c.markStale() // its x-mcp-header annotations may have changed
 		}
 		if err != nil {
 			return nil, err
 		}
-		result := v.call.Outline.Of(raw)
+		result := call.Outline.Of(raw)
 		if err := c.checkInputRequests(result); err != nil {
 			return nil, err
 		}
 		switch kind := result.Text("resultType"); {
-		case kind == wire.ResultTask && v.capabilities.Tasks():
-			return raw, c.server.tasks.add(c, v, result)
+		case kind == wire.ResultTask && call.capabilities.Tasks():
+			return raw, c.server.tasks.add(c, call, result)
 		case kind == wire.ResultTask:
-			if result, err = c.pollTask(v, result); err != nil {
+			if result, err = c.pollTask(call, result); err != nil {
 				return nil, err
 			}
-			return v.adapt(result), nil
-		case kind == "" || kind == wire.ResultComplete || kind != wire.ResultInputRequired && v.capabilities.Stateless:
-			return v.adapt(result), nil
+			return call.adapt(result), nil
+		case kind == "" || kind == wire.ResultComplete || kind != wire.ResultInputRequired && call.capabilities.Stateless:
+			return call.adapt(result), nil
 		case kind != wire.ResultInputRequired:
 			return nil, c.failuref("answered with a result of type %.80q, which this client's protocol version does not have. The call may have run.", kind)
-		case v.capabilities.Stateless && v.call.Approved == "" && !c.needsOwnModel(v, result): // a retry by the client would be another call to approve
-			return raw, v.checkCanAnswer(result.Object("inputRequests"))
+		case call.capabilities.Stateless && call.Approved == "" && !c.needsOwnModel(call, result): // a retry by the client would be another call to approve
+			return raw, call.checkCanAnswer(result.Object("inputRequests"))
 		}
-		if params, err = c.nextRound(v, params, result); err != nil {
+		if params, err = c.nextRound(call, params, result); err != nil {
 			return nil, err
 		}
 	}
 	return nil, c.failuref("asked for input %d times in one call, and was given up on.", maxRounds)
 }
 
-func count(fields wire.Object, name string) int { return len(fields) - len(fields.Without(name)) }
+func countMembers(fields wire.Object, name string) int {
+	return len(fields) - len(fields.Without(name))
+}
 
 // checkCanAnswer refuses input requests that a stateless caller did not declare itself able to answer.
-func (v *visit) checkCanAnswer(requests wire.Object) error {
+func (call *inflightCall) checkCanAnswer(requests wire.Object) error {
 	for _, request := range requests {
 		fields := wire.Fields(request.Value)
 		method, params := fields.Text("method"), fields.Object("params")
-		if v.capabilities.CanAnswer(method, params) {
+		if call.capabilities.CanAnswer(method, params) {
 			continue
 		}
 		name, feature := wire.CapabilityFor(method), wire.Object{}
@@ -81,12 +83,12 @@ func (v *visit) checkCanAnswer(requests wire.Object) error {
 // checkInputRequests refuses a result that asks what the config does not let the server ask.
 func (c *conn) checkInputRequests(result wire.Object) error {
 	_, lookalike := result.Lookalike("resultType", "inputRequests")
-	if lookalike || count(result, "resultType") > 1 || count(result, "inputRequests") > 1 {
+	if lookalike || countMembers(result, "resultType") > 1 || countMembers(result, "inputRequests") > 1 {
 		return c.failuref("answered in an ambiguous form. The call may have run.")
 	}
 	requests := result.Object("inputRequests")
-	if len(requests) > maxOpenAsks {
-		return c.failuref("asked more than %d questions at once.", maxOpenAsks)
+	if len(requests) > maxServerRequests {
+		return c.failuref("asked more than %d questions at once.", maxServerRequests)
 	}
 	for _, request := range requests {
 		fields := wire.Fields(request.Value)
@@ -94,7 +96,7 @@ func (c *conn) checkInputRequests(result wire.Object) error {
 		if ambiguous || wire.Validate(request.Value, wire.UniqueKeys) != nil {
 			return c.failuref("asked for input in an ambiguous form.")
 		}
-		if err := c.permits(fields.Text("method")); err != nil {
+		if err := c.checkAllowed(fields.Text("method")); err != nil {
 			return c.failuref("needs input that it can't have: %v.", err)
 		}
 	}
@@ -103,21 +105,21 @@ func (c *conn) checkInputRequests(result wire.Object) error {
 
 // nextRound puts a server's input requests to a client that can't take them as
 // a result, and returns the params of the retry.
-func (c *conn) nextRound(v *visit, params, result wire.Object) (wire.Object, error) {
+func (c *conn) nextRound(call *inflightCall, params, result wire.Object) (wire.Object, error) {
 	params = params.Without("inputResponses", "requestState")
 	if state := result.Get("requestState"); state != nil {
 		params = params.With("requestState", state)
 	}
 	requests := result.Object("inputRequests")
 	if len(requests) == 0 { // the server only wants to be asked again
-		sleep(v.ctx, 100*time.Millisecond)
+		sleep(call.ctx, 100*time.Millisecond)
 		return params, nil
 	}
-	responses, err := c.gatherInput(v, requests)
+	responses, err := c.gatherInput(call, requests)
 	return params.With("inputResponses", responses.JSON()), err
 }
 
-func (c *conn) gatherInput(v *visit, requests wire.Object) (wire.Object, error) {
+func (c *conn) gatherInput(call *inflightCall, requests wire.Object) (wire.Object, error) {
 	var responses wire.Object
 	for _, request := range requests {
 		fields := wire.Fields(request.Value)
@@ -125,7 +127,7 @@ func (c *conn) gatherInput(v *visit, requests wire.Object) (wire.Object, error) 
 		if method == wire.Elicit && params.Text("mode") == "url" && params.Get("elicitationId") == nil {
 			params = params.WithText("elicitationId", rand.Text()) // the handshake era requires one
 		}
-		answer, err := c.askPeer(v.ctx, v, method, params)
+		answer, err := c.forwardToClient(call.ctx, call, method, params)
 		if err != nil {
 			return nil, c.failuref("needed input from the client, and did not get it: %s.", err.Error())
 		}
@@ -135,12 +137,12 @@ func (c *conn) gatherInput(v *visit, requests wire.Object) (wire.Object, error) 
 }
 
 // adapt makes a stateless server's complete result fit the caller's era.
-func (v *visit) adapt(result wire.Object) json.RawMessage {
+func (call *inflightCall) adapt(result wire.Object) json.RawMessage {
 	result = result.WithoutMeta(wire.MetaServerInfo)
-	if v.capabilities.Stateless {
+	if call.capabilities.Stateless {
 		return result.JSON()
 	}
-	wraps := v.call.Method == wire.CallTool && v.call.Entry != nil && v.call.Entry.Item.WrapsOutput
+	wraps := call.Method == wire.CallTool && call.Entry != nil && call.Entry.Item.WrapsOutput
 	for _, m := range result {
 		if m.Name == "structuredContent" && (wraps || !wire.IsObject(m.Value)) {
 			result = result.With(m.Name, wire.Object{}.With("result", m.Value).JSON())

@@ -11,15 +11,15 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A pipe is the stdio transport: one message a line, each way.
-type pipe struct {
+// A stdioTransport is the stdio transport: one message a line, each way.
+type stdioTransport struct {
 	out  *wire.Outbox
 	stop func()
 }
 
-// lastWords is how long the output of a child that exited, or the exit of a
+// exitTimeout is how long the output of a child that exited, or the exit of a
 // child whose pipes broke, is waited for.
-const lastWords = 200 * time.Millisecond
+const exitTimeout = 200 * time.Millisecond
 
 func startChild(c *conn) (transport, error) {
 	s := c.server
@@ -32,7 +32,7 @@ func startChild(c *conn) (transport, error) {
 		return nil, err
 	}
 	c.pid = tree.Pid()
-	return newPipe(c, tree.Stdout, tree.Stdin, tree), nil
+	return newStdioTransport(c, tree.Stdout, tree.Stdin, tree), nil
 }
 
 // A child is the process at the other end of a pipe.
@@ -42,10 +42,10 @@ type child interface {
 	Stop()
 }
 
-func newPipe(c *conn, stdout io.Reader, stdin io.Writer, process child) *pipe {
+func newStdioTransport(c *conn, stdout io.Reader, stdin io.Writer, process child) *stdioTransport {
 	writeFailed, readEnded := newSignal(), make(chan struct{})
-	p := &pipe{wire.NewOutbox(stdin, wire.Lines, c.limits.MessageBytes), process.Stop}
-	p.out.Failed = writeFailed.raise
+	t := &stdioTransport{wire.NewOutbox(stdin, wire.Lines, c.limits.MessageBytes), process.Stop}
+	t.out.Failed = writeFailed.raise
 	c.spawn(func() {
 		defer close(readEnded)
 		for lines := wire.NewLineReader(stdout, c.limits.MessageBytes); ; {
@@ -62,22 +62,22 @@ func newPipe(c *conn, stdout io.Reader, stdin io.Writer, process child) *pipe {
 		case <-writeFailed:
 		case <-process.Exited():
 		}
-		await(c.ctx, readEnded, lastWords)
+		await(c.ctx, readEnded, exitTimeout)
 		cause := errors.New("it closed its stdin or stdout")
-		if await(c.ctx, process.Exited(), lastWords) {
+		if await(c.ctx, process.Exited(), exitTimeout) {
 			if cause = errors.New("it exited"); process.ExitError() != nil {
 				cause = fmt.Errorf("it exited: %w", process.ExitError())
 			}
 		}
 		c.fail(cause)
 	})
-	return p
+	return t
 }
 
 const neverQueued = -1
 
-func (p *pipe) send(_ context.Context, r *request) error {
-	position, err := p.out.Post(&r.message)
+func (t *stdioTransport) send(_ context.Context, r *request) error {
+	position, err := t.out.Post(&r.message)
 	switch {
 	case errors.Is(err, wire.ErrBacklog):
 		return notRunError{err}
@@ -88,21 +88,21 @@ func (p *pipe) send(_ context.Context, r *request) error {
 	return nil
 }
 
-func (p *pipe) post(_ context.Context, m *wire.Message) error {
-	_, err := p.out.Post(m)
+func (t *stdioTransport) post(_ context.Context, m *wire.Message) error {
+	_, err := t.out.Post(m)
 	return err
 }
 
-func (p *pipe) reached(r *request) bool {
-	p.out.Abandon()
-	return r.position != neverQueued && p.out.Reached(r.position)
+func (t *stdioTransport) reached(r *request) bool {
+	t.out.Abandon()
+	return r.position != neverQueued && t.out.Reached(r.position)
 }
 
-func (p *pipe) established(ctx context.Context, _ string) {
-	_ = p.post(ctx, &wire.Message{Method: wire.Initialized}) // if this fails, the first list does
+func (t *stdioTransport) established(ctx context.Context, _ string) {
+	_ = t.post(ctx, &wire.Message{Method: wire.Initialized}) // if this fails, the first list does
 }
 
-func (p *pipe) close() {
-	p.stop()
-	p.out.Close()
+func (t *stdioTransport) close() {
+	t.stop()
+	t.out.Close()
 }

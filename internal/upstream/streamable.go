@@ -14,28 +14,28 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// streamable is the Streamable HTTP transport, of both eras.
-type streamable struct {
-	*origin
+// streamableTransport is the Streamable HTTP transport, of both eras.
+type streamableTransport struct {
+	*httpClient
 	conn *conn
 
 	mu      sync.Mutex  // guards session
 	session http.Header // the id and version of a handshake-era session
 }
 
-func (t *streamable) sessionHeaders() http.Header {
+func (t *streamableTransport) sessionHeaders() http.Header {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.session.Clone()
 }
 
-func (t *streamable) setSessionHeader(name, value string) {
+func (t *streamableTransport) setSessionHeader(name, value string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.session.Set(name, value)
 }
 
-func (t *streamable) send(caller context.Context, r *request) error {
+func (t *streamableTransport) send(caller context.Context, r *request) error {
 	headers := t.sessionHeaders()
 	if r.stateless {
 		headers = http.Header{}
@@ -49,7 +49,7 @@ func (t *streamable) send(caller context.Context, r *request) error {
 		cancel()
 		return t.checkSession(err, headers)
 	}
-	defer t.release(res, cancel)
+	defer t.discardAsync(res, cancel)
 	if id := res.Header.Get(wire.HeaderSession); id != "" && r.method == wire.Initialize {
 		t.setSessionHeader(wire.HeaderSession, id)
 	}
@@ -57,7 +57,7 @@ func (t *streamable) send(caller context.Context, r *request) error {
 	case res.StatusCode == http.StatusAccepted: // the answer is to come on the GET stream
 		return nil
 	case contentType(res) == contentEvents:
-		return t.follow(ctx, res, r)
+		return t.readResponseStream(ctx, res, r)
 	}
 	body, err := io.ReadAll(io.LimitReader(res.Body, int64(t.conn.limits.MessageBytes)+1))
 	switch {
@@ -72,7 +72,7 @@ func (t *streamable) send(caller context.Context, r *request) error {
 	return nil
 }
 
-func (t *streamable) release(res *http.Response, cancel func()) {
+func (t *streamableTransport) discardAsync(res *http.Response, cancel func()) {
 	finish := func() {
 		defer cancel()
 		defer time.AfterFunc(time.Second, cancel).Stop()
@@ -85,7 +85,7 @@ func (t *streamable) release(res *http.Response, cancel func()) {
 }
 
 // checkSession retires the connection if err means that the server forgot it.
-func (t *streamable) checkSession(err error, headers http.Header) error {
+func (t *streamableTransport) checkSession(err error, headers http.Header) error {
 	refusal, ok := errors.AsType[*statusError](err)
 	if !ok || headers.Get(wire.HeaderSession) == "" {
 		return err
@@ -99,10 +99,10 @@ func (t *streamable) checkSession(err error, headers http.Header) error {
 	return err
 }
 
-// follow reads a request's stream until the answer. A handshake-era server may
+// readResponseStream reads a request's stream until the answer. A handshake-era server may
 // close it early and have us pick it up again, which repeats nothing.
-func (t *streamable) follow(ctx context.Context, res *http.Response, r *request) error {
-	at := position{retry: time.Second}
+func (t *streamableTransport) readResponseStream(ctx context.Context, res *http.Response, r *request) error {
+	at := streamPosition{retry: time.Second}
 	for t.read(res, &at, r); !r.answered(); {
 		if r.stateless || at.lastID == "" || !sleep(ctx, at.retry) {
 			return errors.New("it closed the response stream without an answer")
@@ -117,14 +117,14 @@ func (t *streamable) follow(ctx context.Context, res *http.Response, r *request)
 	return nil
 }
 
-// A position is where an event stream can be picked up, and how soon.
-type position struct {
+// A streamPosition is where an event stream can be picked up, and how soon.
+type streamPosition struct {
 	lastID string
 	retry  time.Duration
 }
 
 // read receives events until the stream ends or r, if any, is answered.
-func (t *streamable) read(res *http.Response, at *position, r *request) {
+func (t *streamableTransport) read(res *http.Response, at *streamPosition, r *request) {
 	events := wire.NewEventReader(res.Body, t.conn.limits.MessageBytes)
 	for r == nil || !r.answered() {
 		if event, err := events.Next(); !t.conn.receiveEvent(event, err, r) {
@@ -135,7 +135,7 @@ func (t *streamable) read(res *http.Response, at *position, r *request) {
 	at.retry = min(max(cmp.Or(events.Retry, at.retry), 50*time.Millisecond), time.Minute)
 }
 
-func (t *streamable) get(ctx context.Context, at position) (*http.Response, error) {
+func (t *streamableTransport) get(ctx context.Context, at streamPosition) (*http.Response, error) {
 	headers := t.sessionHeaders()
 	if at.lastID != "" {
 		headers.Set("Last-Event-Id", at.lastID)
@@ -148,7 +148,7 @@ func (t *streamable) get(ctx context.Context, at position) (*http.Response, erro
 	return res, err
 }
 
-func (t *streamable) post(ctx context.Context, m *wire.Message) error {
+func (t *streamableTransport) post(ctx context.Context, m *wire.Message) error {
 	res, err := t.do(ctx, http.MethodPost, t.url, t.sessionHeaders(), m)
 	if err == nil {
 		_ = res.Body.Close()
@@ -156,9 +156,9 @@ func (t *streamable) post(ctx context.Context, m *wire.Message) error {
 	return err
 }
 
-func (t *streamable) reached(*request) bool { return true }
+func (t *streamableTransport) reached(*request) bool { return true }
 
-func (t *streamable) established(ctx context.Context, version string) {
+func (t *streamableTransport) established(ctx context.Context, version string) {
 	t.setSessionHeader(wire.HeaderVersion, version)
 	_ = t.post(ctx, &wire.Message{Method: wire.Initialized}) // some servers refuse it and work all the same
 	tried := newSignal()
@@ -169,8 +169,8 @@ func (t *streamable) established(ctx context.Context, version string) {
 
 // listen keeps the optional GET stream open. Its troubles are its own: they
 // only prompt a keepalive, which judges the connection.
-func (t *streamable) listen(tried signal) {
-	ctx, at := t.conn.ctx, position{retry: time.Second}
+func (t *streamableTransport) listen(tried signal) {
+	ctx, at := t.conn.ctx, streamPosition{retry: time.Second}
 	var delays backoff
 	for opened, first := false, true; ; first = false {
 		res, err := t.get(ctx, at)
@@ -201,7 +201,7 @@ func (t *streamable) listen(tried signal) {
 	}
 }
 
-func (t *streamable) close() {
+func (t *streamableTransport) close() {
 	defer t.client.CloseIdleConnections()
 	if headers := t.sessionHeaders(); headers.Get(wire.HeaderSession) != "" {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)

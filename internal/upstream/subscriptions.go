@@ -12,44 +12,44 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// topics are the resources that clients follow. They outlive connections.
-type topics struct {
+// subscriberTable are the resources that clients follow. They outlive connections.
+type subscriberTable struct {
 	mu    sync.Mutex // guards byURI
-	byURI map[string][]*follower
+	byURI map[string][]*subscriber
 }
 
-type follower struct{ updated func(params wire.Object) }
+type subscriber struct{ updated func(params wire.Object) }
 
-func (t *topics) add(uri string, f *follower) {
+func (t *subscriberTable) add(uri string, f *subscriber) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.byURI[uri] = append(t.byURI[uri], f)
 }
 
-func (t *topics) remove(uri string, f *follower) {
+func (t *subscriberTable) remove(uri string, f *subscriber) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.byURI[uri] = slices.DeleteFunc(t.byURI[uri], func(other *follower) bool { return other == f }); len(t.byURI[uri]) == 0 {
+	if t.byURI[uri] = slices.DeleteFunc(t.byURI[uri], func(other *subscriber) bool { return other == f }); len(t.byURI[uri]) == 0 {
 		delete(t.byURI, uri)
 	}
 }
 
-func (t *topics) followed(uri string) bool {
+func (t *subscriberTable) has(uri string) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.byURI[uri] != nil
 }
 
-func (t *topics) uris() []string {
+func (t *subscriberTable) uris() []string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return slices.Collect(maps.Keys(t.byURI))
 }
 
-// publish tells those who follow the updated resource, or one that it is part of.
-func (t *topics) publish(params wire.Object) {
+// notify tells those who follow the updated resource, or one that it is part of.
+func (t *subscriberTable) notify(params wire.Object) {
 	updated := params.Text("uri")
-	var followers []*follower
+	var followers []*subscriber
 	t.mu.Lock()
 	for uri, theirs := range t.byURI {
 		if rest, ok := strings.CutPrefix(updated, uri); ok && (rest == "" || strings.HasSuffix(uri, "/") || strings.ContainsAny(rest[:1], "/?#")) {
@@ -70,7 +70,7 @@ func (s *Server) Subscribe(ctx context.Context, uri string, updated func(params 
 		return nil, s.explain(ctx, err)
 	}
 	defer s.release(c)
-	f := &follower{updated}
+	f := &subscriber{updated}
 	s.topics.add(uri, f)
 	if err := c.reconcile(ctx, uri); err != nil {
 		s.topics.remove(uri, f)
@@ -104,7 +104,7 @@ func (c *conn) reconcile(ctx context.Context, uri string) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	switch end, wanted := c.subscribed[uri], c.server.topics.followed(uri); {
+	switch end, wanted := c.subscribed[uri], c.server.topics.has(uri); {
 	case wanted && end == nil:
 		end, err := c.subscribe(ctx, uri)
 		if err == nil {
@@ -121,20 +121,20 @@ func (c *conn) reconcile(ctx context.Context, uri string) error {
 func (c *conn) subscribe(ctx context.Context, uri string) (end func(), err error) {
 	unsupported := wire.Errorf(wire.CodeMethodNotFound, "MCP server '%s' offers no subscription to this resource", c.server.name)
 	about := wire.Object{}.WithText("uri", uri)
-	if !c.hello.Capabilities.Object("resources").IsTrue("subscribe") {
+	if !c.declared.Capabilities.Object("resources").IsTrue("subscribe") {
 		return nil, unsupported
 	}
 	if !c.stateless {
-		_, err := c.ask(ctx, wire.Subscribe, about)
+		_, err := c.ownRequest(ctx, wire.Subscribe, about)
 		return func() {
-			ctx, cancel := context.WithTimeout(c.ctx, courtesyLimit)
+			ctx, cancel := context.WithTimeout(c.ctx, auxiliaryTimeout)
 			defer cancel()
-			_, _ = c.ask(ctx, wire.Unsubscribe, about)
+			_, _ = c.ownRequest(ctx, wire.Unsubscribe, about)
 		}, err
 	}
 	lifetime, end := context.WithCancel(c.inService)
 	filter := wire.Object{}.With("resourceSubscriptions", wire.Array(wire.Quote(uri)))
-	agreed, err := c.listen(ctx, lifetime, filter, func() { c.server.topics.publish(about) })
+	agreed, err := c.listen(ctx, lifetime, filter, func() { c.server.topics.notify(about) })
 	if err == nil && !slices.Contains(wire.Texts(agreed.Get("resourceSubscriptions")), uri) {
 		err = unsupported
 	}

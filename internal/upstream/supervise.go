@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	untilWoken = time.Duration(math.MaxInt64)
-	// steadyAfter is how long a connection must last for its loss to be retried at once.
-	steadyAfter = 30 * time.Second
+	forever = time.Duration(math.MaxInt64)
+	// stableAfter is how long a connection must last for its loss to be retried at once.
+	stableAfter = 30 * time.Second
 )
 
 // supervise is the one goroutine that makes the server's connections.
@@ -48,12 +48,12 @@ func (s *Server) supervise() {
 		cause := s.serve(c, listing)
 		s.drain(c)
 		need, needed := errors.AsType[*oauth.NeededError](cause)
-		switch steady := c.proven.Load() || time.Since(c.started) > steadyAfter; {
+		switch steady := c.proven.Load() || time.Since(c.started) > stableAfter; {
 		case needed:
 			s.awaitSignIn(need)
 			s.delays, pause = backoff{}, 0
 		case errors.Is(cause, errRecycled) && len(s.topics.uris()) == 0:
-			s.delays, pause = backoff{}, untilWoken
+			s.delays, pause = backoff{}, forever
 			s.setState(Idle)
 		case errors.Is(cause, errRecycled), errors.Is(cause, errReconfigured), errors.Is(cause, errStopped):
 			s.delays, pause = backoff{}, 0
@@ -77,7 +77,7 @@ func (s *Server) begin() time.Duration {
 	defer s.mu.Unlock()
 	if s.setListingLocked(listing); dormant {
 		s.state, s.settled = Idle, true
-		return untilWoken
+		return forever
 	}
 	return 0
 }
@@ -110,7 +110,7 @@ func (s *Server) connect() (*conn, *registry.Listing, error) {
 		s.state, s.since = Starting, time.Now()
 	}
 	if s.outdated {
-		s.worked, s.delays, s.outdated = greeting{}, backoff{}, false
+		s.worked, s.delays, s.outdated = strategy{}, backoff{}, false
 	}
 	s.conn = nil
 	settings, before := s.config(), s.listing
@@ -247,7 +247,7 @@ func (s *Server) recycle(c *conn) time.Duration {
 
 // recycleLocked retires a child that is idle or old, or else returns when to look again.
 func (s *Server) recycleLocked(c *conn) time.Duration {
-	settings, next := s.config(), untilWoken
+	settings, next := s.config(), forever
 	if c.kind != config.Stdio || s.state != Ready {
 		return next
 	}
@@ -266,7 +266,7 @@ func (s *Server) recycleLocked(c *conn) time.Duration {
 	switch {
 	case next > 0:
 		return next
-	case s.tasks.hold(c):
+	case s.tasks.needs(c):
 		return time.Second
 	}
 	s.Logger.Debug("recycling the server's process")
@@ -282,7 +282,7 @@ func (s *Server) drain(c *conn) {
 		c.drained.raise()
 	}
 	s.workers.Go(func() {
-		await(c.ctx, c.drained, untilWoken)
+		await(c.ctx, c.drained, forever)
 		c.close()
 		s.stderr.flush()
 		s.mu.Lock()

@@ -28,7 +28,7 @@ type taskTable struct {
 }
 
 type task struct {
-	owner     *visit
+	owner     *inflightCall
 	conn      *conn
 	expires   time.Time
 	finished  bool
@@ -48,26 +48,26 @@ func milliseconds(raw json.RawMessage) time.Duration {
 	return time.Duration(min(max(ms, 0), float64(MaxTaskLife.Milliseconds()))) * time.Millisecond
 }
 
-// add records that v's call left the described task at work.
-func (t *taskTable) add(c *conn, v *visit, described wire.Object) error {
+// add records that call's call left the described task at work.
+func (t *taskTable) add(c *conn, call *inflightCall, described wire.Object) error {
 	id := described.Text("taskId")
 	life := cmp.Or(milliseconds(described.Get("ttlMs")), milliseconds(described.Get("ttl")), MaxTaskLife)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.byID) >= maxTasks {
-		maps.DeleteFunc(t.byID, func(_ string, old *task) bool { return old.collected || old.gone() })
+		maps.DeleteFunc(t.byID, func(_ string, old *task) bool { return old.collected || old.expired() })
 	}
 	if len(t.byID) >= maxTasks || id == "" || len(id) > maxTaskID {
 		return c.failuref("started a task that can't be tracked: it has no usable id, or %d others are open. The call may have run.", maxTasks)
 	}
-	v.leftTask.Store(true)
+	call.returnedTask.Store(true)
 	// A server counts the time to live from the task's end, or renews it.
-	t.byID[id] = &task{owner: v, conn: c, expires: time.Now().Add(max(life, time.Hour)), finished: isFinal(described.Text("status"))}
+	t.byID[id] = &task{owner: call, conn: c, expires: time.Now().Add(max(life, time.Hour)), finished: isFinal(described.Text("status"))}
 	return nil
 }
 
-// gone reports whether the server can no longer have the task.
-func (t *task) gone() bool {
+// expired reports whether the server can no longer have the task.
+func (t *task) expired() bool {
 	outlivesConnection := t.conn.stateless && t.conn.kind != config.Stdio
 	return time.Now().After(t.expires) || !outlivesConnection && t.conn.ctx.Err() != nil
 }
@@ -79,18 +79,18 @@ func (t *taskTable) checkOwner(call *registry.Call) error {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if known := t.byID[call.Params.Text("taskId")]; known == nil || known.gone() || known.owner.call.Caller.Principal != call.Caller.Principal {
+	if known := t.byID[call.Params.Text("taskId")]; known == nil || known.expired() || known.owner.Caller.Principal != call.Caller.Principal {
 		return wire.Errorf(wire.CodeInvalidParams, "task not found: it has expired, or its server has restarted")
 	}
 	return nil
 }
 
 // observe notes a task's status, and returns the call that made it.
-func (t *taskTable) observe(id, status string) *visit {
+func (t *taskTable) observe(id, status string) *inflightCall {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	known := t.byID[id]
-	if known == nil || known.gone() {
+	if known == nil || known.expired() {
 		return nil
 	}
 	known.finished = known.finished || isFinal(status)
@@ -106,24 +106,24 @@ func (t *taskTable) collect(id string) {
 }
 
 // running returns the calls whose tasks are at work on c.
-func (t *taskTable) running(c *conn) []*visit {
+func (t *taskTable) running(c *conn) []*inflightCall {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var owners []*visit
+	var owners []*inflightCall
 	for _, known := range t.byID {
-		if known.conn == c && !known.finished && !known.gone() {
+		if known.conn == c && !known.finished && !known.expired() {
 			owners = append(owners, known.owner)
 		}
 	}
 	return owners
 }
 
-// hold reports whether stopping c would lose a task or its result.
-func (t *taskTable) hold(c *conn) bool {
+// needs reports whether stopping c would lose a task or its result.
+func (t *taskTable) needs(c *conn) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, known := range t.byID {
-		if known.conn == c && !known.collected && !known.gone() {
+		if known.conn == c && !known.collected && !known.expired() {
 			return true
 		}
 	}
@@ -131,22 +131,22 @@ func (t *taskTable) hold(c *conn) bool {
 }
 
 // startTask passes on a handshake-era call that asks for a task.
-func (c *conn) startTask(v *visit, params wire.Object) (json.RawMessage, error) {
-	v.startsTask.Store(true)
-	raw, err := c.request(v, wire.CallTool, params)
+func (c *conn) startTask(call *inflightCall, params wire.Object) (json.RawMessage, error) {
+	call.startsTask.Store(true)
+	raw, err := c.requestFor(call, wire.CallTool, params)
 	if described := wire.Fields(raw).Object("task"); described != nil {
-		return raw, c.server.tasks.add(c, v, described)
+		return raw, c.server.tasks.add(c, call, described)
 	}
 	return raw, err
 }
 
-func (c *conn) relayTaskRequest(v *visit) (json.RawMessage, error) {
-	method, id := v.call.Method, v.call.Params.Text("taskId")
+func (c *conn) relayTaskRequest(call *inflightCall) (json.RawMessage, error) {
+	method, id := call.Method, call.Params.Text("taskId")
 	if method == wire.TaskResult { // it rightly blocks for as long as the task takes
-		v.task.Store(&id)
-		v.clock.pause()
+		call.awaitedTask.Store(&id)
+		call.timer.pause()
 	}
-	raw, err := c.request(v, method, v.call.Params)
+	raw, err := c.requestFor(call, method, call.Params)
 	result := wire.Fields(raw)
 	status := result.Text("status")
 	c.server.tasks.observe(id, status)
@@ -160,33 +160,33 @@ func (c *conn) relayTaskRequest(v *visit) (json.RawMessage, error) {
 }
 
 // runAsTask calls a handshake-era tool that insists on a task, and waits for it.
-func (c *conn) runAsTask(v *visit, params wire.Object) (json.RawMessage, error) {
-	v.startsTask.Store(true)
-	raw, err := c.request(v, wire.CallTool, params.With("task", wire.Empty()))
+func (c *conn) runAsTask(call *inflightCall, params wire.Object) (json.RawMessage, error) {
+	call.startsTask.Store(true)
+	raw, err := c.requestFor(call, wire.CallTool, params.With("task", wire.Empty()))
 	id := wire.Fields(raw).Object("task").Text("taskId")
 	if err != nil || id == "" {
 		return raw, err
 	}
-	v.task.Store(&id)
+	call.awaitedTask.Store(&id)
 	about := wire.Object{}.WithText("taskId", id)
-	if raw, err = c.request(v, wire.TaskResult, about); err != nil {
-		c.cancelTask(v, about)
+	if raw, err = c.requestFor(call, wire.TaskResult, about); err != nil {
+		c.cancelTask(call, about)
 		return nil, err
 	}
 	return wire.Fields(raw).WithoutMeta(wire.MetaRelatedTask).JSON(), nil
 }
 
 // pollTask follows a stateless server's task to its result, for a client without tasks.
-func (c *conn) pollTask(v *visit, state wire.Object) (result wire.Object, err error) {
+func (c *conn) pollTask(call *inflightCall, state wire.Object) (result wire.Object, err error) {
 	about := wire.Object{}.With("taskId", wire.Quote(state.Text("taskId")))
 	defer func() {
 		if !isFinal(state.Text("status")) {
-			c.cancelTask(v, about)
+			c.cancelTask(call, about)
 		}
 	}()
 	asked := map[string]bool{}
 	for {
-		raw, err := c.request(v, wire.GetTask, about)
+		raw, err := c.requestFor(call, wire.GetTask, about)
 		if err != nil {
 			return nil, err
 		}
@@ -198,16 +198,16 @@ func (c *conn) pollTask(v *visit, state wire.Object) (result wire.Object, err er
 		case "cancelled":
 			return nil, c.failuref("cancelled the task that ran this call. %s", state.Text("statusMessage"))
 		}
-		if err := c.feedTask(v, about, state, asked); err != nil {
+		if err := c.answerTaskInput(call, about, state, asked); err != nil {
 			return nil, err
 		}
 		interval := cmp.Or(milliseconds(state.Get("pollIntervalMs")), 500*time.Millisecond)
-		sleep(v.ctx, min(max(interval, 20*time.Millisecond), 30*time.Second))
+		sleep(call.ctx, min(max(interval, 20*time.Millisecond), 30*time.Second))
 	}
 }
 
-// feedTask answers the input requests of a task that were not put to the client before.
-func (c *conn) feedTask(v *visit, about, state wire.Object, asked map[string]bool) error {
+// answerTaskInput answers the input requests of a task that were not put to the client before.
+func (c *conn) answerTaskInput(call *inflightCall, about, state wire.Object, asked map[string]bool) error {
 	if err := c.checkInputRequests(state); err != nil {
 		return err
 	}
@@ -220,18 +220,18 @@ func (c *conn) feedTask(v *visit, about, state wire.Object, asked map[string]boo
 	if len(fresh) == 0 {
 		return nil
 	}
-	responses, err := c.gatherInput(v, fresh)
+	responses, err := c.gatherInput(call, fresh)
 	if err == nil {
-		_, err = c.request(v, wire.UpdateTask, about.With("inputResponses", responses.JSON()))
+		_, err = c.requestFor(call, wire.UpdateTask, about.With("inputResponses", responses.JSON()))
 	}
 	return err
 }
 
 // cancelTask stops a task that nobody waits for any more.
-func (c *conn) cancelTask(v *visit, about wire.Object) {
+func (c *conn) cancelTask(call *inflightCall, about wire.Object) {
 	c.spawn(func() {
-		ctx, cancel := context.WithTimeout(c.ctx, courtesyLimit)
+		ctx, cancel := context.WithTimeout(c.ctx, auxiliaryTimeout)
 		defer cancel()
-		_, _ = c.roundTrip(ctx, &request{method: wire.CancelTask, params: about, stateless: c.stateless, visit: v})
+		_, _ = c.roundTrip(ctx, &request{method: wire.CancelTask, params: about, stateless: c.stateless, call: call})
 	})
 }

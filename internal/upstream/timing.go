@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// A clock is a call's timeout. It is paused while a person is being asked.
-type clock struct {
+// A callTimer is a call's timeout. It is paused while a person is being asked.
+type callTimer struct {
 	mu       sync.Mutex // guards the fields below
 	timer    *time.Timer
 	deadline time.Time
@@ -18,35 +18,35 @@ type clock struct {
 }
 
 // start makes the clock cancel the call with a [timeoutError] once limit has passed.
-func (c *clock) start(limit time.Duration, cancel context.CancelCauseFunc) {
-	c.deadline = time.Now().Add(limit)
-	c.timer = time.AfterFunc(limit, func() { cancel(timeoutError(limit)) })
+func (t *callTimer) start(limit time.Duration, cancel context.CancelCauseFunc) {
+	t.deadline = time.Now().Add(limit)
+	t.timer = time.AfterFunc(limit, func() { cancel(timeoutError(limit)) })
 }
 
-func (c *clock) stop() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.stopped = true
-	c.timer.Stop()
+func (t *callTimer) stop() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.stopped = true
+	t.timer.Stop()
 }
 
-func (c *clock) pause() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.pauses++
-	if c.pauses == 1 {
-		c.pausedAt = time.Now()
-		c.timer.Stop()
+func (t *callTimer) pause() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.pauses++
+	if t.pauses == 1 {
+		t.pausedAt = time.Now()
+		t.timer.Stop()
 	}
 }
 
-func (c *clock) resume() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.pauses--
-	if c.pauses == 0 && !c.stopped {
-		c.deadline = c.deadline.Add(time.Since(c.pausedAt))
-		c.timer.Reset(time.Until(c.deadline))
+func (t *callTimer) resume() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.pauses--
+	if t.pauses == 0 && !t.stopped {
+		t.deadline = t.deadline.Add(time.Since(t.pausedAt))
+		t.timer.Reset(time.Until(t.deadline))
 	}
 }
 

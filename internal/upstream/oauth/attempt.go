@@ -13,8 +13,8 @@ import (
 
 // However a server behaves, a process opens no more than maxOpenings tabs for it in openingWindow.
 const (
-	maxOpenings   = 5
-	openingWindow = 10 * time.Minute
+	maxTabs   = 5
+	tabWindow = 10 * time.Minute
 )
 
 // An Attempt is a sign-in in the browser that the user did not ask for by name.
@@ -38,7 +38,7 @@ func (s *Session) BeginSignIn(need *NeededError) *Attempt {
 	s.attempt = a
 	s.workers.Go(func() {
 		defer close(a.Done)
-		if a.Err = s.attend(need); a.Err != nil && s.ctx.Err() == nil {
+		if a.Err = s.runAttempt(need); a.Err != nil && s.ctx.Err() == nil {
 			s.Logger.Warn("the sign-in failed; run: "+Command("login", s.name), "error", a.Err)
 		}
 		s.mu.Lock()
@@ -59,9 +59,9 @@ func (s *Session) NoteAccepted() {
 	clear(s.tried)
 }
 
-// attend opens the one tab, or waits for the process that did.
-func (s *Session) attend(need *NeededError) error {
-	ctx, cancel := s.withPatience(s.ctx)
+// runAttempt opens the one tab, or waits for the process that did.
+func (s *Session) runAttempt(need *NeededError) error {
+	ctx, cancel := s.withSignInTimeout(s.ctx)
 	defer cancel()
 	claim, _, err := read[string](ctx, s, claimPart)
 	if err != nil {
@@ -71,19 +71,19 @@ func (s *Session) attend(need *NeededError) error {
 	if err != nil {
 		return err
 	} else if unlock == nil {
-		return s.follow(ctx, need)
+		return s.awaitOtherProcess(ctx, need)
 	}
-	err = s.lead(ctx, need, claim)
-	if unlock(); errors.Is(err, errOvertaken) {
-		sleep(ctx, lookAgain) // while the other takes the lock
-		return s.follow(ctx, need)
+	err = s.signInWithLock(ctx, need, claim)
+	if unlock(); errors.Is(err, errSignInElsewhere) {
+		sleep(ctx, storePollInterval) // while the other takes the lock
+		return s.awaitOtherProcess(ctx, need)
 	}
 	return err
 }
 
-var errOvertaken = errors.New("the user is signing in elsewhere")
+var errSignInElsewhere = errors.New("the user is signing in elsewhere")
 
-func (s *Session) lead(ctx context.Context, need *NeededError, claim string) error {
+func (s *Session) signInWithLock(ctx context.Context, need *NeededError, claim string) error {
 	if s.SignedInSince(ctx, need) {
 		return nil
 	}
@@ -95,14 +95,14 @@ func (s *Session) lead(ctx context.Context, need *NeededError, claim string) err
 	}()
 	go func() {
 		defer close(watched)
-		for sleep(ctx, lookAgain) {
+		for sleep(ctx, storePollInterval) {
 			if now, _, err := read[string](ctx, s, claimPart); err == nil && now != claim || s.SignedInSince(ctx, need) {
-				stop(errOvertaken)
+				stop(errSignInElsewhere)
 			}
 		}
 	}()
 	g, r, err := s.prepare(ctx, need.challenge)
-	if err == nil && !s.mayOpen(g) {
+	if err == nil && !s.reserveTab(g) {
 		return errAskedBefore
 	} else if err == nil {
 		err = s.signIn(ctx, g, r, config.FlowBrowser, nil)
@@ -113,23 +113,23 @@ func (s *Session) lead(ctx context.Context, need *NeededError, claim string) err
 	return err
 }
 
-func (s *Session) mayOpen(g *grant) bool {
+func (s *Session) reserveTab(g *tokenRequest) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.openings = slices.DeleteFunc(s.openings, func(t time.Time) bool { return time.Since(t) > openingWindow }); len(s.openings) == 0 {
+	if s.tabsOpened = slices.DeleteFunc(s.tabsOpened, func(t time.Time) bool { return time.Since(t) > tabWindow }); len(s.tabsOpened) == 0 {
 		clear(s.tried)
 	}
 	question := g.provider.Issuer + " " + strings.Join(g.scopes, " ")
-	if s.tried[question] || len(s.openings) >= maxOpenings {
+	if s.tried[question] || len(s.tabsOpened) >= maxTabs {
 		return false
 	}
-	s.tried[question], s.openings = true, append(s.openings, time.Now())
+	s.tried[question], s.tabsOpened = true, append(s.tabsOpened, time.Now())
 	return true
 }
 
-// follow waits for the sign-in of another process. If the user turned that one
+// awaitOtherProcess waits for the sign-in of another process. If the user turned that one
 // down, they are not asked again.
-func (s *Session) follow(ctx context.Context, need *NeededError) error {
+func (s *Session) awaitOtherProcess(ctx context.Context, need *NeededError) error {
 	for {
 		unlock, err := s.Store.TryLock(ctx, s.browserLock())
 		if unlock != nil {
@@ -137,13 +137,13 @@ func (s *Session) follow(ctx context.Context, need *NeededError) error {
 		}
 		switch {
 		case s.SignedInSince(ctx, need):
-			s.held.Store(nil)
+			s.cached.Store(nil)
 			return nil
 		case err != nil:
 			return err
 		case unlock != nil:
 			return errors.New("the sign-in that another Talaria began was not finished")
-		case !sleep(ctx, lookAgain/2):
+		case !sleep(ctx, storePollInterval/2):
 			return context.Cause(ctx)
 		}
 	}

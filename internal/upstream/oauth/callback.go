@@ -24,9 +24,9 @@ type callback struct {
 	server   *http.Server
 	serving  sync.WaitGroup
 
-	answers chan url.Values // the first one with our state
-	ended   chan struct{}
-	page    string // set before ended is closed
+	redirects chan url.Values // the first one with our state
+	ended     chan struct{}
+	page      string // set before ended is closed
 }
 
 func loopbackPort(uri string) int {
@@ -52,7 +52,7 @@ func listen(settings config.OAuth, preferred []int) (*callback, error) {
 		if listener, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err != nil {
 			continue
 		}
-		c := &callback{listener: listener, uri: settings.RedirectURI, answers: make(chan url.Values, 1), ended: make(chan struct{})}
+		c := &callback{listener: listener, uri: settings.RedirectURI, redirects: make(chan url.Values, 1), ended: make(chan struct{})}
 		if c.uri == "" {
 			_, port, _ := net.SplitHostPort(listener.Addr().String())
 			c.uri = "http://" + net.JoinHostPort(settings.RedirectHost, port) + "/callback"
@@ -62,13 +62,13 @@ func listen(settings config.OAuth, preferred []int) (*callback, error) {
 	return nil, fmt.Errorf("%w; free that port, or change oauth.redirect_port", err)
 }
 
-// offer takes an answer if it belongs to this sign-in.
-func (c *callback) offer(answer url.Values, state string) bool {
+// accept takes an answer if it belongs to this sign-in.
+func (c *callback) accept(answer url.Values, state string) bool {
 	if subtle.ConstantTimeCompare([]byte(answer.Get("state")), []byte(state)) != 1 {
 		return false
 	}
 	select {
-	case c.answers <- answer:
+	case c.redirects <- answer:
 	default:
 	}
 	return true
@@ -81,7 +81,7 @@ func (c *callback) serve(state string) {
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
-		if !c.offer(r.URL.Query(), state) {
+		if !c.accept(r.URL.Query(), state) {
 			http.Error(w, "This is not the sign-in that Talaria is waiting for.", http.StatusBadRequest)
 			return
 		}

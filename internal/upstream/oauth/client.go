@@ -34,8 +34,8 @@ func (p provider) secretMethod() string {
 	return authPost
 }
 
-// describe returns how we would like to be known to g's provider.
-func (s *Session) describe(g *grant, flow config.Flow, redirect string) oauthex.ClientRegistrationMetadata {
+// clientMetadata returns how we would like to be known to g's provider.
+func (s *Session) clientMetadata(g *tokenRequest, flow config.Flow, redirect string) oauthex.ClientRegistrationMetadata {
 	about := oauthex.ClientRegistrationMetadata{
 		ClientName: s.settings.ClientName, ApplicationType: s.settings.ApplicationType,
 		RedirectURIs: []string{redirect}, GrantTypes: []string{"authorization_code", "refresh_token"}, ResponseTypes: []string{"code"},
@@ -56,7 +56,7 @@ func (s *Session) describe(g *grant, flow config.Flow, redirect string) oauthex.
 }
 
 // configuredClient returns the client of the config, which belongs to the first provider that accepted it.
-func (s *Session) configuredClient(g *grant, r *record, about oauthex.ClientRegistrationMetadata) (client, error) {
+func (s *Session) configuredClient(g *tokenRequest, r *record, about oauthex.ClientRegistrationMetadata) (client, error) {
 	if known := r.issuer(); r.client.ID == s.settings.ClientID && known != "" && !sameIssuer(known, g.provider.Issuer) {
 		return client{}, fmt.Errorf("its client_id belongs to %.200q, but the server now names %.200q; if you trust that one, run: %s",
 			known, g.provider.Issuer, Command("logout", s.name))
@@ -65,7 +65,7 @@ func (s *Session) configuredClient(g *grant, r *record, about oauthex.ClientRegi
 }
 
 // chooseClient sets g's client, and opens the listener that it redirects to.
-func (s *Session) chooseClient(ctx context.Context, g *grant, r *record, flow config.Flow) (*callback, error) {
+func (s *Session) chooseClient(ctx context.Context, g *tokenRequest, r *record, flow config.Flow) (*callback, error) {
 	configured := s.settings.ClientID != ""
 	byDocument := !configured && s.settings.ClientMetadataURL != "" && g.provider.ClientIDMetadataDocumentSupported
 	known := r.notes.Registered[g.provider.Issuer]
@@ -83,13 +83,13 @@ func (s *Session) chooseClient(ctx context.Context, g *grant, r *record, flow co
 	if err != nil {
 		return nil, err
 	}
-	switch about := s.describe(g, flow, back.uri); {
+	switch about := s.clientMetadata(g, flow, back.uri); {
 	case configured:
 		g.client, err = s.configuredClient(g, r, about)
 	case byDocument:
 		about.TokenEndpointAuthMethod = authNone
 		g.client = client{ClientRegistrationMetadata: about, ID: s.settings.ClientMetadataURL}
-	case known.serves(about, flow):
+	case known.satisfies(about, flow):
 		g.client = known
 	default:
 		err = s.register(ctx, g, about)
@@ -111,8 +111,8 @@ func (c client) ports() (ports []int) {
 	return ports
 }
 
-// serves reports whether a registration allows all that a new one would.
-func (c client) serves(wanted oauthex.ClientRegistrationMetadata, flow config.Flow) bool {
+// satisfies reports whether a registration allows all that a new one would.
+func (c client) satisfies(wanted oauthex.ClientRegistrationMetadata, flow config.Flow) bool {
 	switch {
 	case c.ID == "", c.SecretExpires != 0 && c.SecretExpires < time.Now().Unix():
 		return false
@@ -125,14 +125,14 @@ func (c client) serves(wanted oauthex.ClientRegistrationMetadata, flow config.Fl
 }
 
 // register keeps the new client apart from the one in use, whose token may still work.
-func (s *Session) register(ctx context.Context, g *grant, about oauthex.ClientRegistrationMetadata) error {
+func (s *Session) register(ctx context.Context, g *tokenRequest, about oauthex.ClientRegistrationMetadata) error {
 	const advice = "register an application with the provider, and set oauth.client_id"
 	if g.provider.RegistrationEndpoint == "" {
 		return errors.New("the provider has no dynamic registration; " + advice)
 	}
-	answer, err := oauthex.RegisterClient(ctx, g.provider.RegistrationEndpoint, &about, g.guard.client())
+	answer, err := oauthex.RegisterClient(ctx, g.provider.RegistrationEndpoint, &about, g.transport.client())
 	if is[*url.Error](err) {
-		return fmt.Errorf("registering with the provider: %w", plain(err))
+		return fmt.Errorf("registering with the provider: %w", withoutURL(err))
 	} else if err != nil {
 		text := err.Error()
 		if !is[*oauthex.ClientRegistrationError](err) {
@@ -140,7 +140,7 @@ func (s *Session) register(ctx context.Context, g *grant, about oauthex.ClientRe
 		}
 		return fmt.Errorf("%s; %s", redact.OneLine(text, 200), advice)
 	}
-	s.conceal(answer.ClientSecret)
+	s.addSecrets(answer.ClientSecret)
 	g.client = client{ClientRegistrationMetadata: about, ID: answer.ClientID, Secret: answer.ClientSecret}
 	if g.client.TokenEndpointAuthMethod = cmp.Or(answer.TokenEndpointAuthMethod, about.TokenEndpointAuthMethod); answer.Scope != "" && about.Scope == "" {
 		g.client.Scope = answer.Scope
@@ -148,7 +148,7 @@ func (s *Session) register(ctx context.Context, g *grant, about oauthex.ClientRe
 	if !answer.ClientSecretExpiresAt.IsZero() {
 		g.client.SecretExpires = answer.ClientSecretExpiresAt.Unix()
 	}
-	return s.locked(ctx, func(r *record) error {
+	return s.withRecord(ctx, func(r *record) error {
 		if r.notes.Registered == nil || len(r.notes.Registered) >= maxRegistrations {
 			r.notes.Registered = map[string]client{}
 		}
@@ -157,8 +157,8 @@ func (s *Session) register(ctx context.Context, g *grant, about oauthex.ClientRe
 	})
 }
 
-// disown drops a registration that the provider no longer knows. The caller saves the notes.
-func (s *Session) disown(ctx context.Context, r *record, g *grant) error {
+// dropRegistration drops a registration that the provider no longer knows. The caller saves the notes.
+func (s *Session) dropRegistration(ctx context.Context, r *record, g *tokenRequest) error {
 	if s.settings.ClientID != "" {
 		return nil
 	}

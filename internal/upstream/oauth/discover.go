@@ -36,29 +36,29 @@ func challengeOf(res *http.Response) (c challenge) {
 	return c
 }
 
-// A grant is all that it takes to ask a provider for a token.
-type grant struct {
-	guard    *guard
-	provider provider
-	client   client
-	resource string
-	scopes   []string
+// A tokenRequest is all that it takes to ask a provider for a token.
+type tokenRequest struct {
+	transport *safeTransport
+	provider  provider
+	client    client
+	resource  string
+	scopes    []string
 }
 
 // discover finds the server's provider, and the scopes that it suggests. hint is
 // an earlier refusal, or zero.
-func (s *Session) discover(ctx context.Context, hint challenge) (*grant, error) {
-	guard, err := s.newGuard()
+func (s *Session) discover(ctx context.Context, hint challenge) (*tokenRequest, error) {
+	guard, err := s.newSafeTransport()
 	if err != nil {
 		return nil, err
 	}
 	// Even with a hint: the guard trusts where the server is only once it has answered there.
-	asked, refused, err := s.provoke(ctx, guard)
+	asked, refused, err := s.requestChallenge(ctx, guard)
 	if err != nil {
-		return nil, fmt.Errorf("the server can't be reached: %w", plain(err))
+		return nil, fmt.Errorf("the server can't be reached: %w", withoutURL(err))
 	}
 	origin := originOf(s.url)
-	g := &grant{guard: guard, resource: origin + s.url.EscapedPath(), scopes: asked.scopes}
+	g := &tokenRequest{transport: guard, resource: origin + s.url.EscapedPath(), scopes: asked.scopes}
 	if len(g.scopes) == 0 && !hint.insufficient {
 		g.scopes = hint.scopes
 	}
@@ -99,11 +99,11 @@ func (s *Session) discover(ctx context.Context, hint challenge) (*grant, error) 
 	if g.provider.ResponseTypesSupported == nil { // Hermes refuses a null
 		g.provider.ResponseTypesSupported = []string{"code"}
 	}
-	return g, guard.parse(ctx, g.provider.TokenEndpoint)
+	return g, guard.checkURL(ctx, g.provider.TokenEndpoint)
 }
 
-// provoke makes a harmless request without a token, to see how it is refused.
-func (s *Session) provoke(ctx context.Context, guard *guard) (c challenge, refused bool, err error) {
+// requestChallenge makes a harmless request without a token, to see how it is refused.
+func (s *Session) requestChallenge(ctx context.Context, guard *safeTransport) (c challenge, refused bool, err error) {
 	for _, try := range []struct{ method, body string }{
 		{http.MethodPost, `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`},
 		{http.MethodGet, ""}, // legacy SSE
@@ -136,8 +136,8 @@ func covers(resource string, server *url.URL) bool {
 }
 
 // findProvider returns nil if the issuer publishes no metadata.
-func findProvider(ctx context.Context, guard *guard, issuer string) (*provider, error) {
-	if err := guard.parse(ctx, issuer); err != nil {
+func findProvider(ctx context.Context, guard *safeTransport, issuer string) (*provider, error) {
+	if err := guard.checkURL(ctx, issuer); err != nil {
 		return nil, err
 	}
 	u, _ := url.Parse(issuer)
@@ -152,7 +152,7 @@ func findProvider(ctx context.Context, guard *guard, issuer string) (*provider, 
 }
 
 // firstDocument returns the first complete document at any of the addresses, or nil.
-func firstDocument[T any](ctx context.Context, guard *guard, complete func(*T) bool, addresses ...string) (*T, error) {
+func firstDocument[T any](ctx context.Context, guard *safeTransport, complete func(*T) bool, addresses ...string) (*T, error) {
 	var failure error
 	for i, address := range addresses {
 		if address == "" || slices.Contains(addresses[:i], address) {
@@ -165,7 +165,7 @@ func firstDocument[T any](ctx context.Context, guard *guard, complete func(*T) b
 		req.Header.Set("Accept", "application/json")
 		res, err := guard.client().Do(req)
 		if err != nil {
-			return nil, plain(err)
+			return nil, withoutURL(err)
 		}
 		document := new(T)
 		err = json.NewDecoder(io.LimitReader(res.Body, maxDocument)).Decode(document)
@@ -179,8 +179,8 @@ func firstDocument[T any](ctx context.Context, guard *guard, complete func(*T) b
 	return nil, failure
 }
 
-// plain takes the address out of a request's error, as it may hold a secret.
-func plain(err error) error {
+// withoutURL takes the address out of a request's error, as it may hold a secret.
+func withoutURL(err error) error {
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return failed.Err
 	}

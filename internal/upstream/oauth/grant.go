@@ -28,7 +28,7 @@ func refusedAs(err error, code string) bool {
 	return ok && refusal.code == code
 }
 
-func (g *grant) config() *oauth2.Config {
+func (g *tokenRequest) config() *oauth2.Config {
 	method, style := g.client.TokenEndpointAuthMethod, oauth2.AuthStyleInParams
 	if method == "" || method == authNone {
 		method = g.provider.secretMethod()
@@ -41,28 +41,28 @@ func (g *grant) config() *oauth2.Config {
 	}}
 }
 
-func (g *grant) guarded(ctx context.Context) context.Context {
-	return context.WithValue(ctx, oauth2.HTTPClient, g.guard.client())
+func (g *tokenRequest) withHTTPClient(ctx context.Context) context.Context {
+	return context.WithValue(ctx, oauth2.HTTPClient, g.transport.client())
 }
 
 // exchange asks for a token with a grant of any type. Only this entry to the
 // library takes further parameters, and a refresh needs resource too.
-func (s *Session) exchange(ctx context.Context, g *grant, form url.Values) (token, error) {
+func (s *Session) exchange(ctx context.Context, g *tokenRequest, form url.Values) (token, error) {
 	form.Set("resource", g.resource)
 	c := g.config()
 	request := clientcredentials.Config{
 		ClientID: c.ClientID, ClientSecret: c.ClientSecret, TokenURL: c.Endpoint.TokenURL, AuthStyle: c.Endpoint.AuthStyle, EndpointParams: form,
 	}
-	issued, err := request.Token(g.guarded(ctx))
-	return s.accept(g, issued, err)
+	issued, err := request.Token(g.withHTTPClient(ctx))
+	return s.convertToken(g, issued, err)
 }
 
-// accept turns a token endpoint's answer into ours.
-func (s *Session) accept(g *grant, issued *oauth2.Token, err error) (token, error) {
+// convertToken turns a token endpoint's answer into ours.
+func (s *Session) convertToken(g *tokenRequest, issued *oauth2.Token, err error) (token, error) {
 	if err != nil {
-		return token{}, s.restate(err)
+		return token{}, s.providerError(err)
 	}
-	s.conceal(issued.AccessToken, issued.RefreshToken)
+	s.addSecrets(issued.AccessToken, issued.RefreshToken)
 	if !fitsHeader(issued.AccessToken) || strings.EqualFold(issued.TokenType, "DPoP") {
 		return token{}, errors.New("the provider's token is no bearer token")
 	}
@@ -78,11 +78,11 @@ func (s *Session) accept(g *grant, issued *oauth2.Token, err error) (token, erro
 	return t, nil
 }
 
-// restate leaves out the body of a provider's answer, which may repeat what it was sent.
-func (s *Session) restate(err error) error {
+// providerError leaves out the body of a provider's answer, which may repeat what it was sent.
+func (s *Session) providerError(err error) error {
 	answer, ok := errors.AsType[*oauth2.RetrieveError](err)
 	if !ok {
-		return plain(err)
+		return withoutURL(err)
 	}
 	status, code := answer.Response.StatusCode, answer.ErrorCode
 	passing := status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout ||

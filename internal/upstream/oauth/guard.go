@@ -21,8 +21,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// requestLimit bounds one request to a provider.
-const requestLimit = 30 * time.Second
+// requestTimeout bounds one request to a provider.
+const requestTimeout = 30 * time.Second
 
 // A zone is a kind of address.
 type zone string
@@ -70,20 +70,20 @@ func realNetwork() network {
 	}
 }
 
-// A guard is the transport of one sign-in or refresh, whose addresses a server
+// A safeTransport is the transport of one sign-in or refresh, whose addresses a server
 // chose. It looks each name up once and dials the answer that it judged.
-type guard struct {
+type safeTransport struct {
 	network
-	server     *url.URL
-	connection config.Connection
-	own, other *http.Transport // for the server's host, and for the rest
+	server                 *url.URL
+	connection             config.Connection
+	serverHost, otherHosts *http.Transport // for the server's host, and for the rest
 
-	mu     sync.Mutex // guards pinned
-	pinned map[string][]netip.Addr
+	mu       sync.Mutex // guards pinned
+	resolved map[string][]netip.Addr
 }
 
-func (s *Session) newGuard() (*guard, error) {
-	g := &guard{network: s.network, server: s.url, connection: s.connection, pinned: map[string][]netip.Addr{}}
+func (s *Session) newSafeTransport() (*safeTransport, error) {
+	g := &safeTransport{network: s.network, server: s.url, connection: s.connection, resolved: map[string][]netip.Addr{}}
 	own, other := &tls.Config{}, &tls.Config{}
 	var err error
 	if s.TLS != nil {
@@ -103,14 +103,14 @@ func (s *Session) newGuard() (*guard, error) {
 		other.RootCAs.AppendCertsFromPEM(bundle)
 	}
 	transport := func(settings *tls.Config) *http.Transport {
-		return &http.Transport{Proxy: g.proxy, DialContext: g.dialPinned, TLSClientConfig: settings, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10}
+		return &http.Transport{Proxy: g.proxy, DialContext: g.dialResolved, TLSClientConfig: settings, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10}
 	}
-	g.own, g.other = transport(own), transport(other)
+	g.serverHost, g.otherHosts = transport(own), transport(other)
 	return g, nil
 }
 
-func (g *guard) client() *http.Client {
-	return &http.Client{Transport: g, Timeout: requestLimit, CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
+func (g *safeTransport) client() *http.Client {
+	return &http.Client{Transport: g, Timeout: requestTimeout, CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
 		next.Header.Del("Referer") // the server's url may hold a secret
 		switch first := earlier[0]; {
 		case len(earlier) > 5:
@@ -123,7 +123,7 @@ func (g *guard) client() *http.Client {
 }
 
 // RoundTrip judges each request, and so each step of a redirect.
-func (g *guard) RoundTrip(req *http.Request) (*http.Response, error) {
+func (g *safeTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err := g.check(req.Context(), req.URL); err != nil {
 		if req.Body != nil {
 			_ = req.Body.Close()
@@ -145,9 +145,9 @@ func (g *guard) RoundTrip(req *http.Request) (*http.Response, error) {
 		req.Header.Set("User-Agent", agent)
 	}
 	if hostOf(req.URL) == hostOf(g.server) {
-		return g.own.RoundTrip(req)
+		return g.serverHost.RoundTrip(req)
 	}
-	return g.other.RoundTrip(req)
+	return g.otherHosts.RoundTrip(req)
 }
 
 func hostOf(u *url.URL) string { return strings.ToLower(u.Hostname()) }
@@ -160,8 +160,8 @@ func originOf(u *url.URL) string {
 	return u.Scheme + "://" + host
 }
 
-// parse is check for an address that the user's browser is sent to.
-func (g *guard) parse(ctx context.Context, address string) error {
+// checkURL is check for an address that the user's browser is sent to.
+func (g *safeTransport) checkURL(ctx context.Context, address string) error {
 	u, err := url.Parse(address)
 	if err != nil {
 		return fmt.Errorf("%.100q is not an address", address)
@@ -170,7 +170,7 @@ func (g *guard) parse(ctx context.Context, address string) error {
 }
 
 // check refuses an address that is less public, or less secure, than the server itself.
-func (g *guard) check(ctx context.Context, u *url.URL) error {
+func (g *safeTransport) check(ctx context.Context, u *url.URL) error {
 	refuse := func(why string) error {
 		return fmt.Errorf("refusing to go to %.100q: %s", originOf(u), why)
 	}
@@ -203,7 +203,7 @@ func (g *guard) check(ctx context.Context, u *url.URL) error {
 // numericHost matches the forms of an IPv4 address that only other programs understand.
 var numericHost = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:^|\.)(?:\d+|0x[0-9a-f]*)\.?$`) })
 
-func (g *guard) zones(ctx context.Context, u *url.URL) ([]zone, error) {
+func (g *safeTransport) zones(ctx context.Context, u *url.URL) ([]zone, error) {
 	addresses, err := g.lookUp(ctx, hostOf(u))
 	if err != nil {
 		// Behind a proxy, outside names often resolve only there.
@@ -221,10 +221,10 @@ func (g *guard) zones(ctx context.Context, u *url.URL) ([]zone, error) {
 	return zones, nil
 }
 
-func (g *guard) lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
+func (g *safeTransport) lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if known := g.pinned[host]; known != nil {
+	if known := g.resolved[host]; known != nil {
 		return known, nil
 	}
 	var addresses []netip.Addr
@@ -241,23 +241,23 @@ func (g *guard) lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
 			return nil, fmt.Errorf("%.100q has no address", host)
 		}
 	}
-	g.pinned[host] = addresses
+	g.resolved[host] = addresses
 	return addresses, nil
 }
 
-func (g *guard) dialPinned(ctx context.Context, kind, address string) (conn net.Conn, err error) {
+func (g *safeTransport) dialResolved(ctx context.Context, kind, address string) (conn net.Conn, err error) {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
 		return nil, err
 	}
 	g.mu.Lock()
-	addresses := g.pinned[strings.ToLower(host)]
+	addresses := g.resolved[strings.ToLower(host)]
 	g.mu.Unlock()
 	if addresses == nil { // the user's proxy
 		return g.dial(ctx, kind, address)
 	}
 	for _, ip := range addresses {
-		share, cancel := context.WithTimeout(ctx, max(2*time.Second, requestLimit/2/time.Duration(len(addresses))))
+		share, cancel := context.WithTimeout(ctx, max(2*time.Second, requestTimeout/2/time.Duration(len(addresses))))
 		conn, err = g.dial(share, kind, net.JoinHostPort(ip.Unmap().String(), port))
 		if cancel(); err == nil {
 			break

@@ -77,10 +77,10 @@ func TestWhereMetadataMayLead(t *testing.T) {
 		"http://mcp.example/mcp":     {"http://mcp.example:9000": "", "http://id.example": "plain http", "http://inside.example": "private"},
 	} {
 		s, f := onFakeNetwork(t, server, nil)
-		g, err := s.newGuard()
+		g, err := s.newSafeTransport()
 		must(t, err)
 		for target, want := range targets {
-			if err := g.parse(t.Context(), target); (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
+			if err := g.checkURL(t.Context(), target); (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
 				t.Errorf("from %s to %s: got %v, want %q", server, target, err, want)
 			}
 		}
@@ -91,11 +91,11 @@ func TestWhereMetadataMayLead(t *testing.T) {
 func TestAProxyResolvesOnlyNames(t *testing.T) {
 	s, _ := onFakeNetwork(t, "https://mcp.example/mcp", nil)
 	s.network.proxy = func(*http.Request) (*url.URL, error) { return url.Parse("http://proxy.example") }
-	g, err := s.newGuard()
+	g, err := s.newSafeTransport()
 	must(t, err)
-	must(t, g.parse(t.Context(), "https://known-to-the-proxy.example"))
+	must(t, g.checkURL(t.Context(), "https://known-to-the-proxy.example"))
 	for _, host := range []string{"inside.example", "10.0.0.1", "2130706433", "0x7f.1", "localhost"} {
-		if g.parse(t.Context(), "https://"+host) == nil {
+		if g.checkURL(t.Context(), "https://"+host) == nil {
 			t.Errorf("%s is allowed", host)
 		}
 	}
@@ -150,9 +150,9 @@ func TestCredentialsStayOnTheirOrigin(t *testing.T) {
 	}))
 	defer mock.Close()
 	s, _ := onFakeNetwork(t, "https://mcp.example/mcp", mock)
-	guard, err := s.newGuard()
+	guard, err := s.newSafeTransport()
 	must(t, err)
-	g := &grant{guard: guard}
+	g := &tokenRequest{transport: guard}
 	g.provider.TokenEndpoint = "https://mcp.example/token"
 	_, err = s.exchange(t.Context(), g, url.Values{})
 	wantError(t, err, "another origin")

@@ -30,16 +30,16 @@ type Terminal struct {
 // Login signs in afresh. Until it succeeds, the stored token stays.
 func (s *Session) Login(ctx context.Context, flow config.Flow, person *Terminal) error {
 	if flow == config.FlowClientCredentials {
-		return s.locked(ctx, func(r *record) error { return s.useOwnCredentials(ctx, r, challenge{}) })
+		return s.withRecord(ctx, func(r *record) error { return s.useClientCredentials(ctx, r, challenge{}) })
 	}
 	// A process that is waiting on a tab of its own gives way, and frees the port.
 	if err := s.write(ctx, claimPart, rand.Text()); err != nil {
 		return err
 	}
-	if unlock, err := lock(ctx, s.Store, s.browserLock(), 10*lookAgain); err == nil {
+	if unlock, err := lock(ctx, s.Store, s.browserLock(), 10*storePollInterval); err == nil {
 		defer unlock()
 	}
-	ctx, cancel := s.withPatience(ctx)
+	ctx, cancel := s.withSignInTimeout(ctx)
 	defer cancel()
 	g, r, err := s.prepare(ctx, challenge{})
 	if err != nil {
@@ -50,11 +50,11 @@ func (s *Session) Login(ctx context.Context, flow config.Flow, person *Terminal)
 
 func (s *Session) browserLock() string { return s.key + ".browser" }
 
-func (s *Session) withPatience(ctx context.Context) (context.Context, context.CancelFunc) {
+func (s *Session) withSignInTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, s.settings.Timeout, fmt.Errorf("the sign-in was not finished within %v (oauth.timeout)", s.settings.Timeout))
 }
 
-func (s *Session) prepare(ctx context.Context, hint challenge) (*grant, *record, error) {
+func (s *Session) prepare(ctx context.Context, hint challenge) (*tokenRequest, *record, error) {
 	g, err := s.discover(ctx, hint)
 	if err != nil {
 		return nil, nil, err
@@ -65,7 +65,7 @@ func (s *Session) prepare(ctx context.Context, hint challenge) (*grant, *record,
 }
 
 // signIn has a person approve g, and stores the result. person may be nil for the browser flow.
-func (s *Session) signIn(ctx context.Context, g *grant, r *record, flow config.Flow, person *Terminal) error {
+func (s *Session) signIn(ctx context.Context, g *tokenRequest, r *record, flow config.Flow, person *Terminal) error {
 	if err := g.supports(ctx, flow); err != nil {
 		return err
 	}
@@ -76,18 +76,18 @@ func (s *Session) signIn(ctx context.Context, g *grant, r *record, flow config.F
 	defer back.close()
 	var t token
 	if flow == config.FlowDevice {
-		t, err = s.byDevice(ctx, g, person)
+		t, err = s.deviceFlow(ctx, g, person)
 	} else {
-		t, err = s.byBrowser(ctx, g, back, person)
+		t, err = s.browserFlow(ctx, g, back, person)
 	}
 	switch saving := context.WithoutCancel(ctx); {
 	case err == nil:
-		err = s.locked(saving, func(r *record) error { return s.replace(saving, r, g, t) })
-		s.held.Store(nil)
+		err = s.withRecord(saving, func(r *record) error { return s.replace(saving, r, g, t) })
+		s.cached.Store(nil)
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
 	case is[*refusalError](err):
-		err = errors.Join(err, s.locked(saving, func(r *record) error { return s.learnFrom(saving, r, g, err) }))
+		err = errors.Join(err, s.withRecord(saving, func(r *record) error { return s.dropRefusedState(saving, r, g, err) }))
 	}
 	if back.page = fmt.Sprintf("Talaria is signed in to %q. You can close this tab.", s.name); err != nil {
 		back.page = fmt.Sprintf("Talaria could not sign in to %q: %s", s.name, s.Redactor.String(err.Error()))
@@ -95,7 +95,7 @@ func (s *Session) signIn(ctx context.Context, g *grant, r *record, flow config.F
 	return err
 }
 
-func (g *grant) supports(ctx context.Context, flow config.Flow) error {
+func (g *tokenRequest) supports(ctx context.Context, flow config.Flow) error {
 	switch {
 	case flow == config.FlowDevice && g.provider.DeviceEndpoint == "":
 		return errors.New("the provider has no device flow; use --flow browser, and paste the address that it ends at")
@@ -104,10 +104,10 @@ func (g *grant) supports(ctx context.Context, flow config.Flow) error {
 	case !slices.Contains(g.provider.CodeChallengeMethodsSupported, "S256"):
 		return errors.New("the provider does not offer PKCE with S256, which MCP requires")
 	}
-	return g.guard.parse(ctx, g.provider.AuthorizationEndpoint)
+	return g.transport.checkURL(ctx, g.provider.AuthorizationEndpoint)
 }
 
-func (s *Session) byBrowser(ctx context.Context, g *grant, back *callback, person *Terminal) (token, error) {
+func (s *Session) browserFlow(ctx context.Context, g *tokenRequest, back *callback, person *Terminal) (token, error) {
 	state, verifier, request := rand.Text(), oauth2.GenerateVerifier(), g.config()
 	request.RedirectURL = back.uri
 	options := []oauth2.AuthCodeOption{oauth2.S256ChallengeOption(verifier), oauth2.SetAuthURLParam("resource", g.resource)}
@@ -115,7 +115,7 @@ func (s *Session) byBrowser(ctx context.Context, g *grant, back *callback, perso
 		options = append(options, oauth2.SetAuthURLParam("prompt", "consent"))
 	}
 	back.serve(state)
-	answer, err := s.awaitAnswer(ctx, request.AuthCodeURL(state, options...), back, state, person)
+	answer, err := s.awaitRedirect(ctx, request.AuthCodeURL(state, options...), back, state, person)
 	if err != nil {
 		return token{}, err
 	}
@@ -130,14 +130,14 @@ func (s *Session) byBrowser(ctx context.Context, g *grant, back *callback, perso
 	case answer.Get("code") == "":
 		return token{}, errors.New("the answer holds no code")
 	}
-	s.conceal(answer.Get("code"), verifier)
+	s.addSecrets(answer.Get("code"), verifier)
 	return s.exchange(ctx, g, url.Values{
 		"grant_type": {"authorization_code"}, "code": {answer.Get("code")}, "code_verifier": {verifier}, "redirect_uri": {back.uri},
 	})
 }
 
-// awaitAnswer sends the user to address, and returns the redirect's query.
-func (s *Session) awaitAnswer(ctx context.Context, address string, back *callback, state string, person *Terminal) (url.Values, error) {
+// awaitRedirect sends the user to address, and returns the redirect's query.
+func (s *Session) awaitRedirect(ctx context.Context, address string, back *callback, state string, person *Terminal) (url.Values, error) {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	ctx, stop := context.WithCancelCause(ctx)
@@ -155,7 +155,7 @@ func (s *Session) awaitAnswer(ctx context.Context, address string, back *callbac
 			for {
 				line, err := person.Ask(ctx, "If the last page does not load, paste its address here (or type skip): ")
 				switch {
-				case err != nil, back.offer(parsePasted(line), state):
+				case err != nil, back.accept(parsePasted(line), state):
 					return
 				case strings.EqualFold(line, "skip"):
 					stop(errors.New("skipped"))
@@ -176,45 +176,45 @@ func (s *Session) awaitAnswer(ctx context.Context, address string, back *callbac
 		})
 	}
 	select {
-	case answer := <-back.answers:
+	case answer := <-back.redirects:
 		return answer, nil
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
 }
 
-func (s *Session) byDevice(ctx context.Context, g *grant, person *Terminal) (token, error) {
+func (s *Session) deviceFlow(ctx context.Context, g *tokenRequest, person *Terminal) (token, error) {
 	request, resource := g.config(), oauth2.SetAuthURLParam("resource", g.resource)
-	options, web := []oauth2.AuthCodeOption{resource}, g.guard.client()
+	options, web := []oauth2.AuthCodeOption{resource}, g.transport.client()
 	// The library neither authenticates this request nor ends it with ctx.
 	web.Transport = roundTripper(func(req *http.Request) (*http.Response, error) {
 		if req = req.Clone(ctx); request.Endpoint.AuthStyle == oauth2.AuthStyleInHeader {
 			req.SetBasicAuth(url.QueryEscape(g.client.ID), url.QueryEscape(g.client.Secret))
 		}
-		return g.guard.RoundTrip(req)
+		return g.transport.RoundTrip(req)
 	})
 	if g.client.Secret != "" && request.Endpoint.AuthStyle == oauth2.AuthStyleInParams {
 		options = append(options, oauth2.SetAuthURLParam("client_secret", g.client.Secret))
 	}
 	device, err := request.DeviceAuth(context.WithValue(ctx, oauth2.HTTPClient, web), options...)
 	if err != nil {
-		return token{}, s.restate(err)
+		return token{}, s.providerError(err)
 	} else if device == nil {
 		return token{}, errors.New("the provider gave no device code")
 	}
-	s.conceal(device.DeviceCode)
+	s.addSecrets(device.DeviceCode)
 	address := cmp.Or(device.VerificationURIComplete, device.VerificationURI)
-	if err := g.guard.parse(ctx, address); err != nil {
+	if err := g.transport.checkURL(ctx, address); err != nil {
 		return token{}, err
 	}
 	person.Printf("To sign in to %q, open this address on any device. The code is %.40s", s.name, device.UserCode)
 	person.ShowURL(address)
 	device.Interval = min(max(device.Interval, 0), int64(time.Minute/time.Second))
-	issued, err := request.DeviceAccessToken(g.guarded(ctx), device, resource)
+	issued, err := request.DeviceAccessToken(g.withHTTPClient(ctx), device, resource)
 	if errors.Is(err, context.DeadlineExceeded) && !device.Expiry.IsZero() && time.Now().After(device.Expiry) {
 		return token{}, errors.New("the code has expired")
 	}
-	return s.accept(g, issued, err)
+	return s.convertToken(g, issued, err)
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)

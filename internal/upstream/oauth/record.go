@@ -55,9 +55,9 @@ func (t token) expiry() time.Time {
 
 func (t token) expired() bool { return t.ExpiresAt != 0 && time.Until(t.expiry()) <= 0 }
 
-// due reports whether it is time to renew the token: shortly before it expires,
+// needsRenewal reports whether it is time to renew the token: shortly before it expires,
 // so that it does not do so on its way to the server.
-func (t token) due() bool {
+func (t token) needsRenewal() bool {
 	margin := min(30, cmp.Or(t.ExpiresIn, 300)/10)
 	return t.ExpiresAt != 0 && time.Until(t.expiry()).Seconds() <= float64(margin)
 }
@@ -166,13 +166,13 @@ func (s *Session) load(ctx context.Context) (*record, error) {
 	r.client, _, errs[1] = read[client](ctx, s, clientPart)
 	r.provider, _, errs[2] = read[provider](ctx, s, providerPart)
 	r.notes, _, errs[3] = read[notes](ctx, s, notesPart)
-	s.conceal(r.token.Access, r.token.Refresh, r.client.Secret)
+	s.addSecrets(r.token.Access, r.token.Refresh, r.client.Secret)
 	return &r, cmp.Or(errs[:]...)
 }
 
-// locked runs work on the record, which no other Talaria changes meanwhile.
-func (s *Session) locked(ctx context.Context, work func(*record) error) error {
-	unlock, err := lock(ctx, s.Store, s.key, lockPatience)
+// withRecord runs work on the record, which no other Talaria changes meanwhile.
+func (s *Session) withRecord(ctx context.Context, work func(*record) error) error {
+	unlock, err := lock(ctx, s.Store, s.key, lockTimeout)
 	if err != nil {
 		return err
 	}
@@ -186,11 +186,11 @@ func (s *Session) locked(ctx context.Context, work func(*record) error) error {
 
 // replace stores a new sign-in over r. The token goes first and comes last, so
 // that no crash leaves one with another's binding.
-func (s *Session) replace(ctx context.Context, r *record, g *grant, t token) error {
+func (s *Session) replace(ctx context.Context, r *record, g *tokenRequest, t token) error {
 	old := r.notes.Binding
 	r.token, r.client, r.provider, r.notes.Refused = t, g.client, g.provider, ""
-	r.notes.Binding = binding{s.name, s.place, g.provider.Issuer, g.client.ID, g.resource, g.scopes, digest(t.Access)}
-	if old.URL != s.place || old.Server != s.name || !sameIssuer(old.Issuer, g.provider.Issuer) {
+	r.notes.Binding = binding{s.name, s.urlDigest, g.provider.Issuer, g.client.ID, g.resource, g.scopes, digest(t.Access)}
+	if old.URL != s.urlDigest || old.Server != s.name || !sameIssuer(old.Issuer, g.provider.Issuer) {
 		r.notes.Wanted = nil
 		if err := s.Store.Write(ctx, s.key, tokenPart, nil); err != nil {
 			return err
@@ -207,8 +207,8 @@ func (s *Session) replace(ctx context.Context, r *record, g *grant, t token) err
 	return nil
 }
 
-// obstacle says why the record gives this server no access, or "" if it does.
-func (s *Session) obstacle(r *record) string {
+// unusableReason says why the record gives this server no access, or "" if it does.
+func (s *Session) unusableReason(r *record) string {
 	b, bound := r.notes.Binding, !r.unbound()
 	switch {
 	case r.damaged:
@@ -217,7 +217,7 @@ func (s *Session) obstacle(r *record) string {
 		return "there is no token yet"
 	case bound && b.Server != s.name:
 		return "the stored token is another server's"
-	case bound && b.URL != s.place:
+	case bound && b.URL != s.urlDigest:
 		return "its url has changed since the last sign-in"
 	case bound && r.otherIssuer():
 		return "its provider has changed since the last sign-in"
@@ -245,7 +245,7 @@ type Status struct {
 // Status reads the store, and changes nothing.
 func (s *Session) Status(ctx context.Context) Status {
 	r, err := s.load(ctx)
-	reason := s.obstacle(r)
+	reason := s.unusableReason(r)
 	if err != nil {
 		reason = err.Error()
 	}
@@ -256,8 +256,8 @@ func (s *Session) Status(ctx context.Context) Status {
 		SignedIn: true, Issuer: r.issuer(), Scope: r.token.Scope, Expires: r.token.expiry(),
 		Renews: r.token.Refresh != "" || s.unattended(),
 	}
-	if missing := r.lacks(r.notes.Wanted); len(missing) > 0 && !s.unattended() {
-		status.Needed, status.Reason = true, moreScopes(missing)
+	if missing := r.missingScopes(r.notes.Wanted); len(missing) > 0 && !s.unattended() {
+		status.Needed, status.Reason = true, moreScopesReason(missing)
 	}
 	return status
 }

@@ -14,18 +14,18 @@ import (
 )
 
 const (
-	// renewLimit bounds all that one renewal asks of a provider.
-	renewLimit   = 45 * time.Second
-	lockPatience = renewLimit + 15*time.Second
-	// rivalPatience is how long Hermes gets to save a token that it won from us.
-	rivalPatience = time.Second
+	// renewTimeout bounds all that one renewal asks of a provider.
+	renewTimeout = 45 * time.Second
+	lockTimeout  = renewTimeout + 15*time.Second
+	// replacedTokenTimeout is how long Hermes gets to save a token that it won from us.
+	replacedTokenTimeout = time.Second
 )
 
 // renew returns the best token there is, other than one that the server refused
 // with c. The work goes on if ctx ends: a rotated token that is not saved is lost.
 func (s *Session) renew(ctx context.Context, refused string, c challenge) (string, error) {
 	select {
-	case s.turn <- struct{}{}:
+	case s.renewing <- struct{}{}:
 	case <-ctx.Done():
 		return "", context.Cause(ctx)
 	}
@@ -33,20 +33,20 @@ func (s *Session) renew(ctx context.Context, refused string, c challenge) (strin
 	done := make(chan error, 1)
 	s.mu.Lock()
 	if s.ctx.Err() != nil {
-		<-s.turn
+		<-s.renewing
 		done <- errors.New("its connection was closed")
 	} else {
 		s.workers.Go(func() {
-			defer func() { <-s.turn }()
-			done <- s.locked(s.ctx, func(r *record) error {
-				detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewLimit)
+			defer func() { <-s.renewing }()
+			done <- s.withRecord(s.ctx, func(r *record) error {
+				detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewTimeout)
 				defer cancel()
 				err := s.renewLocked(detached, r, refused, c)
 				if access = r.token.Access; err == nil {
-					s.held.Store(&heldToken{r.token, time.Now()})
+					s.cached.Store(&cachedToken{r.token, time.Now()})
 					s.noteUse(detached, r)
 				} else {
-					s.held.Store(nil)
+					s.cached.Store(nil)
 				}
 				return err
 			})
@@ -75,31 +75,31 @@ func (s *Session) noteUse(ctx context.Context, r *record) {
 func (s *Session) renewLocked(ctx context.Context, r *record, refused string, c challenge) error {
 	needed := func(reason string) error {
 		if s.unattended() {
-			return s.useOwnCredentials(ctx, r, c)
+			return s.useClientCredentials(ctx, r, c)
 		}
-		return &NeededError{Server: s.name, Reason: reason, MoreScopes: c.insufficient && s.obstacle(r) == "", challenge: c, token: digest(r.token.Access)}
+		return &NeededError{Server: s.name, Reason: reason, MoreScopes: c.insufficient && s.unusableReason(r) == "", challenge: c, token: digest(r.token.Access)}
 	}
-	if reason := s.obstacle(r); reason != "" {
+	if reason := s.unusableReason(r); reason != "" {
 		return needed(reason)
 	}
 	if r.unbound() {
-		r.notes.Binding, r.notes.Wanted = binding{Server: s.name, URL: s.place, Issuer: r.issuer(), ClientID: r.client.ID, Token: digest(r.token.Access)}, nil
+		r.notes.Binding, r.notes.Wanted = binding{Server: s.name, URL: s.urlDigest, Issuer: r.issuer(), ClientID: r.client.ID, Token: digest(r.token.Access)}, nil
 		if err := s.write(ctx, notesPart, r.notes); err != nil {
 			return err
 		}
 	}
 	rejected := refused == r.token.Access
-	switch missing := r.lacks(c.scopes); {
+	switch missing := r.missingScopes(c.scopes); {
 	case rejected && c.insufficient && len(missing) == 0:
 		return fmt.Errorf("it answers HTTP 403: the account lacks a permission (%s), which another sign-in would not add",
 			cmp.Or(redact.OneLine(strings.Join(c.scopes, " "), 200), "it does not say which"))
 	case rejected && c.insufficient:
-		r.notes.Wanted = union(r.held(), missing, r.notes.Wanted)
+		r.notes.Wanted = union(r.requestedScopes(), missing, r.notes.Wanted)
 		if err := s.write(ctx, notesPart, r.notes); err != nil {
 			return err
 		}
-		return needed(moreScopes(missing))
-	case !rejected && !r.token.due():
+		return needed(moreScopesReason(missing))
+	case !rejected && !r.token.needsRenewal():
 		return nil
 	}
 
@@ -119,37 +119,37 @@ func (s *Session) renewLocked(ctx context.Context, r *record, refused string, c 
 
 // refresh spends r's refresh token, at the provider that issued it.
 func (s *Session) refresh(ctx context.Context, r *record) error {
-	g, err := s.grantOf(ctx, r)
+	g, err := s.refreshRequest(ctx, r)
 	if err != nil {
 		return err
 	}
 	for range 3 {
 		fresh, err := s.exchange(ctx, g, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {r.token.Refresh}})
 		if err == nil {
-			s.keep(ctx, r, fresh)
+			s.saveRefreshed(ctx, r, fresh)
 			return nil
 		} else if !is[*refusalError](err) {
 			return err
 		}
-		if !s.awaitRival(ctx, r) {
+		if !s.awaitReplacedToken(ctx, r) {
 			return s.markRefused(ctx, r, g, err)
 		}
-		if reason := s.obstacle(r); reason != "" || r.unbound() || r.token.Refresh == "" && r.token.due() {
+		if reason := s.unusableReason(r); reason != "" || r.unbound() || r.token.Refresh == "" && r.token.needsRenewal() {
 			return errors.New("another program has just replaced it")
-		} else if !r.token.due() {
+		} else if !r.token.needsRenewal() {
 			return nil
 		}
 	}
 	return errors.New("another program keeps replacing it")
 }
 
-// grantOf returns what r's token was granted with.
-func (s *Session) grantOf(ctx context.Context, r *record) (*grant, error) {
-	guard, err := s.newGuard()
+// refreshRequest returns what r's token was granted with.
+func (s *Session) refreshRequest(ctx context.Context, r *record) (*tokenRequest, error) {
+	guard, err := s.newSafeTransport()
 	if err != nil {
 		return nil, err
 	}
-	g := &grant{guard, r.provider, r.client, r.notes.Binding.Resource, strings.Fields(r.token.Scope)}
+	g := &tokenRequest{guard, r.provider, r.client, r.notes.Binding.Resource, strings.Fields(r.token.Scope)}
 	if g.client.ID == "" {
 		g.client = client{ID: s.settings.ClientID, Secret: s.settings.ClientSecret}
 		g.client.TokenEndpointAuthMethod = s.settings.AuthMethod
@@ -179,8 +179,8 @@ func (s *Session) grantOf(ctx context.Context, r *record) (*grant, error) {
 	return g, cmp.Or(err, s.write(ctx, notesPart, r.notes))
 }
 
-// keep saves a refreshed token. If that fails, this process at least goes on with it.
-func (s *Session) keep(ctx context.Context, r *record, fresh token) {
+// saveRefreshed saves a refreshed token. If that fails, this process at least goes on with it.
+func (s *Session) saveRefreshed(ctx context.Context, r *record, fresh token) {
 	stored := r.token.Access
 	if rescue := s.unsaved.Load(); rescue != nil && rescue.Access == stored {
 		stored = rescue.replaces
@@ -195,9 +195,9 @@ func (s *Session) keep(ctx context.Context, r *record, fresh token) {
 	s.Logger.Debug("refreshed the token")
 }
 
-// awaitRival reloads r if Hermes, which takes no lock, has replaced its token.
-func (s *Session) awaitRival(ctx context.Context, r *record) bool {
-	for deadline := time.Now().Add(rivalPatience); ; {
+// awaitReplacedToken reloads r if Hermes, which takes no lock, has replaced its token.
+func (s *Session) awaitReplacedToken(ctx context.Context, r *record) bool {
+	for deadline := time.Now().Add(replacedTokenTimeout); ; {
 		if now, err := s.load(ctx); err == nil && now.token.Access != "" && (now.token.Access != r.token.Access || now.token.Refresh != r.token.Refresh) {
 			*r = *now
 			return true
@@ -210,23 +210,23 @@ func (s *Session) awaitRival(ctx context.Context, r *record) bool {
 
 // markRefused keeps other processes from trying the same token. The token's
 // file stays: deleting it could erase one that Hermes is just saving.
-func (s *Session) markRefused(ctx context.Context, r *record, g *grant, refusal error) error {
+func (s *Session) markRefused(ctx context.Context, r *record, g *tokenRequest, refusal error) error {
 	r.notes.Refused = digest(r.token.Refresh)
 	var err error
 	if refusedAs(refusal, "invalid_client") {
-		err = s.disown(ctx, r, g)
+		err = s.dropRegistration(ctx, r, g)
 	}
 	return cmp.Or(err, s.write(ctx, notesPart, r.notes), refusal)
 }
 
-// useOwnCredentials gets a token with the client credentials grant, which needs no person.
-func (s *Session) useOwnCredentials(ctx context.Context, r *record, c challenge) error {
+// useClientCredentials gets a token with the client credentials grant, which needs no person.
+func (s *Session) useClientCredentials(ctx context.Context, r *record, c challenge) error {
 	g, err := s.discover(ctx, c)
 	if err != nil {
 		return err
 	}
 	g.scopes = s.chooseScopes(g, r)
-	if g.client, err = s.configuredClient(g, r, s.describe(g, config.FlowClientCredentials, "http://127.0.0.1/callback")); err != nil {
+	if g.client, err = s.configuredClient(g, r, s.clientMetadata(g, config.FlowClientCredentials, "http://127.0.0.1/callback")); err != nil {
 		return err
 	}
 	form := url.Values{}
@@ -235,18 +235,18 @@ func (s *Session) useOwnCredentials(ctx context.Context, r *record, c challenge)
 	}
 	t, err := s.exchange(ctx, g, form)
 	if err != nil {
-		return fmt.Errorf("its client credentials got no token: %w", cmp.Or(s.learnFrom(ctx, r, g, err), err))
+		return fmt.Errorf("its client credentials got no token: %w", cmp.Or(s.dropRefusedState(ctx, r, g, err), err))
 	}
 	return s.replace(ctx, r, g, t)
 }
 
-// learnFrom drops whatever would make the next sign-in fail in the same way.
-func (s *Session) learnFrom(ctx context.Context, r *record, g *grant, failure error) error {
+// dropRefusedState drops whatever would make the next sign-in fail in the same way.
+func (s *Session) dropRefusedState(ctx context.Context, r *record, g *tokenRequest, failure error) error {
 	switch {
 	case refusedAs(failure, "invalid_scope"):
 		r.notes.Wanted = nil
 	case refusedAs(failure, "invalid_client"):
-		if err := s.disown(ctx, r, g); err != nil {
+		if err := s.dropRegistration(ctx, r, g); err != nil {
 			return err
 		}
 	default:

@@ -27,22 +27,24 @@ func without(scopes, others []string) []string {
 	return slices.DeleteFunc(slices.Clone(scopes), func(scope string) bool { return slices.Contains(others, scope) })
 }
 
-// held are the scopes that the sign-in has, or was denied: asking again would change nothing.
-func (r *record) held() []string { return union(r.notes.Binding.Asked, strings.Fields(r.token.Scope)) }
+// requestedScopes are the scopes that the sign-in has, or was denied: asking again would change nothing.
+func (r *record) requestedScopes() []string {
+	return union(r.notes.Binding.Asked, strings.Fields(r.token.Scope))
+}
 
-func (r *record) lacks(scopes []string) []string { return without(scopes, r.held()) }
+func (r *record) missingScopes(scopes []string) []string { return without(scopes, r.requestedScopes()) }
 
-func moreScopes(missing []string) string {
+func moreScopesReason(missing []string) string {
 	return "it wants more permissions: " + redact.OneLine(strings.Join(missing, " "), 200)
 }
 
 // chooseScopes prefers the user's word to the server's.
-func (s *Session) chooseScopes(g *grant, r *record) []string {
+func (s *Session) chooseScopes(g *tokenRequest, r *record) []string {
 	scopes := strings.Fields(s.settings.Scope)
 	if len(scopes) == 0 {
 		scopes = g.scopes
 	}
-	if b := r.notes.Binding; b.URL == s.place && (b.Issuer == "" || sameIssuer(b.Issuer, g.provider.Issuer)) {
+	if b := r.notes.Binding; b.URL == s.urlDigest && (b.Issuer == "" || sameIssuer(b.Issuer, g.provider.Issuer)) {
 		scopes = union(scopes, r.notes.Wanted)
 	}
 	// On its own, offline_access would take the place of the provider's default scopes.

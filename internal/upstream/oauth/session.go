@@ -38,24 +38,24 @@ type Session struct {
 	connection config.Connection
 	settings   config.OAuth
 	url        *url.URL
-	place      string // the url, as a binding has it
+	urlDigest  string // the url, as a binding has it
 	network    network
 
-	ctx     context.Context // ends with Close
-	cancel  context.CancelFunc
-	workers sync.WaitGroup
-	held    atomic.Pointer[heldToken]
-	unsaved atomic.Pointer[unsavedToken]
-	turn    chan struct{} // held while renewing
+	ctx      context.Context // ends with Close
+	cancel   context.CancelFunc
+	workers  sync.WaitGroup
+	cached   atomic.Pointer[cachedToken]
+	unsaved  atomic.Pointer[unsavedToken]
+	renewing chan struct{} // held while renewing
 
 	mu          sync.Mutex // guards what follows, and workers.Go
 	attempt     *Attempt
 	lastFailure error           // of an attempt that opened the browser
 	tried       map[string]bool // what was asked of the user since the server last worked
-	openings    []time.Time
+	tabsOpened  []time.Time
 }
 
-type heldToken struct {
+type cachedToken struct {
 	token
 	read time.Time
 }
@@ -66,19 +66,19 @@ type unsavedToken struct {
 	replaces string // the stored access token
 }
 
-// lookAgain is how soon a process notices what another did to the store.
-const lookAgain = 500 * time.Millisecond
+// storePollInterval is how soon a process notices what another did to the store.
+const storePollInterval = 500 * time.Millisecond
 
 // NewSession does no I/O. The session must be closed.
 func NewSession(server *config.Server, options Options) *Session {
 	s := &Session{
 		Options: options, name: server.Name, key: server.Connection.OAuth.Key, connection: server.Connection, settings: server.Connection.OAuth,
-		network: realNetwork(), turn: make(chan struct{}, 1), tried: map[string]bool{}, url: &url.URL{},
+		network: realNetwork(), renewing: make(chan struct{}, 1), tried: map[string]bool{}, url: &url.URL{},
 	}
 	if u, err := url.Parse(server.Connection.URL); err == nil { // or else the config keeps the server off
 		s.url = u
 	}
-	s.place = digest(originOf(s.url) + strings.TrimSuffix(s.url.EscapedPath(), "/") + "?" + s.url.RawQuery)
+	s.urlDigest = digest(originOf(s.url) + strings.TrimSuffix(s.url.EscapedPath(), "/") + "?" + s.url.RawQuery)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
@@ -93,7 +93,7 @@ func (s *Session) Close() {
 
 func (s *Session) unattended() bool { return s.settings.Flow == config.FlowClientCredentials }
 
-func (s *Session) conceal(secrets ...string) { s.Redactor.AddRecent(s.key, secrets...) }
+func (s *Session) addSecrets(secrets ...string) { s.Redactor.AddRecent(s.key, secrets...) }
 
 // A NeededError is a request that did not run, because a person has to sign in first.
 type NeededError struct {
@@ -136,7 +136,7 @@ func is[E error](err error) bool {
 // token has not acted, so the request is sent once more with a new one. Errors
 // other than send's are a [*NeededError] or an [UnavailableError].
 func (s *Session) Do(ctx context.Context, send func(access string) (*http.Response, error)) (*http.Response, error) {
-	access, err := s.current(ctx)
+	access, err := s.accessToken(ctx)
 	for again := false; err == nil; again = true {
 		var res *http.Response
 		if res, err = send(access); err != nil || res.StatusCode != http.StatusUnauthorized && res.StatusCode != http.StatusForbidden {
@@ -149,7 +149,7 @@ func (s *Session) Do(ctx context.Context, send func(access string) (*http.Respon
 		_, _ = io.CopyN(io.Discard, res.Body, min(max(res.ContentLength, 0), 64<<10)) // which frees the socket
 		_ = res.Body.Close()
 		if again && !c.insufficient {
-			err = s.judgeRejection(ctx, access, c)
+			err = s.explainRejection(ctx, access, c)
 		} else if access, err = s.renew(ctx, access, c); again && err == nil {
 			err = errors.New("it keeps asking for more permissions")
 		}
@@ -160,8 +160,8 @@ func (s *Session) Do(ctx context.Context, send func(access string) (*http.Respon
 	return nil, UnavailableError{err}
 }
 
-// judgeRejection explains a server's refusal of a token that was just issued.
-func (s *Session) judgeRejection(ctx context.Context, access string, c challenge) error {
+// explainRejection explains a server's refusal of a token that was just issued.
+func (s *Session) explainRejection(ctx context.Context, access string, c challenge) error {
 	if g, err := s.discover(ctx, c); err == nil && !s.unattended() {
 		if r, err := s.load(ctx); err == nil && r.issuer() != "" && !sameIssuer(r.issuer(), g.provider.Issuer) {
 			return &NeededError{Server: s.name, Reason: "it has moved to another provider", challenge: c, token: digest(access)}
@@ -170,18 +170,18 @@ func (s *Session) judgeRejection(ctx context.Context, access string, c challenge
 	return fmt.Errorf("it answers HTTP 401 to a token that the provider has just issued; if that lasts, run `%s`", Command("login", s.name))
 }
 
-// current returns a token that is believed to work.
-func (s *Session) current(ctx context.Context) (string, error) {
-	if held := s.held.Load(); held != nil && !held.expired() {
-		if time.Since(held.read) < lookAgain {
+// accessToken returns a token that is believed to work.
+func (s *Session) accessToken(ctx context.Context) (string, error) {
+	if held := s.cached.Load(); held != nil && !held.expired() {
+		if time.Since(held.read) < storePollInterval {
 			return held.Access, nil
 		}
 		stored, _, err := s.readToken(ctx)
 		if err != nil { // a store that is away does not spoil the token
 			stored = held.token
 		}
-		if stored.Access == held.Access && !stored.due() {
-			s.held.CompareAndSwap(held, &heldToken{stored, time.Now()})
+		if stored.Access == held.Access && !stored.needsRenewal() {
+			s.cached.CompareAndSwap(held, &cachedToken{stored, time.Now()})
 			return held.Access, nil
 		}
 	}
@@ -192,7 +192,7 @@ func (s *Session) current(ctx context.Context) (string, error) {
 func (s *Session) SignedInSince(ctx context.Context, need *NeededError) bool {
 	if need.MoreScopes { // a refresh changes the token, and not its scopes
 		r, err := s.load(ctx)
-		return err == nil && digest(r.token.Access) != need.token && s.obstacle(r) == "" && len(r.lacks(need.challenge.scopes)) == 0
+		return err == nil && digest(r.token.Access) != need.token && s.unusableReason(r) == "" && len(r.missingScopes(need.challenge.scopes)) == 0
 	}
 	stored, _, err := s.readToken(ctx)
 	return err == nil && stored.Access != "" && digest(stored.Access) != need.token

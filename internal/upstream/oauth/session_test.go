@@ -80,47 +80,47 @@ func use(ctx context.Context, s *Session) error {
 	return res.Body.Close()
 }
 
-// A world is a home that is signed in to a server.
-type world struct {
+// A fixture is a home that is signed in to a server.
+type fixture struct {
 	*mcptest.Provider
 	t         *testing.T
 	home, url string
 	keys      []string
 }
 
-func signedIn(t *testing.T, keys ...string) *world {
+func signedIn(t *testing.T, keys ...string) *fixture {
 	t.Parallel()
-	w := &world{Provider: mcptest.NewProvider(t), t: t, home: t.TempDir(), keys: keys}
+	w := &fixture{Provider: mcptest.NewProvider(t), t: t, home: t.TempDir(), keys: keys}
 	w.url = mcptest.HTTP(t, mcptest.Spec{}, w.RequireToken()).URL
 	must(t, login(t, w.session()))
 	return w
 }
 
-func (w *world) session() *Session {
+func (w *fixture) session() *Session {
 	return newSession(w.t, w.home, append([]string{"url: " + w.url}, w.keys...)...)
 }
 
-func (w *world) use() error { return use(w.t.Context(), w.session()) }
+func (w *fixture) use() error { return use(w.t.Context(), w.session()) }
 
-func (w *world) path(name string) string { return filepath.Join(w.home, "mcp-tokens", name) }
+func (w *fixture) path(name string) string { return filepath.Join(w.home, "mcp-tokens", name) }
 
-func (w *world) read(name string) (fields map[string]any) {
+func (w *fixture) read(name string) (fields map[string]any) {
 	data, err := os.ReadFile(w.path(name))
 	must(w.t, err)
 	must(w.t, json.Unmarshal(data, &fields))
 	return fields
 }
 
-func (w *world) edit(name string, change func(map[string]any)) {
+func (w *fixture) edit(name string, change func(map[string]any)) {
 	fields := w.read(name)
 	change(fields)
 	data, _ := json.Marshal(fields)
 	must(w.t, os.WriteFile(w.path(name), data, 0o600))
 }
 
-func (w *world) expire() { w.edit("notes.json", func(f map[string]any) { f["expires_at"] = 1.5 }) }
+func (w *fixture) expire() { w.edit("notes.json", func(f map[string]any) { f["expires_at"] = 1.5 }) }
 
-func (w *world) wantNeeded(reason string) {
+func (w *fixture) wantNeeded(reason string) {
 	w.t.Helper()
 	err := w.use()
 	if wantError(w.t, err, reason); !is[*NeededError](err) {
@@ -129,7 +129,7 @@ func (w *world) wantNeeded(reason string) {
 	w.wantNoSecrets(err)
 }
 
-func (w *world) wantNoSecrets(err error) {
+func (w *fixture) wantNoSecrets(err error) {
 	for _, secret := range w.Secrets() {
 		if strings.Contains(fmt.Sprint(err), secret) {
 			w.t.Errorf("a token is in %q", err)
@@ -296,7 +296,7 @@ func TestATokenInUseOutlastsItsStore(t *testing.T) {
 	s := signedIn(t).session()
 	must(t, use(t.Context(), s))
 	s.Store = unreadable{s.Store}
-	s.held.Store(&heldToken{token: s.held.Load().token}) // as if read long ago
+	s.cached.Store(&cachedToken{token: s.cached.Load().token}) // as if read long ago
 	must(t, use(t.Context(), s))
 }
 

@@ -46,21 +46,21 @@ const (
 // maxDocument bounds a stored part, and an answer from a provider.
 const maxDocument = 1 << 20
 
-type files struct{ shared, own string }
+type fileStore struct{ shared, own string }
 
 // Files is the store in a home: mcp-tokens for what Hermes shares, and our own folder for the rest.
 func Files(home config.Home) Store {
-	return files{filepath.Join(home.Dir, "mcp-tokens"), filepath.Join(home.StateDir(), "oauth")}
+	return fileStore{filepath.Join(home.Dir, "mcp-tokens"), filepath.Join(home.StateDir(), "oauth")}
 }
 
-func (f files) path(key string, part Part) string {
+func (f fileStore) path(key string, part Part) string {
 	if part == notesPart || part == claimPart {
 		return filepath.Join(f.own, key+string(part))
 	}
 	return filepath.Join(f.shared, key+string(part))
 }
 
-func (f files) Read(_ context.Context, key string, part Part) ([]byte, time.Time, error) {
+func (f fileStore) Read(_ context.Context, key string, part Part) ([]byte, time.Time, error) {
 	file, err := os.Open(f.path(key, part))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, time.Time{}, nil
@@ -76,7 +76,7 @@ func (f files) Read(_ context.Context, key string, part Part) ([]byte, time.Time
 	return data, info.ModTime(), err
 }
 
-func (f files) Write(_ context.Context, key string, part Part, data []byte) error {
+func (f fileStore) Write(_ context.Context, key string, part Part, data []byte) error {
 	path := f.path(key, part)
 	if data == nil {
 		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
@@ -91,7 +91,7 @@ func (f files) Write(_ context.Context, key string, part Part, data []byte) erro
 	return safefile.Write(path, data, 0o600)
 }
 
-func (f files) TryLock(_ context.Context, name string) (func(), error) {
+func (f fileStore) TryLock(_ context.Context, name string) (func(), error) {
 	if err := os.MkdirAll(f.own, 0o700); err != nil {
 		return nil, err
 	}
@@ -134,7 +134,7 @@ func Forget(ctx context.Context, store Store, key string) (hadToken bool, err er
 	if !found {
 		return false, nil
 	}
-	unlock, err := lock(ctx, store, key, lockPatience) // or a refresh under way would bring the token back
+	unlock, err := lock(ctx, store, key, lockTimeout) // or a refresh under way would bring the token back
 	if err != nil {
 		return false, err
 	}

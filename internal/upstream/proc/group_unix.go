@@ -29,8 +29,8 @@ type group struct {
 	marker  string   // NAME=value, matched as a prefix
 	watcher *watcher // nil without a shell
 
-	members   map[int]process // alive at the last survey
-	strangers map[int]bool    // pids not worth a second look during one Stop
+	members    map[int]process // alive at the last survey
+	nonMembers map[int]bool    // pids not worth a second look during one Stop
 
 	// Until the child is reaped, no other process or session can have its id.
 	mu     sync.Mutex // guards reaped
@@ -45,7 +45,7 @@ func startWatchedGroup(cmd *exec.Cmd, shell string) (*group, error) {
 	// If this program is in a tree itself, its trees extend that marker and so
 	// stay a part of that tree.
 	marker := markerName + "=" + os.Getenv(markerName) + rand.Text()
-	g := &group{cmd: cmd, marker: marker, strangers: map[int]bool{}}
+	g := &group{cmd: cmd, marker: marker, nonMembers: map[int]bool{}}
 	cmd.Env = append(cmd.Env, g.marker)
 	// A session of its own also keeps the child away from the user's terminal.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
@@ -55,17 +55,17 @@ func startWatchedGroup(cmd *exec.Cmd, shell string) (*group, error) {
 		dieWithParent(cmd.SysProcAttr)
 	}
 	if err := cmd.Start(); err != nil {
-		g.watcher.dismiss()
+		g.watcher.stop()
 		return nil, err
 	}
 	g.leader, _ = readProcess(cmd.Process.Pid)
 	g.leader.pid = cmd.Process.Pid
-	g.watcher.follow(g.leader)
+	g.watcher.setLeader(g.leader)
 	return g, nil
 }
 
-// survey brings members up to date.
-func (g *group) survey() {
+// refreshMembers brings members up to date.
+func (g *group) refreshMembers() {
 	// A process that ends during a scan may have forked one that the scan missed.
 	for range 4 {
 		if settled := g.scan(); settled {
@@ -79,20 +79,20 @@ func (g *group) scan() (settled bool) {
 	var found []process
 	children := map[int][]process{}
 	for _, pid := range listPids() {
-		if g.strangers[pid] {
+		if g.nonMembers[pid] {
 			continue
 		}
 		p, ok := readProcess(pid)
 		if !ok || p.dead {
-			g.strangers[pid] = true
+			g.nonMembers[pid] = true
 			settled = false
 			continue
 		}
-		if member, sure := g.recognize(p); member {
+		if member, sure := g.isMember(p); member {
 			found = append(found, p)
 		} else {
 			children[p.parent] = append(children[p.parent], p)
-			g.strangers[pid] = sure
+			g.nonMembers[pid] = sure
 		}
 	}
 
@@ -100,14 +100,14 @@ func (g *group) scan() (settled bool) {
 	for i := 0; i < len(found); i++ {
 		p := found[i]
 		g.members[p.pid] = p
-		delete(g.strangers, p.pid)
+		delete(g.nonMembers, p.pid)
 		found = append(found, children[p.pid]...)
 	}
 	return settled
 }
 
-// recognize reports whether p is of the tree, whatever its parent is.
-func (g *group) recognize(p process) (member, sure bool) {
+// isMember reports whether p is of the tree, whatever its parent is.
+func (g *group) isMember(p process) (member, sure bool) {
 	if p.start < g.leader.start {
 		return false, true
 	}
@@ -133,13 +133,13 @@ func (g *group) reap() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.reaped = true
-	g.watcher.dismiss()
+	g.watcher.stop()
 	_ = g.cmd.Wait()
 }
 
-func (g *group) end(exited <-chan struct{}) {
+func (g *group) terminate(exited <-chan struct{}) {
 	gone := func() bool {
-		g.survey()
+		g.refreshMembers()
 		return len(g.members) == 0 && closedWithin(exited, time.Millisecond)
 	}
 	if gone() {
@@ -196,7 +196,7 @@ func (g *group) release(exited <-chan struct{}) {
 		g.reap()
 	default:
 		// The child can't be killed. Reap it whenever it does end.
-		g.watcher.dismiss()
+		g.watcher.stop()
 		go func() {
 			<-exited
 			g.reap()

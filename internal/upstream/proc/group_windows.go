@@ -117,11 +117,11 @@ func resume(pid uint32) error {
 
 func (g *group) awaitChild() error { return g.cmd.Wait() }
 
-// survey has nothing to do: the job knows its processes.
-func (*group) survey() {}
+// refreshMembers has nothing to do: the job knows its processes.
+func (*group) refreshMembers() {}
 
-// end has no SIGTERM to send, so the child spends that grace on the end of its input.
-func (g *group) end(exited <-chan struct{}) {
+// terminate has no SIGTERM to send, so the child spends that grace on the end of its input.
+func (g *group) terminate(exited <-chan struct{}) {
 	closedWithin(exited, termGrace)
 	_ = windows.TerminateJobObject(g.job, 1)
 	poll(killGrace, g.empty)

@@ -13,19 +13,19 @@ import (
 	"time"
 )
 
-// patience bounds waits that should end much sooner.
-const patience = 30 * time.Second
+// waitTimeout bounds waits that should end much sooner.
+const waitTimeout = 30 * time.Second
 
 // TestMain lets the test binary stand in for a server: "test role NAME ARGS...".
 func TestMain(m *testing.M) {
 	if len(os.Args) > 2 && os.Args[1] == "role" {
-		play(os.Args[2], os.Args[3:])
+		runRole(os.Args[2], os.Args[3:])
 		os.Exit(0)
 	}
 	m.Run()
 }
 
-func play(role string, args []string) {
+func runRole(role string, args []string) {
 	switch role {
 	case "echo":
 		_, _ = io.Copy(os.Stdout, os.Stdin)
@@ -39,7 +39,7 @@ func play(role string, args []string) {
 	case "deaf": // reads nothing, and ends only when killed
 		signal.Ignore(syscall.SIGTERM)
 		fmt.Println(os.Getpid())
-		time.Sleep(4 * patience)
+		time.Sleep(4 * waitTimeout)
 	case "polite":
 		terminated := make(chan os.Signal, 1)
 		signal.Notify(terminated, syscall.SIGTERM)
@@ -47,12 +47,12 @@ func play(role string, args []string) {
 		select {
 		case <-terminated:
 			fmt.Fprint(os.Stderr, "cleaned up")
-		case <-time.After(4 * patience):
+		case <-time.After(4 * waitTimeout):
 		}
 	case "orphan": // starts another role and exits
 		must(roleCommand(args...).Start())
 	default:
-		playPlatform(role, args)
+		runPlatformRole(role, args)
 	}
 }
 
@@ -101,7 +101,7 @@ func readPids(t *testing.T, r io.Reader, n int) []int {
 
 func awaitExit(t *testing.T, tree *Tree) {
 	t.Helper()
-	if !closedWithin(tree.Exited(), patience) {
+	if !closedWithin(tree.Exited(), waitTimeout) {
 		t.Fatal("the child did not exit")
 	}
 }

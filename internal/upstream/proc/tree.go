@@ -138,10 +138,10 @@ func (t *Tree) ExitError() error {
 func (t *Tree) Stop() {
 	t.stop.Do(func() {
 		// Look before the child exits, while its children can be traced to it.
-		t.group.survey()
+		t.group.refreshMembers()
 		_ = t.Stdin.Close()
 		closedWithin(t.exited, stdinGrace)
-		t.group.end(t.exited)
+		t.group.terminate(t.exited)
 		t.group.release(t.exited)
 
 		_ = t.Stdout.Close()

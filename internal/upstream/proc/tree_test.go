@@ -138,7 +138,7 @@ func TestNothingLeaksOver200Cycles(t *testing.T) {
 	if got := descriptors(); got > fds {
 		t.Errorf("descriptors grew from %d to %d", fds, got)
 	}
-	if !poll(patience, func() bool { return runtime.NumGoroutine() <= goroutines }) {
+	if !poll(waitTimeout, func() bool { return runtime.NumGoroutine() <= goroutines }) {
 		t.Errorf("goroutines grew from %d to %d", goroutines, runtime.NumGoroutine())
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-func playPlatform(role string, args []string) {
+func runPlatformRole(role string, args []string) {
 	switch role {
 	case "setsid", "unmarked", "setpgid": // run another role that way, and exit if it does
 		cmd := roleCommand(args...)
@@ -34,13 +34,13 @@ func playPlatform(role string, args []string) {
 		fmt.Println(tree.group.watcher.cmd.Process.Pid)
 		fmt.Println(tree.Pid())
 		_, _ = io.Copy(os.Stdout, tree.Stdout)
-		time.Sleep(4 * patience)
+		time.Sleep(4 * waitTimeout)
 		tree.Stop()
 	case "shell-less":
 		runtime.LockOSThread()
 		_, err := startWatchedGroup(roleCommand(args...), "/no/such/shell")
 		must(err)
-		time.Sleep(4 * patience)
+		time.Sleep(4 * waitTimeout)
 	default:
 		panic("unknown role " + role)
 	}
@@ -130,7 +130,7 @@ func killedOwner(t *testing.T, n int, roles ...string) {
 		defer func() { must(syscall.Kill(-owner.Process.Pid, syscall.SIGKILL)) }()
 		return readPids(t, stdout, n)
 	}()
-	if !poll(patience, func() bool { return !slices.ContainsFunc(pids, alive) }) {
+	if !poll(waitTimeout, func() bool { return !slices.ContainsFunc(pids, alive) }) {
 		t.Errorf("one of %v outlived its owner", pids)
 	}
 }

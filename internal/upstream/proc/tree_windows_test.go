@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-func playPlatform(role string, _ []string) { panic("unknown role " + role) }
+func runPlatformRole(role string, _ []string) { panic("unknown role " + role) }
 
 func alive(pid int) bool {
 	process, err := windows.OpenProcess(windows.SYNCHRONIZE, false, uint32(pid))

@@ -20,9 +20,9 @@ var watcherScript string
 // when the pipe closes. The kernel closes it however the program dies.
 // A nil watcher does nothing.
 type watcher struct {
-	cmd       *exec.Cmd
-	pipe      io.Writer
-	dismissed sync.Once
+	cmd      *exec.Cmd
+	pipe     io.Writer
+	stopOnce sync.Once
 }
 
 // startWatcher returns nil if the shell can't be run.
@@ -46,16 +46,16 @@ func startWatcher(shell, marker string) *watcher {
 	return &watcher{cmd: cmd, pipe: pipe}
 }
 
-func (w *watcher) follow(leader process) {
+func (w *watcher) setLeader(leader process) {
 	if w != nil {
 		_, _ = fmt.Fprintln(w.pipe, leader.pid, leader.start)
 	}
 }
 
-// dismiss ends the watcher without its touching the tree.
-func (w *watcher) dismiss() {
+// stop ends the watcher without its touching the tree.
+func (w *watcher) stop() {
 	if w != nil {
-		w.dismissed.Do(func() {
+		w.stopOnce.Do(func() {
 			_ = w.cmd.Process.Kill()
 			_ = w.cmd.Wait() // closes the pipe
 		})
