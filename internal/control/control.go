@@ -1,6 +1,11 @@
-// Package control lets Talaria processes on one home find and ask each other.
-// A serving instance holds a lock and listens on a socket, both in a folder that
-// only the user can enter. It is alive for exactly as long as it holds the lock.
+// Package control lets Talaria processes that share a home find and call each other.
+//
+// A serving process calls [Listen] to become an instance of its home. Another process finds it with
+// [Instances] and sends it a request with [Method.Call]. The methods are [GetStatus], [Reload] and
+// [UnapprovedReports].
+//
+// An instance holds a lock file and listens on a Unix socket, both in a folder that only the user
+// can enter. It counts as alive for exactly as long as it holds the lock.
 package control
 
 import (
@@ -26,27 +31,29 @@ const (
 
 	maxRequestBytes  = 1 << 20
 	maxResponseBytes = 16 << 20
-	// requestTimeout bounds one request and its answer.
+	// requestTimeout limits the time for one request and its response.
 	requestTimeout = time.Minute
 )
 
-// A Method is something that an instance can be asked, with what it takes and gives.
+// A Method is the name of a request that an instance handles. In and Out are the types of its
+// parameters and its result, which are sent as JSON.
 type Method[In, Out any] string
 
-// A Handler answers one verb.
+// A Handler serves one method. Create it with [Method.Handle].
 type Handler struct {
 	method string
 	handle func(context.Context, json.RawMessage) (json.RawMessage, error)
 }
 
-// Handle makes answer the verb's handler. The asker sees the text of its error.
-func (m Method[In, Out]) Handle(answer func(context.Context, In) (Out, error)) Handler {
+// Handle returns a handler that serves the method by calling serve. If serve fails, the caller
+// receives the text of its error.
+func (m Method[In, Out]) Handle(serve func(context.Context, In) (Out, error)) Handler {
 	return Handler{string(m), func(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
 		var in In
 		if err := json.Unmarshal(params, &in); err != nil {
 			return nil, fmt.Errorf("the params of %s: %w", m, err)
 		}
-		out, err := answer(ctx, in)
+		out, err := serve(ctx, in)
 		if err != nil {
 			return nil, err
 		}
@@ -66,19 +73,21 @@ type (
 	}
 )
 
+// runDir returns the folder of the instances' lock files and sockets.
 func runDir(home config.Home) string { return filepath.Join(home.StateDir(), "run") }
 
-// A Server is this process's presence on its home.
+// A Server handles other processes' requests to this instance, each in its own goroutine. It owns
+// the instance's lock file and socket until [Server.Close].
 type Server struct {
 	self     Instance
 	unlock   func()
 	listener *net.UnixListener
 	handlers []Handler
-	stop     context.CancelFunc
-	workers  sync.WaitGroup
+	stop     context.CancelFunc // cancels the requests in progress
+	workers  sync.WaitGroup     // the accept loop and the requests in progress
 }
 
-// Listen makes this process one of the home's instances, until it is closed.
+// Listen makes this process one of the home's instances, until the server is closed.
 func Listen(home config.Home, handlers ...Handler) (*Server, error) {
 	dir := runDir(home)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -87,7 +96,8 @@ func Listen(home config.Home, handlers ...Handler) (*Server, error) {
 	if err := os.Chmod(dir, 0o700); err != nil {
 		return nil, err
 	}
-	if _, err := Instances(home); err != nil { // clears away the dead
+	// Listing the instances removes the files of those that have died.
+	if _, err := Instances(home); err != nil {
 		return nil, err
 	}
 	s := &Server{handlers: handlers}
@@ -102,16 +112,19 @@ func Listen(home config.Home, handlers ...Handler) (*Server, error) {
 		s.self.remove(s.unlock)
 		return nil, err
 	}
-	s.listener.SetUnlinkOnClose(false)            // the path that it knows may be gone
-	_ = os.Chmod(s.self.path+socketSuffix, 0o600) // the folder keeps others out in any case
+	// The listener's path may lead through a temporary link, so Close removes the socket itself.
+	s.listener.SetUnlinkOnClose(false)
+	// If this fails, the folder's permissions still keep other users out.
+	_ = os.Chmod(s.self.path+socketSuffix, 0o600)
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	s.workers.Go(func() { s.accept(ctx) })
 	return s, nil
 }
 
-// acquireLock takes a lock of a new name. Between the making of its file and the
-// locking, another process may clear it away as a dead one's.
+// acquireLock creates and locks a file with a new name. Between the creation and the locking,
+// another process may take the file for a dead instance's and remove it, so acquireLock checks that
+// the file still exists, and otherwise tries another name.
 func (s *Server) acquireLock(dir string) error {
 	for range 100 {
 		s.self = Instance{PID: os.Getpid(), path: filepath.Join(dir, fmt.Sprintf("%d-%s", os.Getpid(), rand.Text()[:8]))}
@@ -137,7 +150,7 @@ func (s *Server) accept(ctx context.Context) {
 		if errors.Is(err, net.ErrClosed) {
 			return
 		} else if err != nil {
-			time.Sleep(100 * time.Millisecond) // out of descriptors, for now
+			time.Sleep(100 * time.Millisecond) // The process may be out of file descriptors for a moment.
 			continue
 		}
 		s.workers.Go(func() { s.serve(ctx, conn) })
@@ -154,9 +167,10 @@ func (s *Server) serve(ctx context.Context, conn net.Conn) {
 	if err != nil {
 		reply.Error = err.Error()
 	}
-	_ = json.NewEncoder(conn).Encode(reply) // it fails only when the asker has gone
+	_ = json.NewEncoder(conn).Encode(reply) // This fails only if the caller has disconnected.
 }
 
+// dispatch reads the connection's request and runs the handler for its method.
 func (s *Server) dispatch(ctx context.Context, conn net.Conn) (json.RawMessage, error) {
 	var r request
 	if err := json.NewDecoder(io.LimitReader(conn, maxRequestBytes)).Decode(&r); err != nil {
@@ -178,11 +192,11 @@ func (s *Server) Close() {
 	s.self.remove(s.unlock)
 }
 
-// maxSocketPath is the longest path that every system takes for a socket.
+// maxSocketPath is the length of the longest socket path that all supported systems accept.
 const maxSocketPath = 103
 
-// withShortPath lets use reach a socket whose path may be too long for an
-// address, through a link that lasts only for the call.
+// withShortPath calls use with a path to the socket that is short enough for a socket address. If
+// path is too long, it goes through a temporary symbolic link, which is removed when use returns.
 func withShortPath(path string, use func(string) error) error {
 	if len(path) <= maxSocketPath {
 		return use(path)
@@ -194,7 +208,8 @@ func withShortPath(path string, use func(string) error) error {
 		}
 		defer os.RemoveAll(private)
 		link := filepath.Join(private, "run")
-		if short := filepath.Join(link, filepath.Base(path)); len(short) <= maxSocketPath && os.Symlink(filepath.Dir(path), link) == nil {
+		short := filepath.Join(link, filepath.Base(path))
+		if len(short) <= maxSocketPath && os.Symlink(filepath.Dir(path), link) == nil {
 			return use(short)
 		}
 	}

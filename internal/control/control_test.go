@@ -13,7 +13,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 )
 
-const upper Method[string, string] = "shout"
+const upper Method[string, string] = "upper"
 
 func listen(t *testing.T, home config.Home) *Server {
 	t.Helper()
@@ -22,7 +22,7 @@ func listen(t *testing.T, home config.Home) *Server {
 		case "hang":
 			<-ctx.Done()
 		case "":
-			return "", errors.New("nothing to shout")
+			return "", errors.New("the text is empty")
 		}
 		return strings.ToUpper(text), nil
 	}))
@@ -58,11 +58,11 @@ func TestAnInstanceAnswersUntilItCloses(t *testing.T) {
 			if got, err := upper.Call(t.Context(), i, "hi"); got != "HI" || err != nil || i.PID != os.Getpid() {
 				t.Errorf("got %q, %v from %d", got, err, i.PID)
 			}
-			if _, err := upper.Call(t.Context(), i, ""); err == nil || err.Error() != "nothing to shout" {
+			if _, err := upper.Call(t.Context(), i, ""); err == nil || err.Error() != "the text is empty" {
 				t.Errorf("a handler's error came as %v", err)
 			}
 			if _, err := Reload.Call(t.Context(), i, struct{}{}); err == nil || !strings.Contains(err.Error(), `does not know "reload"`) {
-				t.Errorf("an unknown verb gave %v", err)
+				t.Errorf("an unknown method gave %v", err)
 			}
 			if _, err := Method[int, string](upper).Call(t.Context(), i, 7); err == nil || !strings.Contains(err.Error(), "params") {
 				t.Errorf("wrong params gave %v", err)
@@ -103,7 +103,7 @@ func TestFilesWithoutALockAreDeadWhateverTheirPID(t *testing.T) {
 	wantNoFiles(t, home)
 }
 
-func TestProbingNeverClearsAwayAnInstanceThatIsStarting(t *testing.T) {
+func TestProbingNeverRemovesAnInstanceThatIsStarting(t *testing.T) {
 	home := config.Home{Dir: t.TempDir()}
 	ctx, stop := context.WithCancel(t.Context())
 	var probers sync.WaitGroup

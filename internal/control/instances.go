@@ -27,8 +27,8 @@ var ErrGone = errors.New("it has ended")
 
 // An Instance is a serving process on a home.
 type Instance struct {
-	PID  int    // for people; it says nothing of whether the instance lives
-	path string // of its files, less the suffix
+	PID  int    // only for display; the lock decides whether the instance is alive
+	path string // of its lock file and socket, without their suffixes
 }
 
 // Instances returns the home's live instances, and removes the files of dead ones.
@@ -42,16 +42,17 @@ func Instances(home config.Home) ([]Instance, error) {
 		name, isLock := strings.CutSuffix(entry.Name(), lockSuffix)
 		digits, _, _ := strings.Cut(name, "-")
 		pid, err := strconv.Atoi(digits)
-		if i := (Instance{pid, filepath.Join(runDir(home), name)}); isLock && err == nil && i.probe() {
-			alive = append(alive, i)
+		instance := Instance{PID: pid, path: filepath.Join(runDir(home), name)}
+		if isLock && err == nil && instance.probe() {
+			alive = append(alive, instance)
 		}
 	}
 	slices.SortStableFunc(alive, func(a, b Instance) int { return cmp.Compare(a.PID, b.PID) })
 	return alive, nil
 }
 
-// probe reports whether the instance lives, and clears it away if not. The lock
-// that it tries is shared, so that one prober never takes another for the owner.
+// probe reports whether the instance is alive, and removes its files if it is not. It tries a
+// shared lock, so that two processes that probe at once do not mistake each other for the instance.
 func (i Instance) probe() bool {
 	lock := flock.New(i.path+lockSuffix, flock.SetFlag(os.O_RDONLY))
 	free, err := lock.TryRLock()
@@ -61,9 +62,11 @@ func (i Instance) probe() bool {
 	return !free && !errors.Is(err, fs.ErrNotExist)
 }
 
+// remove deletes the instance's files and calls unlock. Where the system allows it, the lock is
+// held until the files are gone.
 func (i Instance) remove(unlock func()) {
 	_ = os.Remove(i.path + socketSuffix)
-	if runtime.GOOS == "windows" { // which removes no open file
+	if runtime.GOOS == "windows" { // Windows can't remove a file that is open.
 		unlock()
 	} else {
 		defer unlock()
@@ -71,7 +74,8 @@ func (i Instance) remove(unlock func()) {
 	_ = os.Remove(i.path + lockSuffix)
 }
 
-// Call has the instance carry out the verb, and waits for that until ctx ends.
+// Call sends a request to the instance and waits for the result, or until ctx ends. It returns
+// [ErrGone] if the instance has ended.
 func (m Method[In, Out]) Call(ctx context.Context, i Instance, in In) (out Out, err error) {
 	params, err := json.Marshal(in)
 	if err != nil {
@@ -92,12 +96,15 @@ func (m Method[In, Out]) Call(ctx context.Context, i Instance, in In) (out Out, 
 	return out, fmt.Errorf("it is running but can't be asked: %w", err)
 }
 
+// exchange connects to the instance, sends one request and reads its response.
 func (i Instance) exchange(ctx context.Context, r request) (reply response, err error) {
 	var conn net.Conn
 	err = withShortPath(i.path+socketSuffix, func(path string) (err error) {
-		// An instance has its lock a moment before its socket, and a moment after.
+		// An instance that is starting or stopping holds its lock without listening, so
+		// retry for up to a second while it is alive.
 		for range 40 {
-			if conn, err = new(net.Dialer).DialContext(ctx, "unix", path); err == nil || ctx.Err() != nil || !i.probe() {
+			conn, err = new(net.Dialer).DialContext(ctx, "unix", path)
+			if err == nil || ctx.Err() != nil || !i.probe() {
 				break
 			}
 			time.Sleep(25 * time.Millisecond)

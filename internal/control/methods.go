@@ -8,43 +8,46 @@ import (
 	"github.com/talaria-mcp/talaria/internal/policy/guard"
 )
 
-// The verbs.
+// The methods that an instance handles.
 const (
-	GetStatus Method[struct{}, Status]   = "status"
-	Reload    Method[struct{}, Reloaded] = "reload"
-	// UnapprovedReports takes the path of a config, and has nothing to say for another.
+	// GetStatus returns the state of the instance and its servers.
+	GetStatus Method[struct{}, Status] = "status"
+	// Reload makes the instance read its config again and apply it.
+	Reload Method[struct{}, Reloaded] = "reload"
+	// UnapprovedReports returns the guard's reports that nobody has approved. Its parameter is the
+	// path of a config file, and an instance that runs another config returns none.
 	UnapprovedReports Method[string, []*guard.Report] = "cases"
 )
 
-// Status is what an instance says of itself.
+// Status is the result of [GetStatus].
 type Status struct {
 	Version  string    `json:"version"`
 	Started  time.Time `json:"started"`
 	URL      string    `json:"url,omitempty"` // empty when it serves stdio
 	Draining bool      `json:"draining,omitempty"`
 	Config   string    `json:"config"`
-	Loaded   time.Time `json:"loaded"` // when the config in force was
-	// ReloadError says why the files as they are now are not in force.
+	Loaded   time.Time `json:"loaded"` // when the current config was loaded
+	// ReloadError says why the latest changes to the config files were not applied.
 	ReloadError string `json:"reload_error,omitempty"`
 	Caveats
 	Servers []ServerStatus `json:"servers"`
 }
 
-// ServerStatus is one entry of the config. One that is off has the
+// ServerStatus is the state of one server in the config. A server that is off has its
 // [config.OffKind] as its state, and the reason as its last error.
 type ServerStatus struct {
 	hub.ServerStatus
-	// Fingerprint is equal for servers that are reached in the same way.
+	// Fingerprint is equal for servers that have the same connection settings.
 	Fingerprint string `json:"fingerprint,omitempty"`
 }
 
-// Caveats are the parts of a config in force that do not work as written.
+// Caveats are the parts of the current config that do not take effect as written.
 type Caveats struct {
-	Problems     []config.Problem `json:"problems,omitempty"`      // errors only
-	NeedsRestart []string         `json:"needs_restart,omitempty"` // settings
+	Problems     []config.Problem `json:"problems,omitempty"`      // errors, but not warnings
+	NeedsRestart []string         `json:"needs_restart,omitempty"` // changed settings that apply only after a restart
 }
 
-// Reloaded is the outcome of a reload that was applied.
+// Reloaded is the result of a successful [Reload].
 type Reloaded struct {
 	hub.Changes
 	Caveats

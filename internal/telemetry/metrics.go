@@ -1,5 +1,6 @@
-// Package telemetry tells monitoring systems what a hub does: Prometheus
-// metrics, and OpenTelemetry traces.
+// Package telemetry reports a hub's work to monitoring systems. [Metrics] serves Prometheus
+// metrics, and a [Tracer] exports an OpenTelemetry span for each call. Both receive each finished
+// call as an [activity.Record].
 package telemetry
 
 import (
@@ -15,29 +16,31 @@ import (
 	"github.com/talaria-mcp/talaria/internal/upstream"
 )
 
-// Metrics counts calls, and reads the servers' states when it is scraped. No label
-// holds a tool's name or a caller's, so no peer can add a series.
+// Metrics counts calls, and reads the servers' states when it is scraped. No label holds the name
+// of a tool or a caller, so a peer can't add series without limit. It is safe for concurrent use.
 type Metrics struct {
-	http.Handler
-	calls     *prometheus.CounterVec
-	durations *prometheus.HistogramVec
+	http.Handler // serves a scrape
+	calls        *prometheus.CounterVec
+	durations    *prometheus.HistogramVec
 
-	mu       sync.Mutex // guards known
+	mu       sync.Mutex // guards byLabels
 	byLabels map[labels]instruments
 }
 
+// labels are the label values of one series of talaria_calls_total.
 type labels struct {
 	server, method string
 	outcome        activity.Outcome
 }
 
-// instruments are kept, because a vector checks and hashes its labels for each use.
+// instruments are the counter and the histogram for one set of labels. They are cached because
+// looking them up in a vector validates and hashes the labels each time.
 type instruments struct {
 	calls    prometheus.Counter
 	duration prometheus.Observer // nil for a call that reached no server
 }
 
-// NewMetrics returns metrics whose handler answers a scrape.
+// NewMetrics returns metrics with no calls counted. Each scrape calls status.
 func NewMetrics(status func() []hub.ServerStatus) *Metrics {
 	m := &Metrics{
 		byLabels: map[labels]instruments{},
@@ -59,7 +62,8 @@ func NewMetrics(status func() []hub.ServerStatus) *Metrics {
 // Add counts a finished call.
 func (m *Metrics) Add(r *activity.Record) {
 	i := m.instrumentsFor(labels{r.Server, r.Method, r.Outcome})
-	if i.calls.Inc(); i.duration != nil {
+	i.calls.Inc()
+	if i.duration != nil {
 		i.duration.Observe(r.Milliseconds / 1000)
 	}
 }
@@ -69,7 +73,8 @@ func (m *Metrics) instrumentsFor(l labels) instruments {
 	defer m.mu.Unlock()
 	i, ok := m.byLabels[l]
 	if !ok {
-		if i.calls = m.calls.WithLabelValues(l.server, l.method, string(l.outcome)); l.server != "" {
+		i.calls = m.calls.WithLabelValues(l.server, l.method, string(l.outcome))
+		if l.server != "" {
 			i.duration = m.durations.WithLabelValues(l.server)
 		}
 		m.byLabels[l] = i
@@ -77,7 +82,7 @@ func (m *Metrics) instrumentsFor(l labels) instruments {
 	return i
 }
 
-// A series is one figure that each server has.
+// A series is a metric that has one value for each server.
 type series struct {
 	desc  *prometheus.Desc
 	kind  prometheus.ValueType
@@ -111,7 +116,7 @@ func oneIf(condition bool) int {
 	return 0
 }
 
-// serverCollector is a [prometheus.Collector].
+// A serverCollector is a [prometheus.Collector] that reads the servers' current states.
 type serverCollector struct {
 	status func() []hub.ServerStatus
 	series []series

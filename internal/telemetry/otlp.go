@@ -22,26 +22,30 @@ import (
 const (
 	instrumentationName = "talaria"
 	exportTimeout       = 10 * time.Second
-	otlpStatusError     = 2 // a status; the API numbers them otherwise
+	otlpStatusError     = 2 // OTLP's status code for an error; the Go API's codes.Error is 1
 )
 
-// An exporter posts spans as OTLP/HTTP in JSON. The SDK's own would link all of gRPC.
+// An exporter posts spans as OTLP/HTTP with JSON encoding. The SDK's own exporter is not used
+// because it would link all of gRPC into the binary.
 type exporter struct {
 	settings config.Traces
 	logger   *slog.Logger
 	client   *http.Client
-	failing  bool // the SDK exports one batch at a time
+	// failing is whether the last export failed. It needs no lock, because the SDK exports one
+	// batch at a time.
+	failing bool
 }
 
 func newExporter(settings config.Traces, logger *slog.Logger) *exporter {
 	return &exporter{settings: settings, logger: logger, client: &http.Client{
 		Timeout: exportTimeout,
-		// The headers are for the configured address alone.
+		// Do not follow redirects: the headers may hold credentials for this endpoint only.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 }
 
-// ExportSpans logs a failure itself, and once, where the SDK would print each to stderr.
+// ExportSpans sends a batch of spans. It logs only the first of a series of failures, and never
+// returns an error, because the SDK would print each one to stderr.
 func (e *exporter) ExportSpans(ctx context.Context, spans []sdk.ReadOnlySpan) error {
 	if len(spans) == 0 {
 		return nil
@@ -71,18 +75,19 @@ func (e *exporter) post(ctx context.Context, body []byte) error {
 	req.Header.Set("User-Agent", "talaria")
 	res, err := e.client.Do(req)
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
-		return withURL.Err
+		return withURL.Err // Leave out the URL, which may hold a credential.
 	} else if err != nil {
 		return err
 	}
 	defer res.Body.Close()
-	_, _ = io.CopyN(io.Discard, res.Body, 64<<10) // only so that the connection is kept
+	_, _ = io.CopyN(io.Discard, res.Body, 64<<10) // Drain the body, so that the connection can be reused.
 	if res.StatusCode/100 != 2 {
 		return fmt.Errorf("it answered with status %d", res.StatusCode)
 	}
 	return nil
 }
 
+// An otlpAttribute is OTLP's KeyValue message, with a string value.
 type otlpAttribute struct {
 	Key   string `json:"key"`
 	Value struct {
@@ -90,6 +95,7 @@ type otlpAttribute struct {
 	} `json:"value"`
 }
 
+// An otlpSpan is OTLP's Span message. In JSON, ids are in hex and 64-bit integers are strings.
 type otlpSpan struct {
 	TraceID    string          `json:"traceId"`
 	SpanID     string          `json:"spanId"`
@@ -106,6 +112,7 @@ type otlpSpan struct {
 	} `json:"status"`
 }
 
+// encodeSpans returns the body of an export request for one or more spans of one resource.
 func encodeSpans(spans []sdk.ReadOnlySpan) []byte {
 	encoded := make([]otlpSpan, len(spans))
 	for i, span := range spans {
@@ -122,13 +129,14 @@ func encodeSpans(spans []sdk.ReadOnlySpan) []byte {
 			encoded[i].Status.Code, encoded[i].Status.Message = otlpStatusError, span.Status().Description
 		}
 	}
-	// Strings and numbers always encode.
+	// Marshal can't fail, because these types hold only strings and numbers.
 	list, _ := json.Marshal(encoded)
 	service, _ := json.Marshal(encodeAttributes(spans[0].Resource().Attributes()))
 	return fmt.Appendf(nil, `{"resourceSpans":[{"resource":{"attributes":%s},"scopeSpans":[{"scope":{"name":%q},"spans":%s}]}]}`, service, instrumentationName, list)
 }
 
-// encodeAttributes takes strings, which are all that we and the SDK's variables set.
+// encodeAttributes supports only string values. Talaria sets no others, and neither do the SDK's
+// environment variables.
 func encodeAttributes(attributes []attribute.KeyValue) []otlpAttribute {
 	encoded := make([]otlpAttribute, len(attributes))
 	for i, a := range attributes {

@@ -1,4 +1,9 @@
-// Package form turns what a person types into the values that a JSON Schema asks for.
+// Package form converts what a person types into the JSON values that a schema asks for. The
+// command line and the console use it for tool arguments and for elicitation.
+//
+// [Fields] lists the properties of an object schema, and [Field.Parse] converts the text for one of
+// them. [ParsePairs] converts key=value arguments, and [ParseArguments] checks arguments that were
+// typed as JSON. Only types are checked; the server validates the rest.
 package form
 
 import (
@@ -14,14 +19,14 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A Field is one property of an object schema, as a person fills it in.
+// A Field is one property of an object schema. A Field without a schema accepts any value.
 type Field struct {
 	Name     string
 	Schema   wire.Object
 	Required bool
 }
 
-// Fields returns those of an object schema, in its order.
+// Fields returns the properties of an object schema, in the schema's order.
 func Fields(schema wire.Object) []Field {
 	required := wire.Texts(schema.Get("required"))
 	var fields []Field
@@ -31,6 +36,7 @@ func Fields(schema wire.Object) []Field {
 	return fields
 }
 
+// alternatives returns a field for each branch of the schema's anyOf and oneOf.
 func (f Field) alternatives() []Field {
 	var found []Field
 	for _, keyword := range []string{"anyOf", "oneOf"} {
@@ -42,10 +48,10 @@ func (f Field) alternatives() []Field {
 	return found
 }
 
-// Item is the field for one element of a list.
+// Item returns the field for one element of an array.
 func (f Field) Item() Field { return Field{Name: f.Name, Schema: f.Schema.Object("items")} }
 
-// Types returns the JSON types that the field takes, or none if it doesn't say.
+// Types returns the JSON types that the field accepts, sorted, or nil if its schema names none.
 func (f Field) Types() []string {
 	types := wire.Texts(f.Schema.Get("type"))
 	for _, alternative := range f.alternatives() {
@@ -55,7 +61,8 @@ func (f Field) Types() []string {
 	return slices.Compact(types)
 }
 
-// Choices returns the strings that the field, or each of its items, is limited to.
+// Choices returns the strings that the field, or each of its items, is limited to. It returns nil
+// if there is no such limit.
 func (f Field) Choices() []string {
 	choices := wire.Texts(f.Schema.Get("enum"))
 	for _, alternative := range f.alternatives() {
@@ -67,7 +74,7 @@ func (f Field) Choices() []string {
 	return choices
 }
 
-// Summary says in a few words what the field takes.
+// Summary describes the field in a few words, such as "string: asc | desc, required".
 func (f Field) Summary() string {
 	parts := []string{cmp.Or(strings.Join(f.Types(), " or "), "any")}
 	if choices := f.Choices(); choices != nil {
@@ -82,10 +89,13 @@ func (f Field) Summary() string {
 	return strings.Join(parts, ", ")
 }
 
-// Parse reads typed text as the type that the field takes. Where a string will
-// do, the text stays one, so that a postcode or a version keeps its digits.
+// Parse converts typed text to a value of a type that the field accepts. If the field accepts a
+// string, the text stays a string, so that a postcode or a version number keeps its digits. If the
+// schema names no type, valid JSON is taken as JSON and anything else as a string. For an array,
+// text that does not begin with "[" is its only item.
 func (f Field) Parse(text string) (json.RawMessage, error) {
-	types, raw := f.Types(), json.RawMessage(strings.TrimSpace(text))
+	types := f.Types()
+	raw := json.RawMessage(strings.TrimSpace(text))
 	kind := jsonType(raw)
 	switch {
 	case slices.Contains(types, "string"), types == nil && kind == "":
@@ -125,7 +135,8 @@ func jsonType(raw json.RawMessage) string {
 	return "integer"
 }
 
-// ParsePairs reads key=value pairs by an object's schema. Repeating a list's key adds to it.
+// ParsePairs converts key=value pairs to an object, with the types that an object schema gives.
+// Repeating the key of an array appends to the array. Repeating any other key is an error.
 func ParsePairs(schema wire.Object, pairs []string) (wire.Object, error) {
 	var values wire.Object
 	for _, pair := range pairs {
@@ -148,7 +159,7 @@ func ParsePairs(schema wire.Object, pairs []string) (wire.Object, error) {
 	return values, nil
 }
 
-// ParseYesNo reads a boolean as people write it.
+// ParseYesNo parses y, yes, true, n, no or false, in any case. ok is false for other text.
 func ParseYesNo(text string) (yes, ok bool) {
 	switch strings.ToLower(text) {
 	case "y", "yes", "true":
@@ -159,7 +170,8 @@ func ParseYesNo(text string) (yes, ok bool) {
 	return false, false
 }
 
-// ParseArguments checks that text is one JSON object, without a key twice.
+// ParseArguments checks that text is one JSON object without duplicate keys, and returns it without
+// a byte order mark or surrounding white space.
 func ParseArguments(text []byte) (json.RawMessage, error) {
 	text = bytes.TrimSpace(textenc.Decode(text))
 	if err := wire.Validate(text, wire.UniqueKeys); err != nil {

@@ -1,5 +1,5 @@
-// Package search ranks tools for a query in plain words, and describes each in a
-// short signature. The ranking is BM25F over an index in memory.
+// Package search ranks tools for a query in plain words. [NewIndex] builds an index in memory,
+// [Index.Search] ranks its tools with BM25F, and [Signature] describes a result in one short line.
 package search
 
 import (
@@ -29,30 +29,32 @@ const (
 	lengthPenalty   = 0.75 // b
 )
 
-// maxFieldBytes bounds what is read of each field, whose size a server chooses.
+// maxFieldBytes limits how much of each field is indexed, because the server controls its size.
 const maxFieldBytes = 4 << 10
 
-// An Index ranks a fixed set of tools. It is safe for concurrent use.
+// An Index ranks a fixed set of tools. It never changes after [NewIndex], so it is safe for
+// concurrent use.
 type Index struct {
 	tools    []*registry.Entry
-	postings map[string][]posting
-	terms    []string // sorted
-	filler   map[string]bool
-	synonyms map[string][]string
+	postings map[string][]posting // by term
+	terms    []string             // the keys of postings, sorted for prefix search
+	filler   map[string]bool      // see fillerWords
+	synonyms map[string][]string  // see synonymWords
 }
 
-// A posting is how much one term says about one tool.
+// A posting records that a term occurs in a tool.
 type posting struct {
-	tool  int32
-	score float32
+	tool  int32   // an index into Index.tools
+	score float32 // the term's weighted and saturated frequency, between 0 and 1
 }
 
 // A document is the terms of each field of one tool.
 type document [fieldCount][]string
 
-// NewIndex indexes tools. Their order breaks ties.
+// NewIndex indexes tools. Of two tools with the same score, the earlier one ranks first.
 func NewIndex(tools []*registry.Entry) *Index {
-	stems := map[string]string{}
+	// First, split each field into terms, and measure each field's mean length.
+	stems := map[string]string{} // a cache, because stemming is slow
 	documents := make([]document, len(tools))
 	var meanLength [fieldCount]float64
 	for i, e := range tools {
@@ -71,6 +73,8 @@ func NewIndex(tools []*registry.Entry) *Index {
 		}
 	}
 
+	// Then score each term of each tool. A match counts for less in a field that is
+	// longer than the mean.
 	x := &Index{tools: tools, postings: map[string][]posting{}, filler: fillerTerms(), synonyms: synonymTerms()}
 	weights := [fieldCount]float64{nameField: nameWeight, toolsetField: 1, descriptionField: 1, parameterField: parameterWeight}
 	frequencies := map[string]float64{}
@@ -89,6 +93,7 @@ func NewIndex(tools []*registry.Entry) *Index {
 	return x
 }
 
+// fieldsOf returns the text of each searched field of a tool.
 func fieldsOf(e *registry.Entry) [fieldCount]string {
 	definition := e.Definition(true)
 	var parameters strings.Builder
@@ -97,10 +102,15 @@ func fieldsOf(e *registry.Entry) [fieldCount]string {
 		parameters.WriteString(property.Name + " " + schema.Text("description") + " " + string(schema.Get("enum")) + " ")
 	}
 	title := definition.Text("title") + " " + definition.Object("annotations").Text("title")
-	return [fieldCount]string{e.Item.Name, strings.TrimPrefix(e.Toolset, "mcp-"), title + " " + e.Item.Description(), parameters.String()}
+	return [fieldCount]string{
+		nameField:        e.Item.Name,
+		toolsetField:     strings.TrimPrefix(e.Toolset, "mcp-"),
+		descriptionField: title + " " + e.Item.Description(),
+		parameterField:   parameters.String(),
+	}
 }
 
-// idf is the inverse document frequency of a term that n tools have.
+// idf returns the inverse document frequency of a term that occurs in n tools.
 func (x *Index) idf(n int) float32 {
 	return float32(math.Log(1 + (float64(len(x.tools)-n)+0.5)/(float64(n)+0.5)))
 }

@@ -13,17 +13,18 @@ const (
 	maxPrefixMatches = 32
 )
 
-// Search returns at most limit of the tools that admits accepts, best first.
-// A tool that shares no word with the query is never among them.
+// Search returns at most limit of the tools that admits accepts, best first. A tool that matches no
+// word of the query is never returned.
 func (x *Index) Search(query string, limit int, admits func(*registry.Entry) bool) []*registry.Entry {
 	query = strings.TrimSpace(query[:min(len(query), maxQueryBytes)])
 	scores := x.score(query)
-	var best []int
+	var best []int // indexes of the best tools so far, best first
 	for i, e := range x.tools {
 		if e.Name == query || e.Item.Name == query {
 			scores[i] += exactNameBonus
 		}
-		if scores[i] == 0 || len(best) >= limit && (limit <= 0 || scores[i] <= scores[best[limit-1]]) || !admits(e) {
+		ranksHighEnough := len(best) < limit || limit > 0 && scores[i] > scores[best[limit-1]]
+		if scores[i] == 0 || !ranksHighEnough || !admits(e) {
 			continue
 		}
 		place := len(best)
@@ -39,21 +40,25 @@ func (x *Index) Search(query string, limit int, admits func(*registry.Entry) boo
 	return hits
 }
 
-// exactNameBonus puts first a tool whose name is the whole query.
+// exactNameBonus is added to the score of a tool whose name is the whole query, to rank it first.
 const exactNameBonus = 1e4
 
-// How much a term counts for, where not in full.
+// The weights of query terms that count for less than 1.
 const (
-	quotedWeight  = 0.5 // it is more likely an argument than what to do with it
-	fillerWeight  = 0.4
-	relatedWeight = 0.5
+	quotedWeight  = 0.5 // Quoted text is more likely an argument than a description of the tool.
+	fillerWeight  = 0.4 // See fillerWords.
+	relatedWeight = 0.5 // For a match by synonym or by prefix.
 )
 
-// minPrefixBytes is the length in bytes of the shortest term that stands for those that it begins.
+// minPrefixBytes is the length of the shortest term that can match as a prefix of another.
 const minPrefixBytes = 4
 
+// score returns the score of each tool for the query, in the order of x.tools.
 func (x *Index) score(query string) []float32 {
-	scores, credited := make([]float32, len(x.tools)), make([]float32, len(x.tools))
+	scores := make([]float32, len(x.tools))
+	// A query word may match a tool exactly, by prefix and by synonym. Only the best of
+	// these counts, so credited holds what each tool has received for the current word.
+	credited := make([]float32, len(x.tools))
 	credit := func(postings []posting, weight float32) {
 		for _, p := range postings {
 			if score := weight * p.score; score > credited[p.tool] {
@@ -69,24 +74,28 @@ func (x *Index) score(query string) []float32 {
 			if term == "" || seen[term] {
 				continue
 			}
-			if seen[term] = true; x.filler[term] {
+			seen[term] = true
+			if x.filler[term] {
 				weight *= fillerWeight
 			}
-			clear(credited) // a tool earns once for a word, by its best match
-			own := x.postings[term]
-			credit(own, weight*x.idf(len(own)))
-			for _, relative := range append(x.prefixMatches(term), x.synonyms[term]...) {
-				postings := x.postings[relative]
-				credit(postings, weight*relatedWeight*x.idf(max(len(own), len(postings))))
+			clear(credited)
+			exact := x.postings[term]
+			credit(exact, weight*x.idf(len(exact)))
+			for _, related := range append(x.prefixMatches(term), x.synonyms[term]...) {
+				postings := x.postings[related]
+				// A related term never counts as rarer than the query's own term.
+				credit(postings, weight*relatedWeight*x.idf(max(len(exact), len(postings))))
 			}
 		}
 	}
+	// Each term counts once, so the second pass adds only those that are in quotes.
 	read(unquoted(query), 1)
 	read(query, quotedWeight)
 	return scores
 }
 
-// unquoted drops what stands in quotes. An apostrophe within a word opens none.
+// unquoted returns text without its quoted parts. An apostrophe within a word does not begin a
+// quotation.
 func unquoted(text string) string {
 	var kept strings.Builder
 	for i := 0; i < len(text); i++ {
@@ -99,8 +108,8 @@ func unquoted(text string) string {
 	return kept.String()
 }
 
-// prefixMatches returns the terms that begin with term or that it begins with, such
-// as "repo" and "repositori". They catch short forms, and what stemming misses.
+// prefixMatches returns the indexed terms that are a prefix of term or have it as their prefix,
+// such as "repo" and "repositori". This finds abbreviations, and forms that stemming misses.
 func (x *Index) prefixMatches(term string) []string {
 	if len(term) < minPrefixBytes {
 		return nil

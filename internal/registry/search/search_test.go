@@ -70,7 +70,8 @@ func TestTheBestHitComesFirst(t *testing.T) {
 	}
 }
 
-// prose draws made-up words with the skew of real text: a few are in most tools.
+// prose generates random words with a Zipf distribution, as in real text, where a few words are
+// very common.
 type prose struct {
 	vocabulary []string
 	ranks      *rand.Zipf

@@ -10,7 +10,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// Bounds on a signature, in bytes, which follow tokens across scripts better than characters do.
+// Limits on a signature. They are in bytes, because across languages a model's token count follows
+// bytes more closely than characters.
 const (
 	maxSignatureBytes = 380
 	maxParameterBytes = 170
@@ -21,21 +22,24 @@ const (
 //
 //	read_file(path: string, head?: integer) - Read a file's text.
 //
-// Required parameters come first, and "..." stands for what had no room.
+// Required parameters come first, and "..." marks what was left out.
 func Signature(e *registry.Entry) string {
 	definition := e.Definition(true)
 	head := e.Name + "(" + parameters(definition.Object("inputSchema")) + ") - "
-	description, room := redact.OneLine(definition.Text("description"), maxSignatureBytes), max(0, maxSignatureBytes-len(head))
+	description := redact.OneLine(definition.Text("description"), maxSignatureBytes)
+	room := max(0, maxSignatureBytes-len(head))
 	if len(description) <= room {
 		return head + description
 	}
 	description = strings.ToValidUTF8(description[:max(0, room-len("..."))], "")
+	// End at a whole word, unless that would lose much of the text.
 	if space := strings.LastIndexByte(description, ' '); space > room*3/4 {
 		description = description[:space]
 	}
 	return head + description + "..."
 }
 
+// parameters formats the properties of an input schema as a parameter list.
 func parameters(schema wire.Object) string {
 	required := map[string]bool{}
 	for _, name := range wire.Texts(schema.Get("required")) {
@@ -43,23 +47,27 @@ func parameters(schema wire.Object) string {
 	}
 	var first, rest []string
 	for _, property := range schema.Object("properties") {
-		if kind := typeOf(wire.Fields(property.Value)); required[property.Name] {
+		kind := typeOf(wire.Fields(property.Value))
+		if required[property.Name] {
 			first = append(first, property.Name+": "+kind)
 		} else {
 			rest = append(rest, property.Name+"?: "+kind)
 		}
 	}
-	all, size := append(first, rest...), 0
+	all := append(first, rest...)
+	size := 0
 	for i := range all {
 		all[i] = redact.OneLine(all[i], 0)
-		if size += len(all[i]) + len(", "); size > maxParameterBytes {
+		size += len(all[i]) + len(", ")
+		if size > maxParameterBytes {
 			return strings.Join(append(all[:i], "..."), ", ")
 		}
 	}
 	return strings.Join(all, ", ")
 }
 
-// typeOf recurses no deeper than the registry lets a definition nest.
+// typeOf formats a schema's type in the style of TypeScript, leaving out null. Its recursion is
+// bounded, because the registry limits how deeply a definition nests.
 func typeOf(schema wire.Object) string {
 	if choices := wire.Texts(schema.Get("enum")); choices != nil {
 		if text := `"` + strings.Join(choices, `"|"`) + `"`; len(text) <= maxEnumBytes {
@@ -77,7 +85,8 @@ func typeOf(schema wire.Object) string {
 		}
 	}
 	slices.Sort(types)
-	switch types = slices.DeleteFunc(slices.Compact(types), func(t string) bool { return t == "null" }); {
+	types = slices.DeleteFunc(slices.Compact(types), func(t string) bool { return t == "null" })
+	switch {
 	case slices.Equal(types, []string{"array"}) && schema.Object("items") != nil:
 		if item := typeOf(schema.Object("items")); !strings.Contains(item, "|") {
 			return item + "[]"

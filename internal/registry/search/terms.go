@@ -11,15 +11,15 @@ import (
 // maxWordBytes keeps hashes and encoded data out of the index.
 const maxWordBytes = 64
 
-// A runeClass is what a character means for splitting.
+// A runeClass is the category of a character that decides where words are split.
 type runeClass int
 
 const (
 	separator runeClass = iota
-	lower
+	lower               // a lower-case letter, or one without case
 	upper
 	digit
-	unspaced // of a script that is written without spaces
+	unspaced // a character of a script such as Chinese, which is indexed without finding its words
 )
 
 func classOf(r rune) runeClass {
@@ -36,7 +36,7 @@ func classOf(r rune) runeClass {
 	return lower
 }
 
-// fold makes full-width and accented Latin letters plain.
+// fold replaces full-width and accented Latin letters with plain ones.
 func fold(text string) string {
 	return norm.NFC.String(strings.Map(func(r rune) rune {
 		if '\u0300' <= r && r <= '\u036f' {
@@ -46,9 +46,9 @@ func fold(text string) string {
 	}, norm.NFKD.String(text)))
 }
 
-// words yields the words of text in lower case. An identifier yields its parts
-// and then itself, so that "GitHub" meets both "git hub" and "github". Text
-// without spaces yields each character and each pair of neighbours.
+// words yields the words of text in lower case. An identifier yields its parts and then itself, so
+// that "GitHub" matches both "git hub" and "github". Text in a script without spaces yields each
+// character and each pair of adjacent characters.
 func words(text string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		runes := []rune(fold(text))
@@ -72,29 +72,37 @@ func words(text string) iter.Seq[string] {
 	}
 }
 
+// sameRun reports whether characters of two classes belong to one run: of separators, of unspaced
+// characters, or of letters and digits.
 func sameRun(a, b runeClass) bool {
 	return (a == separator) == (b == separator) && (a == unspaced) == (b == unspaced)
 }
 
+// charactersAndPairs returns each character of run, and each pair of adjacent characters.
 func charactersAndPairs(run []rune) []string {
 	var found []string
 	for i := range run {
-		if found = append(found, string(run[i])); i > 0 {
+		found = append(found, string(run[i]))
+		if i > 0 {
 			found = append(found, string(run[i-1:i+1]))
 		}
 	}
 	return found
 }
 
+// identifierParts splits run at changes of case and between letters and digits. It returns the
+// parts, if there are several, followed by the whole run.
 func identifierParts(run []rune) []string {
 	var found []string
 	start := 0
 	for i := 1; i < len(run); i++ {
 		before, here := classOf(run[i-1]), classOf(run[i])
-		// HTTPServer splits before its S, but URLs has no second part.
+		// "HTTPServer" splits before "Server". "URLs" does not split, because only one
+		// lower-case letter follows the capitals.
 		endsAcronym := before == upper && here == upper && i+2 < len(run) && classOf(run[i+1]) == lower && classOf(run[i+2]) == lower
 		if endsAcronym || before == lower && here == upper || (before == digit) != (here == digit) {
-			found, start = append(found, string(run[start:i])), i
+			found = append(found, string(run[start:i]))
+			start = i
 		}
 	}
 	if start > 0 {
