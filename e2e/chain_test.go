@@ -122,3 +122,18 @@ func TestABatchOverTheRateDoesNotRunInPart(t *testing.T) {
 	wantCalls(t, s, "echo", "echo")
 	c.wantTooMany("2 calls a minute")
 }
+
+func TestTheConsoleSharesItsAdminsRate(t *testing.T) {
+	t.Parallel()
+	s := mcptest.HTTP(t, mcptest.Spec{})
+	h := newHome(t, entry("s", s))
+	token := h.token("limited", "--admin", "--rate", "1")
+	p := h.serveTeam()
+	admin := p.newBrowser()
+	admin.signIn(token).want(http.StatusOK)
+	tool := admin.tool("mcp_s_echo")
+	tool.submit("tool?").want(http.StatusOK)
+	tool.submit("tool?").want(http.StatusOK, "did not run", "1 calls a minute")
+	p.connect(overHTTP.withToken(token)).wantTooMany("1 calls a minute")
+	wantCalls(t, s, "echo")
+}
