@@ -18,10 +18,11 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// flushTimeout is how long the spans that are left at the end may take to go out.
+// flushTimeout limits how long [Tracer.Close] waits for the remaining spans to be sent.
 const flushTimeout = 3 * time.Second
 
-// A Tracer makes a span of each call, and sends the spans in the background.
+// A Tracer creates a span for each call, and exports the spans in the background. It is safe for
+// concurrent use.
 type Tracer struct {
 	provider *sdk.TracerProvider
 	tracer   trace.Tracer
@@ -29,7 +30,8 @@ type Tracer struct {
 
 // NewTracer returns a tracer that must be closed.
 func NewTracer(settings config.Traces, logger *slog.Logger) *Tracer {
-	// The SDK's variables, such as OTEL_SERVICE_NAME, come last and win. Neither has a schema to clash.
+	// The SDK's environment variables, such as OTEL_SERVICE_NAME, override these defaults.
+	// Merge fails only if schema URLs conflict, and neither resource has one.
 	service, _ := resource.Merge(resource.NewSchemaless(
 		attribute.String("service.name", "talaria"), attribute.String("service.version", wire.ProductVersion()),
 	), resource.Environment())
@@ -44,7 +46,7 @@ func NewTracer(settings config.Traces, logger *slog.Logger) *Tracer {
 func (t *Tracer) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
 	defer cancel()
-	_ = t.provider.Shutdown(ctx) // the exporter logs what it can't send
+	_ = t.provider.Shutdown(ctx) // The exporter logs its own failures.
 }
 
 // Begin starts a call's span under its caller's, and has the server continue from ours.
@@ -75,7 +77,8 @@ func (t *Tracer) Begin(call *registry.Call) (end func(*activity.Record)) {
 	}
 }
 
-// annotateSpan leaves out what a caller or a result wrote, since it may hold a secret.
+// annotateSpan sets a span's name, attributes and status from the call's record. It leaves out
+// arguments, results and the name in a refused call, because those may hold a secret.
 func annotateSpan(span trace.Span, r *activity.Record) {
 	span.SetAttributes(
 		attribute.String("mcp.method.name", r.Method), attribute.String("talaria.caller", r.Caller),
@@ -84,9 +87,10 @@ func annotateSpan(span trace.Span, r *activity.Record) {
 	if r.Server != "" {
 		span.SetAttributes(attribute.String("talaria.server", r.Server))
 	}
-	if key := map[string]string{wire.CallTool: "gen_ai.tool.name", wire.GetPrompt: "gen_ai.prompt.name"}[r.Method]; key != "" && r.Outcome != activity.Refused {
+	nameKey := map[string]string{wire.CallTool: "gen_ai.tool.name", wire.GetPrompt: "gen_ai.prompt.name"}[r.Method]
+	if nameKey != "" && r.Outcome != activity.Refused {
 		span.SetName(r.Method + " " + r.Tool)
-		span.SetAttributes(attribute.String(key, r.Tool))
+		span.SetAttributes(attribute.String(nameKey, r.Tool))
 	}
 	if r.Outcome != activity.OK && r.Outcome != activity.Cancelled && r.Outcome != activity.Started {
 		span.SetStatus(codes.Error, string(r.Outcome))

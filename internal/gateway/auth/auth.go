@@ -1,5 +1,10 @@
-// Package auth decides who an HTTP request comes from: the holder of
-// TALARIA_TOKEN, of a stored token or of an OIDC issuer's JWT, or the local user.
+// Package auth decides who an HTTP request comes from. The caller is the holder of TALARIA_TOKEN,
+// of a stored token or of a JWT from an OIDC issuer, or under --no-auth the local user.
+//
+// A gateway creates one [Gate] and passes each request to [Gate.Authenticate], which returns a
+// [registry.Caller] or a [Denial]. The caller's Lease is a context that ends when its credential is
+// revoked or replaced, or when a stored token expires. [CreateToken], [ListTokens] and
+// [RevokeToken] manage the stored tokens.
 package auth
 
 import (
@@ -10,20 +15,20 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
-// How principals begin.
+// The prefixes of the principals of stored tokens and of OIDC subjects.
 const (
 	tokenPrincipalPrefix = "token:"
 	oidcPrincipalPrefix  = "oidc:"
 )
 
-// An Authenticator returns a request's caller, or why it has none.
+// An Authenticator returns either a request's caller or the reason for refusing the request.
 type Authenticator func(*http.Request) (registry.Caller, *Denial)
 
-// A Denial is a refused request.
+// A Denial is the HTTP response to a request that is refused.
 type Denial struct {
 	Status    int
-	Reason    string
-	Challenge string // for WWW-Authenticate
+	Reason    string // for the response's body
+	Challenge string // the WWW-Authenticate header, if there is one
 }
 
 // SetHeaders adds the headers that go with the denial's status.
@@ -36,7 +41,7 @@ func (d *Denial) SetHeaders(header http.Header) {
 	}
 }
 
-// Write answers with the denial, as plain text.
+// Write sends the denial as a plain text response.
 func (d *Denial) Write(w http.ResponseWriter) {
 	d.SetHeaders(w.Header())
 	http.Error(w, d.Reason, d.Status)
@@ -58,8 +63,9 @@ func unavailable(reason string) *Denial {
 	return &Denial{Status: http.StatusServiceUnavailable, Reason: reason}
 }
 
-// authenticateLoopback admits, as the local user, requests made directly from this machine.
-// A reverse proxy connects from here too, on behalf of anyone, so its headers disqualify.
+// authenticateLoopback accepts requests made directly from this machine, as the local user. A
+// reverse proxy also connects from this machine, but on behalf of anyone, so a request with a
+// proxy's headers is refused.
 func authenticateLoopback(r *http.Request) (registry.Caller, *Denial) {
 	remote, err := netip.ParseAddrPort(r.RemoteAddr)
 	direct := err == nil && remote.Addr().Unmap().IsLoopback()

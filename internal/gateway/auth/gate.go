@@ -17,9 +17,9 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// Options set up a gate.
+// Options configure a [Gate].
 type Options struct {
-	// Config returns the config in force.
+	// Config returns the current config. It must return the same pointer until the config changes.
 	Config func() *config.Config
 	Store  *store.Store
 	Logger *slog.Logger
@@ -27,16 +27,17 @@ type Options struct {
 	NoAuth bool
 }
 
-// A Gate admits callers by the config in force.
+// A Gate authenticates callers according to the current config. It is safe for concurrent use.
 type Gate struct {
 	options Options
 	tokens  *tokenCache
 
-	mu          sync.Mutex // held while creds are replaced
+	mu          sync.Mutex // held while credentials is replaced
 	credentials atomic.Pointer[credentials]
 }
 
-// credentials are the credentials of one config.
+// credentials are those that one config accepts, apart from stored tokens. A new config gets a new
+// value.
 type credentials struct {
 	config *config.Config
 	owner  *owner  // nil without TALARIA_TOKEN
@@ -50,13 +51,14 @@ type digest = [sha256.Size]byte
 type owner struct {
 	digest digest
 	caller registry.Caller
-	end    context.CancelCauseFunc
+	end    context.CancelCauseFunc // ends caller.Lease
 }
 
 // OwnerToken returns TALARIA_TOKEN, or "" if it is not set.
 func OwnerToken(cfg *config.Config) string { return strings.TrimSpace(cfg.Getenv("TALARIA_TOKEN")) }
 
-// NewGate returns a gate, which must be closed. It opens nothing until a caller needs it.
+// NewGate returns a gate, which must be closed. It contacts neither the store nor the OIDC issuer
+// until it needs to.
 func NewGate(options Options) *Gate {
 	g := &Gate{options: options}
 	g.tokens = newTokenCache(&g.options)
@@ -64,17 +66,18 @@ func NewGate(options Options) *Gate {
 	return g
 }
 
-// Close stops what the gate started.
+// Close stops the gate's background reading of stored tokens.
 func (g *Gate) Close() { g.tokens.close() }
 
-// Unavailable says why callers who should get in do not, or is nil.
+// Unavailable returns the denial that callers with valid credentials currently get, or nil if the
+// gate is working. The readiness check uses it.
 func (g *Gate) Unavailable() *Denial {
 	cfg := g.options.Config()
 	if cfg.HTTP.Off != "" {
 		return paused()
 	}
 	if cfg.Database.Shared() && !g.options.NoAuth {
-		g.tokens.start() // a replica must notice an outage before its first caller does
+		g.tokens.start() // A replica must notice an outage before its first caller arrives.
 	}
 	if table := g.tokens.table.Load(); table.graceExpired && !table.hadNoTokens {
 		return unavailable("the database has been away for longer than talaria.limits.database_grace_seconds")
@@ -85,22 +88,29 @@ func (g *Gate) Unavailable() *Denial {
 // NoAuth reports whether the gate asks for no credentials.
 func (g *Gate) NoAuth() bool { return g.options.NoAuth }
 
-// Reload ends the access of those whom the config in force no longer admits.
+// Reload ends the leases of the callers whose credentials the current config no longer accepts.
 func (g *Gate) Reload() { g.current() }
 
+// current returns the credentials of the current config, and updates them if it has changed.
 func (g *Gate) current() *credentials {
 	if r := g.credentials.Load(); r.config == g.options.Config() {
 		return r
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	before, cfg := g.credentials.Load(), g.options.Config()
-	now := &credentials{config: cfg, owner: before.owner.update(OwnerToken(cfg)), issuer: before.issuer.update(cfg.HTTP.OIDC, g.options.Logger)}
+	before := g.credentials.Load()
+	cfg := g.options.Config()
+	now := &credentials{
+		config: cfg,
+		owner:  before.owner.update(OwnerToken(cfg)),
+		issuer: before.issuer.update(cfg.HTTP.OIDC, g.options.Logger),
+	}
 	g.credentials.Store(now)
 	return now
 }
 
-// update returns o if token is still its own, and otherwise ends its lease.
+// update returns the owner for token, or nil if token is empty. That is o itself if the token has
+// not changed. Otherwise it ends o's lease. o may be nil.
 func (o *owner) update(token string) *owner {
 	sum := sha256.Sum256([]byte(token))
 	if o != nil && o.digest == sum {
@@ -117,11 +127,13 @@ func (o *owner) update(token string) *owner {
 	return next
 }
 
+// paused is the denial of every request while the config's HTTP settings have an error.
 func paused() *Denial {
 	return unavailable("HTTP is paused by a mistake in the gateway's config; talaria status there names it")
 }
 
-// Authenticate is the gate's [Authenticator].
+// Authenticate is the gate's [Authenticator]. Unless the gate has NoAuth, it requires a bearer
+// token in the Authorization header.
 func (g *Gate) Authenticate(r *http.Request) (caller registry.Caller, denial *Denial) {
 	creds := g.current()
 	switch secret, present := bearerToken(r); {
@@ -145,11 +157,12 @@ func bearerToken(r *http.Request) (secret string, present bool) {
 	return strings.TrimSpace(secret), strings.EqualFold(scheme, "Bearer")
 }
 
-// AuthenticateSecret returns the caller who holds a bearer secret. Whatever is kept open
-// for that caller must end with its Lease.
+// AuthenticateSecret returns the caller who holds a bearer token. Anything that is kept open for
+// that caller must end when its Lease does.
 func (g *Gate) AuthenticateSecret(ctx context.Context, secret string) (registry.Caller, *Denial) {
 	secret = strings.TrimSpace(secret)
-	creds, sum := g.current(), sha256.Sum256([]byte(secret))
+	creds := g.current()
+	sum := sha256.Sum256([]byte(secret))
 	switch {
 	case creds.config.HTTP.Off != "":
 		return registry.Caller{}, paused()
@@ -163,7 +176,8 @@ func (g *Gate) AuthenticateSecret(ctx context.Context, secret string) (registry.
 	return registry.Caller{}, unknownToken()
 }
 
-// LeaseOf returns the lease of a caller whom another replica has admitted, or nil if it has none.
+// LeaseOf returns the lease of a principal that another replica has authenticated, or nil if it has
+// none.
 func (g *Gate) LeaseOf(principal string) context.Context {
 	switch creds := g.current(); {
 	case strings.HasPrefix(principal, tokenPrincipalPrefix):
@@ -176,11 +190,13 @@ func (g *Gate) LeaseOf(principal string) context.Context {
 	return nil
 }
 
-// ProtectMetrics lets through to next an admin, and the holder of TALARIA_METRICS_TOKEN, which opens nothing else.
+// ProtectMetrics returns a handler that calls next only for an admin or for the holder of
+// TALARIA_METRICS_TOKEN. That token gives access to nothing else.
 func (g *Gate) ProtectMetrics(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		secret, present := bearerToken(r)
-		got, want := sha256.Sum256([]byte(secret)), sha256.Sum256([]byte(strings.TrimSpace(g.options.Config().Getenv("TALARIA_METRICS_TOKEN"))))
+		metricsToken := strings.TrimSpace(g.options.Config().Getenv("TALARIA_METRICS_TOKEN"))
+		got, want := sha256.Sum256([]byte(secret)), sha256.Sum256([]byte(metricsToken))
 		if present && secret != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1 {
 			next.ServeHTTP(w, r)
 			return

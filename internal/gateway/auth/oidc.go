@@ -28,19 +28,21 @@ const (
 	maxCachedJWTs   = 10_000
 )
 
-// An issuer admits the holders of one OIDC provider's access tokens, under one reading of its settings.
+// An issuer authenticates the access tokens of one OIDC provider. Its settings never change: new
+// settings get a new issuer. It is safe for concurrent use.
 type issuer struct {
 	settings config.OIDC
 	keys     *issuerKeys
-	lease    context.Context
+	lease    context.Context // shared by all its callers; ends when the settings change
 	end      context.CancelCauseFunc
 
-	mu       sync.Mutex                 // guards what follows
-	verified map[digest]registry.Caller // spares each call a signature check
+	mu       sync.Mutex                 // guards the fields below
+	verified map[digest]registry.Caller // by the JWT's digest, to avoid a signature check on each request
 	quotas   map[string]*registry.Quota // by principal
 }
 
-// update returns i if settings are still its own, and otherwise ends its lease.
+// update returns the issuer for settings, or nil if they name none. That is i itself if the
+// settings have not changed. Otherwise it ends i's lease. i may be nil.
 func (i *issuer) update(settings config.OIDC, logger *slog.Logger) *issuer {
 	if i != nil && reflect.DeepEqual(i.settings, settings) {
 		return i
@@ -56,6 +58,7 @@ func (i *issuer) update(settings config.OIDC, logger *slog.Logger) *issuer {
 	return next
 }
 
+// authenticate returns the caller of a JWT, whose digest is sum.
 func (i *issuer) authenticate(ctx context.Context, jwt string, sum digest) (registry.Caller, *Denial) {
 	i.mu.Lock()
 	caller, known := i.verified[sum]
@@ -76,7 +79,7 @@ func (i *issuer) authenticate(ctx context.Context, jwt string, sum digest) (regi
 		return registry.Caller{}, invalidToken(errTokenExpired.Error())
 	case err != nil || token.Claims(&claims) != nil:
 		return registry.Caller{}, unknownToken()
-	case token.Subject == "" || len(token.Subject) > maxSubjectBytes || strings.ContainsFunc(token.Subject, func(r rune) bool { return r < ' ' }):
+	case !isUsableSubject(token.Subject):
 		return registry.Caller{}, invalidToken("the token has no usable sub claim")
 	}
 	scope := i.scopeOf(wire.Fields(claims))
@@ -87,6 +90,14 @@ func (i *issuer) authenticate(ctx context.Context, jwt string, sum digest) (regi
 	return i.cacheCaller(sum, registry.Caller{Principal: principal, Scope: scope, Lease: i.lease, Renew: token.Expiry}), nil
 }
 
+// isUsableSubject reports whether a sub claim can be part of a principal, which is stored
+// and logged.
+func isUsableSubject(subject string) bool {
+	hasControl := strings.ContainsFunc(subject, func(r rune) bool { return r < ' ' })
+	return subject != "" && len(subject) <= maxSubjectBytes && !hasControl
+}
+
+// cacheCaller gives caller the quota that all JWTs of its principal share, and caches it.
 func (i *issuer) cacheCaller(sum digest, caller registry.Caller) registry.Caller {
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -102,7 +113,8 @@ func (i *issuer) cacheCaller(sum digest, caller registry.Caller) registry.Caller
 	return caller
 }
 
-// scopeOf adds up the toolsets of a token's scopes and groups.
+// scopeOf returns the union of the toolsets that the settings map a token's OAuth scopes and groups
+// to.
 func (i *issuer) scopeOf(claims wire.Object) (scope registry.Scope) {
 	var toolsets []string
 	for _, granted := range slices.Concat(wire.Texts(claims.Get("scope")), wire.Texts(claims.Get("scp"))) {
@@ -123,7 +135,9 @@ func (i *issuer) scopeOf(claims wire.Object) (scope registry.Scope) {
 	return scope
 }
 
-// claimAt takes a name as it stands, since some are URLs, and else as a path such as realm_access.roles.
+// claimAt returns the claim with the given name. It first tries the whole name, because some claims
+// are named by URLs, which contain dots. Otherwise it reads the name as a path, such as
+// realm_access.roles.
 func claimAt(claims wire.Object, name string) json.RawMessage {
 	if first, rest, nested := strings.Cut(name, "."); nested && claims.Get(name) == nil {
 		return claimAt(claims.Object(first), rest)
@@ -131,10 +145,12 @@ func claimAt(claims wire.Object, name string) json.RawMessage {
 	return claims.Get(name)
 }
 
-// MetadataPath is where protected-resource metadata is served, with and without the resource's own path.
+// MetadataPath is where protected-resource metadata is served, both with and without the resource's
+// own path after it.
 const MetadataPath = "/.well-known/oauth-protected-resource"
 
-// ServeMetadata tells clients which issuer's tokens we take (RFC 9728). It is public.
+// ServeMetadata serves the protected-resource metadata (RFC 9728), which names the issuer whose
+// tokens the gateway accepts. It needs no credentials.
 func (g *Gate) ServeMetadata(w http.ResponseWriter, r *http.Request) {
 	settings := g.options.Config().HTTP
 	if settings.OIDC.Issuer == "" || settings.Off != "" || g.options.NoAuth {
@@ -143,7 +159,8 @@ func (g *Gate) ServeMetadata(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Access-Control-Allow-Origin", "*")
-	_ = json.NewEncoder(w).Encode(struct { // there is nobody to tell that the client has gone
+	// Encoding fails only if the client has disconnected.
+	_ = json.NewEncoder(w).Encode(struct {
 		Resource string   `json:"resource"`
 		Name     string   `json:"resource_name"`
 		Issuers  []string `json:"authorization_servers"`
@@ -152,7 +169,8 @@ func (g *Gate) ServeMetadata(w http.ResponseWriter, r *http.Request) {
 	}{settings.PublicURL.String(), "Talaria", []string{settings.OIDC.Issuer}, slices.Sorted(maps.Keys(settings.OIDC.Scopes)), []string{"header"}})
 }
 
-// challengeParams is the part of a challenge that tells a client how to get a token.
+// challengeParams returns the parameters of a WWW-Authenticate challenge that show a client how to
+// get a token.
 func challengeParams(settings config.HTTP) string {
 	metadata := *settings.PublicURL
 	metadata.Path, metadata.RawPath = MetadataPath+strings.TrimSuffix(metadata.Path, "/"), ""

@@ -12,39 +12,44 @@ import (
 )
 
 const (
-	// rereadInterval is how soon a database that hangs, and so reports no change, is noticed.
+	// rereadInterval is how often the tokens are read when the store reports no change. A database
+	// that hangs reports none, so this is how the outage is noticed.
 	rereadInterval = 10 * time.Second
 	readTimeout    = 5 * time.Second
-	// minReadInterval bounds the work that made-up secrets can cause.
+	// minReadInterval limits the load that requests with unknown tokens can cause.
 	minReadInterval = 20 * time.Millisecond
 )
 
 var errTokenExpired = errors.New("the token has expired")
 
-// tokenCache mirrors the stored tokens in memory, so that a call costs no query.
+// A tokenCache keeps the stored tokens in memory, so that authenticating a request needs no query.
+// It reads nothing until it is first needed. From then until it is closed, one goroutine keeps it
+// current. It is safe for concurrent use.
 type tokenCache struct {
 	*Options
 	table atomic.Pointer[tokenTable]
 
-	ctx       context.Context
+	ctx       context.Context // ends when the cache is closed
 	cancel    context.CancelFunc
-	startOnce sync.Once // nothing is read until a stored token is shown, or a replica is asked whether it is ready
-	watcher   sync.WaitGroup
-	reading   sync.Mutex // held while the table is replaced
+	startOnce sync.Once      // starts the goroutine that runs watch
+	watcher   sync.WaitGroup // waits for that goroutine
+	reading   sync.Mutex     // held while the table is replaced
 }
 
-// A tokenTable is one reading of the tokens. It never changes.
+// A tokenTable is the result of one attempt to read the tokens. It never changes once it is stored.
 type tokenTable struct {
 	byDigest     map[digest]*cachedToken
-	readAt       time.Time
-	failingSince time.Time // zero while the database answers
-	graceExpired bool      // it has not answered for longer than the grace
-	hadNoTokens  bool      // it held no tokens when it last answered
+	readAt       time.Time // when the attempt began
+	failingSince time.Time // when reads began to fail; zero if this one succeeded
+	graceExpired bool      // reads have failed for longer than the grace period
+	hadNoTokens  bool      // the last successful read found no tokens
 }
 
+// A cachedToken is carried over from each table to the next, so that all requests with the token
+// share one lease and one quota.
 type cachedToken struct {
 	caller registry.Caller
-	end    context.CancelCauseFunc
+	end    context.CancelCauseFunc // ends caller.Lease
 }
 
 func newTokenCache(options *Options) *tokenCache {
@@ -56,13 +61,14 @@ func newTokenCache(options *Options) *tokenCache {
 
 func (c *tokenCache) close() {
 	c.cancel()
-	c.startOnce.Do(func() {})
+	c.startOnce.Do(func() {}) // Keep the goroutine from starting later.
 	c.watcher.Wait()
 }
 
+// authenticate returns the caller whose token has the given digest.
 func (c *tokenCache) authenticate(sum digest) (registry.Caller, *Denial) {
 	table := c.table.Load()
-	if table.byDigest[sum] == nil { // it may have been made a moment ago
+	if table.byDigest[sum] == nil { // The token may have been created a moment ago.
 		table = c.refresh()
 	}
 	switch found := table.byDigest[sum]; {
@@ -77,7 +83,8 @@ func (c *tokenCache) authenticate(sum digest) (registry.Caller, *Denial) {
 	}
 }
 
-// leaseOf returns an ended lease for a token that is gone.
+// leaseOf returns the lease of the token with that principal. If there is no such token, even after
+// reading the store again, it returns a lease that has already ended.
 func (c *tokenCache) leaseOf(principal string) context.Context {
 	for _, read := range []func() *tokenTable{c.table.Load, c.refresh} {
 		for _, found := range read().byDigest {
@@ -93,11 +100,13 @@ func (c *tokenCache) leaseOf(principal string) context.Context {
 
 func (c *tokenCache) start() { c.startOnce.Do(func() { c.watcher.Go(c.watch) }) }
 
+// refresh reads the tokens again, and returns the new table.
 func (c *tokenCache) refresh() *tokenTable {
 	c.start()
 	return c.readAfter(time.Now())
 }
 
+// watch reads the tokens whenever they change, and at intervals, until the cache is closed.
 func (c *tokenCache) watch() {
 	changed, stop := c.Store.Watch(store.TopicTokens)
 	defer stop()
@@ -116,7 +125,8 @@ func (c *tokenCache) watch() {
 	}
 }
 
-// readAfter returns a table whose reading began after a moment. Those who wait together share one.
+// readAfter returns a table that was read after moment, and reads one if necessary. Concurrent
+// callers share one read. It ends the leases of tokens that are no longer in the table.
 func (c *tokenCache) readAfter(moment time.Time) *tokenTable {
 	c.reading.Lock()
 	defer c.reading.Unlock()
@@ -141,9 +151,11 @@ func (c *tokenCache) readAfter(moment time.Time) *tokenTable {
 		c.Logger.Info("tokens can be checked again")
 	}
 	for _, token := range tokens {
-		if now.byDigest[token.digest] = before.byDigest[token.digest]; now.byDigest[token.digest] == nil {
-			now.byDigest[token.digest] = newCachedToken(&token)
+		cached := before.byDigest[token.digest]
+		if cached == nil {
+			cached = newCachedToken(&token)
 		}
+		now.byDigest[token.digest] = cached
 	}
 	c.table.Store(now)
 	for sum, gone := range before.byDigest {
@@ -154,25 +166,31 @@ func (c *tokenCache) readAfter(moment time.Time) *tokenTable {
 	return now
 }
 
-// applyGrace keeps the known tokens through a failure, for as long as the grace allows.
+// applyGrace fills in the table now after a failed read. It keeps the tokens of the table before,
+// until reads have failed for talaria.limits.database_grace_seconds.
 func (c *tokenCache) applyGrace(now, before *tokenTable, err error) {
 	grace := c.Config().Limits.DatabaseGrace
 	now.hadNoTokens = before.hadNoTokens
-	if now.failingSince = before.failingSince; now.failingSince.IsZero() {
+	now.failingSince = before.failingSince
+	if now.failingSince.IsZero() {
 		now.failingSince = now.readAt
 		c.Logger.Warn("tokens can't be read, so only those already known are admitted, and not for long", "for", grace, "error", err)
 	}
-	if now.graceExpired = before.graceExpired || time.Since(now.failingSince) >= grace; !now.graceExpired {
+	now.graceExpired = before.graceExpired || time.Since(now.failingSince) >= grace
+	if !now.graceExpired {
 		now.byDigest = before.byDigest
 	} else if !before.graceExpired {
 		c.Logger.Error("stored tokens are refused until the database is back", "error", err)
 	}
 }
 
+// newCachedToken returns a token whose lease ends when the token expires, or when its end
+// function is called.
 func newCachedToken(t *Token) *cachedToken {
 	c := &cachedToken{caller: registry.Caller{Principal: t.Principal, Scope: t.Scope, Admin: t.Admin, Quota: &registry.Quota{Rate: t.Rate}}}
 	revocable, revoke := context.WithCancelCause(context.Background())
-	if c.caller.Lease, c.end = revocable, revoke; !t.Expires.IsZero() {
+	c.caller.Lease, c.end = revocable, revoke
+	if !t.Expires.IsZero() {
 		lease, release := context.WithDeadlineCause(revocable, t.Expires, errTokenExpired)
 		c.caller.Lease, c.end = lease, func(cause error) {
 			revoke(cause)

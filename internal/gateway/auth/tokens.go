@@ -13,13 +13,15 @@ import (
 	"github.com/talaria-mcp/talaria/internal/store"
 )
 
-// secretPrefix lets a secret be recognised, by us and by scanners for leaks.
+// secretPrefix begins the secret of every stored token, so that the gate and scanners for leaked
+// secrets can recognise one.
 const secretPrefix = "tlr_"
 
 // A Token is a stored credential, without its secret.
 type Token struct {
 	Name string `json:"name"`
-	// Principal is how its holder appears in records. A later token of the same name has another.
+	// Principal identifies the token's holder in records. A later token with the same name has a
+	// different principal.
 	Principal string         `json:"caller"`
 	Scope     registry.Scope `json:"scope"`
 	Admin     bool           `json:"admin"`
@@ -30,16 +32,17 @@ type Token struct {
 	digest digest
 }
 
-// Expired reports whether the token's time is over.
+// Expired reports whether the token's expiry time has passed. A zero Expires never does.
 func (t *Token) Expired() bool { return !t.Expires.IsZero() && !time.Now().Before(t.Expires) }
 
 func principalOf(row *store.Token) string { return tokenPrincipalPrefix + row.Name + ":" + row.ID }
 
-// CreateToken stores t and fills in the rest of it. Its secret is kept nowhere.
+// CreateToken stores t, sets its Principal and Created, and returns its secret. Only the secret's
+// digest is stored, so the secret can't be retrieved later.
 func CreateToken(ctx context.Context, s *store.Store, t *Token) (secret string, err error) {
 	secret = secretPrefix + rand.Text()
 	sum := sha256.Sum256([]byte(secret))
-	scope, _ := json.Marshal(t.Scope) // it is plain data
+	scope, _ := json.Marshal(t.Scope) // Marshal can't fail on strings and booleans.
 	row := store.Token{Name: t.Name, Digest: sum[:], Scope: string(scope), Admin: t.Admin, Rate: t.Rate, Expires: t.Expires}
 	if err := s.AddToken(ctx, &row); err != nil {
 		return "", err
@@ -48,7 +51,7 @@ func CreateToken(ctx context.Context, s *store.Store, t *Token) (secret string, 
 	return secret, nil
 }
 
-// ListTokens returns the tokens by name, expired ones too.
+// ListTokens returns all stored tokens, including expired ones, sorted by name.
 func ListTokens(ctx context.Context, s *store.Store) ([]Token, error) {
 	rows, err := s.AllTokens(ctx)
 	if err != nil {
@@ -65,7 +68,7 @@ func ListTokens(ctx context.Context, s *store.Store) ([]Token, error) {
 	return tokens, nil
 }
 
-// RevokeToken ends the token of that name, or returns [store.ErrNotFound].
+// RevokeToken deletes the token with that name, or returns [store.ErrNotFound].
 func RevokeToken(ctx context.Context, s *store.Store, name string) error {
 	rows, err := s.AllTokens(ctx)
 	if err != nil {

@@ -1,5 +1,7 @@
-// Package approval holds a call until a person says yes. The request lives in
-// the store, so that any process on the home can answer it.
+// Package approval makes a call wait until a person allows or denies it. The hub calls
+// [Broker.Await] for each call that needs approval. The request is kept in the store, so that any
+// process on the home can answer it: the command line, the console or a chat. A trusted client is
+// also asked directly, through elicitation.
 package approval
 
 import (
@@ -16,32 +18,37 @@ import (
 )
 
 const (
-	// Lifetime is how long a request can be answered, and a yes can be used.
+	// Lifetime is how long a request can be answered, and how long its approval can be used.
 	Lifetime = 10 * time.Minute
-	// heartbeatInterval is how often a waiting call sends progress and shows that its caller is there.
+	// heartbeatInterval is how often a waiting call sends progress to its client, and records in
+	// the store that its caller is still waiting.
 	heartbeatInterval = 5 * time.Second
-	presenceTimeout   = 3 * heartbeatInterval
+	// presenceTimeout is how long after the last heartbeat the caller counts as gone.
+	presenceTimeout = 3 * heartbeatInterval
 	// maxArgumentBytes bounds what one request keeps in the store.
 	maxArgumentBytes = 4 << 20
 )
 
-// A Broker takes the requests of one process.
+// A Broker submits one process's approval requests and waits for their answers. It is safe for
+// concurrent use, and its fields must not change once it is in use.
 type Broker struct {
 	Store  *store.Store
 	Logger *slog.Logger
-	// OnWaiting, if set, is told of each request that begins to wait. It must not block.
+	// OnWaiting, if set, is called for each request that begins to wait. It must not block.
 	OnWaiting func(store.Request)
 }
 
-// Await returns nil once a person has allowed the call, as it is routed now.
-// Anything else, a failure of the store included, means that it must not run.
+// Await returns nil once a person has allowed the call, with its current arguments and tool
+// definition. Any error means that the call must not run. That includes a failure of the store.
 func (b *Broker) Await(ctx context.Context, call *registry.Call) error {
-	e, arguments := call.Entry, call.Params.Object("arguments").JSON()
+	e := call.Entry
+	arguments := call.Params.Object("arguments").JSON()
 	r := &store.Request{
 		Principal: call.Caller.Principal, Server: e.Server, Tool: e.Item.Name, Digest: e.Item.Digest, Arguments: arguments,
 		CallDigest: wire.Digest(wire.Array(wire.Quote(call.Caller.Principal), wire.Quote(e.Server), wire.Quote(e.Item.Digest), arguments)),
 		Expires:    time.Now().Add(Lifetime),
 	}
+	// A grant, or the approval of an identical earlier request, may cover the call already.
 	decision, err := b.Store.ClaimDecision(ctx, r)
 	if err == nil && decision == "" {
 		decision, err = b.wait(ctx, call, r)
@@ -66,11 +73,13 @@ func (b *Broker) Await(ctx context.Context, call *registry.Call) error {
 
 var errTooLarge = errors.New("the arguments are too large")
 
+// refusal returns the error for a call that was not approved. A model reads its text.
 func refusal(format string, args ...any) error {
 	return &registry.Failure{Text: "The call did not run. " + fmt.Sprintf(format, args...), Unapproved: true}
 }
 
-// wait returns "" if the request expires.
+// wait submits the request and waits for its decision. The decision is empty if the request expires
+// or ctx ends first.
 func (b *Broker) wait(ctx context.Context, call *registry.Call, r *store.Request) (decision store.Decision, err error) {
 	if len(r.Arguments) > maxArgumentBytes {
 		return "", errTooLarge
@@ -91,11 +100,11 @@ func (b *Broker) wait(ctx context.Context, call *registry.Call, r *store.Request
 
 	var asking sync.WaitGroup
 	defer asking.Wait()
-	open, end := context.WithDeadline(ctx, r.Expires)
-	defer end()
+	waitCtx, cancel := context.WithDeadline(ctx, r.Expires)
+	defer cancel()
 	failed := make(chan error, 1)
 	asking.Go(func() {
-		if err := b.askClient(open, call, r); err != nil && open.Err() == nil {
+		if err := b.askClient(waitCtx, call, r); err != nil && waitCtx.Err() == nil {
 			failed <- err
 		}
 	})
@@ -106,7 +115,7 @@ func (b *Broker) wait(ctx context.Context, call *registry.Call, r *store.Request
 	reportProgress(call, r, 0)
 	for beat := 1; decision == "" && err == nil; {
 		select {
-		case <-open.Done():
+		case <-waitCtx.Done():
 			return "", nil
 		case err = <-failed:
 		case <-changed:
@@ -114,23 +123,27 @@ func (b *Broker) wait(ctx context.Context, call *registry.Call, r *store.Request
 		case <-beats.C:
 			reportProgress(call, r, beat)
 			beat++
+			// An identical approved request may have lost its caller, so check whether its
+			// approval can be used.
 			if err = b.Store.SetCallerWaitingUntil(ctx, r.ID, time.Now().Add(presenceTimeout)); err == nil {
-				decision, err = b.Store.ClaimDecision(ctx, r) // the caller of an allowed twin may have died
+				decision, err = b.Store.ClaimDecision(ctx, r)
 			}
 		}
 	}
 	return decision, err
 }
 
-// markCallerGone lets a later yes cover the caller's retry. If it fails, the heartbeat's end does the same.
+// markCallerGone records that nobody waits for the request any longer, so that a later approval
+// covers the caller's retry. An error is ignored, because the same happens when presenceTimeout has
+// passed.
 func (b *Broker) markCallerGone(ctx context.Context, r *store.Request) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	_ = b.Store.SetCallerWaitingUntil(ctx, r.ID, time.Time{})
 }
 
-// reportProgress keeps a client's own timeout from running out. The numbers stay
-// tiny, since progress must keep growing once the server reports its own.
+// reportProgress sends a progress notification, which keeps the client from timing out. The values
+// are tiny because progress must increase, and the server may report its own later.
 func reportProgress(call *registry.Call, r *store.Request, beat int) {
 	if token := call.Params.Meta().Get("progressToken"); token != nil {
 		call.Peer.Notify(wire.Progress, wire.Object{}.With("progressToken", token).With("progress", fmt.Appendf(nil, "0.%06d", beat)).

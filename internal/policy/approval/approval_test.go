@@ -16,7 +16,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A progressRecorder can't be asked, and notes the progress that it is sent.
+// A progressRecorder is a client without elicitation that records the progress it receives.
 type progressRecorder struct {
 	registry.Peer
 	progress []string
@@ -70,7 +70,7 @@ func TestARequestExpiresAndSendsProgressMeanwhile(t *testing.T) {
 	})
 }
 
-func TestALateYesLapsesWithItsRequest(t *testing.T) {
+func TestALateApprovalExpiresWithItsRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBroker(t)
 		briefly := func() error {
@@ -80,7 +80,7 @@ func TestALateYesLapsesWithItsRequest(t *testing.T) {
 		}
 		for _, delay := range []time.Duration{Lifetime - time.Minute, Lifetime} {
 			if briefly() == nil {
-				t.Fatal("a call ran without a yes")
+				t.Fatal("a call ran without approval")
 			}
 			waiting, err := b.Store.WaitingRequests(t.Context())
 			if err != nil || len(waiting) != 1 || b.Store.Decide(t.Context(), waiting[0].ID, store.Once) != nil {

@@ -12,28 +12,33 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// maxShownBytes is the most arguments that a client's dialog is given. A person
-// must not approve what was cut, so a larger call is answered elsewhere.
+// maxShownBytes limits the arguments that are shown in a client's dialog. A person must not approve
+// truncated arguments, so a larger call has to be answered elsewhere.
 const maxShownBytes = 64 << 10
 
+// answerSchema is the form that the client shows to its user.
 const answerSchema = `{"type":"object","required":["decision"],"properties":{"decision":{"type":"string",` +
 	`"title":"Allow it","description":"always covers every later call of this tool","enum":["once","always","deny"]}}}`
 
+// approvalRequestKey is the context key that [IsApprovalRequest] looks for.
 type approvalRequestKey struct{}
 
-// IsApprovalRequest reports whether the context of a [registry.Peer.Ask] is that of an
-// approval, rather than of a server's question.
+// IsApprovalRequest reports whether the elicitation that a [registry.Peer] received with ctx is
+// Talaria's request for approval, rather than a server request.
 func IsApprovalRequest(ctx context.Context) bool { return ctx.Value(approvalRequestKey{}) != nil }
 
-// Describe shows a request's tool and exact arguments, with nothing invisible.
+// Describe returns a request's tool and exact arguments for a person to read, with invisible
+// characters escaped.
 func Describe(r *store.Request) string {
 	return fmt.Sprintf("%s\n%s", redact.OneLine(r.Server+":"+r.Tool, 0), redact.PrintableJSON(wire.Indent(r.Arguments)))
 }
 
-// askClient puts the request to the caller's client, if it can ask its user and is trusted to.
-// Without an answer from there, the request stays open for other places.
+// askClient sends the request to the caller's client as an elicitation, and stores the answer. It
+// does nothing unless the client supports elicitation and the caller may approve its own calls. If
+// the client gives no answer, the request can still be answered elsewhere.
 func (b *Broker) askClient(ctx context.Context, call *registry.Call, r *store.Request) error {
-	peer, trusted := call.Peer, call.Caller.Admin || call.Caller.Scope.OwnApprovals
+	peer := call.Peer
+	trusted := call.Caller.Admin || call.Caller.Scope.OwnApprovals
 	params := wire.Object{}.With("requestedSchema", json.RawMessage(answerSchema))
 	if !trusted || !peer.Capabilities().CanAnswer(wire.Elicit, params) || len(r.Arguments) > maxShownBytes {
 		return nil
@@ -47,9 +52,11 @@ func (b *Broker) askClient(ctx context.Context, call *registry.Call, r *store.Re
 	if err := b.Store.Decide(ctx, r.ID, decision); !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
-	return nil // another answer came first
+	return nil // The request was answered elsewhere first.
 }
 
+// decisionIn returns the decision in an elicitation result, or "" if the user dismissed the dialog.
+// An unknown choice denies the call.
 func decisionIn(answer wire.Object) store.Decision {
 	chosen := answer.Object("content").Get("decision")
 	switch action := answer.Text("action"); {
@@ -57,7 +64,7 @@ func decisionIn(answer wire.Object) store.Decision {
 		return store.Deny
 	case action != "accept":
 		return ""
-	case chosen == nil: // some clients show only the two buttons
+	case chosen == nil: // Some clients show only Accept and Decline, without the form.
 		return store.Once
 	}
 	if text, _ := wire.Text(chosen); text == string(store.Once) || text == string(store.Always) {

@@ -11,18 +11,21 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// maxPathBytes keeps long keys from being repeated on every line below them.
+// maxPathBytes limits the path on each line of a diff. Without it, a long key would be repeated in
+// full for every value below it.
 const maxPathBytes = 200
 
-// diff returns the lines that differ between two definitions, each marked - or +
-// and labelled with its place. before may be nil.
+// diff returns the lines that differ between two definitions. Each begins with "- " or "+ " and the
+// path of its value, as in "+ description: Adds numbers". before is nil for a definition that was
+// added.
 func diff(before, after json.RawMessage) []string {
-	var old, fresh []byte
+	var old, current []byte
 	if before != nil {
 		old = flatten(nil, "", before)
 	}
-	fresh = flatten(nil, "", after)
-	_, hunks, _ := strings.Cut(string(linediff.Diff("before", old, "after", fresh)), "\n@@")
+	current = flatten(nil, "", after)
+	// Keep only the changed lines of the unified diff, without its header and context.
+	_, hunks, _ := strings.Cut(string(linediff.Diff("before", old, "after", current)), "\n@@")
 	var lines []string
 	for line := range strings.SplitSeq(hunks, "\n") {
 		if strings.HasPrefix(line, "-") || strings.HasPrefix(line, "+") {
@@ -32,21 +35,22 @@ func diff(before, after json.RawMessage) []string {
 	return lines
 }
 
-// flatten appends a line for each value, and for each line of a string.
-func flatten(out []byte, place string, value json.RawMessage) []byte {
-	if len(place) > maxPathBytes {
-		place = "…" + strings.ToValidUTF8(place[len(place)-maxPathBytes:], "")
+// flatten appends a "path: text" line for each scalar in value, and for each line of a string. It
+// sorts object members, so that their order is not a difference.
+func flatten(out []byte, path string, value json.RawMessage) []byte {
+	if len(path) > maxPathBytes {
+		path = "…" + strings.ToValidUTF8(path[len(path)-maxPathBytes:], "")
 	}
 	if members, ok := wire.Split(value); ok && len(members) > 0 {
 		slices.SortStableFunc(members, func(a, b wire.Member) int { return strings.Compare(a.Name, b.Name) })
 		for _, m := range members {
-			out = flatten(out, strings.TrimPrefix(place+"."+strings.ReplaceAll(m.Name, "\n", `\n`), "."), m.Value)
+			out = flatten(out, strings.TrimPrefix(path+"."+strings.ReplaceAll(m.Name, "\n", `\n`), "."), m.Value)
 		}
 		return out
 	}
 	if elements, ok := wire.Elements(value); ok && len(elements) > 0 {
 		for i, element := range elements {
-			out = flatten(out, fmt.Sprintf("%s[%d]", place, i), element)
+			out = flatten(out, fmt.Sprintf("%s[%d]", path, i), element)
 		}
 		return out
 	}
@@ -55,7 +59,7 @@ func flatten(out []byte, place string, value json.RawMessage) []byte {
 		text = string(value)
 	}
 	for line := range strings.SplitSeq(text, "\n") {
-		out = fmt.Appendf(out, "%s: %s\n", place, line)
+		out = fmt.Appendf(out, "%s: %s\n", path, line)
 	}
 	return out
 }

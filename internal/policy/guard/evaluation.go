@@ -10,24 +10,29 @@ import (
 	"github.com/talaria-mcp/talaria/internal/store"
 )
 
-// A evaluation judges subjects of one server against its pins as they are now.
+// An evaluation checks some subjects of one server against its current pins, which it reads at most
+// once. It is used once, by one goroutine.
 type evaluation struct {
 	*Guard
 	server *config.Server
-	// With firstSight, listed is all that the server has, and is pinned if nothing is yet.
+	// If complete is set, listed is everything that the server lists, and it becomes the
+	// server's pins if the server has not been seen before.
 	listed   []subject
 	complete bool
 
-	loaded bool
-	pins   map[string]store.Pin // nil if they can't be known
-	err    error
+	loaded bool                 // whether loadPins has run
+	pins   map[string]store.Pin // by pinKey; nil if they have never been read successfully
+	err    error                // the store's first error
 }
 
+// evaluateAll returns a report on each subject that has findings or differs from its pin.
 func (e *evaluation) evaluateAll(ctx context.Context, subjects []subject) []*Report {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	if e.complete && e.server.Pin != config.PinOff {
-		e.loadPins(ctx) // a server that lists nothing is seen too
+		// Record the server as seen even if it lists nothing, so that its first tool
+		// counts as added.
+		e.loadPins(ctx)
 	}
 	reports := []*Report{}
 	for _, s := range subjects {
@@ -38,6 +43,8 @@ func (e *evaluation) evaluateAll(ctx context.Context, subjects []subject) []*Rep
 	return reports
 }
 
+// loadPins sets e.pins, after pinning the listing of a server that is seen for the first time. If
+// the store fails, it sets e.err and uses the pins that the guard read last.
 func (e *evaluation) loadPins(ctx context.Context) {
 	if e.loaded {
 		return
@@ -46,7 +53,7 @@ func (e *evaluation) loadPins(ctx context.Context) {
 	pins, seen, err := e.store.Pins(ctx, name)
 	if err == nil && !seen && e.complete && e.server.Pin != config.PinOff {
 		if err = e.store.PinFirstListing(ctx, name, e.initialPins()); err == nil {
-			pins, _, err = e.store.Pins(ctx, name) // another process may have come first
+			pins, _, err = e.store.Pins(ctx, name) // Another process may have stored its pins first.
 		}
 	}
 	e.mu.Lock()
@@ -54,9 +61,12 @@ func (e *evaluation) loadPins(ctx context.Context) {
 	if err == nil {
 		e.lastPins[name] = pins
 	}
-	e.loaded, e.pins, e.err = true, e.lastPins[name], err
+	e.loaded = true
+	e.pins = e.lastPins[name]
+	e.err = err
 }
 
+// initialPins returns the pins for a server that is seen for the first time.
 func (e *evaluation) initialPins() []store.Pin {
 	var pins []store.Pin
 	for _, s := range e.listed {
@@ -67,7 +77,7 @@ func (e *evaluation) initialPins() []store.Pin {
 	return pins
 }
 
-// evaluate returns nil if there is nothing to say.
+// evaluate returns the report on a subject, or nil if there is nothing to report.
 func (e *evaluation) evaluate(ctx context.Context, s subject) *Report {
 	var findings []scan.Finding
 	if e.server.Scan != config.ScanOff {
@@ -81,8 +91,8 @@ func (e *evaluation) evaluate(ctx context.Context, s subject) *Report {
 	key := pinKey(s.kind, s.name)
 	pin, hasPin := e.pins[key]
 	same := hasPin && pin.Digest == s.digest
-	unknown := compared && e.pins == nil
-	if len(findings) == 0 && (same || unknown && e.server.Pin != config.PinHold) {
+	pinUnreadable := compared && e.pins == nil
+	if len(findings) == 0 && (same || pinUnreadable && e.server.Pin != config.PinHold) {
 		return nil
 	}
 
@@ -91,29 +101,36 @@ func (e *evaluation) evaluate(ctx context.Context, s subject) *Report {
 		Approved: same && pin.Approved, Definition: e.redactor.JSON(s.definition), item: s.item,
 	}
 	var before []byte
-	if compared && !same && !unknown {
-		if report.Change = Added; hasPin {
+	if compared && !same && !pinUnreadable {
+		report.Change = Added
+		if hasPin {
+			report.Change = Changed
 			var err error
 			before, err = e.store.PinnedDefinition(ctx, e.server.Name, key)
-			report.Change, e.err = Changed, cmp.Or(e.err, err)
+			e.err = cmp.Or(e.err, err)
 		}
 		report.Diff = diff(before, report.Definition)
 	}
-	switch brought := e.newFindings(report, before); {
+	newFindings := e.newFindings(report, before)
+	switch {
 	case report.Approved:
+		// An approved definition is never held.
 	case e.server.Scan == config.ScanBlock && report.HasHigh():
 		report.Held = "the scan found " + rulesOf(slices.DeleteFunc(slices.Clone(report.Findings), func(f scan.Finding) bool { return !isHigh(f) }))
-	case len(brought) > 0:
-		report.Held = "it was " + string(report.Change) + " after the server was first seen, and brings " + rulesOf(brought)
+	case len(newFindings) > 0:
+		// A change that introduces a finding is held whatever the finding's severity, and
+		// even under scan: warn.
+		report.Held = "it was " + string(report.Change) + " after the server was first seen, and brings " + rulesOf(newFindings)
 	case e.server.Pin == config.PinHold && report.Change != "":
 		report.Held = "it was " + string(report.Change) + " after the server was first seen (pin: hold)"
-	case e.server.Pin == config.PinHold && unknown:
+	case e.server.Pin == config.PinHold && pinUnreadable:
 		report.Held = "its pin can't be read (pin: hold)"
 	}
 	return report
 }
 
-// newFindings returns the findings of a changed definition that the one before lacked.
+// newFindings returns the findings of an added or changed definition that the pinned definition,
+// before, does not have. before is nil if there is none.
 func (e *evaluation) newFindings(report *Report, before []byte) []scan.Finding {
 	if report.Change == "" || len(report.Findings) == 0 {
 		return nil

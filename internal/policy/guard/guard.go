@@ -1,5 +1,11 @@
-// Package guard decides which of a server's definitions a model may read. It
-// scans each, and compares it with the one that was pinned at first sight.
+// Package guard decides which of a server's definitions a model may read. It scans each definition
+// for hostile text, and compares it with its pin: the definition that was stored when the server
+// was first seen, or when a person last approved it. Depending on the server's scan and pin
+// settings, a definition that fails either check is held back or only warned about.
+//
+// The hub calls [Guard.Admit] before it starts a server, and [Guard.Review] on each listing. The
+// command line and the console show [Guard.Reports] to a person, and pass those that the person
+// accepts to [Guard.Approve].
 package guard
 
 import (
@@ -19,21 +25,25 @@ import (
 )
 
 const (
-	// storeTimeout is how long a server's tools wait for the store.
+	// storeTimeout limits how long one evaluation waits for the store.
 	storeTimeout = 20 * time.Second
-	// maxCachedScans bounds the scans that are kept, so that a refresh repeats none.
+	// maxCachedScans limits the cache of scan results, which saves scanning unchanged definitions
+	// again when a listing is refreshed.
 	maxCachedScans = 50_000
 )
 
-// A Guard judges the servers of one home.
+// A Guard checks the servers of one home. It is safe for concurrent use. The pins are in the store,
+// so they are shared with every process that uses it.
 type Guard struct {
 	store    *store.Store
 	scanner  *scan.Scanner
 	redactor *redact.Redactor
 
-	mu        sync.Mutex                // guards what follows
-	scanCache map[string][]scan.Finding // by digest
-	lastPins  map[string]map[string]store.Pin
+	mu        sync.Mutex                // guards the fields below
+	scanCache map[string][]scan.Finding // by the definition's digest
+	// lastPins holds the pins that were last read, by server and then by [pinKey]. They are used
+	// while the store can't be read.
+	lastPins map[string]map[string]store.Pin
 }
 
 // New returns a guard that keeps its pins in s.
@@ -47,11 +57,13 @@ func New(s *store.Store, redactor *redact.Redactor) *Guard {
 // Prepare compiles the scan's rules, which the first review would otherwise wait for.
 func (g *Guard) Prepare() { g.scanner.Definition(json.RawMessage(`{"name":"any"}`)) }
 
-// Watch signals when any process may have approved something, until stop is called.
+// Watch returns a channel that receives when any process may have changed a pin, until stop is
+// called.
 func (g *Guard) Watch() (changed <-chan struct{}, stop func()) { return g.store.Watch(store.TopicPins) }
 
-// Reports returns what there is to say about a server's command, and about its
-// listing if there is one. With an error the reports still stand, without the pins.
+// Reports returns a report on each definition that has findings or differs from its pin. It checks
+// the server's command, and its listing unless that is nil. If the store fails, it returns the
+// error together with the reports that it could still make.
 func (g *Guard) Reports(ctx context.Context, server *config.Server, listing *registry.Listing) ([]*Report, error) {
 	subjects := subjectsOf(listing, g.redactor)
 	if command, ok := commandOf(server); ok {
@@ -62,9 +74,11 @@ func (g *Guard) Reports(ctx context.Context, server *config.Server, listing *reg
 	return reports, e.err
 }
 
-// Admit fails if a server's command is held back.
+// Admit checks a server's command before it is run. It returns an error if the command is held, and
+// otherwise a warning about its findings, if it has any.
 func (g *Guard) Admit(ctx context.Context, server *config.Server) (warning string, err error) {
-	reports, _ := g.Reports(ctx, server, nil) // without the store, nothing counts as approved
+	// The store's error can be ignored: an approval that was never read releases nothing.
+	reports, _ := g.Reports(ctx, server, nil)
 	for _, report := range reports {
 		if report.Held != "" {
 			return "", errors.New("its command is held: " + report.withAdvice(report.Held))
@@ -74,7 +88,8 @@ func (g *Guard) Admit(ctx context.Context, server *config.Server) (warning strin
 	return warning, nil
 }
 
-// Review returns the verdicts on a listing.
+// Review returns the verdicts on a server's listing, which the registry enforces. The first listing
+// of a server becomes its pins.
 func (g *Guard) Review(ctx context.Context, server *config.Server, listing *registry.Listing) registry.Review {
 	review := registry.Review{Guard: server.Guard, Verdicts: map[*registry.Item]registry.Verdict{}}
 	if server.Scan == config.ScanOff && server.Pin == config.PinOff {
@@ -89,6 +104,7 @@ func (g *Guard) Review(ctx context.Context, server *config.Server, listing *regi
 		}
 		switch {
 		case verdict == registry.Verdict{}:
+			// The definition was approved.
 		case report.Kind == KindInstructions:
 			review.Instructions = verdict
 		default:
@@ -100,7 +116,8 @@ func (g *Guard) Review(ctx context.Context, server *config.Server, listing *regi
 	}
 	review.Screen = func(ctx context.Context, kind registry.Kind, items []*registry.Item) []*registry.Item {
 		held := map[*registry.Item]bool{}
-		for _, report := range (&evaluation{Guard: g, server: server}).evaluateAll(ctx, itemSubjects(kind, items)) {
+		partial := &evaluation{Guard: g, server: server}
+		for _, report := range partial.evaluateAll(ctx, itemSubjects(kind, items)) {
 			held[report.item] = report.Held != ""
 		}
 		return slices.DeleteFunc(items, func(item *registry.Item) bool { return held[item] })
@@ -108,11 +125,13 @@ func (g *Guard) Review(ctx context.Context, server *config.Server, listing *regi
 	return review
 }
 
-// Approve accepts exactly the definitions that the reports are about.
+// Approve pins the definitions in the reports, and marks them as approved. An approval covers only
+// that exact definition, so a later change is checked again.
 func (g *Guard) Approve(ctx context.Context, reports []*Report) error {
 	byServer := map[string][]store.Pin{}
 	for _, report := range reports {
-		byServer[report.Server] = append(byServer[report.Server], store.Pin{Item: pinKey(report.Kind, report.Name), Digest: report.Digest, Definition: report.Definition, Approved: true})
+		pin := store.Pin{Item: pinKey(report.Kind, report.Name), Digest: report.Digest, Definition: report.Definition, Approved: true}
+		byServer[report.Server] = append(byServer[report.Server], pin)
 	}
 	for server, pins := range byServer {
 		if err := g.store.ReplacePins(ctx, server, pins); err != nil {
@@ -122,11 +141,13 @@ func (g *Guard) Approve(ctx context.Context, reports []*Report) error {
 	return nil
 }
 
-// Scan returns the findings in a definition that belongs to no configured server.
+// Scan returns the findings in one definition, with secrets redacted. It does not use the store, so
+// the definition need not belong to a configured server.
 func (g *Guard) Scan(definition json.RawMessage) []scan.Finding {
 	return g.redactFindings(g.scanner.Definition(definition))
 }
 
+// findings scans a subject, or returns the cached result. The findings are not redacted.
 func (g *Guard) findings(s subject) []scan.Finding {
 	if s.kind == KindCommand {
 		return g.scanner.Command(s.command)
@@ -137,8 +158,9 @@ func (g *Guard) findings(s subject) []scan.Finding {
 	if known && !s.redacted {
 		return findings
 	}
-	if findings = g.scanner.Definition(s.definition); s.redacted {
-		return findings // they are not those of the definition that has this digest
+	findings = g.scanner.Definition(s.definition)
+	if s.redacted {
+		return findings // The digest is that of a different text, so it can't be their key.
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -149,6 +171,7 @@ func (g *Guard) findings(s subject) []scan.Finding {
 	return findings
 }
 
+// redactFindings returns a copy of findings without secrets in the quoted text.
 func (g *Guard) redactFindings(findings []scan.Finding) []scan.Finding {
 	clean := make([]scan.Finding, len(findings))
 	for i, f := range findings {

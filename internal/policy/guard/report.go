@@ -19,25 +19,25 @@ const (
 	Changed Change = "changed"
 )
 
-// A Report is a definition that has findings, or that is not the pinned one. It
-// holds no secret.
+// A Report describes a definition that has findings, or that differs from its pin. Its secrets are
+// redacted, but it quotes the server, so it is meant for a person and not for a model.
 type Report struct {
 	Server     string          `json:"server"`
-	Kind       string          `json:"kind"`
-	Name       string          `json:"name"` // the server's own
-	Digest     string          `json:"digest"`
+	Kind       string          `json:"kind"`   // a [registry.Kind]'s name, [KindInstructions] or [KindCommand]
+	Name       string          `json:"name"`   // the server's own name for it
+	Digest     string          `json:"digest"` // identifies the exact definition
 	Findings   []scan.Finding  `json:"findings"`
 	Change     Change          `json:"change,omitempty"`
-	Diff       []string        `json:"diff,omitempty"`
-	Approved   bool            `json:"approved"`
-	Held       string          `json:"held,omitempty"` // why
-	Filtered   bool            `json:"filtered"`       // the config hides it anyway
+	Diff       []string        `json:"diff,omitempty"` // lines that begin with "- " or "+ "
+	Approved   bool            `json:"approved"`       // a person has approved this exact definition
+	Held       string          `json:"held,omitempty"` // why it is held back, or "" if it is not
+	Filtered   bool            `json:"filtered"`       // the config's filters hide it anyway
 	Definition json.RawMessage `json:"definition"`
 
-	item *registry.Item
+	item *registry.Item // nil for instructions and commands
 }
 
-// Target names the case as tools approve takes it.
+// Target returns the report's name in the form SERVER:NAME, which talaria tools approve takes.
 func (r *Report) Target() string { return r.Server + ":" + r.Name }
 
 // HasHigh reports whether any finding is high.
@@ -45,8 +45,8 @@ func (r *Report) HasHigh() bool { return slices.ContainsFunc(r.Findings, isHigh)
 
 func isHigh(f scan.Finding) bool { return f.Severity == scan.High }
 
-// Held and warning texts name rules and never quote the server, as a model may read them.
-
+// warning returns the warning for a definition that is not held, or "" if it needs none.
+// Like Held, it names rules and never quotes the server, because a model may read it.
 func (r *Report) warning() string {
 	var remarks []string
 	switch r.Change {
@@ -64,10 +64,12 @@ func (r *Report) warning() string {
 	return r.withAdvice(strings.Join(remarks, ", and "))
 }
 
+// withAdvice appends to text the command that shows the details.
 func (r *Report) withAdvice(text string) string {
 	return fmt.Sprintf("%s; see talaria scan %s", text, r.Server)
 }
 
+// rulesOf lists the findings' rules, sorted and without duplicates.
 func rulesOf(findings []scan.Finding) string {
 	rules := make([]string, len(findings))
 	for i, f := range findings {

@@ -11,24 +11,30 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// Kinds of case beside those of the registry. Each is its case's name too.
+// The kinds of report that are not a [registry.Kind]. A server has at most one of each, so the kind
+// is also the report's name.
 const (
 	KindInstructions = "instructions"
 	KindCommand      = "command"
 )
 
-// A subject is one thing of a server's that can be judged.
+// A subject is something that the guard checks: one item of a server's listing, its instructions or
+// its command.
 type subject struct {
 	kind, name string
 	definition json.RawMessage
 	digest     string
-	redacted   bool // the definition comes from the cache, which holds no secret
-	// pinnable is false for resources, which come and go as a server's data does.
+	// redacted is set if digest may be that of a different text than definition, because secrets
+	// were removed from one of the two.
+	redacted bool
+	// pinnable is set if the subject is compared with a pin. Resources are not, because they come
+	// and go with a server's data, and neither is the command.
 	pinnable bool
-	item     *registry.Item
-	command  []string
+	item     *registry.Item // nil for instructions and commands
+	command  []string       // only for a command: the program and its arguments
 }
 
+// subjectsOf returns the items and the instructions of a listing, which may be nil.
 func subjectsOf(listing *registry.Listing, redactor *redact.Redactor) []subject {
 	if listing == nil {
 		return nil
@@ -41,13 +47,15 @@ func subjectsOf(listing *registry.Listing, redactor *redact.Redactor) []subject 
 		definition := wire.Object{}.WithText(KindInstructions, listing.Instructions).JSON()
 		subjects = append(subjects, subject{
 			kind: KindInstructions, name: KindInstructions, definition: definition, pinnable: true,
-			// The cache has them redacted, and that must not look like a change.
+			// A cached listing has its instructions redacted. Take the digest of the redacted
+			// text, so that the cached and the live instructions have the same one.
 			digest: wire.Digest(redactor.JSON(definition)), redacted: true,
 		})
 	}
 	return subjects
 }
 
+// itemSubjects leaves out the items that the registry withholds, since no model sees those.
 func itemSubjects(kind registry.Kind, items []*registry.Item) []subject {
 	subjects := make([]subject, 0, len(items))
 	for _, item := range items {
@@ -61,6 +69,7 @@ func itemSubjects(kind registry.Kind, items []*registry.Item) []subject {
 	return subjects
 }
 
+// commandOf returns the command of a stdio server. It reports false for other transports.
 func commandOf(server *config.Server) (subject, bool) {
 	if server.Connection.Transport != config.Stdio {
 		return subject{}, false
@@ -74,7 +83,8 @@ func commandOf(server *config.Server) (subject, bool) {
 	return subject{kind: KindCommand, name: KindCommand, definition: definition, digest: wire.Digest(definition), command: words}, true
 }
 
-// pinKey is short and plain, whatever the name is.
+// pinKey returns the key of a subject's pin in the store. It is a hash, because a server may choose
+// a name of any length and with any characters.
 func pinKey(kind, name string) string {
 	sum := sha256.Sum256([]byte(kind + "\x00" + name))
 	return hex.EncodeToString(sum[:])
