@@ -107,7 +107,7 @@ func Open(cfg *config.Config, options Options) *App {
 	}
 	a.activity = activity.NewLog(cfg.Home, a.Redactor, func(err error) { a.Logger.Warn("calls can't be recorded", "error", err) })
 	a.bridge = a.newBridge()
-	broker := &approval.Broker{Store: a.Store, Logger: a.Logger, OnWaiting: a.bridge.Ask}
+	broker := &approval.Broker{Store: a.Store, Logger: a.Logger, OnWaiting: a.bridge.PostApprovalRequest}
 	a.Hub = hub.Start(cfg, hub.Options{
 		Selects: selects, MaxName: options.MaxName, Stderr: a.journal.stderr, Approve: broker.Await, Record: a.record,
 		Trace: a.openTelemetry(cfg),
@@ -120,7 +120,7 @@ func Open(cfg *config.Config, options Options) *App {
 	})
 	close(a.opened)
 	if a.openBuiltins(); options.Serving {
-		a.bridge.Sync()
+		a.bridge.SyncListeners()
 	}
 	return a
 }

@@ -99,7 +99,7 @@ func (i *instance) apply(cfg *config.Config) (control.Reloaded, error) {
 	if err != nil {
 		return control.Reloaded{}, err
 	}
-	i.bridge.Sync()
+	i.bridge.SyncListeners()
 	if i.endpoint != nil {
 		i.endpoint.gate.Reload()
 	}

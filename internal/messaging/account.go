@@ -25,29 +25,29 @@ type account struct {
 	id string
 	// variables reads the config in force, so that a changed allow-list holds at once.
 	variables platform.Settings
-	// madeFrom has each variable that the adapter has read, with its value.
-	madeFrom  sync.Map
-	transport *http.Transport
-	lanes     lanes
-	listing   listing
+	// usedVariables has each variable that the adapter has read, with its value.
+	usedVariables sync.Map
+	transport     *http.Transport
+	sendLocks     sendLocks
+	channelCache  channelCache
 
 	// The bridge's lock guards these. They are nil unless the account is listened to.
 	stopListening context.CancelFunc
-	attended      chan struct{} // closed once this process or another receives
+	receiving     chan struct{} // closed once this process or another receives
 }
 
 var errNotSetUp = errors.New("is not set up")
 
-// own reports whether the bot is Talaria's own, rather than one that Hermes may be reading.
-func (a *account) own() bool { return a.variables.Prefix != "" }
+// isTalariaBot reports whether the bot is Talaria's own, rather than one that Hermes may be reading.
+func (a *account) isTalariaBot() bool { return a.variables.Prefix != "" }
 
 // variable gives the platform's own name for a setting such as ALLOWED_USERS.
 func (a *account) variable(setting string) string {
 	return strings.ToUpper(a.kind.Name) + "_" + setting
 }
 
-// home returns the chat that the platform's bare name means, as it is written, and its name.
-func (a *account) home() (reference, name string) {
+// homeChannel returns the chat that the platform's bare name means, as it is written, and its name.
+func (a *account) homeChannel() (reference, name string) {
 	variable := a.variable("HOME_ROOM")
 	if a.variables.Getenv(variable) == "" {
 		variable = a.variable("HOME_CHANNEL")
@@ -77,7 +77,7 @@ func (b *Bridge) accountLocked(name string) (*account, error) {
 		if err == nil && prefix == a.variables.Prefix && a.isCurrent() {
 			return a, nil
 		}
-		a.stop()
+		a.stopListenerLocked()
 		a.transport.CloseIdleConnections()
 		delete(b.accounts, name)
 	}
@@ -105,15 +105,15 @@ func (b *Bridge) platforms() (names []string) {
 func (b *Bridge) prefixOf(kind platform.Kind) (string, error) {
 	cfg := b.options.Config()
 	enabled := func(prefix string) bool {
-		return slices.ContainsFunc(kind.Enabling, func(name string) bool { return strings.TrimSpace(cfg.PlatformVariable(prefix+name)) != "" })
+		return slices.ContainsFunc(kind.EnablingVariables, func(name string) bool { return strings.TrimSpace(cfg.PlatformVariable(prefix+name)) != "" })
 	}
 	switch {
-	case enabled(platform.OwnPrefix):
-		return platform.OwnPrefix, nil
+	case enabled(platform.TalariaPrefix):
+		return platform.TalariaPrefix, nil
 	case slices.Contains(cfg.Messaging.Disabled, kind.Name):
 		return "", fmt.Errorf("%s %w: platforms.%[1]s.enabled is false", kind.Name, errNotSetUp)
 	case !enabled(""):
-		return "", fmt.Errorf("%s %w: set %s in %s", kind.Name, errNotSetUp, kind.Enabling[0], cfg.DotenvPath())
+		return "", fmt.Errorf("%s %w: set %s in %s", kind.Name, errNotSetUp, kind.EnablingVariables[0], cfg.DotenvPath())
 	}
 	return "", nil
 }
@@ -122,25 +122,25 @@ func (b *Bridge) newAccount(kind platform.Kind, prefix string) (_ *account, err 
 	a := &account{kind: kind, transport: &http.Transport{
 		Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, TLSHandshakeTimeout: 10 * time.Second, IdleConnTimeout: 30 * time.Second,
 	}}
-	a.listing.turn = make(chan struct{}, 1)
+	a.channelCache.semaphore = make(chan struct{}, 1)
 	a.variables = platform.Settings{
 		Lookup: func(name string) string { return b.options.Config().PlatformVariable(name) }, Prefix: prefix,
 		Transport: a.transport, Logger: b.options.Logger.With("platform", kind.Name), OnSecret: func(secret string) { b.options.Redactor.Add(secret) },
 	}
 	settings := a.variables
 	settings.Lookup = func(name string) string {
-		value, _ := a.madeFrom.LoadOrStore(name, a.variables.Lookup(name))
+		value, _ := a.usedVariables.LoadOrStore(name, a.variables.Lookup(name))
 		return value.(string)
 	}
-	for _, name := range kind.Secrets {
+	for _, name := range kind.SecretVariables {
 		if secret := settings.Getenv(name); secret != "" {
-			settings.Secret(secret)
+			settings.AddSecret(secret)
 		}
 	}
 	if proxy := settings.Getenv(a.variable("PROXY")); proxy != "" {
 		address, err := url.Parse(proxy)
 		if err != nil || address.Host == "" || !slices.Contains([]string{"http", "https", "socks5", "socks5h"}, address.Scheme) {
-			return nil, fmt.Errorf("%s must be an address that starts with http://, https:// or socks5://", settings.Name(a.variable("PROXY")))
+			return nil, fmt.Errorf("%s must be an address that starts with http://, https:// or socks5://", settings.FullName(a.variable("PROXY")))
 		}
 		a.transport.Proxy = http.ProxyURL(address)
 	}
@@ -152,7 +152,7 @@ func (b *Bridge) newAccount(kind platform.Kind, prefix string) (_ *account, err 
 }
 
 func (a *account) isCurrent() bool {
-	for name, value := range a.madeFrom.Range {
+	for name, value := range a.usedVariables.Range {
 		if a.variables.Lookup(name.(string)) != value {
 			return false
 		}

@@ -17,10 +17,10 @@ import (
 const (
 	// maxPostedBytes is the most of a call that is posted. Nobody should allow what
 	// was cut, so a larger one can only be denied from a chat.
-	maxPostedBytes = 8 << 10
-	maxNotices     = 256
-	// listenerPatience is how long a post waits for a listener, without which a quick reply could be lost.
-	listenerPatience = 10 * time.Second
+	maxPostedBytes     = 8 << 10
+	maxBackgroundPosts = 256
+	// listenerTimeout is how long a post waits for a listener, without which a quick reply could be lost.
+	listenerTimeout = 10 * time.Second
 )
 
 // approvalsChat returns where approvals_to points. It takes no name, which others could give to a chat of theirs.
@@ -40,22 +40,24 @@ func (b *Bridge) approvalsChat() (*account, platform.Address, error) {
 	return a, to, nil
 }
 
-// postedMark names the mark that holds the chat behind an address, which for a person only a post reveals.
-func (a *account) postedMark(to platform.Address) string { return "approvals-" + digest(a.id, to.Chat) }
+// approvalsCheckpoint names the mark that holds the chat behind an address, which for a person only a post reveals.
+func (a *account) approvalsCheckpoint(to platform.Address) string {
+	return "approvals-" + digest(a.id, to.Chat)
+}
 
-// Ask posts a waiting call to the chat in approvals_to, if there is one. It does not block.
-func (b *Bridge) Ask(r store.Request) {
-	if b.settings().ApprovalsTo.Text == "" || b.off() != nil {
+// PostApprovalRequest posts a waiting call to the chat in approvals_to, if there is one. It does not block.
+func (b *Bridge) PostApprovalRequest(r store.Request) {
+	if b.settings().ApprovalsTo.Text == "" || b.checkEnabled() != nil {
 		return
 	}
 	b.mu.Lock()
-	maps.DeleteFunc(b.asked, func(_ string, expires time.Time) bool { return time.Until(expires) < 0 })
-	_, isRetry := b.asked[r.ID]
-	b.asked[r.ID] = r.Expires
+	maps.DeleteFunc(b.postedRequests, func(_ string, expires time.Time) bool { return time.Until(expires) < 0 })
+	_, isRetry := b.postedRequests[r.ID]
+	b.postedRequests[r.ID] = r.Expires
 	b.mu.Unlock()
 	if !isRetry {
-		b.Sync()
-		b.notify("a waiting call was not posted to approvals_to", func(ctx context.Context) error { return b.postRequest(ctx, r) })
+		b.SyncListeners()
+		b.postInBackground("a waiting call was not posted to approvals_to", func(ctx context.Context) error { return b.postRequest(ctx, r) })
 	}
 }
 
@@ -65,28 +67,28 @@ func (b *Bridge) postRequest(ctx context.Context, r store.Request) error {
 		return err
 	}
 	b.mu.Lock()
-	attended := a.attended
+	attended := a.receiving
 	b.mu.Unlock()
 	if attended != nil {
 		select {
 		case <-attended:
-		case <-time.After(listenerPatience):
+		case <-time.After(listenerTimeout):
 		}
 	}
-	if _, err := b.waiting(ctx, r.ID); errors.Is(err, store.ErrNotFound) {
+	if _, err := b.waitingRequest(ctx, r.ID); errors.Is(err, store.ErrNotFound) {
 		return nil // it was answered meanwhile
 	}
 	// The id comes last, so that it is seen only if all before it went out.
-	shown, answers := b.describe(r)
+	shown, answers := b.describeRequest(r)
 	p, err := a.post(ctx, to, fmt.Sprintf("%s asks to call %s\n\nReply within %d minutes with one of:\n%s",
 		redact.OneLine(r.Principal, 100), shown, int(time.Until(r.Expires).Round(time.Minute).Minutes()), answers))
 	if err != nil || p.to.Chat == to.Chat {
 		return err
 	}
-	return b.options.Store.SetCheckpoint(ctx, a.postedMark(to), p.to.Chat)
+	return b.options.Store.SetCheckpoint(ctx, a.approvalsCheckpoint(to), p.to.Chat)
 }
 
-func (b *Bridge) describe(r store.Request) (shown, answers string) {
+func (b *Bridge) describeRequest(r store.Request) (shown, answers string) {
 	if !fitsInChat(r) {
 		return redact.OneLine(r.Server+":"+r.Tool, 200) + "\nIts arguments are too large to show here; see: talaria approvals list", "deny " + r.ID
 	}
@@ -98,8 +100,8 @@ func fitsInChat(r store.Request) bool {
 	return len(r.Arguments) <= maxPostedBytes && len(approval.Describe(&r)) <= maxPostedBytes
 }
 
-// A receipt tells a person what became of a reply. The zero value is for any other message.
-type receipt struct {
+// A acknowledgement tells a person what became of a reply. The zero value is for any other message.
+type acknowledgement struct {
 	to      platform.Address
 	text    string
 	decided bool
@@ -122,56 +124,56 @@ func parseReply(text string) (decision store.Decision, id string, ok bool) {
 	return "", "", false
 }
 
-// judgeReply decides the request that a message names, if its sender may.
-func (b *Bridge) judgeReply(ctx context.Context, from *account, m platform.Message) (receipt, error) {
+// handleApprovalReply decides the request that a message names, if its sender may.
+func (b *Bridge) handleApprovalReply(ctx context.Context, from *account, m platform.Message) (acknowledgement, error) {
 	decision, id, ok := parseReply(m.Text)
-	if !ok || m.Sender.Bot || !from.knows(m.Chat, m.Sender) {
-		return receipt{}, nil
+	if !ok || m.Sender.Bot || !from.listsSender(m.Chat, m.Sender) {
+		return acknowledgement{}, nil
 	}
 	a, to, _ := b.approvalsChat() // posting reports its mistakes
 	if a == nil || a.id != from.id {
-		return receipt{}, nil
+		return acknowledgement{}, nil
 	}
 	if m.Chat.Chat != to.Chat {
-		if posted, err := b.options.Store.Checkpoint(ctx, a.postedMark(to)); err != nil || posted != m.Chat.Chat {
-			return receipt{}, err
+		if posted, err := b.options.Store.Checkpoint(ctx, a.approvalsCheckpoint(to)); err != nil || posted != m.Chat.Chat {
+			return acknowledgement{}, err
 		}
 	}
-	r, err := b.waiting(ctx, id)
+	r, err := b.waitingRequest(ctx, id)
 	if err == nil && decision != store.Deny && !fitsInChat(r) {
-		return receipt{to: m.Chat.Address, text: "That call is too large to be allowed from a chat. Use: talaria approvals allow " + id}, nil
+		return acknowledgement{to: m.Chat.Address, text: "That call is too large to be allowed from a chat. Use: talaria approvals allow " + id}, nil
 	} else if err == nil {
 		err = b.options.Store.Decide(ctx, id, decision)
 	}
 	if errors.Is(err, store.ErrNotFound) {
-		return receipt{to: m.Chat.Address, text: fmt.Sprintf("No call is waiting as %s. It may have been answered, or have expired.", id)}, nil
+		return acknowledgement{to: m.Chat.Address, text: fmt.Sprintf("No call is waiting as %s. It may have been answered, or have expired.", id)}, nil
 	} else if err != nil {
-		return receipt{}, err
+		return acknowledgement{}, err
 	}
 	from.variables.Log().Info("a waiting call was answered", "id", id, "decision", decision.BridgeName(), "by", m.Sender.ID)
 	outcome := map[store.Decision]string{store.Once: "Allowed once", store.Always: "Allowed, now and later", store.Deny: "Denied"}[decision]
-	return receipt{m.Chat.Address, fmt.Sprintf("%s: %s (%s)", outcome, redact.OneLine(r.Server+":"+r.Tool, 200), id), true}, nil
+	return acknowledgement{m.Chat.Address, fmt.Sprintf("%s: %s (%s)", outcome, redact.OneLine(r.Server+":"+r.Tool, 200), id), true}, nil
 }
 
-func (b *Bridge) acknowledge(a *account, r receipt) {
-	b.notify("a reply to an approval was not acknowledged", func(ctx context.Context) error {
+func (b *Bridge) acknowledge(a *account, r acknowledgement) {
+	b.postInBackground("a reply to an approval was not acknowledged", func(ctx context.Context) error {
 		_, err := a.post(ctx, r.to, r.text)
 		return err
 	})
 }
 
-// notify runs a post that nobody waits for, and logs its failure.
-func (b *Bridge) notify(failure string, post func(context.Context) error) {
+// postInBackground runs a post that nobody waits for, and logs its failure.
+func (b *Bridge) postInBackground(failure string, post func(context.Context) error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed {
 		return
-	} else if b.pending == maxNotices {
+	} else if b.pendingPosts == maxBackgroundPosts {
 		b.options.Logger.Error(failure, "error", "too many posts are waiting to go out")
 		return
 	}
-	b.pending++
-	b.notices.Go(func() {
+	b.pendingPosts++
+	b.backgroundPosts.Go(func() {
 		ctx, cancel := context.WithTimeout(b.ctx, approval.Lifetime)
 		defer cancel()
 		if err := post(ctx); err != nil && b.ctx.Err() == nil {
@@ -179,6 +181,6 @@ func (b *Bridge) notify(failure string, post func(context.Context) error) {
 		}
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.pending--
+		b.pendingPosts--
 	})
 }

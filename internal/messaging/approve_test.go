@@ -17,14 +17,14 @@ func (f *fixture) request(principal, arguments string) *store.Request {
 	f.t.Helper()
 	r := &store.Request{Principal: principal, Server: "git", Tool: "push", Digest: rand.Text(), Arguments: []byte(arguments), CallDigest: rand.Text(), Expires: time.Now().Add(time.Hour)}
 	must(f.t, f.options.Store.SubmitRequest(f.t.Context(), r, r.Expires))
-	f.Ask(*r)
-	f.notices.Wait()
+	f.PostApprovalRequest(*r)
+	f.backgroundPosts.Wait()
 	return r
 }
 
 func (f *fixture) outcome(r *store.Request) store.Decision {
 	f.t.Helper()
-	f.notices.Wait()
+	f.backgroundPosts.Wait()
 	decision, err := f.options.Store.ClaimDecision(f.t.Context(), r)
 	must(f.t, err)
 	return decision
@@ -72,7 +72,7 @@ func TestOnlyANamedPersonsPlainReplyInTheChatDecides(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, `approvals_to: "discord:@me", read_only: true`, "DISCORD_ALLOWED_USERS=me,*")
 	r := f.request("local", `{"note":"hermes-bot-token"}`)
-	f.Ask(*r) // as the caller's retry does
+	f.PostApprovalRequest(*r) // as the caller's retry does
 	bot := said("1", "77", "me", "allow "+r.ID)
 	bot.Messages[0].Sender.Bot = true
 	f.hear(bot)
@@ -86,7 +86,7 @@ func TestOnlyANamedPersonsPlainReplyInTheChatDecides(t *testing.T) {
 	}
 	for _, id := range []string{"4", "4", "5"} {
 		f.hear(said(id, "77", "me", " Always "+strings.ToUpper(r.ID)+". "))
-		f.notices.Wait()
+		f.backgroundPosts.Wait()
 	}
 	posts := f.adapter.tried()
 	if got := f.outcome(r); got != store.Always || len(posts) != 3 {

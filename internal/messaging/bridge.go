@@ -36,23 +36,23 @@ type Options struct {
 type Bridge struct {
 	options Options
 	ctx     context.Context // ends at Close
-	end     context.CancelFunc
+	cancel  context.CancelFunc
 	// listeners has a goroutine for each account that is listened to, and notices one for each post about an approval.
-	listeners, notices sync.WaitGroup
+	listeners, backgroundPosts sync.WaitGroup
 	// hermesIsNew says that there was no state.db when this process looked, so none of one is history.
 	hermesIsNew atomic.Bool
 
-	mu       sync.Mutex // guards what follows
-	closed   bool
-	accounts map[string]*account
-	asked    map[string]time.Time // the requests that were posted, until they expire
-	pending  int                  // notices
+	mu             sync.Mutex // guards what follows
+	closed         bool
+	accounts       map[string]*account
+	postedRequests map[string]time.Time // the requests that were posted, until they expire
+	pendingPosts   int                  // notices
 }
 
 // New returns a bridge, which must be closed.
 func New(options Options) *Bridge {
-	b := &Bridge{options: options, accounts: map[string]*account{}, asked: map[string]time.Time{}}
-	b.ctx, b.end = context.WithCancel(context.Background())
+	b := &Bridge{options: options, accounts: map[string]*account{}, postedRequests: map[string]time.Time{}}
+	b.ctx, b.cancel = context.WithCancel(context.Background())
 	return b
 }
 
@@ -61,9 +61,9 @@ func (b *Bridge) Close() {
 	b.mu.Lock()
 	b.closed = true
 	b.mu.Unlock()
-	defer time.AfterFunc(2*time.Second, b.end).Stop()
-	b.notices.Wait()
-	b.end()
+	defer time.AfterFunc(2*time.Second, b.cancel).Stop()
+	b.backgroundPosts.Wait()
+	b.cancel()
 	b.listeners.Wait()
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -76,8 +76,8 @@ func (b *Bridge) settings() *config.Messaging { return &b.options.Config().Messa
 
 func (b *Bridge) hermes() hermes.Home { return hermes.Home(b.options.Config().Home.Dir) }
 
-// off says why nothing may be done, if that is so.
-func (b *Bridge) off() error {
+// checkEnabled says why nothing may be done, if that is so.
+func (b *Bridge) checkEnabled() error {
 	if reason := b.settings().Off; reason != "" {
 		return fmt.Errorf("messaging is off, because of a mistake in the config: %s", reason)
 	}

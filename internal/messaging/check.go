@@ -14,7 +14,7 @@ import (
 // Check finds the mistakes that take knowledge of the platforms. It contacts none.
 func (b *Bridge) Check(ctx context.Context) (problems []config.Problem) {
 	cfg := b.options.Config()
-	if b.off() != nil {
+	if b.checkEnabled() != nil {
 		return nil // the config has reported why
 	}
 	for _, kind := range b.options.Kinds {
@@ -56,16 +56,16 @@ func (b *Bridge) checkApprovals(ctx context.Context) config.Problem {
 	if err := a.CanReceive(); err != nil {
 		return unheard(err.Error(), "")
 	}
-	if !slices.ContainsFunc(slices.Concat(a.users(platform.Group), a.roles()), func(id string) bool { return id != "*" }) {
-		return unheard("no user is allowed by id", "list those who may answer in "+a.variables.Name(a.variable("ALLOWED_USERS")))
+	if !slices.ContainsFunc(slices.Concat(a.allowedUsers(platform.Group), a.allowedRoles()), func(id string) bool { return id != "*" }) {
+		return unheard("no user is allowed by id", "list those who may answer in "+a.variables.FullName(a.variable("ALLOWED_USERS")))
 	}
-	if !a.own() {
+	if !a.isTalariaBot() {
 		if _, resign, err := b.options.Store.TryLead(ctx, a.role()); err == nil {
 			resign()
-			return unheard("no Talaria listens to "+a.kind.Name, "keep one running with --listen, or give Talaria a bot of its own in "+platform.OwnPrefix+a.kind.Enabling[0])
+			return unheard("no Talaria listens to "+a.kind.Name, "keep one running with --listen, or give Talaria a bot of its own in "+platform.TalariaPrefix+a.kind.EnablingVariables[0])
 		}
 	}
-	if variable := a.shutOutBy(platform.Chat{Address: to}); variable != "" {
+	if variable := a.excludingVariable(platform.Chat{Address: to}); variable != "" {
 		return config.Problem{Severity: config.Warning, Message: "unless that is a direct chat, replies there are not heard", Hint: "add it to " + variable}
 	}
 	return config.Problem{}

@@ -17,8 +17,8 @@ import (
 // Whose a conversation is.
 const fromTalaria, fromHermes = "talaria", "hermes"
 
-// A summary is a conversation in a list.
-type summary struct {
+// A conversationSummary is a conversation in a list.
+type conversationSummary struct {
 	SessionKey  string    `json:"session_key"`
 	SessionID   string    `json:"session_id"`
 	Platform    string    `json:"platform"`
@@ -32,7 +32,7 @@ type summary struct {
 }
 
 type conversation struct {
-	summary
+	conversationSummary
 	ChatID       string    `json:"chat_id"`
 	ThreadID     *string   `json:"thread_id"`
 	Target       string    `json:"target"`
@@ -54,7 +54,7 @@ func (t localTime) MarshalText() ([]byte, error) {
 	return t.at.Local().AppendFormat(nil, "2006-01-02T15:04:05.000000"), nil
 }
 
-func (c conversation) in(chat, thread string) conversation {
+func (c conversation) withAddress(chat, thread string) conversation {
 	if c.ChatID = chat; chat != "" {
 		c.Target = c.Platform + ":" + chat
 	}
@@ -64,18 +64,18 @@ func (c conversation) in(chat, thread string) conversation {
 	return c
 }
 
-func ownConversation(c store.Chat) conversation {
+func talariaConversation(c store.Chat) conversation {
 	return conversation{
-		summary: summary{c.Key, digest(c.Key), c.Platform, c.Type, c.DisplayName(), c.Name, c.UserName, localTime{c.Updated}, fromTalaria, c.Encrypted},
-		Created: localTime{c.Created}, messages: c.Messages,
-	}.in(c.ID, c.Thread)
+		conversationSummary: conversationSummary{c.Key, digest(c.Key), c.Platform, c.Type, c.DisplayName(), c.Name, c.UserName, localTime{c.Updated}, fromTalaria, c.Encrypted},
+		Created:             localTime{c.Created}, messages: c.Messages,
+	}.withAddress(c.ID, c.Thread)
 }
 
 func hermesConversation(c hermes.Conversation) conversation {
 	return conversation{
-		summary: summary{c.Key, c.SessionID, c.Platform, c.ChatType, c.DisplayName, c.ChatName, c.UserName, localTime{c.Updated}, fromHermes, false},
-		Created: localTime{c.Created}, InputTokens: c.InputTokens, OutputTokens: c.OutputTokens, TotalTokens: c.TotalTokens,
-	}.in(c.ChatID, c.ThreadID)
+		conversationSummary: conversationSummary{c.Key, c.SessionID, c.Platform, c.ChatType, c.DisplayName, c.ChatName, c.UserName, localTime{c.Updated}, fromHermes, false},
+		Created:             localTime{c.Created}, InputTokens: c.InputTokens, OutputTokens: c.OutputTokens, TotalTokens: c.TotalTokens,
+	}.withAddress(c.ChatID, c.ThreadID)
 }
 
 type listArguments struct {
@@ -85,21 +85,21 @@ type listArguments struct {
 }
 
 type listResult struct {
-	Count         int       `json:"count"`
-	Conversations []summary `json:"conversations"`
-	HasMore       bool      `json:"has_more"`
-	Warnings      []string  `json:"warnings,omitempty"`
+	Count         int                   `json:"count"`
+	Conversations []conversationSummary `json:"conversations"`
+	HasMore       bool                  `json:"has_more"`
+	Warnings      []string              `json:"warnings,omitempty"`
 }
 
 func (b *Bridge) listConversations(ctx context.Context, _ *registry.Call, in listArguments) (listResult, error) {
-	limit, on, search := int(in.Limit.within(1, maxPage, 50)), strings.ToLower(strings.TrimSpace(in.Platform)), strings.ToLower(in.Search)
+	limit, on, search := int(in.Limit.clamp(1, maxPage, 50)), strings.ToLower(strings.TrimSpace(in.Platform)), strings.ToLower(in.Search)
 	ours, err := b.options.Store.Conversations(ctx, on, search, limit+1)
 	if err != nil {
 		return listResult{}, err
 	}
-	all := []summary{}
+	all := []conversationSummary{}
 	for _, c := range ours {
-		all = append(all, ownConversation(c).summary)
+		all = append(all, talariaConversation(c).conversationSummary)
 	}
 	var filter hermes.Filter
 	if on == "" && search == "" {
@@ -108,10 +108,10 @@ func (b *Bridge) listConversations(ctx context.Context, _ *registry.Call, in lis
 	theirs, trouble := b.hermes().Conversations(ctx, filter)
 	for _, c := range theirs {
 		if (on == "" || strings.EqualFold(c.Platform, on)) && strings.Contains(strings.ToLower(c.DisplayName+"\n"+c.ChatName+"\n"+c.Key), search) {
-			all = append(all, hermesConversation(c).summary)
+			all = append(all, hermesConversation(c).conversationSummary)
 		}
 	}
-	slices.SortFunc(all, func(x, y summary) int {
+	slices.SortFunc(all, func(x, y conversationSummary) int {
 		return cmp.Or(y.Updated.at.Compare(x.Updated.at), strings.Compare(x.SessionKey, y.SessionKey))
 	})
 	page := all[:min(limit, len(all))]
@@ -129,7 +129,7 @@ func (b *Bridge) getConversation(ctx context.Context, _ *registry.Call, in keyAr
 func (b *Bridge) conversation(ctx context.Context, key string) (conversation, error) {
 	if strings.HasPrefix(key, keyPrefix) {
 		if c, err := b.options.Store.Chat(ctx, key); !errors.Is(err, store.ErrNotFound) {
-			return ownConversation(c), err
+			return talariaConversation(c), err
 		}
 	} else if key != "" {
 		found, err := b.hermes().Conversations(ctx, hermes.Filter{Key: key})

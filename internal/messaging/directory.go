@@ -16,25 +16,25 @@ import (
 
 // A platform's list of channels is used for listingLife. A target that is not in it,
 // and a list that failed, have it fetched again after relistAfter.
-const listingLife, relistAfter = 5 * time.Minute, 10 * time.Second
+const channelCacheTTL, channelRefetchInterval = 5 * time.Minute, 10 * time.Second
 
-// A listing is the platform's last answer about its channels.
-type listing struct {
-	turn    chan struct{} // guards what follows
-	chats   []platform.Chat
-	err     error
-	fetched time.Time
+// A channelCache is the platform's last answer about its channels.
+type channelCache struct {
+	semaphore chan struct{} // guards what follows
+	chats     []platform.Chat
+	err       error
+	fetched   time.Time
 }
 
-func (a *account) listed(ctx context.Context, maxAge time.Duration) ([]platform.Chat, error) {
-	l := &a.listing
+func (a *account) cachedChannels(ctx context.Context, maxAge time.Duration) ([]platform.Chat, error) {
+	l := &a.channelCache
 	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
+	case l.semaphore <- struct{}{}:
+		defer func() { <-l.semaphore }()
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	if age := time.Since(l.fetched); age >= maxAge || l.err != nil && age >= relistAfter {
+	if age := time.Since(l.fetched); age >= maxAge || l.err != nil && age >= channelRefetchInterval {
 		chats, err := a.Channels(ctx)
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
@@ -60,16 +60,16 @@ func (c *channel) target() string { return c.platform + ":" + c.String() }
 
 // A directory is the known chats of one platform or all, each once.
 type directory struct {
-	only     string
-	accounts map[string]*account
-	channels []*channel
-	byTarget map[string]*channel
-	troubles []error // of sources that are left out
+	onlyPlatform string
+	accounts     map[string]*account
+	channels     []*channel
+	byTarget     map[string]*channel
+	sourceErrors []error // of sources that are left out
 }
 
 // add keeps what is known of a chat already, and fills the gaps. It returns nil for one that is left out.
 func (d *directory) add(name string, chat platform.Chat) *channel {
-	if d.only != "" && name != d.only || chat.Chat == "" {
+	if d.onlyPlatform != "" && name != d.onlyPlatform || chat.Chat == "" {
 		return nil
 	}
 	c := &channel{platform: name, Chat: platform.Chat{Address: chat.Address}}
@@ -92,7 +92,7 @@ func (d *directory) add(name string, chat platform.Chat) *channel {
 
 // directory gathers what is known without asking a platform.
 func (b *Bridge) directory(ctx context.Context, only string) *directory {
-	d := &directory{only: only, accounts: map[string]*account{}, byTarget: map[string]*channel{}}
+	d := &directory{onlyPlatform: only, accounts: map[string]*account{}, byTarget: map[string]*channel{}}
 	for _, name := range b.platforms() {
 		if only != "" && name != only {
 			continue
@@ -100,13 +100,13 @@ func (b *Bridge) directory(ctx context.Context, only string) *directory {
 		if a, err := b.account(name); err == nil {
 			d.accounts[name] = a
 		} else if !errors.Is(err, errNotSetUp) {
-			d.troubles = append(d.troubles, err)
+			d.sourceErrors = append(d.sourceErrors, err)
 		}
 	}
 	listed, listErr := b.hermes().Channels()
 	ours, storeErr := b.options.Store.Chats(ctx, only)
 	theirs, sessionsErr := b.hermes().Conversations(ctx, hermes.Filter{})
-	d.troubles = append(d.troubles, listErr, storeErr, sessionsErr)
+	d.sourceErrors = append(d.sourceErrors, listErr, storeErr, sessionsErr)
 	add := func(on, chat, thread, kind, name, guild string) *channel {
 		return d.add(on, platform.Chat{Address: platform.Address{Chat: chat, Thread: thread}, Type: platform.ChatType(kind), Name: name, Guild: guild})
 	}
@@ -128,7 +128,7 @@ func (b *Bridge) directory(ctx context.Context, only string) *directory {
 		add(c.Platform, c.ChatID, c.ThreadID, c.ChatType, cmp.Or(c.DisplayName, c.ChatName), "")
 	}
 	for on, a := range d.accounts {
-		reference, name := a.home()
+		reference, name := a.homeChannel()
 		if home, ok := a.Parse(reference); ok {
 			add(on, home.Chat, home.Thread, "", name, "")
 		}
@@ -136,14 +136,14 @@ func (b *Bridge) directory(ctx context.Context, only string) *directory {
 	return d
 }
 
-// ask adds the channels that the platforms list.
-func (d *directory) ask(ctx context.Context, maxAge time.Duration) {
+// addPlatformChannels adds the channels that the platforms list.
+func (d *directory) addPlatformChannels(ctx context.Context, maxAge time.Duration) {
 	for name, a := range d.accounts {
-		chats, err := a.listed(ctx, maxAge)
+		chats, err := a.cachedChannels(ctx, maxAge)
 		for _, chat := range chats {
 			d.add(name, chat)
 		}
-		d.troubles = append(d.troubles, err)
+		d.sourceErrors = append(d.sourceErrors, err)
 	}
 }
 
@@ -151,7 +151,7 @@ type channelsArguments struct {
 	Platform string `json:"platform,omitempty" jsonschema:"Only this platform, such as telegram"`
 }
 
-type channelView struct {
+type channelRow struct {
 	Target    string `json:"target"`
 	Platform  string `json:"platform"`
 	Name      string `json:"name"`
@@ -162,19 +162,19 @@ type channelView struct {
 }
 
 type channelsResult struct {
-	Count    int           `json:"count"`
-	Channels []channelView `json:"channels"`
-	Warnings []string      `json:"warnings,omitempty"`
+	Count    int          `json:"count"`
+	Channels []channelRow `json:"channels"`
+	Warnings []string     `json:"warnings,omitempty"`
 }
 
 func (b *Bridge) listChannels(ctx context.Context, _ *registry.Call, in channelsArguments) (channelsResult, error) {
 	d := b.directory(ctx, strings.ToLower(strings.TrimSpace(in.Platform)))
-	d.ask(ctx, listingLife)
-	permits, views := b.permits(d), []channelView{}
+	d.addPlatformChannels(ctx, channelCacheTTL)
+	permits, views := b.writableFilter(d), []channelRow{}
 	for _, c := range d.channels {
 		writable := !b.settings().ReadOnly && d.accounts[c.platform] != nil && !c.Encrypted && permits(c)
-		views = append(views, channelView{c.target(), c.platform, cmp.Or(c.alias, c.Name), string(c.Type), c.Guild, c.Encrypted, writable})
+		views = append(views, channelRow{c.target(), c.platform, cmp.Or(c.alias, c.Name), string(c.Type), c.Guild, c.Encrypted, writable})
 	}
-	slices.SortFunc(views, func(x, y channelView) int { return strings.Compare(x.Target, y.Target) })
-	return channelsResult{len(views), views, b.warnings(d.troubles...)}, nil
+	slices.SortFunc(views, func(x, y channelRow) int { return strings.Compare(x.Target, y.Target) })
+	return channelsResult{len(views), views, b.warnings(d.sourceErrors...)}, nil
 }

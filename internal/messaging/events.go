@@ -20,10 +20,10 @@ const (
 )
 
 func messageEvent(sessionKey string, m store.Message) store.Event {
-	content, truncated := cut(m.Content, eventChars)
+	content, truncated := truncate(m.Content, eventChars)
 	return store.Event{
 		Type: store.MessageEvent, SessionKey: sessionKey, Role: m.Role, Content: content, Truncated: truncated,
-		Timestamp: strconv.FormatFloat(seconds(m.Time), 'f', -1, 64), MessageID: strconv.FormatInt(m.ID, 10),
+		Timestamp: strconv.FormatFloat(unixSeconds(m.Time), 'f', -1, 64), MessageID: strconv.FormatInt(m.ID, 10),
 	}
 }
 
@@ -33,7 +33,7 @@ func messageEvent(sessionKey string, m store.Message) store.Event {
 // Without catchUp it only makes sure of that first look.
 func (b *Bridge) followHermes(ctx context.Context, catchUp bool) error {
 	home := b.hermes()
-	latest, found, err := home.Latest(ctx)
+	latest, found, err := home.LatestMessageID(ctx)
 	if err != nil || !found {
 		b.hermesIsNew.Store(err == nil)
 		return err
@@ -49,7 +49,7 @@ func (b *Bridge) followHermes(ctx context.Context, catchUp bool) error {
 			seen = latest
 		} else if seen > latest {
 			// Either another process has looked since, or rows have gone or the file was replaced.
-			if latest, _, err = home.Latest(ctx); err != nil {
+			if latest, _, err = home.LatestMessageID(ctx); err != nil {
 				return err
 			}
 		}
@@ -59,7 +59,7 @@ func (b *Bridge) followHermes(ctx context.Context, catchUp bool) error {
 		if next == mark {
 			return nil
 		}
-		said, err := home.Since(ctx, seen, through)
+		said, err := home.MessagesBetween(ctx, seen, through)
 		if err != nil {
 			return err
 		}
@@ -78,8 +78,8 @@ type eventFilter struct {
 	SessionKey  string   `json:"session_key,omitempty" jsonschema:"Only this conversation's events"`
 }
 
-// A position says where a reader stands.
-type position struct {
+// A eventPosition says where a reader stands.
+type eventPosition struct {
 	NextCursor   int64    `json:"next_cursor"`
 	LatestCursor int64    `json:"latest_cursor"`
 	Warnings     []string `json:"warnings,omitempty"`
@@ -92,15 +92,15 @@ type pollArguments struct {
 
 type pollResult struct {
 	Events []store.Event `json:"events"`
-	position
+	eventPosition
 }
 
 func (b *Bridge) pollEvents(ctx context.Context, _ *registry.Call, in pollArguments) (pollResult, error) {
-	return b.events(ctx, in.eventFilter, int(in.Limit.within(1, maxPage, 20)))
+	return b.events(ctx, in.eventFilter, int(in.Limit.clamp(1, maxPage, 20)))
 }
 
 func (b *Bridge) events(ctx context.Context, filter eventFilter, limit int) (result pollResult, err error) {
-	trouble, after := b.followHermes(ctx, true), filter.AfterCursor.within(0, maxCursor, 0)
+	trouble, after := b.followHermes(ctx, true), filter.AfterCursor.clamp(0, maxCursor, 0)
 	if result.Events, err = b.options.Store.EventsAfter(ctx, after, filter.SessionKey, limit); err != nil {
 		return result, err
 	}
@@ -128,11 +128,11 @@ type waitArguments struct {
 type waitResult struct {
 	Event  *store.Event `json:"event"`
 	Reason string       `json:"reason,omitempty"`
-	position
+	eventPosition
 }
 
 func (b *Bridge) waitForEvent(ctx context.Context, _ *registry.Call, in waitArguments) (waitResult, error) {
-	timeout := time.NewTimer(time.Duration(in.Timeout.within(0, 300_000, 30_000)) * time.Millisecond)
+	timeout := time.NewTimer(time.Duration(in.Timeout.clamp(0, 300_000, 30_000)) * time.Millisecond)
 	defer timeout.Stop()
 	var draining <-chan struct{}
 	if b.options.Draining != nil {
@@ -147,15 +147,15 @@ func (b *Bridge) waitForEvent(ctx context.Context, _ *registry.Call, in waitArgu
 		if err != nil {
 			return waitResult{}, err
 		} else if len(found.Events) > 0 {
-			return waitResult{Event: &found.Events[0], position: found.position}, nil
+			return waitResult{Event: &found.Events[0], eventPosition: found.eventPosition}, nil
 		}
 		select {
 		case <-changed:
 		case <-ticks.C:
 		case <-timeout.C:
-			return waitResult{Reason: "timeout", position: found.position}, nil
+			return waitResult{Reason: "timeout", eventPosition: found.eventPosition}, nil
 		case <-draining:
-			return waitResult{Reason: "shutdown", position: found.position}, nil
+			return waitResult{Reason: "shutdown", eventPosition: found.eventPosition}, nil
 		case <-ctx.Done():
 			return waitResult{}, context.Cause(ctx)
 		}

@@ -95,7 +95,7 @@ func fixtureIn(t testing.TB, dir, settings string, environ ...string) *fixture {
 	var kinds []platform.Kind
 	for _, name := range []string{"telegram", "discord", "signal", "matrix"} {
 		token := strings.ToUpper(name) + "_BOT_TOKEN"
-		kinds = append(kinds, platform.Kind{Name: name, Enabling: []string{token}, Secrets: []string{token}, New: func(platform.Settings) (platform.Adapter, error) {
+		kinds = append(kinds, platform.Kind{Name: name, EnablingVariables: []string{token}, SecretVariables: []string{token}, New: func(platform.Settings) (platform.Adapter, error) {
 			return f.adapter, nil
 		}})
 	}
@@ -128,7 +128,7 @@ func (f *fixture) hear(batch platform.Batch) {
 	f.t.Helper()
 	a, err := f.account("discord")
 	must(f.t, err)
-	must(f.t, (&listener{bridge: f.Bridge, account: a, attended: func() {}, unheard: map[string]bool{}}).Store(f.t.Context(), batch))
+	must(f.t, (&listener{bridge: f.Bridge, account: a, markReceiving: func() {}, loggedIgnored: map[string]bool{}}).Store(f.t.Context(), batch))
 }
 
 func said(id, chat, sender, text string) platform.Batch {

@@ -70,11 +70,11 @@ func TestALongConversationOfHermesIsPagedByID(t *testing.T) {
 	t.Parallel()
 	dir, exec := withHermes(t)
 	exec(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
-		INSERT INTO messages (session_id, role, content, timestamp) SELECT 'now', 'tool', 'output', 300 FROM n`, hermes.LongSession)
+		INSERT INTO messages (session_id, role, content, timestamp) SELECT 'now', 'tool', 'output', 300 FROM n`, hermes.MaxCountedRows)
 	exec(`INSERT INTO messages (session_id, role, content, timestamp) VALUES ('cli', 'user', 'private', 301), ('now', 'user', 'clock set back', 1)`)
 	f := fixtureIn(t, dir, "")
 	const key = `{"session_key":"agent:main:discord:dm:5"`
-	want(t, f.call("messages_read", key+`,"limit":2}`), fmt.Sprintf(`"count":2,"total_in_session":%d`, hermes.LongSession+6),
+	want(t, f.call("messages_read", key+`,"limit":2}`), fmt.Sprintf(`"count":2,"total_in_session":%d`, hermes.MaxCountedRows+6),
 		"clock set back", `"next_before":"6"`, "very long", "!private", "!output")
 	want(t, f.call("messages_read", key+`,"before":"6"}`), `"count":1,`, `"content":"first"`, "!next_before")
 	want(t, f.call("attachments_fetch", key+`,"message_id":"6"}`), "/tmp/a.png")

@@ -7,28 +7,28 @@ import (
 	"time"
 )
 
-// lanes lets one message at a time go to each chat, so that the parts of two never mix.
-type lanes struct {
-	mu  sync.Mutex // guards all, and each lane's users
-	all map[string]*lane
+// sendLocks lets one message at a time go to each chat, so that the parts of two never mix.
+type sendLocks struct {
+	mu     sync.Mutex // guards all, and each lane's users
+	byChat map[string]*sendLock
 }
 
-type lane struct {
-	turn  chan struct{}
-	users int
+type sendLock struct {
+	semaphore chan struct{}
+	users     int
 	// limitedUntil is when the platform takes messages again. It belongs to whoever has the turn.
 	limitedUntil time.Time
 }
 
-func (ls *lanes) enter(ctx context.Context, chat string) (_ *lane, leave func(), err error) {
+func (ls *sendLocks) acquire(ctx context.Context, chat string) (_ *sendLock, leave func(), err error) {
 	ls.mu.Lock()
-	maps.DeleteFunc(ls.all, func(_ string, l *lane) bool { return l.users == 0 && time.Until(l.limitedUntil) <= 0 })
-	l := ls.all[chat]
+	maps.DeleteFunc(ls.byChat, func(_ string, l *sendLock) bool { return l.users == 0 && time.Until(l.limitedUntil) <= 0 })
+	l := ls.byChat[chat]
 	if l == nil {
-		if l = (&lane{turn: make(chan struct{}, 1)}); ls.all == nil {
-			ls.all = map[string]*lane{}
+		if l = (&sendLock{semaphore: make(chan struct{}, 1)}); ls.byChat == nil {
+			ls.byChat = map[string]*sendLock{}
 		}
-		ls.all[chat] = l
+		ls.byChat[chat] = l
 	}
 	l.users++
 	ls.mu.Unlock()
@@ -38,9 +38,9 @@ func (ls *lanes) enter(ctx context.Context, chat string) (_ *lane, leave func(),
 		l.users--
 	}
 	select {
-	case l.turn <- struct{}{}:
+	case l.semaphore <- struct{}{}:
 		return l, func() {
-			<-l.turn
+			<-l.semaphore
 			done()
 		}, nil
 	case <-ctx.Done():

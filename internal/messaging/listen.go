@@ -12,15 +12,15 @@ import (
 
 const (
 	// takeoverInterval is how soon a listener's place is taken after it has died.
-	takeoverInterval = time.Second
-	firstPause       = time.Second
-	longestPause     = 2 * time.Minute
-	refusedPause     = 5 * time.Minute
+	takeoverInterval  = time.Second
+	firstRetryDelay   = time.Second
+	maxRetryDelay     = 2 * time.Minute
+	refusedRetryDelay = 5 * time.Minute
 )
 
-// Sync starts and stops listeners to suit the config in force. A bot of Talaria's
+// SyncListeners starts and stops listeners to suit the config in force. A bot of Talaria's
 // own that approvals go to is listened to even without [Options.Listen].
-func (b *Bridge) Sync() {
+func (b *Bridge) SyncListeners() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed {
@@ -37,8 +37,8 @@ func (b *Bridge) Sync() {
 			if !errors.Is(err, errNotSetUp) {
 				b.options.Logger.Error("not listening", "platform", name, "because", err)
 			}
-		case b.off() != nil || !b.options.Listen && (name != approvals || !a.own()):
-			a.stop()
+		case b.checkEnabled() != nil || !b.options.Listen && (name != approvals || !a.isTalariaBot()):
+			a.stopListenerLocked()
 		case a.stopListening == nil:
 			b.startListening(a)
 		}
@@ -53,21 +53,21 @@ func (b *Bridge) startListening(a *account) {
 		a.variables.Log().Warn("not listening", "because", err)
 		return
 	}
-	if a.hearsNobody() {
-		a.variables.Log().Warn("nobody is heard; list the ids of those who may write in "+a.variables.Name(a.variable("ALLOWED_USERS")), "in", b.options.Config().DotenvPath())
+	if a.allowsNobody() {
+		a.variables.Log().Warn("nobody is heard; list the ids of those who may write in "+a.variables.FullName(a.variable("ALLOWED_USERS")), "in", b.options.Config().DotenvPath())
 	}
 	ctx, stop := context.WithCancel(b.ctx)
 	attended := make(chan struct{})
-	a.stopListening, a.attended = stop, attended
-	l := &listener{bridge: b, account: a, attended: sync.OnceFunc(func() { close(attended) }), unheard: map[string]bool{}}
+	a.stopListening, a.receiving = stop, attended
+	l := &listener{bridge: b, account: a, markReceiving: sync.OnceFunc(func() { close(attended) }), loggedIgnored: map[string]bool{}}
 	b.listeners.Go(func() { l.run(ctx) })
 }
 
-// stop ends the account's listener, if it has one. The bridge's lock must be held.
-func (a *account) stop() {
+// stopListenerLocked ends the account's listener, if it has one. The bridge's lock must be held.
+func (a *account) stopListenerLocked() {
 	if a.stopListening != nil {
 		a.stopListening()
-		a.stopListening, a.attended = nil, nil
+		a.stopListening, a.receiving = nil, nil
 	}
 }
 
@@ -75,7 +75,7 @@ func (a *account) role() string { return "listen-" + a.id }
 
 // run competes for the account until ctx ends.
 func (l *listener) run(ctx context.Context) {
-	defer l.attended()
+	defer l.markReceiving()
 	log, said := l.account.variables.Log(), ""
 	for {
 		leading, resign, err := l.bridge.options.Store.TryLead(ctx, l.account.role())
@@ -87,7 +87,7 @@ func (l *listener) run(ctx context.Context) {
 		case err.Error() == said || ctx.Err() != nil:
 		case errors.Is(err, store.ErrRoleTaken):
 			log.Info("another process receives for this account; this one takes over when it ends")
-			l.attended()
+			l.markReceiving()
 			said = err.Error()
 		default:
 			log.Error("not listening yet", "because", err)
@@ -101,7 +101,7 @@ func (l *listener) run(ctx context.Context) {
 
 // receive keeps the adapter connected until ctx ends.
 func (l *listener) receive(ctx context.Context) {
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	for pause := firstRetryDelay; ; pause = min(2*pause, maxRetryDelay) {
 		began := time.Now()
 		l.connected.Store(false)
 		cursor, err := l.bridge.options.Store.Checkpoint(ctx, l.account.role())
@@ -112,11 +112,11 @@ func (l *listener) receive(ctx context.Context) {
 			return
 		}
 		if l.connected.Load() && time.Since(began) > time.Minute {
-			pause = firstPause
+			pause = firstRetryDelay
 		}
 		fault, wait := platform.FaultOf(err)
 		if wait = max(wait, pause); fault == platform.Refused {
-			wait = max(wait, refusedPause)
+			wait = max(wait, refusedRetryDelay)
 		}
 		l.account.variables.Log().Warn("receiving has stopped", "error", err, "retry_in", wait)
 		if platform.Sleep(ctx, wait) != nil {

@@ -39,7 +39,7 @@ func TestWhoIsHeard(t *testing.T) {
 		f.configure("", append(strings.Fields(c.environ), strings.ToUpper(c.on)+"_BOT_TOKEN=token")...)
 		a, err := f.account(c.on)
 		must(t, err)
-		if d, g, v := a.hears(direct, sender), a.hears(group, sender), a.knows(group, sender); d != c.direct || g != c.group || v != c.vote {
+		if d, g, v := a.allows(direct, sender), a.allows(group, sender), a.listsSender(group, sender); d != c.direct || g != c.group || v != c.vote {
 			t.Errorf("%s: heard directly %t, in a group %t, may answer %t", c.environ, d, g, v)
 		}
 	}
@@ -59,7 +59,7 @@ func TestAListenerGoesOnFromItsCursorAndDropsDuplicates(t *testing.T) {
 		return err
 	}
 	f.options.Listen = true
-	f.Sync()
+	f.SyncListeners()
 	if first, second := <-cursors, <-cursors; first != "" || second != "x" {
 		t.Errorf("began at %q and %q", first, second)
 	}

@@ -27,11 +27,11 @@ type message struct {
 	attachments any // a list, in Hermes's shape or an adapter's
 }
 
-func seconds(t time.Time) float64 { return float64(t.UnixMicro()) / 1e6 }
+func unixSeconds(t time.Time) float64 { return float64(t.UnixMicro()) / 1e6 }
 
-// page returns a conversation's messages with ids below before, newest first, and how many it has in all.
-func (b *Bridge) page(ctx context.Context, c conversation, before int64, limit int) (page []message, total hermes.Total, err error) {
-	page = []message{}
+// messagePage returns a conversation's messages with ids below before, newest first, and how many it has in all.
+func (b *Bridge) messagePage(ctx context.Context, c conversation, before int64, limit int) (messagePage []message, total hermes.Total, err error) {
+	messagePage = []message{}
 	if c.Source == fromHermes {
 		said, total, err := b.hermes().Messages(ctx, c.SessionID, before, limit)
 		if err != nil {
@@ -39,20 +39,20 @@ func (b *Bridge) page(ctx context.Context, c conversation, before int64, limit i
 		}
 		for _, m := range said {
 			files := m.Attachments()
-			page = append(page, message{ID: m.ID, Role: m.Role, Content: m.Text, Timestamp: seconds(m.Time), Attachments: len(files), attachments: files})
+			messagePage = append(messagePage, message{ID: m.ID, Role: m.Role, Content: m.Text, Timestamp: unixSeconds(m.Time), Attachments: len(files), attachments: files})
 		}
-		return page, total, nil
+		return messagePage, total, nil
 	}
 	stored, err := b.options.Store.Messages(ctx, c.SessionKey, before, limit)
 	for _, m := range stored {
-		var d details
+		var d messageDetails
 		_ = json.Unmarshal(m.Details, &d) // a sent message has none
-		page = append(page, message{
-			ID: m.ID, Role: m.Role, Content: m.Content, Timestamp: seconds(m.Time),
+		messagePage = append(messagePage, message{
+			ID: m.ID, Role: m.Role, Content: m.Content, Timestamp: unixSeconds(m.Time),
 			UserID: d.UserID, UserName: d.UserName, Encrypted: d.Encrypted, Attachments: len(d.Attachments), attachments: d.Attachments,
 		})
 	}
-	return page, hermes.Total{Count: c.messages}, err
+	return messagePage, hermes.Total{Count: c.messages}, err
 }
 
 type readArguments struct {
@@ -73,7 +73,7 @@ type readResult struct {
 }
 
 func (b *Bridge) readMessages(ctx context.Context, _ *registry.Call, in readArguments) (result readResult, err error) {
-	before, limit := int64(math.MaxInt64), int(in.Limit.within(1, maxPage, 50))
+	before, limit := int64(math.MaxInt64), int(in.Limit.clamp(1, maxPage, 50))
 	if in.Before != "" {
 		if before, err = strconv.ParseInt(in.Before, 10, 64); err != nil {
 			return result, fmt.Errorf("before must be a message's id, not %.40q", in.Before)
@@ -83,16 +83,16 @@ func (b *Bridge) readMessages(ctx context.Context, _ *registry.Call, in readArgu
 	if err != nil {
 		return result, err
 	}
-	page, total, err := b.page(ctx, c, before, limit+1)
+	page, total, err := b.messagePage(ctx, c, before, limit+1)
 	if len(page) > limit {
 		page, result.NextBefore = page[:limit], page[limit-1].ID
 	}
 	slices.Reverse(page)
 	for i := range page {
-		page[i].Content, page[i].Truncated = cut(page[i].Content, int(in.MaxChars.within(1, maxChars, 2000)))
+		page[i].Content, page[i].Truncated = truncate(page[i].Content, int(in.MaxChars.clamp(1, maxChars, 2000)))
 	}
 	result.SessionKey, result.Count, result.Total, result.Messages = c.SessionKey, len(page), total.Count, page
-	if total.AtMost {
+	if total.IsUpperBound {
 		result.Note = "This conversation is very long, so total_in_session also counts the rows that are not shown, such as tools' results."
 	}
 	if result.Encrypted = c.Encrypted; c.Encrypted {
@@ -118,7 +118,7 @@ func (b *Bridge) fetchAttachments(ctx context.Context, _ *registry.Call, in atta
 		return attachmentsResult{}, err
 	}
 	id, _ := strconv.ParseUint(in.MessageID, 10, 62) // what is no number finds no message
-	page, _, err := b.page(ctx, c, int64(id)+1, 1)
+	page, _, err := b.messagePage(ctx, c, int64(id)+1, 1)
 	switch {
 	case err != nil:
 		return attachmentsResult{}, err

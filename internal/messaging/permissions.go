@@ -80,7 +80,7 @@ func (b *Bridge) respond(ctx context.Context, call *registry.Call, in respondArg
 	if i < 0 {
 		return respondResult{}, fmt.Errorf("Invalid decision: %.100s. Must be allow-once, allow-always, or deny", in.Decision) //nolint:staticcheck // Hermes's words
 	}
-	r, err := b.waiting(ctx, in.ID)
+	r, err := b.waitingRequest(ctx, in.ID)
 	if err == nil && decisions[i] != store.Deny {
 		if refusal := b.mayAllow(call.Caller, r); refusal != nil {
 			return respondResult{}, fmt.Errorf("you may deny this call but not allow it: %w. Ask the user to run: talaria approvals allow %s", refusal, r.ID)
@@ -98,8 +98,8 @@ func (b *Bridge) respond(ctx context.Context, call *registry.Call, in respondArg
 	return respondResult{true, r.ID, in.Decision}, nil
 }
 
-// waiting returns the request with an id, or [store.ErrNotFound].
-func (b *Bridge) waiting(ctx context.Context, id string) (store.Request, error) {
+// waitingRequest returns the request with an id, or [store.ErrNotFound].
+func (b *Bridge) waitingRequest(ctx context.Context, id string) (store.Request, error) {
 	all, err := b.options.Store.WaitingRequests(ctx)
 	if err != nil {
 		return store.Request{}, err

@@ -12,12 +12,12 @@ import (
 const (
 	// A part is given up after this many failures, or this many rate limits.
 	maxFailures, maxRateLimits = 3, 5
-	// longestWait is the longest rate limit that is waited out.
-	longestWait = 30 * time.Second
+	// maxRateLimitWait is the longest rate limit that is waited out.
+	maxRateLimitWait = 30 * time.Second
 )
 
-// A posting is what became of one text.
-type posting struct {
+// A postResult is what became of one text.
+type postResult struct {
 	parts []string
 	ids   []string         // of the parts that went out, which are the first
 	to    platform.Address // as the platform names the chat
@@ -26,9 +26,9 @@ type posting struct {
 }
 
 // post sends a text in parts, and stops at the first that fails.
-func (a *account) post(ctx context.Context, to platform.Address, text string) (p posting, err error) {
-	p = posting{parts: split(text, a.Fits), to: to}
-	l, leave, err := a.lanes.enter(ctx, to.Chat)
+func (a *account) post(ctx context.Context, to platform.Address, text string) (p postResult, err error) {
+	p = postResult{parts: split(text, a.Fits), to: to}
+	l, leave, err := a.sendLocks.acquire(ctx, to.Chat)
 	if err != nil {
 		return p, err
 	}
@@ -46,11 +46,11 @@ func (a *account) post(ctx context.Context, to platform.Address, text string) (p
 }
 
 // postPart repeats an attempt only if that can't double the message.
-func (a *account) postPart(ctx context.Context, l *lane, part platform.Part) (sent platform.Sent, unsure bool, err error) {
+func (a *account) postPart(ctx context.Context, l *sendLock, part platform.Part) (sent platform.Sent, unsure bool, err error) {
 	var pause time.Duration
 	for failures, limits := 0, 0; ; {
 		wait := time.Until(l.limitedUntil)
-		if wait > longestWait || limits == maxRateLimits {
+		if wait > maxRateLimitWait || limits == maxRateLimits {
 			return sent, unsure, fmt.Errorf("the platform's rate limit was reached; try again in %v", max(wait, time.Second).Round(time.Second))
 		}
 		if err := platform.Sleep(ctx, max(wait, pause)); err != nil || ctx.Err() != nil {

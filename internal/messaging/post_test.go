@@ -19,7 +19,7 @@ var (
 )
 
 func TestAPartIsRepeatedOnlyIfThatCannotDoubleIt(t *testing.T) {
-	limited := platform.Limited(7 * time.Second)
+	limited := platform.RateLimitError(7 * time.Second)
 	for name, c := range map[string]struct {
 		outcomes       []error
 		idempotent     bool
@@ -29,7 +29,7 @@ func TestAPartIsRepeatedOnlyIfThatCannotDoubleIt(t *testing.T) {
 	}{
 		"rate limits":          {outcomes: []error{limited, limited}, attempts: 3, sent: 1, took: 14 * time.Second},
 		"endless rate limits":  {outcomes: []error{limited, limited, limited, limited, limited}, attempts: 5, took: 28 * time.Second},
-		"a long rate limit":    {outcomes: []error{platform.Limited(time.Hour)}, attempts: 1},
+		"a long rate limit":    {outcomes: []error{platform.RateLimitError(time.Hour)}, attempts: 1},
 		"briefly down":         {outcomes: []error{errDown}, attempts: 2, sent: 1, took: time.Second / 2},
 		"down":                 {outcomes: []error{errDown, errDown, errDown}, attempts: 3, took: 3 * time.Second / 2},
 		"refused":              {outcomes: []error{errRefused}, attempts: 1},
@@ -53,7 +53,7 @@ func TestAPartIsRepeatedOnlyIfThatCannotDoubleIt(t *testing.T) {
 
 func TestALongRateLimitIsRememberedForItsChat(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := &scripted{limit: 10, outcomes: []error{platform.Limited(time.Hour)}}
+		s := &scripted{limit: 10, outcomes: []error{platform.RateLimitError(time.Hour)}}
 		a := &account{Adapter: s}
 		for _, chat := range []string{"1", "2", "1"} {
 			if _, err := a.post(t.Context(), platform.Address{Chat: chat}, "hello"); (err == nil) != (chat == "2") {

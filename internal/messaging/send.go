@@ -78,17 +78,17 @@ func (b *Bridge) send(ctx context.Context, _ *registry.Call, in sendArguments) (
 		result.SessionKey, result.Mirrored, troubles = key, key != "", append(troubles, trouble)
 	}
 	if result.Warnings = b.warnings(troubles...); err != nil {
-		return result, failureOf(result, p, err)
+		return result, newSendFailure(result, p, err)
 	}
 	return result, nil
 }
 
 // mirror adds what went out to its conversation, even if the caller has left.
-func (b *Bridge) mirror(ctx context.Context, a *account, chat platform.Chat, p posting) (key string, err error) {
+func (b *Bridge) mirror(ctx context.Context, a *account, chat platform.Chat, p postResult) (key string, err error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 20*time.Second)
 	defer cancel()
 	keys, err := b.options.Store.SaveChatBatch(ctx, store.ChatBatch{Messages: []store.NewMessage{{
-		Chat: a.stored(chat), Origin: a.origin(chat.Chat, p.ids[0]), Event: messageEvent,
+		Chat: a.storeChat(chat), Origin: a.origin(chat.Chat, p.ids[0]), Event: messageEvent,
 		Message: store.Message{Role: "assistant", Content: strings.Join(p.parts[:len(p.ids)], ""), Time: time.Now()},
 	}}})
 	if err != nil {
@@ -97,7 +97,7 @@ func (b *Bridge) mirror(ctx context.Context, a *account, chat platform.Chat, p p
 	return keys[0], nil
 }
 
-func failureOf(result sendResult, p posting, cause error) *sendFailure {
+func newSendFailure(result sendResult, p postResult, cause error) *sendFailure {
 	f, next := &sendFailure{sendResult: result, PartsSent: len(p.ids)}, len(p.ids)
 	outcome := "Nothing was sent."
 	if next > 0 {

@@ -16,8 +16,8 @@ import (
 const (
 	// keyPrefix stands where Hermes's keys have "agent", so that no key means two conversations.
 	keyPrefix = "talaria:main:"
-	// maxUnheard is how many strangers a listener names in the log.
-	maxUnheard = 100
+	// maxLoggedIgnored is how many strangers a listener names in the log.
+	maxLoggedIgnored = 100
 	// maxChars bounds a stored text, and is above every platform's own limit.
 	maxChars      = 65_536
 	encryptedText = "[An encrypted message, which Talaria can't read]"
@@ -25,29 +25,29 @@ const (
 
 // A listener receives for one account. It is the adapter's [platform.Sink].
 type listener struct {
-	bridge    *Bridge
-	account   *account
-	attended  func()
-	connected atomic.Bool
+	bridge        *Bridge
+	account       *account
+	markReceiving func()
+	connected     atomic.Bool
 
-	mu      sync.Mutex // guards unheard
-	unheard map[string]bool
+	mu            sync.Mutex // guards unheard
+	loggedIgnored map[string]bool
 }
 
-// details is what is stored with a message beside its text.
-type details struct {
+// messageDetails is what is stored with a message beside its text.
+type messageDetails struct {
 	UserID      string                `json:"user_id,omitempty"`
 	UserName    string                `json:"user_name,omitempty"`
 	Encrypted   bool                  `json:"encrypted,omitempty"`
 	Attachments []platform.Attachment `json:"attachments,omitempty"`
 }
 
-func (l *listener) Hears(chat platform.Chat, sender platform.Sender) bool {
-	return l.bridge.off() == nil && l.account.hears(chat, sender)
+func (l *listener) Allows(chat platform.Chat, sender platform.Sender) bool {
+	return l.bridge.checkEnabled() == nil && l.account.allows(chat, sender)
 }
 
 func (l *listener) Store(ctx context.Context, batch platform.Batch) error {
-	if err := l.bridge.off(); err != nil {
+	if err := l.bridge.checkEnabled(); err != nil {
 		return err
 	}
 	var d store.ChatBatch
@@ -55,20 +55,20 @@ func (l *listener) Store(ctx context.Context, batch platform.Batch) error {
 		d.Checkpoint, d.Cursor = l.account.role(), batch.Cursor
 	}
 	for _, chat := range batch.Chats {
-		d.Chats = append(d.Chats, l.account.stored(chat))
+		d.Chats = append(d.Chats, l.account.storeChat(chat))
 	}
-	var receipts []receipt
+	var receipts []acknowledgement
 	for _, m := range batch.Messages {
-		if !l.Hears(m.Chat, m.Sender) {
-			l.ignore(m)
+		if !l.Allows(m.Chat, m.Sender) {
+			l.logIgnored(m)
 			continue
 		}
 		// Deciding comes first: after a crash in between, the reply is delivered again.
-		r, err := l.bridge.judgeReply(ctx, l.account, m)
+		r, err := l.bridge.handleApprovalReply(ctx, l.account, m)
 		if err != nil {
 			return err
 		}
-		d.Messages, receipts = append(d.Messages, l.account.arrival(m)), append(receipts, r)
+		d.Messages, receipts = append(d.Messages, l.account.storeMessage(m)), append(receipts, r)
 		if r.decided {
 			l.bridge.acknowledge(l.account, r)
 		}
@@ -86,28 +86,28 @@ func (l *listener) Store(ctx context.Context, batch platform.Batch) error {
 	}
 	if !l.connected.Swap(true) {
 		l.account.variables.Log().Info("listening")
-		l.attended()
+		l.markReceiving()
 	}
 	return nil
 }
 
-// ignore logs what it would take to hear a sender, once, and nothing of the text.
-func (l *listener) ignore(m platform.Message) {
+// logIgnored logs what it would take to hear a sender, once, and nothing of the text.
+func (l *listener) logIgnored(m platform.Message) {
 	a := l.account
-	id, variable := m.Sender.ID, a.variables.Name(a.variable("ALLOWED_USERS"))
-	if narrowing := a.shutOutBy(m.Chat); narrowing != "" {
+	id, variable := m.Sender.ID, a.variables.FullName(a.variable("ALLOWED_USERS"))
+	if narrowing := a.excludingVariable(m.Chat); narrowing != "" {
 		id, variable = m.Chat.Chat, narrowing
 	}
 	id = redact.OneLine(id, 256)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.unheard[id] && len(l.unheard) < maxUnheard {
-		l.unheard[id] = true
+	if !l.loggedIgnored[id] && len(l.loggedIgnored) < maxLoggedIgnored {
+		l.loggedIgnored[id] = true
 		a.variables.Log().Warn("ignored a message; to hear such messages, add the id to "+variable, "id", id, "sender", redact.OneLine(m.Sender.Name, 60))
 	}
 }
 
-func (a *account) stored(chat platform.Chat) store.Chat {
+func (a *account) storeChat(chat platform.Chat) store.Chat {
 	kind := string(chat.Type)
 	if kind == "" {
 		kind = "chat"
@@ -118,8 +118,8 @@ func (a *account) stored(chat platform.Chat) store.Chat {
 	}
 }
 
-func (a *account) arrival(m platform.Message) store.NewMessage {
-	chat := a.stored(m.Chat)
+func (a *account) storeMessage(m platform.Message) store.NewMessage {
+	chat := a.storeChat(m.Chat)
 	chat.UserID, chat.UserName, chat.Encrypted = m.Sender.ID, m.Sender.Name, chat.Encrypted || m.Encrypted
 	if m.Encrypted {
 		m.Text = encryptedText
@@ -127,8 +127,8 @@ func (a *account) arrival(m platform.Message) store.NewMessage {
 	if m.Time.IsZero() {
 		m.Time = time.Now()
 	}
-	text, _ := cut(m.Text, maxChars)
-	extra, _ := json.Marshal(details{m.Sender.ID, m.Sender.Name, m.Encrypted, m.Attachments}) // it has nothing that could fail
+	text, _ := truncate(m.Text, maxChars)
+	extra, _ := json.Marshal(messageDetails{m.Sender.ID, m.Sender.Name, m.Encrypted, m.Attachments}) // it has nothing that could fail
 	return store.NewMessage{
 		Chat: chat, Origin: a.origin(m.Chat.Chat, m.ID), Event: messageEvent,
 		Message: store.Message{Role: "user", Content: text, Details: extra, Time: m.Time},

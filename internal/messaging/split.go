@@ -59,8 +59,8 @@ func breakPoint(text string, fits func(string) bool) int {
 	return max(most, first)
 }
 
-// cut shortens text to limit code points, of which the last is "…" if any was left out.
-func cut(text string, limit int) (string, bool) {
+// truncate shortens text to limit code points, of which the last is "…" if any was left out.
+func truncate(text string, limit int) (string, bool) {
 	count, last := 0, 0
 	for i := range text {
 		if count++; count > limit {

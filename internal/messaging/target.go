@@ -24,8 +24,8 @@ func splitTarget(target string) (name, reference string) {
 // orHome puts the home channel in place of an empty reference.
 func (a *account) orHome(reference string) (string, error) {
 	if reference == "" {
-		if reference, _ = a.home(); reference == "" {
-			return "", fmt.Errorf("%s has no home channel; set %s, or name a chat, as in %[1]s:ID", a.kind.Name, a.variables.Name(a.variable("HOME_CHANNEL")))
+		if reference, _ = a.homeChannel(); reference == "" {
+			return "", fmt.Errorf("%s has no home channel; set %s, or name a chat, as in %[1]s:ID", a.kind.Name, a.variables.FullName(a.variable("HOME_CHANNEL")))
 		}
 	}
 	return reference, nil
@@ -39,27 +39,27 @@ func (b *Bridge) destination(ctx context.Context, a *account, reference string) 
 	}
 	d := b.directory(ctx, a.kind.Name)
 	// An id that is known needs no word from the platform. A name does: it may be ambiguous there.
-	ages := []time.Duration{listingLife, relistAfter}
+	ages := []time.Duration{channelCacheTTL, channelRefetchInterval}
 	if _, direct := a.Parse(reference); direct {
 		ages = slices.Insert(ages, 0, 0)
 	}
 	for _, maxAge := range ages {
 		if maxAge > 0 {
-			d.ask(ctx, maxAge)
+			d.addPlatformChannels(ctx, maxAge)
 		}
 		var c *channel
 		if c, err = d.resolve(a, reference); err != nil {
 			continue
 		}
-		if b.permits(d)(c) {
-			return *c, d.troubles, nil
+		if b.writableFilter(d)(c) {
+			return *c, d.sourceErrors, nil
 		}
 		if err = fmt.Errorf("nothing was sent: %s is not in talaria.messaging.allowed_targets", c.target()); !b.settings().HasAllowedTargets {
 			err = fmt.Errorf("nothing was sent: %s is not a home channel, a known conversation or a listed channel; "+
 				"see channels_list, or ask the user to add it to talaria.messaging.allowed_targets", c.target())
 		}
 	}
-	return to, nil, errors.New(strings.Join(append([]string{err.Error()}, b.warnings(d.troubles...)...), ". Also: "))
+	return to, nil, errors.New(strings.Join(append([]string{err.Error()}, b.warnings(d.sourceErrors...)...), ". Also: "))
 }
 
 // resolve reads an id or a whole name. A part of a name is never enough, since it could pick the wrong chat.
@@ -97,9 +97,9 @@ func (d *directory) resolve(a *account, reference string) (*channel, error) {
 	case len(whole) == 1:
 		return whole[0], nil
 	case len(whole) > 1:
-		return nil, fmt.Errorf("'%.200s' is ambiguous on %s; use one of: %s", reference, a.kind.Name, candidates(whole))
+		return nil, fmt.Errorf("'%.200s' is ambiguous on %s; use one of: %s", reference, a.kind.Name, formatCandidates(whole))
 	case len(partial) > 0:
-		return nil, fmt.Errorf("Could not resolve '%.200s' on %s; did you mean: %s", reference, a.kind.Name, candidates(partial)) //nolint:staticcheck // Hermes's words
+		return nil, fmt.Errorf("Could not resolve '%.200s' on %s; did you mean: %s", reference, a.kind.Name, formatCandidates(partial)) //nolint:staticcheck // Hermes's words
 	}
 	return nil, fmt.Errorf("Could not resolve '%.200s' on %s; channels_list shows the targets", reference, a.kind.Name) //nolint:staticcheck // Hermes's words
 }
@@ -108,7 +108,7 @@ func foldName(name string) string {
 	return strings.ToLower(strings.Replace(strings.TrimPrefix(strings.TrimSpace(name), "#"), "/#", "/", 1))
 }
 
-func candidates(channels []*channel) string {
+func formatCandidates(channels []*channel) string {
 	slices.SortFunc(channels, func(x, y *channel) int { return strings.Compare(x.target(), y.target()) })
 	var lines []string
 	for _, c := range channels[:min(len(channels), maxCandidates)] {
@@ -120,8 +120,8 @@ func candidates(channels []*channel) string {
 	return strings.Join(lines, ", ")
 }
 
-// permits returns the test of where may be written. What holds for a chat holds for its threads.
-func (b *Bridge) permits(d *directory) func(*channel) bool {
+// writableFilter returns the test of where may be written. What holds for a chat holds for its threads.
+func (b *Bridge) writableFilter(d *directory) func(*channel) bool {
 	settings, allowed := b.settings(), d.byTarget
 	var globs []config.Pattern
 	if settings.HasAllowedTargets {

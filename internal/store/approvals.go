@@ -108,7 +108,7 @@ func (s *Store) Decide(ctx context.Context, id string, decision Decision) error 
 		state = "allowed"
 	}
 	return s.write(ctx, TopicApprovals, func(t tx) error {
-		err := t.change(`UPDATE approvals SET state = $1, arguments = $2 WHERE id = $3 AND state = 'waiting' AND expires > $4`, state, []byte("{}"), id, now)
+		err := t.execChange(`UPDATE approvals SET state = $1, arguments = $2 WHERE id = $3 AND state = 'waiting' AND expires > $4`, state, []byte("{}"), id, now)
 		if err == nil {
 			err = t.addEvent(Event{Type: ApprovalResolved, ApprovalID: id, Decision: decision.BridgeName()})
 		}
@@ -140,7 +140,7 @@ func (s *Store) ClaimDecision(ctx context.Context, r *Request) (Decision, error)
 	}
 	decision := Once
 	err = s.write(ctx, TopicApprovals, func(t tx) error {
-		err := t.change(`UPDATE approvals SET state = 'used' WHERE id = (SELECT id FROM approvals WHERE `+usable+` ORDER BY id = $3 DESC LIMIT 1)`, r.CallDigest, now, r.ID)
+		err := t.execChange(`UPDATE approvals SET state = 'used' WHERE id = (SELECT id FROM approvals WHERE `+usable+` ORDER BY id = $3 DESC LIMIT 1)`, r.CallDigest, now, r.ID)
 		if f.granted && (err == nil || errors.Is(err, ErrNotFound)) {
 			decision, err = Always, nil
 		}
@@ -155,7 +155,7 @@ func (s *Store) ClaimDecision(ctx context.Context, r *Request) (Decision, error)
 			return err
 		}
 		// The call's own request ends too, unless it has been denied meanwhile.
-		return t.change(`UPDATE approvals SET state = 'used', arguments = $1 WHERE id = $2 AND state <> 'denied'`, []byte("{}"), r.ID)
+		return t.execChange(`UPDATE approvals SET state = 'used', arguments = $1 WHERE id = $2 AND state <> 'denied'`, []byte("{}"), r.ID)
 	})
 	if errors.Is(err, ErrNotFound) { // another process came first
 		return "", nil
@@ -181,6 +181,6 @@ func (s *Store) RevokeGrant(ctx context.Context, id string) error {
 		if err != nil {
 			return err
 		}
-		return t.change(`DELETE FROM grants WHERE id = $1`, id)
+		return t.execChange(`DELETE FROM grants WHERE id = $1`, id)
 	})
 }

@@ -73,7 +73,7 @@ func (s *Store) SaveChatBatch(ctx context.Context, d ChatBatch) (keys []string, 
 		if d.Checkpoint == "" {
 			return nil
 		}
-		return t.setMark(d.Checkpoint, d.Cursor)
+		return t.setCheckpoint(d.Checkpoint, d.Cursor)
 	})
 }
 
@@ -107,7 +107,7 @@ func chatFields(c *Chat) []any {
 // putChat adds what is new of a chat to what is known, and returns its key.
 func (t tx) putChat(news Chat, messages int) (string, error) {
 	now := time.Now()
-	c := Chat{Key: plain(news.Key), Platform: news.Platform, ID: plain(news.ID), Thread: plain(news.Thread), Created: now, Updated: now}
+	c := Chat{Key: validText(news.Key), Platform: news.Platform, ID: validText(news.ID), Thread: validText(news.Thread), Created: now, Updated: now}
 	err := t.row(`SELECT `+chatColumns+` FROM chats WHERE platform = $1 AND chat = $2 AND thread = $3`, c.Platform, c.ID, c.Thread).Scan(chatFields(&c)...)
 	if errors.Is(err, sql.ErrNoRows) {
 		// Ids may hold colons, so two chats can spell one key.
@@ -120,7 +120,7 @@ func (t tx) putChat(news Chat, messages int) (string, error) {
 		return "", err
 	}
 	for field, value := range map[*string]string{&c.Type: news.Type, &c.Name: news.Name, &c.Guild: news.Guild, &c.UserID: news.UserID, &c.UserName: news.UserName} {
-		*field = cmp.Or(plain(fmt.Sprintf("%.256s", value)), *field)
+		*field = cmp.Or(validText(fmt.Sprintf("%.256s", value)), *field)
 	}
 	if messages > 0 {
 		c.Messages, c.Updated = c.Messages+messages, now
@@ -137,28 +137,28 @@ func (c Chat) DisplayName() string { return cmp.Or(c.Name, c.UserName) }
 // Conversations returns the chats that have messages or are encrypted, newest first.
 // search is a part of the name or key, in any case. Empty filters admit all.
 func (s *Store) Conversations(ctx context.Context, platform, search string, limit int) ([]Chat, error) {
-	pattern := "%" + strings.NewReplacer(`!`, `!!`, `%`, `!%`, `_`, `!_`).Replace(strings.ToLower(plain(search))) + "%"
+	pattern := "%" + strings.NewReplacer(`!`, `!!`, `%`, `!%`, `_`, `!_`).Replace(strings.ToLower(validText(search))) + "%"
 	return selectAll(ctx, s, chatFields, `SELECT `+chatColumns+` FROM chats
-		WHERE (messages > 0 OR encrypted) AND ($1 = '' OR platform = $1) AND search LIKE $2 ESCAPE '!' ORDER BY updated DESC LIMIT $3`, plain(platform), pattern, limit)
+		WHERE (messages > 0 OR encrypted) AND ($1 = '' OR platform = $1) AND search LIKE $2 ESCAPE '!' ORDER BY updated DESC LIMIT $3`, validText(platform), pattern, limit)
 }
 
 // Chats returns all known chats of a platform, or of every one.
 func (s *Store) Chats(ctx context.Context, platform string) ([]Chat, error) {
-	return selectAll(ctx, s, chatFields, `SELECT `+chatColumns+` FROM chats WHERE $1 = '' OR platform = $1 ORDER BY platform, chat, thread`, plain(platform))
+	return selectAll(ctx, s, chatFields, `SELECT `+chatColumns+` FROM chats WHERE $1 = '' OR platform = $1 ORDER BY platform, chat, thread`, validText(platform))
 }
 
 // Chat returns the chat with that key.
 func (s *Store) Chat(ctx context.Context, key string) (Chat, error) {
-	return selectOne(ctx, s, chatFields, `SELECT `+chatColumns+` FROM chats WHERE session_key = $1`, plain(key))
+	return selectOne(ctx, s, chatFields, `SELECT `+chatColumns+` FROM chats WHERE session_key = $1`, validText(key))
 }
 
 // Messages returns a conversation's messages with ids below before, newest first.
 func (s *Store) Messages(ctx context.Context, key string, before int64, limit int) ([]Message, error) {
 	return selectAll(ctx, s, func(m *Message) []any { return []any{&m.ID, &m.Role, &m.Content, &m.Details, millis{&m.Time}} },
-		`SELECT id, role, content, details, written FROM messages WHERE session_key = $1 AND id < $2 ORDER BY id DESC LIMIT $3`, plain(key), before, limit)
+		`SELECT id, role, content, details, written FROM messages WHERE session_key = $1 AND id < $2 ORDER BY id DESC LIMIT $3`, validText(key), before, limit)
 }
 
-// plain makes text fit for a TEXT column.
-func plain(text string) string {
+// validText makes text fit for a TEXT column.
+func validText(text string) string {
 	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
 }

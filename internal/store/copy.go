@@ -21,12 +21,12 @@ func (s *Store) CopyFrom(ctx context.Context, source *Store, signIns []SignIn) (
 	if err := source.Check(ctx); err != nil {
 		return nil, err
 	}
-	tables, err := selectAll(ctx, source, itself[string], `SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'
+	tables, err := selectAll(ctx, source, singleColumn[string], `SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'
 		AND name NOT IN ('schema_version', 'revisions', 'replicas', 'letters', 'sessions') ORDER BY name`)
 	if err != nil {
 		return nil, err
 	}
-	topics, err := selectAll(ctx, source, itself[Topic], `SELECT topic FROM revisions ORDER BY topic`)
+	topics, err := selectAll(ctx, source, singleColumn[Topic], `SELECT topic FROM revisions ORDER BY topic`)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +43,7 @@ func (s *Store) CopyFrom(ctx context.Context, source *Store, signIns []SignIn) (
 	counts := map[string]int{}
 	err = transact(ctx, db, func(t tx) (err error) {
 		for _, topic := range topics {
-			if err := t.revise(topic); err != nil {
+			if err := t.bumpRevision(topic); err != nil {
 				return err
 			}
 		}
@@ -95,7 +95,7 @@ func copyTable(from, to tx, table string) (count int, err error) {
 	for rows.Next() {
 		row, marks := make([]any, len(columns)), make([]string, len(columns))
 		for i, column := range columns {
-			row[i], marks[i] = holderFor(column), fmt.Sprint("$", len(values)+i+1)
+			row[i], marks[i] = scanTarget(column), fmt.Sprint("$", len(values)+i+1)
 		}
 		if err := rows.Scan(row...); err != nil {
 			return 0, err
@@ -113,8 +113,8 @@ func copyTable(from, to tx, table string) (count int, err error) {
 	return count, flush()
 }
 
-// holderFor gives a value the type that its column declares, which SQLite does not enforce.
-func holderFor(column *sql.ColumnType) any {
+// scanTarget gives a value the type that its column declares, which SQLite does not enforce.
+func scanTarget(column *sql.ColumnType) any {
 	switch column.DatabaseTypeName() {
 	case "BOOLEAN":
 		return new(sql.NullBool)

@@ -48,7 +48,7 @@ func (d Decision) BridgeName() string {
 
 // nextCursor also makes the writers of events take turns, and wakes their readers.
 func (t tx) nextCursor() (cursor int64, err error) {
-	if err := t.revise(TopicEvents); err != nil {
+	if err := t.bumpRevision(TopicEvents); err != nil {
 		return 0, err
 	}
 	err = t.row(`SELECT coalesce(max(seq), 0) + 1 FROM events`).Scan(&cursor)
@@ -68,7 +68,7 @@ func (t tx) addEvent(e Event) (err error) {
 	if err := t.exec(`DELETE FROM events WHERE seq <= $1`, e.Cursor-MaxEvents); err != nil {
 		return err
 	}
-	return t.exec(`INSERT INTO events VALUES ($1, $2, $3, $4)`, e.Cursor, e.Type, plain(e.SessionKey), fields)
+	return t.exec(`INSERT INTO events VALUES ($1, $2, $3, $4)`, e.Cursor, e.Type, validText(e.SessionKey), fields)
 }
 
 // EventsAfter returns the events past a cursor, oldest first: all, or one conversation's.
@@ -77,17 +77,17 @@ func (s *Store) EventsAfter(ctx context.Context, cursor int64, sessionKey string
 	if sessionKey == "" {
 		return selectAll(ctx, s, fields, `SELECT fields FROM events WHERE seq > $1 ORDER BY seq LIMIT $2`, cursor, limit)
 	}
-	return selectAll(ctx, s, fields, `SELECT fields FROM events WHERE session_key = $1 AND seq > $2 ORDER BY seq LIMIT $3`, plain(sessionKey), cursor, limit)
+	return selectAll(ctx, s, fields, `SELECT fields FROM events WHERE session_key = $1 AND seq > $2 ORDER BY seq LIMIT $3`, validText(sessionKey), cursor, limit)
 }
 
 // LatestCursor returns 0 before the first event.
 func (s *Store) LatestCursor(ctx context.Context) (int64, error) {
-	return selectOne(ctx, s, itself[int64], `SELECT coalesce(max(seq), 0) FROM events`)
+	return selectOne(ctx, s, singleColumn[int64], `SELECT coalesce(max(seq), 0) FROM events`)
 }
 
 // Checkpoint returns the value last stored under a name, or "".
 func (s *Store) Checkpoint(ctx context.Context, name string) (string, error) {
-	value, err := selectOne(ctx, s, itself[string], `SELECT value FROM marks WHERE name = $1`, name)
+	value, err := selectOne(ctx, s, singleColumn[string], `SELECT value FROM marks WHERE name = $1`, name)
 	if errors.Is(err, ErrNotFound) {
 		return "", nil
 	}
@@ -96,10 +96,10 @@ func (s *Store) Checkpoint(ctx context.Context, name string) (string, error) {
 
 // SetCheckpoint stores a value under a name.
 func (s *Store) SetCheckpoint(ctx context.Context, name, value string) error {
-	return s.write(ctx, "", func(t tx) error { return t.setMark(name, value) })
+	return s.write(ctx, "", func(t tx) error { return t.setCheckpoint(name, value) })
 }
 
-func (t tx) setMark(name, value string) error {
+func (t tx) setCheckpoint(name, value string) error {
 	return t.exec(`INSERT INTO marks VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value`, name, []byte(value))
 }
 
@@ -119,7 +119,7 @@ func (s *Store) AdvanceCheckpoint(ctx context.Context, name, from, to string, ev
 				return err
 			}
 		}
-		return t.setMark(name, to)
+		return t.setCheckpoint(name, to)
 	})
 }
 

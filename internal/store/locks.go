@@ -9,22 +9,22 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// lockCheck is how often the holder of a role makes sure that it still is.
-const lockCheck = time.Second
+// lockCheckInterval is how often the holder of a role makes sure that it still is.
+const lockCheckInterval = time.Second
 
-// locks are a process's advisory locks. They share a connection outside the pool,
+// advisoryLocks are a process's advisory locks. They share a connection outside the pool,
 // so that however many are held, their holders can still read and write.
-type locks struct {
+type advisoryLocks struct {
 	settings *pgx.ConnConfig
 	checking sync.WaitGroup
 
-	mu     sync.Mutex // guards what follows, and the use of a line's connection
-	line   *lockLine
-	closed bool
+	mu      sync.Mutex // guards what follows, and the use of a line's connection
+	session *lockSession
+	closed  bool
 }
 
-// A lockLine is one connection, and the locks that end with it.
-type lockLine struct {
+// A lockSession is one connection, and the locks that end with it.
+type lockSession struct {
 	conn *pgx.Conn
 	held map[string]context.CancelCauseFunc
 	stop context.CancelFunc
@@ -35,10 +35,10 @@ var errRoleLost = errors.New("the connection that held the role was lost")
 func (p *postgres) tryLead(ctx context.Context, role string) (context.Context, func(), error) {
 	l := &p.locks
 	leading, lose := context.WithCancelCause(ctx)
-	var line *lockLine
+	var line *lockSession
 	// A cancelled statement would close the connection, and end the other roles.
 	err := p.attempt(context.WithoutCancel(ctx), func(ctx context.Context) (err error) {
-		line, err = l.take(ctx, role, lose)
+		line, err = l.acquire(ctx, role, lose)
 		return err
 	})
 	if err != nil {
@@ -53,29 +53,29 @@ func (p *postgres) tryLead(ctx context.Context, role string) (context.Context, f
 	}), nil
 }
 
-func (l *locks) take(ctx context.Context, role string, lose context.CancelCauseFunc) (*lockLine, error) {
+func (l *advisoryLocks) acquire(ctx context.Context, role string, lose context.CancelCauseFunc) (*lockSession, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.line == nil {
-		if err := l.connect(ctx); err != nil {
+	if l.session == nil {
+		if err := l.connectLocked(ctx); err != nil {
 			return nil, err
 		}
 	}
-	if l.line.held[role] != nil { // PostgreSQL would grant it again
+	if l.session.held[role] != nil { // PostgreSQL would grant it again
 		return nil, ErrRoleTaken
 	}
 	var granted bool
-	if err := l.line.conn.QueryRow(ctx, `SELECT pg_try_advisory_lock(`+lockID+`)`, role).Scan(&granted); err != nil {
-		l.drop()
+	if err := l.session.conn.QueryRow(ctx, `SELECT pg_try_advisory_lock(`+lockID+`)`, role).Scan(&granted); err != nil {
+		l.dropLocked()
 		return nil, err
 	} else if !granted {
 		return nil, ErrRoleTaken
 	}
-	l.line.held[role] = lose
-	return l.line, nil
+	l.session.held[role] = lose
+	return l.session, nil
 }
 
-func (l *locks) connect(ctx context.Context) error {
+func (l *advisoryLocks) connectLocked(ctx context.Context) error {
 	if l.closed {
 		return errClosed
 	}
@@ -86,18 +86,18 @@ func (l *locks) connect(ctx context.Context) error {
 	// The server frees the locks of a holder that froze, or whose host is gone.
 	// That takes longer than the holder needs to notice by itself.
 	if _, err := conn.Exec(ctx, `SET idle_session_timeout = '15s'`); err != nil {
-		hangUp(conn)
+		closeConn(conn)
 		return err
 	}
 	life, stop := context.WithCancel(context.Background())
-	line := &lockLine{conn, map[string]context.CancelCauseFunc{}, stop}
-	l.line = line
+	line := &lockSession{conn, map[string]context.CancelCauseFunc{}, stop}
+	l.session = line
 	l.checking.Go(func() {
 		for {
 			select {
 			case <-life.Done():
 				return
-			case <-time.After(lockCheck):
+			case <-time.After(lockCheckInterval):
 				l.check(line)
 			}
 		}
@@ -106,43 +106,43 @@ func (l *locks) connect(ctx context.Context) error {
 }
 
 // check ends a line that is broken, or holds nothing.
-func (l *locks) check(line *lockLine) {
+func (l *advisoryLocks) check(line *lockSession) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	ctx, cancel := context.WithTimeout(context.Background(), statementLimit)
+	ctx, cancel := context.WithTimeout(context.Background(), statementTimeout)
 	defer cancel()
-	if l.line == line && (len(line.held) == 0 || line.conn.Ping(ctx) != nil) {
-		l.drop()
+	if l.session == line && (len(line.held) == 0 || line.conn.Ping(ctx) != nil) {
+		l.dropLocked()
 	}
 }
 
-func (l *locks) release(line *lockLine, role string) {
+func (l *advisoryLocks) release(line *lockSession, role string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.line != line {
+	if l.session != line {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), statementLimit)
+	ctx, cancel := context.WithTimeout(context.Background(), statementTimeout)
 	defer cancel()
 	delete(line.held, role)
 	if _, err := line.conn.Exec(ctx, `SELECT pg_advisory_unlock(`+lockID+`)`, role); err != nil {
-		l.drop()
+		l.dropLocked()
 	}
 }
 
-func (l *locks) drop() {
-	for _, lose := range l.line.held {
+func (l *advisoryLocks) dropLocked() {
+	for _, lose := range l.session.held {
 		lose(errRoleLost)
 	}
-	l.line.stop()
-	hangUp(l.line.conn)
-	l.line = nil
+	l.session.stop()
+	closeConn(l.session.conn)
+	l.session = nil
 }
 
-func (l *locks) close() {
+func (l *advisoryLocks) close() {
 	l.mu.Lock()
-	if l.closed = true; l.line != nil {
-		l.drop()
+	if l.closed = true; l.session != nil {
+		l.dropLocked()
 	}
 	l.mu.Unlock()
 	l.checking.Wait()

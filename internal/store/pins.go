@@ -17,7 +17,7 @@ type Pin struct {
 // it has had its first sight.
 func (s *Store) Pins(ctx context.Context, server string) (pins map[string]Pin, seen bool, err error) {
 	// In this order, a first sight in between can't look like one without pins.
-	sights, err := selectAll(ctx, s, itself[string], `SELECT server FROM pinned_servers WHERE server = $1`, server)
+	sights, err := selectAll(ctx, s, singleColumn[string], `SELECT server FROM pinned_servers WHERE server = $1`, server)
 	if err != nil {
 		return nil, false, err
 	}
@@ -32,13 +32,13 @@ func (s *Store) Pins(ctx context.Context, server string) (pins map[string]Pin, s
 
 // PinnedDefinition returns the definition of one pin.
 func (s *Store) PinnedDefinition(ctx context.Context, server, item string) ([]byte, error) {
-	return selectOne(ctx, s, itself[[]byte], `SELECT definition FROM pins WHERE server = $1 AND item = $2`, server, item)
+	return selectOne(ctx, s, singleColumn[[]byte], `SELECT definition FROM pins WHERE server = $1 AND item = $2`, server, item)
 }
 
 // PinFirstListing stores all that a server has, unless it has been seen before.
 func (s *Store) PinFirstListing(ctx context.Context, server string, pins []Pin) error {
 	err := s.write(ctx, TopicPins, func(t tx) error {
-		if err := t.change(`INSERT INTO pinned_servers VALUES ($1) ON CONFLICT DO NOTHING`, server); err != nil {
+		if err := t.execChange(`INSERT INTO pinned_servers VALUES ($1) ON CONFLICT DO NOTHING`, server); err != nil {
 			return err
 		}
 		return t.insertPins(server, pins, `DO NOTHING`)

@@ -15,18 +15,18 @@ import (
 )
 
 const (
-	connectLimit = 3 * time.Second
-	// statementLimit bounds one query or transaction, since a lost host never answers.
-	statementLimit = 5 * time.Second
-	upgradeLimit   = time.Minute
-	maxConnections = 10
-	// channel is only a wake-up, so deployments in several schemas may share it.
-	channel = "talaria"
+	connectTimeout = 3 * time.Second
+	// statementTimeout bounds one query or transaction, since a lost host never answers.
+	statementTimeout = 5 * time.Second
+	upgradeTimeout   = time.Minute
+	maxConnections   = 10
+	// notifyChannel is only a wake-up, so deployments in several schemas may share it.
+	notifyChannel = "talaria"
 	// lockID makes an advisory lock's number from the name in $1.
 	lockID = `hashtextextended('talaria:' || coalesce(current_schema(), '') || ':' || $1, 0)`
 )
 
-var errSilent = fmt.Errorf("it gave no answer within %v", statementLimit)
+var errUnresponsive = fmt.Errorf("it gave no answer within %v", statementTimeout)
 
 // Postgres returns the store at a postgres:// URL.
 func Postgres(url string) *Store {
@@ -35,12 +35,12 @@ func Postgres(url string) *Store {
 		return Unusable(errors.New("its URL is malformed, or names a certificate file that can't be read"))
 	}
 	if settings.ConnectTimeout == 0 {
-		settings.ConnectTimeout = connectLimit
+		settings.ConnectTimeout = connectTimeout
 	}
 	if settings.RuntimeParams["application_name"] == "" {
 		settings.RuntimeParams["application_name"] = "talaria"
 	}
-	return &Store{backend: &postgres{settings: settings, locks: locks{settings: settings}}}
+	return &Store{backend: &postgres{settings: settings, locks: advisoryLocks{settings: settings}}}
 }
 
 // Unusable returns a store whose every use fails for that reason.
@@ -48,20 +48,20 @@ func Unusable(reason error) *Store { return &Store{backend: unusable{reason}} }
 
 type postgres struct {
 	settings *pgx.ConnConfig
-	locks    locks
+	locks    advisoryLocks
 
 	// The store calls open from one goroutine at a time.
-	openErr error
-	opened  time.Time
+	openErr      error
+	openFailedAt time.Time
 
-	mu      sync.Mutex // guards what follows
-	silent  bool       // the last attempt timed out
-	probing bool
+	mu           sync.Mutex // guards what follows
+	unresponsive bool       // the last attempt timed out
+	probing      bool
 }
 
 func (p *postgres) open(ctx context.Context) (*sql.DB, error) {
 	// Those who queued behind a failed attempt need not each wait for their own.
-	if p.openErr != nil && time.Since(p.opened) < 250*time.Millisecond {
+	if p.openErr != nil && time.Since(p.openFailedAt) < 250*time.Millisecond {
 		return nil, p.openErr
 	}
 	db := stdlib.OpenDB(*p.settings, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
@@ -74,7 +74,7 @@ func (p *postgres) open(ctx context.Context) (*sql.DB, error) {
 	db.SetConnMaxIdleTime(time.Minute)
 	if err := p.upgrade(ctx, db); err != nil {
 		if db.Close(); ctx.Err() == nil {
-			p.openErr, p.opened = err, time.Now()
+			p.openErr, p.openFailedAt = err, time.Now()
 		}
 		return nil, err
 	}
@@ -82,7 +82,7 @@ func (p *postgres) open(ctx context.Context) (*sql.DB, error) {
 }
 
 func (p *postgres) upgrade(ctx context.Context, db *sql.DB) error {
-	ctx, cancel := context.WithTimeout(ctx, upgradeLimit)
+	ctx, cancel := context.WithTimeout(ctx, upgradeTimeout)
 	defer cancel()
 	if version, err := p.version(ctx, db); err != nil || version >= len(migrations()) {
 		return errors.Join(err, checkVersion(version))
@@ -91,7 +91,7 @@ func (p *postgres) upgrade(ctx context.Context, db *sql.DB) error {
 	if err != nil {
 		return err
 	}
-	defer hangUp(conn)
+	defer closeConn(conn)
 	if _, err := conn.Exec(ctx, `SELECT pg_advisory_lock(`+lockID+`)`, "schema version"); err != nil {
 		return err
 	}
@@ -113,15 +113,15 @@ func (p *postgres) version(ctx context.Context, db *sql.DB) (int, error) {
 // attempt lets only one caller at a time wait for a database that has gone silent.
 func (p *postgres) attempt(ctx context.Context, work func(context.Context) error) error {
 	p.mu.Lock()
-	probe := p.silent
+	probe := p.unresponsive
 	if probe && p.probing {
 		p.mu.Unlock()
-		return errSilent
+		return errUnresponsive
 	}
 	p.probing = p.probing || probe
 	p.mu.Unlock()
 
-	bounded, cancel := context.WithTimeout(ctx, statementLimit)
+	bounded, cancel := context.WithTimeout(ctx, statementTimeout)
 	defer cancel()
 	err := work(bounded)
 
@@ -129,9 +129,9 @@ func (p *postgres) attempt(ctx context.Context, work func(context.Context) error
 	defer p.mu.Unlock()
 	p.probing = p.probing && !probe
 	if ctx.Err() == nil {
-		p.silent = err != nil && (bounded.Err() != nil || errors.Is(err, context.DeadlineExceeded))
-		if p.silent && bounded.Err() != nil {
-			return errSilent
+		p.unresponsive = err != nil && (bounded.Err() != nil || errors.Is(err, context.DeadlineExceeded))
+		if p.unresponsive && bounded.Err() != nil {
+			return errUnresponsive
 		}
 	}
 	return err
@@ -146,17 +146,17 @@ func (p *postgres) explain(err error) error {
 }
 
 func (p *postgres) notify(t tx, topic Topic) error {
-	return t.exec(`SELECT pg_notify($1, $2)`, channel, string(topic))
+	return t.exec(`SELECT pg_notify($1, $2)`, notifyChannel, string(topic))
 }
 
-// wake still looks each second, since a notification can be lost with its connection.
-func (p *postgres) wake(ctx context.Context, look chan<- struct{}) {
+// schedulePolls still looks each second, since a notification can be lost with its connection.
+func (p *postgres) schedulePolls(ctx context.Context, look chan<- struct{}) {
 	var listening sync.WaitGroup
 	defer listening.Wait()
 	listening.Go(func() {
 		for ctx.Err() == nil {
 			p.listen(ctx, look)
-			signal(look)
+			trySend(look)
 			select {
 			case <-ctx.Done():
 			case <-time.After(time.Second):
@@ -172,15 +172,15 @@ func (p *postgres) listen(ctx context.Context, look chan<- struct{}) {
 	if err != nil {
 		return
 	}
-	defer hangUp(conn)
-	for _, err = conn.Exec(ctx, `LISTEN `+channel); err == nil; _, err = conn.WaitForNotification(ctx) {
-		signal(look)
+	defer closeConn(conn)
+	for _, err = conn.Exec(ctx, `LISTEN `+notifyChannel); err == nil; _, err = conn.WaitForNotification(ctx) {
+		trySend(look)
 	}
 }
 
 func (p *postgres) close() { p.locks.close() }
 
-func hangUp(conn *pgx.Conn) {
+func closeConn(conn *pgx.Conn) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	_ = conn.Close(ctx) // the socket is closed in any case
@@ -194,7 +194,7 @@ func (u unusable) open(context.Context) (*sql.DB, error)                      { 
 func (u unusable) attempt(context.Context, func(context.Context) error) error { return u.reason }
 func (u unusable) checkBeforeWrite(context.Context, *sql.DB) error            { return u.reason }
 func (u unusable) notify(tx, Topic) error                                     { return u.reason }
-func (u unusable) wake(context.Context, chan<- struct{})                      {}
+func (u unusable) schedulePolls(context.Context, chan<- struct{})             {}
 func (u unusable) close()                                                     {}
 func (u unusable) explain(err error) error {
 	return fmt.Errorf("the database can't be used: %w", err)

@@ -10,8 +10,8 @@ import (
 // TopicReplicaMessages is the topic of what replicas send each other.
 const TopicReplicaMessages Topic = "letters"
 
-// letterLife is how long a letter that nobody takes is kept.
-const letterLife = 10 * time.Minute
+// replicaMessageTTL is how long a letter that nobody takes is kept.
+const replicaMessageTTL = 10 * time.Minute
 
 // A Replica is a gateway that shares the store.
 type Replica struct {
@@ -38,7 +38,7 @@ func (s *Store) RemoveReplica(ctx context.Context, id string, beats int64) error
 
 // HasReplica reports whether a replica is on the list.
 func (s *Store) HasReplica(ctx context.Context, id string) (bool, error) {
-	return selectOne(ctx, s, itself[bool], `SELECT EXISTS (SELECT 1 FROM replicas WHERE id = $1)`, id)
+	return selectOne(ctx, s, singleColumn[bool], `SELECT EXISTS (SELECT 1 FROM replicas WHERE id = $1)`, id)
 }
 
 // A ReplicaMessage is a message for a replica. It stays until its recipient discards it.
@@ -50,13 +50,13 @@ type ReplicaMessage struct {
 
 // SendToReplicas stores letters, all or none. Posting one again while it waits does nothing.
 func (s *Store) SendToReplicas(ctx context.Context, letters ...ReplicaMessage) error {
-	return s.write(ctx, TopicReplicaMessages, func(t tx) error { return s.post(t, letters...) })
+	return s.write(ctx, TopicReplicaMessages, func(t tx) error { return s.insertReplicaMessages(t, letters...) })
 }
 
-func (s *Store) post(t tx, letters ...ReplicaMessage) error {
+func (s *Store) insertReplicaMessages(t tx, letters ...ReplicaMessage) error {
 	const values = `CAST($2 AS TEXT), (SELECT revision FROM revisions WHERE topic = $6), CAST($3 AS BIGINT), $4, CAST($5 AS BIGINT)`
 	for place, l := range letters {
-		body, err := s.seal("letter "+l.ID, l.Body)
+		body, err := s.encrypt("letter "+l.ID, l.Body)
 		if err != nil {
 			return err
 		}
@@ -76,7 +76,7 @@ func (s *Store) ReplicaMessages(ctx context.Context, replica string, limit int) 
 	letters, err := selectAll(ctx, s, func(l *ReplicaMessage) []any { return []any{&l.ID, &l.To, &l.Body} },
 		`SELECT id, recipient, body FROM letters WHERE recipient = $1 ORDER BY seq, place LIMIT $2`, replica, limit)
 	for i, l := range letters {
-		letters[i].Body, _ = s.unseal("letter "+l.ID, l.Body) // one stray letter must not block the rest
+		letters[i].Body, _ = s.decrypt("letter "+l.ID, l.Body) // one stray letter must not block the rest
 	}
 	return letters, err
 }
@@ -96,7 +96,7 @@ func (s *Store) DeleteReplicaMessages(ctx context.Context, letters []ReplicaMess
 // DeleteExpired deletes old letters and expired sessions.
 func (s *Store) DeleteExpired(ctx context.Context) error {
 	return s.write(ctx, "", func(t tx) error {
-		if err := t.exec(`DELETE FROM letters WHERE written < $1`, time.Now().Add(-letterLife).UnixMilli()); err != nil {
+		if err := t.exec(`DELETE FROM letters WHERE written < $1`, time.Now().Add(-replicaMessageTTL).UnixMilli()); err != nil {
 			return err
 		}
 		return t.exec(`DELETE FROM sessions WHERE expires < $1`, time.Now().UnixMilli())
@@ -105,13 +105,13 @@ func (s *Store) DeleteExpired(ctx context.Context) error {
 
 // SessionState returns nil for a session in which nothing was changed.
 func (s *Store) SessionState(ctx context.Context, id string) ([]byte, error) {
-	sealed, err := selectOne(ctx, s, itself[[]byte], `SELECT state FROM sessions WHERE id = $1`, id)
+	sealed, err := selectOne(ctx, s, singleColumn[[]byte], `SELECT state FROM sessions WHERE id = $1`, id)
 	if errors.Is(err, ErrNotFound) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	return s.unseal("session "+id, sealed)
+	return s.decrypt("session "+id, sealed)
 }
 
 // A SessionChange replaces a session's state.
@@ -129,24 +129,24 @@ func (s *Store) ChangeSession(ctx context.Context, c SessionChange, news Replica
 		var state []byte
 		err := t.row(`SELECT state FROM sessions WHERE id = $1`, c.ID).Scan(&state)
 		if err == nil {
-			state, err = s.unseal("session "+c.ID, state)
+			state, err = s.decrypt("session "+c.ID, state)
 		} else if errors.Is(err, sql.ErrNoRows) {
 			err = t.exec(`DELETE FROM sessions WHERE principal = $1 AND expires <= (
-				SELECT expires FROM sessions WHERE principal = $1 ORDER BY expires DESC LIMIT 1 OFFSET $2)`, plain(c.Principal), c.Keep-1)
+				SELECT expires FROM sessions WHERE principal = $1 ORDER BY expires DESC LIMIT 1 OFFSET $2)`, validText(c.Principal), c.Keep-1)
 		}
 		if err == nil {
 			state, err = c.Change(state)
 		}
 		if err == nil {
-			state, err = s.seal("session "+c.ID, state)
+			state, err = s.encrypt("session "+c.ID, state)
 		}
 		if err == nil {
 			err = t.exec(`INSERT INTO sessions VALUES ($1, $2, $3, $4) ON CONFLICT (id) DO UPDATE SET state = excluded.state`,
-				c.ID, plain(c.Principal), state, c.Expires.UnixMilli())
+				c.ID, validText(c.Principal), state, c.Expires.UnixMilli())
 		}
 		if err != nil {
 			return err
 		}
-		return s.post(t, news)
+		return s.insertReplicaMessages(t, news)
 	})
 }

@@ -34,7 +34,7 @@ func TestSignInsAreEncryptedAndTiedToTheirName(t *testing.T) {
 	got, err := s.SignIn(ctx, "notes")
 	must(t, err)
 	want(t, "read back", fmt.Sprint(string(got.Data), got.Written.UnixMilli()), "the token7")
-	stored, err := selectOne(ctx, s, itself[[]byte], `SELECT data FROM sign_ins`)
+	stored, err := selectOne(ctx, s, singleColumn[[]byte], `SELECT data FROM sign_ins`)
 	must(t, err)
 	want(t, "in the clear", bytes.Contains(stored, got.Data), false)
 

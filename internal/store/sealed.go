@@ -48,7 +48,7 @@ func (s *Store) cipherFor(place string, salt []byte) (cipher.AEAD, error) {
 	return cipher.NewGCMWithRandomNonce(block)
 }
 
-func (s *Store) seal(place string, plain []byte) ([]byte, error) {
+func (s *Store) encrypt(place string, plain []byte) ([]byte, error) {
 	salt := make([]byte, saltBytes)
 	rand.Read(salt)
 	aead, err := s.cipherFor(place, salt)
@@ -58,7 +58,7 @@ func (s *Store) seal(place string, plain []byte) ([]byte, error) {
 	return aead.Seal(salt, nil, plain, nil), nil
 }
 
-func (s *Store) unseal(place string, sealed []byte) ([]byte, error) {
+func (s *Store) decrypt(place string, sealed []byte) ([]byte, error) {
 	salt := sealed[:min(saltBytes, len(sealed))]
 	aead, err := s.cipherFor(place, salt)
 	if err != nil {
@@ -83,7 +83,7 @@ func (s *Store) SignIn(ctx context.Context, name string) (SignIn, error) {
 	d, err := selectOne(ctx, s, func(d *SignIn) []any { return []any{&d.Name, &d.Data, millis{&d.Written}} },
 		`SELECT name, data, written FROM sign_ins WHERE name = $1`, name)
 	if err == nil {
-		d.Data, err = s.unseal("sign-in "+name, d.Data)
+		d.Data, err = s.decrypt("sign-in "+name, d.Data)
 	}
 	return d, err
 }
@@ -97,7 +97,7 @@ func (s *Store) putSignIn(t tx, d SignIn) error {
 	if d.Data == nil {
 		return t.exec(`DELETE FROM sign_ins WHERE name = $1`, d.Name)
 	}
-	sealed, err := s.seal("sign-in "+d.Name, d.Data)
+	sealed, err := s.encrypt("sign-in "+d.Name, d.Data)
 	if err != nil {
 		return err
 	}

@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// busyLimit is how long a statement waits for another process's write.
-	busyLimit = 15 * time.Second
+	// busyTimeout is how long a statement waits for another process's write.
+	busyTimeout = 15 * time.Second
 	// pollInterval is how soon a change by another process is noticed.
 	pollInterval = 200 * time.Millisecond
 	// A larger file takes too long to check before each process's first write.
@@ -33,15 +33,15 @@ var errDamaged = errors.New("it is damaged, or is not Talaria's")
 func SQLite(path string) *Store { return &Store{backend: &sqliteFile{path: path}} }
 
 type sqliteFile struct {
-	path  string
-	sound atomic.Bool
+	path    string
+	checked atomic.Bool
 }
 
 func (f *sqliteFile) open(ctx context.Context) (*sql.DB, error) {
 	if err := os.MkdirAll(filepath.Dir(f.path), 0o700); err != nil {
 		return nil, err
 	}
-	settings := url.Values{"_txlock": {"immediate"}, "_pragma": {fmt.Sprintf("busy_timeout(%d)", busyLimit.Milliseconds())}}
+	settings := url.Values{"_txlock": {"immediate"}, "_pragma": {fmt.Sprintf("busy_timeout(%d)", busyTimeout.Milliseconds())}}
 	location := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(f.path), "/"), RawQuery: settings.Encode()}
 	db, err := sql.Open("sqlite", location.String())
 	if err != nil {
@@ -63,7 +63,7 @@ func (f *sqliteFile) upgrade(ctx context.Context, db *sql.DB) error {
 		}
 	}
 	// SQLite does not wait for its own lock while it switches to WAL.
-	waiting, cancel := context.WithTimeout(ctx, busyLimit)
+	waiting, cancel := context.WithTimeout(ctx, busyTimeout)
 	defer cancel()
 	unlock, err := safefile.Lock(waiting, f.path+".lock")
 	if err != nil {
@@ -113,7 +113,7 @@ func (f *sqliteFile) version(ctx context.Context, db *sql.DB) (int, error) {
 }
 
 func (f *sqliteFile) checkBeforeWrite(ctx context.Context, db *sql.DB) error {
-	if f.sound.Load() {
+	if f.checked.Load() {
 		return nil
 	}
 	if info, err := os.Stat(f.path); err == nil && info.Size() <= maxCheckedBytes {
@@ -125,7 +125,7 @@ func (f *sqliteFile) checkBeforeWrite(ctx context.Context, db *sql.DB) error {
 			return errDamaged
 		}
 	}
-	f.sound.Store(true)
+	f.checked.Store(true)
 	return nil
 }
 
@@ -135,7 +135,9 @@ func (f *sqliteFile) attempt(ctx context.Context, work func(context.Context) err
 
 func (f *sqliteFile) notify(tx, Topic) error { return nil }
 
-func (f *sqliteFile) wake(ctx context.Context, look chan<- struct{}) { tick(ctx, look, pollInterval) }
+func (f *sqliteFile) schedulePolls(ctx context.Context, look chan<- struct{}) {
+	tick(ctx, look, pollInterval)
+}
 
 func (f *sqliteFile) close() {}
 

@@ -18,7 +18,7 @@ import (
 type Store struct {
 	backend backend
 	secret  string // from which keys are derived
-	changes changes
+	watches watchSet
 
 	mu     sync.Mutex // guards what follows
 	db     *sql.DB
@@ -39,8 +39,8 @@ type backend interface {
 	tryLead(ctx context.Context, role string) (leading context.Context, resign func(), err error)
 	// notify tells other processes, if it can, that t changes a topic.
 	notify(t tx, topic Topic) error
-	// wake signals look whenever something may have changed, until ctx ends.
-	wake(ctx context.Context, look chan<- struct{})
+	// schedulePolls signals look whenever something may have changed, until ctx ends.
+	schedulePolls(ctx context.Context, look chan<- struct{})
 	close()
 }
 
@@ -64,7 +64,7 @@ func (s *Store) database(ctx context.Context) (*sql.DB, error) {
 
 // Close ends every watch, and waits for statements under way.
 func (s *Store) Close() {
-	s.changes.close()
+	s.watches.close()
 	s.backend.close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -140,7 +140,7 @@ func selectOne[T any](ctx context.Context, s *Store, fields func(*T) []any, quer
 	return rows[0], nil
 }
 
-func itself[T any](value *T) []any { return []any{value} }
+func singleColumn[T any](value *T) []any { return []any{value} }
 
 // A tx is a transaction that writes.
 type tx struct {
@@ -153,8 +153,8 @@ func (t tx) exec(statement string, args ...any) error {
 	return err
 }
 
-// change is exec for a statement that must change a row, or else is [ErrNotFound].
-func (t tx) change(statement string, args ...any) error {
+// execChange is exec for a statement that must change a row, or else is [ErrNotFound].
+func (t tx) execChange(statement string, args ...any) error {
 	result, err := t.ExecContext(t.ctx, statement, args...)
 	if err != nil {
 		return err
@@ -167,7 +167,7 @@ func (t tx) change(statement string, args ...any) error {
 
 func (t tx) row(query string, args ...any) *sql.Row { return t.QueryRowContext(t.ctx, query, args...) }
 
-func (t tx) revise(topic Topic) error {
+func (t tx) bumpRevision(topic Topic) error {
 	return t.exec(`INSERT INTO revisions VALUES ($1, 1) ON CONFLICT (topic) DO UPDATE SET revision = revisions.revision + 1`, string(topic))
 }
 
@@ -182,7 +182,7 @@ func (s *Store) write(ctx context.Context, topic Topic, work func(tx) error) err
 				return work(t)
 			}
 			// Coming first, this also makes a topic's writers take turns.
-			if err := t.revise(topic); err != nil {
+			if err := t.bumpRevision(topic); err != nil {
 				return err
 			}
 			if err := work(t); err != nil {
@@ -192,7 +192,7 @@ func (s *Store) write(ctx context.Context, topic Topic, work func(tx) error) err
 		})
 	})
 	if err == nil && topic != "" {
-		s.changes.lookNow()
+		s.watches.requestPoll()
 	}
 	return err
 }

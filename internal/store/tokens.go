@@ -31,7 +31,7 @@ func (s *Store) AddToken(ctx context.Context, token *Token) error {
 		expires = token.Expires.UnixMilli()
 	}
 	err := s.write(ctx, TopicTokens, func(t tx) error {
-		return t.change(`INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (name) DO NOTHING`,
+		return t.execChange(`INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (name) DO NOTHING`,
 			token.ID, token.Name, token.Digest, token.Scope, token.Admin, token.Rate, token.Created.UnixMilli(), expires)
 	})
 	if errors.Is(err, ErrNotFound) {
@@ -56,7 +56,7 @@ func (s *Store) AllTokens(ctx context.Context) ([]Token, error) {
 // DeleteToken drops a token, and what its principal was always allowed.
 func (s *Store) DeleteToken(ctx context.Context, id, principal string) error {
 	return s.write(ctx, TopicTokens, func(t tx) error {
-		if err := t.change(`DELETE FROM tokens WHERE id = $1`, id); err != nil {
+		if err := t.execChange(`DELETE FROM tokens WHERE id = $1`, id); err != nil {
 			return err
 		}
 		return t.exec(`DELETE FROM grants WHERE principal = $1`, principal)

@@ -16,11 +16,11 @@ const (
 	TopicEvents    Topic = "events"
 )
 
-// changes has one goroutine that polls for all watches, while there are any.
-type changes struct {
+// watchSet has one goroutine that polls for all watches, while there are any.
+type watchSet struct {
 	mu      sync.Mutex // guards what follows
 	watches map[*watch]struct{}
-	look    chan struct{}
+	pollNow chan struct{}
 	cancel  context.CancelFunc
 	closed  bool
 	polling sync.WaitGroup
@@ -42,7 +42,7 @@ const (
 // once at the start, after each change, and when the store fails or recovers.
 // Signals that are not taken merge into one.
 func (s *Store) Watch(topic Topic) (changed <-chan struct{}, stop func()) {
-	c, w := &s.changes, &watch{topic, neverSeen, make(chan struct{}, 1)}
+	c, w := &s.watches, &watch{topic, neverSeen, make(chan struct{}, 1)}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
@@ -51,12 +51,12 @@ func (s *Store) Watch(topic Topic) (changed <-chan struct{}, stop func()) {
 	if len(c.watches) == 0 {
 		ctx, cancel := context.WithCancel(context.Background())
 		look := make(chan struct{}, 1)
-		c.watches, c.look, c.cancel = map[*watch]struct{}{}, look, cancel
+		c.watches, c.pollNow, c.cancel = map[*watch]struct{}{}, look, cancel
 		c.polling.Go(func() { s.poll(ctx, look) })
-		c.polling.Go(func() { s.backend.wake(ctx, look) })
+		c.polling.Go(func() { s.backend.schedulePolls(ctx, look) })
 	}
 	c.watches[w] = struct{}{}
-	signal(c.look)
+	trySend(c.pollNow)
 	return w.changed, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -83,7 +83,7 @@ func (s *Store) poll(ctx context.Context, look <-chan struct{}) {
 			revisions[r.topic] = r.revision
 		}
 		if ctx.Err() == nil {
-			s.changes.announce(revisions, err)
+			s.watches.notifyChanged(revisions, err)
 		}
 	}
 }
@@ -96,12 +96,12 @@ func tick(ctx context.Context, look chan<- struct{}, interval time.Duration) {
 		case <-ctx.Done():
 			return
 		case <-ticks.C:
-			signal(look)
+			trySend(look)
 		}
 	}
 }
 
-func (c *changes) announce(revisions map[Topic]int64, err error) {
+func (c *watchSet) notifyChanged(revisions map[Topic]int64, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for w := range c.watches {
@@ -111,19 +111,19 @@ func (c *changes) announce(revisions map[Topic]int64, err error) {
 		}
 		if now != w.seen {
 			w.seen = now
-			signal(w.changed)
+			trySend(w.changed)
 		}
 	}
 }
 
-// lookNow spares this process's own watchers the wait for the next poll.
-func (c *changes) lookNow() {
+// requestPoll spares this process's own watchers the wait for the next poll.
+func (c *watchSet) requestPoll() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	signal(c.look)
+	trySend(c.pollNow)
 }
 
-func (c *changes) close() {
+func (c *watchSet) close() {
 	c.mu.Lock()
 	if c.closed = true; c.cancel != nil {
 		c.cancel()
@@ -132,7 +132,7 @@ func (c *changes) close() {
 	c.polling.Wait()
 }
 
-func signal(c chan<- struct{}) {
+func trySend(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:

@@ -11,12 +11,12 @@ import (
 
 // Discord's types of channel.
 const (
-	textChannel        = 0
-	announcements      = 5
-	announcementThread = 10
-	privateThread      = 12
-	forumChannel       = 15
-	mediaChannel       = 16
+	textChannel         = 0
+	announcementChannel = 5
+	announcementThread  = 10
+	privateThread       = 12
+	forumChannel        = 15
+	mediaChannel        = 16
 )
 
 const guildsPerPage = 200
@@ -68,7 +68,7 @@ func (a *adapter) Channels(ctx context.Context) ([]platform.Chat, error) {
 	query := url.Values{"limit": {strconv.Itoa(guildsPerPage)}}
 	for range platform.MaxChannels / guildsPerPage {
 		var page []guild
-		if err := platform.Patiently(ctx, func() error {
+		if err := platform.RetryRateLimits(ctx, func() error {
 			return a.call(ctx, platform.Request{Method: http.MethodGet, Path: "/users/@me/guilds", Query: query}, &page)
 		}); err != nil {
 			return nil, err
@@ -98,13 +98,13 @@ func (a *adapter) channelsOf(ctx context.Context, g guild) ([]platform.Chat, err
 		Threads []channel `json:"threads"`
 	}
 	path := "/guilds/" + url.PathEscape(g.ID)
-	if err := platform.Patiently(ctx, func() error { return a.get(ctx, path+"/channels", &channels) }); err != nil {
+	if err := platform.RetryRateLimits(ctx, func() error { return a.get(ctx, path+"/channels", &channels) }); err != nil {
 		return nil, err
 	}
-	err := platform.Patiently(ctx, func() error { return a.get(ctx, path+"/threads/active", &active) })
+	err := platform.RetryRateLimits(ctx, func() error { return a.get(ctx, path+"/threads/active", &active) })
 	var chats []platform.Chat
 	for _, c := range append(channels, active.Threads...) {
-		if c.Type == textChannel || c.Type == announcements || c.isThread() {
+		if c.Type == textChannel || c.Type == announcementChannel || c.isThread() {
 			chats = append(chats, c.chat(g))
 		}
 	}

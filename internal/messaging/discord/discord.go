@@ -24,11 +24,11 @@ const (
 // Kind describes Discord.
 func Kind() platform.Kind {
 	return platform.Kind{
-		Name:       "discord",
-		Enabling:   []string{tokenVariable},
-		Secrets:    []string{tokenVariable},
-		Idempotent: true,
-		New:        newAdapter,
+		Name:              "discord",
+		EnablingVariables: []string{tokenVariable},
+		SecretVariables:   []string{tokenVariable},
+		Idempotent:        true,
+		New:               newAdapter,
 	}
 }
 
@@ -87,7 +87,7 @@ func isSnowflake(id string) bool {
 // Fits counts UTF-16 units, which is never less than Discord's "characters".
 func (a *adapter) Fits(text string) bool { return platform.UTF16Len(escape(text)) <= maxLength }
 
-type post struct {
+type createMessageRequest struct {
 	Content         string `json:"content"`
 	Nonce           string `json:"nonce"`
 	EnforceNonce    bool   `json:"enforce_nonce"`
@@ -100,7 +100,7 @@ type post struct {
 func (a *adapter) Send(ctx context.Context, part platform.Part) (platform.Sent, error) {
 	target, err := a.destination(ctx, part.To)
 	if err != nil {
-		return platform.Sent{}, platform.Unsent(err)
+		return platform.Sent{}, platform.MarkNotSent(err)
 	}
 	var created struct {
 		ID string `json:"id"`
@@ -108,7 +108,7 @@ func (a *adapter) Send(ctx context.Context, part platform.Part) (platform.Sent, 
 	err = a.call(ctx, platform.Request{
 		Method: http.MethodPost,
 		Path:   "/channels/" + target.ID + "/messages",
-		Body:   post{Content: escape(part.Text), Nonce: part.Key, EnforceNonce: true, Flags: suppressEmbeds},
+		Body:   createMessageRequest{Content: escape(part.Text), Nonce: part.Key, EnforceNonce: true, Flags: suppressEmbeds},
 	}, &created)
 	if err == nil && created.ID == "" {
 		err = platform.Errorf(platform.Unknown, "the answer names no message")
@@ -152,9 +152,9 @@ func (a *adapter) call(ctx context.Context, request platform.Request, into any) 
 	detail := a.withoutToken(failure.Message)
 	switch {
 	case answer.Status == http.StatusTooManyRequests && failure.RetryAfter > 0:
-		return platform.Limited(platform.Seconds(failure.RetryAfter))
+		return platform.RateLimitError(platform.Seconds(failure.RetryAfter))
 	case answer.Status == http.StatusUnauthorized:
-		detail = a.badToken()
+		detail = a.badTokenMessage()
 	case failure.Code == 10003:
 		detail += "; check the id with channels_list"
 	case failure.Code == 50001 || failure.Code == 50013:
@@ -167,8 +167,8 @@ func (a *adapter) get(ctx context.Context, path string, into any) error {
 	return a.call(ctx, platform.Request{Method: http.MethodGet, Path: path}, into)
 }
 
-func (a *adapter) badToken() string {
-	return fmt.Sprintf("Discord refused the token; reset it on the Developer Portal's Bot page and set %s", a.settings.Name(tokenVariable))
+func (a *adapter) badTokenMessage() string {
+	return fmt.Sprintf("Discord refused the token; reset it on the Developer Portal's Bot page and set %s", a.settings.FullName(tokenVariable))
 }
 
 func (a *adapter) withoutToken(text string) string {

@@ -13,7 +13,7 @@ import (
 	pt "github.com/talaria-mcp/talaria/internal/messaging/platform/platformtest"
 )
 
-func limited(seconds float64) pt.Trouble {
+func limited(seconds float64) pt.Failure {
 	return pt.Answer(http.StatusTooManyRequests, pt.Object{"message": "You are being rate limited.", "retry_after": seconds, "global": false}, "Retry-After", "2")
 }
 
@@ -109,8 +109,8 @@ func TestAnotherProcessResumesAndMissesNothing(t *testing.T) {
 		"stopped":   func() { run.Stop() },
 		"cut":       func() { f.socket().Cut() },
 		"closed":    func() { f.socket().Close(4000, token) },
-		"reconnect": func() { f.socket().Put(pt.Object{"op": 7, "d": nil}) },
-		"resumable": func() { f.socket().Put(pt.Object{"op": 9, "d": true}) },
+		"reconnect": func() { f.socket().WriteFrame(pt.Object{"op": 7, "d": nil}) },
+		"resumable": func() { f.socket().WriteFrame(pt.Object{"op": 9, "d": true}) },
 		"full":      func() { in.FailOn("full") },
 		"no lookup": func() { f.Fail("/channels/"+thread, pt.Answer(http.StatusBadGateway, nil)) },
 	} {
@@ -157,7 +157,7 @@ func TestHeartbeats(t *testing.T) {
 	f, bot := start(t)
 	in := &pt.Inbox{}
 	run := bot.Listen(in)
-	f.socket().Put(pt.Object{"op": 1, "d": nil})
+	f.socket().WriteFrame(pt.Object{"op": 1, "d": nil})
 	pt.Await(t, "the heartbeat that was asked for", func() (came bool) {
 		f.with(func() { came = f.beats > 0 })
 		return came

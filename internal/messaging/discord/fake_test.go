@@ -168,14 +168,14 @@ func (f *fake) gateway(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	f.with(func() {
-		conn.Put(pt.Object{"op": 10, "d": pt.Object{"heartbeat_interval": f.interval}, "s": nil, "t": nil})
+		conn.WriteFrame(pt.Object{"op": 10, "d": pt.Object{"heartbeat_interval": f.interval}, "s": nil, "t": nil})
 	})
 	for {
 		var frame struct {
 			Op int
 			D  json.RawMessage
 		}
-		if !conn.Take(&frame) {
+		if !conn.ReadFrame(&frame) {
 			return
 		}
 		if code := f.react(conn, frame.Op, frame.D); code != 0 {
@@ -197,7 +197,7 @@ func (f *fake) react(conn pt.Socket, op int, data []byte) websocket.StatusCode {
 	switch {
 	case op == 1:
 		if f.beats++; !f.deaf {
-			conn.Put(pt.Object{"op": 11})
+			conn.WriteFrame(pt.Object{"op": 11})
 		}
 	case json.Unmarshal(data, &d) != nil:
 		return 4002
@@ -212,13 +212,13 @@ func (f *fake) react(conn pt.Socket, op int, data []byte) websocket.StatusCode {
 	case op != 6:
 		return 4001
 	case f.expired || d.Session != fmt.Sprint(f.identifies):
-		conn.Put(pt.Object{"op": 9, "d": false})
+		conn.WriteFrame(pt.Object{"op": 9, "d": false})
 	case d.Seq > len(f.events):
 		return 4007
 	default:
 		f.conn = conn
 		for _, event := range f.events[d.Seq:] {
-			conn.Put(event)
+			conn.WriteFrame(event)
 		}
 		f.dispatchLocked("RESUMED", nil)
 	}
@@ -227,7 +227,7 @@ func (f *fake) react(conn pt.Socket, op int, data []byte) websocket.StatusCode {
 
 func (f *fake) dispatchLocked(name string, data pt.Object) {
 	f.events = append(f.events, pt.Object{"op": 0, "t": name, "s": len(f.events) + 1, "d": data})
-	f.conn.Put(f.events[len(f.events)-1])
+	f.conn.WriteFrame(f.events[len(f.events)-1])
 }
 
 // say has user 7 write in a channel. The text is the message's id too.

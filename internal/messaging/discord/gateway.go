@@ -61,8 +61,8 @@ func (a *adapter) listen(ctx context.Context, conn socket.Conn, s session, sink 
 			Interval float64 `json:"heartbeat_interval"` // milliseconds
 		} `json:"d"`
 	}
-	if err := conn.Greeting(ctx, &hello); err != nil {
-		return a.explain(err)
+	if err := conn.ReceiveFirst(ctx, &hello); err != nil {
+		return a.explainClose(err)
 	}
 	interval := platform.Seconds(hello.Data.Interval / 1000)
 	if hello.Op != opHello || interval < 10*time.Millisecond {
@@ -71,27 +71,27 @@ func (a *adapter) listen(ctx context.Context, conn socket.Conn, s session, sink 
 	g := &gateway{adapter: a, conn: conn, sink: sink, session: s}
 	g.stored.Store(s.Sequence)
 	g.alive.Store(true)
-	if err := g.introduce(ctx); err != nil {
-		return a.explain(err)
+	if err := g.identifyOrResume(ctx); err != nil {
+		return a.explainClose(err)
 	}
 
 	ctx, stop := context.WithCancelCause(ctx)
 	var heart sync.WaitGroup
 	heart.Go(func() {
-		if g.beat(ctx, interval) {
+		if g.heartbeatLoop(ctx, interval) {
 			stop(errors.New("the gateway stopped answering heartbeats"))
 		}
 	})
 	stop(g.read(ctx))
 	heart.Wait()
-	return a.explain(context.Cause(ctx))
+	return a.explainClose(context.Cause(ctx))
 }
 
 func (g *gateway) send(ctx context.Context, op int, data any) error {
 	return g.conn.Send(ctx, map[string]any{"op": op, "d": data})
 }
 
-func (g *gateway) introduce(ctx context.Context) error {
+func (g *gateway) identifyOrResume(ctx context.Context) error {
 	if g.session.ID != "" {
 		return g.send(ctx, opResume, map[string]any{"token": g.token, "session_id": g.session.ID, "seq": g.session.Sequence})
 	}
@@ -102,19 +102,19 @@ func (g *gateway) introduce(ctx context.Context) error {
 	})
 }
 
-// beat sends heartbeats until ctx ends, or reports that the gateway has gone silent.
-func (g *gateway) beat(ctx context.Context, interval time.Duration) (silent bool) {
+// heartbeatLoop sends heartbeats until ctx ends, or reports that the gateway has gone silent.
+func (g *gateway) heartbeatLoop(ctx context.Context, interval time.Duration) (silent bool) {
 	for wait := rand.N(interval); platform.Sleep(ctx, wait) == nil; wait = interval {
 		if !g.alive.Swap(false) {
 			return true
 		}
-		g.heartbeat(ctx)
+		g.sendHeartbeat(ctx)
 	}
 	return false
 }
 
-// heartbeat leaves a failure for the reader to find, with the close code that explains it.
-func (g *gateway) heartbeat(ctx context.Context) {
+// sendHeartbeat leaves a failure for the reader to find, with the close code that explains it.
+func (g *gateway) sendHeartbeat(ctx context.Context) {
 	var sequence *int64
 	if n := g.stored.Load(); n > 0 {
 		sequence = &n
@@ -135,7 +135,7 @@ func (g *gateway) read(ctx context.Context) error {
 				return err
 			}
 		case opHeartbeat:
-			g.heartbeat(ctx)
+			g.sendHeartbeat(ctx)
 		case opInvalidSession:
 			if string(f.Data) != "true" { // true means that it can be resumed
 				return errSessionOver
@@ -184,8 +184,8 @@ func (g *gateway) dispatch(ctx context.Context, f frame) error {
 	return nil
 }
 
-// explain turns a close code into what to do about it.
-func (a *adapter) explain(err error) error {
+// explainClose turns a close code into what to do about it.
+func (a *adapter) explainClose(err error) error {
 	closed, ok := errors.AsType[websocket.CloseError](err)
 	if !ok {
 		return err
@@ -194,9 +194,9 @@ func (a *adapter) explain(err error) error {
 	case 4003, 4007, 4009:
 		return errSessionOver
 	case 4004:
-		return platform.Errorf(platform.Refused, "%s", a.badToken())
+		return platform.Errorf(platform.Refused, "%s", a.badTokenMessage())
 	case 4008:
-		return platform.Limited(time.Minute)
+		return platform.RateLimitError(time.Minute)
 	case 4011:
 		return platform.Errorf(platform.Refused, "the bot is in too many servers for one connection, and Talaria does not shard; give it a bot of its own")
 	case 4010, 4012, 4013:

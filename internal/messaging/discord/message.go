@@ -92,7 +92,7 @@ func (a *adapter) convert(ctx context.Context, m message, self string) ([]platfo
 		return []platform.Message{out}, nil
 	}
 	var where channel
-	err := platform.Patiently(ctx, func() (err error) {
+	err := platform.RetryRateLimits(ctx, func() (err error) {
 		where, err = a.channel(ctx, m.Channel)
 		return err
 	})

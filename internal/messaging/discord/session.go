@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// identifyGap is the least time that Discord allows between two new sessions.
-	identifyGap = 5 * time.Second
+	// identifyInterval is the least time that Discord allows between two new sessions.
+	identifyInterval = 5 * time.Second
 	// reservedStarts are left unused of the day's 1,000: Discord resets the token of a
 	// bot that uses them all. It keeps the count, so this holds across processes.
 	reservedStarts = 100
@@ -66,7 +66,7 @@ func (a *adapter) resume(ctx context.Context, stored session, sink platform.Sink
 }
 
 func (a *adapter) identify(ctx context.Context, sink platform.Sink) error {
-	if wait := identifyGap - time.Since(a.identified); wait > 0 {
+	if wait := identifyInterval - time.Since(a.identified); wait > 0 {
 		return &platform.Error{Fault: platform.RateLimited, RetryAfter: wait, Err: errors.New("a session was begun moments ago")}
 	}
 	var info gatewayInfo

@@ -24,8 +24,8 @@ type database struct {
 	columns map[string]bool // as "sessions.id"; they accrue between Hermes's versions
 }
 
-// read runs use, unless there is no database yet.
-func (h Home) read(ctx context.Context, use func(*database) error) (err error) {
+// withDatabase runs use, unless there is no database yet.
+func (h Home) withDatabase(ctx context.Context, use func(*database) error) (err error) {
 	path := filepath.Join(string(h), "state.db")
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -42,7 +42,7 @@ func (h Home) read(ctx context.Context, use func(*database) error) (err error) {
 	}
 	defer db.Close()
 	var column string
-	err = db.each(ctx, []any{&column}, func() { db.columns[column] = true },
+	err = db.forEachRow(ctx, []any{&column}, func() { db.columns[column] = true },
 		`SELECT 'sessions.' || name FROM pragma_table_info('sessions') UNION ALL SELECT 'messages.' || name FROM pragma_table_info('messages')`)
 	if err != nil || !db.columns["sessions.id"] || !db.columns["messages.id"] {
 		return err
@@ -50,8 +50,8 @@ func (h Home) read(ctx context.Context, use func(*database) error) (err error) {
 	return use(db)
 }
 
-// each scans every row of a query into fields, and then calls row.
-func (db *database) each(ctx context.Context, fields []any, row func(), query string, args ...any) error {
+// forEachRow scans every row of a query into fields, and then calls row.
+func (db *database) forEachRow(ctx context.Context, fields []any, row func(), query string, args ...any) error {
 	rows, err := db.QueryContext(ctx, query, args...)
 	if err != nil {
 		return err
@@ -66,16 +66,16 @@ func (db *database) each(ctx context.Context, fields []any, row func(), query st
 	return rows.Err()
 }
 
-// column is SQL for a column, or for fallback where it is null or not there.
-func (db *database) column(name, fallback string) string {
+// columnOr is SQL for a column, or for fallback where it is null or not there.
+func (db *database) columnOr(name, fallback string) string {
 	if !db.columns[name] {
 		return "(" + fallback + ")"
 	}
 	return "coalesce(" + name + ", " + fallback + ")"
 }
 
-// hasKeys reports whether the database has taken the place of sessions.json.
-func (db *database) hasKeys(ctx context.Context) (keyed bool, err error) {
+// hasSessionKeys reports whether the database has taken the place of sessions.json.
+func (db *database) hasSessionKeys(ctx context.Context) (keyed bool, err error) {
 	if db.columns["sessions.session_key"] {
 		err = db.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM sessions WHERE session_key IS NOT NULL)`).Scan(&keyed)
 	}
@@ -90,32 +90,34 @@ func (db *database) conversations(ctx context.Context, f Filter) (all []Conversa
 		columns          []string
 	)
 	for name := range strings.FieldsSeq("source chat_type chat_id thread_id display_name origin_json") {
-		columns = append(columns, db.column("sessions."+name, "''"))
+		columns = append(columns, db.columnOr("sessions."+name, "''"))
 	}
 	for name := range strings.FieldsSeq("input_tokens output_tokens started_at") {
-		columns = append(columns, db.column("sessions."+name, "0"))
+		columns = append(columns, db.columnOr("sessions."+name, "0"))
 	}
 	which := `session_key IS NOT NULL`
 	if f.Key != "" {
 		which = `session_key = :key`
 	}
 	// Beside max(), SQLite takes a bare column from the row that has the maximum.
-	current := `SELECT rowid AS number, id, max(started_at) AS started, ` + db.column("sessions.last_activity_at", "0") + ` AS active, ` +
-		db.column("sessions.ended_at", "NULL") + ` AS ended FROM sessions WHERE ` + which + ` GROUP BY session_key`
+	current := `SELECT rowid AS number, id, max(started_at) AS started, ` + db.columnOr("sessions.last_activity_at", "0") + ` AS active, ` +
+		db.columnOr("sessions.ended_at", "NULL") + ` AS ended FROM sessions WHERE ` + which + ` GROUP BY session_key`
 	newest := `SELECT number, max(coalesce(started, 0), active, coalesce((SELECT max(timestamp) FROM messages WHERE session_id = latest.id), 0)) AS updated
 		FROM (` + current + `) latest WHERE ended IS NULL ORDER BY updated DESC LIMIT :most`
-	err = db.each(ctx, []any{
+	err = db.forEachRow(ctx, []any{
 		&c.Key, &c.SessionID, &c.Platform, &c.ChatType, &c.ChatID, &c.ThreadID, &c.DisplayName, &originJSON,
 		&c.InputTokens, &c.OutputTokens, &started, &updated,
 	}, func() {
 		var o origin
 		_ = json.Unmarshal(originJSON, &o) // without it, the columns serve
 		c.fillFrom(o)
-		c.Created, c.Updated, c.TotalTokens = epoch(started), epoch(updated), c.InputTokens+c.OutputTokens
+		c.Created, c.Updated, c.TotalTokens = fromUnixSeconds(started), fromUnixSeconds(updated), c.InputTokens+c.OutputTokens
 		all = append(all, c)
 	}, `SELECT session_key, id, `+strings.Join(columns, ", ")+`, newest.updated FROM (`+newest+`) newest JOIN sessions ON sessions.rowid = newest.number`,
 		sql.Named("key", f.Key), sql.Named("most", cmp.Or(f.Newest, -1)))
 	return all, err
 }
 
-func epoch(seconds float64) time.Time { return time.UnixMicro(int64(math.Round(seconds * 1e6))) }
+func fromUnixSeconds(seconds float64) time.Time {
+	return time.UnixMicro(int64(math.Round(seconds * 1e6)))
+}

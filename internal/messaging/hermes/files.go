@@ -20,26 +20,26 @@ import (
 
 const maxFileBytes = 32 << 20
 
-// text is a string that may be written as a number, as ids are.
-type text string
+// lenientString is a string that may be written as a number, as ids are.
+type lenientString string
 
-func (t *text) UnmarshalJSON(raw []byte) error {
+func (t *lenientString) UnmarshalJSON(raw []byte) error {
 	var number json.Number
 	if raw[0] != '"' && json.Unmarshal(raw, &number) == nil {
-		*t = text(number)
+		*t = lenientString(number)
 		return nil
 	}
 	return json.Unmarshal(raw, (*string)(t))
 }
 
-// A count is a number, even if it is written as 12.0 or "12".
-type count int64
+// A lenientInt is a number, even if it is written as 12.0 or "12".
+type lenientInt int64
 
-func (c *count) UnmarshalJSON(raw []byte) error {
+func (c *lenientInt) UnmarshalJSON(raw []byte) error {
 	var number json.Number
 	err := json.Unmarshal(raw, &number)
 	value, _ := number.Float64() // null counts as 0
-	*c = count(value)
+	*c = lenientInt(value)
 	return err
 }
 
@@ -68,9 +68,9 @@ func (h Home) readJSON(name string, into any) error {
 	return nil
 }
 
-// indexed reads sessions.json, where an older Hermes keeps its conversations.
+// conversationsFromJSON reads sessions.json, where an older Hermes keeps its conversations.
 // An entry that can't be read is reported beside the others.
-func (h Home) indexed(only string) (all []Conversation, trouble error) {
+func (h Home) conversationsFromJSON(only string) (all []Conversation, trouble error) {
 	name := filepath.Join("sessions", "sessions.json")
 	var entries map[string]json.RawMessage
 	if err := h.readJSON(name, &entries); err != nil {
@@ -81,16 +81,16 @@ func (h Home) indexed(only string) (all []Conversation, trouble error) {
 			continue
 		}
 		var e struct {
-			SessionID   text `json:"session_id"`
-			Platform    text
-			ChatType    text `json:"chat_type"`
-			DisplayName text `json:"display_name"`
+			SessionID   lenientString `json:"session_id"`
+			Platform    lenientString
+			ChatType    lenientString `json:"chat_type"`
+			DisplayName lenientString `json:"display_name"`
 			Origin      origin
-			Created     isoTime `json:"created_at"`
-			Updated     isoTime `json:"updated_at"`
-			Input       count   `json:"input_tokens"`
-			Output      count   `json:"output_tokens"`
-			Total       count   `json:"total_tokens"`
+			Created     isoTime    `json:"created_at"`
+			Updated     isoTime    `json:"updated_at"`
+			Input       lenientInt `json:"input_tokens"`
+			Output      lenientInt `json:"output_tokens"`
+			Total       lenientInt `json:"total_tokens"`
 		}
 		if err := json.Unmarshal(entries[key], &e); err != nil {
 			trouble = cmp.Or(trouble, fmt.Errorf("%s: the entry %.200q can't be read: %w", filepath.Join(string(h), name), key, err))
@@ -131,7 +131,7 @@ type Channel struct {
 // files can't be read, the error comes with what the other holds.
 func (h Home) Channels() (all []Channel, trouble error) {
 	var directory struct {
-		Platforms map[string][]struct{ ID, Name, Type, Guild text }
+		Platforms map[string][]struct{ ID, Name, Type, Guild lenientString }
 	}
 	var aliases map[string]json.RawMessage
 	trouble = cmp.Or(h.readJSON("channel_directory.json", &directory), h.readJSON("channel_aliases.json", &aliases))
@@ -141,7 +141,7 @@ func (h Home) Channels() (all []Channel, trouble error) {
 		}
 	}
 	for _, platform := range slices.Sorted(maps.Keys(aliases)) {
-		var names map[string]text
+		var names map[string]lenientString
 		if err := json.Unmarshal(aliases[platform], &names); err != nil && !strings.HasPrefix(platform, "_") {
 			trouble = cmp.Or(trouble, fmt.Errorf("%s: %.200q must map chat ids to names", filepath.Join(string(h), "channel_aliases.json"), platform))
 		}

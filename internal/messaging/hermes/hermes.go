@@ -23,12 +23,12 @@ type Conversation struct {
 
 // origin says where a session's messages come from.
 type origin struct {
-	Platform text
-	ChatID   text `json:"chat_id"`
-	ChatName text `json:"chat_name"`
-	ChatType text `json:"chat_type"`
-	ThreadID text `json:"thread_id"`
-	UserName text `json:"user_name"`
+	Platform lenientString
+	ChatID   lenientString `json:"chat_id"`
+	ChatName lenientString `json:"chat_name"`
+	ChatType lenientString `json:"chat_type"`
+	ThreadID lenientString `json:"thread_id"`
+	UserName lenientString `json:"user_name"`
 }
 
 func (c *Conversation) fillFrom(o origin) {
@@ -47,8 +47,8 @@ type Filter struct {
 // Conversations returns those that have not ended, in no order.
 func (h Home) Conversations(ctx context.Context, f Filter) (all []Conversation, err error) {
 	keyed := false
-	err = h.read(ctx, func(db *database) (err error) {
-		if keyed, err = db.hasKeys(ctx); keyed {
+	err = h.withDatabase(ctx, func(db *database) (err error) {
+		if keyed, err = db.hasSessionKeys(ctx); keyed {
 			all, err = db.conversations(ctx, f)
 		}
 		return err
@@ -56,5 +56,5 @@ func (h Home) Conversations(ctx context.Context, f Filter) (all []Conversation, 
 	if err != nil || keyed {
 		return all, err
 	}
-	return h.indexed(f.Key)
+	return h.conversationsFromJSON(f.Key)
 }

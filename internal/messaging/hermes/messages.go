@@ -39,9 +39,9 @@ func (m Message) Attachments() []Attachment {
 	return all
 }
 
-// spoken is SQL that leaves out tools' rows, empty ones, and those that Hermes has taken back.
-func (db *database) spoken() string {
-	return `role IN ('user', 'assistant') AND content <> '' AND ` + db.column("messages.active", "1") + ` = 1`
+// visibleCondition is SQL that leaves out tools' rows, empty ones, and those that Hermes has taken back.
+func (db *database) visibleCondition() string {
+	return `role IN ('user', 'assistant') AND content <> '' AND ` + db.columnOr("messages.active", "1") + ` = 1`
 }
 
 // messages runs a query that ends in rest.
@@ -51,26 +51,26 @@ func (db *database) messages(ctx context.Context, sessionKey, rest string, args 
 		content []byte
 		written float64
 	)
-	err = db.each(ctx, []any{&m.ID, &m.SessionKey, &m.Role, &content, &written}, func() {
-		m.Time = epoch(written)
+	err = db.forEachRow(ctx, []any{&m.ID, &m.SessionKey, &m.Role, &content, &written}, func() {
+		m.Time = fromUnixSeconds(written)
 		m.Text, m.files = parseContent(content)
 		all = append(all, m)
 	}, `SELECT messages.id, `+sessionKey+`, role, CAST(content AS BLOB), coalesce(timestamp, 0) FROM messages `+rest, args...)
 	return all, err
 }
 
-// LongSession is the most rows that are read to count a session's messages.
-const LongSession = 5000
+// MaxCountedRows is the most rows that are read to count a session's messages.
+const MaxCountedRows = 5000
 
 // A Total is how many messages a session has.
 type Total struct {
-	Count  int
-	AtMost bool // it is a long session, so all its rows were counted, tools' too
+	Count        int
+	IsUpperBound bool // it is a long session, so all its rows were counted, tools' too
 }
 
 // Messages returns a session's messages with ids below before, newest first, and how many it has in all.
 func (h Home) Messages(ctx context.Context, sessionID string, before int64, limit int) (page []Message, total Total, err error) {
-	err = h.read(ctx, func(db *database) error {
+	err = h.withDatabase(ctx, func(db *database) error {
 		// Hermes's index answers this alone, but knows neither roles nor the order of ids.
 		var first, last int64
 		err := db.QueryRowContext(ctx, `SELECT count(*), coalesce(min(id), 0), coalesce(max(id), 0) FROM messages WHERE session_id = ?`,
@@ -78,45 +78,45 @@ func (h Home) Messages(ctx context.Context, sessionID string, before int64, limi
 		if err != nil {
 			return err
 		}
-		if total.AtMost = total.Count > LongSession; total.AtMost {
+		if total.IsUpperBound = total.Count > MaxCountedRows; total.IsUpperBound {
 			// Walking back through the table ends with the page, where the index would visit every row.
-			page, err = db.messages(ctx, "''", `NOT INDEXED WHERE id BETWEEN ? AND ? AND session_id = ? AND `+db.spoken()+`
+			page, err = db.messages(ctx, "''", `NOT INDEXED WHERE id BETWEEN ? AND ? AND session_id = ? AND `+db.visibleCondition()+`
 				ORDER BY id DESC LIMIT ?`, first, min(last, max(before, 1)-1), sessionID, limit)
 			return err
 		}
 		// Sorting ids alone keeps the session's texts out of the sorter.
-		page, err = db.messages(ctx, "''", `WHERE id IN (SELECT id FROM messages WHERE session_id = ? AND id < ? AND `+db.spoken()+`
+		page, err = db.messages(ctx, "''", `WHERE id IN (SELECT id FROM messages WHERE session_id = ? AND id < ? AND `+db.visibleCondition()+`
 			ORDER BY id DESC LIMIT ?) ORDER BY id DESC`, sessionID, before, limit)
 		if err != nil {
 			return err
 		}
-		return db.QueryRowContext(ctx, `SELECT count(*) FROM messages WHERE session_id = ? AND `+db.spoken(), sessionID).Scan(&total.Count)
+		return db.QueryRowContext(ctx, `SELECT count(*) FROM messages WHERE session_id = ? AND `+db.visibleCondition(), sessionID).Scan(&total.Count)
 	})
 	return page, total, err
 }
 
-// Latest returns the highest id of a message. found is false without a database.
-func (h Home) Latest(ctx context.Context) (id int64, found bool, err error) {
-	err = h.read(ctx, func(db *database) error {
+// LatestMessageID returns the highest id of a message. found is false without a database.
+func (h Home) LatestMessageID(ctx context.Context) (id int64, found bool, err error) {
+	err = h.withDatabase(ctx, func(db *database) error {
 		found = true
 		return db.QueryRowContext(ctx, `SELECT coalesce(max(id), 0) FROM messages`).Scan(&id)
 	})
 	return id, found, err
 }
 
-// Since returns the conversations' messages with ids past after and up to through, oldest first.
-func (h Home) Since(ctx context.Context, after, through int64) (said []Message, err error) {
-	err = h.read(ctx, func(db *database) error {
-		keyed, err := db.hasKeys(ctx)
+// MessagesBetween returns the conversations' messages with ids past after and up to through, oldest first.
+func (h Home) MessagesBetween(ctx context.Context, after, through int64) (said []Message, err error) {
+	err = h.withDatabase(ctx, func(db *database) error {
+		keyed, err := db.hasSessionKeys(ctx)
 		if err != nil {
 			return err
 		}
-		rest := `WHERE messages.id > ? AND messages.id <= ? AND ` + db.spoken() + ` ORDER BY messages.id`
+		rest := `WHERE messages.id > ? AND messages.id <= ? AND ` + db.visibleCondition() + ` ORDER BY messages.id`
 		if keyed {
 			said, err = db.messages(ctx, "session_key", `CROSS JOIN (SELECT id, session_key FROM sessions WHERE session_key IS NOT NULL) s ON s.id = session_id `+rest, after, through)
 			return err
 		}
-		indexed, err := h.indexed("")
+		indexed, err := h.conversationsFromJSON("")
 		if err != nil {
 			return err
 		}

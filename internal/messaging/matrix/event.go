@@ -50,9 +50,9 @@ func (c *content) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// sinceArrival drops the history that comes with a room that was just joined: what
+// eventsSinceJoin drops the history that comes with a room that was just joined: what
 // precedes the invitation, or the join if there was none. It reports whether it found that point.
-func sinceArrival(events []event, self string) ([]event, bool) {
+func eventsSinceJoin(events []event, self string) ([]event, bool) {
 	for i, e := range slices.Backward(events) {
 		now, before := e.Content.Membership, e.Unsigned.Previous.Membership
 		if e.Type == "m.room.member" && e.StateKey == self && (now == "invite" || now == "join" && before != "invite" && before != "join") {

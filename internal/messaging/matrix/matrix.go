@@ -27,22 +27,22 @@ const (
 // Kind describes Matrix.
 func Kind() platform.Kind {
 	return platform.Kind{
-		Name:       "matrix",
-		Enabling:   []string{serverVariable, tokenVariable, passwordVariable},
-		Secrets:    []string{tokenVariable, passwordVariable},
-		Idempotent: true,
-		New:        newClient,
+		Name:              "matrix",
+		EnablingVariables: []string{serverVariable, tokenVariable, passwordVariable},
+		SecretVariables:   []string{tokenVariable, passwordVariable},
+		Idempotent:        true,
+		New:               newClient,
 	}
 }
 
 type client struct {
-	settings platform.Settings
-	api      platform.API
-	everyone *regexp.Regexp
+	settings    platform.Settings
+	api         platform.API
+	roomMention *regexp.Regexp
 
-	signingIn turn // guards session
-	session   session
-	pairing   turn // held while the list of direct rooms is read and changed
+	sessionMu     contextMutex // guards session
+	session       session
+	directRoomsMu contextMutex // held while the list of direct rooms is read and changed
 
 	rooms platform.Cache[platform.Chat]
 	names platform.Cache[string] // by room and user
@@ -54,11 +54,11 @@ func newClient(s platform.Settings) (platform.Adapter, error) {
 		return nil, err
 	}
 	if s.Getenv(tokenVariable) == "" && (s.Getenv(userVariable) == "" || s.Getenv(passwordVariable) == "") {
-		return nil, fmt.Errorf("set %s, or both %s and %s", s.Name(tokenVariable), s.Name(userVariable), s.Name(passwordVariable))
+		return nil, fmt.Errorf("set %s, or both %s and %s", s.FullName(tokenVariable), s.FullName(userVariable), s.FullName(passwordVariable))
 	}
 	return &client{
 		settings: s, api: platform.API{Client: s.HTTP(), Base: base + "/_matrix/client/v3"},
-		everyone: regexp.MustCompile(`(?i)@(room(?:[^a-z0-9]|$))`), signingIn: make(turn, 1), pairing: make(turn, 1),
+		roomMention: regexp.MustCompile(`(?i)@(room(?:[^a-z0-9]|$))`), sessionMu: make(contextMutex, 1), directRoomsMu: make(contextMutex, 1),
 	}, nil
 }
 
@@ -91,7 +91,7 @@ func (c *client) Fits(text string) bool {
 	return err == nil && len(encoded)+len(wordJoiner)*strings.Count(text, "@") <= maxBytes
 }
 
-type post struct {
+type messageContent struct {
 	Type     string   `json:"msgtype"`
 	Body     string   `json:"body"`
 	Mentions struct{} `json:"m.mentions"`
@@ -110,10 +110,10 @@ type relation struct {
 func (c *client) Send(ctx context.Context, part platform.Part) (platform.Sent, error) {
 	to, err := c.destination(ctx, part.To)
 	if err != nil {
-		return platform.Sent{}, platform.Unsent(err)
+		return platform.Sent{}, platform.MarkNotSent(err)
 	}
 	// Servers from before m.mentions still look for @room in the text.
-	content := post{Type: "m.text", Body: c.everyone.ReplaceAllString(part.Text, "@"+wordJoiner+"$1")}
+	content := messageContent{Type: "m.text", Body: c.roomMention.ReplaceAllString(part.Text, "@"+wordJoiner+"$1")}
 	if to.Thread != "" {
 		content.Relation = relation{Type: "m.thread", Event: to.Thread, FallingBack: true}
 		content.Relation.InReplyTo.Event = to.Thread

@@ -14,7 +14,7 @@ import (
 // state returns the content of one of a room's state events.
 func (c *client) state(ctx context.Context, room, kind, key string) (state content, found bool, err error) {
 	err = c.call(ctx, platform.Request{Method: http.MethodGet, Path: path("rooms", room, "state", kind, key)}, &state)
-	if isAbsent(err) {
+	if isNotFound(err) {
 		return state, false, nil
 	}
 	return state, err == nil, err
@@ -22,8 +22,8 @@ func (c *client) state(ctx context.Context, room, kind, key string) (state conte
 
 // room describes a room. One that the account has just left stays unnamed.
 func (c *client) room(ctx context.Context, id string) (chat platform.Chat, err error) {
-	err = platform.Patiently(ctx, func() (err error) {
-		chat, err = c.rooms.Get(id, func() (platform.Chat, error) { return c.describe(ctx, id) })
+	err = platform.RetryRateLimits(ctx, func() (err error) {
+		chat, err = c.rooms.Get(id, func() (platform.Chat, error) { return c.fetchRoom(ctx, id) })
 		return err
 	})
 	if fault, _ := platform.FaultOf(err); fault == platform.Refused {
@@ -32,8 +32,8 @@ func (c *client) room(ctx context.Context, id string) (chat platform.Chat, err e
 	return chat, err
 }
 
-// describe takes a room for direct if it has no name and at most one other member.
-func (c *client) describe(ctx context.Context, id string) (chat platform.Chat, err error) {
+// fetchRoom takes a room for direct if it has no name and at most one other member.
+func (c *client) fetchRoom(ctx context.Context, id string) (chat platform.Chat, err error) {
 	chat = platform.Chat{Address: platform.Address{Chat: id}, Type: platform.Group}
 	if _, chat.Encrypted, err = c.state(ctx, id, "m.room.encryption", ""); err != nil {
 		return chat, err
@@ -103,13 +103,13 @@ func (c *client) withDirectRooms(ctx context.Context, person string, choose func
 	if err != nil {
 		return "", err
 	}
-	if err := c.pairing.take(ctx); err != nil {
+	if err := c.directRoomsMu.lock(ctx); err != nil {
 		return "", err
 	}
-	defer c.pairing.release()
+	defer c.directRoomsMu.unlock()
 	request := platform.Request{Method: http.MethodGet, Path: path("user", self.User, "account_data", "m.direct")}
 	var direct map[string][]string
-	if err := c.call(ctx, request, &direct); err != nil && !isAbsent(err) {
+	if err := c.call(ctx, request, &direct); err != nil && !isNotFound(err) {
 		return "", err
 	}
 	room, err := choose(self.User, direct[person])
@@ -143,7 +143,7 @@ func (c *client) directRoom(ctx context.Context, person string) (string, error) 
 			if err := c.get(ctx, path("rooms", room, "state"), nil, &state); err != nil {
 				return "", err
 			}
-			if !holdsOnly(state, self, person) {
+			if !isDirectRoomWith(state, self, person) {
 				continue
 			}
 			if choice.ID = room; !slices.ContainsFunc(state, func(e event) bool { return e.Type == "m.room.encryption" }) {
@@ -159,8 +159,8 @@ func (c *client) directRoom(ctx context.Context, person string) (string, error) 
 	})
 }
 
-// holdsOnly reports whether person is in a room or invited, and no third party is.
-func holdsOnly(state []event, self, person string) (present bool) {
+// isDirectRoomWith reports whether person is in a room or invited, and no third party is.
+func isDirectRoomWith(state []event, self, person string) (present bool) {
 	for _, e := range state {
 		if m := e.Content.Membership; e.Type == "m.room.member" && (m == "join" || m == "invite") {
 			if e.StateKey != self && e.StateKey != person {

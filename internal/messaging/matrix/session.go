@@ -11,10 +11,10 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging/platform"
 )
 
-// A turn is a lock that is held across requests, so waiting for it can be given up.
-type turn chan struct{}
+// A contextMutex is a lock that is held across requests, so waiting for it can be given up.
+type contextMutex chan struct{}
 
-func (t turn) take(ctx context.Context) error {
+func (t contextMutex) lock(ctx context.Context) error {
 	select {
 	case t <- struct{}{}:
 		return nil
@@ -23,7 +23,7 @@ func (t turn) take(ctx context.Context) error {
 	}
 }
 
-func (t turn) release() { <-t }
+func (t contextMutex) unlock() { <-t }
 
 type session struct {
 	Token string `json:"access_token"`
@@ -33,10 +33,10 @@ type session struct {
 // signIn returns the session, and begins one if there is none or its token is the expired one.
 // It names no device, because signing in on Hermes's, or another process's, would sign that out.
 func (c *client) signIn(ctx context.Context, expired string) (session, error) {
-	if err := c.signingIn.take(ctx); err != nil {
+	if err := c.sessionMu.lock(ctx); err != nil {
 		return session{}, err
 	}
-	defer c.signingIn.release()
+	defer c.sessionMu.unlock()
 	if c.session.Token != "" && c.session.Token != expired {
 		return c.session, nil
 	}
@@ -54,9 +54,9 @@ func (c *client) signIn(ctx context.Context, expired string) (session, error) {
 		return session{}, err
 	}
 	if s.Token == "" || s.User == "" {
-		return session{}, platform.Errorf(platform.Refused, "the answer is not a homeserver's; check %s", c.settings.Name(serverVariable))
+		return session{}, platform.Errorf(platform.Refused, "the answer is not a homeserver's; check %s", c.settings.FullName(serverVariable))
 	}
-	c.settings.Secret(s.Token)
+	c.settings.AddSecret(s.Token)
 	c.session = s
 	return s, nil
 }
@@ -67,7 +67,7 @@ func (c *client) call(ctx context.Context, request platform.Request, into any) e
 	for retried := false; ; retried = true {
 		var err error
 		if s, err = c.signIn(ctx, s.Token); err != nil {
-			return platform.Unsent(err)
+			return platform.MarkNotSent(err)
 		}
 		if err = c.callWith(ctx, s.Token, request, into); retried || statusOf(err) != http.StatusUnauthorized {
 			return err
@@ -77,7 +77,7 @@ func (c *client) call(ctx context.Context, request platform.Request, into any) e
 
 // get waits out short rate limits.
 func (c *client) get(ctx context.Context, path string, query url.Values, into any) error {
-	return platform.Patiently(ctx, func() error {
+	return platform.RetryRateLimits(ctx, func() error {
 		return c.call(ctx, platform.Request{Method: http.MethodGet, Path: path, Query: query}, into)
 	})
 }
@@ -96,8 +96,8 @@ func statusOf(err error) int {
 	return e.status
 }
 
-// isAbsent tells the server's "there is none" from a proxy's 404.
-func isAbsent(err error) bool {
+// isNotFound tells the server's "there is none" from a proxy's 404.
+func isNotFound(err error) bool {
 	e, _ := errors.AsType[statusError](err)
 	return e.code == "M_NOT_FOUND"
 }
@@ -127,15 +127,15 @@ func (c *client) callWith(ctx context.Context, token string, request platform.Re
 	}
 	switch {
 	case answer.Status == http.StatusTooManyRequests && failure.RetryAfter > 0: // Dendrite sends no Retry-After
-		return platform.Limited(platform.Seconds(failure.RetryAfter / 1000))
+		return platform.RateLimitError(platform.Seconds(failure.RetryAfter / 1000))
 	case token == "" && answer.Status == http.StatusForbidden:
-		detail += "; check " + c.settings.Name(userVariable) + " and " + c.settings.Name(passwordVariable)
+		detail += "; check " + c.settings.FullName(userVariable) + " and " + c.settings.FullName(passwordVariable)
 	case answer.Status == http.StatusUnauthorized:
-		detail += "; check " + c.settings.Name(tokenVariable)
+		detail += "; check " + c.settings.FullName(tokenVariable)
 	case answer.Status == http.StatusForbidden:
 		detail += "; invite the account to the room, and let it post there"
 	case answer.Status == http.StatusNotFound && failure.Code == "":
-		detail = c.settings.Name(serverVariable) + " must be the address of the homeserver's client API"
+		detail = c.settings.FullName(serverVariable) + " must be the address of the homeserver's client API"
 	}
 	return statusError{answer.Err(detail), answer.Status, failure.Code}
 }

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	pollTime = 30 * time.Second
+	pollTimeout = 30 * time.Second
 	// syncTimeout is long because a server may need minutes for an account's first sync.
 	syncTimeout = 5 * time.Minute
 	// pageEvents of the largest size fit in an answer.
@@ -26,17 +26,17 @@ const (
 	timelineEvents = 20
 )
 
-type syncAnswer struct {
+type syncResponse struct {
 	Next  string `json:"next_batch"`
 	Rooms struct {
-		Join   map[string]roomNews
+		Join   map[string]roomUpdate
 		Invite map[string]struct {
 			State struct{ Events []event } `json:"invite_state"`
 		}
 	}
 }
 
-type roomNews struct {
+type roomUpdate struct {
 	State    struct{ Events []event }
 	Timeline struct {
 		Events   []event
@@ -59,7 +59,7 @@ func (c *client) Receive(ctx context.Context, since string, sink platform.Sink) 
 		return err
 	}
 	l := listener{c, sink, s.User}
-	for wait := time.Duration(0); ; wait = pollTime { // none at first, to learn at once that it works
+	for wait := time.Duration(0); ; wait = pollTimeout { // none at first, to learn at once that it works
 		news, err := c.sync(ctx, since, wait)
 		if since != "" && statusOf(err) == http.StatusBadRequest { // as after the server's database was replaced
 			c.settings.Log().Warn("the homeserver refused the stored position, so messages written since then will not arrive", "error", err)
@@ -70,7 +70,7 @@ func (c *client) Receive(ctx context.Context, since string, sink platform.Sink) 
 			return err
 		}
 		for room, invitation := range news.Rooms.Invite {
-			if err := l.consider(ctx, room, invitation.State.Events); err != nil {
+			if err := l.handleInvitation(ctx, room, invitation.State.Events); err != nil {
 				return err
 			}
 		}
@@ -96,7 +96,7 @@ func (c *client) Receive(ctx context.Context, since string, sink platform.Sink) 
 	}
 }
 
-func (c *client) sync(ctx context.Context, since string, wait time.Duration) (news syncAnswer, err error) {
+func (c *client) sync(ctx context.Context, since string, wait time.Duration) (news syncResponse, err error) {
 	query := url.Values{"timeout": {strconv.FormatInt(wait.Milliseconds(), 10)}, "set_presence": {"offline"}}
 	limit := 1
 	if since != "" {
@@ -113,9 +113,9 @@ func (c *client) sync(ctx context.Context, since string, wait time.Duration) (ne
 	return news, err
 }
 
-// consider joins a room if an allowed user sent the invitation. A room that can't be
+// handleInvitation joins a room if an allowed user sent the invitation. A room that can't be
 // joined, as when its server is down, must not hold up the others.
-func (l listener) consider(ctx context.Context, room string, state []event) error {
+func (l listener) handleInvitation(ctx context.Context, room string, state []event) error {
 	i := slices.IndexFunc(state, func(e event) bool {
 		return e.Type == "m.room.member" && e.StateKey == l.self && e.Content.Membership == "invite"
 	})
@@ -126,11 +126,11 @@ func (l listener) consider(ctx context.Context, room string, state []event) erro
 	if invitation.Content.Direct {
 		chat.Type = platform.Direct
 	}
-	if !l.sink.Hears(chat, platform.Sender{ID: invitation.Sender}) {
+	if !l.sink.Allows(chat, platform.Sender{ID: invitation.Sender}) {
 		l.settings.Log().Info("left an invitation unanswered, as its sender is not allowed", "room", room, "sender", invitation.Sender)
 		return nil
 	}
-	err := platform.Patiently(ctx, func() error {
+	err := platform.RetryRateLimits(ctx, func() error {
 		return l.call(ctx, platform.Request{Method: http.MethodPost, Path: path("rooms", room, "join"), Body: struct{}{}}, new(json.RawMessage))
 	})
 	if err == nil && chat.Type == platform.Direct {
@@ -144,7 +144,7 @@ func (l listener) consider(ctx context.Context, room string, state []event) erro
 }
 
 // forgetChanged drops the names that a room's news may have changed, and reports whether there were any.
-func (c *client) forgetChanged(room string, news roomNews) (changed bool) {
+func (c *client) forgetChanged(room string, news roomUpdate) (changed bool) {
 	for _, e := range slices.Concat(news.State.Events, news.Timeline.Events) {
 		switch e.Type {
 		case "m.room.member":
@@ -159,8 +159,8 @@ func (c *client) forgetChanged(room string, news roomNews) (changed bool) {
 }
 
 // catchUp stores what was written in a room since the last sync.
-func (l listener) catchUp(ctx context.Context, chat platform.Chat, since string, news roomNews) error {
-	events, whole := sinceArrival(news.Timeline.Events, l.self)
+func (l listener) catchUp(ctx context.Context, chat platform.Chat, since string, news roomUpdate) error {
+	events, whole := eventsSinceJoin(news.Timeline.Events, l.self)
 	if news.Timeline.Limited && !whole {
 		if err := l.fillGap(ctx, chat, since, news.Timeline.Previous, events); err != nil {
 			return err
@@ -212,7 +212,7 @@ func (l listener) fillGap(ctx context.Context, chat platform.Chat, since, to str
 func (l listener) convert(ctx context.Context, chat platform.Chat, events []event) (messages []platform.Message) {
 	for _, e := range events {
 		if m, ok := e.message(chat); ok && e.Sender != l.self {
-			if l.sink.Hears(m.Chat, m.Sender) { // a stranger costs no request
+			if l.sink.Allows(m.Chat, m.Sender) { // a stranger costs no request
 				m.Sender.Name = l.displayName(ctx, chat.Chat, e.Sender)
 			}
 			messages = append(messages, m)

@@ -6,18 +6,18 @@ import (
 )
 
 const (
-	cacheEntries  = 4096
-	cacheLifetime = 10 * time.Minute
+	maxCacheEntries = 4096
+	cacheLifetime   = 10 * time.Minute
 )
 
 // A Cache remembers a few thousand look-ups, such as names, for ten minutes.
 // Its zero value is ready, and it is safe for concurrent use.
 type Cache[T any] struct {
 	mu      sync.Mutex // guards entries, and is not held during a look-up
-	entries map[string]cached[T]
+	entries map[string]cacheEntry[T]
 }
 
-type cached[T any] struct {
+type cacheEntry[T any] struct {
 	value T
 	at    time.Time
 }
@@ -36,10 +36,10 @@ func (c *Cache[T]) Get(key string, lookUp func() (T, error)) (T, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.entries == nil || len(c.entries) >= cacheEntries {
-		c.entries = map[string]cached[T]{}
+	if c.entries == nil || len(c.entries) >= maxCacheEntries {
+		c.entries = map[string]cacheEntry[T]{}
 	}
-	c.entries[key] = cached[T]{value, time.Now()}
+	c.entries[key] = cacheEntry[T]{value, time.Now()}
 	return value, nil
 }
 

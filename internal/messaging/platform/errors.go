@@ -41,8 +41,8 @@ func Errorf(fault Fault, format string, args ...any) error {
 	return &Error{Fault: fault, Err: fmt.Errorf(format, args...)}
 }
 
-// Limited returns a [RateLimited] error.
-func Limited(retryAfter time.Duration) error {
+// RateLimitError returns a [RateLimited] error.
+func RateLimitError(retryAfter time.Duration) error {
 	return &Error{Fault: RateLimited, RetryAfter: retryAfter, Err: errors.New("the platform's rate limit was reached")}
 }
 
@@ -54,8 +54,8 @@ func FaultOf(err error) (Fault, time.Duration) {
 	return Unknown, 0
 }
 
-// Unsent marks the failure of a step before the post: [Unknown] becomes [NotSent].
-func Unsent(err error) error {
+// MarkNotSent marks the failure of a step before the post: [Unknown] becomes [NotSent].
+func MarkNotSent(err error) error {
 	if fault, _ := FaultOf(err); err == nil || fault != Unknown {
 		return err
 	}
@@ -82,9 +82,9 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// Patiently runs a request that only reads, up to 4 times while it meets rate limits
+// RetryRateLimits runs a request that only reads, up to 4 times while it meets rate limits
 // of at most 30 seconds.
-func Patiently(ctx context.Context, request func() error) error {
+func RetryRateLimits(ctx context.Context, request func() error) error {
 	for attempt := 1; ; attempt++ {
 		err := request()
 		fault, wait := FaultOf(err)

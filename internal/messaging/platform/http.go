@@ -75,7 +75,7 @@ func (a API) Do(ctx context.Context, r Request) (*Response, error) {
 func (a API) Stream(ctx context.Context, r Request) (*http.Response, error) {
 	var connected atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
-	request, err := a.build(ctx, r)
+	request, err := a.newRequest(ctx, r)
 	if err != nil {
 		return nil, Errorf(Refused, "the request can't be made; check the platform's variables for stray characters")
 	}
@@ -89,7 +89,7 @@ func (a API) Stream(ctx context.Context, r Request) (*http.Response, error) {
 	return nil, Errorf(NotSent, "%s can't be reached: %w", request.URL.Host, WithoutURL(err))
 }
 
-func (a API) build(ctx context.Context, r Request) (*http.Request, error) {
+func (a API) newRequest(ctx context.Context, r Request) (*http.Request, error) {
 	header := http.Header{"User-Agent": {"Talaria/" + wire.ProductVersion()}}
 	var body []byte
 	switch content := r.Body.(type) {
@@ -138,7 +138,7 @@ func (r *Response) Err(detail string) error {
 	case r.Status/100 == 2:
 		return nil
 	case r.Status == http.StatusTooManyRequests:
-		return Limited(r.retryAfter())
+		return RateLimitError(r.retryAfter())
 	case r.Status >= 500:
 		return Errorf(Unknown, "%s", text)
 	case r.Status/100 == 3:

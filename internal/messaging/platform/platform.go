@@ -15,16 +15,16 @@ type Kind struct {
 	// "whatsapp_cloud". In upper case it begins the variables that the bridge reads
 	// itself: _ALLOWED_USERS and the other lists, _HOME_CHANNEL and _PROXY.
 	Name string
-	// Enabling are the variables of which any one turns the platform on. If one is
+	// EnablingVariables are the variables of which any one turns the platform on. If one is
 	// set with the prefix TALARIA_, then [Settings.Getenv] sees only prefixed variables.
-	Enabling []string
-	// Secrets are the variables whose values are kept out of logs and errors.
-	Secrets []string
+	EnablingVariables []string
+	// SecretVariables are the variables whose values are kept out of logs and errors.
+	SecretVariables []string
 	// Idempotent says that the platform drops a second send with the same
 	// [Part.Key], so that a send whose outcome is unknown may be repeated.
 	Idempotent bool
 	// New does no I/O and starts no goroutine. Its error names the variable that is
-	// missing or wrong, by [Settings.Name]. It returns [ErrOff] for a value such as
+	// missing or wrong, by [Settings.FullName]. It returns [ErrOff] for a value such as
 	// WHATSAPP_ENABLED=false.
 	New func(Settings) (Adapter, error)
 }
@@ -68,13 +68,13 @@ type Adapter interface {
 	// Send makes one attempt to post one part, which fits and is not blank, as inert
 	// text: no markup, no mentions, no previews, no files. It neither waits out a rate
 	// limit nor retries. An error that is not an [*Error] counts as [Unknown], so a failure
-	// before the post itself (opening a direct chat, signing in) must pass through [Unsent].
+	// before the post itself (opening a direct chat, signing in) must pass through [MarkNotSent].
 	// An encrypted room is [Refused].
 	Send(ctx context.Context, part Part) (Sent, error)
 
 	// Channels lists the chats that the account is in, through all pages, up to
 	// [MaxChannels]. They become writable by default. A platform with no such call
-	// returns nil, nil. It may wait out a short rate limit between pages; see [Patiently].
+	// returns nil, nil. It may wait out a short rate limit between pages; see [RetryRateLimits].
 	Channels(ctx context.Context) ([]Chat, error)
 }
 
@@ -92,9 +92,9 @@ type Sink interface {
 	// if need be: the first call is what logs "listening". An empty batch costs nothing.
 	Store(ctx context.Context, batch Batch) error
 
-	// Hears reports whether the allow-lists admit a sender in a chat. It is for
+	// Allows reports whether the allow-lists admit a sender in a chat. It is for
 	// decisions of the adapter's own, such as whether to accept an invitation.
-	Hears(chat Chat, sender Sender) bool
+	Allows(chat Chat, sender Sender) bool
 }
 
 // A Batch is what arrived together.
@@ -104,7 +104,7 @@ type Batch struct {
 	Messages []Message
 	// Chats are news of chats apart from messages: one that was joined, renamed or found
 	// to be encrypted. They become writable by default, so give only those that
-	// Channels would list, or that someone whom [Sink.Hears] added the bot to.
+	// Channels would list, or that someone whom [Sink.Allows] added the bot to.
 	Chats []Chat
 	// Cursor is where to go on after this batch, in any form that the adapter likes
 	// but with no token in it. Empty keeps the last one.

@@ -9,29 +9,29 @@ import (
 	"strings"
 )
 
-// OwnPrefix begins the variables that give Talaria a bot of its own.
-const OwnPrefix = "TALARIA_"
+// TalariaPrefix begins the variables that give Talaria a bot of its own.
+const TalariaPrefix = "TALARIA_"
 
 // Settings are what an adapter is made from. Only Lookup is required.
 type Settings struct {
 	// Lookup returns a variable by its full name. Adapters call [Settings.Getenv].
 	Lookup func(name string) string
-	// Prefix is [OwnPrefix] or empty.
+	// Prefix is [TalariaPrefix] or empty.
 	Prefix string
 	// Transport carries all requests, through the platform's proxy if there is one.
 	Transport http.RoundTripper
 	Logger    *slog.Logger
-	// OnSecret is told of a secret that no variable holds. Adapters call [Settings.Secret].
+	// OnSecret is told of a secret that no variable holds. Adapters call [Settings.AddSecret].
 	OnSecret func(secret string)
 }
 
-// Name returns the variable that stands for one of Hermes's, for use in messages.
-func (s Settings) Name(variable string) string { return s.Prefix + variable }
+// FullName returns the variable that stands for one of Hermes's, for use in messages.
+func (s Settings) FullName(variable string) string { return s.Prefix + variable }
 
 // Getenv returns a variable, trimmed, by Hermes's name. It reads either Hermes's
 // set or Talaria's own, and never falls back from one to the other.
 func (s Settings) Getenv(variable string) string {
-	return strings.TrimSpace(s.Lookup(s.Name(variable)))
+	return strings.TrimSpace(s.Lookup(s.FullName(variable)))
 }
 
 // Require is Getenv for a variable that must be set.
@@ -39,7 +39,7 @@ func (s Settings) Require(variable string) (string, error) {
 	if value := s.Getenv(variable); value != "" {
 		return value, nil
 	}
-	return "", fmt.Errorf("%s is not set", s.Name(variable))
+	return "", fmt.Errorf("%s is not set", s.FullName(variable))
 }
 
 // IsOn reports whether a variable is true, 1, yes or on.
@@ -57,10 +57,10 @@ func (s Settings) IsOn(variable string) bool {
 func (s Settings) URL(variable, fallback string) (string, error) {
 	address := strings.TrimRight(cmp.Or(s.Getenv(variable), fallback), "/")
 	if address == "" {
-		return "", fmt.Errorf("%s is not set", s.Name(variable))
+		return "", fmt.Errorf("%s is not set", s.FullName(variable))
 	}
 	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return "", fmt.Errorf("%s must be an address that starts with http:// or https://", s.Name(variable))
+		return "", fmt.Errorf("%s must be an address that starts with http:// or https://", s.FullName(variable))
 	}
 	return address, nil
 }
@@ -68,8 +68,8 @@ func (s Settings) URL(variable, fallback string) (string, error) {
 // Log returns the logger, which redacts and names the platform.
 func (s Settings) Log() *slog.Logger { return cmp.Or(s.Logger, slog.New(slog.DiscardHandler)) }
 
-// Secret keeps a value, such as the token from a sign-in, out of logs and errors.
-func (s Settings) Secret(secret string) {
+// AddSecret keeps a value, such as the token from a sign-in, out of logs and errors.
+func (s Settings) AddSecret(secret string) {
 	if s.OnSecret != nil {
 		s.OnSecret(secret)
 	}

@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// maxSilence is four of the daemon's keep-alives.
-	maxSilence   = time.Minute
+	// idleTimeout is four of the daemon's keep-alives.
+	idleTimeout  = time.Minute
 	storeTimeout = 10 * time.Second
 )
 
@@ -28,7 +28,7 @@ const (
 func (d *daemon) Receive(ctx context.Context, _ string, sink platform.Sink) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	watchdog := time.AfterFunc(maxSilence, func() { stop(errors.New("the daemon has gone silent")) })
+	watchdog := time.AfterFunc(idleTimeout, func() { stop(errors.New("the daemon has gone silent")) })
 	defer watchdog.Stop()
 	answer, err := d.api.Stream(ctx, platform.Request{
 		Method: http.MethodGet, Path: "/events", Query: url.Values{"account": {d.account}},
@@ -42,35 +42,35 @@ func (d *daemon) Receive(ctx context.Context, _ string, sink platform.Sink) erro
 		return err
 	}
 	if !strings.HasPrefix(answer.Header.Get("Content-Type"), "text/event-stream") {
-		return platform.Errorf(platform.Refused, "the answer is not signal-cli's; check %s", d.settings.Name(urlVariable))
+		return platform.Errorf(platform.Refused, "the answer is not signal-cli's; check %s", d.settings.FullName(urlVariable))
 	}
 	if err := sink.Store(ctx, platform.Batch{}); err != nil {
 		return err
 	}
-	events := wire.NewEventReader(watched{answer.Body, watchdog}, platform.MaxBodyBytes)
+	events := wire.NewEventReader(timerResetReader{answer.Body, watchdog}, platform.MaxBodyBytes)
 	for {
 		event, err := events.Next()
 		if err != nil {
 			return fmt.Errorf("the daemon's stream ended: %w", cmp.Or(context.Cause(ctx), err))
 		}
-		if err := d.keep(ctx, event.Data, sink); err != nil {
+		if err := d.handleEvent(ctx, event.Data, sink); err != nil {
 			return err
 		}
 	}
 }
 
-// watched puts off a timer whenever something arrives.
-type watched struct {
+// timerResetReader puts off a timer whenever something arrives.
+type timerResetReader struct {
 	io.Reader
 	timer *time.Timer
 }
 
-func (w watched) Read(p []byte) (int, error) {
-	w.timer.Reset(maxSilence)
+func (w timerResetReader) Read(p []byte) (int, error) {
+	w.timer.Reset(idleTimeout)
 	return w.Reader.Read(p)
 }
 
-func (d *daemon) keep(ctx context.Context, data []byte, sink platform.Sink) error {
+func (d *daemon) handleEvent(ctx context.Context, data []byte, sink platform.Sink) error {
 	var event struct {
 		Account   string
 		Envelope  envelope
@@ -82,9 +82,9 @@ func (d *daemon) keep(ctx context.Context, data []byte, sink platform.Sink) erro
 	}
 	// A daemon with one account streams it, whichever was asked for.
 	if event.Account != "" && event.Account != d.account {
-		return platform.Errorf(platform.Refused, "the daemon serves another account; check %s", d.settings.Name(accountVariable))
+		return platform.Errorf(platform.Refused, "the daemon serves another account; check %s", d.settings.FullName(accountVariable))
 	}
-	if event.Exception.Type != "" && sink.Hears(event.Envelope.chat(), event.Envelope.sender()) {
+	if event.Exception.Type != "" && sink.Allows(event.Envelope.chat(), event.Envelope.sender()) {
 		d.settings.Log().Warn("signal-cli could not open a message; if the sender's safety number has changed, run signal-cli trust",
 			"sender", event.Envelope.sender().ID, "reason", fmt.Sprintf("%.100s", event.Exception.Type))
 	}

@@ -26,20 +26,20 @@ type parameters struct {
 	Group      string   `json:"groupId,omitempty"`
 }
 
-// A delivery says what became of a message, for each recipient.
-type delivery struct {
+// A sendResponse says what became of a message, for each recipient.
+type sendResponse struct {
 	Timestamp int64
-	Results   []result
+	Results   []recipientResult
 }
 
-type result struct {
+type recipientResult struct {
 	Type       string
 	Recipient  struct{ Number string } `json:"recipientAddress"`
 	RetryAfter float64                 `json:"retryAfterSeconds"`
 }
 
 // failure is nil if anyone got the message, since a second send would double it for them.
-func (d delivery) failure() error {
+func (d sendResponse) failure() error {
 	count := map[string]int{}
 	var wait float64
 	for _, r := range d.Results {
@@ -52,7 +52,7 @@ func (d delivery) failure() error {
 	case count["NETWORK_FAILURE"] > 0:
 		return platform.Errorf(platform.Unknown, "signal-cli lost its connection to Signal while sending")
 	case count["RATE_LIMIT_FAILURE"] > 0:
-		return platform.Limited(platform.Seconds(wait))
+		return platform.RateLimitError(platform.Seconds(wait))
 	case count["IDENTITY_FAILURE"] > 0:
 		return platform.Errorf(platform.Refused, "the recipient's safety number has changed; verify it, then run signal-cli trust")
 	case count["UNREGISTERED_FAILURE"] > 0:
@@ -78,7 +78,7 @@ func (d *daemon) call(ctx context.Context, method string, params parameters, int
 		Error  *struct {
 			Code    int
 			Message string
-			Data    struct{ Response delivery }
+			Data    struct{ Response sendResponse }
 		}
 	}{Result: into}
 	if err := answer.Decode(&reply); err != nil || reply.Error == nil {
@@ -91,7 +91,7 @@ func (d *daemon) call(ctx context.Context, method string, params parameters, int
 	fault := platform.Unknown
 	switch reply.Error.Code {
 	case rateLimit:
-		return platform.Limited(0)
+		return platform.RateLimitError(0)
 	case userError, untrustedKey, invalidRequest, unknownMethod, invalidParams:
 		fault = platform.Refused
 	}

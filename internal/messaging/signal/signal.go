@@ -23,7 +23,7 @@ const (
 
 // Kind describes Signal.
 func Kind() platform.Kind {
-	return platform.Kind{Name: "signal", Enabling: []string{urlVariable, accountVariable}, New: newDaemon}
+	return platform.Kind{Name: "signal", EnablingVariables: []string{urlVariable, accountVariable}, New: newDaemon}
 }
 
 type daemon struct {
@@ -39,7 +39,7 @@ func newDaemon(s platform.Settings) (platform.Adapter, error) {
 	}
 	account, ok := phoneNumber(s.Getenv(accountVariable))
 	if !ok {
-		return nil, fmt.Errorf("set %s to the account's number, such as +15551234567", s.Name(accountVariable))
+		return nil, fmt.Errorf("set %s to the account's number, such as +15551234567", s.FullName(accountVariable))
 	}
 	return &daemon{settings: s, api: platform.API{Client: s.HTTP(), Base: base + "/api/v1"}, account: account}, nil
 }
@@ -75,7 +75,7 @@ func (d *daemon) Send(ctx context.Context, part platform.Part) (platform.Sent, e
 	} else {
 		params.Recipients = []string{part.To.Chat}
 	}
-	var sent delivery
+	var sent sendResponse
 	if err := d.call(ctx, "send", params, &sent); err != nil {
 		return platform.Sent{}, err
 	}
@@ -85,7 +85,7 @@ func (d *daemon) Send(ctx context.Context, part platform.Part) (platform.Sent, e
 	if sent.Timestamp == 0 {
 		return platform.Sent{}, platform.Errorf(platform.Unknown, "the answer names no message")
 	}
-	if slices.ContainsFunc(sent.Results, func(r result) bool { return r.Type != success }) {
+	if slices.ContainsFunc(sent.Results, func(r recipientResult) bool { return r.Type != success }) {
 		d.settings.Log().Warn("a message did not reach every member of its group", "chat", part.To.Chat)
 	}
 	out := platform.Sent{ID: strconv.FormatInt(sent.Timestamp, 10)}
@@ -100,7 +100,7 @@ func (d *daemon) Channels(ctx context.Context) ([]platform.Chat, error) {
 		ID, Name            string
 		IsMember, IsBlocked bool
 	}
-	if err := platform.Patiently(ctx, func() error { return d.call(ctx, "listGroups", parameters{}, &groups) }); err != nil {
+	if err := platform.RetryRateLimits(ctx, func() error { return d.call(ctx, "listGroups", parameters{}, &groups) }); err != nil {
 		return nil, err
 	}
 	var chats []platform.Chat
@@ -120,11 +120,11 @@ func groupChat(id, name string) platform.Chat {
 func (d *daemon) statusError(answer *platform.Response) error {
 	switch answer.Status {
 	case http.StatusBadRequest:
-		return answer.Err("the daemon does not have the account; check " + d.settings.Name(accountVariable))
+		return answer.Err("the daemon does not have the account; check " + d.settings.FullName(accountVariable))
 	case http.StatusNotFound:
-		return answer.Err(d.settings.Name(urlVariable) + " must be the address of signal-cli daemon --http")
+		return answer.Err(d.settings.FullName(urlVariable) + " must be the address of signal-cli daemon --http")
 	case http.StatusMisdirectedRequest:
-		return answer.Err("give " + d.settings.Name(urlVariable) + " the host and port that the daemon was started with")
+		return answer.Err("give " + d.settings.FullName(urlVariable) + " the host and port that the daemon was started with")
 	}
 	return answer.Err("")
 }

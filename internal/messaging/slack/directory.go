@@ -16,8 +16,8 @@ const (
 	nameTimeout = time.Second
 )
 
-// An entry is a person or a channel.
-type entry struct {
+// An userOrChannel is a person or a channel.
+type userOrChannel struct {
 	ID      string `json:"id"`
 	Name    string `json:"name"`
 	Deleted bool   `json:"deleted"`
@@ -28,17 +28,17 @@ type entry struct {
 }
 
 // list visits a method's entries until visit returns false. A page may be empty and not the last.
-func (a *adapter) list(ctx context.Context, method string, form url.Values, visit func(entry) bool) error {
+func (a *adapter) list(ctx context.Context, method string, form url.Values, visit func(userOrChannel) bool) error {
 	form.Set("limit", "200")
 	for range maxPages {
 		var page struct {
-			Channels []entry `json:"channels"`
-			Members  []entry `json:"members"`
+			Channels []userOrChannel `json:"channels"`
+			Members  []userOrChannel `json:"members"`
 			Metadata struct {
 				Next string `json:"next_cursor"`
 			} `json:"response_metadata"`
 		}
-		if err := platform.Patiently(ctx, func() error { return a.call(ctx, method, form, &page) }); err != nil {
+		if err := platform.RetryRateLimits(ctx, func() error { return a.call(ctx, method, form, &page) }); err != nil {
 			return err
 		}
 		for _, e := range append(page.Channels, page.Members...) {
@@ -63,7 +63,7 @@ func (a *adapter) Channels(ctx context.Context) ([]platform.Chat, error) {
 }
 
 func (a *adapter) channelsOf(ctx context.Context, types string) (chats []platform.Chat, err error) {
-	err = a.list(ctx, "users.conversations", url.Values{"types": {types}, "exclude_archived": {"true"}}, func(e entry) bool {
+	err = a.list(ctx, "users.conversations", url.Values{"types": {types}, "exclude_archived": {"true"}}, func(e userOrChannel) bool {
 		chats = append(chats, platform.Chat{Address: platform.Address{Chat: e.ID}, Type: platform.Channel, Name: e.Name})
 		return len(chats) < platform.MaxChannels
 	})
@@ -72,24 +72,24 @@ func (a *adapter) channelsOf(ctx context.Context, types string) (chats []platfor
 
 // directChat opens the chat with a person, given as an id or as @handle.
 func (a *adapter) directChat(ctx context.Context, person string) (string, error) {
-	return a.directs.Get(person, func() (_ string, err error) {
+	return a.directChats.Get(person, func() (_ string, err error) {
 		if handle, ok := strings.CutPrefix(person, "@"); ok {
-			if person, err = a.personCalled(ctx, handle); err != nil {
+			if person, err = a.findUser(ctx, handle); err != nil {
 				return "", err
 			}
 		}
 		var opened struct {
-			Channel entry `json:"channel"`
+			Channel userOrChannel `json:"channel"`
 		}
 		err = a.call(ctx, "conversations.open", url.Values{"users": {person}}, &opened)
 		return opened.Channel.ID, err
 	})
 }
 
-// personCalled refuses to guess, because anyone can take another's display name.
-func (a *adapter) personCalled(ctx context.Context, handle string) (string, error) {
+// findUser refuses to guess, because anyone can take another's display name.
+func (a *adapter) findUser(ctx context.Context, handle string) (string, error) {
 	var ids, candidates []string
-	err := a.list(ctx, "users.list", url.Values{}, func(e entry) bool {
+	err := a.list(ctx, "users.list", url.Values{}, func(e userOrChannel) bool {
 		if !e.Deleted && (strings.EqualFold(e.Name, handle) || strings.EqualFold(e.Profile.DisplayName, handle)) {
 			ids = append(ids, e.ID)
 			candidates = append(candidates, "slack:"+e.ID+" ("+cmp.Or(e.Profile.RealName, e.Name)+")")
@@ -107,14 +107,14 @@ func (a *adapter) personCalled(ctx context.Context, handle string) (string, erro
 	return ids[0], nil
 }
 
-// name looks up a person or channel. A message is worth more than a name, so a failure gives none.
-func (a *adapter) name(ctx context.Context, method, argument, id string) string {
+// lookUpName looks up a person or channel. A message is worth more than a name, so a failure gives none.
+func (a *adapter) lookUpName(ctx context.Context, method, argument, id string) string {
 	name, _ := a.names.Get(id, func() (string, error) {
 		ctx, cancel := context.WithTimeout(ctx, nameTimeout)
 		defer cancel()
 		var info struct {
-			User    entry `json:"user"`
-			Channel entry `json:"channel"`
+			User    userOrChannel `json:"user"`
+			Channel userOrChannel `json:"channel"`
 		}
 		err := a.call(ctx, method, url.Values{argument: {id}}, &info)
 		if fault, _ := platform.FaultOf(err); fault == platform.Refused { // remembered: a missing scope stays missing

@@ -138,13 +138,13 @@ func (f *fake) link(w http.ResponseWriter, r *http.Request) {
 	f.mu.Lock()
 	f.conn = conn
 	f.sockets++
-	conn.Put(pt.Object{"type": "hello", "num_connections": 1 + f.others})
+	conn.WriteFrame(pt.Object{"type": "hello", "num_connections": 1 + f.others})
 	for _, envelope := range f.unacked {
 		envelope["retry_attempt"] = 1
-		conn.Put(envelope)
+		conn.WriteFrame(envelope)
 	}
 	f.mu.Unlock()
-	for ack := (pt.Object{}); conn.Take(&ack); clear(ack) {
+	for ack := (pt.Object{}); conn.ReadFrame(&ack); clear(ack) {
 		f.mu.Lock()
 		f.unacked = slices.DeleteFunc(f.unacked, func(e pt.Object) bool { return e["envelope_id"] == ack["envelope_id"] })
 		f.mu.Unlock()
@@ -160,5 +160,5 @@ func (f *fake) say(text string, more pt.Object) {
 	maps.Copy(event, more)
 	envelope := pt.Object{"type": "events_api", "envelope_id": fmt.Sprint(f.serial), "payload": pt.Object{"type": "event_callback", "event": event}}
 	f.unacked = append(f.unacked, envelope)
-	f.conn.Put(envelope)
+	f.conn.WriteFrame(envelope)
 }

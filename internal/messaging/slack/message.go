@@ -57,11 +57,11 @@ func (a *adapter) convert(ctx context.Context, m message, self identity, sink pl
 			Type: platform.AttachmentType(f.MIME), ID: f.ID, Name: f.Name, MIME: f.MIME, Size: f.Size, URL: f.URL,
 		})
 	}
-	if sink.Hears(out.Chat, out.Sender) { // a stranger costs no request
-		out.Sender.Name = a.name(ctx, "users.info", "user", out.Sender.ID)
+	if sink.Allows(out.Chat, out.Sender) { // a stranger costs no request
+		out.Sender.Name = a.lookUpName(ctx, "users.info", "user", out.Sender.ID)
 		out.Chat.Name = out.Sender.Name
 		if out.Chat.Type != platform.Direct {
-			out.Chat.Name = a.name(ctx, "conversations.info", "channel", m.Channel)
+			out.Chat.Name = a.lookUpName(ctx, "conversations.info", "channel", m.Channel)
 		}
 	}
 	return []platform.Message{out}

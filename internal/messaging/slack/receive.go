@@ -14,8 +14,8 @@ import (
 
 const (
 	pingInterval = 30 * time.Second
-	// refreshGap tells Slack's routine refreshes, hours apart, from a fault that needs a pause.
-	refreshGap = 10 * time.Second
+	// minRefreshInterval tells Slack's routine refreshes, hours apart, from a fault that needs a pause.
+	minRefreshInterval = 10 * time.Second
 )
 
 var errRefresh = errors.New("a new connection was asked for")
@@ -46,7 +46,7 @@ func (a *adapter) Receive(ctx context.Context, _ string, sink platform.Sink) err
 		return err
 	}
 	for refreshed := (time.Time{}); ; refreshed = time.Now() {
-		if err := a.listen(ctx, conn, self, sink); !errors.Is(err, errRefresh) || time.Since(refreshed) < refreshGap {
+		if err := a.listen(ctx, conn, self, sink); !errors.Is(err, errRefresh) || time.Since(refreshed) < minRefreshInterval {
 			return err
 		}
 		// The old socket stays open until the new one is, so that Slack never finds none.
@@ -71,8 +71,8 @@ func (a *adapter) connect(ctx context.Context) (conn socket.Conn, open int, err 
 		return conn, 0, err
 	}
 	var hello envelope
-	if err = conn.Greeting(ctx, &hello); err == nil && hello.Type != "hello" {
-		err = disconnected(hello)
+	if err = conn.ReceiveFirst(ctx, &hello); err == nil && hello.Type != "hello" {
+		err = disconnectError(hello)
 	}
 	if err != nil {
 		_ = conn.CloseNow()
@@ -80,7 +80,7 @@ func (a *adapter) connect(ctx context.Context) (conn socket.Conn, open int, err 
 	return conn, hello.Connections, err
 }
 
-func disconnected(e envelope) error {
+func disconnectError(e envelope) error {
 	if e.Reason == "link_disabled" {
 		return platform.Errorf(platform.Refused, "Socket Mode is off; turn it on in the app's settings")
 	}
@@ -115,7 +115,7 @@ func (a *adapter) read(ctx context.Context, conn socket.Conn, self identity, sin
 			return err
 		}
 		if e.Type == "disconnect" {
-			return disconnected(e)
+			return disconnectError(e)
 		}
 		if m, ok := a.messageIn(e); ok {
 			if err := sink.Store(ctx, platform.Batch{Messages: a.convert(ctx, m, self, sink)}); err != nil {

@@ -22,18 +22,18 @@ const (
 // Kind describes Slack.
 func Kind() platform.Kind {
 	return platform.Kind{
-		Name:     "slack",
-		Enabling: []string{botVariable},
-		Secrets:  []string{botVariable, appVariable},
-		New:      newAdapter,
+		Name:              "slack",
+		EnablingVariables: []string{botVariable},
+		SecretVariables:   []string{botVariable, appVariable},
+		New:               newAdapter,
 	}
 }
 
 type adapter struct {
-	settings platform.Settings
-	api      platform.API
-	names    platform.Cache[string] // of people and channels, by id
-	directs  platform.Cache[string] // the direct chat with a person
+	settings    platform.Settings
+	api         platform.API
+	names       platform.Cache[string] // of people and channels, by id
+	directChats platform.Cache[string] // the direct chat with a person
 }
 
 func newAdapter(s platform.Settings) (platform.Adapter, error) {
@@ -42,7 +42,7 @@ func newAdapter(s platform.Settings) (platform.Adapter, error) {
 		return nil, err
 	}
 	if strings.Contains(token, ",") {
-		return nil, fmt.Errorf("%s lists several workspaces, and Talaria serves one; put a single token in %s", s.Name(botVariable), platform.OwnPrefix+botVariable)
+		return nil, fmt.Errorf("%s lists several workspaces, and Talaria serves one; put a single token in %s", s.FullName(botVariable), platform.TalariaPrefix+botVariable)
 	}
 	base, err := s.URL("SLACK_API_URL", "https://slack.com/api")
 	if err != nil {
@@ -62,7 +62,7 @@ func (a *adapter) Account() string {
 
 func (a *adapter) CanReceive() error {
 	if !strings.HasPrefix(a.settings.Getenv(appVariable), "xapp-") {
-		return fmt.Errorf("set %s to an app-level token (xapp-...) with the scope connections:write", a.settings.Name(appVariable))
+		return fmt.Errorf("set %s to an app-level token (xapp-...) with the scope connections:write", a.settings.FullName(appVariable))
 	}
 	return nil
 }
@@ -96,7 +96,7 @@ func (a *adapter) Send(ctx context.Context, part platform.Part) (platform.Sent, 
 	if !isID(to.Chat, "CGD") {
 		var err error
 		if to.Chat, err = a.directChat(ctx, to.Chat); err != nil {
-			return platform.Sent{}, platform.Unsent(err)
+			return platform.Sent{}, platform.MarkNotSent(err)
 		}
 	}
 	form := url.Values{
@@ -145,11 +145,11 @@ func (a *adapter) callWith(ctx context.Context, variable, method string, form ur
 	case "":
 		return platform.Errorf(platform.Unknown, "the answer to %s can't be read", method)
 	case "ratelimited", "rate_limited":
-		return platform.Limited(0)
+		return platform.RateLimitError(0)
 	case "internal_error", "fatal_error", "request_timeout", "service_unavailable":
 		return platform.Errorf(platform.Unknown, "%s: %s", method, code)
 	case "invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive", "not_allowed_token_type":
-		advice = "; check " + a.settings.Name(variable)
+		advice = "; check " + a.settings.FullName(variable)
 	case "missing_scope":
 		advice = fmt.Sprintf("; add the scope %.100s to the app and install it again", outcome.Needed)
 	case "not_in_channel", "channel_not_found":

@@ -137,13 +137,13 @@ func TestARefreshDoesNotEndListening(t *testing.T) {
 	f.others = 1
 	in := &pt.Inbox{}
 	run := bot.Listen(in)
-	f.socket().Put(pt.Object{"type": "disconnect", "reason": "warning"})
+	f.socket().WriteFrame(pt.Object{"type": "disconnect", "reason": "warning"})
 	f.say("0", nil)
 	f.say("end", nil)
 	pt.Equal(t, "texts", in.TextsUntil(t, "end"), pt.Numbered(1))
 	pt.Equal(t, "sockets", locked(f, func() int { return f.sockets }), 2)
 	pt.Equal(t, "a warning of the other program", strings.Contains(bot.Log(), "another connection"), true)
-	f.socket().Put(pt.Object{"type": "disconnect", "reason": "link_disabled"})
+	f.socket().WriteFrame(pt.Object{"type": "disconnect", "reason": "link_disabled"})
 	pt.WantFault(t, run.Err(), platform.Refused, "Socket Mode is off")
 }
 

@@ -23,15 +23,15 @@ func unescape(text string) string {
 			break
 		}
 		out.WriteString(before)
-		out.WriteString(spell(inner))
+		out.WriteString(plainText(inner))
 		text = after
 	}
 	text = strings.ReplaceAll(strings.ReplaceAll(out.String()+text, "&lt;", "<"), "&gt;", ">")
 	return strings.ReplaceAll(text, "&amp;", "&")
 }
 
-// spell writes out the mention or link between < and >.
-func spell(inner string) string {
+// plainText writes out the mention or link between < and >.
+func plainText(inner string) string {
 	target, label, _ := strings.Cut(inner, "|")
 	switch {
 	case strings.HasPrefix(target, "@"), strings.HasPrefix(target, "#"):

@@ -49,8 +49,8 @@ func (c Conn) Receive(ctx context.Context, into any) error {
 	return nil
 }
 
-// Greeting is [Conn.Receive] for a frame that is due at once.
-func (c Conn) Greeting(ctx context.Context, into any) error {
+// ReceiveFirst is [Conn.Receive] for a frame that is due at once.
+func (c Conn) ReceiveFirst(ctx context.Context, into any) error {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	return c.Receive(ctx, into)

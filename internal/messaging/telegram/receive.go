@@ -49,7 +49,7 @@ type update struct {
 	Message    *message
 	Post       *message `json:"channel_post"`
 	Membership *struct {
-		Chat, From party
+		Chat, From userOrChat
 		New        struct{ Status string } `json:"new_chat_member"`
 	} `json:"my_chat_member"`
 }
@@ -61,13 +61,13 @@ func (u update) addTo(batch *platform.Batch, sink platform.Sink) {
 		}
 	}
 	// Anyone can add a bot to a group, which must not make the group writable.
-	if m := u.Membership; m != nil && (m.New.Status == "member" || m.New.Status == "administrator") && sink.Hears(m.Chat.chat(), m.From.sender()) {
+	if m := u.Membership; m != nil && (m.New.Status == "member" || m.New.Status == "administrator") && sink.Allows(m.Chat.chat(), m.From.sender()) {
 		batch.Chats = append(batch.Chats, m.Chat.chat())
 	}
 }
 
-// A party is a user or a chat.
-type party struct {
+// A userOrChat is a user or a chat.
+type userOrChat struct {
 	ID                    int64
 	Type, Title, Username string
 	FirstName             string `json:"first_name"`
@@ -75,15 +75,15 @@ type party struct {
 	Bot                   bool   `json:"is_bot"`
 }
 
-func (p party) name() string {
+func (p userOrChat) name() string {
 	return cmp.Or(p.Title, strings.TrimSpace(p.FirstName+" "+p.LastName), p.Username)
 }
 
-func (p party) sender() platform.Sender {
+func (p userOrChat) sender() platform.Sender {
 	return platform.Sender{ID: strconv.FormatInt(p.ID, 10), Name: p.name(), Bot: p.Bot}
 }
 
-func (p party) chat() platform.Chat {
+func (p userOrChat) chat() platform.Chat {
 	chat := platform.Chat{Address: platform.Address{Chat: strconv.FormatInt(p.ID, 10)}, Type: platform.Group, Name: p.name()}
 	switch p.Type {
 	case "private":
@@ -106,10 +106,10 @@ type message struct {
 	Thread        int64 `json:"message_thread_id"`
 	InTopic       bool  `json:"is_topic_message"`
 	Date          int64
-	Chat, From    party
-	OnBehalfOf    *party    `json:"sender_chat"`
-	ViaBot        *struct{} `json:"via_bot"`
-	Forwarded     *struct{} `json:"forward_origin"`
+	Chat, From    userOrChat
+	OnBehalfOf    *userOrChat `json:"sender_chat"`
+	ViaBot        *struct{}   `json:"via_bot"`
+	Forwarded     *struct{}   `json:"forward_origin"`
 	Text, Caption string
 	ReplyTo       *struct {
 		ID int64 `json:"message_id"`
@@ -120,7 +120,7 @@ type message struct {
 	VideoNote                              *file `json:"video_note"`
 }
 
-func (m *message) place() platform.Chat {
+func (m *message) chatAndTopic() platform.Chat {
 	chat := m.Chat.chat()
 	if m.InTopic { // elsewhere the id names a chain of replies, which can't be written to
 		chat.Thread = strconv.FormatInt(m.Thread, 10)
@@ -130,7 +130,7 @@ func (m *message) place() platform.Chat {
 
 func (m *message) convert() platform.Message {
 	heard := platform.Message{
-		ID: strconv.FormatInt(m.ID, 10), Chat: m.place(), Sender: cmp.Or(m.OnBehalfOf, &m.From).sender(),
+		ID: strconv.FormatInt(m.ID, 10), Chat: m.chatAndTopic(), Sender: cmp.Or(m.OnBehalfOf, &m.From).sender(),
 		Time: time.Unix(m.Date, 0), Text: cmp.Or(m.Text, m.Caption),
 	}
 	// Words that the sender only passed on must not answer an approval.

@@ -16,7 +16,7 @@ import (
 
 const (
 	tokenVariable = "TELEGRAM_BOT_TOKEN"
-	maxUnits      = 4096
+	maxUTF16Units = 4096
 	maxEntities   = 100
 	// generalTopic has an id in links, but takes messages only without one.
 	generalTopic = 1
@@ -24,7 +24,7 @@ const (
 
 // Kind describes Telegram.
 func Kind() platform.Kind {
-	return platform.Kind{Name: "telegram", Enabling: []string{tokenVariable}, Secrets: []string{tokenVariable}, New: newBot}
+	return platform.Kind{Name: "telegram", EnablingVariables: []string{tokenVariable}, SecretVariables: []string{tokenVariable}, New: newBot}
 }
 
 type bot struct {
@@ -41,7 +41,7 @@ func newBot(s platform.Settings) (platform.Adapter, error) {
 		return nil, err
 	}
 	if !regexp.MustCompile(`^\d+:[\w-]+$`).MatchString(token) {
-		return nil, fmt.Errorf("%s must be the token that @BotFather gave, such as 123456:ABC-DEF", s.Name(tokenVariable))
+		return nil, fmt.Errorf("%s must be the token that @BotFather gave, such as 123456:ABC-DEF", s.FullName(tokenVariable))
 	}
 	base, err := s.URL("TELEGRAM_API_URL", "https://api.telegram.org")
 	if err != nil {
@@ -56,7 +56,7 @@ func newBot(s platform.Settings) (platform.Adapter, error) {
 
 func (b *bot) Account() string       { return b.id }
 func (b *bot) CanReceive() error     { return nil }
-func (b *bot) Fits(text string) bool { return platform.UTF16Len(text) <= maxUnits }
+func (b *bot) Fits(text string) bool { return platform.UTF16Len(text) <= maxUTF16Units }
 
 // Channels is empty: a bot learns of chats only from its updates.
 func (b *bot) Channels(context.Context) ([]platform.Chat, error) { return nil, nil }
@@ -101,17 +101,17 @@ func (b *bot) Send(ctx context.Context, part platform.Part) (platform.Sent, erro
 		Text     string      `json:"text"`
 		Entities []entity    `json:"entities,omitempty"`
 		Preview  preview     `json:"link_preview_options"`
-	}{part.To.Chat, json.Number(part.To.Thread), part.Text, b.muffle(part.Text), preview{true}}
+	}{part.To.Chat, json.Number(part.To.Thread), part.Text, b.mentionsAsCode(part.Text), preview{true}}
 	var posted message
 	if err := b.call(ctx, "sendMessage", params, &posted, 0); err != nil {
 		return platform.Sent{}, err
 	}
-	return platform.Sent{ID: strconv.FormatInt(posted.ID, 10), To: posted.place().Address}, nil
+	return platform.Sent{ID: strconv.FormatInt(posted.ID, 10), To: posted.chatAndTopic().Address}, nil
 }
 
-// muffle marks each @name as code. Telegram finds mentions even in plain text and has
+// mentionsAsCode marks each @name as code. Telegram finds mentions even in plain text and has
 // no switch for that, but code can hold no other entity.
-func (b *bot) muffle(text string) (entities []entity) {
+func (b *bot) mentionsAsCode(text string) (entities []entity) {
 	spans := b.mention.FindAllStringIndex(text, maxEntities+1)
 	if len(spans) > maxEntities {
 		return []entity{{"pre", 0, platform.UTF16Len(text)}}
@@ -143,16 +143,16 @@ func (b *bot) call(ctx context.Context, method string, params, result any, timeo
 	case status/100 == 2 && unreadable != nil:
 		return unreadable
 	case status/100 == 2 && !answer.OK:
-		return platform.Errorf(platform.Unknown, "the answer is not the Bot API's; check %s", b.settings.Name("TELEGRAM_API_URL"))
+		return platform.Errorf(platform.Unknown, "the answer is not the Bot API's; check %s", b.settings.FullName("TELEGRAM_API_URL"))
 	case answer.Parameters.RetryAfter > 0 && status == http.StatusTooManyRequests:
-		return platform.Limited(platform.Seconds(answer.Parameters.RetryAfter))
+		return platform.RateLimitError(platform.Seconds(answer.Parameters.RetryAfter))
 	case answer.Parameters.MigratedTo != 0:
 		detail += fmt.Sprintf("; its target is now telegram:%d", answer.Parameters.MigratedTo)
 	case status == http.StatusUnauthorized || status == http.StatusNotFound:
-		detail += "; check " + b.settings.Name(tokenVariable)
+		detail += "; check " + b.settings.FullName(tokenVariable)
 	case status == http.StatusConflict:
 		return platform.Errorf(platform.NotSent, "another program receives this bot's messages (%.200s); stop it, or give Talaria a bot of its own in %s",
-			detail, platform.OwnPrefix+tokenVariable)
+			detail, platform.TalariaPrefix+tokenVariable)
 	}
 	return response.Err(detail)
 }

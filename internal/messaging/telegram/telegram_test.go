@@ -81,7 +81,7 @@ func TestABacklogSurvivesEveryFailure(t *testing.T) {
 	in.FailOn("150")
 	pt.WantFault(t, bot.Listen(in).Err(), platform.Unknown, pt.ErrFull.Error())
 	pt.Equal(t, "unconfirmed after the second page was not stored", api.Unconfirmed(), 151)
-	for _, trouble := range []telegramtest.Trouble{telegramtest.Disconnect, telegramtest.BadGateway, telegramtest.LostAnswer} {
+	for _, trouble := range []telegramtest.Failure{telegramtest.Disconnect, telegramtest.BadGateway, telegramtest.LostAnswer} {
 		api.Fail("getUpdates", trouble)
 		err := bot.Listen(in).Err()
 		pt.WantFault(t, err, platform.Unknown, "")
@@ -100,7 +100,7 @@ func TestUpdateIDsMayStartAnew(t *testing.T) {
 	in := &pt.Inbox{}
 	bot.Listen(in)
 	pt.Await(t, "the poll that confirms", func() bool { return api.Polls() == 2 })
-	api.PassWeek()
+	api.ResetUpdateIDs()
 	api.Say(7, 7, "after")
 	pt.Equal(t, "texts", in.TextsUntil(t, "after"), []string{"before"})
 }

@@ -23,7 +23,7 @@ const (
 
 // Bridge describes sending through the WhatsApp bridge of a running Hermes.
 func Bridge() platform.Kind {
-	return platform.Kind{Name: "whatsapp", Enabling: []string{enabledVariable}, New: newBridge}
+	return platform.Kind{Name: "whatsapp", EnablingVariables: []string{enabledVariable}, New: newBridge}
 }
 
 type bridge struct{ api platform.API }
@@ -46,7 +46,7 @@ func newBridge(s platform.Settings) (platform.Adapter, error) {
 func portIn(s platform.Settings, variable, fallback string) (string, error) {
 	port := cmp.Or(s.Getenv(variable), fallback)
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
-		return "", fmt.Errorf("%s must be a port's number", s.Name(variable))
+		return "", fmt.Errorf("%s must be a port's number", s.FullName(variable))
 	}
 	return port, nil
 }

@@ -33,10 +33,10 @@ const (
 // Cloud describes the Cloud API.
 func Cloud() platform.Kind {
 	return platform.Kind{
-		Name:     "whatsapp_cloud",
-		Enabling: []string{numberVariable, tokenVariable},
-		Secrets:  []string{tokenVariable, secretVariable, verifyVariable},
-		New:      newCloud,
+		Name:              "whatsapp_cloud",
+		EnablingVariables: []string{numberVariable, tokenVariable},
+		SecretVariables:   []string{tokenVariable, secretVariable, verifyVariable},
+		New:               newCloud,
 	}
 }
 
@@ -50,7 +50,7 @@ type cloud struct {
 func newCloud(s platform.Settings) (platform.Adapter, error) {
 	number := s.Getenv(numberVariable)
 	if !madeOf(number, digits) {
-		return nil, fmt.Errorf("set %s to the id (not the number) on the app's API Setup page", s.Name(numberVariable))
+		return nil, fmt.Errorf("set %s to the id (not the number) on the app's API Setup page", s.FullName(numberVariable))
 	}
 	token, err := s.Require(tokenVariable)
 	if err != nil {
@@ -94,7 +94,7 @@ func (c *cloud) Fits(text string) bool { return platform.UTF16Len(text) <= maxLe
 
 func (c *cloud) Channels(context.Context) ([]platform.Chat, error) { return nil, nil }
 
-type post struct {
+type sendRequest struct {
 	Product       string `json:"messaging_product"`
 	RecipientType string `json:"recipient_type"`
 	To            string `json:"to,omitempty"`
@@ -107,7 +107,7 @@ type post struct {
 }
 
 func (c *cloud) Send(ctx context.Context, part platform.Part) (platform.Sent, error) {
-	body := post{Product: "whatsapp", RecipientType: "individual", Type: "text"}
+	body := sendRequest{Product: "whatsapp", RecipientType: "individual", Type: "text"}
 	body.Text.Body = part.Text
 	switch group, isGroup := strings.CutPrefix(part.To.Chat, groupPrefix); {
 	case isGroup:
@@ -122,7 +122,7 @@ func (c *cloud) Send(ctx context.Context, part platform.Part) (platform.Sent, er
 		return platform.Sent{}, err
 	}
 	if answer.Status/100 != 2 {
-		return platform.Sent{}, c.judge(answer)
+		return platform.Sent{}, c.responseError(answer)
 	}
 	var accepted struct {
 		Contacts []contact `json:"contacts"`
@@ -143,8 +143,8 @@ func (c *cloud) Send(ctx context.Context, part platform.Part) (platform.Sent, er
 	return sent, nil
 }
 
-// A failure is an error in an answer or in a webhook.
-type failure struct {
+// A graphAPIError is an error in an answer or in a webhook.
+type graphAPIError struct {
 	Code    int    `json:"code"`
 	Message string `json:"message"`
 	Data    struct {
@@ -152,32 +152,32 @@ type failure struct {
 	} `json:"error_data"`
 }
 
-// judge goes by the code, as Meta advises: a rate limit can come with status 400.
-func (c *cloud) judge(answer *platform.Response) error {
+// responseError goes by the code, as Meta advises: a rate limit can come with status 400.
+func (c *cloud) responseError(answer *platform.Response) error {
 	var body struct {
-		Error failure `json:"error"`
+		Error graphAPIError `json:"error"`
 	}
 	if json.Unmarshal(answer.Body, &body) != nil || answer.Status == http.StatusTooManyRequests {
 		return answer.Err("")
 	}
 	switch body.Error.Code {
 	case 4, 80007, 130429:
-		return platform.Limited(0)
+		return platform.RateLimitError(0)
 	case 131056: // one message in 6 seconds to the same person
-		return platform.Limited(6 * time.Second)
+		return platform.RateLimitError(6 * time.Second)
 	case 1, 2, 131000, 131016:
 		return platform.Errorf(platform.Unknown, "%s", c.explain(body.Error))
 	}
 	return answer.Err(c.explain(body.Error))
 }
 
-func (c *cloud) explain(f failure) string {
+func (c *cloud) explain(f graphAPIError) string {
 	// Meta quotes a token that it can't parse.
 	said := strings.ReplaceAll(cmp.Or(f.Data.Details, f.Message), c.token, "[REDACTED]")
 	text := fmt.Sprintf("%.300s (code %d)", said, f.Code)
 	switch f.Code {
 	case 190:
-		text += "; set " + c.settings.Name(tokenVariable) + " to a system user's token, which need not expire"
+		text += "; set " + c.settings.FullName(tokenVariable) + " to a system user's token, which need not expire"
 	case 131030:
 		text += "; add the person to the test number's recipients on the app's API Setup page"
 	case 131047:

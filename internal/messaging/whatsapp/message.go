@@ -27,8 +27,8 @@ type change struct {
 	Contacts []contact `json:"contacts"`
 	Messages []message `json:"messages"`
 	Statuses []struct {
-		ID     string    `json:"id"`
-		Errors []failure `json:"errors"`
+		ID     string          `json:"id"`
+		Errors []graphAPIError `json:"errors"`
 	} `json:"statuses"`
 }
 
@@ -47,8 +47,8 @@ type media struct {
 	Caption string `json:"caption"`
 }
 
-// words are the part of a message that a person typed or tapped.
-type words struct {
+// textContent are the part of a message that a person typed or tapped.
+type textContent struct {
 	Body  string `json:"body"`
 	Text  string `json:"text"`
 	Title string `json:"title"`
@@ -66,11 +66,11 @@ type message struct {
 		Forwarded      bool   `json:"forwarded"`
 		OftenForwarded bool   `json:"frequently_forwarded"`
 	} `json:"context"`
-	Text        words `json:"text"`
-	Button      words `json:"button"`
+	Text        textContent `json:"text"`
+	Button      textContent `json:"button"`
 	Interactive struct {
-		Button words `json:"button_reply"`
-		List   words `json:"list_reply"`
+		Button textContent `json:"button_reply"`
+		List   textContent `json:"list_reply"`
 	} `json:"interactive"`
 	Location struct {
 		Latitude  json.Number `json:"latitude"`

@@ -51,7 +51,7 @@ func (c *cloud) Receive(ctx context.Context, _ string, sink platform.Sink) error
 	address, _ := c.webhookAddress() // checked above
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
-		return fmt.Errorf("the webhook can't listen: %w; stop what has the port, or set %s", err, c.settings.Name(webhookPortVariable))
+		return fmt.Errorf("the webhook can't listen: %w; stop what has the port, or set %s", err, c.settings.FullName(webhookPortVariable))
 	}
 	defer listener.Close()
 	if err := sink.Store(ctx, platform.Batch{}); err != nil {
@@ -81,11 +81,11 @@ func (c *cloud) Receive(ctx context.Context, _ string, sink platform.Sink) error
 
 type webhook struct {
 	*cloud
-	sink     platform.Sink
-	path     string
-	stop     context.CancelCauseFunc
-	slots    chan struct{}
-	unsigned sync.Once // so that a stranger can't fill the log
+	sink                platform.Sink
+	path                string
+	stop                context.CancelCauseFunc
+	slots               chan struct{}
+	badSignatureWarning sync.Once // so that a stranger can't fill the log
 }
 
 func (h *webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -128,8 +128,8 @@ func (h *webhook) deliver(w http.ResponseWriter, r *http.Request) (status int) {
 	mac := hmac.New(sha256.New, []byte(h.settings.Getenv(secretVariable)))
 	mac.Write(body)
 	if !hmac.Equal([]byte(r.Header.Get("X-Hub-Signature-256")), []byte("sha256="+hex.EncodeToString(mac.Sum(nil)))) {
-		h.unsigned.Do(func() {
-			h.settings.Log().Warn("the webhook refused a wrong signature; if no messages arrive, check " + h.settings.Name(secretVariable))
+		h.badSignatureWarning.Do(func() {
+			h.settings.Log().Warn("the webhook refused a wrong signature; if no messages arrive, check " + h.settings.FullName(secretVariable))
 		})
 		return http.StatusUnauthorized
 	}

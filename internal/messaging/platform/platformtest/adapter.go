@@ -21,8 +21,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging/platform"
 )
 
-// patience bounds every wait. It is long so that a busy machine fails no test.
-const patience = time.Minute
+// waitTimeout bounds every wait. It is long so that a busy machine fails no test.
+const waitTimeout = time.Minute
 
 // An Object is open JSON.
 type Object = map[string]any
@@ -188,7 +188,7 @@ func Numbered(n int) (texts []string) {
 // Await waits until something is so.
 func Await(t testing.TB, what string, isSo func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !isSo(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !isSo(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}

@@ -29,8 +29,10 @@ type Inbox struct {
 	cursor   string
 }
 
-// Hears implements [platform.Sink].
-func (in *Inbox) Hears(_ platform.Chat, sender platform.Sender) bool { return sender.ID != in.Stranger }
+// Allows implements [platform.Sink].
+func (in *Inbox) Allows(_ platform.Chat, sender platform.Sender) bool {
+	return sender.ID != in.Stranger
+}
 
 // Store implements [platform.Sink].
 func (in *Inbox) Store(ctx context.Context, batch platform.Batch) error {

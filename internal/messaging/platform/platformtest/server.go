@@ -22,17 +22,17 @@ type Server struct {
 	*httptest.Server
 
 	mu       sync.Mutex // guards troubles
-	troubles map[string][]Trouble
+	failures map[string][]Failure
 }
 
-// A Trouble handles a request in place of the fake, which is next.
-type Trouble func(w http.ResponseWriter, r *http.Request, next http.Handler)
+// A Failure handles a request in place of the fake, which is next.
+type Failure func(w http.ResponseWriter, r *http.Request, next http.Handler)
 
 // Serve starts a server that ends with the test.
 func Serve(t testing.TB, fake http.Handler) *Server {
-	s := &Server{troubles: map[string][]Trouble{}}
+	s := &Server{failures: map[string][]Failure{}}
 	s.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if trouble := s.nextTrouble(r.URL.Path); trouble != nil {
+		if trouble := s.nextFailure(r.URL.Path); trouble != nil {
 			trouble(w, r, fake)
 		} else {
 			fake.ServeHTTP(w, r)
@@ -43,18 +43,18 @@ func Serve(t testing.TB, fake http.Handler) *Server {
 }
 
 // Fail lines up troubles for the next requests whose path holds a text. Nil lets one pass.
-func (s *Server) Fail(inPath string, troubles ...Trouble) {
+func (s *Server) Fail(inPath string, troubles ...Failure) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.troubles[inPath] = append(s.troubles[inPath], troubles...)
+	s.failures[inPath] = append(s.failures[inPath], troubles...)
 }
 
-func (s *Server) nextTrouble(path string) Trouble {
+func (s *Server) nextFailure(path string) Failure {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for inPath, queue := range s.troubles {
+	for inPath, queue := range s.failures {
 		if len(queue) > 0 && strings.Contains(path, inPath) {
-			s.troubles[inPath] = queue[1:]
+			s.failures[inPath] = queue[1:]
 			return queue[0]
 		}
 	}
@@ -69,7 +69,7 @@ func JSON(w http.ResponseWriter, status int, body any) {
 }
 
 // Answer is a trouble with a fixed answer. Headers come as name, value.
-func Answer(status int, body any, headers ...string) Trouble {
+func Answer(status int, body any, headers ...string) Failure {
 	return func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		for i := 0; i < len(headers); i += 2 {
 			w.Header().Set(headers[i], headers[i+1])
@@ -84,8 +84,8 @@ func LostAnswer(_ http.ResponseWriter, r *http.Request, next http.Handler) {
 	panic(http.ErrAbortHandler)
 }
 
-// quoting is a proxy that repeats the path and the credentials, wherever a platform puts its explanation.
-func quoting(status int) Trouble {
+// echoCredentials is a proxy that repeats the path and the credentials, wherever a platform puts its explanation.
+func echoCredentials(status int) Failure {
 	return func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
 		quote := r.URL.Path + " " + r.Header.Get("Authorization")
 		JSON(w, status, Object{"message": quote, "error": quote, "description": quote})
@@ -112,14 +112,14 @@ func CheckSending(t *testing.T, s Sending) {
 	page := func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { fmt.Fprint(w, "<html>Welcome</html>") }
 	for _, c := range []struct {
 		name    string
-		trouble Trouble
+		trouble Failure
 		fault   platform.Fault
 		wait    time.Duration
 		posts   int
 	}{
 		{"429", Answer(http.StatusTooManyRequests, nil, "Retry-After", "7"), platform.RateLimited, 7 * time.Second, 0},
-		{"502", quoting(http.StatusBadGateway), platform.Unknown, 0, 0},
-		{"403", quoting(http.StatusForbidden), platform.Refused, 0, 0},
+		{"502", echoCredentials(http.StatusBadGateway), platform.Unknown, 0, 0},
+		{"403", echoCredentials(http.StatusForbidden), platform.Refused, 0, 0},
 		{"a redirect", Answer(http.StatusTemporaryRedirect, nil, "Location", s.Server.URL+"/elsewhere"), platform.Refused, 0, 0},
 		{"a web page", page, platform.Unknown, 0, 0},
 		{"an empty object", Answer(http.StatusOK, Object{}), platform.Unknown, 0, 0},
@@ -158,11 +158,13 @@ func Accept(w http.ResponseWriter, r *http.Request) Socket {
 	return Socket{conn}
 }
 
-// Put writes a frame, which is lost if the client has gone.
-func (s Socket) Put(frame Object) { _ = wsjson.Write(context.Background(), s.Conn, frame) }
+// WriteFrame writes a frame, which is lost if the client has gone.
+func (s Socket) WriteFrame(frame Object) { _ = wsjson.Write(context.Background(), s.Conn, frame) }
 
-// Take reads a frame, or reports that the socket has ended.
-func (s Socket) Take(into any) bool { return wsjson.Read(context.Background(), s.Conn, into) == nil }
+// ReadFrame reads a frame, or reports that the socket has ended.
+func (s Socket) ReadFrame(into any) bool {
+	return wsjson.Read(context.Background(), s.Conn, into) == nil
+}
 
 // Cut ends the socket with no close code.
 func (s Socket) Cut() { _ = s.CloseNow() }

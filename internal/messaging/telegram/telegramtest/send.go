@@ -32,9 +32,9 @@ type entity struct {
 	Offset, Length int
 }
 
-func units(text string) int { return len(utf16.Encode([]rune(text))) }
+func utf16Len(text string) int { return len(utf16.Encode([]rune(text))) }
 
-func (s *Server) sendMessage(r *http.Request) answer {
+func (s *Server) sendMessage(r *http.Request) response {
 	var p struct {
 		Chat     json.RawMessage `json:"chat_id"` // a number or a string
 		Topic    int64           `json:"message_thread_id"`
@@ -51,7 +51,7 @@ func (s *Server) sendMessage(r *http.Request) answer {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	name := strings.ToLower(strings.Trim(string(p.Chat), `"`))
-	chat, length := s.chats[name], units(p.Text)
+	chat, length := s.chats[name], utf16Len(p.Text)
 	switch {
 	case s.moved[name] != 0:
 		a := badRequest("group chat was upgraded to a supergroup chat")
@@ -68,19 +68,19 @@ func (s *Server) sendMessage(r *http.Request) answer {
 	case slices.ContainsFunc(p.Entities, func(e entity) bool { return e.Offset < 0 || e.Length < 1 || e.Offset+e.Length > length }):
 		return badRequest("an entity ends after the end of the text")
 	}
-	s.serial++
-	s.sent = append(s.sent, Post{s.serial, chat["id"].(int64), p.Topic, p.Text, p.Markup, !p.Preview.Disabled, mentions(p.Text, p.Entities)})
-	posted := Object{"message_id": s.serial, "date": time.Now().Unix(), "chat": chat, "text": p.Text}
+	s.messageID++
+	s.sent = append(s.sent, Post{s.messageID, chat["id"].(int64), p.Topic, p.Text, p.Markup, !p.Preview.Disabled, mentions(p.Text, p.Entities)})
+	posted := Object{"message_id": s.messageID, "date": time.Now().Unix(), "chat": chat, "text": p.Text}
 	if p.Topic != 0 {
 		posted["message_thread_id"], posted["is_topic_message"] = p.Topic, true
 	}
-	return answer{OK: true, Result: posted}
+	return response{OK: true, Result: posted}
 }
 
 // mentions finds the @names outside code. Entities after the first 100 are ignored.
 func mentions(text string, entities []entity) (names []string) {
 	for _, span := range regexp.MustCompile(`(?:^|[^\pL\d_])(@\w{4,32})`).FindAllStringSubmatchIndex(text, -1) {
-		start, end := units(text[:span[2]]), units(text[:span[3]])
+		start, end := utf16Len(text[:span[2]]), utf16Len(text[:span[3]])
 		if !slices.ContainsFunc(entities[:min(len(entities), 100)], func(e entity) bool {
 			return (e.Type == "code" || e.Type == "pre") && e.Offset <= start && end <= e.Offset+e.Length
 		}) {

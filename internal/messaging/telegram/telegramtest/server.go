@@ -20,12 +20,12 @@ const Token = "123456:fake-Token_for-tests"
 // An Object is the open JSON of the API's types.
 type Object = map[string]any
 
-// A Trouble is what happens to a request in place of its answer.
-type Trouble int
+// A Failure is what happens to a request in place of its answer.
+type Failure int
 
 // The troubles. Only under LostAnswer does the request take effect.
 const (
-	RateLimit  Trouble = iota + 1 // 429, to be tried again after 1 second
+	RateLimit  Failure = iota + 1 // 429, to be tried again after 1 second
 	BadGateway                    // 502 from a proxy that quotes the path
 	Disconnect
 	LostAnswer
@@ -35,22 +35,22 @@ const (
 type Server struct {
 	URL string
 
-	mu       sync.Mutex    // guards all below
-	changed  chan struct{} // closed when a poll should look again
-	updates  []Object      // not yet confirmed
-	updateID int64         // the last one given out
-	serial   int64         // the last message id
-	poll     int           // counts polls; only the newest may wait
-	webhook  bool
-	chats    map[string]Object // by id and by @username
-	moved    map[string]int64
-	sent     []Post
-	troubles map[string][]Trouble
+	mu        sync.Mutex    // guards all below
+	changed   chan struct{} // closed when a poll should look again
+	updates   []Object      // not yet confirmed
+	updateID  int64         // the last one given out
+	messageID int64         // the last message id
+	polls     int           // counts polls; only the newest may wait
+	webhook   bool
+	chats     map[string]Object // by id and by @username
+	moved     map[string]int64
+	sent      []Post
+	failures  map[string][]Failure
 }
 
 // New starts a server that ends with the test.
 func New(t testing.TB) *Server {
-	s := &Server{changed: make(chan struct{}), updateID: 7000, chats: map[string]Object{}, moved: map[string]int64{}, troubles: map[string][]Trouble{}}
+	s := &Server{changed: make(chan struct{}), updateID: 7000, chats: map[string]Object{}, moved: map[string]int64{}, failures: map[string][]Failure{}}
 	server := httptest.NewServer(http.HandlerFunc(s.serve))
 	t.Cleanup(func() {
 		server.Listener.Close()
@@ -104,10 +104,10 @@ func (s *Server) Deliver(message Object) int64 {
 	s.AddChat(message["chat"].(Object))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.serial++
-	message["message_id"], message["date"] = s.serial, time.Now().Unix()
+	s.messageID++
+	message["message_id"], message["date"] = s.messageID, time.Now().Unix()
 	s.pushLocked("message", message)
-	return s.serial
+	return s.messageID
 }
 
 // Push queues an update of any kind.
@@ -128,8 +128,8 @@ func (s *Server) wakeLocked() {
 	s.changed = make(chan struct{})
 }
 
-// PassWeek ends the poll that waits, and starts update ids anew and lower, as a quiet week may.
-func (s *Server) PassWeek() {
+// ResetUpdateIDs ends the poll that waits, and starts update ids anew and lower, as a quiet week may.
+func (s *Server) ResetUpdateIDs() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.updateID, s.updates = 100, nil
@@ -161,26 +161,26 @@ func (s *Server) Unconfirmed() int {
 func (s *Server) Polls() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.poll
+	return s.polls
 }
 
 // Fail lines up troubles for the next calls of a method. A zero lets one call pass.
-func (s *Server) Fail(method string, troubles ...Trouble) {
+func (s *Server) Fail(method string, troubles ...Failure) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.troubles[method] = append(s.troubles[method], troubles...)
+	s.failures[method] = append(s.failures[method], troubles...)
 }
 
-func (s *Server) nextTrouble(method string) (trouble Trouble) {
+func (s *Server) nextFailure(method string) (trouble Failure) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if queue := s.troubles[method]; len(queue) > 0 {
-		trouble, s.troubles[method] = queue[0], queue[1:]
+	if queue := s.failures[method]; len(queue) > 0 {
+		trouble, s.failures[method] = queue[0], queue[1:]
 	}
 	return trouble
 }
 
-type answer struct {
+type response struct {
 	OK          bool   `json:"ok"`
 	Result      any    `json:"result,omitzero"`
 	Code        int    `json:"error_code,omitempty"`
@@ -188,22 +188,22 @@ type answer struct {
 	Parameters  Object `json:"parameters,omitempty"`
 }
 
-func badRequest(why string) answer {
-	return answer{Code: http.StatusBadRequest, Description: "Bad Request: " + why}
+func badRequest(why string) response {
+	return response{Code: http.StatusBadRequest, Description: "Bad Request: " + why}
 }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	method, authorized := strings.CutPrefix(r.URL.Path, "/bot"+Token+"/")
-	var a answer
-	trouble := s.nextTrouble(method)
+	var a response
+	trouble := s.nextFailure(method)
 	switch {
 	case !authorized:
-		a = answer{Code: http.StatusUnauthorized, Description: "Unauthorized"}
+		a = response{Code: http.StatusUnauthorized, Description: "Unauthorized"}
 	case trouble == Disconnect:
 	case trouble == RateLimit:
-		a = answer{Code: http.StatusTooManyRequests, Description: "Too Many Requests: retry after 1", Parameters: Object{"retry_after": 1}}
+		a = response{Code: http.StatusTooManyRequests, Description: "Too Many Requests: retry after 1", Parameters: Object{"retry_after": 1}}
 	case trouble == BadGateway:
-		a = answer{Code: http.StatusBadGateway, Description: "Bad Gateway: " + r.URL.Path}
+		a = response{Code: http.StatusBadGateway, Description: "Bad Gateway: " + r.URL.Path}
 	case !strings.HasPrefix(r.Header.Get("Content-Type"), "application/json"):
 		a = badRequest("this fake reads only JSON")
 	case method == "getUpdates":
@@ -211,7 +211,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	case method == "sendMessage":
 		a = s.sendMessage(r)
 	default:
-		a = answer{Code: http.StatusNotFound, Description: "Not Found"}
+		a = response{Code: http.StatusNotFound, Description: "Not Found"}
 	}
 	if trouble == Disconnect || trouble == LostAnswer {
 		panic(http.ErrAbortHandler)
@@ -221,7 +221,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(a) // the client may have gone
 }
 
-func (s *Server) getUpdates(r *http.Request) answer {
+func (s *Server) getUpdates(r *http.Request) response {
 	p := struct{ Offset, Limit, Timeout int64 }{Limit: 100}
 	if err := json.NewDecoder(r.Body).Decode(&p); err != nil || p.Limit < 1 || p.Limit > 100 {
 		return badRequest("wrong parameters")
@@ -229,12 +229,12 @@ func (s *Server) getUpdates(r *http.Request) answer {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.webhook {
-		return answer{Code: http.StatusConflict, Description: "Conflict: can't use getUpdates method while webhook is active"}
+		return response{Code: http.StatusConflict, Description: "Conflict: can't use getUpdates method while webhook is active"}
 	}
 	s.updates = slices.DeleteFunc(s.updates, func(u Object) bool { return u["update_id"].(int64) < p.Offset })
-	s.poll++
+	s.polls++
 	s.wakeLocked()
-	if mine, changed := s.poll, s.changed; len(s.updates) == 0 {
+	if mine, changed := s.polls, s.changed; len(s.updates) == 0 {
 		s.mu.Unlock()
 		select {
 		case <-changed:
@@ -242,9 +242,9 @@ func (s *Server) getUpdates(r *http.Request) answer {
 		case <-time.After(time.Duration(p.Timeout) * time.Second):
 		}
 		s.mu.Lock()
-		if s.poll != mine {
-			return answer{Code: http.StatusConflict, Description: "Conflict: terminated by other getUpdates request"}
+		if s.polls != mine {
+			return response{Code: http.StatusConflict, Description: "Conflict: terminated by other getUpdates request"}
 		}
 	}
-	return answer{OK: true, Result: append([]Object{}, s.updates[:min(len(s.updates), int(p.Limit))]...)}
+	return response{OK: true, Result: append([]Object{}, s.updates[:min(len(s.updates), int(p.Limit))]...)}
 }
