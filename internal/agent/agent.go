@@ -13,18 +13,22 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
-// DefaultMaxRounds is how often a model is asked in one turn, unless the user says otherwise.
+// DefaultMaxRounds is the default limit on the requests to the model in one turn.
 const DefaultMaxRounds = 50
 
-// A User follows a conversation, and answers what only a person can. Its
-// methods may be called side by side.
+// A User is the person in a conversation: it is shown what happens, and answers server
+// requests. Its methods may be called concurrently.
 type User interface {
-	// Text takes the model's words as they arrive.
+	// Text receives the model's text as it is streamed.
 	Text(text string)
+	// Notice receives a warning or status message from Talaria.
 	Notice(text string)
+	// CallBegan and CallEnded are called before and after each tool call, with the same
+	// report.
 	CallBegan(*CallReport)
 	CallEnded(*CallReport)
-	// PeerFor returns who takes a server's questions and notifications during a call.
+	// PeerFor returns the peer that handles a server's requests and notifications during a
+	// call. server is "" if the call has not been routed yet.
 	PeerFor(server string) registry.Peer
 }
 
@@ -35,16 +39,17 @@ type Options struct {
 	User        User
 	Model       *Model
 	Search      config.ToolSearch
-	ResultChars int
-	MaxRounds   int
+	ResultChars int // the most characters of one result that the model gets at once
+	MaxRounds   int // the most requests to the model in one turn
 }
 
-// An Agent holds one conversation. It takes one turn at a time.
+// An Agent holds one conversation between a user and a model. It is not safe for concurrent
+// use.
 type Agent struct {
 	Options
 	history []Message
-	rests   rests
-	told    map[Withheld]bool
+	rests   rests             // the full text of the results that were truncated
+	told    map[Withheld]bool // the withheld tools of which the user has been notified
 	// repairs holds the schemas of the last round, so that each is repaired only once.
 	repairs repairCache
 
@@ -61,7 +66,7 @@ func (a *Agent) Clear() {
 	a.rests.clear()
 }
 
-// An Outcome is what a turn did, whether or not it reached an answer.
+// An Outcome describes what happened in a turn, even one that ended without an answer.
 type Outcome struct {
 	Answer   string        `json:"answer"`
 	Stop     Stop          `json:"stop_reason,omitempty"`
@@ -71,18 +76,22 @@ type Outcome struct {
 	Usage    Usage         `json:"usage"`
 }
 
-// Turn gives the model a prompt, and runs its calls until it answers without
-// any. However that ends, the conversation can go on: each call has its result.
+// Turn sends a prompt to the model, and runs the tools that the model calls until it replies
+// without a call. Even after an error the conversation can continue, because every call in the
+// history has a result.
 func (a *Agent) Turn(ctx context.Context, prompt string) (Outcome, error) {
-	outcome, before := Outcome{Calls: []*CallReport{}, Withheld: []Withheld{}}, len(a.history)
+	outcome := Outcome{Calls: []*CallReport{}, Withheld: []Withheld{}}
+	before := len(a.history)
 	a.history = append(a.history, a.userMessage(prompt))
 	defer func() {
-		if len(a.history) == before+1 { // a prompt that led to nothing may be what the provider refuses
+		// A prompt that got no reply is removed, because it may be what the provider refuses.
+		if len(a.history) == before+1 {
 			a.history = a.history[:before]
 		}
 	}()
 	for outcome.Rounds < a.MaxRounds {
-		offer := a.Offer(ctx) // each round, since a call may change the registry
+		// The list is built again in each round, because a call may have changed the registry.
+		offer := a.Offer(ctx)
 		outcome.Withheld = offer.Withheld
 		a.tellOf(offer.Withheld)
 		reply, err := a.ask(ctx, offer)
@@ -107,6 +116,8 @@ func (a *Agent) Turn(ctx context.Context, prompt string) (Outcome, error) {
 	return outcome, fmt.Errorf("the model was still calling tools after %d rounds; tell it to go on, or raise --max-rounds", a.MaxRounds)
 }
 
+// reportWithheld notifies the user of the withheld tools that have not been reported yet, with
+// one notice for each reason.
 func (a *Agent) tellOf(withheld []Withheld) {
 	names := map[string][]string{}
 	var reasons []string
@@ -115,7 +126,8 @@ func (a *Agent) tellOf(withheld []Withheld) {
 			if names[w.Reason] == nil {
 				reasons = append(reasons, w.Reason)
 			}
-			a.told[w], names[w.Reason] = true, append(names[w.Reason], w.Tool)
+			a.told[w] = true
+			names[w.Reason] = append(names[w.Reason], w.Tool)
 		}
 	}
 	for _, reason := range reasons {
@@ -123,12 +135,15 @@ func (a *Agent) tellOf(withheld []Withheld) {
 	}
 }
 
+// nextReply sends the conversation to the model, and streams the reply's text to the user.
 func (a *Agent) ask(ctx context.Context, offer *Offer) (*Reply, error) {
 	request := &Request{System: a.systemPrompt(offer), Messages: a.history, Tools: offer.Tools}
 	a.warnOfTruncation(request)
 	return a.Model.complete(ctx, request, a.User.Text, a.User.Notice)
 }
 
+// finishTurn adds the model's final reply to the history, and warns the user if it is
+// incomplete.
 func (a *Agent) conclude(reply *Reply) {
 	switch {
 	case reply.Stop == MaxTokens:
@@ -138,12 +153,14 @@ func (a *Agent) conclude(reply *Reply) {
 	case reply.isEmpty():
 		a.User.Notice("the model's reply was empty")
 	}
-	if !reply.isEmpty() { // which the APIs would refuse to take back
+	// The APIs refuse a request that contains an empty message.
+	if !reply.isEmpty() {
 		a.history = append(a.history, reply.Message)
 	}
 }
 
-// identify gives an id to each call that lacks one of its own.
+// assignCallIDs gives a new id to each call whose id is empty or already used in the
+// conversation.
 func identify(calls []ToolCall, history []Message) {
 	taken := map[string]bool{"": true}
 	for _, m := range history {
@@ -159,7 +176,8 @@ func identify(calls []ToolCall, history []Message) {
 	}
 }
 
-// fitToResend mends the calls that a model may write but its API won't take back.
+// sanitizeCalls returns m with valid tool names and arguments. A model can write invalid ones,
+// which its API then refuses as part of the next request.
 func (a *Agent) fitToResend(m Message) Message {
 	m.Calls = slices.Clone(m.Calls)
 	for i, call := range m.Calls {

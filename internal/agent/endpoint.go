@@ -85,6 +85,7 @@ func (e *Endpoint) Stream(ctx context.Context, body any, handle func(event wire.
 	return readEvents(&limitedBody{body: response.Body, idle: idle}, handle)
 }
 
+// newRequest builds the POST request, with the members of the user's extra_body added to body.
 func (e *Endpoint) newRequest(ctx context.Context, body any) (*http.Request, error) {
 	address, err := url.JoinPath(e.baseURL, e.path)
 	if err != nil {
@@ -119,6 +120,8 @@ func withPath(object wire.Object, path string, value json.RawMessage) wire.Objec
 	return object.With(name, value)
 }
 
+// readEvents passes the JSON data of each event to handle. An error event ends the stream with
+// an [*APIError].
 func readEvents(body io.Reader, handle func(wire.Object) (bool, error)) error {
 	events := wire.NewEventReader(body, maxResponseBytes)
 	for count := 0; ; count++ {

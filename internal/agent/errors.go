@@ -23,7 +23,7 @@ import (
 type APIError struct {
 	// Status is the HTTP status. It is 0 for an error in the middle of a stream that names none.
 	Status     int
-	Kind       string
+	Kind       string // the provider's code or type for the error, such as "insufficient_quota"
 	Message    string
 	RetryAfter time.Duration
 }
@@ -35,6 +35,7 @@ func (e *APIError) Error() string {
 	return strings.TrimSuffix(fmt.Sprintf("HTTP %d: %s", e.Status, e.Message), ": ")
 }
 
+// errorOfResponse reads the error from a response whose status is not a success.
 func errorOfResponse(response *http.Response) *APIError {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes)) // The status is enough without it.
 	e := ParseError(body)
@@ -114,7 +115,8 @@ func (e *APIError) isTemporary() bool {
 	return (e.isRateLimit() || e.isOutage()) && !e.isOutOfCredit() && !e.isContextOverflow()
 }
 
-// A modelError says what went wrong and what to try. Its cause has the provider's own words.
+// A modelError says what went wrong and what to try. Only cause contains text from the
+// provider.
 type modelError struct {
 	what, advice string
 	cause        error

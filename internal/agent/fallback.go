@@ -45,7 +45,8 @@ func (m *Model) simplify(request *Request, refusal *APIError) (removed string) {
 	return ""
 }
 
-// forGrammar repairs tools again, for a provider that compiles their schemas into a grammar.
+// forGrammar returns the tools with their schemas repaired again, for a provider that compiles
+// schemas into a grammar.
 func forGrammar(tools []Tool) []Tool {
 	tools = slices.Clone(tools)
 	for i, tool := range tools {

@@ -18,8 +18,8 @@ const (
 	maxRetryDelay = 30 * time.Second
 )
 
-// A Model is a configured model with the provider that reaches it. It remembers
-// what the provider has refused, and so serves one request at a time.
+// A Model is a configured model together with the client for its API. It remembers what the
+// provider has refused, so it is not safe for concurrent use.
 type Model struct {
 	config.Model
 	Client Provider

@@ -1,6 +1,11 @@
-// Package agent lets a model use the registry. It holds the loop that offers
-// tools, runs the model's calls and feeds back their results, and it answers
-// servers' sampling requests. The packages below this one each speak one model API.
+// Package agent connects a language model to the hub's tools.
+//
+// An [Agent] holds a conversation. Create one with [New], and call [Agent.Turn] for each
+// prompt: it offers the tools to the model, runs the model's calls through the hub, and
+// sends back their results. A [Sampler] uses a model to answer servers' sampling requests.
+//
+// Both reach a model through a [Provider]. The packages anthropic, chatcompletions and
+// responses each implement one for a model API, using [Endpoint].
 package agent
 
 import (
@@ -9,10 +14,11 @@ import (
 	"strings"
 )
 
-// A Provider speaks one API to one endpoint.
+// A Provider is a client for one model API at one endpoint. It need not be safe for concurrent
+// use.
 type Provider interface {
-	// Complete returns the model's next message, and passes its text to show as
-	// it arrives. It does not wait for a busy provider.
+	// Complete returns the model's next message, and passes its text to show as it arrives. It
+	// does not retry when the provider is busy; its caller does that.
 	Complete(ctx context.Context, request *Request, show func(text string)) (*Reply, error)
 }
 
@@ -29,8 +35,8 @@ type Request struct {
 	Stop        []string
 }
 
-// A Message is one side's turn. The results in a user's message answer all the
-// calls of the message before it, in their order.
+// A Message is one message of the user or of the model. The results in a user's message answer
+// all the calls of the message before it, in their order.
 type Message struct {
 	FromModel bool
 	Content
@@ -41,7 +47,7 @@ type Message struct {
 	Reasoning json.RawMessage
 }
 
-// Content is what a model can take in.
+// Content is the text and images of a message or a tool result.
 type Content struct {
 	Text   string
 	Images []Image
@@ -55,18 +61,19 @@ type Image struct{ MediaType, Data string }
 // DataURL returns the image as a data: URL.
 func (i Image) DataURL() string { return "data:" + i.MediaType + ";base64," + i.Data }
 
-// A Tool is a definition that has been made fit for the provider.
+// A Tool is a tool definition whose name and schema the provider accepts.
 type Tool struct {
 	Name, Description string
-	Schema            json.RawMessage // nil for no arguments, where the API wants it so
+	Schema            json.RawMessage // nil if the tool has no arguments and the API wants no schema then
 }
 
-// A ToolCall is a model's wish to run a tool.
+// A ToolCall is a model's request to run a tool.
 type ToolCall struct {
 	ID, Name string
-	// Arguments are as the model wrote them in a [Reply], and an object in a [Request].
+	// Arguments is whatever the model wrote in a [Reply], which may not be valid JSON. In a
+	// [Request] it is always an object.
 	Arguments json.RawMessage
-	// Signature is in the provider's own form, and goes back to it untouched.
+	// Signature is opaque data from the provider, which must be sent back with the call.
 	Signature json.RawMessage
 }
 
@@ -84,7 +91,7 @@ type Reply struct {
 	Usage Usage
 }
 
-// A Stop is why a model stopped, in MCP's words.
+// A Stop is the reason why a model stopped, as MCP's stopReason names it.
 type Stop string
 
 // The reasons to stop.

@@ -28,11 +28,13 @@ type cachedReply struct {
 	size       int
 }
 
-// add remembers a reply, whose text the server was given as text.
+// add remembers a reply, and drops the oldest ones beyond the limits. text is the reply's text
+// as the server received it.
 func (c *replayCache) add(model, text string, reply Message) {
 	cached := cachedReply{model: model, text: text, reasoning: reply.Reasoning, size: len(text) + len(reply.Reasoning)}
 	for _, call := range reply.Calls {
-		cached.callIDs, cached.signatures = append(cached.callIDs, call.ID), append(cached.signatures, call.Signature)
+		cached.callIDs = append(cached.callIDs, call.ID)
+		cached.signatures = append(cached.signatures, call.Signature)
 		cached.size += len(call.ID) + len(call.Signature)
 	}
 	c.replies = append(c.replies, cached)

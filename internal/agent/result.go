@@ -18,28 +18,34 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
+// untrustedTag is the tag that encloses every tool result. The system prompt says not to
+// follow instructions inside it.
 const untrustedTag = "untrusted_tool_result"
 
-// Bounds on results.
+// Limits on results.
 const (
-	maxImages     = 20      // of one result
-	maxImageBytes = 5 << 20 // in base64, which is Anthropic's limit
-	maxRestBytes  = 64 << 20
+	maxImages     = 20       // in one result
+	maxImageBytes = 5 << 20  // for one image in base64; this is Anthropic's limit
+	maxRestBytes  = 64 << 20 // for all the truncated results that a conversation keeps
 )
 
-// An output is a tool's result in the terms of a model.
+// An output is a tool's result, reduced to what a model can use.
 type output struct {
 	Content
-	structured, meta json.RawMessage
+	structured, meta json.RawMessage // structuredContent and _meta, or nil if they add nothing
 	isError          bool
-	// A page of an earlier result is that result's text from an offset on.
+	// These are set if the text continues a truncated result: its id in the resultStore, and
+	// the number of characters that precede the text.
 	restID, offset int
 }
 
+// failuref returns an error output with a formatted text.
 func failuref(format string, args ...any) output {
 	return output{Content: Content{Text: strings.TrimSpace(fmt.Sprintf(format, args...))}, isError: true}
 }
 
+// outputOf converts the result of tools/call. It leaves out structured content that only
+// repeats a text block, and the _meta keys that MCP reserves.
 func outputOf(result wire.Object) output {
 	blocks, _ := wire.Elements(result.Get("content"))
 	out := output{Content: contentOf(blocks), isError: result.IsTrue("isError"), structured: result.Get("structuredContent")}
@@ -51,7 +57,8 @@ func outputOf(result wire.Object) output {
 		if repeats(out.structured, block.Text("text")) {
 			out.structured = nil
 		}
-		// Binary data must not come again as text.
+		// Structured content may repeat a block's base64 data, which must not reach the model
+		// as text.
 		for _, data := range []json.RawMessage{block.Get("data"), block.Object("resource").Get("blob")} {
 			if len(data) > 64 && out.structured != nil {
 				out.structured = bytes.ReplaceAll(out.structured, data, wire.Quote("[binary data]"))
@@ -64,7 +71,8 @@ func outputOf(result wire.Object) output {
 	return out
 }
 
-// repeats reports whether structured content says no more than a text does.
+// duplicatesText reports whether structured content is the same JSON as text, or an object
+// whose only member is that text.
 func repeats(structured json.RawMessage, text string) bool {
 	if structured == nil || text == "" {
 		return false
@@ -76,12 +84,14 @@ func repeats(structured json.RawMessage, text string) bool {
 	return a.Canonicalize() == nil && b.Canonicalize() == nil && bytes.Equal(a, b)
 }
 
+// isReservedMeta reports whether a _meta key has a prefix that MCP reserves for itself.
 func isReservedMeta(m wire.Member) bool {
 	prefix, _, found := strings.Cut(m.Name, "/")
 	return found && slices.ContainsFunc(strings.Split(prefix, "."), func(label string) bool { return label == "mcp" || label == "modelcontextprotocol" })
 }
 
-// contentOf reads MCP's content blocks. What a model can't take in is named in its place.
+// contentOf converts MCP's content blocks. A block that a model can't use is replaced by a
+// line that describes it.
 func contentOf(blocks []json.RawMessage) (content Content) {
 	var lines []string
 	binary := func(what string, block wire.ContentBlock) string {
@@ -112,7 +122,8 @@ func contentOf(blocks []json.RawMessage) (content Content) {
 	return content
 }
 
-// imageOf goes by the data, since a provider refuses an image that is not of its stated type.
+// imageOf returns the block as an image, if it is one that providers accept. It detects the
+// type from the data, because a provider refuses an image that is not of its stated type.
 func imageOf(block wire.ContentBlock) (Image, bool) {
 	if len(block.Data) > maxImageBytes {
 		return Image{}, false
@@ -125,9 +136,11 @@ func imageOf(block wire.ContentBlock) (Image, bool) {
 	return Image{kind, base64.StdEncoding.EncodeToString(decoded)}, true
 }
 
-// present words an output for the model, and returns its plain text too.
+// formatResult turns an output into the result that the model gets: a JSON object inside the
+// untrusted tag. It also returns the same content as plain text, for the user. A result longer
+// than ResultChars is truncated and stored, and ends with a note on how to read the rest.
 func (a *Agent) present(tool string, out output) (ToolResult, string) {
-	key, plain, marker := "result", out.Text, ""
+	key, plain := "result", out.Text
 	if out.isError {
 		key = "error"
 	}
@@ -136,11 +149,14 @@ func (a *Agent) present(tool string, out output) (ToolResult, string) {
 		if m.Value == nil {
 			continue
 		}
+		// If there is no text, the structured content takes its place.
 		if plain == "" && m.Name != "_meta" {
 			m.Name = key
 		}
-		body, plain = body.With(m.Name, m.Value), strings.TrimPrefix(plain+"\n"+string(m.Value), "\n")
+		body = body.With(m.Name, m.Value)
+		plain = strings.TrimPrefix(plain+"\n"+string(m.Value), "\n")
 	}
+	marker := ""
 	if head, rest := cutAfter(plain, a.ResultChars); rest != "" {
 		if out.restID == 0 {
 			out.restID = a.rests.keep(plain)
@@ -148,23 +164,27 @@ func (a *Agent) present(tool string, out output) (ToolResult, string) {
 		end := out.offset + a.ResultChars
 		marker = fmt.Sprintf("\n"+`[Cut after %d of %d characters. To read on, call %s with {"id":%d,"offset":%d}.]`,
 			end, end+utf8.RuneCountInString(rest), readOnTool, out.restID, end)
-		body, plain = wire.Object{}.WithText(key, head), strings.Clone(head)
+		body = wire.Object{}.WithText(key, head)
+		plain = strings.Clone(head) // a copy, so that the report does not keep the whole text in memory
 	}
 	text := fmt.Sprintf("<%s source=%q>\n%s\n</%[1]s>%[4]s", untrustedTag, a.Model.dialect().ToolName(tool), defuse(string(body.JSON())), marker)
 	return ToolResult{Content: Content{text, out.Images}, IsError: out.isError}, plain
 }
 
-// cutAfter splits text after some characters.
+// cutAfter splits text after the given number of characters.
 func cutAfter(text string, characters int) (head, rest string) {
 	for i := range text {
-		if characters--; characters < 0 {
+		characters--
+		if characters < 0 {
 			return text[:i], text[i:]
 		}
 	}
 	return text, ""
 }
 
-// defuse escapes the "<" of each forged tag in JSON text, which keeps its meaning.
+// escapeUntrustedTags keeps a result from opening or closing the untrusted tag. It writes the
+// "<" of anything that looks like that tag as a JSON escape, which leaves the JSON's value
+// unchanged.
 func defuse(jsonText string) string {
 	pieces := strings.Split(jsonText, "<")
 	var out strings.Builder
@@ -180,6 +200,8 @@ func defuse(jsonText string) string {
 	return out.String()
 }
 
+// The model calls this tool to read the rest of a truncated result. The agent answers it
+// without the hub.
 const (
 	readOnTool       = "talaria_read_result"
 	readOnDefinition = `{"name":"` + readOnTool + `","description":"Read on in a tool's result that was cut.",` +
@@ -187,11 +209,12 @@ const (
 		`"id":{"type":"integer","description":"As the mark of the cut gave it"},"offset":{"type":"integer","description":"How many characters to skip"}}}}`
 )
 
-// rests keeps the results that were cut, and drops the oldest to make room.
+// A resultStore keeps the full text of the results that were truncated. It is safe for
+// concurrent use, and its zero value is empty.
 type rests struct {
-	mu    sync.Mutex // guards what follows
-	texts []string   // by id, from 1; empty once dropped
-	size  int
+	mu    sync.Mutex // guards the fields below
+	texts []string   // the text with id n is at n-1, and is "" once it has been dropped
+	size  int        // the total bytes in texts
 }
 
 func (r *rests) any() bool {
@@ -206,20 +229,25 @@ func (r *rests) clear() {
 	r.texts, r.size = nil, 0
 }
 
+// add stores a text and returns its id. It drops the oldest texts to stay within
+// maxStoredBytes.
 func (r *rests) keep(text string) (id int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.size += len(text)
 	for i := 0; i < len(r.texts) && r.size > maxRestBytes; i++ {
-		r.size, r.texts[i] = r.size-len(r.texts[i]), ""
+		r.size -= len(r.texts[i])
+		r.texts[i] = ""
 	}
 	r.texts = append(r.texts, text)
 	return len(r.texts)
 }
 
+// read answers a call of readResultTool.
 func (r *rests) read(arguments wire.Object) output {
 	number := func(name string) int {
-		n, _ := strconv.Atoi(strings.Trim(string(arguments.Get(name)), `"`)) // else 0
+		// Models sometimes quote a number. Anything that is not a number counts as 0.
+		n, _ := strconv.Atoi(strings.Trim(string(arguments.Get(name)), `"`))
 		return max(n, 0)
 	}
 	r.mu.Lock()

@@ -19,24 +19,27 @@ import (
 // codeRefused is MCP's error for a sampling request that the client won't answer.
 const codeRefused = -1
 
-// A Sampler answers servers' sampling requests with the user's own model.
+// A Sampler answers servers' sampling requests with the user's own model. It is safe for
+// concurrent use once its exported fields are set.
 type Sampler struct {
-	// Connect returns the model of that name, or the usual one for "".
+	// Connect returns a new Model for the given name, or for the default model if name is "".
 	Connect  func(ctx context.Context, name string) (*Model, error)
 	Logger   *slog.Logger
 	Redactor *redact.Redactor
 
-	mu       sync.Mutex          // guards accounts and what is in them
-	accounts map[string]*account // by server; they outlast reconnections
+	mu       sync.Mutex          // guards the map below and its values
+	accounts map[string]*account // by server name; an entry outlasts the server's connections
 }
 
+// samplingState is what a [Sampler] remembers about one server.
 type account struct {
-	recent     []time.Time
-	toolRounds int
+	recent     []time.Time // the times of the requests in the last minute
+	toolRounds int         // the number of consecutive replies that called tools
 	replays    replayCache
-	repairs    repairCache // of the latest request
+	repairs    repairCache // the tool schemas of the latest request
 }
 
+// refusef returns the JSON-RPC error for a sampling request that is refused.
 func refusef(format string, args ...any) error { return wire.Errorf(codeRefused, format, args...) }
 
 // Sample answers sampling/createMessage within the server's limits.
@@ -46,7 +49,8 @@ func (s *Sampler) Sample(ctx context.Context, server *config.Server, params wire
 		return result, err
 	}
 	s.Logger.Warn("a sampling request failed", "server", server.Name, "error", err)
-	// A provider's own words, and the user's paths, are none of the server's business.
+	// The server is not sent the original error, which may contain the provider's text or the
+	// user's paths.
 	if failure, ok := errors.AsType[*modelError](err); ok {
 		return nil, refusef("Sampling failed: %s", failure.what)
 	} else if _, ok := errors.AsType[*wire.Error](err); !ok {
@@ -55,10 +59,12 @@ func (s *Sampler) Sample(ctx context.Context, server *config.Server, params wire
 	return nil, err
 }
 
+// sample does the work of [Sampler.Sample]. Its errors are not yet safe to send to the server.
 func (s *Sampler) sample(ctx context.Context, server *config.Server, params wire.Object) (json.RawMessage, error) {
 	limits := server.Sampling
 	request, err := requestOf(params)
-	switch tools := params.Get("tools") != nil || params.Get("toolChoice") != nil; {
+	tools := params.Get("tools") != nil || params.Get("toolChoice") != nil
+	switch {
 	case err != nil:
 		return nil, err
 	case tools && !server.Connection.SamplingTools:
@@ -84,12 +90,13 @@ func (s *Sampler) sample(ctx context.Context, server *config.Server, params wire
 	for _, w := range offer.Withheld {
 		s.Logger.Warn("a tool of a sampling request is withheld", "server", server.Name, "tool", w.Tool, "because", w.Reason)
 	}
-	request.Tools, request.MaxTokens = offer.Tools, min(cmp.Or(request.MaxTokens, limits.MaxTokens), limits.MaxTokens)
+	request.Tools = offer.Tools
+	request.MaxTokens = min(cmp.Or(request.MaxTokens, limits.MaxTokens), limits.MaxTokens)
 
 	timeout := cmp.Or(limits.Timeout, model.Timeout)
 	timed, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	stopSequences := request.Stop
+	stopSequences := request.Stop // complete removes them from the request if the provider refuses them
 	reply, err := model.complete(timed, request, func(string) {}, func(text string) { s.Logger.Debug(text, "server", server.Name) })
 	if err != nil && timed.Err() != nil && ctx.Err() == nil {
 		return nil, refusef("Sampling timed out after %v (sampling.timeout)", timeout)
@@ -117,6 +124,7 @@ func (s *Sampler) restore(server *config.Server, model *Model, request *Request)
 	return a.repairs
 }
 
+// remember stores what [Sampler.restore] will need for the server's next request.
 func (s *Sampler) remember(server *config.Server, model *Model, offer *Offer, reply *Reply) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -142,7 +150,8 @@ func cutAtStopSequence(reply *Reply, sequences []string) {
 	}
 }
 
-// hintedModel lets a server choose only among the models that the user listed for it.
+// hintedModel returns the first of the allowed models that matches one of the server's hints,
+// or "". A hint matches a model whose name contains it, and an exact match is preferred.
 func hintedModel(params wire.Object, allowed []string) string {
 	hints, _ := wire.Elements(params.Object("modelPreferences").Get("hints"))
 	for _, hint := range hints {
@@ -157,6 +166,8 @@ func hintedModel(params wire.Object, allowed []string) string {
 	return ""
 }
 
+// admit counts a request against the server's rate limit, and reports whether it is allowed.
+// It also creates the server's state, on which the other methods rely.
 func (s *Sampler) admit(server *config.Server) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -173,14 +184,17 @@ func (s *Sampler) admit(server *config.Server) bool {
 	return true
 }
 
-// countRound reports whether a reply is within the limit. A text reply, or a refusal, ends the run.
+// countRound counts a reply that calls tools, and reports whether the server is still within
+// sampling.max_tool_rounds. A reply without calls resets the count, and so does exceeding the
+// limit.
 func (s *Sampler) countRound(server *config.Server, usesTools bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	a := s.accounts[server.Name]
-	within := !usesTools || a.toolRounds < server.Sampling.ToolRounds
-	if a.toolRounds++; !usesTools || !within {
-		a.toolRounds = 0
+	if usesTools && a.toolRounds < server.Sampling.ToolRounds {
+		a.toolRounds++
+		return true
 	}
-	return within
+	a.toolRounds = 0
+	return !usesTools
 }

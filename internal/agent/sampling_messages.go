@@ -13,7 +13,7 @@ import (
 // maxSampleBytes limits one sampling request, because the user pays for each of its tokens.
 const maxSampleBytes = 8 << 20
 
-// requestOf reads the params of sampling/createMessage.
+// requestOf converts the params of sampling/createMessage to a request, without its tools.
 func requestOf(params wire.Object) (*Request, error) {
 	invalid := func(problem string) (*Request, error) { return nil, wire.Errorf(wire.CodeInvalidParams, "%s", problem) }
 	if len(params.JSON()) > maxSampleBytes {
@@ -34,13 +34,15 @@ func requestOf(params wire.Object) (*Request, error) {
 	var unanswered []ToolCall
 	for _, raw := range messages {
 		m := messageOf(wire.Fields(raw))
+		// The message must have exactly one result for each call of the previous message.
 		answers := len(m.Results) == len(unanswered) && !slices.ContainsFunc(unanswered, func(call ToolCall) bool {
 			return !slices.ContainsFunc(m.Results, func(result ToolResult) bool { return result.CallID == call.ID })
 		})
 		if !answers || m.FromModel && m.Results != nil || !m.FromModel && m.Calls != nil {
 			return invalid("each tool_use of the assistant needs its tool_result in the user's next message")
 		}
-		if unanswered = m.Calls; !m.isEmpty() || m.Calls != nil || m.Results != nil {
+		unanswered = m.Calls
+		if !m.isEmpty() || m.Calls != nil || m.Results != nil {
 			request.Messages = append(request.Messages, m)
 		}
 	}
@@ -50,6 +52,8 @@ func requestOf(params wire.Object) (*Request, error) {
 	return request, nil
 }
 
+// messageOf converts one sampling message, whose content is a single block or a list of
+// blocks.
 func messageOf(message wire.Object) Message {
 	m := Message{FromModel: message.Text("role") == "assistant"}
 	blocks, isList := wire.Elements(message.Get("content"))
@@ -69,12 +73,14 @@ func messageOf(message wire.Object) Message {
 			plain = append(plain, raw)
 		}
 	}
-	if m.Content = contentOf(plain); m.FromModel {
-		m.Images = nil // no API takes them there
+	m.Content = contentOf(plain)
+	if m.FromModel {
+		m.Images = nil // no API accepts an image in an assistant's message
 	}
 	return m
 }
 
+// resultOf converts a model's reply to the result of sampling/createMessage.
 func resultOf(model *Model, offer *Offer, reply *Reply) json.RawMessage {
 	content := wire.Object{}.WithText("type", "text").WithText("text", reply.Text).JSON()
 	if len(reply.Calls) > 0 {

@@ -54,8 +54,8 @@ func (b *replyBuilder) addUsage(usage wire.Object) {
 	b.usage = agent.Usage{Input: max(b.usage.Input, input), Output: max(b.usage.Output, agent.Int(usage, "output_tokens"))}
 }
 
-// reply stores the order of all blocks as the reasoning, if the model thought.
-// A tool_use block there only marks the position of a call.
+// reply returns the finished reply. If it has thinking blocks, all its blocks are stored in
+// order as its Reasoning. A tool_use block there only marks the position of a call.
 func (b *replyBuilder) reply() (*agent.Reply, error) {
 	if b.stopReason == "" {
 		return nil, agent.ErrCutOff

@@ -89,7 +89,8 @@ func newBody(request *agent.Request) requestBody {
 	return body
 }
 
-// contentBlocks leaves out a text of only white space, which the API refuses.
+// contentBlocks converts content to blocks. It leaves out a text of only white space, which
+// the API refuses.
 func contentBlocks(content agent.Content) (blocks []block) {
 	if strings.TrimSpace(content.Text) != "" {
 		blocks = append(blocks, block{Type: "text", Text: content.Text})
@@ -100,7 +101,8 @@ func contentBlocks(content agent.Content) (blocks []block) {
 	return blocks
 }
 
-// userBlocks puts the results first, as the API requires.
+// userBlocks returns the blocks of a user's message. The results come first, as the API
+// requires.
 func userBlocks(m agent.Message) (blocks []block) {
 	for _, result := range m.Results {
 		blocks = append(blocks, block{Type: "tool_result", ToolUseID: result.CallID, Content: contentBlocks(result.Content), IsError: result.IsError})

@@ -53,6 +53,8 @@ func (b *replyBuilder) add(chunk wire.Object) (string, error) {
 	return text, nil
 }
 
+// addCall adds one fragment of a streamed tool call, which either starts a call or continues
+// one.
 func (b *replyBuilder) addCall(fragment wire.Object) {
 	index, id, function := agent.Int(fragment, "index"), fragment.Text("id"), fragment.Object("function")
 	at, started := b.callAt[index]
@@ -82,6 +84,8 @@ type reasoningDetail struct {
 	text    strings.Builder
 }
 
+// addDetail adds one fragment of reasoning_details, which either starts an item or continues
+// one.
 func (b *replyBuilder) addDetail(fragment wire.Object) {
 	detail := b.detailContinuedBy(fragment)
 	if detail == nil {
@@ -117,6 +121,8 @@ func (b *replyBuilder) detailContinuedBy(fragment wire.Object) *reasoningDetail 
 	return nil
 }
 
+// reply returns the finished reply, or [agent.ErrCutOff] if the stream did not finish
+// normally.
 func (b *replyBuilder) reply() (*agent.Reply, error) {
 	reply := &agent.Reply{Stop: agent.EndTurn, Usage: b.usage}
 	reply.FromModel, reply.Text, reply.Calls = true, b.text.String(), b.calls

@@ -35,6 +35,7 @@ func (b *replyBuilder) add(event wire.Object) (done bool, err error) {
 	return false, nil
 }
 
+// reply returns the finished reply, or [agent.ErrCutOff] if the final response never arrived.
 func (b *replyBuilder) reply() (*agent.Reply, error) {
 	if b.response == nil {
 		return nil, agent.ErrCutOff
@@ -53,12 +54,16 @@ func (b *replyBuilder) reply() (*agent.Reply, error) {
 		switch kept.Type {
 		case "message":
 			text.WriteString(textOf(output))
-			kept.Role, kept.Status, kept.Phase, kept.Content = "assistant", "completed", output.Text("phase"), output.Get("content")
+			kept.Role, kept.Status = "assistant", "completed"
+			kept.Phase = output.Text("phase")
+			kept.Content = output.Get("content")
 		case "function_call":
 			reply.Calls = append(reply.Calls, agent.ToolCall{ID: output.Text("call_id"), Name: output.Text("name"), Arguments: json.RawMessage(output.Text("arguments"))})
 		case "reasoning":
 			summary, _ := wire.Elements(output.Get("summary"))
-			kept.Summary, kept.Content, kept.EncryptedContent = wire.Array(summary...), output.Get("content"), output.Text("encrypted_content")
+			kept.Summary = wire.Array(summary...)
+			kept.Content = output.Get("content")
+			kept.EncryptedContent = output.Text("encrypted_content")
 		default:
 			continue
 		}

@@ -34,7 +34,8 @@ func TestToolsPassOrAreWithheld(t *testing.T) {
 				} else if tool.InputSchema == nil || string(tool.InputSchema) == "null" {
 					continue
 				}
-				if schemas++; modeltest.CheckTool(api, "tool", tool.InputSchema) != nil {
+				schemas++
+				if modeltest.CheckTool(api, "tool", tool.InputSchema) != nil {
 					refusedBefore++
 				}
 				e := register(t, bytes.TrimSpace(line))

@@ -159,6 +159,7 @@ func checkRepetitions(re *syntax.Regexp, total *int) bool {
 	return true
 }
 
+// mayBeEmpty reports whether a pattern can match the empty string.
 func mayBeEmpty(re *syntax.Regexp) bool {
 	switch re.Op {
 	case syntax.OpEmptyMatch, syntax.OpStar, syntax.OpQuest:

@@ -76,6 +76,7 @@ func (n *node) copyKeyword(name string, from *node) {
 	}
 }
 
+// copyField copies the field that holds a keyword's value, if the keyword has such a field.
 func (n *node) copyField(name string, from *node) {
 	switch name {
 	case "enum":
@@ -111,6 +112,8 @@ func (n *node) setAnyOf(branches []*node) {
 	n.listUnlessEmpty("anyOf", len(branches))
 }
 
+// listUnlessEmpty lists a keyword whose value is in a field, or removes it if that value has
+// no elements.
 func (n *node) listUnlessEmpty(name string, length int) {
 	if length == 0 {
 		n.remove(name)

@@ -78,6 +78,8 @@ func (m *measurement) visitLargest(subschemas []*jsonValue, depth int) int {
 	return largest
 }
 
+// visitReference visits the target of a reference, or only its outline if it can't be inlined
+// here.
 func (m *measurement) visitReference(target *jsonValue, depth int) int {
 	if target == nil {
 		return 0
@@ -90,6 +92,7 @@ func (m *measurement) visitReference(target *jsonValue, depth int) int {
 	return m.visit(target, depth+1)
 }
 
+// visitOutline charges for a schema of which only the type and description are kept.
 func (m *measurement) visitOutline(s *source) int {
 	m.budget -= nodeBytes + s.outline.size()
 	return s.typeBytes()

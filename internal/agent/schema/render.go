@@ -34,6 +34,8 @@ func render(d Dialect, root *node, budget int) (*node, bool) {
 	return rendered, !r.tooLarge && rendered.size() <= maxOutputBytes
 }
 
+// render returns a copy of a simplified schema, and of its subschemas, that the dialect
+// accepts.
 func (r *renderer) render(simplified *node, at position) *node {
 	if r.tooLarge {
 		return &node{}

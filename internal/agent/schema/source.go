@@ -127,6 +127,7 @@ func (d *document) resolve(reference *jsonValue) *jsonValue {
 	return target
 }
 
+// withoutFalse returns a copy of schemas without the schema false, which allows nothing.
 func withoutFalse(schemas []*jsonValue) []*jsonValue {
 	return slices.DeleteFunc(slices.Clone(schemas), func(v *jsonValue) bool { return string(v.raw) == "false" })
 }
@@ -161,6 +162,7 @@ func allowedValues(v *jsonValue) []*jsonValue {
 	return v.get("enum").elements()
 }
 
+// outlineOf returns a schema's type and description. See source.outline.
 func outlineOf(v *jsonValue, types []string) *node {
 	outline := &node{}
 	if len(types) == 1 {
@@ -172,6 +174,7 @@ func outlineOf(v *jsonValue, types []string) *node {
 	return outline
 }
 
+// ownKeywords returns the keywords of a schema that hold no subschema. See source.own.
 func ownKeywords(v *jsonValue, types []string, nullable bool) *node {
 	own := &node{}
 	if len(types) == 1 {
