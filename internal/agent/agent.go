@@ -47,9 +47,9 @@ type Options struct {
 // use.
 type Agent struct {
 	Options
-	history []Message
-	rests   rests             // the full text of the results that were truncated
-	told    map[Withheld]bool // the withheld tools of which the user has been notified
+	history   []Message
+	truncated resultStore       // the full text of the results that were truncated
+	reported  map[Withheld]bool // the withheld tools of which the user has been notified
 	// repairs holds the schemas of the last round, so that each is repaired only once.
 	repairs repairCache
 
@@ -58,12 +58,12 @@ type Agent struct {
 }
 
 // New returns an agent with an empty conversation.
-func New(options Options) *Agent { return &Agent{Options: options, told: map[Withheld]bool{}} }
+func New(options Options) *Agent { return &Agent{Options: options, reported: map[Withheld]bool{}} }
 
 // Clear forgets the conversation.
 func (a *Agent) Clear() {
 	a.history, a.warnedOfTruncation = nil, false
-	a.rests.clear()
+	a.truncated.clear()
 }
 
 // An Outcome describes what happened in a turn, even one that ended without an answer.
@@ -91,10 +91,10 @@ func (a *Agent) Turn(ctx context.Context, prompt string) (Outcome, error) {
 	}()
 	for outcome.Rounds < a.MaxRounds {
 		// The list is built again in each round, because a call may have changed the registry.
-		offer := a.Offer(ctx)
-		outcome.Withheld = offer.Withheld
-		a.tellOf(offer.Withheld)
-		reply, err := a.ask(ctx, offer)
+		toolList := a.ToolList(ctx)
+		outcome.Withheld = toolList.Withheld
+		a.reportWithheld(toolList.Withheld)
+		reply, err := a.nextReply(ctx, toolList)
 		if err != nil {
 			return outcome, err
 		}
@@ -102,13 +102,13 @@ func (a *Agent) Turn(ctx context.Context, prompt string) (Outcome, error) {
 		outcome.Usage = Usage{outcome.Usage.Input + reply.Usage.Input, outcome.Usage.Output + reply.Usage.Output}
 		if len(reply.Calls) == 0 {
 			outcome.Answer, outcome.Stop = reply.Text, reply.Stop
-			a.conclude(reply)
+			a.finishTurn(reply)
 			return outcome, nil
 		}
-		identify(reply.Calls, a.history)
-		reports, results := a.runBatch(ctx, offer, reply)
+		assignCallIDs(reply.Calls, a.history)
+		reports, results := a.runBatch(ctx, toolList, reply)
 		outcome.Calls = append(outcome.Calls, reports...)
-		a.history = append(a.history, a.fitToResend(reply.Message), Message{Results: results})
+		a.history = append(a.history, a.sanitizeCalls(reply.Message), Message{Results: results})
 		if ctx.Err() != nil {
 			return outcome, ctx.Err()
 		}
@@ -118,15 +118,15 @@ func (a *Agent) Turn(ctx context.Context, prompt string) (Outcome, error) {
 
 // reportWithheld notifies the user of the withheld tools that have not been reported yet, with
 // one notice for each reason.
-func (a *Agent) tellOf(withheld []Withheld) {
+func (a *Agent) reportWithheld(withheld []Withheld) {
 	names := map[string][]string{}
 	var reasons []string
 	for _, w := range withheld {
-		if !a.told[w] {
+		if !a.reported[w] {
 			if names[w.Reason] == nil {
 				reasons = append(reasons, w.Reason)
 			}
-			a.told[w] = true
+			a.reported[w] = true
 			names[w.Reason] = append(names[w.Reason], w.Tool)
 		}
 	}
@@ -136,15 +136,15 @@ func (a *Agent) tellOf(withheld []Withheld) {
 }
 
 // nextReply sends the conversation to the model, and streams the reply's text to the user.
-func (a *Agent) ask(ctx context.Context, offer *Offer) (*Reply, error) {
-	request := &Request{System: a.systemPrompt(offer), Messages: a.history, Tools: offer.Tools}
+func (a *Agent) nextReply(ctx context.Context, toolList *ToolList) (*Reply, error) {
+	request := &Request{System: a.systemPrompt(toolList), Messages: a.history, Tools: toolList.Tools}
 	a.warnOfTruncation(request)
 	return a.Model.complete(ctx, request, a.User.Text, a.User.Notice)
 }
 
 // finishTurn adds the model's final reply to the history, and warns the user if it is
 // incomplete.
-func (a *Agent) conclude(reply *Reply) {
+func (a *Agent) finishTurn(reply *Reply) {
 	switch {
 	case reply.Stop == MaxTokens:
 		a.User.Notice("the reply was cut at the model's limit of tokens (model.max_tokens)")
@@ -161,7 +161,7 @@ func (a *Agent) conclude(reply *Reply) {
 
 // assignCallIDs gives a new id to each call whose id is empty or already used in the
 // conversation.
-func identify(calls []ToolCall, history []Message) {
+func assignCallIDs(calls []ToolCall, history []Message) {
 	taken := map[string]bool{"": true}
 	for _, m := range history {
 		for _, call := range m.Calls {
@@ -178,7 +178,7 @@ func identify(calls []ToolCall, history []Message) {
 
 // sanitizeCalls returns m with valid tool names and arguments. A model can write invalid ones,
 // which its API then refuses as part of the next request.
-func (a *Agent) fitToResend(m Message) Message {
+func (a *Agent) sanitizeCalls(m Message) Message {
 	m.Calls = slices.Clone(m.Calls)
 	for i, call := range m.Calls {
 		arguments, err := parseArguments(call.Arguments)

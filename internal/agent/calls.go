@@ -66,11 +66,11 @@ func parseArguments(raw []byte) (json.RawMessage, error) {
 
 // runBatch starts each call once the one before has its place in line, so a
 // server that takes one at a time gets them in the model's order.
-func (a *Agent) runBatch(ctx context.Context, offer *Offer, reply *Reply) ([]*CallReport, []ToolResult) {
+func (a *Agent) runBatch(ctx context.Context, toolList *ToolList, reply *Reply) ([]*CallReport, []ToolResult) {
 	reports, results := make([]*CallReport, len(reply.Calls)), make([]ToolResult, len(reply.Calls))
 	var running sync.WaitGroup
 	for i, call := range reply.Calls {
-		j, problem := a.newJob(offer, call)
+		j, problem := a.newJob(toolList, call)
 		if i >= maxBatch {
 			problem = fmt.Errorf("one reply may make only %d calls", maxBatch)
 		} else if reply.Stop != ToolUse && reply.Stop != EndTurn && i == len(reply.Calls)-1 {
@@ -89,9 +89,9 @@ func (a *Agent) runBatch(ctx context.Context, offer *Offer, reply *Reply) ([]*Ca
 			case ctx.Err() != nil:
 				out = interrupted()
 			default:
-				out = a.run(ctx, offer, j)
+				out = a.run(ctx, toolList, j)
 			}
-			results[i], j.report.Result = a.present(j.report.Tool, out)
+			results[i], j.report.Result = a.formatResult(j.report.Tool, out)
 			results[i].CallID, j.report.IsError, j.report.Milliseconds = call.ID, out.isError, time.Since(began).Milliseconds()
 			a.User.CallEnded(&j.report)
 		})
@@ -103,23 +103,23 @@ func (a *Agent) runBatch(ctx context.Context, offer *Offer, reply *Reply) ([]*Ca
 
 func interrupted() output { return failuref("The call did not run: the user interrupted it.") }
 
-func (a *Agent) newJob(offer *Offer, call ToolCall) (*job, error) {
+func (a *Agent) newJob(toolList *ToolList, call ToolCall) (*job, error) {
 	j := &job{user: a.User}
 	arguments, err := parseArguments(call.Arguments)
 	if err != nil {
 		j.report = CallReport{Tool: call.Name, Arguments: wire.Quote(string(call.Arguments))}
 		return j, err
 	}
-	params := wire.Object{}.WithText("name", call.Name).With("arguments", offer.schemas[call.Name].Restore(arguments))
-	j.call = registry.Call{Method: wire.CallTool, Params: params.WithMeta("progressToken", wire.Quote(call.ID)), Caller: a.Caller, View: offer.View, Peer: j}
+	params := wire.Object{}.WithText("name", call.Name).With("arguments", toolList.schemas[call.Name].Restore(arguments))
+	j.call = registry.Call{Method: wire.CallTool, Params: params.WithMeta("progressToken", wire.Quote(call.ID)), Caller: a.Caller, View: toolList.View, Peer: j}
 	j.call.Unwrap() // The user is shown the real tool.
 	j.report = CallReport{Tool: j.call.Params.Text("name"), Arguments: j.call.Params.Get("arguments")}
 	return j, nil
 }
 
-func (a *Agent) run(ctx context.Context, offer *Offer, j *job) output {
-	if j.report.Tool == readOnTool {
-		return a.rests.read(wire.Fields(j.report.Arguments))
+func (a *Agent) run(ctx context.Context, toolList *ToolList, j *job) output {
+	if j.report.Tool == readResultTool {
+		return a.truncated.read(wire.Fields(j.report.Arguments))
 	}
 	result, err := a.Hub.Call(ctx, &j.call)
 	switch {
@@ -130,8 +130,8 @@ func (a *Agent) run(ctx context.Context, offer *Offer, j *job) output {
 	case ctx.Err() != nil:
 		return failuref("The user interrupted the call. It may have run: check before you repeat it.")
 	case j.call.Entry == nil:
-		names := make([]string, len(offer.Tools))
-		for i, tool := range offer.Tools {
+		names := make([]string, len(toolList.Tools))
+		for i, tool := range toolList.Tools {
 			names[i] = tool.Name
 		}
 		if meant := config.Suggest(j.report.Tool, names); meant != "" && meant != j.report.Tool {

@@ -24,9 +24,9 @@ const untrustedTag = "untrusted_tool_result"
 
 // Limits on results.
 const (
-	maxImages     = 20       // in one result
-	maxImageBytes = 5 << 20  // for one image in base64; this is Anthropic's limit
-	maxRestBytes  = 64 << 20 // for all the truncated results that a conversation keeps
+	maxImages      = 20       // in one result
+	maxImageBytes  = 5 << 20  // for one image in base64; this is Anthropic's limit
+	maxStoredBytes = 64 << 20 // for all the truncated results that a conversation keeps
 )
 
 // An output is a tool's result, reduced to what a model can use.
@@ -36,7 +36,7 @@ type output struct {
 	isError          bool
 	// These are set if the text continues a truncated result: its id in the resultStore, and
 	// the number of characters that precede the text.
-	restID, offset int
+	storedID, offset int
 }
 
 // failuref returns an error output with a formatted text.
@@ -54,7 +54,7 @@ func outputOf(result wire.Object) output {
 	}
 	for _, raw := range blocks {
 		block := wire.Fields(raw)
-		if repeats(out.structured, block.Text("text")) {
+		if duplicatesText(out.structured, block.Text("text")) {
 			out.structured = nil
 		}
 		// Structured content may repeat a block's base64 data, which must not reach the model
@@ -73,7 +73,7 @@ func outputOf(result wire.Object) output {
 
 // duplicatesText reports whether structured content is the same JSON as text, or an object
 // whose only member is that text.
-func repeats(structured json.RawMessage, text string) bool {
+func duplicatesText(structured json.RawMessage, text string) bool {
 	if structured == nil || text == "" {
 		return false
 	}
@@ -139,7 +139,7 @@ func imageOf(block wire.ContentBlock) (Image, bool) {
 // formatResult turns an output into the result that the model gets: a JSON object inside the
 // untrusted tag. It also returns the same content as plain text, for the user. A result longer
 // than ResultChars is truncated and stored, and ends with a note on how to read the rest.
-func (a *Agent) present(tool string, out output) (ToolResult, string) {
+func (a *Agent) formatResult(tool string, out output) (ToolResult, string) {
 	key, plain := "result", out.Text
 	if out.isError {
 		key = "error"
@@ -158,16 +158,16 @@ func (a *Agent) present(tool string, out output) (ToolResult, string) {
 	}
 	marker := ""
 	if head, rest := cutAfter(plain, a.ResultChars); rest != "" {
-		if out.restID == 0 {
-			out.restID = a.rests.keep(plain)
+		if out.storedID == 0 {
+			out.storedID = a.truncated.add(plain)
 		}
 		end := out.offset + a.ResultChars
 		marker = fmt.Sprintf("\n"+`[Cut after %d of %d characters. To read on, call %s with {"id":%d,"offset":%d}.]`,
-			end, end+utf8.RuneCountInString(rest), readOnTool, out.restID, end)
+			end, end+utf8.RuneCountInString(rest), readResultTool, out.storedID, end)
 		body = wire.Object{}.WithText(key, head)
 		plain = strings.Clone(head) // a copy, so that the report does not keep the whole text in memory
 	}
-	text := fmt.Sprintf("<%s source=%q>\n%s\n</%[1]s>%[4]s", untrustedTag, a.Model.dialect().ToolName(tool), defuse(string(body.JSON())), marker)
+	text := fmt.Sprintf("<%s source=%q>\n%s\n</%[1]s>%[4]s", untrustedTag, a.Model.dialect().ToolName(tool), escapeUntrustedTags(string(body.JSON())), marker)
 	return ToolResult{Content: Content{text, out.Images}, IsError: out.isError}, plain
 }
 
@@ -185,7 +185,7 @@ func cutAfter(text string, characters int) (head, rest string) {
 // escapeUntrustedTags keeps a result from opening or closing the untrusted tag. It writes the
 // "<" of anything that looks like that tag as a JSON escape, which leaves the JSON's value
 // unchanged.
-func defuse(jsonText string) string {
+func escapeUntrustedTags(jsonText string) string {
 	pieces := strings.Split(jsonText, "<")
 	var out strings.Builder
 	out.WriteString(pieces[0])
@@ -203,27 +203,27 @@ func defuse(jsonText string) string {
 // The model calls this tool to read the rest of a truncated result. The agent answers it
 // without the hub.
 const (
-	readOnTool       = "talaria_read_result"
-	readOnDefinition = `{"name":"` + readOnTool + `","description":"Read on in a tool's result that was cut.",` +
+	readResultTool       = "talaria_read_result"
+	readResultDefinition = `{"name":"` + readResultTool + `","description":"Read on in a tool's result that was cut.",` +
 		`"inputSchema":{"type":"object","required":["id","offset"],"properties":{` +
 		`"id":{"type":"integer","description":"As the mark of the cut gave it"},"offset":{"type":"integer","description":"How many characters to skip"}}}}`
 )
 
 // A resultStore keeps the full text of the results that were truncated. It is safe for
 // concurrent use, and its zero value is empty.
-type rests struct {
+type resultStore struct {
 	mu    sync.Mutex // guards the fields below
 	texts []string   // the text with id n is at n-1, and is "" once it has been dropped
 	size  int        // the total bytes in texts
 }
 
-func (r *rests) any() bool {
+func (r *resultStore) hasResults() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return len(r.texts) > 0
 }
 
-func (r *rests) clear() {
+func (r *resultStore) clear() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.texts, r.size = nil, 0
@@ -231,11 +231,11 @@ func (r *rests) clear() {
 
 // add stores a text and returns its id. It drops the oldest texts to stay within
 // maxStoredBytes.
-func (r *rests) keep(text string) (id int) {
+func (r *resultStore) add(text string) (id int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.size += len(text)
-	for i := 0; i < len(r.texts) && r.size > maxRestBytes; i++ {
+	for i := 0; i < len(r.texts) && r.size > maxStoredBytes; i++ {
 		r.size -= len(r.texts[i])
 		r.texts[i] = ""
 	}
@@ -244,7 +244,7 @@ func (r *rests) keep(text string) (id int) {
 }
 
 // read answers a call of readResultTool.
-func (r *rests) read(arguments wire.Object) output {
+func (r *resultStore) read(arguments wire.Object) output {
 	number := func(name string) int {
 		// Models sometimes quote a number. Anything that is not a number counts as 0.
 		n, _ := strconv.Atoi(strings.Trim(string(arguments.Get(name)), `"`))
@@ -260,5 +260,5 @@ func (r *rests) read(arguments wire.Object) output {
 	if rest == "" {
 		return failuref("That result has only %d characters.", utf8.RuneCountInString(r.texts[id-1]))
 	}
-	return output{Content: Content{Text: rest}, restID: id, offset: offset}
+	return output{Content: Content{Text: rest}, storedID: id, offset: offset}
 }

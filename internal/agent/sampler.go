@@ -27,12 +27,12 @@ type Sampler struct {
 	Logger   *slog.Logger
 	Redactor *redact.Redactor
 
-	mu       sync.Mutex          // guards the map below and its values
-	accounts map[string]*account // by server name; an entry outlasts the server's connections
+	mu     sync.Mutex                // guards the map below and its values
+	states map[string]*samplingState // by server name; an entry outlasts the server's connections
 }
 
 // samplingState is what a [Sampler] remembers about one server.
-type account struct {
+type samplingState struct {
 	recent     []time.Time // the times of the requests in the last minute
 	toolRounds int         // the number of consecutive replies that called tools
 	replays    replayCache
@@ -82,15 +82,15 @@ func (s *Sampler) sample(ctx context.Context, server *config.Server, params wire
 	if len(limits.AllowedModels) > 0 && !isAllowed {
 		return nil, refusef("The model %s is not allowed for this server (sampling.allowed_models)", model.Name)
 	}
-	offer := newOffer(model.dialect(), s.restore(server, model, request))
+	toolList := newToolList(model.dialect(), s.restore(server, model, request))
 	definitions, _ := wire.Elements(params.Get("tools"))
 	for _, definition := range definitions {
-		offer.add(wire.Fields(definition))
+		toolList.add(wire.Fields(definition))
 	}
-	for _, w := range offer.Withheld {
+	for _, w := range toolList.Withheld {
 		s.Logger.Warn("a tool of a sampling request is withheld", "server", server.Name, "tool", w.Tool, "because", w.Reason)
 	}
-	request.Tools = offer.Tools
+	request.Tools = toolList.Tools
 	request.MaxTokens = min(cmp.Or(request.MaxTokens, limits.MaxTokens), limits.MaxTokens)
 
 	timeout := cmp.Or(limits.Timeout, model.Timeout)
@@ -108,10 +108,10 @@ func (s *Sampler) sample(ctx context.Context, server *config.Server, params wire
 		return nil, refusef("Sampling used tools for more than %d rounds in a row (sampling.max_tool_rounds)", limits.ToolRounds)
 	}
 	cutAtStopSequence(reply, stopSequences)
-	identify(reply.Calls, request.Messages)
+	assignCallIDs(reply.Calls, request.Messages)
 	reply.Text = s.Redactor.String(reply.Text)
-	s.remember(server, model, offer, reply)
-	return resultOf(model, offer, reply), nil
+	s.remember(server, model, toolList, reply)
+	return resultOf(model, toolList, reply), nil
 }
 
 // restore adds to a request what the provider needs back from the server's earlier
@@ -119,17 +119,17 @@ func (s *Sampler) sample(ctx context.Context, server *config.Server, params wire
 func (s *Sampler) restore(server *config.Server, model *Model, request *Request) repairCache {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	a := s.accounts[server.Name]
-	a.replays.restore(model.Name, request.Messages)
-	return a.repairs
+	state := s.states[server.Name]
+	state.replays.restore(model.Name, request.Messages)
+	return state.repairs
 }
 
 // remember stores what [Sampler.restore] will need for the server's next request.
-func (s *Sampler) remember(server *config.Server, model *Model, offer *Offer, reply *Reply) {
+func (s *Sampler) remember(server *config.Server, model *Model, toolList *ToolList, reply *Reply) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	a := s.accounts[server.Name]
-	a.repairs = offer.repairs
+	state := s.states[server.Name]
+	state.repairs = toolList.repairs
 	if len(reply.Calls) == 0 {
 		return
 	}
@@ -137,7 +137,7 @@ func (s *Sampler) remember(server *config.Server, model *Model, offer *Offer, re
 	if reply.isEmpty() {
 		text = "" // The server gets no text block.
 	}
-	a.replays.add(model.Name, text, reply.Message)
+	state.replays.add(model.Name, text, reply.Message)
 }
 
 // cutAtStopSequence ends a text reply at its first stop sequence. The provider has
@@ -171,16 +171,16 @@ func hintedModel(params wire.Object, allowed []string) string {
 func (s *Sampler) admit(server *config.Server) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.accounts == nil {
-		s.accounts = map[string]*account{}
+	if s.states == nil {
+		s.states = map[string]*samplingState{}
 	}
-	a := cmp.Or(s.accounts[server.Name], &account{})
-	s.accounts[server.Name] = a
-	a.recent = slices.DeleteFunc(a.recent, func(t time.Time) bool { return time.Since(t) >= time.Minute })
-	if len(a.recent) >= server.Sampling.PerMinute {
+	state := cmp.Or(s.states[server.Name], &samplingState{})
+	s.states[server.Name] = state
+	state.recent = slices.DeleteFunc(state.recent, func(t time.Time) bool { return time.Since(t) >= time.Minute })
+	if len(state.recent) >= server.Sampling.PerMinute {
 		return false
 	}
-	a.recent = append(a.recent, time.Now())
+	state.recent = append(state.recent, time.Now())
 	return true
 }
 
@@ -190,11 +190,11 @@ func (s *Sampler) admit(server *config.Server) bool {
 func (s *Sampler) countRound(server *config.Server, usesTools bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	a := s.accounts[server.Name]
-	if usesTools && a.toolRounds < server.Sampling.ToolRounds {
-		a.toolRounds++
+	state := s.states[server.Name]
+	if usesTools && state.toolRounds < server.Sampling.ToolRounds {
+		state.toolRounds++
 		return true
 	}
-	a.toolRounds = 0
+	state.toolRounds = 0
 	return !usesTools
 }

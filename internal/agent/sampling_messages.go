@@ -81,7 +81,7 @@ func messageOf(message wire.Object) Message {
 }
 
 // resultOf converts a model's reply to the result of sampling/createMessage.
-func resultOf(model *Model, offer *Offer, reply *Reply) json.RawMessage {
+func resultOf(model *Model, toolList *ToolList, reply *Reply) json.RawMessage {
 	content := wire.Object{}.WithText("type", "text").WithText("text", reply.Text).JSON()
 	if len(reply.Calls) > 0 {
 		var blocks []json.RawMessage
@@ -94,7 +94,7 @@ func resultOf(model *Model, offer *Offer, reply *Reply) json.RawMessage {
 				input = wire.Object{}.WithText("_raw", string(call.Arguments)).JSON()
 			}
 			blocks = append(blocks, wire.Object{}.WithText("type", "tool_use").WithText("id", call.ID).WithText("name", call.Name).
-				With("input", offer.schemas[call.Name].Restore(input)).JSON())
+				With("input", toolList.schemas[call.Name].Restore(input)).JSON())
 		}
 		content = wire.Array(blocks...)
 	}

@@ -223,7 +223,7 @@ func (talk *conversation) take(ctx context.Context, text string) error {
 }
 
 func (talk *conversation) listTools(ctx context.Context) {
-	offer := talk.agent.Offer(ctx)
+	offer := talk.agent.ToolList(ctx)
 	rows := [][]string{{"TOOL", "DESCRIPTION"}}
 	for _, tool := range offer.Tools {
 		rows = append(rows, []string{tool.Name, tool.Description})

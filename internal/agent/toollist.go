@@ -15,16 +15,16 @@ import (
 // bytesPerToken is near enough to choose between listing and searching.
 const bytesPerToken = 4
 
-// An Offer is the registry as the model sees it in one round.
-type Offer struct {
+// An ToolList is the registry as the model sees it in one round.
+type ToolList struct {
 	Tools    []Tool
 	Withheld []Withheld
 	// View is the form in which the tools are offered.
 	View registry.View
 
-	dialect               schema.Dialect
-	schemas               map[string]schema.Repaired
-	listing, instructions string
+	dialect                  schema.Dialect
+	schemas                  map[string]schema.Repaired
+	searchHint, instructions string
 	// repairs holds this offer's schemas, and earlier holds those that it may reuse.
 	repairs, earlier repairCache
 }
@@ -48,42 +48,42 @@ type repairOutcome struct {
 	err      error
 }
 
-func newOffer(dialect schema.Dialect, earlier repairCache) *Offer {
-	return &Offer{Withheld: []Withheld{}, dialect: dialect, schemas: map[string]schema.Repaired{}, repairs: repairCache{}, earlier: earlier}
+func newToolList(dialect schema.Dialect, earlier repairCache) *ToolList {
+	return &ToolList{Withheld: []Withheld{}, dialect: dialect, schemas: map[string]schema.Repaired{}, repairs: repairCache{}, earlier: earlier}
 }
 
-func (o *Offer) repair(tool string, inputSchema json.RawMessage) (schema.Repaired, error) {
-	input := repairInput{o.dialect, tool, string(inputSchema)}
-	outcome, known := o.earlier[input]
+func (l *ToolList) repair(tool string, inputSchema json.RawMessage) (schema.Repaired, error) {
+	input := repairInput{l.dialect, tool, string(inputSchema)}
+	outcome, known := l.earlier[input]
 	if !known {
-		outcome.repaired, outcome.err = schema.Repair(o.dialect, tool, inputSchema)
+		outcome.repaired, outcome.err = schema.Repair(l.dialect, tool, inputSchema)
 	}
-	o.repairs[input] = outcome
+	l.repairs[input] = outcome
 	return outcome.repaired, outcome.err
 }
 
 // add offers a tool, given in MCP's form, if the dialect has a way to.
-func (o *Offer) add(definition wire.Object) {
+func (l *ToolList) add(definition wire.Object) {
 	name := definition.Text("name")
-	repaired, err := o.repair(name, definition.Get("inputSchema"))
-	if _, taken := o.schemas[name]; taken {
+	repaired, err := l.repair(name, definition.Get("inputSchema"))
+	if _, taken := l.schemas[name]; taken {
 		err = fmt.Errorf("another tool is named %s", name)
-	} else if len(o.Tools) == o.dialect.MaxTools() {
-		err = fmt.Errorf("the provider takes only %d tools, and tools.tool_search is off", len(o.Tools))
+	} else if len(l.Tools) == l.dialect.MaxTools() {
+		err = fmt.Errorf("the provider takes only %d tools, and tools.tool_search is off", len(l.Tools))
 	}
 	if err != nil {
-		o.Withheld = append(o.Withheld, Withheld{name, err.Error()})
+		l.Withheld = append(l.Withheld, Withheld{name, err.Error()})
 		return
 	}
-	o.schemas[name], o.Tools = repaired, append(o.Tools, Tool{name, definition.Text("description"), repaired.JSON})
+	l.schemas[name], l.Tools = repaired, append(l.Tools, Tool{name, definition.Text("description"), repaired.JSON})
 }
 
-// Offer returns what the model would be offered now.
-func (a *Agent) Offer(ctx context.Context) *Offer {
+// ToolList returns what the model would be offered now.
+func (a *Agent) ToolList(ctx context.Context) *ToolList {
 	a.Hub.Revalidate(registry.Tool)
-	snapshot, offer := a.Hub.Ready(ctx), newOffer(a.Model.dialect(), a.repairs)
-	a.repairs = offer.repairs
-	offer.instructions = snapshot.Instructions(a.Caller.Scope)
+	snapshot, toolList := a.Hub.Ready(ctx), newToolList(a.Model.dialect(), a.repairs)
+	a.repairs = toolList.repairs
+	toolList.instructions = snapshot.Instructions(a.Caller.Scope)
 	var definitions []wire.Object
 	var names []string
 	size := 0
@@ -93,25 +93,25 @@ func (a *Agent) Offer(ctx context.Context) *Offer {
 		size += len(e.Name) + len(definition.Get("description")) + len(definition.Get("inputSchema"))
 	}
 	tooLarge := float64(size)/bytesPerToken > a.Search.ThresholdPercent/100*float64(a.Model.ContextLength)
-	tooMany := len(definitions) >= offer.dialect.MaxTools() && !math.IsInf(a.Search.ThresholdPercent, 1)
+	tooMany := len(definitions) >= toolList.dialect.MaxTools() && !math.IsInf(a.Search.ThresholdPercent, 1)
 	if tooLarge || tooMany {
-		offer.View = registry.View{Mode: registry.SearchTools, DefaultHits: a.Search.DefaultLimit, MaxHits: a.Search.MaxLimit}
-		searchTools, _ := wire.Elements(offer.View.List(snapshot, registry.Tool, a.Caller.Scope, true))
+		toolList.View = registry.View{Mode: registry.SearchTools, DefaultHits: a.Search.DefaultLimit, MaxHits: a.Search.MaxLimit}
+		searchTools, _ := wire.Elements(toolList.View.List(snapshot, registry.Tool, a.Caller.Scope, true))
 		definitions = nil
 		for _, raw := range searchTools {
 			definitions = append(definitions, wire.Fields(raw))
 		}
 		if list := strings.Join(names, ", "); len(list)/bytesPerToken < a.Search.ListingTokens {
-			offer.listing = "These tools can be found with " + registry.ToolSearch + " and run with " + registry.ToolCall + ": " + list
+			toolList.searchHint = "These tools can be found with " + registry.ToolSearch + " and run with " + registry.ToolCall + ": " + list
 		}
 	}
 	// This tool is offered before any result is cut, because adding it later would
 	// change the start of the conversation, to which Claude's thinking is bound.
-	if len(definitions) > 0 || a.rests.any() {
-		offer.add(wire.Fields([]byte(readOnDefinition)))
+	if len(definitions) > 0 || a.truncated.hasResults() {
+		toolList.add(wire.Fields([]byte(readResultDefinition)))
 	}
 	for _, definition := range definitions {
-		offer.add(definition)
+		toolList.add(definition)
 	}
-	return offer
+	return toolList
 }
