@@ -14,19 +14,20 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// maxBatch bounds the calls that one reply may start.
+// maxBatch limits the calls that one reply may start.
 const maxBatch = 128
 
-// A CallReport tells the user of one of the model's calls.
+// A CallReport describes one of the model's tool calls to the user.
 type CallReport struct {
 	Tool         string          `json:"tool"`
-	Arguments    json.RawMessage `json:"arguments"` // a string, if they could not be parsed
-	Result       string          `json:"result"`    // its text, as far as the model got it
+	Arguments    json.RawMessage `json:"arguments"` // a JSON string, if the arguments could not be parsed
+	Result       string          `json:"result"`    // the result's text, truncated as it was for the model
 	IsError      bool            `json:"is_error"`
 	Milliseconds int64           `json:"duration_ms"`
 }
 
-// A job is one call of a batch, and its [registry.Peer].
+// A job is one tool call of a reply. It is also that call's [registry.Peer], and passes the
+// server's requests and notifications to the user.
 type job struct {
 	user   User
 	call   registry.Call
@@ -34,7 +35,8 @@ type job struct {
 	queued func() // lets the next call of the batch start
 }
 
-// peer is asked for late, since only the hub knows where a call goes.
+// peer returns the user's peer for the call's server. It is looked up on each use, because the
+// server is known only after the hub has routed the call.
 func (j *job) peer() registry.Peer {
 	if j.call.Entry == nil {
 		return j.user.PeerFor("")
@@ -51,8 +53,11 @@ func (j *job) Ask(ctx context.Context, method string, params wire.Object) (json.
 	return j.peer().Ask(ctx, method, params)
 }
 
+// parseArguments checks that the arguments that a model wrote are a JSON object. Empty or null
+// arguments become the empty object.
 func parseArguments(raw []byte) (json.RawMessage, error) {
-	if raw = bytes.TrimSpace(raw); len(raw) == 0 || string(raw) == "null" {
+	raw = bytes.TrimSpace(raw)
+	if len(raw) == 0 || string(raw) == "null" {
 		return wire.Empty(), nil
 	}
 	if err := wire.Validate(raw, wire.UniqueKeys); err != nil {
@@ -64,8 +69,9 @@ func parseArguments(raw []byte) (json.RawMessage, error) {
 	return raw, nil
 }
 
-// runBatch starts each call once the one before has its place in line, so a
-// server that takes one at a time gets them in the model's order.
+// runBatch runs a reply's calls concurrently, and returns a report and a result for each, in
+// order. It starts each call only after the hub has queued the previous one, so that a server
+// that runs one call at a time gets them in the model's order.
 func (a *Agent) runBatch(ctx context.Context, toolList *ToolList, reply *Reply) ([]*CallReport, []ToolResult) {
 	reports, results := make([]*CallReport, len(reply.Calls)), make([]ToolResult, len(reply.Calls))
 	var running sync.WaitGroup
@@ -76,8 +82,9 @@ func (a *Agent) runBatch(ctx context.Context, toolList *ToolList, reply *Reply) 
 		} else if reply.Stop != ToolUse && reply.Stop != EndTurn && i == len(reply.Calls)-1 {
 			problem = errors.New("the reply was cut off before the call was complete")
 		}
-		placed := make(chan struct{})
-		j.queued, reports[i] = sync.OnceFunc(func() { close(placed) }), &j.report
+		queued := make(chan struct{})
+		j.queued = sync.OnceFunc(func() { close(queued) })
+		reports[i] = &j.report
 		a.User.CallBegan(&j.report)
 		running.Go(func() {
 			defer j.queued()
@@ -92,10 +99,12 @@ func (a *Agent) runBatch(ctx context.Context, toolList *ToolList, reply *Reply) 
 				out = a.run(ctx, toolList, j)
 			}
 			results[i], j.report.Result = a.formatResult(j.report.Tool, out)
-			results[i].CallID, j.report.IsError, j.report.Milliseconds = call.ID, out.isError, time.Since(began).Milliseconds()
+			results[i].CallID = call.ID
+			j.report.IsError = out.isError
+			j.report.Milliseconds = time.Since(began).Milliseconds()
 			a.User.CallEnded(&j.report)
 		})
-		<-placed
+		<-queued
 	}
 	running.Wait()
 	return reports, results
@@ -103,6 +112,8 @@ func (a *Agent) runBatch(ctx context.Context, toolList *ToolList, reply *Reply) 
 
 func interrupted() output { return failuref("The call did not run: the user interrupted it.") }
 
+// newJob prepares a call for the hub. Even with an error it returns a job, whose report can be
+// shown to the user.
 func (a *Agent) newJob(toolList *ToolList, call ToolCall) (*job, error) {
 	j := &job{user: a.User}
 	arguments, err := parseArguments(call.Arguments)
@@ -112,11 +123,13 @@ func (a *Agent) newJob(toolList *ToolList, call ToolCall) (*job, error) {
 	}
 	params := wire.Object{}.WithText("name", call.Name).With("arguments", toolList.schemas[call.Name].Restore(arguments))
 	j.call = registry.Call{Method: wire.CallTool, Params: params.WithMeta("progressToken", wire.Quote(call.ID)), Caller: a.Caller, View: toolList.View, Peer: j}
-	j.call.Unwrap() // The user is shown the real tool.
+	// For a call made through tool search, this lets the report name the real tool.
+	j.call.Unwrap()
 	j.report = CallReport{Tool: j.call.Params.Text("name"), Arguments: j.call.Params.Get("arguments")}
 	return j, nil
 }
 
+// run makes the call. It turns any error into an output that the model can act on.
 func (a *Agent) run(ctx context.Context, toolList *ToolList, j *job) output {
 	if j.report.Tool == readResultTool {
 		return a.truncated.read(wire.Fields(j.report.Arguments))
@@ -126,6 +139,7 @@ func (a *Agent) run(ctx context.Context, toolList *ToolList, j *job) output {
 	case err == nil:
 		return outputOf(wire.Fields(result))
 	case ctx.Err() != nil && (j.call.Entry == nil || j.call.Entry.NeedsApproval && j.call.Approved == ""):
+		// The call was not routed yet, or not approved yet, so it can't have run.
 		return interrupted()
 	case ctx.Err() != nil:
 		return failuref("The user interrupted the call. It may have run: check before you repeat it.")

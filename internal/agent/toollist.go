@@ -12,24 +12,29 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// bytesPerToken is near enough to choose between listing and searching.
+// bytesPerToken is a rough average, which is precise enough to choose between listing the
+// tools and tool search.
 const bytesPerToken = 4
 
-// An ToolList is the registry as the model sees it in one round.
+// A ToolList holds the tools of one request to a model, with their schemas repaired for the
+// provider. It does not change after it has been built.
 type ToolList struct {
 	Tools    []Tool
 	Withheld []Withheld
 	// View is the form in which the tools are offered.
 	View registry.View
 
-	dialect                  schema.Dialect
-	schemas                  map[string]schema.Repaired
+	dialect schema.Dialect
+	schemas map[string]schema.Repaired // by tool name
+	// searchHint and instructions are sections of the system prompt, and may be empty. They
+	// hold the names of the tools behind tool search, and the servers' instructions.
 	searchHint, instructions string
-	// repairs holds this offer's schemas, and earlier holds those that it may reuse.
+	// repairs holds this list's repaired schemas, and earlier holds the previous list's, for reuse.
 	repairs, earlier repairCache
 }
 
-// Withheld names a tool that the provider would refuse the whole request for.
+// Withheld names a tool that is left out because the provider would refuse any request that
+// had it.
 type Withheld struct {
 	Tool   string `json:"tool"`
 	Reason string `json:"reason"`
@@ -52,6 +57,7 @@ func newToolList(dialect schema.Dialect, earlier repairCache) *ToolList {
 	return &ToolList{Withheld: []Withheld{}, dialect: dialect, schemas: map[string]schema.Repaired{}, repairs: repairCache{}, earlier: earlier}
 }
 
+// repair is [schema.Repair], but reuses the previous list's outcome for the same input.
 func (l *ToolList) repair(tool string, inputSchema json.RawMessage) (schema.Repaired, error) {
 	input := repairInput{l.dialect, tool, string(inputSchema)}
 	outcome, known := l.earlier[input]
@@ -62,7 +68,8 @@ func (l *ToolList) repair(tool string, inputSchema json.RawMessage) (schema.Repa
 	return outcome.repaired, outcome.err
 }
 
-// add offers a tool, given in MCP's form, if the dialect has a way to.
+// add adds a tool, given as its MCP definition, to Tools. If the provider can't accept it, it
+// is added to Withheld.
 func (l *ToolList) add(definition wire.Object) {
 	name := definition.Text("name")
 	repaired, err := l.repair(name, definition.Get("inputSchema"))
@@ -75,13 +82,16 @@ func (l *ToolList) add(definition wire.Object) {
 		l.Withheld = append(l.Withheld, Withheld{name, err.Error()})
 		return
 	}
-	l.schemas[name], l.Tools = repaired, append(l.Tools, Tool{name, definition.Text("description"), repaired.JSON})
+	l.schemas[name] = repaired
+	l.Tools = append(l.Tools, Tool{name, definition.Text("description"), repaired.JSON})
 }
 
-// ToolList returns what the model would be offered now.
+// ToolList returns the tools that the model would be offered now. These are all the tools that
+// the caller may use or, if those are too many or too large, the tools of tool search.
 func (a *Agent) ToolList(ctx context.Context) *ToolList {
 	a.Hub.Revalidate(registry.Tool)
-	snapshot, toolList := a.Hub.Ready(ctx), newToolList(a.Model.dialect(), a.repairs)
+	snapshot := a.Hub.Ready(ctx)
+	toolList := newToolList(a.Model.dialect(), a.repairs)
 	a.repairs = toolList.repairs
 	toolList.instructions = snapshot.Instructions(a.Caller.Scope)
 	var definitions []wire.Object
@@ -89,10 +99,12 @@ func (a *Agent) ToolList(ctx context.Context) *ToolList {
 	size := 0
 	for e := range snapshot.Visible(registry.Tool, a.Caller.Scope) {
 		definition := e.Definition(true)
-		definitions, names = append(definitions, definition), append(names, e.Name)
+		definitions = append(definitions, definition)
+		names = append(names, e.Name)
 		size += len(e.Name) + len(definition.Get("description")) + len(definition.Get("inputSchema"))
 	}
 	tooLarge := float64(size)/bytesPerToken > a.Search.ThresholdPercent/100*float64(a.Model.ContextLength)
+	// An infinite threshold means that tool search is off.
 	tooMany := len(definitions) >= toolList.dialect.MaxTools() && !math.IsInf(a.Search.ThresholdPercent, 1)
 	if tooLarge || tooMany {
 		toolList.View = registry.View{Mode: registry.SearchTools, DefaultHits: a.Search.DefaultLimit, MaxHits: a.Search.MaxLimit}
