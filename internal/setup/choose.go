@@ -45,7 +45,7 @@ func newOutcome(server string) Outcome {
 	return Outcome{Server: server, On: []string{}, Off: []string{}}
 }
 
-func (o *Outcome) turned(name string, on bool) {
+func (o *Outcome) recordChange(name string, on bool) {
 	if on {
 		o.On = append(o.On, name)
 	} else {
@@ -61,7 +61,7 @@ func (o *Outcome) note(format string, args ...any) {
 // server's listing, exactly the chosen ones change.
 func (e *Editor) Choose(choice Choice, listing *registry.Listing) (Outcome, error) {
 	outcome, before := newOutcome(choice.Server), e.doc.String()
-	server, err := e.settings(choice.Server)
+	server, err := e.resolvedServer(choice.Server)
 	if err != nil {
 		return outcome, err
 	}
@@ -72,7 +72,7 @@ func (e *Editor) Choose(choice Choice, listing *registry.Listing) (Outcome, erro
 	for _, item := range listing.Items[registry.Tool] {
 		if on, chosen := choice.Tools[item.Name]; chosen && on != f.want[item.Name] {
 			f.want[item.Name] = on
-			outcome.turned(item.Name, on)
+			outcome.recordChange(item.Name, on)
 		}
 	}
 	if err := f.write(choice.NewTools); err != nil {
@@ -81,10 +81,10 @@ func (e *Editor) Choose(choice Choice, listing *registry.Listing) (Outcome, erro
 	now := map[string]bool{"resources": server.Tools.Resources, "prompts": server.Tools.Prompts}
 	for _, name := range slices.Sorted(maps.Keys(now)) {
 		if on, chosen := choice.Switches[name]; chosen && on != now[name] {
-			if err := e.edit(server.Name, func() error { return e.doc.Set(f.path(name), on) }); err != nil {
+			if err := e.editServer(server.Name, func() error { return e.doc.Set(f.path(name), on) }); err != nil {
 				return outcome, err
 			}
-			outcome.turned(name, on)
+			outcome.recordChange(name, on)
 		}
 	}
 	if outcome.Changed = e.doc.String() != before; server.Off != nil {
@@ -93,8 +93,8 @@ func (e *Editor) Choose(choice Choice, listing *registry.Listing) (Outcome, erro
 	return outcome, nil
 }
 
-// settings returns a server as the draft has it.
-func (e *Editor) settings(name string) (*config.Server, error) {
+// resolvedServer returns a server as the draft has it.
+func (e *Editor) resolvedServer(name string) (*config.Server, error) {
 	cfg, err := e.Config()
 	if err != nil {
 		return nil, err
@@ -134,7 +134,7 @@ func (f *filterEdit) write(future NewToolPolicy) error {
 		if err := way(future); err != nil {
 			return err
 		}
-		after, err := f.settings(f.server.Name)
+		after, err := f.resolvedServer(f.server.Name)
 		if err != nil {
 			return err
 		}
@@ -152,7 +152,7 @@ func (f *filterEdit) editInclude(future NewToolPolicy) error {
 	for i, tools := range registry.Matches(f.server, f.listing) {
 		entry := f.server.Tools.Include[i].Text
 		isName := len(tools) == 1 && (entry == tools[0] || entry == entryFor(tools[0]))
-		if len(f.wanted(tools, false)) == 0 && (future != NewToolsOff || isName) {
+		if len(f.toolsWanted(tools, false)) == 0 && (future != NewToolsOff || isName) {
 			for _, tool := range tools {
 				covered[tool] = true
 			}
@@ -162,14 +162,14 @@ func (f *filterEdit) editInclude(future NewToolPolicy) error {
 			f.outcome.note("in tools.include, %q gave way to the names of its tools that stay on; new tools that fit it stay off", entry)
 		}
 	}
-	return f.editList("include", drop, f.entries(true, covered))
+	return f.editList("include", drop, f.uncoveredEntries(true, covered))
 }
 
 func (f *filterEdit) editExclude(future NewToolPolicy) error {
 	var drop, add []string
 	covered := map[string]bool{}
 	for i, tools := range registry.Matches(f.server, f.listing) {
-		entry, freed := f.server.Tools.Exclude[i].Text, f.wanted(tools, true)
+		entry, freed := f.server.Tools.Exclude[i].Text, f.toolsWanted(tools, true)
 		if len(freed) > 0 {
 			drop = append(drop, entry)
 			if !isGlob(entry) || entry == freed[0] || entry == entryFor(freed[0]) {
@@ -179,7 +179,7 @@ func (f *filterEdit) editExclude(future NewToolPolicy) error {
 				f.outcome.note("%q left tools.exclude, so new tools that fit it will be offered", entry)
 				continue
 			}
-			narrower, ok := carve(entry, freed)
+			narrower, ok := splitGlob(entry, freed)
 			if !ok {
 				return nil // The check after each way leads on to include.
 			}
@@ -197,8 +197,8 @@ func (f *filterEdit) editExclude(future NewToolPolicy) error {
 			kept = append(kept, p.Text)
 		}
 	}
-	for _, entry := range f.entries(false, covered) {
-		if glob, pieces := rejoin(entry, kept); glob != "" {
+	for _, entry := range f.uncoveredEntries(false, covered) {
+		if glob, pieces := mergeGlob(entry, kept); glob != "" {
 			entry, drop = glob, append(drop, pieces...)
 			f.outcome.note("in tools.exclude, %d entries became %q again", len(pieces), glob)
 		}
@@ -212,7 +212,7 @@ func (f *filterEdit) startInclude(future NewToolPolicy) error {
 	var drop []string
 	for i, tools := range registry.Matches(f.server, f.listing) {
 		entry := f.server.Tools.Exclude[i].Text
-		if len(f.wanted(tools, true)) == 0 {
+		if len(f.toolsWanted(tools, true)) == 0 {
 			continue
 		}
 		if drop = append(drop, entry); future != NewToolsOff && isGlob(entry) {
@@ -220,25 +220,25 @@ func (f *filterEdit) startInclude(future NewToolPolicy) error {
 		}
 	}
 	f.outcome.note("tools.include now names the tools that are on; any that the server adds stay off until you enable them")
-	if err := f.edit(f.server.Name, func() error { return f.doc.Set(f.path("include"), f.entries(true, nil)) }); err != nil {
+	if err := f.editServer(f.server.Name, func() error { return f.doc.Set(f.path("include"), f.uncoveredEntries(true, nil)) }); err != nil {
 		return err
 	}
 	return f.editExcludeList(drop, nil)
 }
 
-// wanted returns those of the tools that are to be on, or off.
-func (f *filterEdit) wanted(tools []string, on bool) []string {
+// toolsWanted returns those of the tools that are to be on, or off.
+func (f *filterEdit) toolsWanted(tools []string, on bool) []string {
 	return slices.DeleteFunc(slices.Clone(tools), func(tool string) bool { return f.want[tool] != on })
 }
 
-// entries names, in the server's order, the tools that are to be on (or off) and are not yet covered.
-func (f *filterEdit) entries(on bool, covered map[string]bool) (entries []string) {
+// uncoveredEntries names, in the server's order, the tools that are to be on (or off) and are not yet covered.
+func (f *filterEdit) uncoveredEntries(on bool, covered map[string]bool) (uncoveredEntries []string) {
 	for _, item := range f.listing.Items[registry.Tool] {
 		if f.want[item.Name] == on && !covered[item.Name] {
-			entries = append(entries, entryFor(item.Name))
+			uncoveredEntries = append(uncoveredEntries, entryFor(item.Name))
 		}
 	}
-	return entries
+	return uncoveredEntries
 }
 
 // editList adds first, so that the list keeps its style even if all that it held goes.
@@ -257,10 +257,10 @@ func (f *filterEdit) editList(key string, drop, add []string) error {
 			add = slices.DeleteFunc(slices.Clone(add), func(other string) bool { return other == entry })
 		}
 	}
-	if err := f.edit(f.server.Name, func() error { return f.doc.Append(f.path(key), add...) }); err != nil {
+	if err := f.editServer(f.server.Name, func() error { return f.doc.Append(f.path(key), add...) }); err != nil {
 		return err
 	}
-	return f.edit(f.server.Name, func() error {
+	return f.editServer(f.server.Name, func() error {
 		return f.doc.Remove(f.path(key), func(item yamledit.Value) bool { return dropped[strings.TrimSpace(cfg.Expand(yamledit.Text(item)))] })
 	})
 }

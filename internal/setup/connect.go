@@ -52,8 +52,8 @@ type ConnectRequest struct {
 	Remove []*clientconfig.Server
 }
 
-// A ledger holds the way back from each edit to one client's files, oldest first.
-type ledger struct {
+// A undoLog holds the way back from each edit to one client's files, oldest first.
+type undoLog struct {
 	path  string
 	Edits []clientconfig.Undo `json:"edits"`
 }
@@ -63,12 +63,12 @@ func UndoLogPath(home config.Home, client clientconfig.Client) string {
 	return filepath.Join(home.StateDir(), "connect", string(client)+".json")
 }
 
-func withLedger(ctx context.Context, home config.Home, client clientconfig.Client, use func(*ledger) error) error {
-	l := &ledger{path: UndoLogPath(home, client)}
+func withUndoLog(ctx context.Context, home config.Home, client clientconfig.Client, use func(*undoLog) error) error {
+	l := &undoLog{path: UndoLogPath(home, client)}
 	if err := os.MkdirAll(filepath.Dir(l.path), 0o700); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, lockWait)
+	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
 	defer cancel()
 	// One lock for all clients, since some share a file.
 	unlock, err := safefile.Lock(ctx, filepath.Join(filepath.Dir(l.path), "lock"))
@@ -86,7 +86,7 @@ func withLedger(ctx context.Context, home config.Home, client clientconfig.Clien
 	return use(l)
 }
 
-func (l *ledger) save() error {
+func (l *undoLog) save() error {
 	if len(l.Edits) == 0 {
 		return os.RemoveAll(l.path)
 	}
@@ -94,13 +94,13 @@ func (l *ledger) save() error {
 	if err != nil {
 		return err
 	}
-	return safefile.Write(l.path, data, private)
+	return safefile.Write(l.path, data, privateMode)
 }
 
 // Connect edits a client's files, and reports whether any changed. What it
 // removes is saved first, and Talaria's entry is written before any other goes.
 func Connect(ctx context.Context, home config.Home, c ConnectRequest) (changed bool, err error) {
-	err = withLedger(ctx, home, c.Place.Client, func(l *ledger) error {
+	err = withUndoLog(ctx, home, c.Place.Client, func(l *undoLog) error {
 		first, err := clientconfig.Open(c.Place.Path)
 		if err != nil {
 			return err
@@ -149,7 +149,7 @@ type DisconnectResult struct {
 // Disconnect reverses every [Connect] of a client, latest first.
 func Disconnect(ctx context.Context, home config.Home, client clientconfig.Client) (DisconnectResult, error) {
 	done := DisconnectResult{Files: []string{}, Restored: []string{}, Blocked: []string{}}
-	err := withLedger(ctx, home, client, func(l *ledger) error {
+	err := withUndoLog(ctx, home, client, func(l *undoLog) error {
 		for i, edit := range slices.Backward(slices.Clone(l.Edits)) {
 			blocked, err := edit.Apply()
 			if err != nil {

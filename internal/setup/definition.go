@@ -32,14 +32,14 @@ func (e *Editor) Define(name string, d Definition) (secrets []string, err error)
 	if err != nil {
 		return nil, err
 	}
-	v := &vault{server: name, cfg: cfg, values: map[string]string{}}
+	v := &secretExtractor{server: name, cfg: cfg, values: map[string]string{}}
 	for _, other := range e.Servers() {
 		if other.Key != name {
-			v.taken = append(v.taken, referencesIn(other.Value)...)
+			v.otherRefs = append(v.otherRefs, referencesIn(other.Value)...)
 		}
 	}
-	v.own = referencesIn(entry)
-	fresh := v.hide(d).entry()
+	v.ownRefs = referencesIn(entry)
+	fresh := v.extract(d).entry()
 	for key := range strings.FieldsSeq(connectionKeys) {
 		if _, stays := fresh.Get(key); !stays {
 			entry = entry.Without(key)
@@ -59,12 +59,12 @@ func (e *Editor) Define(name string, d Definition) (secrets []string, err error)
 
 // SetKey sets one key of an entry.
 func (e *Editor) SetKey(server, key string, value yamledit.Value) error {
-	return e.edit(server, func() error { return e.doc.Set([]string{serversKey, server, key}, value) })
+	return e.editServer(server, func() error { return e.doc.Set([]string{serversKey, server, key}, value) })
 }
 
 // setFilter sets tools.include or tools.exclude.
 func (e *Editor) setFilter(server, key string, names []string) error {
-	return e.edit(server, func() error { return e.doc.Set([]string{serversKey, server, "tools", key}, names) })
+	return e.editServer(server, func() error { return e.doc.Set([]string{serversKey, server, "tools", key}, names) })
 }
 
 func (d Definition) entry() yamledit.Map {
@@ -148,8 +148,8 @@ func (e *Editor) Variables(cfg *config.Config, server string) []Variable {
 	return all
 }
 
-// describe shows an entry's command line or URL as written, with its references.
-func (e *Editor) describe(server string) string {
+// rawTarget shows an entry's command line or URL as written, with its references.
+func (e *Editor) rawTarget(server string) string {
 	entry, _ := e.Server(server)
 	if address, ok := entry.Get("url"); ok {
 		return yamledit.Text(address)
@@ -175,7 +175,7 @@ func (e *Editor) Identity(server string) string {
 		return ""
 	}
 	folder, _ := entry.Get("cwd")
-	return CommandLine(packageVersion.ReplaceAllString(e.describe(server), "$3"), yamledit.Text(folder))
+	return CommandLine(packageVersion.ReplaceAllString(e.rawTarget(server), "$3"), yamledit.Text(folder))
 }
 
 // CommandLine joins words for people, quoting those that could be misread.

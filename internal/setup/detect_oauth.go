@@ -11,7 +11,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-const challengeWait = 10 * time.Second
+const detectTimeout = 10 * time.Second
 
 // IsAnonymous reports whether d is of a remote server, and holds nothing to sign in with.
 func (d Definition) IsAnonymous() bool {
@@ -26,7 +26,7 @@ func (d Definition) IsAnonymous() bool {
 // RequiresOAuth reports whether a remote server refuses a request without
 // credentials and says where to sign in. It contacts only the server's own origin.
 func RequiresOAuth(ctx context.Context, server config.Connection) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, challengeWait)
+	ctx, cancel := context.WithTimeout(ctx, detectTimeout)
 	defer cancel()
 	client := &http.Client{CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		if first := via[0].URL; len(via) > 5 || next.URL.Scheme != first.Scheme || next.URL.Host != first.Host {

@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	serversKey = "mcp_servers"
-	lockWait   = time.Minute
+	serversKey  = "mcp_servers"
+	lockTimeout = time.Minute
 )
 
 // An Editor holds drafts of config.yaml and .env, as they were when the lock
@@ -76,7 +76,7 @@ func Preview(cfg *config.Config) (e *Editor, err error) {
 // lock takes the home's lock, which covers .env, and then one beside the real
 // config file, which other homes may link to or name.
 func lock(ctx context.Context, cfg *config.Config) (unlock func(), err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, lockWait, errors.New("another command is still changing the config"))
+	ctx, cancel := context.WithTimeoutCause(ctx, lockTimeout, errors.New("another command is still changing the config"))
 	defer cancel()
 	for _, dir := range []string{cfg.Home.StateDir(), filepath.Dir(cfg.Path)} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -122,7 +122,7 @@ func (e *Editor) save() error {
 		if err := e.dotenvFile.checkWritable(e.dotenv); err != nil {
 			return err
 		}
-		if err := os.Chmod(e.dotenvFile.path, private); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Chmod(e.dotenvFile.path, privateMode); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("keeping secrets private: %w", err)
 		}
 		if err := e.dotenvFile.write(e.dotenv); err != nil {
@@ -155,7 +155,7 @@ func (e *Editor) Server(name string) (entry yamledit.Map, ok bool) {
 
 // SetServer adds an entry, or replaces it. Keys that keep their value keep their bytes.
 func (e *Editor) SetServer(name string, entry yamledit.Map) error {
-	return e.edit(name, func() error { return e.doc.Set([]string{serversKey, name}, entry) })
+	return e.editServer(name, func() error { return e.doc.Set([]string{serversKey, name}, entry) })
 }
 
 // RemoveServer deletes an entry, if it is there, and mcp_servers with the last one.
@@ -164,7 +164,7 @@ func (e *Editor) RemoveServer(name string) error {
 	if _, ok := e.Server(name); ok && len(e.Servers()) == 1 {
 		path = path[:1]
 	}
-	return e.edit(name, func() error { return e.doc.Delete(path) })
+	return e.editServer(name, func() error { return e.doc.Delete(path) })
 }
 
 // SetEnv sets a variable in .env, which becomes private to the user.
@@ -177,9 +177,9 @@ func (e *Editor) SetEnv(name, value string) error {
 	return nil
 }
 
-// edit makes a change on behalf of one server. A value that it borrows from an
+// editServer makes a change on behalf of one server. A value that it borrows from an
 // anchor is copied first, unless another server uses that anchor too.
-func (e *Editor) edit(server string, change func() error) error {
+func (e *Editor) editServer(server string, change func() error) error {
 	err := change()
 	if shared, ok := errors.AsType[*yamledit.SharedError](err); ok {
 		if others := serversAt(shared.Others, server); len(others) > 0 {

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	private      = 0o600
+	privateMode  = 0o600
 	maxFileBytes = 4 << 20 // what config.Load reads
 )
 
@@ -75,7 +75,7 @@ func (f *textFile) write(text string) error {
 	if err != nil {
 		return fmt.Errorf("write %s: %w", f.path, err)
 	}
-	err = safefile.Write(f.path, data, private)
+	err = safefile.Write(f.path, data, privateMode)
 	if errors.Is(err, fs.ErrPermission) {
 		return fmt.Errorf("%w; its folder must be writable too", err)
 	}

@@ -15,8 +15,8 @@ var (
 	// prefixGlob fits delete_*, and the globs that carve makes of it.
 	prefixGlob = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([\w./-]*)(\?|\[!([\w./]*-?)\])?\*$`) })
 	plainName  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w./-]+$`) })
-	// unspellable fits what the config's reader would trim, or take for a second name.
-	unspellable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\s\p{Z}-]|[\s\p{Z}]$|[,\n]|\s-`) })
+	// unwritablePart fits what the config's reader would trim, or take for a second name.
+	unwritablePart = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\s\p{Z}-]|[\s\p{Z}]$|[,\n]|\s-`) })
 )
 
 func isGlob(entry string) bool { return strings.ContainsAny(entry, "*?[") }
@@ -27,14 +27,14 @@ func entryFor(tool string) string {
 		return tool
 	}
 	entry := strings.NewReplacer("*", "[*]", "?", "[?]", "[", "[[]", "${", "[$]{").Replace(tool)
-	return unspellable().ReplaceAllStringFunc(entry, func(found string) string { return strings.Repeat("?", len([]rune(found))) })
+	return unwritablePart().ReplaceAllStringFunc(entry, func(found string) string { return strings.Repeat("?", len([]rune(found))) })
 }
 
-// carve returns entries that fit exactly what a glob fits, less the spared names.
+// splitGlob returns entries that fit exactly what a glob fits, less the spared names.
 // fnmatch has no "except", so it takes one entry for each place at which a name
 // can stop short of the spared ones, and one for each at which it can turn away:
 // get_* less get_me is get_, get_[!m]*, get_m, get_m[!e]* and get_me?*.
-func carve(glob string, spared []string) (pieces []string, ok bool) {
+func splitGlob(glob string, spared []string) (pieces []string, ok bool) {
 	m := prefixGlob().FindStringSubmatch(glob)
 	if m == nil || slices.ContainsFunc(spared, func(name string) bool { return !plainName().MatchString(name) || !strings.HasPrefix(name, m[1]) }) {
 		return nil, false
@@ -69,14 +69,14 @@ func anyBut(characters string) string {
 	return "[!" + string(set) + "]"
 }
 
-// rejoin undoes carve: it finds the glob that some of the entries would make
+// mergeGlob undoes carve: it finds the glob that some of the entries would make
 // together with this name.
-func rejoin(name string, entries []string) (glob string, pieces []string) {
+func mergeGlob(name string, entries []string) (glob string, pieces []string) {
 	if !slices.Contains(entries, name+"?*") {
 		return "", nil
 	}
 	for i := range len(name) + 1 {
-		pieces, ok := carve(name[:i]+"*", []string{name})
+		pieces, ok := splitGlob(name[:i]+"*", []string{name})
 		if ok && !slices.ContainsFunc(pieces, func(piece string) bool { return !slices.Contains(entries, piece) }) {
 			return name[:i] + "*", pieces
 		}

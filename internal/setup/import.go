@@ -104,7 +104,7 @@ func (e *Editor) Import(servers []*clientconfig.Server, options ImportOptions) (
 		}
 		if row.Action != Skip {
 			byName[row.Name] = row
-			if err := e.carryOver(row, s); err != nil {
+			if err := e.copyRestrictions(row, s); err != nil {
 				return nil, fmt.Errorf("importing %q: %w", s.Name, err)
 			}
 		}
@@ -116,7 +116,7 @@ func (e *Editor) Import(servers []*clientconfig.Server, options ImportOptions) (
 	for name, row := range byName {
 		r := e.restrictionsOf(cfg.Server(name))
 		if row.Variables = e.Variables(cfg, name); row.Action == Add {
-			row.Target = e.describe(name) // An older entry's may hold a secret.
+			row.Target = e.rawTarget(name) // An older entry's may hold a secret.
 		}
 		row.Include, row.Approve = r.include, r.approve
 		if r.include == nil {
@@ -149,11 +149,11 @@ func (e *Editor) importNew(s *clientconfig.Server, d Definition, options ImportO
 		row.Auth = "oauth"
 	}
 	row.Secrets, err = e.Define(row.Name, d)
-	row.Env, row.Headers = e.pairs(row.Name, "env"), e.pairs(row.Name, "headers")
+	row.Env, row.Headers = e.stringMap(row.Name, "env"), e.stringMap(row.Name, "headers")
 	return row, err
 }
 
-func (e *Editor) pairs(server, key string) map[string]string {
+func (e *Editor) stringMap(server, key string) map[string]string {
 	pairs := map[string]string{}
 	value, _ := e.doc.Get(serversKey, server, key)
 	items, _ := value.(yamledit.Map)
@@ -163,9 +163,9 @@ func (e *Editor) pairs(server, key string) map[string]string {
 	return pairs
 }
 
-// carryOver gives the row's entry the restrictions of one source.
-func (e *Editor) carryOver(row *Imported, s *clientconfig.Server) error {
-	server, err := e.settings(row.Name)
+// copyRestrictions gives the row's entry the restrictions of one source.
+func (e *Editor) copyRestrictions(row *Imported, s *clientconfig.Server) error {
+	server, err := e.resolvedServer(row.Name)
 	if err != nil {
 		return err
 	}
@@ -196,7 +196,7 @@ func (e *Editor) carryOver(row *Imported, s *clientconfig.Server) error {
 
 // Narrow adds an allow list and a deny list, either of which may be nil, to a server's filter.
 func (e *Editor) Narrow(name string, include, exclude []string) error {
-	server, err := e.settings(name)
+	server, err := e.resolvedServer(name)
 	if err != nil {
 		return err
 	}

@@ -56,7 +56,7 @@ func TestImportNeverWidensARestriction(t *testing.T) {
 		if again := importing(sources); again != text {
 			t.Fatalf("a second run changed\n%s\nto\n%s", text, again)
 		}
-		server, err := e.settings("a")
+		server, err := e.resolvedServer("a")
 		if err != nil || len(e.Servers()) != 1 || (server.Off != nil) != off {
 			t.Fatalf("%v, off %v:\n%s", err, off, text)
 		}

@@ -75,7 +75,7 @@ func (e *Editor) Install(m *catalog.Manifest, values map[string]string) error {
 	if _, err := e.Define(m.Name, d); err != nil {
 		return err
 	}
-	server, err := e.settings(m.Name)
+	server, err := e.resolvedServer(m.Name)
 	if err != nil {
 		return err
 	}

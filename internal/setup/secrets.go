@@ -14,15 +14,15 @@ import (
 	"github.com/talaria-mcp/talaria/internal/setup/clientconfig"
 )
 
-// A vault takes one server's literal secrets, and gives references for them.
-type vault struct {
-	server     string
-	cfg        *config.Config
-	own, taken []config.Reference // what its old entry reads, and what other entries do
-	values     map[string]string
+// A secretExtractor takes one server's literal secrets, and gives references for them.
+type secretExtractor struct {
+	server             string
+	cfg                *config.Config
+	ownRefs, otherRefs []config.Reference // what its old entry reads, and what other entries do
+	values             map[string]string
 }
 
-func (v *vault) hide(d Definition) Definition {
+func (v *secretExtractor) extract(d Definition) Definition {
 	args := slices.Clone(d.Args)
 	for i, arg := range d.Args {
 		pair := d.Args[max(0, i-1) : i+1]
@@ -61,7 +61,7 @@ func (v *vault) hide(d Definition) Definition {
 }
 
 // replace swaps the secrets in text, which is the one value of where, for references.
-func (v *vault) replace(text, key string, where config.Connection) string {
+func (v *secretExtractor) replace(text, key string, where config.Connection) string {
 	var swaps []string
 	for _, ref := range config.References(text) {
 		swaps = append(swaps, "${"+ref.Name, "${"+ref.Name) // A secret must not be found inside a name.
@@ -77,12 +77,12 @@ func (v *vault) replace(text, key string, where config.Connection) string {
 			swaps = append(swaps, secret, v.store(key, secret))
 		}
 	}
-	return v.replaceShapes(strings.NewReplacer(swaps...).Replace(text), key)
+	return v.replacePatterns(strings.NewReplacer(swaps...).Replace(text), key)
 }
 
-// replaceShapes finds tokens by their shape, where no name gives them away. The
+// replacePatterns finds tokens by their shape, where no name gives them away. The
 // text around them stays, so that a preview still shows what would run.
-func (v *vault) replaceShapes(text, key string) string {
+func (v *secretExtractor) replacePatterns(text, key string) string {
 	var shapes *redact.Redactor
 	plain := strings.Split(shapes.String(text), "[REDACTED]")
 	if len(plain) == 1 {
@@ -109,7 +109,7 @@ func (v *vault) replaceShapes(text, key string) string {
 }
 
 // store picks a variable for a secret, without changing one that something else reads.
-func (v *vault) store(key, secret string) string {
+func (v *secretExtractor) store(key, secret string) string {
 	base := clientconfig.VariableFor(v.server, key)
 	if key == "API_KEY" {
 		base = catalog.KeyVariable(v.server)
@@ -120,7 +120,7 @@ func (v *vault) store(key, secret string) string {
 	for n, name := 2, base; ; n, name = n+1, fmt.Sprintf("%s_%d", base, n) {
 		named := func(ref config.Reference) bool { return ref.Name == name }
 		now, stored := v.values[name]
-		free := !stored && !slices.ContainsFunc(v.taken, named) && (v.cfg.Getenv(name) == "" || slices.ContainsFunc(v.own, named))
+		free := !stored && !slices.ContainsFunc(v.otherRefs, named) && (v.cfg.Getenv(name) == "" || slices.ContainsFunc(v.ownRefs, named))
 		if free || now == secret || !stored && v.cfg.Getenv(name) == secret {
 			v.values[name] = secret
 			return "${" + name + "}"

@@ -13,7 +13,7 @@ import (
 // Its filters stay.
 func (e *Editor) DisableToolset(name string) (Outcome, error) {
 	outcome := newOutcome(name)
-	server, err := e.settings(name)
+	server, err := e.resolvedServer(name)
 	if err != nil {
 		return outcome, err
 	}
@@ -21,7 +21,7 @@ func (e *Editor) DisableToolset(name string) (Outcome, error) {
 		return outcome, err
 	}
 	if server.Off == nil {
-		outcome.turned(server.Toolset(), false)
+		outcome.recordChange(server.Toolset(), false)
 	} else {
 		outcome.note("it was off already (%s), and now has enabled: false as well", server.Off.Reason)
 	}
@@ -36,14 +36,14 @@ func (e *Editor) EnableToolset(name string) (Outcome, error) {
 	if err != nil {
 		return outcome, err
 	}
-	server, err := e.settings(name)
+	server, err := e.resolvedServer(name)
 	if err != nil || server.Off == nil {
 		return outcome, err
 	}
 	if err := e.setEnabled(&outcome, true); err != nil {
 		return outcome, err
 	}
-	if err := e.unlist(&outcome, before, server); err != nil {
+	if err := e.removeFromDisabledToolsets(&outcome, before, server); err != nil {
 		return outcome, err
 	}
 	after, err := e.Config()
@@ -58,7 +58,7 @@ func (e *Editor) EnableToolset(name string) (Outcome, error) {
 			return outcome, fmt.Errorf("one entry of agent.disabled_toolsets names both %q and %q; disable %[2]q first", name, s.Name)
 		}
 	}
-	outcome.turned(server.Toolset(), true)
+	outcome.recordChange(server.Toolset(), true)
 	if tools := server.Tools; tools.HasInclude && len(tools.Include) == 0 {
 		outcome.note("its tools.include is empty, so none of its own tools is offered")
 	}
@@ -80,12 +80,12 @@ func (e *Editor) setEnabled(outcome *Outcome, on bool) error {
 	if outcome.Changed = true; strings.Contains(old, "${") {
 		outcome.note("enabled was %s, and no longer depends on that", old)
 	}
-	return e.edit(outcome.Server, func() error { return e.doc.Set(path, on) })
+	return e.editServer(outcome.Server, func() error { return e.doc.Set(path, on) })
 }
 
-// unlist takes a server out of agent.disabled_toolsets, where an item may be a
+// removeFromDisabledToolsets takes a server out of agent.disabled_toolsets, where an item may be a
 // whole list that was saved as one string.
-func (e *Editor) unlist(outcome *Outcome, cfg *config.Config, server *config.Server) error {
+func (e *Editor) removeFromDisabledToolsets(outcome *Outcome, cfg *config.Config, server *config.Server) error {
 	path := []string{"agent", "disabled_toolsets"}
 	isServer := func(name string) bool { return name == server.Name || name == server.Toolset() }
 	namesIn := func(item yamledit.Value) (names []string) {
@@ -107,8 +107,8 @@ func (e *Editor) unlist(outcome *Outcome, cfg *config.Config, server *config.Ser
 	}
 	outcome.Changed = true
 	outcome.note("it was taken out of agent.disabled_toolsets")
-	if err := e.edit(server.Name, func() error { return e.doc.Append(path, others...) }); err != nil {
+	if err := e.editServer(server.Name, func() error { return e.doc.Append(path, others...) }); err != nil {
 		return err
 	}
-	return e.edit(server.Name, func() error { return e.doc.Remove(path, lists) })
+	return e.editServer(server.Name, func() error { return e.doc.Remove(path, lists) })
 }

@@ -129,7 +129,7 @@ func (m Machine) Places(c Client) []Place {
 		if m.OS == "windows" {
 			// The packaged app reads its own copy of the roaming folder.
 			packages := filepath.Join(cmp.Or(m.Getenv("LOCALAPPDATA"), filepath.Join(m.Home, "AppData", "Local")), "Packages")
-			for _, path := range find(packages, "Claude_*/LocalCache/Roaming/Claude/claude_desktop_config.json") {
+			for _, path := range globFiles(packages, "Claude_*/LocalCache/Roaming/Claude/claude_desktop_config.json") {
 				user(path, "mcpServers")
 			}
 		}
@@ -145,7 +145,7 @@ func (m Machine) Places(c Client) []Place {
 			dir := filepath.Join(m.appData(), edition, "User")
 			user(dir+"/mcp.json", "servers")
 			user(dir+"/settings.json", "mcp", "servers")
-			for _, path := range find(dir, "profiles/*/mcp.json") {
+			for _, path := range globFiles(dir, "profiles/*/mcp.json") {
 				user(path, "servers")
 			}
 		}
@@ -184,8 +184,8 @@ func (p Place) Covers(other Place) bool {
 	return sameFile(p.Project, other.Project)
 }
 
-// find lists the files below dir that fit a pattern.
-func find(dir, pattern string) []string {
+// globFiles lists the files below dir that fit a pattern.
+func globFiles(dir, pattern string) []string {
 	paths, _ := fs.Glob(os.DirFS(dir), pattern) // Only a malformed pattern fails.
 	for i, path := range paths {
 		paths[i] = filepath.Join(dir, path)

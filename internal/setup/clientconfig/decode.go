@@ -28,8 +28,8 @@ const (
 // An object is a JSON object or a TOML table.
 type object = map[string]any
 
-// at returns what stands at a path of keys, or nil.
-func at(value any, keys ...string) any {
+// valueAt returns what stands at a path of keys, or nil.
+func valueAt(value any, keys ...string) any {
 	for _, key := range keys {
 		parent, _ := value.(object)
 		value = parent[key]
@@ -38,7 +38,7 @@ func at(value any, keys ...string) any {
 }
 
 func objectAt(value any, keys ...string) object {
-	found, _ := at(value, keys...).(object)
+	found, _ := valueAt(value, keys...).(object)
 	return found
 }
 

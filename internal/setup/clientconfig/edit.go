@@ -113,16 +113,16 @@ func (f *File) entry(keys []string, name string) (value any, ok bool) {
 	return value, ok
 }
 
-// same compares decoded values. Unlike reflect.DeepEqual it holds for TOML's NaN and times.
-func same(a, b any) bool { return fmt.Sprintf("%#v", a) == fmt.Sprintf("%#v", b) }
+// equalValues compares decoded values. Unlike reflect.DeepEqual it holds for TOML's NaN and times.
+func equalValues(a, b any) bool { return fmt.Sprintf("%#v", a) == fmt.Sprintf("%#v", b) }
 
-// with returns root with value at path, or with nothing there if value is nil,
+// withValue returns root with value at path, or with nothing there if value is nil,
 // and without the objects on the way that are then empty.
-func with(root object, path []string, value any) object {
+func withValue(root object, path []string, value any) object {
 	changed := object{}
 	maps.Copy(changed, root)
 	if len(path) > 1 {
-		if value = with(objectAt(root, path[0]), path[1:], value); isEmpty(value) {
+		if value = withValue(objectAt(root, path[0]), path[1:], value); isEmpty(value) {
 			value = nil
 		}
 	}
@@ -136,7 +136,7 @@ func with(root object, path []string, value any) object {
 func (f *File) accept(text string, keys []string, name string, value any) error {
 	path := append(slices.Clip(keys), name)
 	root, err := decode(text, isTOML(f.path))
-	if err != nil || !same(at(root, path...), value) || !same(with(root, path, nil), with(f.root, path, nil)) {
+	if err != nil || !equalValues(valueAt(root, path...), value) || !equalValues(withValue(root, path, nil), withValue(f.root, path, nil)) {
 		return fmt.Errorf("%s is laid out so that %q can't be edited safely; edit it by hand", f.path, name)
 	}
 	data, err := textenc.Encode([]byte(text), f.original)
@@ -147,7 +147,7 @@ func (f *File) accept(text string, keys []string, name string, value any) error 
 	return nil
 }
 
-func (f *File) take(keys []string, name string) (string, error) {
+func (f *File) removeEntry(keys []string, name string) (string, error) {
 	text, entry, err := syntaxOf(f.path).remove(f.text, keys, name)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", f.path, err)
@@ -155,7 +155,7 @@ func (f *File) take(keys []string, name string) (string, error) {
 	return entry, f.accept(text, keys, name, nil)
 }
 
-func (f *File) put(keys []string, name, entry string) error {
+func (f *File) addEntry(keys []string, name, entry string) error {
 	value, err := syntaxOf(f.path).value(keys, name, entry)
 	if err != nil {
 		return fmt.Errorf("%s: the entry %q: %w", f.path, name, err)
@@ -169,10 +169,10 @@ func (f *File) put(keys []string, name, entry string) error {
 
 // Remove takes a server's entry out, provided that it is still as it was read.
 func (f *File) Remove(s *Server) error {
-	if now, _ := f.entry(s.Place.Keys, s.Name); !same(now, s.raw) {
+	if now, _ := f.entry(s.Place.Keys, s.Name); !equalValues(now, s.raw) {
 		return fmt.Errorf("%q in %s changed meanwhile; run the command again", s.Name, f.path)
 	}
-	entry, err := f.take(s.Place.Keys, s.Name)
+	entry, err := f.removeEntry(s.Place.Keys, s.Name)
 	f.undo.Removed = append(f.undo.Removed, SavedEntry{Keys: s.Place.Keys, Name: s.Name, Text: entry})
 	return err
 }
@@ -184,7 +184,7 @@ func (f *File) Set(place Place, name string, launch Launch) error {
 	if err != nil {
 		return err
 	}
-	if value, err := syntaxOf(f.path).value(place.Keys, name, entry); err != nil || same(value, earlier) {
+	if value, err := syntaxOf(f.path).value(place.Keys, name, entry); err != nil || equalValues(value, earlier) {
 		return err
 	}
 	if present {
@@ -193,7 +193,7 @@ func (f *File) Set(place Place, name string, launch Launch) error {
 		}
 	}
 	f.undo.Added = &SavedEntry{Keys: place.Keys, Name: name, Text: entry}
-	return f.put(place.Keys, name, entry)
+	return f.addEntry(place.Keys, name, entry)
 }
 
 // Changed reports whether there is anything to save.

@@ -12,7 +12,7 @@ func (s *Server) readRestriction(word, key string, value any) bool {
 	names := func() []string {
 		texts, ok := textList(value)
 		if _, isBool := value.(bool); !ok || isBool {
-			s.refuse("%s is not a list of tools", key)
+			s.markUnusable("%s is not a list of tools", key)
 		}
 		for i, name := range texts {
 			name, _, _ = strings.Cut(name, "(") // Gemini CLI allows arguments here.
@@ -32,13 +32,13 @@ func (s *Server) readRestriction(word, key string, value any) bool {
 	case "tools":
 		settings, ok := value.(object)
 		if !ok {
-			s.admit(names())
+			s.applyAllowList(names())
 		}
 		for _, tool := range sortedKeys(settings) {
 			s.readToolSettings(tool, settings[tool])
 		}
 	case "includetools", "enabledtools", "allowedtools":
-		s.admit(names())
+		s.applyAllowList(names())
 	case "excludetools", "disabledtools", "blockedtools", "deniedtools":
 		// Gemini CLI saves --exclude-tools a,b as one name.
 		for _, name := range strings.FieldsFunc(strings.Join(names(), ","), func(r rune) bool { return r == ',' }) {
@@ -78,8 +78,8 @@ func (s *Server) readApproval(tool string, mode any) {
 	}
 }
 
-// admit applies an allow list.
-func (s *Server) admit(names []string) {
+// applyAllowList applies an allow list.
+func (s *Server) applyAllowList(names []string) {
 	if s.Place.Client == Codex || s.Place.Client == Gemini {
 		// These compare whole names, so a * must not start to admit tools.
 		for i, name := range names {

@@ -51,14 +51,14 @@ func (setup *Config) file(path, project string) object {
 	root, err := decodeFile(path)
 	if setup.files[path] = root; err != nil {
 		setup.Problems = append(setup.Problems, err)
-		setup.addRule(project, func(s *Server) { s.refuse("%s can't be read, and may restrict it", path) })
+		setup.addRule(project, func(s *Server) { s.markUnusable("%s can't be read, and may restrict it", path) })
 	}
 	return root
 }
 
 func (setup *Config) readPlace(place Place, root object) {
-	list, ok := at(root, place.Keys...).(object)
-	if value := at(root, place.Keys...); !ok && value != nil && !isEmpty(value) {
+	list, ok := valueAt(root, place.Keys...).(object)
+	if value := valueAt(root, place.Keys...); !ok && value != nil && !isEmpty(value) {
 		setup.Problems = append(setup.Problems, fmt.Errorf("%s: %s is not an object", place.Path, strings.Join(place.Keys, ".")))
 	}
 	for _, name := range sortedKeys(list) {
@@ -159,7 +159,7 @@ func (m Machine) Parse(source string, data []byte, name string) (*Config, error)
 
 func isEntry(value any) bool {
 	return slices.ContainsFunc([]string{"command", "url", "serverUrl", "httpUrl"}, func(key string) bool {
-		_, ok := at(value, key).(string)
+		_, ok := valueAt(value, key).(string)
 		return ok
 	})
 }

@@ -87,25 +87,25 @@ func (setup *Config) readRules(c Client, places []Place) {
 	case Gemini:
 		for _, place := range places {
 			setup.readGeminiSettings(place.Path, place.Project, setup.file(place.Path, place.Project))
-			for _, path := range find(filepath.Dir(place.Path), "policies/*.toml") {
+			for _, path := range globFiles(filepath.Dir(place.Path), "policies/*.toml") {
 				setup.readGeminiPolicy(path, place.Project)
 			}
 		}
 		path := filepath.Join(m.geminiDir(), "mcp-server-enablement.json")
 		switches := setup.file(path, "")
 		setup.addRule("", func(s *Server) {
-			if at(switches, strings.ToLower(strings.TrimSpace(s.Name)), "enabled") == false {
+			if valueAt(switches, strings.ToLower(strings.TrimSpace(s.Name)), "enabled") == false {
 				s.turnOff("it is disabled in " + path)
 			}
 		})
 	}
 }
 
-// names reads a list of a settings file. A list that is malformed makes s unusable.
-func (s *Server) names(path string, settings object, keys ...string) []string {
-	texts, ok := textList(at(settings, keys...))
+// settingsList reads a list of a settings file. A list that is malformed makes s unusable.
+func (s *Server) settingsList(path string, settings object, keys ...string) []string {
+	texts, ok := textList(valueAt(settings, keys...))
 	if !ok {
-		s.refuse("%s in %s is not a list of names", strings.Join(keys, "."), path)
+		s.markUnusable("%s in %s is not a list of names", strings.Join(keys, "."), path)
 	}
 	return texts
 }
@@ -122,22 +122,22 @@ func matches(glob, text string) bool { return config.Pattern{Text: glob}.Match(t
 
 func (setup *Config) readClaudeSettings(path, project string, settings object) {
 	setup.addRule(project, func(s *Server) {
-		disabled := s.names(path, settings, "disabledMcpServers")
+		disabled := s.settingsList(path, settings, "disabledMcpServers")
 		if s.Place.ConfigScope != User && s.Place.ConfigScope != Local {
-			disabled = append(disabled, s.names(path, settings, "disabledMcpjsonServers")...)
+			disabled = append(disabled, s.settingsList(path, settings, "disabledMcpjsonServers")...)
 		}
 		if slices.Contains(disabled, s.Name) {
 			s.turnOff("it is disabled in " + path)
 		}
 		denied, _ := settings["deniedMcpServers"].([]any)
 		allowed, limited := settings["allowedMcpServers"].([]any)
-		if slices.ContainsFunc(denied, s.fitsClaudeEntry) || limited && !slices.ContainsFunc(allowed, s.fitsClaudeEntry) {
+		if slices.ContainsFunc(denied, s.matchesClaudeEntry) || limited && !slices.ContainsFunc(allowed, s.matchesClaudeEntry) {
 			s.turnOff("it is not allowed by " + path)
 		}
-		for _, text := range s.names(path, settings, "permissions", "deny") {
+		for _, text := range s.settingsList(path, settings, "permissions", "deny") {
 			s.deny(s.toolOfClaudeRule(text), path)
 		}
-		for _, text := range s.names(path, settings, "permissions", "ask") {
+		for _, text := range s.settingsList(path, settings, "permissions", "ask") {
 			if tool := s.toolOfClaudeRule(text); tool != "" {
 				s.Approve = append(s.Approve, tool)
 			}
@@ -145,10 +145,10 @@ func (setup *Config) readClaudeSettings(path, project string, settings object) {
 	})
 }
 
-func (s *Server) fitsClaudeEntry(entry any) bool {
-	command, _ := textList(at(entry, "serverCommand"))
-	address, _ := at(entry, "serverUrl").(string)
-	return at(entry, "serverName") == s.Name || slices.Equal(command, append([]string{s.Command}, s.Args...)) ||
+func (s *Server) matchesClaudeEntry(entry any) bool {
+	command, _ := textList(valueAt(entry, "serverCommand"))
+	address, _ := valueAt(entry, "serverUrl").(string)
+	return valueAt(entry, "serverName") == s.Name || slices.Equal(command, append([]string{s.Command}, s.Args...)) ||
 		s.URL != "" && matches(address, s.URL)
 }
 
@@ -174,7 +174,7 @@ func (s *Server) toolOfClaudeRule(text string) string {
 func (setup *Config) readCursorPermissions(path, project string) {
 	settings := setup.file(path, project)
 	setup.addRule(project, func(s *Server) {
-		for _, text := range s.names(path, settings, "permissions", "deny") {
+		for _, text := range s.settingsList(path, settings, "permissions", "deny") {
 			inner, ok := strings.CutPrefix(text, "Mcp(")
 			if server, tool, _ := strings.Cut(strings.TrimSuffix(inner, ")"), ":"); ok && matches(server, s.Name) {
 				s.deny(cmp.Or(tool, "*"), path)
@@ -189,12 +189,12 @@ func (setup *Config) readGeminiSettings(path, project string, settings object) {
 			return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, s.Name) })
 		}
 		// The second of each pair is the older spelling.
-		allowed := append(s.names(path, settings, "mcp", "allowed"), s.names(path, settings, "allowMCPServers")...)
-		excluded := append(s.names(path, settings, "mcp", "excluded"), s.names(path, settings, "excludeMCPServers")...)
+		allowed := append(s.settingsList(path, settings, "mcp", "allowed"), s.settingsList(path, settings, "allowMCPServers")...)
+		excluded := append(s.settingsList(path, settings, "mcp", "excluded"), s.settingsList(path, settings, "excludeMCPServers")...)
 		if listed(excluded) || len(allowed) > 0 && !listed(allowed) {
 			s.turnOff("it is not allowed by " + path)
 		}
-		for _, name := range append(s.names(path, settings, "tools", "exclude"), s.names(path, settings, "excludeTools")...) {
+		for _, name := range append(s.settingsList(path, settings, "tools", "exclude"), s.settingsList(path, settings, "excludeTools")...) {
 			s.deny(s.toolOfGeminiName(name), path)
 		}
 	})
@@ -212,7 +212,7 @@ func (s *Server) toolOfGeminiName(name string) string {
 	switch {
 	case name == "mcp_*":
 		return "*"
-	case among(name, builtIn) || strings.HasPrefix(name, "mcp_") || strings.Contains(name, "__") || strings.Contains(name, "("):
+	case inWordList(name, builtIn) || strings.HasPrefix(name, "mcp_") || strings.Contains(name, "__") || strings.Contains(name, "("):
 		return ""
 	}
 	return name
@@ -225,7 +225,7 @@ func (setup *Config) readGeminiPolicy(path, project string) {
 		for _, item := range rules {
 			r, _ := item.(object)
 			server, _ := r["mcpName"].(string)
-			tools := s.names(path, r, "toolName")
+			tools := s.settingsList(path, r, "toolName")
 			if tools == nil {
 				tools = []string{"*"}
 			}

@@ -51,7 +51,7 @@ func (s *Server) note(format string, args ...any) {
 	}
 }
 
-func (s *Server) refuse(format string, args ...any) {
+func (s *Server) markUnusable(format string, args ...any) {
 	s.Unusable = cmp.Or(s.Unusable, fmt.Sprintf(format, args...))
 }
 
@@ -70,7 +70,7 @@ func (m Machine) readServer(place Place, name string, raw any) *Server {
 	s := &Server{Name: name, Place: place, raw: raw, Env: map[string]string{}, Headers: map[string]string{}}
 	entry, ok := raw.(object)
 	if !ok {
-		s.refuse("it is not an object")
+		s.markUnusable("it is not an object")
 	}
 	for _, key := range sortedKeys(entry) {
 		value := entry[key]
@@ -79,8 +79,8 @@ func (m Machine) readServer(place Place, name string, raw any) *Server {
 			continue
 		}
 		switch {
-		case isEmpty(value) || among(word, "description name gallery version id source icon"):
-		case among(word, "trust alwaysallow autoapprove"):
+		case isEmpty(value) || inWordList(word, "description name gallery version id source icon"):
+		case inWordList(word, "trust alwaysallow autoapprove"):
 			s.note("%s is not carried over: whether to ask before a call stays with the client", key)
 		case restrictive.MatchString(key):
 			s.turnOff(key + " may restrict it, and Talaria has no such setting")
@@ -90,32 +90,32 @@ func (m Machine) readServer(place Place, name string, raw any) *Server {
 	}
 	switch {
 	case s.URL != "" && s.Command != "":
-		s.refuse("it has both a command and a URL")
+		s.markUnusable("it has both a command and a URL")
 	case s.URL != "":
 		if len(s.Env) > 0 {
 			s.note("env is not carried over: it has no effect on a remote server")
 		}
 		s.Args, s.Env, s.Dir = nil, nil, ""
-		if !webAddress.MatchString(s.URL) {
-			s.refuse("its URL is not http or https")
+		if !httpOrVariable.MatchString(s.URL) {
+			s.markUnusable("its URL is not http or https")
 		}
 	case s.Command != "":
 		s.Headers, s.OAuth = nil, nil
 		s.splitCommand()
 		m.readEnvFile(s, entry["envFile"])
-		s.settleDir()
+		s.resolveDir()
 	default:
-		s.refuse("it has neither a command nor a URL")
+		s.markUnusable("it has neither a command nor a URL")
 	}
 	if strings.ContainsRune(fmt.Sprint(name, raw), unicode.ReplacementChar) {
-		s.refuse("it is not valid UTF-8; save the file as UTF-8")
+		s.markUnusable("it is not valid UTF-8; save the file as UTF-8")
 	}
 	return s
 }
 
-var webAddress = regexp.MustCompile(`(?i)^(?:https?://|\$\{)`)
+var httpOrVariable = regexp.MustCompile(`(?i)^(?:https?://|\$\{)`)
 
-func among(word, set string) bool { return slices.Contains(strings.Fields(set), word) }
+func inWordList(word, set string) bool { return slices.Contains(strings.Fields(set), word) }
 
 func isEmpty(value any) bool {
 	list, isList := value.([]any)
@@ -127,14 +127,14 @@ func (m Machine) readConnection(s *Server, word, key string, value any) bool {
 	text := func(value any) string {
 		text, ok := scalarText(value)
 		if !ok {
-			s.refuse("%s holds something other than text", key)
+			s.markUnusable("%s holds something other than text", key)
 		}
 		return s.translate(text)
 	}
 	each := func(do func(name, text string)) {
 		table, ok := value.(object)
 		if !ok && !isEmpty(value) {
-			s.refuse("%s is not an object", key)
+			s.markUnusable("%s is not an object", key)
 		}
 		for _, name := range sortedKeys(table) {
 			if table[name] != nil {
@@ -152,7 +152,7 @@ func (m Machine) readConnection(s *Server, word, key string, value any) bool {
 	case "args":
 		items, ok := value.([]any)
 		if !ok {
-			s.refuse("args is not a list")
+			s.markUnusable("args is not a list")
 		}
 		for _, item := range items {
 			s.Args = append(s.Args, text(item))
@@ -166,7 +166,7 @@ func (m Machine) readConnection(s *Server, word, key string, value any) bool {
 				item = table["name"]
 			}
 			if name := text(item); s.Env[name] == "" {
-				s.Env[name] = m.optional(name)
+				s.Env[name] = m.optionalReference(name)
 			}
 		}
 	case "cwd":
@@ -175,13 +175,13 @@ func (m Machine) readConnection(s *Server, word, key string, value any) bool {
 		s.URL = cmp.Or(s.URL, strings.TrimSpace(text(value)))
 	case "type", "transport", "transporttype":
 		kind := strings.ToLower(text(value))
-		if s.SSE = kind == "sse"; !s.SSE && !among(kind, "stdio local remote") && !strings.Contains(kind, "http") {
-			s.refuse("Talaria lacks the transport %.20q", kind)
+		if s.SSE = kind == "sse"; !s.SSE && !inWordList(kind, "stdio local remote") && !strings.Contains(kind, "http") {
+			s.markUnusable("Talaria lacks the transport %.20q", kind)
 		}
 	case "headers", "httpheaders":
 		each(func(name, text string) { s.Headers[name] = text })
 	case "envhttpheaders":
-		each(func(name, variable string) { s.Headers[name] = m.optional(variable) })
+		each(func(name, variable string) { s.Headers[name] = m.optionalReference(variable) })
 	case "bearertokenenvvar":
 		s.Headers["Authorization"] = "Bearer ${" + text(value) + "}"
 	case "bearertoken":
@@ -202,10 +202,10 @@ func (m Machine) readConnection(s *Server, word, key string, value any) bool {
 	case "startuptimeoutms":
 		s.ConnectTimeout = seconds(1) / 1000
 	case "headershelper":
-		s.refuse("its headers come from a program (%s), which Talaria does not run", key)
+		s.markUnusable("its headers come from a program (%s), which Talaria does not run", key)
 	case "authprovidertype":
 		if value != "dynamic_discovery" {
-			s.refuse("it signs in with the client's own credentials (%s)", key)
+			s.markUnusable("it signs in with the client's own credentials (%s)", key)
 		}
 	default:
 		return key == "envFile"
@@ -213,8 +213,8 @@ func (m Machine) readConnection(s *Server, word, key string, value any) bool {
 	return true
 }
 
-// optional refers to a variable that the client passes on only if it is set.
-func (m Machine) optional(name string) string {
+// optionalReference refers to a variable that the client passes on only if it is set.
+func (m Machine) optionalReference(name string) string {
 	if m.Getenv(name) == "" {
 		return "${" + name + ":-}"
 	}
@@ -267,7 +267,7 @@ func (m Machine) readEnvFile(s *Server, value any) {
 	}
 	values, err := config.ReadDotenv(path)
 	if err != nil {
-		s.refuse("its envFile can't be read: %v", err)
+		s.markUnusable("its envFile can't be read: %v", err)
 		return
 	}
 	for _, name := range sortedKeys(values) {
@@ -278,8 +278,8 @@ func (m Machine) readEnvFile(s *Server, value any) {
 	s.note("the variables of %s are copied; later changes to that file are not followed", path)
 }
 
-// settleDir keeps a project's server in its project, if it depends on being there.
-func (s *Server) settleDir() {
+// resolveDir keeps a project's server in its project, if it depends on being there.
+func (s *Server) resolveDir() {
 	project := s.Place.Project
 	if project == "" || filepath.IsAbs(s.Dir) || strings.HasPrefix(s.Dir, "$") || strings.HasPrefix(s.Dir, "~") {
 		return
@@ -291,7 +291,7 @@ func (s *Server) settleDir() {
 		return strings.HasPrefix(word, ".") || filepath.IsLocal(word) && exists(filepath.Join(project, word))
 	}
 	const projectTools = "uv npm pnpm yarn bun deno go cargo make poetry python python3 dotnet mvn gradle php bundle"
-	depends := s.Dir != "" || among(s.Command, projectTools) || inProject(s.Command) || slices.ContainsFunc(s.Args, inProject)
+	depends := s.Dir != "" || inWordList(s.Command, projectTools) || inProject(s.Command) || slices.ContainsFunc(s.Args, inProject)
 	for _, value := range s.Env {
 		depends = depends || inProject(value)
 	}

@@ -57,8 +57,8 @@ func (u Undo) Apply() (blocked []SavedEntry, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("the saved entry %q: %w", added.Name, err)
 		}
-		if now, _ := f.entry(added.Keys, added.Name); startsSame(now, ours) {
-			if _, err := f.take(added.Keys, added.Name); err != nil {
+		if now, _ := f.entry(added.Keys, added.Name); sameCommand(now, ours) {
+			if _, err := f.removeEntry(added.Keys, added.Name); err != nil {
 				return nil, err
 			}
 		}
@@ -66,18 +66,18 @@ func (u Undo) Apply() (blocked []SavedEntry, err error) {
 	for _, saved := range u.Removed {
 		now, taken := f.entry(saved.Keys, saved.Name)
 		if !taken {
-			if err := f.put(saved.Keys, saved.Name, saved.Text); err != nil {
+			if err := f.addEntry(saved.Keys, saved.Name, saved.Text); err != nil {
 				return nil, err
 			}
-		} else if was, _ := syntaxOf(u.Path).value(saved.Keys, saved.Name, saved.Text); !same(now, was) {
+		} else if was, _ := syntaxOf(u.Path).value(saved.Keys, saved.Name, saved.Text); !equalValues(now, was) {
 			blocked = append(blocked, saved)
 		}
 	}
 	return blocked, f.Save()
 }
 
-func startsSame(a, b any) bool {
-	return same(at(a, "command"), at(b, "command")) && same(at(a, "args"), at(b, "args"))
+func sameCommand(a, b any) bool {
+	return equalValues(valueAt(a, "command"), valueAt(b, "command")) && equalValues(valueAt(a, "args"), valueAt(b, "args"))
 }
 
 // Is reports whether two entries of a file have the same place and name.

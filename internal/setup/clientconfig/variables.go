@@ -9,9 +9,9 @@ import (
 var (
 	reference     = regexp.MustCompile(`\$\{[^}]+\}`)
 	bareReference = regexp.MustCompile(`\$([A-Za-z_]\w*)`)
-	// plainlyBare is a value that no one would mean literally, such as "Bearer $TOKEN".
-	plainlyBare   = regexp.MustCompile(`^(?:\w+ )?\$[A-Z][A-Z0-9_]+$`)
-	notInVariable = regexp.MustCompile(`[^A-Z0-9]+`)
+	// obviousBareReference is a value that no one would mean literally, such as "Bearer $TOKEN".
+	obviousBareReference = regexp.MustCompile(`^(?:\w+ )?\$[A-Z][A-Z0-9_]+$`)
+	notInVariable        = regexp.MustCompile(`[^A-Z0-9]+`)
 )
 
 // VariableFor names the variable that holds one of a server's values. The prefix
@@ -28,7 +28,7 @@ func (s *Server) translate(text string) string {
 			s.note("%s passes %s on as typed, but Talaria fills it in if it is set", client.Title(), ref)
 		}
 		return text
-	case client == Gemini || client == "" && plainlyBare.MatchString(text):
+	case client == Gemini || client == "" && obviousBareReference.MatchString(text):
 		text = bareReference.ReplaceAllString(text, "$${$1}")
 	}
 	return reference.ReplaceAllStringFunc(text, s.translateReference)
@@ -40,7 +40,7 @@ func (s *Server) translateReference(ref string) string {
 	switch project := s.Place.Project; {
 	case kind == "env":
 		return "${" + rest + "}"
-	case among(kind, "input file command config") && rest != "":
+	case inWordList(kind, "input file command config") && rest != "":
 		if kind == "file" {
 			rest = filepath.Base(rest)
 		}
@@ -49,7 +49,7 @@ func (s *Server) translateReference(ref string) string {
 		return ours
 	case kind == "workspaceFolderBasename" && project != "":
 		return filepath.Base(project)
-	case !among(kind, "workspaceFolder workspaceRoot CLAUDE_PROJECT_DIR"):
+	case !inWordList(kind, "workspaceFolder workspaceRoot CLAUDE_PROJECT_DIR"):
 		return ref
 	case project != "":
 		return project
