@@ -9,7 +9,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
-// An UnknownToolError is a name that a server does not list.
+// An UnknownToolError reports a tool name that a server does not list.
 type UnknownToolError struct {
 	Server, Tool string
 	Suggestion   string // a listed name that is close, if one is
@@ -22,8 +22,9 @@ func (e *UnknownToolError) Error() string {
 	return fmt.Sprintf("server %q has no tool %q; talaria mcp test %[1]s lists them", e.Server, e.Tool)
 }
 
-// ChoiceOf turns on or off what the names stand for: one of the server's own
-// tools, or else a switch, by its own name or that of one of its wrappers.
+// ChoiceOf returns the choice that turns the named things on or off. Each name is one of the
+// server's own tools, or else a switch ("resources" or "prompts") or one of a switch's wrapper
+// tools.
 func ChoiceOf(server string, listing *registry.Listing, names []string, on bool) (Choice, error) {
 	choice := Choice{Server: server, Tools: map[string]bool{}, Switches: map[string]bool{}}
 	tools := map[string]*registry.Item{}
@@ -49,7 +50,7 @@ func ChoiceOf(server string, listing *registry.Listing, names []string, on bool)
 	return choice, nil
 }
 
-// HeldNotes tells of the tools that a choice turns on, and that the guard keeps back all the same.
+// HeldNotes returns a note for each tool that a choice turns on but that the guard still holds.
 func HeldNotes(choice Choice, listing *registry.Listing) (notes []string) {
 	for _, item := range listing.Items[registry.Tool] {
 		if why := listing.Review.Verdicts[item].Held; why != "" && choice.Tools[item.Name] {

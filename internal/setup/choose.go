@@ -11,8 +11,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
-// A Choice turns some of one server's tools and switches on or off. What it does
-// not name stays as the file has it, so a choice made meanwhile is not undone.
+// A Choice turns some of one server's tools and switches on or off. Anything that it does not name
+// stays as the file has it, so another person's concurrent change is not undone.
 type Choice struct {
 	Server   string
 	Tools    map[string]bool // by the server's own names
@@ -20,25 +20,26 @@ type Choice struct {
 	NewTools NewToolPolicy
 }
 
-// NewToolPolicy is what a choice wants for tools that the server adds later.
+// NewToolPolicy says whether tools that the server adds later should be allowed.
 type NewToolPolicy int
 
 const (
-	// NewToolsAsBefore lets in none that the filter would have kept out.
+	// NewToolsAsBefore allows no new tool that the old filter would have excluded.
 	NewToolsAsBefore NewToolPolicy = iota
-	// NewToolsOff keeps all of them out, by naming the chosen tools in include.
+	// NewToolsOff allows no new tool, by listing the chosen tools in include.
 	NewToolsOff
-	// NewToolsOn drops the exclude globs that fit a chosen tool.
+	// NewToolsOn removes the exclude globs that match a chosen tool, so new tools that match them
+	// are allowed.
 	NewToolsOn
 )
 
 // An Outcome is what a change did to one server.
 type Outcome struct {
 	Server  string   `json:"server"`
-	Changed bool     `json:"changed"`         // the file
-	On      []string `json:"turned_on"`       // tools, switches or the toolset
-	Off     []string `json:"turned_off"`      // likewise
-	Notes   []string `json:"notes,omitempty"` // for people: what else they should know
+	Changed bool     `json:"changed"`         // whether the config file changed
+	On      []string `json:"turned_on"`       // the tools, switches or toolset that were turned on
+	Off     []string `json:"turned_off"`      // those that were turned off
+	Notes   []string `json:"notes,omitempty"` // side effects that the user should know about
 }
 
 func newOutcome(server string) Outcome {
@@ -57,16 +58,17 @@ func (o *Outcome) note(format string, args ...any) {
 	o.Notes = append(o.Notes, fmt.Sprintf(format, args...))
 }
 
-// Choose edits a server's tools block. It fails unless, of the tools in the
-// server's listing, exactly the chosen ones change.
+// Choose edits a server's tools block. It fails unless, of the tools in the server's listing,
+// exactly the chosen ones change.
 func (e *Editor) Choose(choice Choice, listing *registry.Listing) (Outcome, error) {
-	outcome, before := newOutcome(choice.Server), e.doc.String()
+	outcome := newOutcome(choice.Server)
+	before := e.doc.String()
 	server, err := e.resolvedServer(choice.Server)
 	if err != nil {
 		return outcome, err
 	}
 	if server.Off != nil && server.Off.Kind == config.OffInvalid {
-		return outcome, fmt.Errorf("server %q is off, and its entry must be mended first: %s", server.Name, server.Off.Reason)
+		return outcome, fmt.Errorf("server %q is off, and its entry must be fixed first: %s", server.Name, server.Off.Reason)
 	}
 	f := &filterEdit{Editor: e, outcome: &outcome, server: server, listing: listing, want: AllowedTools(server, listing)}
 	for _, item := range listing.Items[registry.Tool] {
@@ -87,13 +89,14 @@ func (e *Editor) Choose(choice Choice, listing *registry.Listing) (Outcome, erro
 			outcome.recordChange(name, on)
 		}
 	}
-	if outcome.Changed = e.doc.String() != before; server.Off != nil {
+	outcome.Changed = e.doc.String() != before
+	if server.Off != nil {
 		outcome.note("the whole server is off (%s); its filters apply once it is on", server.Off.Reason)
 	}
 	return outcome, nil
 }
 
-// resolvedServer returns a server as the draft has it.
+// resolvedServer returns a server's settings as they are with the edits so far.
 func (e *Editor) resolvedServer(name string) (*config.Server, error) {
 	cfg, err := e.Config()
 	if err != nil {
@@ -105,33 +108,36 @@ func (e *Editor) resolvedServer(name string) (*config.Server, error) {
 	return nil, fmt.Errorf("server %q is no longer in %s", name, cfg.Path)
 }
 
-// A filterEdit brings one server's include or exclude to admit the wanted tools.
+// A filterEdit changes one server's include or exclude list so that it allows exactly the wanted
+// tools.
 type filterEdit struct {
 	*Editor
 	outcome *Outcome
 	server  *config.Server // before the edit
 	listing *registry.Listing
-	want    map[string]bool // for each tool in the listing
+	want    map[string]bool // whether each tool in the listing should be on
 }
 
+// path returns the path of a key in the server's tools block.
 func (f *filterEdit) path(key string) []string {
 	return []string{serversKey, f.server.Name, "tools", key}
 }
 
-// write tries the ways that keep the most of the user's filter first.
-func (f *filterEdit) write(future NewToolPolicy) error {
-	if future != NewToolsOff && len(f.outcome.On)+len(f.outcome.Off) == 0 {
+// write edits the filter. It tries the strategy that keeps most of the user's filter first, checks
+// the result, and if that is wrong rolls back and tries the next.
+func (f *filterEdit) write(policy NewToolPolicy) error {
+	if policy != NewToolsOff && len(f.outcome.On)+len(f.outcome.Off) == 0 {
 		return nil
 	}
-	ways := []func(NewToolPolicy) error{f.editExclude, f.startInclude}
+	strategies := []func(NewToolPolicy) error{f.editExclude, f.startInclude}
 	if f.server.Tools.HasInclude {
-		ways = []func(NewToolPolicy) error{f.editInclude}
-	} else if future == NewToolsOff {
-		ways = ways[1:]
+		strategies = []func(NewToolPolicy) error{f.editInclude}
+	} else if policy == NewToolsOff {
+		strategies = strategies[1:]
 	}
 	original := *f.doc
-	for _, way := range ways {
-		if err := way(future); err != nil {
+	for _, strategy := range strategies {
+		if err := strategy(policy); err != nil {
 			return err
 		}
 		after, err := f.resolvedServer(f.server.Name)
@@ -146,46 +152,53 @@ func (f *filterEdit) write(future NewToolPolicy) error {
 	return fmt.Errorf("no filter for server %q tells these tools from its others, so nothing was written; edit %s by hand", f.server.Name, f.base.Path)
 }
 
-func (f *filterEdit) editInclude(future NewToolPolicy) error {
+// editInclude edits an existing include list. It removes each entry that matches an unwanted tool,
+// and adds the wanted tools that no remaining entry matches. With NewToolsOff it also removes
+// globs.
+func (f *filterEdit) editInclude(policy NewToolPolicy) error {
 	var drop []string
 	covered := map[string]bool{}
 	for i, tools := range registry.Matches(f.server, f.listing) {
 		entry := f.server.Tools.Include[i].Text
 		isName := len(tools) == 1 && (entry == tools[0] || entry == entryFor(tools[0]))
-		if len(f.toolsWanted(tools, false)) == 0 && (future != NewToolsOff || isName) {
+		if len(f.toolsWanted(tools, false)) == 0 && (policy != NewToolsOff || isName) {
 			for _, tool := range tools {
 				covered[tool] = true
 			}
 			continue
 		}
-		if drop = append(drop, entry); !isName && len(tools) > 0 {
-			f.outcome.note("in tools.include, %q gave way to the names of its tools that stay on; new tools that fit it stay off", entry)
+		drop = append(drop, entry)
+		if !isName && len(tools) > 0 {
+			f.outcome.note("in tools.include, %q was replaced by the names of its tools that stay on; new tools that match it stay off", entry)
 		}
 	}
 	return f.editList("include", drop, f.uncoveredEntries(true, covered))
 }
 
-func (f *filterEdit) editExclude(future NewToolPolicy) error {
+// editExclude edits the exclude list. A glob that matches a wanted tool is replaced with narrower
+// globs, or with NewToolsOn is removed. Then the unwanted tools that no entry matches are added.
+func (f *filterEdit) editExclude(policy NewToolPolicy) error {
 	var drop, add []string
 	covered := map[string]bool{}
 	for i, tools := range registry.Matches(f.server, f.listing) {
-		entry, freed := f.server.Tools.Exclude[i].Text, f.toolsWanted(tools, true)
-		if len(freed) > 0 {
+		entry := f.server.Tools.Exclude[i].Text
+		enabled := f.toolsWanted(tools, true)
+		if len(enabled) > 0 {
 			drop = append(drop, entry)
-			if !isGlob(entry) || entry == freed[0] || entry == entryFor(freed[0]) {
+			if !isGlob(entry) || entry == enabled[0] || entry == entryFor(enabled[0]) {
 				continue
 			}
-			if future == NewToolsOn {
+			if policy == NewToolsOn {
 				f.outcome.note("%q left tools.exclude, so new tools that fit it will be offered", entry)
 				continue
 			}
-			narrower, ok := splitGlob(entry, freed)
+			narrower, ok := splitGlob(entry, enabled)
 			if !ok {
-				return nil // The check after each way leads on to include.
+				return nil // The check in write then fails, and write tries startInclude.
 			}
 			add = append(add, narrower...)
 			f.outcome.note("in tools.exclude, %q became %d narrower entries that spare only %s; its other tools, new ones too, stay off",
-				entry, len(narrower), strings.Join(freed, ", "))
+				entry, len(narrower), strings.Join(enabled, ", "))
 		}
 		for _, tool := range tools {
 			covered[tool] = true
@@ -199,7 +212,8 @@ func (f *filterEdit) editExclude(future NewToolPolicy) error {
 	}
 	for _, entry := range f.uncoveredEntries(false, covered) {
 		if glob, pieces := mergeGlob(entry, kept); glob != "" {
-			entry, drop = glob, append(drop, pieces...)
+			entry = glob
+			drop = append(drop, pieces...)
 			f.outcome.note("in tools.exclude, %d entries became %q again", len(pieces), glob)
 		}
 		add = append(add, entry)
@@ -207,15 +221,17 @@ func (f *filterEdit) editExclude(future NewToolPolicy) error {
 	return f.editExcludeList(drop, add)
 }
 
-// startInclude names the wanted tools. Of exclude, which then is not read, what still holds stays.
-func (f *filterEdit) startInclude(future NewToolPolicy) error {
+// startInclude adds an include list that names the wanted tools. The exclude list then has no
+// effect, but its entries that match no wanted tool are kept.
+func (f *filterEdit) startInclude(policy NewToolPolicy) error {
 	var drop []string
 	for i, tools := range registry.Matches(f.server, f.listing) {
 		entry := f.server.Tools.Exclude[i].Text
 		if len(f.toolsWanted(tools, true)) == 0 {
 			continue
 		}
-		if drop = append(drop, entry); future != NewToolsOff && isGlob(entry) {
+		drop = append(drop, entry)
+		if policy != NewToolsOff && isGlob(entry) {
 			f.outcome.note("%q in tools.exclude can't be narrowed to spare single tools, and was removed", entry)
 		}
 	}
@@ -226,12 +242,13 @@ func (f *filterEdit) startInclude(future NewToolPolicy) error {
 	return f.editExcludeList(drop, nil)
 }
 
-// toolsWanted returns those of the tools that are to be on, or off.
+// toolsWanted returns those of the tools whose wanted state equals on.
 func (f *filterEdit) toolsWanted(tools []string, on bool) []string {
 	return slices.DeleteFunc(slices.Clone(tools), func(tool string) bool { return f.want[tool] != on })
 }
 
-// uncoveredEntries names, in the server's order, the tools that are to be on (or off) and are not yet covered.
+// uncoveredEntries returns a filter entry for each tool whose wanted state equals on and that is
+// not in covered, in the server's order.
 func (f *filterEdit) uncoveredEntries(on bool, covered map[string]bool) (uncoveredEntries []string) {
 	for _, item := range f.listing.Items[registry.Tool] {
 		if f.want[item.Name] == on && !covered[item.Name] {
@@ -241,7 +258,9 @@ func (f *filterEdit) uncoveredEntries(on bool, covered map[string]bool) (uncover
 	return uncoveredEntries
 }
 
-// editList adds first, so that the list keeps its style even if all that it held goes.
+// editList removes and adds entries in the list under key. An entry that is in both drop and add
+// stays where it is. It adds first, so that the list keeps its style even if all its old entries
+// are removed.
 func (f *filterEdit) editList(key string, drop, add []string) error {
 	cfg, err := f.Config()
 	if err != nil {
@@ -265,7 +284,8 @@ func (f *filterEdit) editList(key string, drop, add []string) error {
 	})
 }
 
-// editExcludeList also clears away what it leaves empty.
+// editExcludeList is editList for the exclude list. If the list becomes empty it is removed, and so
+// is a tools block that has nothing else.
 func (f *filterEdit) editExcludeList(drop, add []string) error {
 	if err := f.editList("exclude", drop, add); err != nil {
 		return err
@@ -277,6 +297,6 @@ func (f *filterEdit) editExcludeList(drop, add []string) error {
 	if tools, _ := f.doc.Get(path[:3]...); len(tools.(yamledit.Map)) == 1 {
 		path = path[:3]
 	}
-	_ = f.doc.Delete(path) // Where an anchor needs it, the empty list stays and does no harm.
+	_ = f.doc.Delete(path) // If an anchor prevents this, the empty list stays, which does no harm.
 	return nil
 }

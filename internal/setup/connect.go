@@ -15,12 +15,12 @@ import (
 	"github.com/talaria-mcp/talaria/internal/setup/clientconfig"
 )
 
-// FindReplacement returns the server of cfg that can take the place of a client's entry.
-// If there is none, obstacle says why.
+// FindReplacement returns the server of cfg that can replace a client's entry without lifting any
+// restriction. If there is none, obstacle says why.
 func (e *Editor) FindReplacement(cfg *config.Config, s *clientconfig.Server) (server *config.Server, obstacle string) {
-	importIt := "run: talaria mcp import " + string(s.Place.Client)
+	importHint := "run: talaria mcp import " + string(s.Place.Client)
 	if s.InOtherProject {
-		importIt += " --all-projects"
+		importHint += " --all-projects"
 	}
 	if s.Unusable != "" {
 		return nil, "it can't be imported: " + s.Unusable
@@ -30,39 +30,43 @@ func (e *Editor) FindReplacement(cfg *config.Config, s *clientconfig.Server) (se
 	server = cfg.FindEquivalent(raw, s.Name)
 	switch {
 	case server == nil && slices.ContainsFunc(cfg.Servers, resembles):
-		return nil, "Talaria has it with other settings; remove this entry by hand, or " + importIt + " --keep-both"
+		return nil, "Talaria has it with other settings; remove this entry by hand, or " + importHint + " --keep-both"
 	case server == nil:
-		return nil, "Talaria does not have it; " + importIt
+		return nil, "Talaria does not have it; " + importHint
 	case cfg.SafeMode || server.Off != nil && server.Off.Kind != config.OffDisabled:
 		return nil, "Talaria can't run it: " + server.Off.Reason
 	case s.Amended:
 		return nil, "another of the client's files amends it; remove both by hand"
 	}
 	if now := e.restrictionsOf(server); server.Off == nil && !now.narrowedBy(s).equal(now) {
-		return nil, "the client restricts it, and Talaria offers it more freely; " + importIt
+		return nil, "the client restricts it, and Talaria offers it more freely; " + importHint
 	}
 	return server, ""
 }
 
-// A ConnectRequest is a change to a client's files.
+// A ConnectRequest describes how [Connect] changes a client's files.
 type ConnectRequest struct {
-	Place  clientconfig.Place
-	Name   string
-	Launch clientconfig.Launch
-	Remove []*clientconfig.Server
+	Place  clientconfig.Place     // where Talaria's entry goes
+	Name   string                 // the name of that entry
+	Launch clientconfig.Launch    // how the entry starts Talaria
+	Remove []*clientconfig.Server // the client's entries that it replaces
 }
 
-// A undoLog holds the way back from each edit to one client's files, oldest first.
+// An undoLog records how to reverse each edit to one client's files, oldest first. It is stored as
+// JSON at [UndoLogPath].
 type undoLog struct {
 	path  string
 	Edits []clientconfig.Undo `json:"edits"`
 }
 
-// UndoLogPath is the file that keeps what was removed from a client.
+// UndoLogPath returns the file that records the edits to a client's files, including the removed
+// entries.
 func UndoLogPath(home config.Home, client clientconfig.Client) string {
 	return filepath.Join(home.StateDir(), "connect", string(client)+".json")
 }
 
+// withUndoLog locks and reads a client's undo log, and calls use with it. use must save any
+// changes.
 func withUndoLog(ctx context.Context, home config.Home, client clientconfig.Client, use func(*undoLog) error) error {
 	l := &undoLog{path: UndoLogPath(home, client)}
 	if err := os.MkdirAll(filepath.Dir(l.path), 0o700); err != nil {
@@ -70,7 +74,7 @@ func withUndoLog(ctx context.Context, home config.Home, client clientconfig.Clie
 	}
 	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
 	defer cancel()
-	// One lock for all clients, since some share a file.
+	// There is one lock for all clients, because some of them share a file.
 	unlock, err := safefile.Lock(ctx, filepath.Join(filepath.Dir(l.path), "lock"))
 	if err != nil {
 		return err
@@ -86,6 +90,7 @@ func withUndoLog(ctx context.Context, home config.Home, client clientconfig.Clie
 	return use(l)
 }
 
+// save writes the log, or removes its file if the log is empty.
 func (l *undoLog) save() error {
 	if len(l.Edits) == 0 {
 		return os.RemoveAll(l.path)
@@ -97,8 +102,9 @@ func (l *undoLog) save() error {
 	return safefile.Write(l.path, data, privateMode)
 }
 
-// Connect edits a client's files, and reports whether any changed. What it
-// removes is saved first, and Talaria's entry is written before any other goes.
+// Connect edits a client's files, and reports whether any changed. Each edit is recorded in the
+// undo log before it is written, and Talaria's entry is written before any other file loses an
+// entry.
 func Connect(ctx context.Context, home config.Home, c ConnectRequest) (changed bool, err error) {
 	err = withUndoLog(ctx, home, c.Place.Client, func(l *undoLog) error {
 		first, err := clientconfig.Open(c.Place.Path)
@@ -108,7 +114,8 @@ func Connect(ctx context.Context, home config.Home, c ConnectRequest) (changed b
 		if err := first.Set(c.Place, c.Name, c.Launch); err != nil {
 			return err
 		}
-		files, byPath := []*clientconfig.File{first}, map[string]*clientconfig.File{c.Place.Path: first}
+		files := []*clientconfig.File{first}
+		byPath := map[string]*clientconfig.File{c.Place.Path: first}
 		for _, s := range c.Remove {
 			if path := s.Place.Path; byPath[path] == nil {
 				if byPath[path], err = clientconfig.Open(path); err != nil {
@@ -143,7 +150,7 @@ func Connect(ctx context.Context, home config.Home, c ConnectRequest) (changed b
 type DisconnectResult struct {
 	Files    []string `json:"files"`
 	Restored []string `json:"restored"`
-	Blocked  []string `json:"blocked"` // their names are taken, so they stay saved
+	Blocked  []string `json:"blocked"` // entries that stay in the undo log, because their names are in use again
 }
 
 // Disconnect reverses every [Connect] of a client, latest first.
@@ -165,7 +172,8 @@ func Disconnect(ctx context.Context, home config.Home, client clientconfig.Clien
 					done.Restored = append(done.Restored, saved.Name)
 				}
 			}
-			if l.Edits[i] = (clientconfig.Undo{Path: edit.Path, Removed: blocked}); len(blocked) == 0 {
+			l.Edits[i] = clientconfig.Undo{Path: edit.Path, Removed: blocked}
+			if len(blocked) == 0 {
 				l.Edits = slices.Delete(l.Edits, i, i+1)
 			}
 			if err := l.save(); err != nil {

@@ -26,8 +26,8 @@ func OpenStore(cfg *config.Config) *store.Store {
 	return store.SQLite(DatabasePath(cfg.Home))
 }
 
-// CopyDatabase copies the home's SQLite database and its servers' sign-ins into
-// the config's PostgreSQL, and counts the rows by table.
+// CopyDatabase copies the home's SQLite database and its servers' sign-ins into the config's
+// PostgreSQL database. It returns the number of rows copied, by table.
 func CopyDatabase(ctx context.Context, cfg *config.Config) (map[string]int, error) {
 	if !cfg.Database.Shared() {
 		return nil, errors.New("there is no database to copy into; set TALARIA_DATABASE or talaria.database to a postgres:// URL")

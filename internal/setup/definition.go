@@ -12,8 +12,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config/yamledit"
 )
 
-// A Definition says how to reach a server. Its values are raw: they may hold
-// ${VAR}, and secrets that have yet to go to .env.
+// A Definition says how to reach a server. Its values are raw: they may contain ${VAR}, and secrets
+// that [Editor.Define] has not yet moved to .env.
 type Definition struct {
 	config.Connection
 	OAuth                   map[string]string // not nil for auth: oauth
@@ -24,22 +24,23 @@ type Definition struct {
 // connectionKeys are the keys of an entry that a new definition replaces.
 const connectionKeys = "command args env cwd url headers transport auth oauth ssl_verify client_cert client_key identity_header"
 
-// Define adds a server or redefines it, and returns the variables in .env that
-// took its secrets. An entry's other settings, its filters above all, stay.
+// Define adds a server, or replaces its connection settings. The entry's other settings, such as
+// its filters, are kept. Literal secrets are moved to .env, and their variables' names are
+// returned.
 func (e *Editor) Define(name string, d Definition) (secrets []string, err error) {
 	entry, _ := e.Server(name)
 	cfg, err := e.Config()
 	if err != nil {
 		return nil, err
 	}
-	v := &secretExtractor{server: name, cfg: cfg, values: map[string]string{}}
+	extractor := &secretExtractor{server: name, cfg: cfg, values: map[string]string{}}
 	for _, other := range e.Servers() {
 		if other.Key != name {
-			v.otherRefs = append(v.otherRefs, referencesIn(other.Value)...)
+			extractor.otherRefs = append(extractor.otherRefs, referencesIn(other.Value)...)
 		}
 	}
-	v.ownRefs = referencesIn(entry)
-	fresh := v.extract(d).entry()
+	extractor.ownRefs = referencesIn(entry)
+	fresh := extractor.extract(d).entry()
 	for key := range strings.FieldsSeq(connectionKeys) {
 		if _, stays := fresh.Get(key); !stays {
 			entry = entry.Without(key)
@@ -48,9 +49,9 @@ func (e *Editor) Define(name string, d Definition) (secrets []string, err error)
 	for _, item := range fresh {
 		entry = entry.With(item.Key, item.Value)
 	}
-	secrets = slices.Sorted(maps.Keys(v.values))
+	secrets = slices.Sorted(maps.Keys(extractor.values))
 	for _, variable := range secrets {
-		if err := e.SetEnv(variable, v.values[variable]); err != nil {
+		if err := e.SetEnv(variable, extractor.values[variable]); err != nil {
 			return nil, err
 		}
 	}
@@ -67,6 +68,7 @@ func (e *Editor) setFilter(server, key string, names []string) error {
 	return e.editServer(server, func() error { return e.doc.Set([]string{serversKey, server, "tools", key}, names) })
 }
 
+// entry converts d to an entry of mcp_servers, without the keys that are not set.
 func (d Definition) entry() yamledit.Map {
 	var entry yamledit.Map
 	set := func(wanted bool, key string, value yamledit.Value) {
@@ -113,13 +115,13 @@ func referencesIn(value yamledit.Value) []config.Reference {
 	return refs
 }
 
-// A Variable is one that an entry reads.
+// A Variable is an environment variable that an entry refers to.
 type Variable struct {
 	Name string `json:"name"`
-	From string `json:"from"`
+	From string `json:"from"` // one of the From constants
 }
 
-// Where a variable's value comes from.
+// These say where a variable's value comes from.
 const (
 	FromDotenv      = ".env"
 	FromEnvironment = "environment"
@@ -127,7 +129,7 @@ const (
 	FromNowhere     = "unset"
 )
 
-// Variables lists what a server's entry reads, with cfg's values.
+// Variables lists the variables that a server's entry refers to, and where cfg finds each.
 func (e *Editor) Variables(cfg *config.Config, server string) []Variable {
 	entry, _ := e.Server(server)
 	var all []Variable
@@ -148,7 +150,7 @@ func (e *Editor) Variables(cfg *config.Config, server string) []Variable {
 	return all
 }
 
-// rawTarget shows an entry's command line or URL as written, with its references.
+// rawTarget returns an entry's command line or URL as written, without filling in variables.
 func (e *Editor) rawTarget(server string) string {
 	entry, _ := e.Server(server)
 	if address, ok := entry.Get("url"); ok {
@@ -166,9 +168,9 @@ func (e *Editor) rawTarget(server string) string {
 // packageVersion matches the end of name@1.2.3, name@latest or name==1.2.3.
 var packageVersion = regexp.MustCompile(`\b(@|==)(v?\d[\w.+-]*|latest)( |$)`)
 
-// Identity tells one server from another under the same name, and is empty if
-// there is no such entry. A new secret or package version leaves it the same
-// server: an upgrade is what pins are for.
+// Identity returns a string that distinguishes different servers that have had the same name, or ""
+// if there is no such entry. A new secret or package version does not change it, so that a server's
+// pins still apply after an upgrade.
 func (e *Editor) Identity(server string) string {
 	entry, _ := e.Server(server)
 	if entry == nil {
@@ -178,7 +180,7 @@ func (e *Editor) Identity(server string) string {
 	return CommandLine(packageVersion.ReplaceAllString(e.rawTarget(server), "$3"), yamledit.Text(folder))
 }
 
-// CommandLine joins words for people, quoting those that could be misread.
+// CommandLine joins words for display, and quotes those that are empty or contain white space.
 func CommandLine(words ...string) string {
 	words = slices.Clone(words)
 	for i, word := range words {

@@ -11,9 +11,10 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
+// detectTimeout limits all the requests of [RequiresOAuth] together.
 const detectTimeout = 10 * time.Second
 
-// IsAnonymous reports whether d is of a remote server, and holds nothing to sign in with.
+// IsAnonymous reports whether d defines a remote server without any credentials.
 func (d Definition) IsAnonymous() bool {
 	for name, value := range d.Headers {
 		if strings.EqualFold(name, "Authorization") || len(config.References(value)) > 0 {
@@ -23,8 +24,8 @@ func (d Definition) IsAnonymous() bool {
 	return d.URL != "" && d.OAuth == nil && len(config.References(d.URL)) == 0 && len(d.LiteralSecrets()) == 0
 }
 
-// RequiresOAuth reports whether a remote server refuses a request without
-// credentials and says where to sign in. It contacts only the server's own origin.
+// RequiresOAuth reports whether a remote server refuses a request without credentials and says
+// where to sign in. It contacts only the server's own origin.
 func RequiresOAuth(ctx context.Context, server config.Connection) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, detectTimeout)
 	defer cancel()
@@ -53,7 +54,7 @@ func RequiresOAuth(ctx context.Context, server config.Connection) (bool, error) 
 
 	status, header, err := send(http.MethodPost, server.URL, `{"jsonrpc":"2.0","id":1,"method":"ping"}`)
 	if err == nil && (status == http.StatusNotFound || status == http.StatusMethodNotAllowed) {
-		status, header, err = send(http.MethodGet, server.URL, "") // legacy SSE
+		status, header, err = send(http.MethodGet, server.URL, "") // A legacy SSE server accepts only GET.
 	}
 	if err != nil || status != http.StatusUnauthorized {
 		return false, err
@@ -61,7 +62,7 @@ func RequiresOAuth(ctx context.Context, server config.Connection) (bool, error) 
 	if strings.Contains(strings.Join(header.Values("WWW-Authenticate"), ","), "resource_metadata") {
 		return true, nil
 	}
-	// A server that wants a plain key answers 401 too, but publishes none of these.
+	// A server that expects an API key answers 401 too, but publishes no OAuth metadata.
 	u, err := url.Parse(server.URL)
 	if err != nil {
 		return false, err

@@ -1,5 +1,9 @@
-// Package setup makes the changes that the commands and the console share.
-// [Edit] is the one writer of config.yaml and .env.
+// Package setup makes the changes to users' files that the commands and the console share.
+//
+// [Edit] is the only writer of config.yaml and .env. It passes an [Editor], whose methods define,
+// import and install servers and choose their tools. [Preview] makes the same edits without writing
+// them. [Connect] and [Disconnect] edit other clients' files, and [OpenStore] and [SignIn] open a
+// config's database and sign-ins.
 package setup
 
 import (
@@ -24,14 +28,15 @@ const (
 	lockTimeout = time.Minute
 )
 
-// An Editor holds drafts of config.yaml and .env, as they were when the lock
-// was taken. Its values are raw: a ${VAR} is neither filled in nor escaped.
+// An Editor holds drafts of config.yaml and .env, which start as the files were when it was made.
+// Its values are raw: a ${VAR} is neither filled in nor escaped. It is not safe for concurrent use.
+// After a method fails, the drafts may be partly changed and should be discarded.
 type Editor struct {
-	base       *config.Config
+	base       *config.Config // gives the paths and the environment
 	configFile *textFile
 	dotenvFile *textFile
-	doc        *yamledit.Doc
-	dotenv     string
+	doc        *yamledit.Doc // the draft of config.yaml
+	dotenv     string        // the draft of .env
 }
 
 // Edit locks the files that cfg came from, reads them afresh, and lets change
@@ -73,8 +78,8 @@ func Preview(cfg *config.Config) (e *Editor, err error) {
 	return e, nil
 }
 
-// lock takes the home's lock, which covers .env, and then one beside the real
-// config file, which other homes may link to or name.
+// lock takes the home's lock, which covers .env, and then a lock beside the real config file, which
+// other homes may share through a link or --config.
 func lock(ctx context.Context, cfg *config.Config) (unlock func(), err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, lockTimeout, errors.New("another command is still changing the config"))
 	defer cancel()
@@ -94,7 +99,9 @@ func lock(ctx context.Context, cfg *config.Config) (unlock func(), err error) {
 	unlockFile, err := safefile.Lock(ctx, filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".lock"))
 	switch {
 	case errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS):
-		return unlockHome, nil // Nor can the config be written there, but .env may be.
+		// The config's folder is read-only, so the config can't be written either. .env may still
+		// be writable.
+		return unlockHome, nil
 	case err != nil:
 		unlockHome()
 		return nil, errors.Join(context.Cause(ctx), err)
@@ -107,6 +114,7 @@ func (e *Editor) Changed() bool {
 	return e.doc.String() != e.configFile.text || e.dotenv != e.dotenvFile.text
 }
 
+// save writes the drafts that have changed. It checks both before it writes either.
 func (e *Editor) save() error {
 	text := e.doc.String()
 	if text != e.configFile.text {
@@ -138,8 +146,8 @@ func (e *Editor) save() error {
 // Config returns the settings that the drafts give now, with variables filled in.
 func (e *Editor) Config() (*config.Config, error) { return e.base.Draft(e.doc.String(), e.dotenv) }
 
-// Servers returns the entries of mcp_servers by name, in file order. A sound
-// entry's value is a [yamledit.Map].
+// Servers returns the entries of mcp_servers by name, in file order. The value of a valid entry is
+// a [yamledit.Map].
 func (e *Editor) Servers() yamledit.Map {
 	v, _ := e.doc.Get(serversKey)
 	servers, _ := v.(yamledit.Map)
@@ -153,12 +161,12 @@ func (e *Editor) Server(name string) (entry yamledit.Map, ok bool) {
 	return entry, ok
 }
 
-// SetServer adds an entry, or replaces it. Keys that keep their value keep their bytes.
+// SetServer adds an entry, or replaces it. The text of keys whose values don't change is kept.
 func (e *Editor) SetServer(name string, entry yamledit.Map) error {
 	return e.editServer(name, func() error { return e.doc.Set([]string{serversKey, name}, entry) })
 }
 
-// RemoveServer deletes an entry, if it is there, and mcp_servers with the last one.
+// RemoveServer deletes an entry, if it exists. Removing the last one also removes mcp_servers.
 func (e *Editor) RemoveServer(name string) error {
 	path := []string{serversKey, name}
 	if _, ok := e.Server(name); ok && len(e.Servers()) == 1 {
@@ -167,7 +175,7 @@ func (e *Editor) RemoveServer(name string) error {
 	return e.editServer(name, func() error { return e.doc.Delete(path) })
 }
 
-// SetEnv sets a variable in .env, which becomes private to the user.
+// SetEnv sets a variable in .env. When the file is saved, it becomes readable only by the user.
 func (e *Editor) SetEnv(name, value string) error {
 	text, err := config.SetDotenv(e.dotenv, name, value)
 	if err != nil {
@@ -177,8 +185,9 @@ func (e *Editor) SetEnv(name, value string) error {
 	return nil
 }
 
-// editServer makes a change on behalf of one server. A value that it borrows from an
-// anchor is copied first, unless another server uses that anchor too.
+// editServer runs change, which edits the document for one server. If the edit would also change an
+// anchor's value, the server first gets its own copy and change runs again. If another server would
+// be affected, it fails.
 func (e *Editor) editServer(server string, change func() error) error {
 	err := change()
 	if shared, ok := errors.AsType[*yamledit.SharedError](err); ok {
@@ -199,7 +208,7 @@ func (e *Editor) editServer(server string, change func() error) error {
 	return nil
 }
 
-// serversAt returns the quoted names of the servers, but one, that these paths lead into.
+// serversAt returns the quoted names of the servers that the paths lead into, other than except.
 func serversAt(paths [][]string, except string) (names []string) {
 	for _, path := range paths {
 		if len(path) > 1 && path[0] == serversKey && path[1] != except {

@@ -13,18 +13,19 @@ import (
 )
 
 const (
-	privateMode  = 0o600
-	maxFileBytes = 4 << 20 // what config.Load reads
+	privateMode = 0o600
+	// maxFileBytes is the largest file that config.Load accepts.
+	maxFileBytes = 4 << 20
 )
 
-// A textFile is one of the user's files, which is written back in the encoding that it had.
+// A textFile is one of the user's files, as it was read. It is written back in the same encoding.
 type textFile struct {
 	path string
 	data []byte // as read
 	text string // data in UTF-8, without a byte order mark
 }
 
-// readTextFile takes a missing file for an empty one.
+// readTextFile reads a file. A missing file counts as empty.
 func readTextFile(path string) (*textFile, error) {
 	data, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -33,7 +34,7 @@ func readTextFile(path string) (*textFile, error) {
 	return &textFile{path: path, data: data, text: string(textenc.Decode(data))}, nil
 }
 
-// CheckEditable says why [Edit] could not change the config file. It writes nothing.
+// CheckEditable returns an error if [Edit] could not change the config file. It writes nothing.
 func CheckEditable(cfg *config.Config) error {
 	if err := safefile.CheckWritable(cfg.Path); err != nil {
 		return fmt.Errorf("%s can't be changed: %w", cfg.Path, err)
@@ -41,8 +42,8 @@ func CheckEditable(cfg *config.Config) error {
 	return nil
 }
 
-// checkWritable says why the file can't be given a new text. Replacing it needs
-// only the folder's permission, so a read-only file has to be noticed here.
+// checkWritable returns an error if the file can't or shouldn't be replaced with text. Replacing a
+// file needs only permission for its folder, so a read-only file has to be detected here.
 func (f *textFile) checkWritable(text string) error {
 	if len(text) > maxFileBytes {
 		return fmt.Errorf("%s would be larger than %d MiB, so it was not changed", f.path, maxFileBytes>>20)
@@ -63,7 +64,8 @@ func (f *textFile) checkWritable(text string) error {
 	if err != nil || info.Mode().Perm()&0o222 == 0 {
 		return fmt.Errorf("%s is read-only, so nothing was changed; make it writable, or change it where it is generated", f.path)
 	}
-	// Editors and Hermes don't take our lock.
+	// Text editors and Hermes don't take Talaria's lock, so check that the file is still as it was
+	// read.
 	if now, err := os.ReadFile(f.path); err != nil || !bytes.Equal(now, f.data) {
 		return fmt.Errorf("another program has just changed %s, so nothing was written; try again", f.path)
 	}

@@ -8,20 +8,25 @@ import (
 	"sync"
 )
 
-// maxPieces is how many entries may replace one glob before include reads better.
+// maxPieces is how many entries may replace one glob. Beyond that, an include list is easier to
+// read.
 const maxPieces = 64
 
 var (
-	// prefixGlob fits delete_*, and the globs that carve makes of it.
+	// prefixGlob matches a glob such as delete_*, and the globs that splitGlob makes from it. Its
+	// groups are the prefix, the pattern for the next character, and the characters that this
+	// pattern excludes.
 	prefixGlob = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([\w./-]*)(\?|\[!([\w./]*-?)\])?\*$`) })
 	plainName  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w./-]+$`) })
-	// unwritablePart fits what the config's reader would trim, or take for a second name.
+	// unwritablePart matches the parts of a name that config.Load would trim, or would read as the
+	// start of a second name.
 	unwritablePart = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\s\p{Z}-]|[\s\p{Z}]$|[,\n]|\s-`) })
 )
 
 func isGlob(entry string) bool { return strings.ContainsAny(entry, "*?[") }
 
-// entryFor returns the filter entry for one tool, which is nearly always its name.
+// entryFor returns the filter entry for one tool, which is nearly always its name. Glob characters
+// are escaped, and characters that can't be written become ?.
 func entryFor(tool string) string {
 	if plainName().MatchString(tool) && tool[0] != '-' {
 		return tool
@@ -30,10 +35,11 @@ func entryFor(tool string) string {
 	return unwritablePart().ReplaceAllStringFunc(entry, func(found string) string { return strings.Repeat("?", len([]rune(found))) })
 }
 
-// splitGlob returns entries that fit exactly what a glob fits, less the spared names.
-// fnmatch has no "except", so it takes one entry for each place at which a name
-// can stop short of the spared ones, and one for each at which it can turn away:
-// get_* less get_me is get_, get_[!m]*, get_m, get_m[!e]* and get_me?*.
+// splitGlob returns entries that together match exactly what glob matches, except the spared names.
+// fnmatch has no "except", so for each prefix of a spared name it needs one entry for the prefix
+// itself, and one for the names that continue differently. For example, get_* without get_me is
+// get_, get_[!m]*, get_m, get_m[!e]* and get_me?*. ok is false if glob is not a simple prefix glob,
+// a name is unusual, or the result is too long.
 func splitGlob(glob string, spared []string) (pieces []string, ok bool) {
 	m := prefixGlob().FindStringSubmatch(glob)
 	if m == nil || slices.ContainsFunc(spared, func(name string) bool { return !plainName().MatchString(name) || !strings.HasPrefix(name, m[1]) }) {
@@ -63,14 +69,15 @@ func anyBut(characters string) string {
 	}
 	set := []byte(characters)
 	slices.Sort(set)
-	if set = slices.Compact(set); set[0] == '-' {
-		set = append(set[1:], '-') // Anywhere but last it makes a range.
+	set = slices.Compact(set)
+	if set[0] == '-' {
+		set = append(set[1:], '-') // A - makes a range unless it comes last.
 	}
 	return "[!" + string(set) + "]"
 }
 
-// mergeGlob undoes carve: it finds the glob that some of the entries would make
-// together with this name.
+// mergeGlob reverses splitGlob. If some of the entries are the result of splitting a glob to spare
+// name, it returns that glob and those entries.
 func mergeGlob(name string, entries []string) (glob string, pieces []string) {
 	if !slices.Contains(entries, name+"?*") {
 		return "", nil

@@ -19,7 +19,7 @@ type Action string
 // The actions.
 const (
 	Add       Action = "add"
-	Restrict  Action = "restrict" // it is there already, and gains the source's restrictions
+	Restrict  Action = "restrict" // the server exists, and gains the source's restrictions
 	Unchanged Action = "unchanged"
 	Skip      Action = "skip"
 )
@@ -28,18 +28,18 @@ const (
 type Imported struct {
 	Name      string            `json:"name"`
 	Action    Action            `json:"action"`
-	Reason    string            `json:"reason,omitempty"` // for skipping it
+	Reason    string            `json:"reason,omitempty"` // why it was skipped
 	Sources   []Source          `json:"sources"`
 	Target    string            `json:"target,omitempty"`
 	Dir       string            `json:"cwd,omitempty"`
-	Env       map[string]string `json:"env,omitempty"`     // as written
-	Headers   map[string]string `json:"headers,omitempty"` // likewise
+	Env       map[string]string `json:"env,omitempty"`     // as written to the config
+	Headers   map[string]string `json:"headers,omitempty"` // as written to the config
 	Auth      string            `json:"auth,omitempty"`    // "oauth", if it signs in
 	Off       string            `json:"off,omitempty"`
 	Include   []string          `json:"include,omitzero"`
 	Exclude   []string          `json:"exclude,omitempty"`
 	Approve   []string          `json:"approve,omitempty"`
-	Secrets   []string          `json:"secrets,omitempty"` // the variables in .env that took them
+	Secrets   []string          `json:"secrets,omitempty"` // the variables in .env that now hold its secrets
 	Variables []Variable        `json:"variables,omitempty"`
 	Notes     []string          `json:"notes,omitempty"`
 
@@ -55,7 +55,7 @@ type Source struct {
 
 // ImportOptions say how to import.
 type ImportOptions struct {
-	KeepBoth bool            // add a server although the config has its name or its target, with other settings
+	KeepBoth bool            // add a server even if the config has one with the same name or target but other settings
 	OAuth    map[string]bool // URLs that ask for OAuth
 }
 
@@ -68,10 +68,11 @@ func definitionOf(s *clientconfig.Server) Definition {
 	return d
 }
 
-// Import adds other clients' servers. Identical ones become one entry, with
-// the restrictions of all of them.
+// Import adds other clients' servers, and returns what it did with each. Identical servers become
+// one entry, which has the restrictions of all of them.
 func (e *Editor) Import(servers []*clientconfig.Server, options ImportOptions) ([]*Imported, error) {
-	all, byName := []*Imported{}, map[string]*Imported{}
+	all := []*Imported{}
+	byName := map[string]*Imported{}
 	for _, s := range servers {
 		cfg, err := e.Config()
 		if err != nil {
@@ -79,27 +80,29 @@ func (e *Editor) Import(servers []*clientconfig.Server, options ImportOptions) (
 		}
 		row := &Imported{Name: s.Name, Action: Skip, Reason: s.Unusable}
 		d := definitionOf(s)
-		// It may be the same server with a newer key, and a copy would evade its filters.
-		rival := slices.IndexFunc(cfg.Servers, func(other *config.Server) bool {
+		// A server with the same name or target may be this one with a newer key. Adding a copy
+		// would bypass its filters.
+		conflict := slices.IndexFunc(cfg.Servers, func(other *config.Server) bool {
 			isNew := byName[other.Name] != nil && byName[other.Name].Action == Add
 			return !isNew && (other.Name == s.Name || cfg.SameTarget(d.Connection, other))
 		})
-		switch twin := cfg.FindEquivalent(d.Connection, s.Name); {
+		switch equivalent := cfg.FindEquivalent(d.Connection, s.Name); {
 		case s.IsTalaria():
 			continue
 		case s.Unusable != "":
 		case strings.TrimSpace(s.Name) == "":
 			row.Reason = "it has no name"
-		case twin != nil:
-			row = cmp.Or(byName[twin.Name], &Imported{Name: twin.Name, Action: Unchanged})
-		case rival >= 0 && !options.KeepBoth:
-			row.Reason = fmt.Sprintf("the config has %q, with other settings; pass --keep-both to have both", cfg.Servers[rival].Name)
+		case equivalent != nil:
+			row = cmp.Or(byName[equivalent.Name], &Imported{Name: equivalent.Name, Action: Unchanged})
+		case conflict >= 0 && !options.KeepBoth:
+			row.Reason = fmt.Sprintf("the config has %q, with other settings; pass --keep-both to have both", cfg.Servers[conflict].Name)
 		default:
 			if row, err = e.importNew(s, d, options); err != nil {
 				return nil, fmt.Errorf("importing %q: %w", s.Name, err)
 			}
 		}
-		if row.Sources = append(row.Sources, Source{s.Name, s.Place}); len(row.Sources) == 1 {
+		row.Sources = append(row.Sources, Source{s.Name, s.Place})
+		if len(row.Sources) == 1 {
 			all = append(all, row)
 		}
 		if row.Action != Skip {
@@ -115,8 +118,9 @@ func (e *Editor) Import(servers []*clientconfig.Server, options ImportOptions) (
 	}
 	for name, row := range byName {
 		r := e.restrictionsOf(cfg.Server(name))
-		if row.Variables = e.Variables(cfg, name); row.Action == Add {
-			row.Target = e.rawTarget(name) // An older entry's may hold a secret.
+		row.Variables = e.Variables(cfg, name)
+		if row.Action == Add {
+			row.Target = e.rawTarget(name) // The target of an existing entry is not shown, because it may contain a secret.
 		}
 		row.Include, row.Approve = r.include, r.approve
 		if r.include == nil {
@@ -126,6 +130,8 @@ func (e *Editor) Import(servers []*clientconfig.Server, options ImportOptions) (
 	return all, nil
 }
 
+// importNew adds a server that the config does not have. If its name is taken, the client's name is
+// appended.
 func (e *Editor) importNew(s *clientconfig.Server, d Definition, options ImportOptions) (row *Imported, err error) {
 	row = &Imported{Name: s.Name, Action: Add, Dir: s.Dir}
 	base := s.Name + "-" + cmp.Or(string(s.Place.Client), "imported")
@@ -133,7 +139,8 @@ func (e *Editor) importNew(s *clientconfig.Server, d Definition, options ImportO
 		if _, taken := e.Server(row.Name); !taken {
 			break
 		}
-		if row.Name = base; n > 1 {
+		row.Name = base
+		if n > 1 {
 			row.Name = fmt.Sprintf("%s-%d", base, n)
 		}
 	}
@@ -141,7 +148,8 @@ func (e *Editor) importNew(s *clientconfig.Server, d Definition, options ImportO
 		row.Notes = append(row.Notes, fmt.Sprintf("renamed, because %q is a different server", s.Name))
 	}
 	if d.IsAnonymous() {
-		if row.Anonymous = new(d.Connection); options.OAuth[d.URL] {
+		row.Anonymous = new(d.Connection)
+		if options.OAuth[d.URL] {
 			d.OAuth = map[string]string{}
 		}
 	}
@@ -153,6 +161,7 @@ func (e *Editor) importNew(s *clientconfig.Server, d Definition, options ImportO
 	return row, err
 }
 
+// stringMap returns the mapping under one key of a server's entry, with its values as written.
 func (e *Editor) stringMap(server, key string) map[string]string {
 	pairs := map[string]string{}
 	value, _ := e.doc.Get(serversKey, server, key)
@@ -163,20 +172,21 @@ func (e *Editor) stringMap(server, key string) map[string]string {
 	return pairs
 }
 
-// copyRestrictions gives the row's entry the restrictions of one source.
+// copyRestrictions adds the restrictions of the source s to the row's entry, and its notes to the
+// row.
 func (e *Editor) copyRestrictions(row *Imported, s *clientconfig.Server) error {
 	server, err := e.resolvedServer(row.Name)
 	if err != nil {
 		return err
 	}
-	now := e.restrictionsOf(server)
-	then := now.narrowedBy(s)
+	before := e.restrictionsOf(server)
+	after := before.narrowedBy(s)
 	notes := slices.Clone(s.Notes)
 	if s.Place.Project != "" {
 		notes = append(notes, "it belongs to "+s.Place.Project+", and Talaria offers it in every project")
 	}
-	for _, glob := range slices.Concat(now.include, s.Include) {
-		if strings.Contains(glob, "*") && !slices.Contains(then.include, glob) {
+	for _, glob := range slices.Concat(before.include, s.Include) {
+		if strings.Contains(glob, "*") && !slices.Contains(after.include, glob) {
 			notes = append(notes, fmt.Sprintf("%s is left out of include, since it could admit a tool that is not allowed", glob))
 		}
 	}
@@ -188,10 +198,10 @@ func (e *Editor) copyRestrictions(row *Imported, s *clientconfig.Server) error {
 	if s.Off != "" && row.Off == "" {
 		row.Off = s.Off + " (" + cmp.Or(s.Place.Client.Title(), s.Place.Path) + ")"
 	}
-	if row.Action == Unchanged && !then.equal(now) {
+	if row.Action == Unchanged && !after.equal(before) {
 		row.Action = Restrict
 	}
-	return e.restrict(row.Name, now, then)
+	return e.restrict(row.Name, before, after)
 }
 
 // Narrow adds an allow list and a deny list, either of which may be nil, to a server's filter.
@@ -204,27 +214,30 @@ func (e *Editor) Narrow(name string, include, exclude []string) error {
 	return e.restrict(name, now, now.narrowedBy(&clientconfig.Server{Include: include, Exclude: exclude}))
 }
 
-func (e *Editor) restrict(name string, now, then restrictions) (err error) {
-	if then.off != now.off {
+// restrict writes the restrictions that differ between before and after.
+func (e *Editor) restrict(name string, before, after restrictions) (err error) {
+	if after.off != before.off {
 		err = e.SetKey(name, "enabled", false)
 	}
-	if err == nil && !sameList(then.include, now.include) {
-		err = e.setFilter(name, "include", then.include)
+	if err == nil && !sameList(after.include, before.include) {
+		err = e.setFilter(name, "include", after.include)
 	}
-	if err == nil && !sameList(then.exclude, now.exclude) {
-		err = e.setFilter(name, "exclude", then.exclude)
+	if err == nil && !sameList(after.exclude, before.exclude) {
+		err = e.setFilter(name, "exclude", after.exclude)
 	}
-	if err == nil && !sameList(then.approve, now.approve) {
-		err = e.SetKey(name, "approve", then.approve)
+	if err == nil && !sameList(after.approve, before.approve) {
+		err = e.SetKey(name, "approve", after.approve)
 	}
 	return err
 }
 
+// restrictions holds the settings of an entry that limit its use.
 type restrictions struct {
 	off                       bool
-	include, exclude, approve []string // a nil include admits all
+	include, exclude, approve []string // a nil include allows every tool
 }
 
+// restrictionsOf returns the restrictions that a server's entry has in the draft.
 func (e *Editor) restrictionsOf(server *config.Server) restrictions {
 	entry, _ := e.Server(server.Name)
 	enabled, _ := entry.Get("enabled")
@@ -245,22 +258,25 @@ func (e *Editor) restrictionsOf(server *config.Server) restrictions {
 	return r
 }
 
-// narrowedBy adds a source's restrictions. Beside an include the config ignores
-// exclude, so what is denied has to leave the include.
+// narrowedBy returns r with the restrictions of s added. The config ignores exclude when include is
+// set, so in that case the denied tools are removed from include.
 func (r restrictions) narrowedBy(s *clientconfig.Server) restrictions {
 	denied := s.Exclude
 	if r.include == nil {
 		denied = slices.Concat(denied, r.exclude)
 	}
-	if r.include = clientconfig.Intersect(r.include, s.Include); r.include != nil {
+	r.include = clientconfig.Intersect(r.include, s.Include)
+	if r.include != nil {
 		r.include = clientconfig.Subtract(r.include, denied)
 	} else {
 		r.exclude = union(r.exclude, s.Exclude)
 	}
-	r.off, r.approve = r.off || s.Off != "", union(r.approve, s.Approve)
+	r.off = r.off || s.Off != ""
+	r.approve = union(r.approve, s.Approve)
 	return r
 }
 
+// union returns globs, followed by each entry of more that they don't already cover.
 func union(globs, more []string) []string {
 	globs = slices.Clone(globs)
 	for _, glob := range more {
@@ -271,6 +287,7 @@ func union(globs, more []string) []string {
 	return globs
 }
 
+// sameList is like slices.Equal, but distinguishes nil from an empty list.
 func sameList(a, b []string) bool { return (a == nil) == (b == nil) && slices.Equal(a, b) }
 
 func (r restrictions) equal(o restrictions) bool {

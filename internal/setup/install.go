@@ -27,13 +27,15 @@ func InstallDir(home config.Home, name string) string {
 	return filepath.Join(home.StateDir(), "mcp-installs", notInFolderName.ReplaceAllString(name, "_"))
 }
 
-// Install writes a manifest's entry, with the values given for its variables.
-// A filter that the entry has already beats the manifest's.
+// Install writes a manifest's entry, with the given values for its variables. If the entry already
+// has a filter, that is kept in place of the manifest's.
 func (e *Editor) Install(m *catalog.Manifest, values map[string]string) error {
 	t := m.Transport
 	used := fmt.Sprint(t.Command, t.Args, t.Env, m.Auth.OAuth)
 	env := map[string]string{}
 	maps.Copy(env, t.Env)
+	// swaps lists the references that are replaced with their values: the install folder, and the
+	// variables that are empty or not secret. Secrets go to .env, and their references stay.
 	swaps := []string{"${" + catalog.InstallDir + "}", InstallDir(e.base.Home, m.Name)}
 	for _, v := range m.Auth.Env {
 		ref, value := "${"+v.Name+"}", values[v.Name]
@@ -62,15 +64,19 @@ func (e *Editor) Install(m *catalog.Manifest, values map[string]string) error {
 	}
 
 	var d Definition
-	if key := catalog.KeyVariable(m.Name); t.Type == "stdio" {
+	if t.Type == "stdio" {
 		d.Command, d.Env = fill(t.Command), filled(env)
 		for _, arg := range t.Args {
 			d.Args = append(d.Args, fill(arg))
 		}
-	} else if d.URL = fill(t.URL); m.Auth.Type == "oauth" {
-		d.OAuth = filled(m.Auth.OAuth)
-	} else if m.Auth.Type == "api_key" && values[key] != "" {
-		d.Headers = map[string]string{"Authorization": fill("Bearer ${" + key + "}")}
+	} else {
+		d.URL = fill(t.URL)
+		key := catalog.KeyVariable(m.Name)
+		if m.Auth.Type == "oauth" {
+			d.OAuth = filled(m.Auth.OAuth)
+		} else if m.Auth.Type == "api_key" && values[key] != "" {
+			d.Headers = map[string]string{"Authorization": fill("Bearer ${" + key + "}")}
+		}
 	}
 	if _, err := e.Define(m.Name, d); err != nil {
 		return err
@@ -114,11 +120,12 @@ func BuildSteps(install *catalog.Install) [][]string {
 // Build makes a fresh clone in dir and runs its bootstrap commands. If that
 // fails, an earlier clone is put back.
 func Build(ctx context.Context, install *catalog.Install, dir string, environ []string, output *os.File) error {
-	// It is built in place, because build tools record their folder.
+	// The build runs in dir itself, and not in a temporary folder, because build tools record their
+	// folder's path.
 	earlier := dir + ".earlier-" + rand.Text()
-	moved := os.Rename(dir, earlier)
-	if moved != nil && !errors.Is(moved, fs.ErrNotExist) {
-		return moved
+	moveErr := os.Rename(dir, earlier)
+	if moveErr != nil && !errors.Is(moveErr, fs.ErrNotExist) {
+		return moveErr
 	}
 	err := os.MkdirAll(dir, 0o700)
 	for _, step := range BuildSteps(install) {
@@ -129,12 +136,15 @@ func Build(ctx context.Context, install *catalog.Install, dir string, environ []
 	if err == nil {
 		return os.RemoveAll(earlier)
 	}
-	if err = errors.Join(err, os.RemoveAll(dir)); moved == nil {
+	err = errors.Join(err, os.RemoveAll(dir))
+	if moveErr == nil {
 		err = errors.Join(err, os.Rename(earlier, dir))
 	}
 	return err
 }
 
+// runStep runs one command to its end, copies its stdout to output, and stops any processes that it
+// leaves behind.
 func runStep(ctx context.Context, spec proc.Spec, output io.Writer) error {
 	tree, err := proc.Start(spec)
 	if err != nil {
@@ -160,8 +170,8 @@ func runStep(ctx context.Context, spec proc.Spec, output io.Writer) error {
 	return nil
 }
 
-// Uninstall removes a server's entry and its OAuth files. It returns the
-// variables of .env that no entry reads any more, which it leaves.
+// Uninstall removes a server's entry and its sign-in. It returns the variables in .env that no
+// entry refers to any more, but does not delete them.
 func Uninstall(ctx context.Context, cfg *config.Config, name string) (unused []string, err error) {
 	err = Edit(ctx, cfg, func(e *Editor) error {
 		variables := e.Variables(cfg, name)

@@ -8,37 +8,39 @@ import (
 // bytesPerToken is the usual rule of thumb; each model counts in its own way.
 const bytesPerToken = 4
 
-// An Selection is what one server has to choose from, and what its config chooses now.
+// A Selection lists one server's tools and switches, and says which of them its config turns on.
 type Selection struct {
 	Server   string   `json:"server"`
 	Switches []Option `json:"switches"` // resources and prompts, if it has them
-	Tools    []Option `json:"tools"`    // but those that are withheld
+	Tools    []Option `json:"tools"`    // all tools except the withheld ones
 }
 
-// An Option is a tool, or a switch with its wrapper tools.
+// An Option is a tool, or a switch, which turns the server's resources or prompts and their wrapper
+// tools on or off.
 type Option struct {
 	Name        string `json:"name"`
 	Description string `json:"description"`
 	Tokens      int    `json:"tokens"` // an estimate of what it adds to a model's context
 	On          bool   `json:"on"`
-	Held        string `json:"held,omitempty"` // why the guard keeps it back, even if it is on
+	Held        string `json:"held,omitempty"` // why the guard holds it, even if it is on
 
-	// What the server says of a tool.
+	// These come from the server's annotations of a tool.
 	ReadOnly    bool `json:"read_only"`
 	Destructive bool `json:"destructive"`
 }
 
-// SelectionOf applies a server's filters to what it listed.
+// SelectionOf applies a server's filters to its listing.
 func SelectionOf(server *config.Server, listing *registry.Listing) Selection {
-	offer := Selection{Server: server.Name}
-	on, switchTokens := AllowedTools(server, listing), map[string]int{}
+	selection := Selection{Server: server.Name}
+	on := AllowedTools(server, listing)
+	switchTokens := map[string]int{}
 	for _, e := range registry.Build([]registry.Source{{Config: server, Listing: listing}}, nil, 0).All(registry.Tool) {
 		definition, tokens := e.Definition(false), ContextTokens(e)
 		if e.Wrapper {
 			switchTokens[registry.SwitchOf(e.Item.Name)] += tokens
 		} else if e.Item.Withheld == "" {
 			hint := func(name string) bool { return string(definition.Object("annotations").Get(name)) == "true" }
-			offer.Tools = append(offer.Tools, Option{
+			selection.Tools = append(selection.Tools, Option{
 				Name: e.Item.Name, Description: e.Item.Description(), Tokens: tokens, On: on[e.Item.Name],
 				Held:     listing.Review.Verdicts[e.Item].Held,
 				ReadOnly: hint("readOnlyHint") && !hint("destructiveHint"), Destructive: hint("destructiveHint"),
@@ -49,11 +51,12 @@ func SelectionOf(server *config.Server, listing *registry.Listing) Selection {
 		{Name: "resources", Description: "Its resources, with list_resources and read_resource", On: server.Tools.Resources},
 		{Name: "prompts", Description: "Its prompts, with list_prompts and get_prompt", On: server.Tools.Prompts},
 	} {
-		if option.Tokens = switchTokens[option.Name]; listing.Has(option.Name) {
-			offer.Switches = append(offer.Switches, option)
+		option.Tokens = switchTokens[option.Name]
+		if listing.Has(option.Name) {
+			selection.Switches = append(selection.Switches, option)
 		}
 	}
-	return offer
+	return selection
 }
 
 // ContextTokens estimates what a tool adds to a model's context.
@@ -62,7 +65,7 @@ func ContextTokens(e *registry.Entry) int {
 	return (len(e.Name) + len(definition.Get("description")) + len(definition.Get("inputSchema")) + bytesPerToken - 1) / bytesPerToken
 }
 
-// AllowedTools tells for each of a server's tools whether its filter lets it through.
+// AllowedTools reports, for each tool in the listing, whether the server's filter allows it.
 func AllowedTools(server *config.Server, listing *registry.Listing) map[string]bool {
 	on := map[string]bool{}
 	for _, item := range listing.Items[registry.Tool] {

@@ -11,7 +11,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 )
 
-// SignIns is where a config's sign-ins are kept. s is its store.
+// SignIns returns the place where a config's sign-ins are kept: s, which is the config's store, if
+// the database is shared, and otherwise files in the home.
 func SignIns(cfg *config.Config, s *store.Store) oauth.Store {
 	if cfg.Database.Shared() {
 		return oauth.Database(s)
@@ -19,19 +20,20 @@ func SignIns(cfg *config.Config, s *store.Store) oauth.Store {
 	return oauth.Files(cfg.Home)
 }
 
-// A SignInSession is a sign-in with a store of its own.
+// A SignInSession is an OAuth session that owns the store that it uses.
 type SignInSession struct {
 	*oauth.Session
 	store *store.Store
 }
 
-// Close ends both.
+// Close closes the session and its store.
 func (s SignInSession) Close() {
 	s.Session.Close()
 	s.store.Close()
 }
 
-// SignIn returns the sign-in of a server with auth: oauth. browser may be nil. It must be closed.
+// SignIn returns the OAuth session of a server with auth: oauth. browser may be nil. The caller
+// must close the session.
 func SignIn(cfg *config.Config, server *config.Server, redactor *redact.Redactor, browser oauth.Browser) SignInSession {
 	s := OpenStore(cfg)
 	return SignInSession{upstream.NewSignIn(server, oauth.Options{Store: SignIns(cfg, s), Logger: slog.New(slog.DiscardHandler), Redactor: redactor, Browser: browser}), s}

@@ -28,8 +28,9 @@ func (e *Editor) DisableToolset(name string) (Outcome, error) {
 	return outcome, nil
 }
 
-// EnableToolset lifts enabled: false and agent.disabled_toolsets. It fails if the
-// server would stay off for another reason.
+// EnableToolset turns a server on, by undoing enabled: false and removing it from
+// agent.disabled_toolsets. It fails if the server would stay off for another reason, or if another
+// server would be turned on too.
 func (e *Editor) EnableToolset(name string) (Outcome, error) {
 	outcome := newOutcome(name)
 	before, err := e.Config()
@@ -65,7 +66,8 @@ func (e *Editor) EnableToolset(name string) (Outcome, error) {
 	return outcome, nil
 }
 
-// setEnabled writes the enabled key, unless it has that effect already.
+// setEnabled writes the enabled key of the outcome's server, unless the key already has that
+// effect.
 func (e *Editor) setEnabled(outcome *Outcome, on bool) error {
 	cfg, err := e.Config()
 	if err != nil {
@@ -77,14 +79,15 @@ func (e *Editor) setEnabled(outcome *Outcome, on bool) error {
 	if now, ok := config.ParseBool(cfg.Expand(old)); ok && now == on || value == nil && on {
 		return nil
 	}
-	if outcome.Changed = true; strings.Contains(old, "${") {
+	outcome.Changed = true
+	if strings.Contains(old, "${") {
 		outcome.note("enabled was %s, and no longer depends on that", old)
 	}
 	return e.editServer(outcome.Server, func() error { return e.doc.Set(path, on) })
 }
 
-// removeFromDisabledToolsets takes a server out of agent.disabled_toolsets, where an item may be a
-// whole list that was saved as one string.
+// removeFromDisabledToolsets takes a server out of agent.disabled_toolsets. An item there may be a
+// whole list that was saved as one string; its other names become items of their own.
 func (e *Editor) removeFromDisabledToolsets(outcome *Outcome, cfg *config.Config, server *config.Server) error {
 	path := []string{"agent", "disabled_toolsets"}
 	isServer := func(name string) bool { return name == server.Name || name == server.Toolset() }
@@ -94,14 +97,14 @@ func (e *Editor) removeFromDisabledToolsets(outcome *Outcome, cfg *config.Config
 		}
 		return names
 	}
-	lists := func(item yamledit.Value) bool { return slices.ContainsFunc(namesIn(item), isServer) }
+	namesServer := func(item yamledit.Value) bool { return slices.ContainsFunc(namesIn(item), isServer) }
 	list, _ := e.doc.Get(path...)
-	if !slices.ContainsFunc(yamledit.Items(list), lists) {
+	if !slices.ContainsFunc(yamledit.Items(list), namesServer) {
 		return nil
 	}
 	var others []string
 	for _, item := range yamledit.Items(list) {
-		if lists(item) {
+		if namesServer(item) {
 			others = append(others, slices.DeleteFunc(namesIn(item), isServer)...)
 		}
 	}
@@ -110,5 +113,5 @@ func (e *Editor) removeFromDisabledToolsets(outcome *Outcome, cfg *config.Config
 	if err := e.editServer(server.Name, func() error { return e.doc.Append(path, others...) }); err != nil {
 		return err
 	}
-	return e.editServer(server.Name, func() error { return e.doc.Remove(path, lists) })
+	return e.editServer(server.Name, func() error { return e.doc.Remove(path, namesServer) })
 }

@@ -65,7 +65,8 @@ func (f userFiles) want(path, text string) {
 func (f userFiles) wantMode(path string, mode os.FileMode) {
 	f.t.Helper()
 	info, err := os.Stat(path)
-	if f.must(err); runtime.GOOS != "windows" && info.Mode().Perm() != mode {
+	f.must(err)
+	if runtime.GOOS != "windows" && info.Mode().Perm() != mode {
 		f.t.Errorf("%s has mode %o, want %o", path, info.Mode().Perm(), mode)
 	}
 }

@@ -1,5 +1,6 @@
-// Package catalog reads manifests, in Hermes's format, that say how to set up
-// well-known servers: Talaria's own, and those in a folder of the user's.
+// Package catalog reads manifests, in Hermes's format, that say how to set up well-known servers.
+// [Load] returns the built-in manifests together with those in a folder of the user's. Package
+// setup installs them.
 package catalog
 
 import (
@@ -42,8 +43,8 @@ type Manifest struct {
 	Install     *Install  `yaml:"install"`
 	Tools       Tools     `yaml:"tools"`
 
-	Other map[string]yaml.Node `yaml:",inline"`
-	File  string               `yaml:"-"` // empty for a built-in one
+	Other map[string]yaml.Node `yaml:",inline"` // unknown keys, which are checked for a misplaced filter
+	File  string               `yaml:"-"`       // the manifest's path; empty for a built-in one
 }
 
 // Transport is how the server is reached.
@@ -64,7 +65,7 @@ type Auth struct {
 	Provider string            `yaml:"provider"`
 }
 
-// A Variable is asked for at install.
+// A Variable is a value that the user is asked for during installation.
 type Variable struct {
 	Name     string `yaml:"name"`
 	Prompt   string `yaml:"prompt"`
@@ -94,8 +95,9 @@ type Tools struct {
 	Other    map[string]yaml.Node `yaml:",inline"`
 }
 
-// Load returns the manifests by order of name. One in dir, as NAME/manifest.yaml,
-// replaces a built-in one; if it is faulty it still hides that, and is a problem.
+// Load returns the manifests sorted by name. A manifest in dir, at NAME/manifest.yaml, replaces a
+// built-in one of the same name. If it is invalid, it is reported in problems and still hides the
+// built-in one.
 func Load(dir string) (manifests []*Manifest, problems []error) {
 	byName := map[string]*Manifest{}
 	add := func(files fs.FS, path, shown string) {
@@ -105,7 +107,8 @@ func Load(dir string) (manifests []*Manifest, problems []error) {
 			problems = append(problems, fmt.Errorf("%s is skipped: %w", shown, err))
 			return
 		}
-		m.File, byName[m.Name] = shown, m
+		m.File = shown
+		byName[m.Name] = m
 	}
 	// Only a malformed pattern fails.
 	paths, _ := fs.Glob(builtIn, "manifests/*.yaml")
@@ -135,7 +138,8 @@ func read(files fs.FS, path string) (*Manifest, error) {
 		return nil, errors.New("it is larger than 1 MiB")
 	}
 	m := &Manifest{}
-	// A later version may have another shape, so that is the thing to report.
+	// A later version of the format may not decode. In that case check reports the version, which
+	// is more useful.
 	if err := yaml.NewDecoder(bytes.NewReader(data)).Decode(m); err != nil && m.Version <= 1 && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
@@ -148,7 +152,8 @@ var (
 	notInName    = regexp.MustCompile(`[^A-Z0-9_]`)
 )
 
-// KeyVariable is Hermes's name for the variable with a remote server's token.
+// KeyVariable returns the name that Hermes uses for the variable that holds a remote server's
+// token.
 func KeyVariable(server string) string {
 	return "MCP_" + strings.Trim(notInName.ReplaceAllString(strings.ToUpper(server), "_"), "_") + "_API_KEY"
 }
@@ -158,6 +163,7 @@ func (m *Manifest) Declares(name string) bool {
 	return slices.ContainsFunc(m.Auth.Env, func(v Variable) bool { return v.Name == name })
 }
 
+// check returns the first reason why the manifest is invalid.
 func (m *Manifest) check() error {
 	t, install := m.Transport, m.Install
 	switch {

@@ -1,6 +1,8 @@
 // Package clientconfig finds, reads and edits the config files of other MCP clients.
-// What it reads comes back in Talaria's terms, and an edit keeps every byte
-// that it need not change.
+//
+// A [Machine] knows where the files are. [Machine.Read] returns a client's servers, translated to
+// Talaria's settings and with the client's restrictions applied. [Open] returns a [File] to edit;
+// an edit keeps every byte that it need not change, and an [Undo] reverses it.
 package clientconfig
 
 import (
@@ -31,18 +33,18 @@ func All() []Client {
 	return []Client{ClaudeDesktop, ClaudeCode, Cursor, VSCode, Windsurf, Gemini, Codex}
 }
 
-// Named returns the client that goes by a name, such as vscode or "VS Code".
+// Named returns the client with a given name or title, such as vscode or "VS Code".
 func Named(name string) (Client, bool) {
-	squash := strings.NewReplacer("-", "", "_", "", " ", "").Replace
+	normalize := strings.NewReplacer("-", "", "_", "", " ", "").Replace
 	for _, c := range All() {
-		if strings.EqualFold(squash(name), squash(string(c))) || strings.EqualFold(squash(name), squash(c.Title())) {
+		if strings.EqualFold(normalize(name), normalize(string(c))) || strings.EqualFold(normalize(name), normalize(c.Title())) {
 			return c, true
 		}
 	}
 	return "", false
 }
 
-// Title is the client's name for people.
+// Title returns the client's display name.
 func (c Client) Title() string {
 	return map[Client]string{
 		ClaudeDesktop: "Claude Desktop", ClaudeCode: "Claude Code", Cursor: "Cursor", VSCode: "VS Code",
@@ -50,18 +52,18 @@ func (c Client) Title() string {
 	}[c]
 }
 
-// HasHiddenToggles reports whether the client keeps what the user switched off in
-// its window somewhere other than its config files.
+// HasHiddenToggles reports whether the client stores what the user turned off in its user interface
+// somewhere other than its config files, where Talaria can't read it.
 func (c Client) HasHiddenToggles() bool { return c == ClaudeDesktop || c == Cursor || c == VSCode }
 
-// A ConfigScope says to whom a list of servers applies.
+// A ConfigScope says whether a list of servers applies to the user or to one project.
 type ConfigScope string
 
-// The scopes.
+// The config scopes.
 const (
 	User    ConfigScope = "user"
 	Project ConfigScope = "project" // in the project's own files, which others may share
-	Local   ConfigScope = "local"   // one project's, in the user's file
+	Local   ConfigScope = "local"   // for one project, but stored in the user's file
 )
 
 // A Place is one list of servers in one file.
@@ -69,14 +71,14 @@ type Place struct {
 	Client      Client      `json:"client,omitempty"`
 	ConfigScope ConfigScope `json:"scope,omitempty"`
 	Path        string      `json:"file"`
-	Keys        []string    `json:"keys"` // that lead to the list
-	Project     string      `json:"project,omitempty"`
+	Keys        []string    `json:"keys"`              // the path of keys that leads to the list
+	Project     string      `json:"project,omitempty"` // the project's folder; empty for User
 }
 
-// A Machine is where clients' files are looked for.
+// A Machine describes the computer on which clients' files are looked for.
 type Machine struct {
 	OS     string // as runtime.GOOS
-	Home   string
+	Home   string // the user's home directory
 	Dir    string // the working directory
 	Getenv func(string) string
 }
@@ -112,10 +114,10 @@ func (m Machine) geminiDir() string {
 // Places lists where a client may keep servers, whether or not the files exist.
 func (m Machine) Places(c Client) []Place {
 	var places []Place
-	add := func(scope ConfigScope, project, path string, keys ...string) {
-		// In the home folder, a project's file is the user's own.
+	add := func(configScope ConfigScope, project, path string, keys ...string) {
+		// Skip duplicates: in the home directory, a project's file is the same as the user's.
 		if !slices.ContainsFunc(places, func(p Place) bool { return p.Path == path && slices.Equal(p.Keys, keys) }) {
-			places = append(places, Place{Client: c, ConfigScope: scope, Path: path, Keys: keys, Project: project})
+			places = append(places, Place{Client: c, ConfigScope: configScope, Path: path, Keys: keys, Project: project})
 		}
 	}
 	user := func(path string, keys ...string) { add(User, "", filepath.Clean(path), keys...) }
@@ -165,18 +167,18 @@ func (m Machine) Places(c Client) []Place {
 	return places
 }
 
-// Target returns the place for a new entry, if the client has that scope. Of
-// several editions of a client, it takes the first that is installed.
-func (m Machine) Target(c Client, scope ConfigScope) (Place, bool) {
-	places := slices.DeleteFunc(m.Places(c), func(p Place) bool { return p.ConfigScope != scope })
+// Target returns the place for a new entry, if the client has that config scope. Of several
+// editions of a client, it takes the first that is installed.
+func (m Machine) Target(c Client, configScope ConfigScope) (Place, bool) {
+	places := slices.DeleteFunc(m.Places(c), func(p Place) bool { return p.ConfigScope != configScope })
 	if len(places) == 0 {
 		return Place{}, false
 	}
-	installed := slices.IndexFunc(places, func(p Place) bool { return scope == User && exists(filepath.Dir(p.Path)) })
+	installed := slices.IndexFunc(places, func(p Place) bool { return configScope == User && exists(filepath.Dir(p.Path)) })
 	return places[max(0, installed)], true
 }
 
-// Covers reports whether an entry in p is seen wherever one in other is.
+// Covers reports whether an entry in p is visible wherever an entry in other is.
 func (p Place) Covers(other Place) bool {
 	if p.ConfigScope == User {
 		return other.ConfigScope != User || filepath.Dir(p.Path) == filepath.Dir(other.Path)
@@ -184,7 +186,7 @@ func (p Place) Covers(other Place) bool {
 	return sameFile(p.Project, other.Project)
 }
 
-// globFiles lists the files below dir that fit a pattern.
+// globFiles lists the files below dir that match a pattern.
 func globFiles(dir, pattern string) []string {
 	paths, _ := fs.Glob(os.DirFS(dir), pattern) // Only a malformed pattern fails.
 	for i, path := range paths {

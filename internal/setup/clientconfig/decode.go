@@ -20,15 +20,17 @@ import (
 )
 
 const (
-	// MaxFileBytes is generous because Claude Code keeps history in its config.
+	// MaxFileBytes is the size limit of a client's file. It is large because Claude Code keeps
+	// history in its config.
 	MaxFileBytes = 64 << 20
-	maxNesting   = 100_000 // the parser recurses
+	// maxNesting limits the depth of JSON, because the parser is recursive.
+	maxNesting = 100_000
 )
 
 // An object is a JSON object or a TOML table.
 type object = map[string]any
 
-// valueAt returns what stands at a path of keys, or nil.
+// valueAt returns the value at a path of keys, or nil.
 func valueAt(value any, keys ...string) any {
 	for _, key := range keys {
 		parent, _ := value.(object)
@@ -37,6 +39,7 @@ func valueAt(value any, keys ...string) any {
 	return value
 }
 
+// objectAt returns the object at a path of keys, or nil if the value there is not an object.
 func objectAt(value any, keys ...string) object {
 	found, _ := valueAt(value, keys...).(object)
 	return found
@@ -44,6 +47,7 @@ func objectAt(value any, keys ...string) object {
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
+// scalarText returns a string, number or boolean as text.
 func scalarText(value any) (string, bool) {
 	switch value.(type) {
 	case string, json.Number, bool, int64, float64:
@@ -52,7 +56,8 @@ func scalarText(value any) (string, bool) {
 	return "", false
 }
 
-// textList reads a list of scalars, or one. The list is nil only for no value.
+// textList converts a list of scalars, or a single scalar, to strings. The result is nil only if
+// value is nil or ok is false.
 func textList(value any) (texts []string, ok bool) {
 	if value == nil {
 		return nil, true
@@ -72,7 +77,7 @@ func textList(value any) (texts []string, ok bool) {
 
 func isTOML(path string) bool { return strings.EqualFold(filepath.Ext(path), ".toml") }
 
-// readFile returns nil for a file that does not exist.
+// readFile returns a file's content, or nil if it does not exist.
 func readFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -106,7 +111,8 @@ func decodeFile(path string) (object, error) {
 	return root, nil
 }
 
-// decode reads TOML, or JSON with comments and trailing commas. Its errors quote no value.
+// decode parses TOML, or JSON with comments and trailing commas. Its errors never quote a value,
+// which may be a secret.
 func decode(text string, asTOML bool) (object, error) {
 	if strings.Contains(text, "\x00") {
 		return nil, errors.New("it has NUL bytes, so it may be UTF-16 without a byte order mark; save it as UTF-8")
@@ -142,19 +148,21 @@ func decode(text string, asTOML bool) (object, error) {
 // holdsNoJSON reports whether text is only comments and white space.
 func holdsNoJSON(text string) bool { return hujson.Extra(text + "\n").IsValid() }
 
+// parseJSON parses JSON with comments into a tree that records the offset of each value.
 func parseJSON(text string) (hujson.Value, error) {
 	depth := 0
 	for i := range len(text) {
 		switch text[i] {
 		case '[', '{':
-			if depth++; depth > maxNesting {
+			depth++
+			if depth > maxNesting {
 				return hujson.Value{}, errors.New("it is nested too deeply")
 			}
 		case ']', '}':
 			depth = max(0, depth-1)
 		}
 	}
-	tree, err := hujson.Parse([]byte(text + "\n")) // A comment may end the file.
+	tree, err := hujson.Parse([]byte(text + "\n")) // The newline ends a comment on the last line.
 	if err == nil {
 		return tree, nil
 	}

@@ -15,11 +15,16 @@ import (
 	"github.com/talaria-mcp/talaria/internal/textenc"
 )
 
-// A syntax edits the text of a file, in which keys lead to the list of servers.
+// A syntax edits the text of a JSON or TOML file. In each method, keys is the path to the list of
+// servers, and name is the name of an entry in that list.
 type syntax interface {
+	// render returns the text of an entry.
 	render(keys []string, name string, entry object) (string, error)
+	// value parses the text of an entry.
 	value(keys []string, name, entry string) (any, error)
+	// add returns text with an entry added.
 	add(text string, keys []string, name, entry string) (string, error)
+	// remove returns text without an entry, and the text of that entry.
 	remove(text string, keys []string, name string) (rest, entry string, err error)
 }
 
@@ -30,6 +35,7 @@ func syntaxOf(path string) syntax {
 	return jsonSyntax{}
 }
 
+// newlineOf returns the line ending that text uses.
 func newlineOf(text string) string {
 	if strings.Contains(text, "\r\n") {
 		return "\r\n"
@@ -37,6 +43,7 @@ func newlineOf(text string) string {
 	return "\n"
 }
 
+// nest wraps inner in one object for each key.
 func nest(keys []string, inner object) object {
 	for _, key := range slices.Backward(keys) {
 		inner = object{key: inner}
@@ -51,14 +58,16 @@ type Launch struct {
 	Env     map[string]string `json:"env,omitempty"`
 }
 
-// entry writes the launch over an earlier entry, whose other settings stay.
+// entry returns an entry for the client c that starts l. Other settings of the earlier entry, which
+// may be nil, are kept.
 func (l Launch) entry(c Client, earlier object) object {
 	entry := object{}
 	switch c {
 	case VSCode, ClaudeCode:
 		entry["type"] = "stdio"
 	case Codex:
-		entry["startup_timeout_sec"] = 30 // Its 10 seconds end just before Talaria's first list may.
+		// Codex's default of 10 seconds can expire just before Talaria's first list is ready.
+		entry["startup_timeout_sec"] = 30
 	}
 	maps.Copy(entry, earlier)
 	entry["command"], entry["args"] = l.Command, l.Args
@@ -73,7 +82,7 @@ func (l Launch) entry(c Client, earlier object) object {
 	return entry
 }
 
-// Snippet is the text that a user would put in the file by hand.
+// Snippet returns the text that a user would add to the file by hand.
 func Snippet(place Place, name string, launch Launch) (string, error) {
 	entry := launch.entry(place.Client, nil)
 	if isTOML(place.Path) {
@@ -82,17 +91,18 @@ func Snippet(place Place, name string, launch Launch) (string, error) {
 	return toJSON(nest(place.Keys, object{name: entry})) + "\n", nil
 }
 
-// A File is a client's file under edit. Each edit is checked by parsing it.
+// A File is a client's file that is being edited. Edits stay in memory until [File.Save], and each
+// is checked by parsing the result. A File is not safe for concurrent use.
 type File struct {
 	path     string
 	original []byte // nil if there was no file
 	data     []byte // the content with the edits so far
-	text     string
-	root     object
+	text     string // data, decoded
+	root     object // text, parsed
 	undo     Undo
 }
 
-// Open reads a file that need not exist.
+// Open reads a file for editing. The file need not exist, but must be UTF-8.
 func Open(path string) (*File, error) {
 	data, err := readFile(path)
 	if err != nil {
@@ -113,26 +123,30 @@ func (f *File) entry(keys []string, name string) (value any, ok bool) {
 	return value, ok
 }
 
-// equalValues compares decoded values. Unlike reflect.DeepEqual it holds for TOML's NaN and times.
+// equalValues compares decoded values. Unlike reflect.DeepEqual, it also works for TOML's NaN and
+// times.
 func equalValues(a, b any) bool { return fmt.Sprintf("%#v", a) == fmt.Sprintf("%#v", b) }
 
-// withValue returns root with value at path, or with nothing there if value is nil,
-// and without the objects on the way that are then empty.
+// withValue returns a copy of root with value at path. If value is nil, it removes the key, and any
+// objects on the path that become empty.
 func withValue(root object, path []string, value any) object {
 	changed := object{}
 	maps.Copy(changed, root)
 	if len(path) > 1 {
-		if value = withValue(objectAt(root, path[0]), path[1:], value); isEmpty(value) {
+		value = withValue(objectAt(root, path[0]), path[1:], value)
+		if isEmpty(value) {
 			value = nil
 		}
 	}
-	if changed[path[0]] = value; value == nil {
+	changed[path[0]] = value
+	if value == nil {
 		delete(changed, path[0])
 	}
 	return changed
 }
 
-// accept takes text if it differs from the file only in having value under name.
+// accept makes text the file's content, if the only difference from the current content is that the
+// entry name has value. A nil value means that the entry is absent.
 func (f *File) accept(text string, keys []string, name string, value any) error {
 	path := append(slices.Clip(keys), name)
 	root, err := decode(text, isTOML(f.path))
@@ -147,6 +161,7 @@ func (f *File) accept(text string, keys []string, name string, value any) error 
 	return nil
 }
 
+// removeEntry removes an entry and returns its text.
 func (f *File) removeEntry(keys []string, name string) (string, error) {
 	text, entry, err := syntaxOf(f.path).remove(f.text, keys, name)
 	if err != nil {
@@ -155,6 +170,7 @@ func (f *File) removeEntry(keys []string, name string) (string, error) {
 	return entry, f.accept(text, keys, name, nil)
 }
 
+// addEntry adds an entry, given as text.
 func (f *File) addEntry(keys []string, name, entry string) error {
 	value, err := syntaxOf(f.path).value(keys, name, entry)
 	if err != nil {
@@ -167,7 +183,7 @@ func (f *File) addEntry(keys []string, name, entry string) error {
 	return f.accept(text, keys, name, value)
 }
 
-// Remove takes a server's entry out, provided that it is still as it was read.
+// Remove removes a server's entry. It fails if the entry has changed since s was read.
 func (f *File) Remove(s *Server) error {
 	if now, _ := f.entry(s.Place.Keys, s.Name); !equalValues(now, s.raw) {
 		return fmt.Errorf("%q in %s changed meanwhile; run the command again", s.Name, f.path)
@@ -177,7 +193,7 @@ func (f *File) Remove(s *Server) error {
 	return err
 }
 
-// Set makes the entry of that name start launch.
+// Set adds an entry that starts launch, or updates the existing entry of that name.
 func (f *File) Set(place Place, name string, launch Launch) error {
 	earlier, present := f.entry(place.Keys, name)
 	entry, err := syntaxOf(f.path).render(place.Keys, name, launch.entry(place.Client, objectAt(earlier)))
@@ -199,7 +215,7 @@ func (f *File) Set(place Place, name string, launch Launch) error {
 // Changed reports whether there is anything to save.
 func (f *File) Changed() bool { return !bytes.Equal(f.data, f.original) }
 
-// Save writes the file, unless its client has done so since it was opened.
+// Save writes the file. It fails if another program has changed the file since it was opened.
 func (f *File) Save() error {
 	if !f.Changed() {
 		return nil

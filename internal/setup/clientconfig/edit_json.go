@@ -22,7 +22,7 @@ func toJSON(value any) string {
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
-	_ = encoder.Encode(value) // It came from JSON, or is text.
+	_ = encoder.Encode(value) // This cannot fail, because the value is a string or was decoded from JSON.
 	return strings.TrimSpace(text.String())
 }
 
@@ -31,7 +31,8 @@ func (jsonSyntax) value(_ []string, _, entry string) (any, error) {
 	return root["entry"], err
 }
 
-// lastMember finds a name as JavaScript does: the last of duplicates counts.
+// lastMember returns the index of the last member with that name, or -1. As in JavaScript, the last
+// of duplicate members is the one that counts.
 func lastMember(obj *hujson.Object, name string) int {
 	for i, member := range slices.Backward(obj.Members) {
 		if member.Name.Value.(hujson.Literal).String() == name {
@@ -41,7 +42,8 @@ func lastMember(obj *hujson.Object, name string) int {
 	return -1
 }
 
-// descend follows keys as far as they exist, and returns those that are left.
+// descend parses text and follows keys as far as they exist. It returns the last object reached, as
+// a value with its offsets and as an object, and the keys that were not found.
 func descend(text string, keys []string) (hujson.Value, *hujson.Object, []string, error) {
 	value, err := parseJSON(text)
 	for err == nil {
@@ -81,6 +83,7 @@ func (j jsonSyntax) remove(text string, keys []string, name string) (rest, entry
 	i := lastMember(obj, name)
 	member := obj.Members[i]
 	start, end := member.Name.StartOffset, member.Value.EndOffset
+	// Save the entry with LF line endings and without its outer indentation.
 	entry = strings.ReplaceAll(text[member.Value.StartOffset:end], "\r\n", "\n")
 	entry = strings.ReplaceAll(entry, "\n"+indentAt(text, start), "\n")
 
@@ -88,15 +91,17 @@ func (j jsonSyntax) remove(text string, keys []string, name string) (rest, entry
 	if comma >= 0 {
 		text = text[:comma] + text[comma+1:]
 	}
+	// If nothing else is on the member's lines, remove the lines entirely.
 	if line, _, _ := strings.Cut(text[end:], "\n"); strings.TrimSpace(line+text[lineStart(text, start):start]) == "" {
 		start, end = lineStart(text, start), end+len(line)+1
 	}
 	text = text[:start] + text[end:]
+	// If the member was the last, the one before it loses its comma.
 	if comma < 0 && i > 0 {
 		comma = commaAfter(text, obj.Members[i-1])
 		text = text[:comma] + text[comma+1:]
 	}
-	// An earlier entry of the same name would now come to life.
+	// An earlier duplicate of the entry would now take effect, so remove that too.
 	rest, _, err = j.remove(text, keys, name)
 	return rest, entry, err
 }
@@ -132,7 +137,8 @@ func (jsonSyntax) add(text string, keys []string, name, entry string) (string, e
 		if start := last.Name.StartOffset; strings.TrimSpace(text[lineStart(text, start):start]) == "" {
 			indent = indentAt(text, start)
 		}
-		if end := last.Value.EndOffset; commaAfter(text, last) < 0 {
+		if commaAfter(text, last) < 0 {
+			end := last.Value.EndOffset
 			before = before[:end] + "," + before[end:]
 		} else {
 			member += ","

@@ -13,7 +13,7 @@ type tomlSyntax struct{}
 
 func (tomlSyntax) render(keys []string, name string, entry object) (string, error) {
 	data, err := toml.Marshal(nest(append(slices.Clip(keys), name), entry))
-	// The list's own header may stand in the file already, and only once.
+	// Leave out the list's own header. The file may already have it, and TOML forbids a second one.
 	return strings.TrimPrefix(string(data), "["+strings.Join(keys, ".")+"]\n"), err
 }
 
@@ -22,10 +22,10 @@ func (tomlSyntax) value(keys []string, name, entry string) (any, error) {
 	return objectAt(root, keys...)[name], err
 }
 
-// A statement is a header, an assignment or a comment, from the start of its line.
+// A statement is a table header, an assignment or a comment.
 type statement struct {
-	start    int
-	path     []string // nil for a comment
+	start    int      // the offset of the start of its line
+	path     []string // its full path of keys; nil for a comment
 	isHeader bool
 }
 
@@ -36,10 +36,12 @@ func statementsOf(text string) ([]statement, error) {
 	parser.Reset([]byte(text))
 	for parser.NextExpression() {
 		node := parser.Expression()
-		offset, s := node.Raw.Offset, statement{isHeader: node.Kind == unstable.Table || node.Kind == unstable.ArrayTable}
+		offset := node.Raw.Offset
+		s := statement{isHeader: node.Kind == unstable.Table || node.Kind == unstable.ArrayTable}
 		if node.Kind != unstable.Comment {
 			for keys := node.Key(); keys.Next(); {
-				offset, s.path = keys.Node().Raw.Offset, append(s.path, string(keys.Node().Data))
+				offset = keys.Node().Raw.Offset
+				s.path = append(s.path, string(keys.Node().Data))
 			}
 			if s.isHeader {
 				table = s.path
@@ -72,7 +74,8 @@ func (t tomlSyntax) remove(text string, keys []string, name string) (rest, entry
 			next := slices.IndexFunc(statements[i:], func(s statement) bool { return s.path != nil })
 			inside = next >= 0 && belongs(statements[i+next])
 		}
-		if lines := text[s.start:statements[i+1].start]; inside {
+		lines := text[s.start:statements[i+1].start]
+		if inside {
 			taken.WriteString(lines)
 		} else {
 			kept.WriteString(lines)
@@ -80,12 +83,13 @@ func (t tomlSyntax) remove(text string, keys []string, name string) (rest, entry
 	}
 	entry = strings.TrimSpace(strings.ReplaceAll(taken.String(), "\r\n", "\n")) + "\n"
 	if first := slices.IndexFunc(statements, belongs); first >= 0 && !statements[first].isHeader {
-		// Dotted keys and inline tables mean something only where they stand.
+		// Dotted keys and inline tables depend on the table that they are in, so save the entry as
+		// a table of its own.
 		root, _ := decode(text, true)
 		written := "# " + strings.ReplaceAll(strings.TrimSpace(entry), "\n", "\n# ") + "\n"
 		entry, err = t.render(keys, name, objectAt(root, path...))
 		if strings.Count(written, "#") > strings.Count(written, "\n") {
-			entry += written // for the sake of its comments
+			entry += written // The original had comments, so keep it as a comment too.
 		}
 	}
 	return kept.String(), entry, err

@@ -8,6 +8,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 )
 
+// readRestriction reads one key of an entry if it is a known restriction, and reports whether it
+// is. word is the key in lower case, without _ and -.
 func (s *Server) readRestriction(word, key string, value any) bool {
 	names := func() []string {
 		texts, ok := textList(value)
@@ -72,16 +74,19 @@ func (s *Server) readToolSettings(tool string, value any) {
 	}
 }
 
+// readApproval reads Codex's approval mode for a tool. Any mode that is not known to run the tool
+// without asking requires approval.
 func (s *Server) readApproval(tool string, mode any) {
 	if mode != "auto" && mode != "approve" {
 		s.Approve = append(s.Approve, tool)
 	}
 }
 
-// applyAllowList applies an allow list.
+// applyAllowList narrows the server's Include to names.
 func (s *Server) applyAllowList(names []string) {
 	if s.Place.Client == Codex || s.Place.Client == Gemini {
-		// These compare whole names, so a * must not start to admit tools.
+		// These clients compare names literally, so glob characters are escaped. Otherwise a *
+		// would allow more tools in Talaria.
 		for i, name := range names {
 			names[i] = wildcard.ReplaceAllString(name, "[$0]")
 		}
@@ -96,15 +101,15 @@ var (
 	notInNames = regexp.MustCompile(`[^A-Za-z0-9_-]`)
 )
 
-// Covers reports whether one of globs surely matches all that entry does.
+// Covers reports whether one of globs certainly matches every name that entry matches.
 func Covers(globs []string, entry string) bool {
 	return slices.ContainsFunc(globs, func(glob string) bool {
 		return glob == entry || glob == "*" || !wildcard.MatchString(entry) && config.Pattern{Text: glob}.Match(entry)
 	})
 }
 
-// Intersect returns an allow list that admits only what both do. Nil admits
-// everything. Of two globs that merely overlap, neither is kept.
+// Intersect returns an allow list that allows only what both a and b allow. A nil list allows
+// everything. Of two globs that only partly overlap, neither is kept.
 func Intersect(a, b []string) []string {
 	if a == nil {
 		return slices.Clone(b)
@@ -120,16 +125,18 @@ func Intersect(a, b []string) []string {
 	return both
 }
 
-// Subtract returns the entries of an allow list that can admit nothing denied.
+// Subtract returns the entries of an allow list that cannot match any denied tool.
 func Subtract(allowed, denied []string) []string {
 	return slices.DeleteFunc(slices.Clone(allowed), func(entry string) bool {
 		return slices.ContainsFunc(denied, func(deny string) bool {
 			if !wildcard.MatchString(entry) {
-				// A client's rule names a tool as the client shows it.
+				// A client's rule uses the name that the client shows, in which unusual characters
+				// are replaced with _.
 				return Covers([]string{deny}, entry) || Covers([]string{deny}, notInNames.ReplaceAllString(entry, "_"))
 			} else if !wildcard.MatchString(deny) {
 				return Covers([]string{entry}, deny)
 			}
+			// Two globs may overlap if the literal prefix of one starts with that of the other.
 			a, b := wildcard.Split(entry, 2)[0], wildcard.Split(deny, 2)[0]
 			return strings.HasPrefix(a, b) || strings.HasPrefix(b, a)
 		})

@@ -9,22 +9,22 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 )
 
-// A rule is a restriction that a client keeps apart from a server's entry.
-// Talaria has one config for every project, so a project's rule about one of the
-// user's own servers comes to hold everywhere.
+// A rule is a restriction that a client stores outside a server's entry. Talaria has one config for
+// all projects, so a project's rule about one of the user's own servers applies everywhere after an
+// import.
 type rule struct {
-	project string // empty for all
+	project string // the project that it belongs to; empty for all projects
 	apply   func(*Server)
 }
 
-func (setup *Config) addRule(project string, apply func(*Server)) {
-	setup.rules = append(setup.rules, rule{project, apply})
+func (cfg *Config) addRule(project string, apply func(*Server)) {
+	cfg.rules = append(cfg.rules, rule{project, apply})
 }
 
 // rulesFor returns the rules, limited to the servers in files of that name.
-func (setup *Config) rulesFor(file string) []rule {
+func (cfg *Config) rulesFor(file string) []rule {
 	var rules []rule
-	for _, r := range setup.rules {
+	for _, r := range cfg.rules {
 		rules = append(rules, rule{r.project, func(s *Server) {
 			if filepath.Base(s.Place.Path) == file {
 				r.apply(s)
@@ -34,12 +34,13 @@ func (setup *Config) rulesFor(file string) []rule {
 	return rules
 }
 
-func (setup *Config) applyRules() {
+// applyRules applies each rule to each server, except where they belong to different projects.
+func (cfg *Config) applyRules() {
 	here := func(dir string) bool {
-		return slices.ContainsFunc(setup.machine.projects(), func(project string) bool { return sameFile(project, dir) })
+		return slices.ContainsFunc(cfg.machine.projects(), func(project string) bool { return sameFile(project, dir) })
 	}
-	for _, s := range setup.Servers {
-		for _, r := range setup.rules {
+	for _, s := range cfg.Servers {
+		for _, r := range cfg.rules {
 			if own := s.Place.Project; r.project == "" || own == "" || r.project == own || here(r.project) && here(own) {
 				r.apply(s)
 			}
@@ -47,25 +48,26 @@ func (setup *Config) applyRules() {
 	}
 }
 
-// Forbids says why the client would not run a new entry, or returns "".
-func (setup *Config) Forbids(place Place, name string, launch Launch) string {
+// Forbids returns the reason why the client's rules would not let it run a new entry, or "".
+func (cfg *Config) Forbids(place Place, name string, launch Launch) string {
 	s := &Server{Name: name, Place: place, Command: launch.Command, Args: launch.Args}
-	for _, r := range setup.rules {
-		if r.project == "" || sameFile(r.project, setup.machine.Dir) {
+	for _, r := range cfg.rules {
+		if r.project == "" || sameFile(r.project, cfg.machine.Dir) {
 			r.apply(s)
 		}
 	}
 	return s.Off
 }
 
-func (setup *Config) readRules(c Client, places []Place) {
-	m := setup.machine
+// readRules reads the rules from the settings files of the client c.
+func (cfg *Config) readRules(c Client, places []Place) {
+	m := cfg.machine
 	switch c {
 	case ClaudeCode:
-		own := setup.file(m.claudeFile(), "")
-		setup.readClaudeSettings(m.claudeFile(), "", own)
+		own := cfg.file(m.claudeFile(), "")
+		cfg.readClaudeSettings(m.claudeFile(), "", own)
 		path := filepath.Join(cmp.Or(m.Getenv("CLAUDE_CONFIG_DIR"), filepath.Join(m.Home, ".claude")), "settings.json")
-		setup.readClaudeSettings(path, "", setup.file(path, ""))
+		cfg.readClaudeSettings(path, "", cfg.file(path, ""))
 		seen := map[string]bool{"": true}
 		for _, place := range places {
 			dir := place.Project
@@ -73,27 +75,27 @@ func (setup *Config) readRules(c Client, places []Place) {
 				continue
 			}
 			seen[dir] = true
-			setup.readClaudeSettings(m.claudeFile()+" (for "+dir+")", dir, objectAt(own, "projects", dir))
+			cfg.readClaudeSettings(m.claudeFile()+" (for "+dir+")", dir, objectAt(own, "projects", dir))
 			for _, name := range []string{"settings.json", "settings.local.json"} {
 				path := filepath.Join(dir, ".claude", name)
-				setup.readClaudeSettings(path, dir, setup.file(path, dir))
+				cfg.readClaudeSettings(path, dir, cfg.file(path, dir))
 			}
 		}
 	case Cursor:
-		setup.readCursorPermissions(filepath.Join(m.Home, ".cursor", "cli-config.json"), "")
+		cfg.readCursorPermissions(filepath.Join(m.Home, ".cursor", "cli-config.json"), "")
 		for _, dir := range m.projects() {
-			setup.readCursorPermissions(filepath.Join(dir, ".cursor", "cli.json"), dir)
+			cfg.readCursorPermissions(filepath.Join(dir, ".cursor", "cli.json"), dir)
 		}
 	case Gemini:
 		for _, place := range places {
-			setup.readGeminiSettings(place.Path, place.Project, setup.file(place.Path, place.Project))
+			cfg.readGeminiSettings(place.Path, place.Project, cfg.file(place.Path, place.Project))
 			for _, path := range globFiles(filepath.Dir(place.Path), "policies/*.toml") {
-				setup.readGeminiPolicy(path, place.Project)
+				cfg.readGeminiPolicy(path, place.Project)
 			}
 		}
 		path := filepath.Join(m.geminiDir(), "mcp-server-enablement.json")
-		switches := setup.file(path, "")
-		setup.addRule("", func(s *Server) {
+		switches := cfg.file(path, "")
+		cfg.addRule("", func(s *Server) {
 			if valueAt(switches, strings.ToLower(strings.TrimSpace(s.Name)), "enabled") == false {
 				s.turnOff("it is disabled in " + path)
 			}
@@ -101,7 +103,8 @@ func (setup *Config) readRules(c Client, places []Place) {
 	}
 }
 
-// settingsList reads a list of a settings file. A list that is malformed makes s unusable.
+// settingsList reads a list of names from a settings file. If the list is malformed, s becomes
+// unusable.
 func (s *Server) settingsList(path string, settings object, keys ...string) []string {
 	texts, ok := textList(valueAt(settings, keys...))
 	if !ok {
@@ -110,6 +113,8 @@ func (s *Server) settingsList(path string, settings object, keys ...string) []st
 	return texts
 }
 
+// deny excludes a tool because of a rule in the file at path. "*" turns the server off, and "" does
+// nothing.
 func (s *Server) deny(tool, path string) {
 	if tool == "*" {
 		s.turnOff("all its tools are denied in " + path)
@@ -120,8 +125,9 @@ func (s *Server) deny(tool, path string) {
 
 func matches(glob, text string) bool { return config.Pattern{Text: glob}.Match(text) }
 
-func (setup *Config) readClaudeSettings(path, project string, settings object) {
-	setup.addRule(project, func(s *Server) {
+// readClaudeSettings adds a rule for Claude Code's lists of servers and its permissions.
+func (cfg *Config) readClaudeSettings(path, project string, settings object) {
+	cfg.addRule(project, func(s *Server) {
 		disabled := s.settingsList(path, settings, "disabledMcpServers")
 		if s.Place.ConfigScope != User && s.Place.ConfigScope != Local {
 			disabled = append(disabled, s.settingsList(path, settings, "disabledMcpjsonServers")...)
@@ -145,6 +151,7 @@ func (setup *Config) readClaudeSettings(path, project string, settings object) {
 	})
 }
 
+// matchesClaudeEntry reports whether an item of allowedMcpServers or deniedMcpServers refers to s.
 func (s *Server) matchesClaudeEntry(entry any) bool {
 	command, _ := textList(valueAt(entry, "serverCommand"))
 	address, _ := valueAt(entry, "serverUrl").(string)
@@ -152,7 +159,8 @@ func (s *Server) matchesClaudeEntry(entry any) bool {
 		s.URL != "" && matches(address, s.URL)
 }
 
-// toolOfClaudeRule returns the tools of s that mcp__SERVER__TOOL or mcp__SERVER names, as a glob.
+// toolOfClaudeRule returns a glob for the tools of s that a rule such as mcp__SERVER__TOOL or
+// mcp__SERVER refers to, or "" if it refers to none.
 func (s *Server) toolOfClaudeRule(text string) string {
 	text, _, _ = strings.Cut(text, "(")
 	rest, ok := strings.CutPrefix(text, "mcp__")
@@ -171,9 +179,9 @@ func (s *Server) toolOfClaudeRule(text string) string {
 	return ""
 }
 
-func (setup *Config) readCursorPermissions(path, project string) {
-	settings := setup.file(path, project)
-	setup.addRule(project, func(s *Server) {
+func (cfg *Config) readCursorPermissions(path, project string) {
+	settings := cfg.file(path, project)
+	cfg.addRule(project, func(s *Server) {
 		for _, text := range s.settingsList(path, settings, "permissions", "deny") {
 			inner, ok := strings.CutPrefix(text, "Mcp(")
 			if server, tool, _ := strings.Cut(strings.TrimSuffix(inner, ")"), ":"); ok && matches(server, s.Name) {
@@ -183,8 +191,8 @@ func (setup *Config) readCursorPermissions(path, project string) {
 	})
 }
 
-func (setup *Config) readGeminiSettings(path, project string, settings object) {
-	setup.addRule(project, func(s *Server) {
+func (cfg *Config) readGeminiSettings(path, project string, settings object) {
+	cfg.addRule(project, func(s *Server) {
 		listed := func(names []string) bool {
 			return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, s.Name) })
 		}
@@ -200,7 +208,8 @@ func (setup *Config) readGeminiSettings(path, project string, settings object) {
 	})
 }
 
-// toolOfGeminiName returns the tools of s that a name in Gemini CLI's settings may mean.
+// toolOfGeminiName returns a glob for the tools of s that a name in Gemini CLI's settings may refer
+// to, or "" if it refers to none.
 func (s *Server) toolOfGeminiName(name string) string {
 	const builtIn = "run_shell_command ShellTool replace glob grep_search search_file_content read_many_files " +
 		"web_fetch google_web_search save_memory write_todos read_file write_file list_directory *"
@@ -218,10 +227,11 @@ func (s *Server) toolOfGeminiName(name string) string {
 	return name
 }
 
-// readGeminiPolicy takes each rule that denies or asks, whatever its conditions and priority.
-func (setup *Config) readGeminiPolicy(path, project string) {
-	rules, _ := setup.file(path, project)["rule"].([]any)
-	setup.addRule(project, func(s *Server) {
+// readGeminiPolicy reads a policy file of Gemini CLI. Every rule that denies or asks is applied,
+// regardless of its conditions and priority.
+func (cfg *Config) readGeminiPolicy(path, project string) {
+	rules, _ := cfg.file(path, project)["rule"].([]any)
+	cfg.addRule(project, func(s *Server) {
 		for _, item := range rules {
 			r, _ := item.(object)
 			server, _ := r["mcpName"].(string)

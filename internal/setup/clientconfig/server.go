@@ -33,28 +33,31 @@ type Server struct {
 	Timeout, ConnectTimeout float64 // seconds, or 0
 
 	Off     string   // why the client does not run it
-	Include []string // globs; nil admits every tool
+	Include []string // globs; nil allows every tool
 	Exclude []string
-	Approve []string // tools before which the client must ask
+	Approve []string // the tools whose calls need the user's approval
 
 	Notes    []string // what is not carried over, or changes its meaning
 	Unusable string   // why it can't be carried over at all
 	// Amended is set if another of the client's files adds to this entry, and so depends on it.
 	Amended bool
 
-	raw any
+	raw any // the entry as decoded, to detect later changes to the file
 }
 
+// note adds a note, unless the server already has it.
 func (s *Server) note(format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); !slices.Contains(s.Notes, text) {
 		s.Notes = append(s.Notes, text)
 	}
 }
 
+// markUnusable records why the entry can't be imported. The first reason is kept.
 func (s *Server) markUnusable(format string, args ...any) {
 	s.Unusable = cmp.Or(s.Unusable, fmt.Sprintf(format, args...))
 }
 
+// turnOff records why the server is off. The first reason is kept.
 func (s *Server) turnOff(reason string) { s.Off = cmp.Or(s.Off, reason) }
 
 // IsTalaria reports whether the entry starts Talaria itself.
@@ -65,7 +68,8 @@ func (s *Server) IsTalaria() bool {
 // restrictive matches an unknown key that may limit what a server does.
 var restrictive = regexp.MustCompile(`(?i)allow|den[yi]|block|[ie][nx]clud|disabl|enabl|sandbox|read_?only|(?:white|black)list|filter|permission|approv`)
 
-// readServer reads an entry of any client: they differ mostly in spelling.
+// readServer reads an entry of any client. One function handles them all, because the clients
+// differ mostly in how they spell their keys.
 func (m Machine) readServer(place Place, name string, raw any) *Server {
 	s := &Server{Name: name, Place: place, raw: raw, Env: map[string]string{}, Headers: map[string]string{}}
 	entry, ok := raw.(object)
@@ -113,16 +117,21 @@ func (m Machine) readServer(place Place, name string, raw any) *Server {
 	return s
 }
 
+// httpOrVariable matches a URL that is http or https, or that starts with a variable.
 var httpOrVariable = regexp.MustCompile(`(?i)^(?:https?://|\$\{)`)
 
+// inWordList reports whether word is one of the space-separated words in set.
 func inWordList(word, set string) bool { return slices.Contains(strings.Fields(set), word) }
 
+// isEmpty reports whether value is false, or an empty string, list or object.
 func isEmpty(value any) bool {
 	list, isList := value.([]any)
 	table, isTable := value.(object)
 	return value == false || value == "" || isList && len(list) == 0 || isTable && len(table) == 0
 }
 
+// readConnection reads one key of an entry if it is a known connection setting, and reports whether
+// it is. word is the key in lower case, without _ and -.
 func (m Machine) readConnection(s *Server, word, key string, value any) bool {
 	text := func(value any) string {
 		text, ok := scalarText(value)
@@ -175,7 +184,8 @@ func (m Machine) readConnection(s *Server, word, key string, value any) bool {
 		s.URL = cmp.Or(s.URL, strings.TrimSpace(text(value)))
 	case "type", "transport", "transporttype":
 		kind := strings.ToLower(text(value))
-		if s.SSE = kind == "sse"; !s.SSE && !inWordList(kind, "stdio local remote") && !strings.Contains(kind, "http") {
+		s.SSE = kind == "sse"
+		if !s.SSE && !inWordList(kind, "stdio local remote") && !strings.Contains(kind, "http") {
 			s.markUnusable("Talaria lacks the transport %.20q", kind)
 		}
 	case "headers", "httpheaders":
@@ -192,7 +202,8 @@ func (m Machine) readConnection(s *Server, word, key string, value any) bool {
 		return s.readOAuth(key, object{key: value})
 	case "timeout":
 		// Gemini CLI and Claude Code count milliseconds, and some others seconds.
-		if s.Timeout = seconds(1); s.Timeout >= 1000 || s.Place.Client == Gemini {
+		s.Timeout = seconds(1)
+		if s.Timeout >= 1000 || s.Place.Client == Gemini {
 			s.Timeout /= 1000
 		}
 	case "tooltimeoutsec":
@@ -213,7 +224,8 @@ func (m Machine) readConnection(s *Server, word, key string, value any) bool {
 	return true
 }
 
-// optionalReference refers to a variable that the client passes on only if it is set.
+// optionalReference returns a reference to a variable that the client passes on only if it is set.
+// If it is not set now, the reference gets an empty default.
 func (m Machine) optionalReference(name string) string {
 	if m.Getenv(name) == "" {
 		return "${" + name + ":-}"
@@ -221,6 +233,7 @@ func (m Machine) optionalReference(name string) string {
 	return "${" + name + "}"
 }
 
+// readOAuth reads an entry's OAuth settings, and reports whether value is such a setting.
 func (s *Server) readOAuth(key string, value any) bool {
 	block, ok := value.(object)
 	if !ok && value != "oauth" || block["enabled"] == false {
@@ -229,20 +242,20 @@ func (s *Server) readOAuth(key string, value any) bool {
 	if s.OAuth == nil {
 		s.OAuth = map[string]string{}
 	}
-	ours := map[string]string{
+	talariaKeys := map[string]string{
 		"clientid": "client_id", "clientsecret": "client_secret", "scope": "scope", "scopes": "scope",
 		"redirecturi": "redirect_uri", "callbackport": "redirect_port",
 	}
 	for _, name := range sortedKeys(block) {
 		texts, ok := textList(block[name])
-		if our := ours[strings.ToLower(strings.ReplaceAll(name, "_", ""))]; our != "" && ok && len(texts) > 0 {
-			s.OAuth[our] = s.translate(strings.Join(texts, " "))
+		if talariaKey := talariaKeys[strings.ToLower(strings.ReplaceAll(name, "_", ""))]; talariaKey != "" && ok && len(texts) > 0 {
+			s.OAuth[talariaKey] = s.translate(strings.Join(texts, " "))
 		} else if name != "enabled" {
 			s.note("%s.%s is not carried over", key, name)
 		}
 	}
 	if s.OAuth["redirect_port"] != "" {
-		s.OAuth["redirect_host"] = "localhost" // as the client registered it
+		s.OAuth["redirect_host"] = "localhost" // The client registered its redirect URI with this host.
 	}
 	return true
 }
@@ -255,6 +268,8 @@ func (s *Server) splitCommand() {
 	}
 }
 
+// readEnvFile copies the variables from an entry's envFile. Those in the entry's env take
+// precedence.
 func (m Machine) readEnvFile(s *Server, value any) {
 	path, _ := scalarText(value)
 	if path == "" {
@@ -272,13 +287,15 @@ func (m Machine) readEnvFile(s *Server, value any) {
 	}
 	for _, name := range sortedKeys(values) {
 		if _, set := s.Env[name]; !set {
-			s.Env[name], s.SecretEnv = values[name], append(s.SecretEnv, name)
+			s.Env[name] = values[name]
+			s.SecretEnv = append(s.SecretEnv, name)
 		}
 	}
 	s.note("the variables of %s are copied; later changes to that file are not followed", path)
 }
 
-// resolveDir keeps a project's server in its project, if it depends on being there.
+// resolveDir sets the working directory of a project's server to its project, if the server seems
+// to depend on running there.
 func (s *Server) resolveDir() {
 	project := s.Place.Project
 	if project == "" || filepath.IsAbs(s.Dir) || strings.HasPrefix(s.Dir, "$") || strings.HasPrefix(s.Dir, "~") {

@@ -8,11 +8,12 @@ import (
 	"slices"
 )
 
-// An Undo is what it takes to reverse the edits to one file. It holds secrets.
+// An Undo records how to reverse the edits to one file. It is stored as JSON, and may contain
+// secrets.
 type Undo struct {
 	Path    string       `json:"file"`
-	Before  []byte       `json:"before"`                 // nil if there was no file
-	After   []byte       `json:"after_sha256,omitempty"` // nil once Before no longer applies
+	Before  []byte       `json:"before"`                 // the content before the edits; nil if there was no file
+	After   []byte       `json:"after_sha256,omitempty"` // the hash of the content after the edits; nil if Before must not be restored
 	Added   *SavedEntry  `json:"added,omitempty"`
 	Removed []SavedEntry `json:"removed,omitempty"`
 }
@@ -29,16 +30,16 @@ func digest(data []byte) []byte {
 	return sum[:]
 }
 
-// Undo returns the way back from the edits so far.
+// Undo returns the record that reverses the edits so far.
 func (f *File) Undo() Undo {
 	undo := f.undo
 	undo.Path, undo.Before, undo.After = f.path, f.original, digest(f.data)
 	return undo
 }
 
-// Apply reverses the edits: byte for byte if the file is as they left it, and
-// otherwise entry by entry, so that what was written since stays. It returns the
-// entries whose names other entries have taken, which it leaves out.
+// Apply reverses the edits. If the file has not changed since, its old bytes are restored.
+// Otherwise each entry is restored separately, so that later changes are kept. An entry whose name
+// is now used by a different entry is not restored, and is returned in blocked.
 func (u Undo) Apply() (blocked []SavedEntry, err error) {
 	f, err := Open(u.Path)
 	if err != nil {
@@ -51,7 +52,8 @@ func (u Undo) Apply() (blocked []SavedEntry, err error) {
 		f.data = u.Before
 		return nil, f.Save()
 	}
-	// A client may add defaults to an entry, so only what it starts is compared.
+	// A client may add defaults to an entry, so Talaria's entry is recognized by its command and
+	// arguments alone.
 	if added := u.Added; added != nil {
 		ours, err := syntaxOf(u.Path).value(added.Keys, added.Name, added.Text)
 		if err != nil {

@@ -9,18 +9,19 @@ import (
 var (
 	reference     = regexp.MustCompile(`\$\{[^}]+\}`)
 	bareReference = regexp.MustCompile(`\$([A-Za-z_]\w*)`)
-	// obviousBareReference is a value that no one would mean literally, such as "Bearer $TOKEN".
+	// obviousBareReference matches a value that is evidently not meant literally, such as "Bearer
+	// $TOKEN".
 	obviousBareReference = regexp.MustCompile(`^(?:\w+ )?\$[A-Z][A-Z0-9_]+$`)
 	notInVariable        = regexp.MustCompile(`[^A-Z0-9]+`)
 )
 
-// VariableFor names the variable that holds one of a server's values. The prefix
-// keeps it from changing what else reads .env, as a bare GITHUB_TOKEN would.
+// VariableFor returns the name of the variable that holds one of a server's values. The MCP_ prefix
+// keeps it from affecting other programs that read .env, as a plain GITHUB_TOKEN would.
 func VariableFor(server, key string) string {
 	return strings.TrimRight(notInVariable.ReplaceAllString(strings.ToUpper("MCP_"+server+"_"+key), "_"), "_")
 }
 
-// translate rewrites the client's variables as Talaria's.
+// translate rewrites the client's variable references in Talaria's syntax.
 func (s *Server) translate(text string) string {
 	switch client := s.Place.Client; {
 	case client == ClaudeDesktop || client == Codex:
@@ -34,6 +35,7 @@ func (s *Server) translate(text string) string {
 	return reference.ReplaceAllStringFunc(text, s.translateReference)
 }
 
+// translateReference rewrites one ${...}, and adds a note if its meaning changes.
 func (s *Server) translateReference(ref string) string {
 	name := ref[2 : len(ref)-1]
 	kind, rest, _ := strings.Cut(name, ":")
