@@ -13,7 +13,8 @@ type allowList []string
 func (a *account) readAllowList(variables ...string) (all allowList) {
 	for _, variable := range variables {
 		for entry := range strings.SplitSeq(a.variables.Getenv(variable), ",") {
-			if entry = strings.TrimPrefix(strings.TrimSpace(entry), "+"); entry != "" {
+			entry = strings.TrimPrefix(strings.TrimSpace(entry), "+")
+			if entry != "" {
 				all = append(all, entry)
 			}
 		}
@@ -76,6 +77,11 @@ func (a *account) listsSender(chat platform.Chat, sender platform.Sender) bool {
 }
 
 func (a *account) allows(chat platform.Chat, sender platform.Sender) bool {
-	return a.excludingVariable(chat) == "" && (a.listsSender(chat, sender) || a.allowsEveryone() || a.allowedUsers(chat.Type).allows() ||
-		chat.Type != platform.Direct && a.openChats().allows(chat.Chat))
+	if a.excludingVariable(chat) != "" {
+		return false
+	}
+	if a.listsSender(chat, sender) || a.allowsEveryone() || a.allowedUsers(chat.Type).allows() {
+		return true
+	}
+	return chat.Type != platform.Direct && a.openChats().allows(chat.Chat)
 }

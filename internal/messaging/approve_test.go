@@ -55,7 +55,8 @@ func TestAllowingNeedsAGrantAndDenyingNone(t *testing.T) {
 		if !regexp.MustCompile(`"created_at":"[^"]+(Z|[+-]\d\d:\d\d)"`).MatchString(listed) {
 			t.Errorf("created_at has no zone in %s", listed)
 		}
-		if answer := f.callAs(c.caller, "permissions_respond", `{"id":"`+r.ID+`","decision":"allow-once"}`); !c.allowed {
+		answer := f.callAs(c.caller, "permissions_respond", `{"id":"`+r.ID+`","decision":"allow-once"}`)
+		if !c.allowed {
 			want(t, answer, "isError", "talaria approvals allow "+r.ID)
 			want(t, f.callAs(c.caller, "permissions_respond", `{"id":"`+r.ID+`","decision":"deny"}`), `"resolved":true`)
 			expected = store.Deny

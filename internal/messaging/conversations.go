@@ -55,11 +55,13 @@ func (t localTime) MarshalText() ([]byte, error) {
 }
 
 func (c conversation) withAddress(chat, thread string) conversation {
-	if c.ChatID = chat; chat != "" {
+	c.ChatID = chat
+	if chat != "" {
 		c.Target = c.Platform + ":" + chat
 	}
 	if thread != "" {
-		c.ThreadID, c.Target = &thread, c.Target+":"+thread
+		c.ThreadID = &thread
+		c.Target += ":" + thread
 	}
 	return c
 }
@@ -92,7 +94,9 @@ type listResult struct {
 }
 
 func (b *Bridge) listConversations(ctx context.Context, _ *registry.Call, in listArguments) (listResult, error) {
-	limit, on, search := int(in.Limit.clamp(1, maxPage, 50)), strings.ToLower(strings.TrimSpace(in.Platform)), strings.ToLower(in.Search)
+	limit := int(in.Limit.clamp(1, maxPage, 50))
+	on := strings.ToLower(strings.TrimSpace(in.Platform))
+	search := strings.ToLower(in.Search)
 	ours, err := b.options.Store.Conversations(ctx, on, search, limit+1)
 	if err != nil {
 		return listResult{}, err

@@ -14,9 +14,13 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
-// A platform's list of channels is used for listingLife. A target that is not in it,
-// and a list that failed, have it fetched again after relistAfter.
-const channelCacheTTL, channelRefetchInterval = 5 * time.Minute, 10 * time.Second
+const (
+	// channelCacheTTL is how long a platform's list of channels is reused.
+	channelCacheTTL = 5 * time.Minute
+	// channelRefetchInterval is how soon the list is fetched again if fetching it failed, or if a
+	// target was not in it.
+	channelRefetchInterval = 10 * time.Second
+)
 
 // A channelCache is the platform's last answer about its channels.
 type channelCache struct {
@@ -39,7 +43,9 @@ func (a *account) cachedChannels(ctx context.Context, maxAge time.Duration) ([]p
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
-		if l.fetched, l.err = time.Now(), nil; err != nil {
+		l.fetched = time.Now()
+		l.err = nil
+		if err != nil {
 			l.err = fmt.Errorf("%s did not list its channels: %w", a.kind.Name, err)
 		} else {
 			l.chats = chats
@@ -81,9 +87,13 @@ func (d *directory) add(name string, chat platform.Chat) *channel {
 	if known := d.byTarget[c.target()]; known != nil {
 		c = known
 	} else {
-		d.channels, d.byTarget[c.target()] = append(d.channels, c), c
+		d.channels = append(d.channels, c)
+		d.byTarget[c.target()] = c
 	}
-	c.Name, c.Type, c.Guild, c.Encrypted = cmp.Or(c.Name, chat.Name), cmp.Or(c.Type, chat.Type), cmp.Or(c.Guild, chat.Guild), c.Encrypted || chat.Encrypted
+	c.Name = cmp.Or(c.Name, chat.Name)
+	c.Type = cmp.Or(c.Type, chat.Type)
+	c.Guild = cmp.Or(c.Guild, chat.Guild)
+	c.Encrypted = c.Encrypted || chat.Encrypted
 	if chat.Name != "" {
 		c.names = append(c.names, chat.Name)
 	}
@@ -121,7 +131,8 @@ func (b *Bridge) directory(ctx context.Context, only string) *directory {
 	}
 	for _, c := range listed {
 		if known := add(c.Platform, c.ID, "", c.Type, c.Name, c.Guild); known != nil && c.Alias != "" {
-			known.alias, known.names = c.Alias, append(known.names, c.Alias)
+			known.alias = c.Alias
+			known.names = append(known.names, c.Alias)
 		}
 	}
 	for _, c := range theirs {
@@ -170,7 +181,8 @@ type channelsResult struct {
 func (b *Bridge) listChannels(ctx context.Context, _ *registry.Call, in channelsArguments) (channelsResult, error) {
 	d := b.directory(ctx, strings.ToLower(strings.TrimSpace(in.Platform)))
 	d.addPlatformChannels(ctx, channelCacheTTL)
-	permits, views := b.writableFilter(d), []channelRow{}
+	permits := b.writableFilter(d)
+	views := []channelRow{}
 	for _, c := range d.channels {
 		writable := !b.settings().ReadOnly && d.accounts[c.platform] != nil && !c.Encrypted && permits(c)
 		views = append(views, channelRow{c.target(), c.platform, cmp.Or(c.alias, c.Name), string(c.Type), c.Guild, c.Encrypted, writable})

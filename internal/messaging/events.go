@@ -100,14 +100,16 @@ func (b *Bridge) pollEvents(ctx context.Context, _ *registry.Call, in pollArgume
 }
 
 func (b *Bridge) events(ctx context.Context, filter eventFilter, limit int) (result pollResult, err error) {
-	trouble, after := b.followHermes(ctx, true), filter.AfterCursor.clamp(0, maxCursor, 0)
+	trouble := b.followHermes(ctx, true)
+	after := filter.AfterCursor.clamp(0, maxCursor, 0)
 	if result.Events, err = b.options.Store.EventsAfter(ctx, after, filter.SessionKey, limit); err != nil {
 		return result, err
 	}
 	if result.LatestCursor, err = b.options.Store.LatestCursor(ctx); err != nil {
 		return result, err
 	}
-	if result.NextCursor = after; len(result.Events) > 0 {
+	result.NextCursor = after
+	if len(result.Events) > 0 {
 		result.NextCursor = result.Events[len(result.Events)-1].Cursor
 	}
 	var astray error

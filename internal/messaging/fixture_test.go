@@ -58,10 +58,12 @@ func (s *scripted) Parse(reference string) (platform.Address, bool) {
 func (s *scripted) Send(_ context.Context, part platform.Part) (sent platform.Sent, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.attempts = append(s.attempts, part); len(s.outcomes) > 0 {
+	s.attempts = append(s.attempts, part)
+	if len(s.outcomes) > 0 {
 		err, s.outcomes = s.outcomes[0], s.outcomes[1:]
 	}
-	if sent.ID = fmt.Sprint("sent", len(s.attempts)); strings.HasPrefix(part.To.Chat, "@") {
+	sent.ID = fmt.Sprint("sent", len(s.attempts))
+	if strings.HasPrefix(part.To.Chat, "@") {
 		sent.To.Chat = "77"
 	}
 	return sent, err
@@ -149,7 +151,8 @@ func (f *fixture) callAs(caller registry.Caller, tool, arguments string) string 
 		IsError bool
 		Content []struct{ Text string }
 	}
-	if must(f.t, json.Unmarshal(raw, &result)); result.IsError {
+	must(f.t, json.Unmarshal(raw, &result))
+	if result.IsError {
 		return "isError " + result.Content[0].Text
 	}
 	return result.Content[0].Text

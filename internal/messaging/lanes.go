@@ -25,7 +25,8 @@ func (ls *sendLocks) acquire(ctx context.Context, chat string) (_ *sendLock, lea
 	maps.DeleteFunc(ls.byChat, func(_ string, l *sendLock) bool { return l.users == 0 && time.Until(l.limitedUntil) <= 0 })
 	l := ls.byChat[chat]
 	if l == nil {
-		if l = (&sendLock{semaphore: make(chan struct{}, 1)}); ls.byChat == nil {
+		l = &sendLock{semaphore: make(chan struct{}, 1)}
+		if ls.byChat == nil {
 			ls.byChat = map[string]*sendLock{}
 		}
 		ls.byChat[chat] = l

@@ -58,7 +58,8 @@ func (b *Bridge) startListening(a *account) {
 	}
 	ctx, stop := context.WithCancel(b.ctx)
 	attended := make(chan struct{})
-	a.stopListening, a.receiving = stop, attended
+	a.stopListening = stop
+	a.receiving = attended
 	l := &listener{bridge: b, account: a, markReceiving: sync.OnceFunc(func() { close(attended) }), loggedIgnored: map[string]bool{}}
 	b.listeners.Go(func() { l.run(ctx) })
 }
@@ -76,7 +77,8 @@ func (a *account) role() string { return "listen-" + a.id }
 // run competes for the account until ctx ends.
 func (l *listener) run(ctx context.Context) {
 	defer l.markReceiving()
-	log, said := l.account.variables.Log(), ""
+	log := l.account.variables.Log()
+	said := "" // the last error that was logged, which is not logged again
 	for {
 		leading, resign, err := l.bridge.options.Store.TryLead(ctx, l.account.role())
 		switch {
@@ -115,7 +117,8 @@ func (l *listener) receive(ctx context.Context) {
 			pause = firstRetryDelay
 		}
 		fault, wait := platform.FaultOf(err)
-		if wait = max(wait, pause); fault == platform.Refused {
+		wait = max(wait, pause)
+		if fault == platform.Refused {
 			wait = max(wait, refusedRetryDelay)
 		}
 		l.account.variables.Log().Warn("receiving has stopped", "error", err, "retry_in", wait)

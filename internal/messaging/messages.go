@@ -73,7 +73,8 @@ type readResult struct {
 }
 
 func (b *Bridge) readMessages(ctx context.Context, _ *registry.Call, in readArguments) (result readResult, err error) {
-	before, limit := int64(math.MaxInt64), int(in.Limit.clamp(1, maxPage, 50))
+	before := int64(math.MaxInt64)
+	limit := int(in.Limit.clamp(1, maxPage, 50))
 	if in.Before != "" {
 		if before, err = strconv.ParseInt(in.Before, 10, 64); err != nil {
 			return result, fmt.Errorf("before must be a message's id, not %.40q", in.Before)
@@ -85,17 +86,22 @@ func (b *Bridge) readMessages(ctx context.Context, _ *registry.Call, in readArgu
 	}
 	page, total, err := b.messagePage(ctx, c, before, limit+1)
 	if len(page) > limit {
-		page, result.NextBefore = page[:limit], page[limit-1].ID
+		page = page[:limit]
+		result.NextBefore = page[limit-1].ID
 	}
 	slices.Reverse(page)
 	for i := range page {
 		page[i].Content, page[i].Truncated = truncate(page[i].Content, int(in.MaxChars.clamp(1, maxChars, 2000)))
 	}
-	result.SessionKey, result.Count, result.Total, result.Messages = c.SessionKey, len(page), total.Count, page
+	result.SessionKey = c.SessionKey
+	result.Count = len(page)
+	result.Total = total.Count
+	result.Messages = page
 	if total.IsUpperBound {
 		result.Note = "This conversation is very long, so total_in_session also counts the rows that are not shown, such as tools' results."
 	}
-	if result.Encrypted = c.Encrypted; c.Encrypted {
+	result.Encrypted = c.Encrypted
+	if c.Encrypted {
 		result.Note = "This room is end-to-end encrypted. Talaria can neither read its messages nor write to it."
 	}
 	return result, err

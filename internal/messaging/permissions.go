@@ -34,7 +34,8 @@ type openResult struct {
 
 func (b *Bridge) listApprovals(ctx context.Context, call *registry.Call, _ struct{}) (openResult, error) {
 	waiting, err := b.options.Store.WaitingRequests(ctx)
-	open, caller := []openApproval{}, call.Caller
+	caller := call.Caller
+	open := []openApproval{}
 	for _, r := range waiting {
 		view := openApproval{r.ID, r.Principal, r.Server, r.Tool, nil, r.Created, r.Expires, r.CallerLeft, b.mayAllow(caller, r) == nil}
 		// What another caller passes to a tool is not for every token to read.
@@ -48,7 +49,8 @@ func (b *Bridge) listApprovals(ctx context.Context, call *registry.Call, _ struc
 
 // mayAllow keeps a model from approving its own call, unless the user has said that it may.
 func (b *Bridge) mayAllow(caller registry.Caller, r store.Request) error {
-	switch local := caller.Principal == registry.LocalUser().Principal; {
+	local := caller.Principal == registry.LocalUser().Principal
+	switch {
 	case b.settings().ReadOnly:
 		return errReadOnly
 	case local && !b.settings().AllowApprovals:

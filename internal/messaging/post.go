@@ -10,8 +10,10 @@ import (
 )
 
 const (
-	// A part is given up after this many failures, or this many rate limits.
-	maxFailures, maxRateLimits = 3, 5
+	// maxFailures is the number of failed attempts after which a part is given up.
+	maxFailures = 3
+	// maxRateLimits is the number of rate limits after which a part is given up.
+	maxRateLimits = 5
 	// maxRateLimitWait is the longest rate limit that is waited out.
 	maxRateLimitWait = 30 * time.Second
 )
@@ -38,7 +40,8 @@ func (a *account) post(ctx context.Context, to platform.Address, text string) (p
 		if sent, p.unsure, err = a.postPart(ctx, l, platform.Part{To: to, Text: part, Key: rand.Text()[:24]}); err != nil {
 			return p, err
 		}
-		if p.ids = append(p.ids, sent.ID); sent.To.Chat != "" {
+		p.ids = append(p.ids, sent.ID)
+		if sent.To.Chat != "" {
 			p.to = sent.To
 		}
 	}
@@ -61,14 +64,18 @@ func (a *account) postPart(ctx context.Context, l *sendLock, part platform.Part)
 		}
 		fault, retryAfter := platform.FaultOf(err)
 		if fault == platform.RateLimited {
-			if limits++; retryAfter == 0 {
+			limits++
+			if retryAfter == 0 {
 				retryAfter = time.Duration(limits) * time.Second
 			}
-			l.limitedUntil, pause = time.Now().Add(retryAfter), 0
+			l.limitedUntil = time.Now().Add(retryAfter)
+			pause = 0
 			continue
 		}
 		unsure = unsure || fault == platform.Unknown
-		if failures++; failures == maxFailures || fault == platform.Refused || unsure && !a.kind.Idempotent {
+		failures++
+		couldDuplicate := unsure && !a.kind.Idempotent
+		if failures == maxFailures || fault == platform.Refused || couldDuplicate {
 			return sent, unsure, err
 		}
 		pause = time.Duration(failures) * time.Second / 2

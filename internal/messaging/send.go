@@ -73,11 +73,14 @@ func (b *Bridge) send(ctx context.Context, _ *registry.Call, in sendArguments) (
 		result.Note = fmt.Sprintf("The target is the home channel of %s (chat_id: %s)", name, p.to.Chat)
 	}
 	if len(p.ids) > 0 {
-		to.Address, result.MessageID = p.to, p.ids[len(p.ids)-1]
+		to.Address = p.to
+		result.MessageID = p.ids[len(p.ids)-1]
 		key, trouble := b.mirror(ctx, a, to.Chat, p)
-		result.SessionKey, result.Mirrored, troubles = key, key != "", append(troubles, trouble)
+		result.SessionKey, result.Mirrored = key, key != ""
+		troubles = append(troubles, trouble)
 	}
-	if result.Warnings = b.warnings(troubles...); err != nil {
+	result.Warnings = b.warnings(troubles...)
+	if err != nil {
 		return result, newSendFailure(result, p, err)
 	}
 	return result, nil
@@ -98,7 +101,8 @@ func (b *Bridge) mirror(ctx context.Context, a *account, chat platform.Chat, p p
 }
 
 func newSendFailure(result sendResult, p postResult, cause error) *sendFailure {
-	f, next := &sendFailure{sendResult: result, PartsSent: len(p.ids)}, len(p.ids)
+	f := &sendFailure{sendResult: result, PartsSent: len(p.ids)}
+	next := len(p.ids) // the index of the first part that is known not to have been sent
 	outcome := "Nothing was sent."
 	if next > 0 {
 		outcome = fmt.Sprintf("The first %d of %d parts went out; do not send those again.", next, len(p.parts))
@@ -106,8 +110,11 @@ func newSendFailure(result sendResult, p postResult, cause error) *sendFailure {
 	if p.unsure {
 		next++
 		doubt := fmt.Sprintf("Part %d of %d may have gone out, so look before sending it again.", next, len(p.parts))
-		if f.UnsurePart, outcome = next, outcome+" "+doubt; next == 1 {
+		f.UnsurePart = next
+		if next == 1 {
 			outcome = doubt
+		} else {
+			outcome += " " + doubt
 		}
 	}
 	if next > 0 {

@@ -68,7 +68,8 @@ func (l *listener) Store(ctx context.Context, batch platform.Batch) error {
 		if err != nil {
 			return err
 		}
-		d.Messages, receipts = append(d.Messages, l.account.storeMessage(m)), append(receipts, r)
+		d.Messages = append(d.Messages, l.account.storeMessage(m))
+		receipts = append(receipts, r)
 		if r.decided {
 			l.bridge.acknowledge(l.account, r)
 		}
@@ -79,7 +80,8 @@ func (l *listener) Store(ctx context.Context, batch platform.Batch) error {
 			return err
 		}
 		for i, r := range receipts {
-			if isNew := keys[i] != ""; isNew && r.text != "" && !r.decided {
+			isNew := keys[i] != ""
+			if isNew && r.text != "" && !r.decided {
 				l.bridge.acknowledge(l.account, r)
 			}
 		}
@@ -120,7 +122,8 @@ func (a *account) storeChat(chat platform.Chat) store.Chat {
 
 func (a *account) storeMessage(m platform.Message) store.NewMessage {
 	chat := a.storeChat(m.Chat)
-	chat.UserID, chat.UserName, chat.Encrypted = m.Sender.ID, m.Sender.Name, chat.Encrypted || m.Encrypted
+	chat.UserID, chat.UserName = m.Sender.ID, m.Sender.Name
+	chat.Encrypted = chat.Encrypted || m.Encrypted
 	if m.Encrypted {
 		m.Text = encryptedText
 	}

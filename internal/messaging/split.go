@@ -36,7 +36,8 @@ func breakPoint(text string, fits func(string) bool) int {
 	most := runeStart(sort.Search(len(text), func(i int) bool { return !fits(text[:runeStart(i+1)]) }))
 	var paragraph, line, word, character int
 	for g := graphemes.FromString(text); g.Next() && g.End() <= most; {
-		switch character = g.End(); g.Value() {
+		character = g.End()
+		switch g.Value() {
 		case "\n", "\r\n":
 			if line == g.Start() {
 				paragraph = character
@@ -63,7 +64,8 @@ func breakPoint(text string, fits func(string) bool) int {
 func truncate(text string, limit int) (string, bool) {
 	count, last := 0, 0
 	for i := range text {
-		if count++; count > limit {
+		count++
+		if count > limit {
 			return text[:last] + "…", true
 		}
 		last = i

@@ -24,7 +24,8 @@ func splitTarget(target string) (name, reference string) {
 // orHome puts the home channel in place of an empty reference.
 func (a *account) orHome(reference string) (string, error) {
 	if reference == "" {
-		if reference, _ = a.homeChannel(); reference == "" {
+		reference, _ = a.homeChannel()
+		if reference == "" {
 			return "", fmt.Errorf("%s has no home channel; set %s, or name a chat, as in %[1]s:ID", a.kind.Name, a.variables.FullName(a.variable("HOME_CHANNEL")))
 		}
 	}
@@ -54,7 +55,9 @@ func (b *Bridge) destination(ctx context.Context, a *account, reference string) 
 		if b.writableFilter(d)(c) {
 			return *c, d.sourceErrors, nil
 		}
-		if err = fmt.Errorf("nothing was sent: %s is not in talaria.messaging.allowed_targets", c.target()); !b.settings().HasAllowedTargets {
+		if b.settings().HasAllowedTargets {
+			err = fmt.Errorf("nothing was sent: %s is not in talaria.messaging.allowed_targets", c.target())
+		} else {
 			err = fmt.Errorf("nothing was sent: %s is not a home channel, a known conversation or a listed channel; "+
 				"see channels_list, or ask the user to add it to talaria.messaging.allowed_targets", c.target())
 		}
@@ -122,7 +125,8 @@ func formatCandidates(channels []*channel) string {
 
 // writableFilter returns the test of where may be written. What holds for a chat holds for its threads.
 func (b *Bridge) writableFilter(d *directory) func(*channel) bool {
-	settings, allowed := b.settings(), d.byTarget
+	settings := b.settings()
+	allowed := d.byTarget
 	var globs []config.Pattern
 	if settings.HasAllowedTargets {
 		allowed = map[string]*channel{}

@@ -60,7 +60,8 @@ func TestSettingsLimitWhereMayBeWritten(t *testing.T) {
 		f.configure(settings, "DISCORD_HOME_CHANNEL=1")
 		for target, ok := range writable {
 			before := len(f.adapter.tried())
-			if result := f.sendTo(target, "hi"); (len(f.adapter.tried()) > before) != ok {
+			result := f.sendTo(target, "hi")
+			if (len(f.adapter.tried()) > before) != ok {
 				t.Errorf("%s, to %s: %s", settings, target, result)
 			}
 		}

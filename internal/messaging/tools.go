@@ -90,7 +90,8 @@ func addTool[In, Out any](t *toolsetBuilder, name string, hints registry.Annotat
 		_ = encoder.Encode(failure) // it has nothing that could fail
 		return out, errors.New(strings.TrimSpace(text.String()))
 	})
-	t.entries, t.err = append(t.entries, entry), errors.Join(t.err, err)
+	t.entries = append(t.entries, entry)
+	t.err = errors.Join(t.err, err)
 }
 
 // plainIntegers takes null out of the types of optional numbers: some models' APIs refuse a list of types.

@@ -103,7 +103,8 @@ func (s *Store) WaitingRequests(ctx context.Context) ([]Request, error) {
 
 // Decide answers a request. The first answer wins: a later one is [ErrNotFound].
 func (s *Store) Decide(ctx context.Context, id string, decision Decision) error {
-	state, now := "denied", time.Now().UnixMilli()
+	now := time.Now().UnixMilli()
+	state := "denied"
 	if decision == Once || decision == Always {
 		state = "allowed"
 	}

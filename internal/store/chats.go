@@ -112,7 +112,8 @@ func (t tx) putChat(news Chat, messages int) (string, error) {
 	if errors.Is(err, sql.ErrNoRows) {
 		// Ids may hold colons, so two chats can spell one key.
 		var taken bool
-		if err = t.row(`SELECT EXISTS (SELECT 1 FROM chats WHERE session_key = $1)`, c.Key).Scan(&taken); taken {
+		err = t.row(`SELECT EXISTS (SELECT 1 FROM chats WHERE session_key = $1)`, c.Key).Scan(&taken)
+		if taken {
 			c.Key += ":" + newID()
 		}
 	}
@@ -123,7 +124,8 @@ func (t tx) putChat(news Chat, messages int) (string, error) {
 		*field = cmp.Or(validText(fmt.Sprintf("%.256s", value)), *field)
 	}
 	if messages > 0 {
-		c.Messages, c.Updated = c.Messages+messages, now
+		c.Messages += messages
+		c.Updated = now
 	}
 	return c.Key, t.exec(`INSERT INTO chats (`+chatColumns+`, search) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
 		ON CONFLICT (session_key) DO UPDATE SET type = $5, name = $6, guild = $7, user_id = $8, user_name = $9, encrypted = $10, messages = $11, updated = $13, search = $14`,

@@ -93,15 +93,19 @@ func copyTable(from, to tx, table string) (count int, err error) {
 		return to.exec(`INSERT INTO `+table+` VALUES `+strings.Join(tuples, ", "), values...)
 	}
 	for rows.Next() {
-		row, marks := make([]any, len(columns)), make([]string, len(columns))
+		row := make([]any, len(columns))
+		marks := make([]string, len(columns))
 		for i, column := range columns {
-			row[i], marks[i] = scanTarget(column), fmt.Sprint("$", len(values)+i+1)
+			row[i] = scanTarget(column)
+			marks[i] = fmt.Sprint("$", len(values)+i+1)
 		}
 		if err := rows.Scan(row...); err != nil {
 			return 0, err
 		}
-		tuples, values = append(tuples, "("+strings.Join(marks, ", ")+")"), append(values, row...)
-		if count++; count%rowsPerInsert == 0 {
+		tuples = append(tuples, "("+strings.Join(marks, ", ")+")")
+		values = append(values, row...)
+		count++
+		if count%rowsPerInsert == 0 {
 			if err := flush(); err != nil {
 				return 0, err
 			}

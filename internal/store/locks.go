@@ -42,7 +42,8 @@ func (p *postgres) tryLead(ctx context.Context, role string) (context.Context, f
 		return err
 	})
 	if err != nil {
-		if lose(err); !errors.Is(err, ErrRoleTaken) {
+		lose(err)
+		if !errors.Is(err, ErrRoleTaken) {
 			err = p.explain(err)
 		}
 		return nil, nil, err
@@ -141,7 +142,8 @@ func (l *advisoryLocks) dropLocked() {
 
 func (l *advisoryLocks) close() {
 	l.mu.Lock()
-	if l.closed = true; l.session != nil {
+	l.closed = true
+	if l.session != nil {
 		l.dropLocked()
 	}
 	l.mu.Unlock()

@@ -73,7 +73,8 @@ func (p *postgres) open(ctx context.Context) (*sql.DB, error) {
 	db.SetMaxIdleConns(maxConnections)
 	db.SetConnMaxIdleTime(time.Minute)
 	if err := p.upgrade(ctx, db); err != nil {
-		if db.Close(); ctx.Err() == nil {
+		db.Close()
+		if ctx.Err() == nil {
 			p.openErr, p.openFailedAt = err, time.Now()
 		}
 		return nil, err
@@ -173,8 +174,10 @@ func (p *postgres) listen(ctx context.Context, look chan<- struct{}) {
 		return
 	}
 	defer closeConn(conn)
-	for _, err = conn.Exec(ctx, `LISTEN `+notifyChannel); err == nil; _, err = conn.WaitForNotification(ctx) {
+	_, err = conn.Exec(ctx, `LISTEN `+notifyChannel)
+	for err == nil {
 		trySend(look)
+		_, err = conn.WaitForNotification(ctx)
 	}
 }
 

@@ -57,7 +57,8 @@ func TestKilledWritersLoseNothingAndLeaveNoHalf(t *testing.T) {
 		must(t, cmd.Start())
 		writers.Go(func() {
 			for lines := bufio.NewScanner(out); lines.Scan(); {
-				if reported[i] = append(reported[i], lines.Text()); len(reported[i]) == 3+i {
+				reported[i] = append(reported[i], lines.Text())
+				if len(reported[i]) == 3+i {
 					_ = cmd.Process.Kill()
 				}
 			}

@@ -68,7 +68,8 @@ func (s *Store) Close() {
 	s.backend.close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed = true; s.db != nil {
+	s.closed = true
+	if s.db != nil {
 		s.db.Close()
 	}
 }

@@ -25,7 +25,8 @@ var ErrNameTaken = errors.New("another token has that name")
 
 // AddToken stores a token, and fills in its id and the time.
 func (s *Store) AddToken(ctx context.Context, token *Token) error {
-	token.ID, token.Created = newID(), time.Now().Truncate(time.Millisecond)
+	token.ID = newID()
+	token.Created = time.Now().Truncate(time.Millisecond)
 	var expires int64
 	if !token.Expires.IsZero() {
 		expires = token.Expires.UnixMilli()

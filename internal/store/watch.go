@@ -42,7 +42,8 @@ const (
 // once at the start, after each change, and when the store fails or recovers.
 // Signals that are not taken merge into one.
 func (s *Store) Watch(topic Topic) (changed <-chan struct{}, stop func()) {
-	c, w := &s.watches, &watch{topic, neverSeen, make(chan struct{}, 1)}
+	c := &s.watches
+	w := &watch{topic: topic, seen: neverSeen, changed: make(chan struct{}, 1)}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
@@ -60,7 +61,8 @@ func (s *Store) Watch(topic Topic) (changed <-chan struct{}, stop func()) {
 	return w.changed, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if delete(c.watches, w); len(c.watches) == 0 {
+		delete(c.watches, w)
+		if len(c.watches) == 0 {
 			c.cancel()
 		}
 	}
@@ -125,7 +127,8 @@ func (c *watchSet) requestPoll() {
 
 func (c *watchSet) close() {
 	c.mu.Lock()
-	if c.closed = true; c.cancel != nil {
+	c.closed = true
+	if c.cancel != nil {
 		c.cancel()
 	}
 	c.mu.Unlock()

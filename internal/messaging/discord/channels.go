@@ -79,7 +79,8 @@ func (a *adapter) Channels(ctx context.Context) ([]platform.Chat, error) {
 			if fault, _ := platform.FaultOf(err); err != nil && fault != platform.Refused {
 				return nil, err
 			}
-			if chats = append(chats, found...); len(chats) >= platform.MaxChannels {
+			chats = append(chats, found...)
+			if len(chats) >= platform.MaxChannels {
 				return chats[:platform.MaxChannels], nil
 			}
 			query.Set("after", g.ID)

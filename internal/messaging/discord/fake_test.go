@@ -196,7 +196,8 @@ func (f *fake) react(conn pt.Socket, op int, data []byte) websocket.StatusCode {
 	}
 	switch {
 	case op == 1:
-		if f.beats++; !f.deaf {
+		f.beats++
+		if !f.deaf {
 			conn.WriteFrame(pt.Object{"op": 11})
 		}
 	case json.Unmarshal(data, &d) != nil:

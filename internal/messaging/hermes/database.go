@@ -111,7 +111,8 @@ func (db *database) conversations(ctx context.Context, f Filter) (all []Conversa
 		var o origin
 		_ = json.Unmarshal(originJSON, &o) // without it, the columns serve
 		c.fillFrom(o)
-		c.Created, c.Updated, c.TotalTokens = fromUnixSeconds(started), fromUnixSeconds(updated), c.InputTokens+c.OutputTokens
+		c.Created, c.Updated = fromUnixSeconds(started), fromUnixSeconds(updated)
+		c.TotalTokens = c.InputTokens + c.OutputTokens
 		all = append(all, c)
 	}, `SELECT session_key, id, `+strings.Join(columns, ", ")+`, newest.updated FROM (`+newest+`) newest JOIN sessions ON sessions.rowid = newest.number`,
 		sql.Named("key", f.Key), sql.Named("most", cmp.Or(f.Newest, -1)))

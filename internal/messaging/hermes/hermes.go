@@ -32,9 +32,12 @@ type origin struct {
 }
 
 func (c *Conversation) fillFrom(o origin) {
-	c.Platform, c.ChatType = cmp.Or(c.Platform, string(o.Platform)), cmp.Or(c.ChatType, string(o.ChatType))
-	c.ChatID, c.ThreadID = cmp.Or(string(o.ChatID), c.ChatID), cmp.Or(string(o.ThreadID), c.ThreadID)
-	c.ChatName, c.UserName = cmp.Or(string(o.ChatName), c.DisplayName), string(o.UserName)
+	c.Platform = cmp.Or(c.Platform, string(o.Platform))
+	c.ChatType = cmp.Or(c.ChatType, string(o.ChatType))
+	c.ChatID = cmp.Or(string(o.ChatID), c.ChatID)
+	c.ThreadID = cmp.Or(string(o.ThreadID), c.ThreadID)
+	c.ChatName = cmp.Or(string(o.ChatName), c.DisplayName)
+	c.UserName = string(o.UserName)
 }
 
 // A Filter narrows a list of conversations. The zero value admits all.
@@ -48,7 +51,8 @@ type Filter struct {
 func (h Home) Conversations(ctx context.Context, f Filter) (all []Conversation, err error) {
 	keyed := false
 	err = h.withDatabase(ctx, func(db *database) (err error) {
-		if keyed, err = db.hasSessionKeys(ctx); keyed {
+		keyed, err = db.hasSessionKeys(ctx)
+		if keyed {
 			all, err = db.conversations(ctx, f)
 		}
 		return err

@@ -78,7 +78,8 @@ func (h Home) Messages(ctx context.Context, sessionID string, before int64, limi
 		if err != nil {
 			return err
 		}
-		if total.IsUpperBound = total.Count > MaxCountedRows; total.IsUpperBound {
+		total.IsUpperBound = total.Count > MaxCountedRows
+		if total.IsUpperBound {
 			// Walking back through the table ends with the page, where the index would visit every row.
 			page, err = db.messages(ctx, "''", `NOT INDEXED WHERE id BETWEEN ? AND ? AND session_id = ? AND `+db.visibleCondition()+`
 				ORDER BY id DESC LIMIT ?`, first, min(last, max(before, 1)-1), sessionID, limit)
@@ -126,7 +127,8 @@ func (h Home) MessagesBetween(ctx context.Context, after, through int64) (said [
 		}
 		all, err := db.messages(ctx, "session_id", rest, after, through)
 		for _, m := range all {
-			if m.SessionKey = keys[m.SessionKey]; m.SessionKey != "" {
+			m.SessionKey = keys[m.SessionKey] // the query put the session's id there
+			if m.SessionKey != "" {
 				said = append(said, m)
 			}
 		}
@@ -151,8 +153,10 @@ func parseContent(content []byte) (string, []Attachment) {
 			Image           struct{ URL string } `json:"image_url"`
 		}
 		_ = json.Unmarshal(raw, &part) // a part of another shape is passed on whole
-		switch address := cmp.Or(part.Image.URL, part.URL, part.Source.URL); {
-		case json.Unmarshal(raw, &part.Text) == nil, part.Type == "text":
+		address := cmp.Or(part.Image.URL, part.URL, part.Source.URL)
+		isBareString := json.Unmarshal(raw, &part.Text) == nil
+		switch {
+		case isBareString, part.Type == "text":
 			texts = append(texts, part.Text)
 		case strings.HasPrefix(part.Type, "image") && address != "":
 			files = append(files, Attachment{Type: "image", URL: address})

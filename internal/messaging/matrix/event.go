@@ -55,7 +55,8 @@ func (c *content) UnmarshalJSON(data []byte) error {
 func eventsSinceJoin(events []event, self string) ([]event, bool) {
 	for i, e := range slices.Backward(events) {
 		now, before := e.Content.Membership, e.Unsigned.Previous.Membership
-		if e.Type == "m.room.member" && e.StateKey == self && (now == "invite" || now == "join" && before != "invite" && before != "join") {
+		joinedUninvited := now == "join" && before != "invite" && before != "join"
+		if e.Type == "m.room.member" && e.StateKey == self && (now == "invite" || joinedUninvited) {
 			return events[i:], true
 		}
 	}
@@ -89,7 +90,8 @@ func (e event) message(chat platform.Chat) (platform.Message, bool) {
 	default:
 		return out, false
 	}
-	if out.Text = c.Body; related.InReplyTo.Event != "" {
+	out.Text = c.Body
+	if related.InReplyTo.Event != "" {
 		out.Text = withoutQuotation(c.Body)
 	}
 	switch kind {

@@ -40,7 +40,8 @@ func (c *client) fetchRoom(ctx context.Context, id string) (chat platform.Chat, 
 	}
 	for _, kind := range []string{"m.room.name", "m.room.canonical_alias"} {
 		state, _, err := c.state(ctx, id, kind, "")
-		if chat.Name = strings.TrimPrefix(cmp.Or(state.Name, state.Alias), "#"); err != nil || chat.Name != "" {
+		chat.Name = strings.TrimPrefix(cmp.Or(state.Name, state.Alias), "#")
+		if err != nil || chat.Name != "" {
 			return chat, err
 		}
 	}
@@ -56,7 +57,8 @@ func (c *client) fetchRoom(ctx context.Context, id string) (chat platform.Chat, 
 	if err := c.get(ctx, path("rooms", id, "joined_members"), nil, &members); err != nil {
 		return chat, err
 	}
-	if delete(members.Joined, self.User); len(members.Joined) <= 1 {
+	delete(members.Joined, self.User)
+	if len(members.Joined) <= 1 {
 		chat.Type = platform.Direct
 		for user, member := range members.Joined {
 			chat.Name = cmp.Or(member.Name, user)
@@ -146,7 +148,9 @@ func (c *client) directRoom(ctx context.Context, person string) (string, error) 
 			if !isDirectRoomWith(state, self, person) {
 				continue
 			}
-			if choice.ID = room; !slices.ContainsFunc(state, func(e event) bool { return e.Type == "m.room.encryption" }) {
+			choice.ID = room
+			encrypted := slices.ContainsFunc(state, func(e event) bool { return e.Type == "m.room.encryption" })
+			if !encrypted {
 				break
 			}
 		}

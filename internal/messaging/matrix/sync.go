@@ -122,7 +122,8 @@ func (l listener) handleInvitation(ctx context.Context, room string, state []eve
 	if i < 0 {
 		return nil
 	}
-	invitation, chat := state[i], platform.Chat{Address: platform.Address{Chat: room}, Type: platform.Group}
+	invitation := state[i]
+	chat := platform.Chat{Address: platform.Address{Chat: room}, Type: platform.Group}
 	if invitation.Content.Direct {
 		chat.Type = platform.Direct
 	}

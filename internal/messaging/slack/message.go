@@ -35,7 +35,9 @@ type identity struct {
 // convert returns no message for the bot's own, an edit or a notice.
 func (a *adapter) convert(ctx context.Context, m message, self identity, sink platform.Sink) []platform.Message {
 	written := slices.Contains([]string{"", "file_share", "thread_broadcast", "me_message", "bot_message"}, m.Subtype)
-	if !written || m.User == self.User || m.Bot != "" && m.Bot == self.Bot || m.Text == "" && len(m.Files) == 0 {
+	fromSelf := m.User == self.User || m.Bot != "" && m.Bot == self.Bot
+	empty := m.Text == "" && len(m.Files) == 0
+	if !written || fromSelf || empty {
 		return nil
 	}
 	out := platform.Message{

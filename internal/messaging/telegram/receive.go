@@ -61,7 +61,9 @@ func (u update) addTo(batch *platform.Batch, sink platform.Sink) {
 		}
 	}
 	// Anyone can add a bot to a group, which must not make the group writable.
-	if m := u.Membership; m != nil && (m.New.Status == "member" || m.New.Status == "administrator") && sink.Allows(m.Chat.chat(), m.From.sender()) {
+	m := u.Membership
+	added := m != nil && (m.New.Status == "member" || m.New.Status == "administrator")
+	if added && sink.Allows(m.Chat.chat(), m.From.sender()) {
 		batch.Chats = append(batch.Chats, m.Chat.chat())
 	}
 }

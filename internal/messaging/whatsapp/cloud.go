@@ -109,7 +109,8 @@ type sendRequest struct {
 func (c *cloud) Send(ctx context.Context, part platform.Part) (platform.Sent, error) {
 	body := sendRequest{Product: "whatsapp", RecipientType: "individual", Type: "text"}
 	body.Text.Body = part.Text
-	switch group, isGroup := strings.CutPrefix(part.To.Chat, groupPrefix); {
+	group, isGroup := strings.CutPrefix(part.To.Chat, groupPrefix)
+	switch {
 	case isGroup:
 		body.RecipientType, body.To = "group", group
 	case isUserID(part.To.Chat):

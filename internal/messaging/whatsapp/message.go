@@ -138,7 +138,8 @@ func (m message) convert(contacts []contact) (platform.Message, bool) {
 	if seconds, err := strconv.ParseInt(m.Time, 10, 37); err == nil {
 		out.Time = time.Unix(seconds, 0)
 	}
-	switch file := cmp.Or(m.Image, m.Audio, m.Video, m.Sticker, m.Document); {
+	file := cmp.Or(m.Image, m.Audio, m.Video, m.Sticker, m.Document)
+	switch {
 	case file != nil:
 		kind := m.Type
 		if file == m.Document {

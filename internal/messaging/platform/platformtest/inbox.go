@@ -51,7 +51,8 @@ func (in *Inbox) Store(ctx context.Context, batch platform.Batch) error {
 		}
 	}
 	in.stores++
-	in.chats, in.cursor = append(in.chats, batch.Chats...), cmp.Or(batch.Cursor, in.cursor)
+	in.chats = append(in.chats, batch.Chats...)
+	in.cursor = cmp.Or(batch.Cursor, in.cursor)
 	return nil
 }
 

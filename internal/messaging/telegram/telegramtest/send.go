@@ -51,7 +51,8 @@ func (s *Server) sendMessage(r *http.Request) response {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	name := strings.ToLower(strings.Trim(string(p.Chat), `"`))
-	chat, length := s.chats[name], utf16Len(p.Text)
+	chat := s.chats[name]
+	length := utf16Len(p.Text)
 	switch {
 	case s.moved[name] != 0:
 		a := badRequest("group chat was upgraded to a supergroup chat")

@@ -234,7 +234,8 @@ func (s *Server) getUpdates(r *http.Request) response {
 	s.updates = slices.DeleteFunc(s.updates, func(u Object) bool { return u["update_id"].(int64) < p.Offset })
 	s.polls++
 	s.wakeLocked()
-	if mine, changed := s.polls, s.changed; len(s.updates) == 0 {
+	if len(s.updates) == 0 {
+		mine, changed := s.polls, s.changed
 		s.mu.Unlock()
 		select {
 		case <-changed:
