@@ -73,7 +73,7 @@ func TestAListenerFollowsItsVariables(t *testing.T) {
 	h.write(".env", strings.Join(bot.Env(), "\n"))
 	h.run("reload").want(0)
 	bot.Say(42, 42, "too early")
-	c.awaitLog("nobody is heard", "TELEGRAM_ALLOWED_USERS", "ignored a message")
+	c.awaitLog("no sender is allowed", "TELEGRAM_ALLOWED_USERS", "ignored a message")
 
 	h.write(".env", strings.Join(append(bot.Env(), "TELEGRAM_ALLOWED_USERS=42"), "\n"))
 	h.run("reload").want(0)
@@ -182,7 +182,7 @@ func TestACallIsApprovedFromAPhone(t *testing.T) {
 		h := newHome(t, entry("a", server, "approve: echo"), "talaria: {messaging: {approvals_to: telegram}}")
 		bot := h.withTelegram(prefix)
 		if prefix == "" {
-			h.run("check").want(1, "nobody could hear a reply", "--listen")
+			h.run("check").want(1, "no reply could be received", "--listen")
 			h.bridge("--listen").awaitLog(receiving)
 		}
 		h.run("check").want(0)

@@ -17,36 +17,42 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging/platform"
 )
 
-// An account is the adapter of one platform, for as long as its variables stay the same.
+// An account is the adapter of one platform, with the state that the bridge keeps for it. The
+// bridge replaces the account when a variable that the adapter has read changes.
 type account struct {
 	platform.Adapter
 	kind platform.Kind
-	// id names the account in the store, and holds no secret.
+	// id identifies the account in the store. It contains no secret.
 	id string
-	// variables reads the config in force, so that a changed allow-list holds at once.
+	// variables reads from the current config, so a changed allow-list applies at once.
 	variables platform.Settings
-	// usedVariables has each variable that the adapter has read, with its value.
+	// usedVariables maps the name of each variable that the adapter has read to the value it got.
 	usedVariables sync.Map
 	transport     *http.Transport
 	sendLocks     sendLocks
 	channelCache  channelCache
 
-	// The bridge's lock guards these. They are nil unless the account is listened to.
+	// Bridge.mu guards the fields below. They are nil unless the account has a listener.
 	stopListening context.CancelFunc
-	receiving     chan struct{} // closed once this process or another receives
+	receiving     chan struct{} // closed once this process or another is receiving, or the listener has ended
 }
 
+// errNotSetUp marks a platform that the user has not configured or has turned off. Its text follows
+// the platform's name in a message.
 var errNotSetUp = errors.New("is not set up")
 
-// isTalariaBot reports whether the bot is Talaria's own, rather than one that Hermes may be reading.
+// isTalariaBot reports whether the bot is set up with TALARIA_ variables. Any other bot may also be
+// in use by Hermes.
 func (a *account) isTalariaBot() bool { return a.variables.Prefix != "" }
 
-// variable gives the platform's own name for a setting such as ALLOWED_USERS.
+// variable returns the name of the platform's variable for a setting: for example,
+// TELEGRAM_ALLOWED_USERS for ALLOWED_USERS.
 func (a *account) variable(setting string) string {
 	return strings.ToUpper(a.kind.Name) + "_" + setting
 }
 
-// homeChannel returns the chat that the platform's bare name means, as it is written, and its name.
+// homeChannel returns the chat that is meant when a target names only the platform. reference is
+// the chat as the user wrote it, or "" if none is set, and name is its display name.
 func (a *account) homeChannel() (reference, name string) {
 	variable := a.variable("HOME_ROOM")
 	if a.variables.Getenv(variable) == "" {
@@ -59,13 +65,15 @@ func (a *account) homeChannel() (reference, name string) {
 	return reference, a.variables.Getenv(variable + "_NAME")
 }
 
-// account returns a platform's account under the config in force.
+// account returns the account of the named platform, according to the current config.
 func (b *Bridge) account(name string) (*account, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.accountLocked(name)
 }
 
+// accountLocked is like account, but b.mu must be locked. It creates the account on first use, and
+// replaces one whose variables have changed.
 func (b *Bridge) accountLocked(name string) (*account, error) {
 	i := slices.IndexFunc(b.options.Kinds, func(k platform.Kind) bool { return k.Name == name })
 	if i < 0 {
@@ -94,6 +102,7 @@ func (b *Bridge) accountLocked(name string) (*account, error) {
 	return a, nil
 }
 
+// platforms returns the names of all supported platforms.
 func (b *Bridge) platforms() (names []string) {
 	for _, kind := range b.options.Kinds {
 		names = append(names, kind.Name)
@@ -101,7 +110,9 @@ func (b *Bridge) platforms() (names []string) {
 	return names
 }
 
-// prefixOf says which set of variables turns a platform on.
+// prefixOf returns the prefix of the variables that turn a platform on: [platform.TalariaPrefix]
+// for Talaria's, which take precedence, or "" for Hermes's. If the platform is off, the error wraps
+// errNotSetUp.
 func (b *Bridge) prefixOf(kind platform.Kind) (string, error) {
 	cfg := b.options.Config()
 	enabled := func(prefix string) bool {
@@ -118,6 +129,7 @@ func (b *Bridge) prefixOf(kind platform.Kind) (string, error) {
 	return "", nil
 }
 
+// newAccount creates a platform's adapter from the variables with the given prefix.
 func (b *Bridge) newAccount(kind platform.Kind, prefix string) (_ *account, err error) {
 	a := &account{kind: kind, transport: &http.Transport{
 		Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, TLSHandshakeTimeout: 10 * time.Second, IdleConnTimeout: 30 * time.Second,
@@ -127,6 +139,7 @@ func (b *Bridge) newAccount(kind platform.Kind, prefix string) (_ *account, err 
 		Lookup: func(name string) string { return b.options.Config().PlatformVariable(name) }, Prefix: prefix,
 		Transport: a.transport, Logger: b.options.Logger.With("platform", kind.Name), OnSecret: func(secret string) { b.options.Redactor.Add(secret) },
 	}
+	// The adapter gets settings that record each variable it reads, and keep its first value.
 	settings := a.variables
 	settings.Lookup = func(name string) string {
 		value, _ := a.usedVariables.LoadOrStore(name, a.variables.Lookup(name))
@@ -151,6 +164,7 @@ func (b *Bridge) newAccount(kind platform.Kind, prefix string) (_ *account, err 
 	return a, nil
 }
 
+// isCurrent reports whether every variable that the adapter has read still has the same value.
 func (a *account) isCurrent() bool {
 	for name, value := range a.usedVariables.Range {
 		if a.variables.Lookup(name.(string)) != value {
@@ -160,11 +174,14 @@ func (a *account) isCurrent() bool {
 	return true
 }
 
-// origin is the same for each delivery of a message, and for no other.
+// origin returns the value of [store.NewMessage.Origin] for a message: it is the same each time
+// that the message is delivered. A message without an id gets a random one.
 func (a *account) origin(chat, messageID string) string {
 	return digest(a.id, chat, cmp.Or(messageID, rand.Text()))
 }
 
+// digest returns a hash of parts as 32 hexadecimal digits. Digests are stored, so the way they are
+// computed must not change.
 func digest(parts ...string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
 	return fmt.Sprintf("%x", sum[:16])

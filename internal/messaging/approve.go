@@ -15,15 +15,18 @@ import (
 )
 
 const (
-	// maxPostedBytes is the most of a call that is posted. Nobody should allow what
-	// was cut, so a larger one can only be denied from a chat.
-	maxPostedBytes     = 8 << 10
+	// maxPostedBytes limits the size of a call that is shown in a chat. Nobody should allow a call
+	// that they can't see in full, so from a chat a larger one can only be denied.
+	maxPostedBytes = 8 << 10
+	// maxBackgroundPosts limits the messages about approvals that are being posted at one time.
 	maxBackgroundPosts = 256
-	// listenerTimeout is how long a post waits for a listener, without which a quick reply could be lost.
+	// listenerTimeout is how long a request waits for the account's listener to connect before it
+	// is posted anyway. Without a listener, a quick reply could be lost.
 	listenerTimeout = 10 * time.Second
 )
 
-// approvalsChat returns where approvals_to points. It takes no name, which others could give to a chat of theirs.
+// approvalsChat returns the account and chat that the approvals_to setting names. The setting must
+// give the chat's id, not its name, because someone else could give their chat the same name.
 func (b *Bridge) approvalsChat() (*account, platform.Address, error) {
 	name, reference := splitTarget(b.settings().ApprovalsTo.Text)
 	a, err := b.account(name)
@@ -40,12 +43,15 @@ func (b *Bridge) approvalsChat() (*account, platform.Address, error) {
 	return a, to, nil
 }
 
-// approvalsCheckpoint names the mark that holds the chat behind an address, which for a person only a post reveals.
+// approvalsCheckpoint returns the name of the checkpoint that stores the id of the chat to which
+// requests for an address were really posted. If the address is a person, the id of the direct chat
+// with them is known only after a post.
 func (a *account) approvalsCheckpoint(to platform.Address) string {
 	return "approvals-" + digest(a.id, to.Chat)
 }
 
-// PostApprovalRequest posts a waiting call to the chat in approvals_to, if there is one. It does not block.
+// PostApprovalRequest posts a waiting call to the chat in approvals_to, if that is set. The post is
+// sent in the background, and only once for each request id.
 func (b *Bridge) PostApprovalRequest(r store.Request) {
 	if b.settings().ApprovalsTo.Text == "" || b.checkEnabled() != nil {
 		return
@@ -61,24 +67,27 @@ func (b *Bridge) PostApprovalRequest(r store.Request) {
 	}
 }
 
+// postRequest waits for the account's listener, and then posts a request with the replies that
+// would answer it.
 func (b *Bridge) postRequest(ctx context.Context, r store.Request) error {
 	a, to, err := b.approvalsChat()
 	if err != nil {
 		return err
 	}
 	b.mu.Lock()
-	attended := a.receiving
+	receiving := a.receiving
 	b.mu.Unlock()
-	if attended != nil {
+	if receiving != nil {
 		select {
-		case <-attended:
+		case <-receiving:
 		case <-time.After(listenerTimeout):
 		}
 	}
 	if _, err := b.waitingRequest(ctx, r.ID); errors.Is(err, store.ErrNotFound) {
-		return nil // it was answered meanwhile
+		return nil // it has been answered in the meantime
 	}
-	// The id comes last, so that it is seen only if all before it went out.
+	// The id is at the end of the text, so that nobody can reply unless all earlier parts were
+	// sent.
 	shown, answers := b.describeRequest(r)
 	p, err := a.post(ctx, to, fmt.Sprintf("%s asks to call %s\n\nReply within %d minutes with one of:\n%s",
 		redact.OneLine(r.Principal, 100), shown, int(time.Until(r.Expires).Round(time.Minute).Minutes()), answers))
@@ -88,6 +97,8 @@ func (b *Bridge) postRequest(ctx context.Context, r store.Request) error {
 	return b.options.Store.SetCheckpoint(ctx, a.approvalsCheckpoint(to), p.to.Chat)
 }
 
+// describeRequest returns the text that shows a call, with secrets redacted, and the replies that
+// are possible, one on each line.
 func (b *Bridge) describeRequest(r store.Request) (shown, answers string) {
 	if !fitsInChat(r) {
 		return redact.OneLine(r.Server+":"+r.Tool, 200) + "\nIts arguments are too large to show here; see: talaria approvals list", "deny " + r.ID
@@ -100,14 +111,16 @@ func fitsInChat(r store.Request) bool {
 	return len(r.Arguments) <= maxPostedBytes && len(approval.Describe(&r)) <= maxPostedBytes
 }
 
-// A acknowledgement tells a person what became of a reply. The zero value is for any other message.
+// An acknowledgement is the response to a person's reply to an approval request. The zero value
+// means that a message was no such reply, and gets no response.
 type acknowledgement struct {
 	to      platform.Address
 	text    string
-	decided bool
+	decided bool // whether the reply decided a request
 }
 
-// parseReply takes just a verb and an id, so that "don't allow ID" decides nothing.
+// parseReply parses a reply such as "allow ID". It accepts exactly one verb and one id, so that
+// "don't allow ID" decides nothing.
 func parseReply(text string) (decision store.Decision, id string, ok bool) {
 	words := strings.Fields(strings.ToLower(strings.TrimRight(text, ".! \r\n")))
 	if len(words) != 2 || len(words[1]) != 8 {
@@ -124,13 +137,15 @@ func parseReply(text string) (decision store.Decision, id string, ok bool) {
 	return "", "", false
 }
 
-// handleApprovalReply decides the request that a message names, if its sender may.
+// handleApprovalReply decides the request that a message names, and returns the response to post.
+// It does nothing unless the message is such a reply, was written in the approvals chat, and comes
+// from a person whom an allow-list names.
 func (b *Bridge) handleApprovalReply(ctx context.Context, from *account, m platform.Message) (acknowledgement, error) {
 	decision, id, ok := parseReply(m.Text)
 	if !ok || m.Sender.Bot || !from.listsSender(m.Chat, m.Sender) {
 		return acknowledgement{}, nil
 	}
-	a, to, _ := b.approvalsChat() // posting reports its mistakes
+	a, to, _ := b.approvalsChat() // a mistake in the setting is reported when a request is posted
 	if a == nil || a.id != from.id {
 		return acknowledgement{}, nil
 	}
@@ -155,6 +170,7 @@ func (b *Bridge) handleApprovalReply(ctx context.Context, from *account, m platf
 	return acknowledgement{m.Chat.Address, fmt.Sprintf("%s: %s (%s)", outcome, redact.OneLine(r.Server+":"+r.Tool, 200), id), true}, nil
 }
 
+// acknowledge posts an acknowledgement in the background.
 func (b *Bridge) acknowledge(a *account, r acknowledgement) {
 	b.postInBackground("a reply to an approval was not acknowledged", func(ctx context.Context) error {
 		_, err := a.post(ctx, r.to, r.text)
@@ -162,7 +178,8 @@ func (b *Bridge) acknowledge(a *account, r acknowledgement) {
 	})
 }
 
-// postInBackground runs a post that nobody waits for, and logs its failure.
+// postInBackground runs post in a goroutine. If post fails, or too many are running already, the
+// error is logged with failure as the message.
 func (b *Bridge) postInBackground(failure string, post func(context.Context) error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

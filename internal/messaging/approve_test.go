@@ -74,19 +74,19 @@ func TestOnlyANamedPersonsPlainReplyInTheChatDecides(t *testing.T) {
 	f := newFixture(t, `approvals_to: "discord:@me", read_only: true`, "DISCORD_ALLOWED_USERS=me,*")
 	r := f.request("local", `{"note":"hermes-bot-token"}`)
 	f.PostApprovalRequest(*r) // as the caller's retry does
-	bot := said("1", "77", "me", "allow "+r.ID)
+	bot := batchOf("1", "77", "me", "allow "+r.ID)
 	bot.Messages[0].Sender.Bot = true
-	f.hear(bot)
-	f.hear(said("2", "77", "anyone", "allow "+r.ID))
-	f.hear(said("3", "78", "me", "allow "+r.ID))
+	f.receive(bot)
+	f.receive(batchOf("2", "77", "anyone", "allow "+r.ID))
+	f.receive(batchOf("3", "78", "me", "allow "+r.ID))
 	for _, text := range []string{"allow", r.ID, "don't allow " + r.ID, "allow " + r.ID + "?", f.adapter.tried()[0].Text} {
-		f.hear(said(text, "77", "me", text))
+		f.receive(batchOf(text, "77", "me", text))
 	}
 	if got := f.outcome(r); got != "" {
 		t.Fatalf("decided as %q", got)
 	}
 	for _, id := range []string{"4", "4", "5"} {
-		f.hear(said(id, "77", "me", " Always "+strings.ToUpper(r.ID)+". "))
+		f.receive(batchOf(id, "77", "me", " Always "+strings.ToUpper(r.ID)+". "))
 		f.backgroundPosts.Wait()
 	}
 	posts := f.adapter.tried()
@@ -103,8 +103,8 @@ func TestWhatCannotBeShownCannotBeAllowed(t *testing.T) {
 	r := f.request("local", `{"text":"`+strings.Repeat("a", maxListedBytes)+`"}`)
 	want(t, f.adapter.tried()[0].Text, "too large", "deny "+r.ID, "!aaa")
 	want(t, f.call("permissions_respond", `{"id":"`+r.ID+`","decision":"allow-once"}`), "isError", "too large")
-	f.hear(said("1", "1", "me", "allow "+r.ID))
-	f.hear(said("2", "1", "me", "deny "+r.ID))
+	f.receive(batchOf("1", "1", "me", "allow "+r.ID))
+	f.receive(batchOf("2", "1", "me", "deny "+r.ID))
 	if got := f.outcome(r); got != store.Deny {
 		t.Errorf("decided as %q", got)
 	}
@@ -116,9 +116,9 @@ func TestCheck(t *testing.T) {
 	const own = "TALARIA_DISCORD_BOT_TOKEN=own "
 	for _, c := range []struct{ settings, environ, problem string }{
 		{`approvals_to: "discord:1"`, own + "TALARIA_DISCORD_ALLOWED_USERS=me", "!approvals_to"},
-		{`approvals_to: "discord:1"`, own + "TALARIA_DISCORD_ALLOWED_USERS=*", "error nobody could hear a reply: no user is allowed by id TALARIA_DISCORD_ALLOWED_USERS"},
-		{`approvals_to: "discord:1"`, own + "TALARIA_DISCORD_ALLOWED_USERS=me TALARIA_DISCORD_ALLOWED_CHANNELS=2", "warning not heard"},
-		{`approvals_to: "discord:1"`, "DISCORD_ALLOWED_USERS=me", "error nobody could hear --listen TALARIA_DISCORD_BOT_TOKEN"},
+		{`approvals_to: "discord:1"`, own + "TALARIA_DISCORD_ALLOWED_USERS=*", "error no reply could be received: no user is allowed by id TALARIA_DISCORD_ALLOWED_USERS"},
+		{`approvals_to: "discord:1"`, own + "TALARIA_DISCORD_ALLOWED_USERS=me TALARIA_DISCORD_ALLOWED_CHANNELS=2", "warning are ignored"},
+		{`approvals_to: "discord:1"`, "DISCORD_ALLOWED_USERS=me", "error no reply could --listen TALARIA_DISCORD_BOT_TOKEN"},
 		{`approvals_to: "discord:#ops"`, "", "error not the id of a chat"},
 		{`approvals_to: discord`, "", "error DISCORD_HOME_CHANNEL"},
 		{`approvals_to: "signal:1"`, "", "error not set up"},

@@ -11,15 +11,17 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging/platform"
 )
 
-// Check finds the mistakes that take knowledge of the platforms. It contacts none.
+// Check returns the problems in the messaging settings that the config package can't find, because
+// finding them needs the adapters. It does not contact any platform.
 func (b *Bridge) Check(ctx context.Context) (problems []config.Problem) {
 	cfg := b.options.Config()
 	if b.checkEnabled() != nil {
-		return nil // the config has reported why
+		return nil // loading the config has already reported the reason
 	}
 	for _, kind := range b.options.Kinds {
 		if _, err := b.account(kind.Name); err != nil && !errors.Is(err, errNotSetUp) {
-			// Hermes's variables may be there for Hermes alone.
+			// A mistake in Hermes's variables is only a warning, since they may be meant for Hermes
+			// alone.
 			severity := config.Warning
 			if prefix, _ := b.prefixOf(kind); prefix != "" {
 				severity = config.Error
@@ -45,28 +47,31 @@ func (b *Bridge) Check(ctx context.Context) (problems []config.Problem) {
 	return problems
 }
 
+// checkApprovals checks that a reply in the approvals_to chat would be received and accepted. It
+// returns the zero Problem if so.
 func (b *Bridge) checkApprovals(ctx context.Context) config.Problem {
-	unheard := func(why, hint string) config.Problem {
-		return config.Problem{Severity: config.Error, Message: "nobody could hear a reply: " + why, Hint: hint}
+	noReplies := func(why, hint string) config.Problem {
+		return config.Problem{Severity: config.Error, Message: "no reply could be received: " + why, Hint: hint}
 	}
 	a, to, err := b.approvalsChat()
 	if err != nil {
 		return config.Problem{Severity: config.Error, Message: err.Error()}
 	}
 	if err := a.CanReceive(); err != nil {
-		return unheard(err.Error(), "")
+		return noReplies(err.Error(), "")
 	}
 	if !slices.ContainsFunc(slices.Concat(a.allowedUsers(platform.Group), a.allowedRoles()), func(id string) bool { return id != "*" }) {
-		return unheard("no user is allowed by id", "list those who may answer in "+a.variables.FullName(a.variable("ALLOWED_USERS")))
+		return noReplies("no user is allowed by id", "list those who may answer in "+a.variables.FullName(a.variable("ALLOWED_USERS")))
 	}
+	// Hermes's bot is listened to only with --listen. If its role is free, no process is listening.
 	if !a.isTalariaBot() {
 		if _, resign, err := b.options.Store.TryLead(ctx, a.role()); err == nil {
 			resign()
-			return unheard("no Talaria listens to "+a.kind.Name, "keep one running with --listen, or give Talaria a bot of its own in "+platform.TalariaPrefix+a.kind.EnablingVariables[0])
+			return noReplies("no Talaria listens to "+a.kind.Name, "keep one running with --listen, or give Talaria a bot of its own in "+platform.TalariaPrefix+a.kind.EnablingVariables[0])
 		}
 	}
 	if variable := a.excludingVariable(platform.Chat{Address: to}); variable != "" {
-		return config.Problem{Severity: config.Warning, Message: "unless that is a direct chat, replies there are not heard", Hint: "add it to " + variable}
+		return config.Problem{Severity: config.Warning, Message: "unless that is a direct chat, replies there are ignored", Hint: "add it to " + variable}
 	}
 	return config.Problem{}
 }

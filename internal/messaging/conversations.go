@@ -14,10 +14,10 @@ import (
 	"github.com/talaria-mcp/talaria/internal/store"
 )
 
-// Whose a conversation is.
+// These are the values of a conversation's source: the program whose database holds it.
 const fromTalaria, fromHermes = "talaria", "hermes"
 
-// A conversationSummary is a conversation in a list.
+// A conversationSummary is one conversation in the result of conversations_list.
 type conversationSummary struct {
 	SessionKey  string    `json:"session_key"`
 	SessionID   string    `json:"session_id"`
@@ -31,6 +31,7 @@ type conversationSummary struct {
 	Encrypted   bool      `json:"encrypted,omitempty"`
 }
 
+// A conversation is the result of conversation_get.
 type conversation struct {
 	conversationSummary
 	ChatID       string    `json:"chat_id"`
@@ -41,10 +42,11 @@ type conversation struct {
 	OutputTokens int64     `json:"output_tokens"`
 	TotalTokens  int64     `json:"total_tokens"`
 
-	messages int // known only of Talaria's
+	messages int // the number of messages; set only if the source is Talaria
 }
 
-// A localTime is written as Hermes writes times: with no zone.
+// A localTime is encoded as Hermes encodes times: in local time, without a zone. The zero time is
+// the empty string.
 type localTime struct{ at time.Time }
 
 func (t localTime) MarshalText() ([]byte, error) {
@@ -54,6 +56,7 @@ func (t localTime) MarshalText() ([]byte, error) {
 	return t.at.Local().AppendFormat(nil, "2006-01-02T15:04:05.000000"), nil
 }
 
+// withAddress returns c with its chat id, thread id and target set.
 func (c conversation) withAddress(chat, thread string) conversation {
 	c.ChatID = chat
 	if chat != "" {
@@ -93,25 +96,28 @@ type listResult struct {
 	Warnings      []string              `json:"warnings,omitempty"`
 }
 
+// listConversations implements conversations_list.
 func (b *Bridge) listConversations(ctx context.Context, _ *registry.Call, in listArguments) (listResult, error) {
 	limit := int(in.Limit.clamp(1, maxPage, 50))
-	on := strings.ToLower(strings.TrimSpace(in.Platform))
+	platformName := strings.ToLower(strings.TrimSpace(in.Platform))
 	search := strings.ToLower(in.Search)
-	ours, err := b.options.Store.Conversations(ctx, on, search, limit+1)
+	talariaChats, err := b.options.Store.Conversations(ctx, platformName, search, limit+1)
 	if err != nil {
 		return listResult{}, err
 	}
 	all := []conversationSummary{}
-	for _, c := range ours {
+	for _, c := range talariaChats {
 		all = append(all, talariaConversation(c).conversationSummary)
 	}
 	var filter hermes.Filter
-	if on == "" && search == "" {
+	// Hermes's conversations are filtered below, so their number can be limited in the query only
+	// if there is no filter.
+	if platformName == "" && search == "" {
 		filter.Newest = limit + 1
 	}
-	theirs, trouble := b.hermes().Conversations(ctx, filter)
-	for _, c := range theirs {
-		if (on == "" || strings.EqualFold(c.Platform, on)) && strings.Contains(strings.ToLower(c.DisplayName+"\n"+c.ChatName+"\n"+c.Key), search) {
+	hermesConversations, hermesErr := b.hermes().Conversations(ctx, filter)
+	for _, c := range hermesConversations {
+		if (platformName == "" || strings.EqualFold(c.Platform, platformName)) && strings.Contains(strings.ToLower(c.DisplayName+"\n"+c.ChatName+"\n"+c.Key), search) {
 			all = append(all, hermesConversation(c).conversationSummary)
 		}
 	}
@@ -119,17 +125,20 @@ func (b *Bridge) listConversations(ctx context.Context, _ *registry.Call, in lis
 		return cmp.Or(y.Updated.at.Compare(x.Updated.at), strings.Compare(x.SessionKey, y.SessionKey))
 	})
 	page := all[:min(limit, len(all))]
-	return listResult{len(page), page, len(all) > limit, b.warnings(trouble)}, nil
+	return listResult{len(page), page, len(all) > limit, b.warnings(hermesErr)}, nil
 }
 
 type keyArgument struct {
 	SessionKey string `json:"session_key" jsonschema:"The conversation's key, from conversations_list"`
 }
 
+// getConversation implements conversation_get.
 func (b *Bridge) getConversation(ctx context.Context, _ *registry.Call, in keyArgument) (conversation, error) {
 	return b.conversation(ctx, in.SessionKey)
 }
 
+// conversation looks up a session key in Talaria's store or in Hermes's files, according to its
+// prefix.
 func (b *Bridge) conversation(ctx context.Context, key string) (conversation, error) {
 	if strings.HasPrefix(key, keyPrefix) {
 		if c, err := b.options.Store.Chat(ctx, key); !errors.Is(err, store.ErrNotFound) {

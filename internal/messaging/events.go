@@ -11,14 +11,17 @@ import (
 )
 
 const (
+	// eventChars is the length at which a message's text is truncated in its event.
 	eventChars = 500
-	maxCursor  = 1e18
-	// hermesInterval is how often a waiting call looks into state.db.
+	// maxCursor is the largest cursor that an argument can give.
+	maxCursor = 1e18
+	// hermesInterval is how often events_wait checks Hermes's state.db for new messages.
 	hermesInterval = 250 * time.Millisecond
-	// hermesBatch is how many of Hermes's rows become events in one transaction.
+	// hermesBatch is the number of Hermes's rows that are turned into events in one transaction.
 	hermesBatch = 500
 )
 
+// messageEvent returns the event that announces a message.
 func messageEvent(sessionKey string, m store.Message) store.Event {
 	content, truncated := truncate(m.Content, eventChars)
 	return store.Event{
@@ -27,10 +30,12 @@ func messageEvent(sessionKey string, m store.Message) store.Event {
 	}
 }
 
-// followHermes turns Hermes's new messages into events. It goes by row ids, which
-// miss nothing, as a file's time or a message's would. The mark is shared, so each
-// message is one event however many processes look. What came before the first look is history.
-// Without catchUp it only makes sure of that first look.
+// followHermes turns the new messages in Hermes's database into events. A checkpoint in the store
+// holds the last row id that was read; unlike a file's or a message's time, row ids miss nothing.
+// All processes share the checkpoint, so each message becomes exactly one event.
+//
+// Messages that exist when the checkpoint is first set do not become events. If catchUp is false,
+// followHermes only makes sure that the checkpoint is set.
 func (b *Bridge) followHermes(ctx context.Context, catchUp bool) error {
 	home := b.hermes()
 	latest, found, err := home.LatestMessageID(ctx)
@@ -40,45 +45,49 @@ func (b *Bridge) followHermes(ctx context.Context, catchUp bool) error {
 	}
 	name := "hermes-" + digest(string(home))
 	for {
-		mark, err := b.options.Store.Checkpoint(ctx, name)
-		if err != nil || mark != "" && !catchUp {
+		checkpoint, err := b.options.Store.Checkpoint(ctx, name)
+		if err != nil || checkpoint != "" && !catchUp {
 			return err
 		}
-		seen, _ := strconv.ParseInt(mark, 10, 64)
-		if mark == "" && !b.hermesIsNew.Load() {
+		seen, _ := strconv.ParseInt(checkpoint, 10, 64)
+		if checkpoint == "" && !b.hermesIsNew.Load() {
 			seen = latest
 		} else if seen > latest {
-			// Either another process has looked since, or rows have gone or the file was replaced.
+			// Either another process has read further in the meantime, or rows were deleted, or the
+			// file was replaced. Reading the latest id again tells the first case from the others.
 			if latest, _, err = home.LatestMessageID(ctx); err != nil {
 				return err
 			}
 		}
+		// Do not start past the end of the database, or with more messages than the store keeps
+		// events.
 		seen = max(min(seen, latest), latest-store.MaxEvents)
 		through := min(seen+hermesBatch, latest)
 		next := strconv.FormatInt(through, 10)
-		if next == mark {
+		if next == checkpoint {
 			return nil
 		}
-		said, err := home.MessagesBetween(ctx, seen, through)
+		messages, err := home.MessagesBetween(ctx, seen, through)
 		if err != nil {
 			return err
 		}
 		var events []store.Event
-		for _, m := range said {
+		for _, m := range messages {
 			events = append(events, messageEvent(m.SessionKey, store.Message{ID: m.ID, Role: m.Role, Content: m.Text, Time: m.Time}))
 		}
-		if err := b.options.Store.AdvanceCheckpoint(ctx, name, mark, next, events); err != nil {
+		if err := b.options.Store.AdvanceCheckpoint(ctx, name, checkpoint, next, events); err != nil {
 			return err
 		}
 	}
 }
 
+// eventFilter holds the arguments that events_poll and events_wait have in common.
 type eventFilter struct {
 	AfterCursor *integer `json:"after_cursor,omitempty" jsonschema:"Only events past this cursor (default 0, the oldest that is kept)"`
 	SessionKey  string   `json:"session_key,omitempty" jsonschema:"Only this conversation's events"`
 }
 
-// A eventPosition says where a reader stands.
+// eventPosition holds the result fields that events_poll and events_wait have in common.
 type eventPosition struct {
 	NextCursor   int64    `json:"next_cursor"`
 	LatestCursor int64    `json:"latest_cursor"`
@@ -95,12 +104,14 @@ type pollResult struct {
 	eventPosition
 }
 
+// pollEvents implements events_poll.
 func (b *Bridge) pollEvents(ctx context.Context, _ *registry.Call, in pollArguments) (pollResult, error) {
 	return b.events(ctx, in.eventFilter, int(in.Limit.clamp(1, maxPage, 20)))
 }
 
+// events catches up with Hermes's database, and returns up to limit events that match filter.
 func (b *Bridge) events(ctx context.Context, filter eventFilter, limit int) (result pollResult, err error) {
-	trouble := b.followHermes(ctx, true)
+	hermesErr := b.followHermes(ctx, true)
 	after := filter.AfterCursor.clamp(0, maxCursor, 0)
 	if result.Events, err = b.options.Store.EventsAfter(ctx, after, filter.SessionKey, limit); err != nil {
 		return result, err
@@ -112,13 +123,13 @@ func (b *Bridge) events(ctx context.Context, filter eventFilter, limit int) (res
 	if len(result.Events) > 0 {
 		result.NextCursor = result.Events[len(result.Events)-1].Cursor
 	}
-	var astray error
-	if gone := result.LatestCursor - store.MaxEvents; after > 0 && after < gone {
-		astray = fmt.Errorf("the events up to cursor %d are no longer kept; messages_read still has their messages", gone)
+	var cursorErr error
+	if lastDeleted := result.LatestCursor - store.MaxEvents; after > 0 && after < lastDeleted {
+		cursorErr = fmt.Errorf("the events up to cursor %d are no longer kept; messages_read still has their messages", lastDeleted)
 	} else if after > result.LatestCursor {
-		astray = fmt.Errorf("the cursor %d is not from this database, whose latest is %d", after, result.LatestCursor)
+		cursorErr = fmt.Errorf("the cursor %d is not from this database, whose latest is %d", after, result.LatestCursor)
 	}
-	result.Warnings = b.warnings(trouble, astray)
+	result.Warnings = b.warnings(hermesErr, cursorErr)
 	return result, nil
 }
 
@@ -133,6 +144,7 @@ type waitResult struct {
 	eventPosition
 }
 
+// waitForEvent implements events_wait.
 func (b *Bridge) waitForEvent(ctx context.Context, _ *registry.Call, in waitArguments) (waitResult, error) {
 	timeout := time.NewTimer(time.Duration(in.Timeout.clamp(0, 300_000, 30_000)) * time.Millisecond)
 	defer timeout.Stop()

@@ -28,8 +28,8 @@ type scripted struct {
 	channels []platform.Chat
 	receive  func(context.Context, string, platform.Sink) error
 
-	mu       sync.Mutex // guards what follows
-	outcomes []error    // of the next attempts
+	mu       sync.Mutex // guards the fields below
+	outcomes []error    // the results of the next calls of Send
 	attempts []platform.Part
 }
 
@@ -125,15 +125,15 @@ func (f *fixture) write(name, text string) {
 	must(f.t, os.WriteFile(filepath.Join(f.dir, name), []byte(text), 0o600))
 }
 
-// hear hands a batch to Discord's sink.
-func (f *fixture) hear(batch platform.Batch) {
+// receive passes a batch to Discord's sink.
+func (f *fixture) receive(batch platform.Batch) {
 	f.t.Helper()
 	a, err := f.account("discord")
 	must(f.t, err)
 	must(f.t, (&listener{bridge: f.Bridge, account: a, markReceiving: func() {}, loggedIgnored: map[string]bool{}}).Store(f.t.Context(), batch))
 }
 
-func said(id, chat, sender, text string) platform.Batch {
+func batchOf(id, chat, sender, text string) platform.Batch {
 	return platform.Batch{Messages: []platform.Message{{ID: id, Chat: chatNamed(chat, "room"+chat, ""), Sender: platform.Sender{ID: sender}, Text: text}}}
 }
 

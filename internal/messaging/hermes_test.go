@@ -114,11 +114,11 @@ func TestAnOlderHermesThatStartsLaterIsFollowed(t *testing.T) {
 	want(t, f.call("events_poll", `{}`), `"session_key":"k"`, "hello", "!private")
 }
 
-func TestADamagedHermesCostsOnlyItsConversations(t *testing.T) {
+func TestADamagedHermesDatabaseHidesOnlyItsConversations(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "", "DISCORD_ALLOWED_USERS=me")
 	f.write("state.db", "this is no database, though it is long enough to be taken for one")
-	f.hear(said("1", "1", "me", "hello"))
+	f.receive(batchOf("1", "1", "me", "hello"))
 	want(t, f.call("conversations_list", `{}`), `"count":1`, "warnings", "state.db can't be read")
 	want(t, f.call("events_poll", `{}`), "hello", "warnings")
 	want(t, f.call("messages_read", `{"session_key":"agent:main:discord:dm:1"}`), "isError", "Session database unavailable")

@@ -9,7 +9,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging/platform"
 )
 
-func TestWhoIsHeard(t *testing.T) {
+func TestWhichSendersAreAllowed(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "")
 	direct, group := platform.Chat{Address: platform.Address{Chat: "5"}, Type: platform.Direct}, chatNamed("group:9", "", "")
@@ -40,7 +40,7 @@ func TestWhoIsHeard(t *testing.T) {
 		a, err := f.account(c.on)
 		must(t, err)
 		if d, g, v := a.allows(direct, sender), a.allows(group, sender), a.listsSender(group, sender); d != c.direct || g != c.group || v != c.vote {
-			t.Errorf("%s: heard directly %t, in a group %t, may answer %t", c.environ, d, g, v)
+			t.Errorf("%s: allowed directly %t, in a group %t, may answer %t", c.environ, d, g, v)
 		}
 	}
 }
@@ -49,7 +49,7 @@ func TestAListenerGoesOnFromItsCursorAndDropsDuplicates(t *testing.T) {
 	t.Parallel()
 	f, cursors := newFixture(t, "", "DISCORD_ALLOWED_USERS=me"), make(chan string)
 	f.adapter.receive = func(ctx context.Context, cursor string, sink platform.Sink) error {
-		batch := said("m1", "1", "me", "once")
+		batch := batchOf("m1", "1", "me", "once")
 		batch.Cursor = cursor + "x"
 		err := sink.Store(ctx, batch)
 		select {
@@ -63,7 +63,7 @@ func TestAListenerGoesOnFromItsCursorAndDropsDuplicates(t *testing.T) {
 	if first, second := <-cursors, <-cursors; first != "" || second != "x" {
 		t.Errorf("began at %q and %q", first, second)
 	}
-	f.hear(said("m1", "2", "me", "the same id in another chat"))
+	f.receive(batchOf("m1", "2", "me", "the same id in another chat"))
 	want(t, f.call("events_poll", `{}`), "once", "another chat", `"latest_cursor":2`)
 }
 
@@ -71,12 +71,12 @@ func TestReadingCutsAndPages(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "", "DISCORD_ALLOWED_USERS=me")
 	for i := range 4 {
-		f.hear(said(fmt.Sprint(i), "1", "me", fmt.Sprint("text", i)))
+		f.receive(batchOf(fmt.Sprint(i), "1", "me", fmt.Sprint("text", i)))
 	}
-	long := said("4", "1", "me", strings.Repeat("é", 2001))
+	long := batchOf("4", "1", "me", strings.Repeat("é", 2001))
 	long.Messages[0].Attachments = []platform.Attachment{{Type: "image", ID: "f1"}}
-	f.hear(long)
-	f.hear(said("5", "2", "me", "elsewhere"))
+	f.receive(long)
+	f.receive(batchOf("5", "2", "me", "elsewhere"))
 	const key = `{"session_key":"talaria:main:discord:group:1"`
 	want(t, f.call("messages_read", key+`,"limit":2.0}`), `"count":2,"total_in_session":5`, "text3", `"`+strings.Repeat("é", 1999)+`…"`, `"truncated":true`, `"next_before":"4"`)
 	want(t, f.call("messages_read", key+`,"before":"4","limit":1e30}`), `"count":3`, "text0", "text2", "!next_before")
@@ -98,7 +98,7 @@ func TestAnEncryptedRoomIsNotShownAsEmpty(t *testing.T) {
 	t.Parallel()
 	f, room := newFixture(t, ""), chatNamed("1", "secret", "")
 	room.Encrypted = true
-	f.hear(platform.Batch{Chats: []platform.Chat{room}})
+	f.receive(platform.Batch{Chats: []platform.Chat{room}})
 	want(t, f.call("conversations_list", `{}`), `"encrypted":true`)
 	want(t, f.call("messages_read", `{"session_key":"talaria:main:discord:group:1"}`), `"encrypted":true`, "end-to-end encrypted")
 	want(t, f.call("channels_list", `{}`), `"encrypted":true,"writable":false`)

@@ -13,6 +13,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
+// A message is one message in the result of messages_read.
 type message struct {
 	ID          int64   `json:"id,string"`
 	Role        string  `json:"role"`
@@ -24,20 +25,21 @@ type message struct {
 	Encrypted   bool    `json:"encrypted,omitempty"`
 	Attachments int     `json:"attachment_count,omitempty"`
 
-	attachments any // a list, in Hermes's shape or an adapter's
+	attachments any // a []hermes.Attachment or a []platform.Attachment, for attachments_fetch
 }
 
 func unixSeconds(t time.Time) float64 { return float64(t.UnixMicro()) / 1e6 }
 
-// messagePage returns a conversation's messages with ids below before, newest first, and how many it has in all.
+// messagePage returns up to limit of a conversation's messages with ids below before, newest first,
+// and the total number of its messages.
 func (b *Bridge) messagePage(ctx context.Context, c conversation, before int64, limit int) (messagePage []message, total hermes.Total, err error) {
 	messagePage = []message{}
 	if c.Source == fromHermes {
-		said, total, err := b.hermes().Messages(ctx, c.SessionID, before, limit)
+		messages, total, err := b.hermes().Messages(ctx, c.SessionID, before, limit)
 		if err != nil {
 			return nil, total, hermesUnavailable(err)
 		}
-		for _, m := range said {
+		for _, m := range messages {
 			files := m.Attachments()
 			messagePage = append(messagePage, message{ID: m.ID, Role: m.Role, Content: m.Text, Timestamp: unixSeconds(m.Time), Attachments: len(files), attachments: files})
 		}
@@ -46,7 +48,7 @@ func (b *Bridge) messagePage(ctx context.Context, c conversation, before int64, 
 	stored, err := b.options.Store.Messages(ctx, c.SessionKey, before, limit)
 	for _, m := range stored {
 		var d messageDetails
-		_ = json.Unmarshal(m.Details, &d) // a sent message has none
+		_ = json.Unmarshal(m.Details, &d) // a message that Talaria sent has no details
 		messagePage = append(messagePage, message{
 			ID: m.ID, Role: m.Role, Content: m.Content, Timestamp: unixSeconds(m.Time),
 			UserID: d.UserID, UserName: d.UserName, Encrypted: d.Encrypted, Attachments: len(d.Attachments), attachments: d.Attachments,
@@ -72,6 +74,7 @@ type readResult struct {
 	Note       string    `json:"note,omitempty"`
 }
 
+// readMessages implements messages_read.
 func (b *Bridge) readMessages(ctx context.Context, _ *registry.Call, in readArguments) (result readResult, err error) {
 	before := int64(math.MaxInt64)
 	limit := int(in.Limit.clamp(1, maxPage, 50))
@@ -84,6 +87,7 @@ func (b *Bridge) readMessages(ctx context.Context, _ *registry.Call, in readArgu
 	if err != nil {
 		return result, err
 	}
+	// One extra message shows whether there are older ones.
 	page, total, err := b.messagePage(ctx, c, before, limit+1)
 	if len(page) > limit {
 		page = page[:limit]
@@ -118,12 +122,13 @@ type attachmentsResult struct {
 	Attachments any    `json:"attachments"`
 }
 
+// fetchAttachments implements attachments_fetch.
 func (b *Bridge) fetchAttachments(ctx context.Context, _ *registry.Call, in attachmentsArguments) (attachmentsResult, error) {
 	c, err := b.conversation(ctx, in.SessionKey)
 	if err != nil {
 		return attachmentsResult{}, err
 	}
-	id, _ := strconv.ParseUint(in.MessageID, 10, 62) // what is no number finds no message
+	id, _ := strconv.ParseUint(in.MessageID, 10, 62) // an invalid id matches no message below
 	page, _, err := b.messagePage(ctx, c, int64(id)+1, 1)
 	switch {
 	case err != nil:

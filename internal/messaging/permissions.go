@@ -12,9 +12,11 @@ import (
 	"github.com/talaria-mcp/talaria/internal/store"
 )
 
-// maxListedBytes is the most arguments that a list shows of one call. More can't be allowed from there.
+// maxListedBytes limits the size of the arguments that permissions_list_open shows for one call. A
+// call with larger arguments can't be allowed through permissions_respond.
 const maxListedBytes = 64 << 10
 
+// An openApproval is one waiting call in the result of permissions_list_open.
 type openApproval struct {
 	ID         string          `json:"id"`
 	Caller     string          `json:"caller"`
@@ -32,22 +34,25 @@ type openResult struct {
 	Approvals []openApproval `json:"approvals"`
 }
 
+// listApprovals implements permissions_list_open.
 func (b *Bridge) listApprovals(ctx context.Context, call *registry.Call, _ struct{}) (openResult, error) {
 	waiting, err := b.options.Store.WaitingRequests(ctx)
 	caller := call.Caller
 	open := []openApproval{}
 	for _, r := range waiting {
-		view := openApproval{r.ID, r.Principal, r.Server, r.Tool, nil, r.Created, r.Expires, r.CallerLeft, b.mayAllow(caller, r) == nil}
-		// What another caller passes to a tool is not for every token to read.
+		row := openApproval{r.ID, r.Principal, r.Server, r.Tool, nil, r.Created, r.Expires, r.CallerLeft, b.mayAllow(caller, r) == nil}
+		// Arguments may be private, so they are shown only to the call's own caller, to admins, and
+		// to callers that may answer approvals.
 		if (caller.Admin || caller.Scope.Approvals || caller.Principal == r.Principal) && len(r.Arguments) <= maxListedBytes {
-			view.Arguments = b.options.Redactor.JSON(r.Arguments)
+			row.Arguments = b.options.Redactor.JSON(r.Arguments)
 		}
-		open = append(open, view)
+		open = append(open, row)
 	}
 	return openResult{len(open), open}, err
 }
 
-// mayAllow keeps a model from approving its own call, unless the user has said that it may.
+// mayAllow returns nil if caller may allow r through permissions_respond, and otherwise the reason
+// why not. It keeps a model from approving its own call, unless the user has permitted that.
 func (b *Bridge) mayAllow(caller registry.Caller, r store.Request) error {
 	local := caller.Principal == registry.LocalUser().Principal
 	switch {
@@ -76,6 +81,7 @@ type respondResult struct {
 	Decision   string `json:"decision"`
 }
 
+// respond implements permissions_respond.
 func (b *Bridge) respond(ctx context.Context, call *registry.Call, in respondArguments) (respondResult, error) {
 	decisions := []store.Decision{store.Once, store.Always, store.Deny}
 	i := slices.IndexFunc(decisions, func(d store.Decision) bool { return d.BridgeName() == in.Decision })
@@ -100,7 +106,7 @@ func (b *Bridge) respond(ctx context.Context, call *registry.Call, in respondArg
 	return respondResult{true, r.ID, in.Decision}, nil
 }
 
-// waitingRequest returns the request with an id, or [store.ErrNotFound].
+// waitingRequest returns the waiting request with the given id, or [store.ErrNotFound].
 func (b *Bridge) waitingRequest(ctx context.Context, id string) (store.Request, error) {
 	all, err := b.options.Store.WaitingRequests(ctx)
 	if err != nil {

@@ -14,30 +14,31 @@ const (
 	maxFailures = 3
 	// maxRateLimits is the number of rate limits after which a part is given up.
 	maxRateLimits = 5
-	// maxRateLimitWait is the longest rate limit that is waited out.
+	// maxRateLimitWait is the longest wait for a rate limit. A longer one fails the send.
 	maxRateLimitWait = 30 * time.Second
 )
 
-// A postResult is what became of one text.
+// A postResult records how much of a text was sent.
 type postResult struct {
 	parts []string
-	ids   []string         // of the parts that went out, which are the first
-	to    platform.Address // as the platform names the chat
-	// unsure says that the next part may have gone out too.
+	ids   []string         // the message ids of the parts that were sent, which are the first len(ids) parts
+	to    platform.Address // the chat, as the platform identifies it
+	// unsure means that the first part without an id may have been sent too.
 	unsure bool
 }
 
-// post sends a text in parts, and stops at the first that fails.
+// post splits a text into parts and sends them in order. It stops at the first part that fails. The
+// result is valid even if there is an error.
 func (a *account) post(ctx context.Context, to platform.Address, text string) (p postResult, err error) {
 	p = postResult{parts: split(text, a.Fits), to: to}
-	l, leave, err := a.sendLocks.acquire(ctx, to.Chat)
+	lock, release, err := a.sendLocks.acquire(ctx, to.Chat)
 	if err != nil {
 		return p, err
 	}
-	defer leave()
+	defer release()
 	for _, part := range p.parts {
 		var sent platform.Sent
-		if sent, p.unsure, err = a.postPart(ctx, l, platform.Part{To: to, Text: part, Key: rand.Text()[:24]}); err != nil {
+		if sent, p.unsure, err = a.postPart(ctx, lock, platform.Part{To: to, Text: part, Key: rand.Text()[:24]}); err != nil {
 			return p, err
 		}
 		p.ids = append(p.ids, sent.ID)
@@ -48,12 +49,14 @@ func (a *account) post(ctx context.Context, to platform.Address, text string) (p
 	return p, nil
 }
 
-// postPart repeats an attempt only if that can't double the message.
-func (a *account) postPart(ctx context.Context, l *sendLock, part platform.Part) (sent platform.Sent, unsure bool, err error) {
+// postPart sends one part. It waits for short rate limits to end, and retries a failure only if
+// that can't duplicate the message. unsure reports that the part may have been sent despite the
+// error. The caller must have acquired lock.
+func (a *account) postPart(ctx context.Context, lock *sendLock, part platform.Part) (sent platform.Sent, unsure bool, err error) {
 	var pause time.Duration
-	for failures, limits := 0, 0; ; {
-		wait := time.Until(l.limitedUntil)
-		if wait > maxRateLimitWait || limits == maxRateLimits {
+	for failures, rateLimits := 0, 0; ; {
+		wait := time.Until(lock.limitedUntil)
+		if wait > maxRateLimitWait || rateLimits == maxRateLimits {
 			return sent, unsure, fmt.Errorf("the platform's rate limit was reached; try again in %v", max(wait, time.Second).Round(time.Second))
 		}
 		if err := platform.Sleep(ctx, max(wait, pause)); err != nil || ctx.Err() != nil {
@@ -64,11 +67,11 @@ func (a *account) postPart(ctx context.Context, l *sendLock, part platform.Part)
 		}
 		fault, retryAfter := platform.FaultOf(err)
 		if fault == platform.RateLimited {
-			limits++
+			rateLimits++
 			if retryAfter == 0 {
-				retryAfter = time.Duration(limits) * time.Second
+				retryAfter = time.Duration(rateLimits) * time.Second
 			}
-			l.limitedUntil = time.Now().Add(retryAfter)
+			lock.limitedUntil = time.Now().Add(retryAfter)
 			pause = 0
 			continue
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/store"
 )
 
-// maxSendBytes bounds one message, so that one call can't flood a chat.
+// maxSendBytes limits the size of a message, so that one call can't flood a chat.
 const maxSendBytes = 64 << 10
 
 var errReadOnly = errors.New("talaria.messaging.read_only is set")
@@ -22,6 +22,7 @@ type sendArguments struct {
 	Message string `json:"message" jsonschema:"Plain text. A long one goes out in several parts"`
 }
 
+// sendResult is the result of messages_send.
 type sendResult struct {
 	Success    bool     `json:"success"`
 	Platform   string   `json:"platform"`
@@ -36,19 +37,22 @@ type sendResult struct {
 	Warnings   []string `json:"warnings,omitempty"`
 }
 
-// A sendFailure says how far a message got.
+// A sendFailure is the error of messages_send. It tells the caller which parts of the message were
+// sent, so that they are not sent twice.
 type sendFailure struct {
 	Text string `json:"error"`
 	sendResult
 	PartsSent int `json:"parts_sent"`
-	// UnsurePart, counted from 1, may or may not have gone out.
+	// UnsurePart is the number, counted from 1, of a part that may or may not have been sent.
 	UnsurePart int `json:"unsure_part,omitempty"`
-	// Unsent is the text that is known not to have gone out, if any other did or may have.
+	// Unsent is the text that was certainly not sent. It is set only if an earlier part was sent,
+	// or may have been.
 	Unsent string `json:"unsent,omitempty"`
 }
 
 func (f *sendFailure) Error() string { return f.Text }
 
+// send implements messages_send.
 func (b *Bridge) send(ctx context.Context, _ *registry.Call, in sendArguments) (result sendResult, err error) {
 	switch {
 	case b.settings().ReadOnly:
@@ -63,7 +67,7 @@ func (b *Bridge) send(ctx context.Context, _ *registry.Call, in sendArguments) (
 	if err != nil {
 		return result, err
 	}
-	to, troubles, err := b.destination(ctx, a, reference)
+	to, warnings, err := b.destination(ctx, a, reference)
 	if err != nil {
 		return result, err
 	}
@@ -75,18 +79,19 @@ func (b *Bridge) send(ctx context.Context, _ *registry.Call, in sendArguments) (
 	if len(p.ids) > 0 {
 		to.Address = p.to
 		result.MessageID = p.ids[len(p.ids)-1]
-		key, trouble := b.mirror(ctx, a, to.Chat, p)
+		key, mirrorErr := b.mirror(ctx, a, to.Chat, p)
 		result.SessionKey, result.Mirrored = key, key != ""
-		troubles = append(troubles, trouble)
+		warnings = append(warnings, mirrorErr)
 	}
-	result.Warnings = b.warnings(troubles...)
+	result.Warnings = b.warnings(warnings...)
 	if err != nil {
 		return result, newSendFailure(result, p, err)
 	}
 	return result, nil
 }
 
-// mirror adds what went out to its conversation, even if the caller has left.
+// mirror stores the parts that were sent as a message of the chat's conversation, and returns the
+// conversation's key. It does so even if the call has been cancelled.
 func (b *Bridge) mirror(ctx context.Context, a *account, chat platform.Chat, p postResult) (key string, err error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 20*time.Second)
 	defer cancel()
@@ -100,6 +105,7 @@ func (b *Bridge) mirror(ctx context.Context, a *account, chat platform.Chat, p p
 	return keys[0], nil
 }
 
+// newSendFailure describes a send that failed with cause after the progress recorded in p.
 func newSendFailure(result sendResult, p postResult, cause error) *sendFailure {
 	f := &sendFailure{sendResult: result, PartsSent: len(p.ids)}
 	next := len(p.ids) // the index of the first part that is known not to have been sent
@@ -109,12 +115,12 @@ func newSendFailure(result sendResult, p postResult, cause error) *sendFailure {
 	}
 	if p.unsure {
 		next++
-		doubt := fmt.Sprintf("Part %d of %d may have gone out, so look before sending it again.", next, len(p.parts))
+		unsureText := fmt.Sprintf("Part %d of %d may have gone out, so look before sending it again.", next, len(p.parts))
 		f.UnsurePart = next
 		if next == 1 {
-			outcome = doubt
+			outcome = unsureText
 		} else {
-			outcome += " " + doubt
+			outcome += " " + unsureText
 		}
 	}
 	if next > 0 {

@@ -14,27 +14,31 @@ import (
 )
 
 const (
-	// keyPrefix stands where Hermes's keys have "agent", so that no key means two conversations.
+	// keyPrefix starts the session key of each conversation that Talaria stores. Hermes's keys
+	// start with "agent", so the two never collide.
 	keyPrefix = "talaria:main:"
-	// maxLoggedIgnored is how many strangers a listener names in the log.
+	// maxLoggedIgnored is the number of ignored senders and chats that a listener logs.
 	maxLoggedIgnored = 100
-	// maxChars bounds a stored text, and is above every platform's own limit.
-	maxChars      = 65_536
+	// maxChars limits the length of a stored message. It is above every platform's own limit.
+	maxChars = 65_536
+	// encryptedText is stored in place of a message that can't be decrypted.
 	encryptedText = "[An encrypted message, which Talaria can't read]"
 )
 
-// A listener receives for one account. It is the adapter's [platform.Sink].
+// A listener receives the messages of one account, and is the [platform.Sink] of its adapter.
 type listener struct {
-	bridge        *Bridge
-	account       *account
+	bridge  *Bridge
+	account *account
+	// markReceiving closes the account's receiving channel. It may be called more than once.
 	markReceiving func()
-	connected     atomic.Bool
+	// connected is set once the current call of Receive has stored a batch.
+	connected atomic.Bool
 
-	mu            sync.Mutex // guards unheard
-	loggedIgnored map[string]bool
+	mu            sync.Mutex      // guards loggedIgnored
+	loggedIgnored map[string]bool // the ids that logIgnored has logged
 }
 
-// messageDetails is what is stored with a message beside its text.
+// messageDetails is the JSON that is stored with a message apart from its text.
 type messageDetails struct {
 	UserID      string                `json:"user_id,omitempty"`
 	UserName    string                `json:"user_name,omitempty"`
@@ -42,47 +46,51 @@ type messageDetails struct {
 	Attachments []platform.Attachment `json:"attachments,omitempty"`
 }
 
+// Allows implements [platform.Sink].
 func (l *listener) Allows(chat platform.Chat, sender platform.Sender) bool {
 	return l.bridge.checkEnabled() == nil && l.account.allows(chat, sender)
 }
 
+// Store implements [platform.Sink]. It also acts on replies to approval requests.
 func (l *listener) Store(ctx context.Context, batch platform.Batch) error {
 	if err := l.bridge.checkEnabled(); err != nil {
 		return err
 	}
-	var d store.ChatBatch
+	var toStore store.ChatBatch
 	if batch.Cursor != "" {
-		d.Checkpoint, d.Cursor = l.account.role(), batch.Cursor
+		toStore.Checkpoint, toStore.Cursor = l.account.role(), batch.Cursor
 	}
 	for _, chat := range batch.Chats {
-		d.Chats = append(d.Chats, l.account.storeChat(chat))
+		toStore.Chats = append(toStore.Chats, l.account.storeChat(chat))
 	}
-	var receipts []acknowledgement
+	var acks []acknowledgement
 	for _, m := range batch.Messages {
 		if !l.Allows(m.Chat, m.Sender) {
 			l.logIgnored(m)
 			continue
 		}
-		// Deciding comes first: after a crash in between, the reply is delivered again.
-		r, err := l.bridge.handleApprovalReply(ctx, l.account, m)
+		// The decision is recorded before the message is stored. If the process crashes in between,
+		// the platform delivers the reply again, so the decision is not lost.
+		ack, err := l.bridge.handleApprovalReply(ctx, l.account, m)
 		if err != nil {
 			return err
 		}
-		d.Messages = append(d.Messages, l.account.storeMessage(m))
-		receipts = append(receipts, r)
-		if r.decided {
-			l.bridge.acknowledge(l.account, r)
+		toStore.Messages = append(toStore.Messages, l.account.storeMessage(m))
+		acks = append(acks, ack)
+		if ack.decided {
+			l.bridge.acknowledge(l.account, ack)
 		}
 	}
-	if len(d.Messages)+len(d.Chats) > 0 || d.Checkpoint != "" {
-		keys, err := l.bridge.options.Store.SaveChatBatch(ctx, d)
+	if len(toStore.Messages)+len(toStore.Chats) > 0 || toStore.Checkpoint != "" {
+		keys, err := l.bridge.options.Store.SaveChatBatch(ctx, toStore)
 		if err != nil {
 			return err
 		}
-		for i, r := range receipts {
+		// A reply that decided nothing is acknowledged only the first time that it is delivered.
+		for i, ack := range acks {
 			isNew := keys[i] != ""
-			if isNew && r.text != "" && !r.decided {
-				l.bridge.acknowledge(l.account, r)
+			if isNew && ack.text != "" && !ack.decided {
+				l.bridge.acknowledge(l.account, ack)
 			}
 		}
 	}
@@ -93,22 +101,24 @@ func (l *listener) Store(ctx context.Context, batch platform.Batch) error {
 	return nil
 }
 
-// logIgnored logs what it would take to hear a sender, once, and nothing of the text.
+// logIgnored logs which id must be added to which variable for messages like m to be accepted. It
+// logs each id once, and never the message's text.
 func (l *listener) logIgnored(m platform.Message) {
 	a := l.account
 	id, variable := m.Sender.ID, a.variables.FullName(a.variable("ALLOWED_USERS"))
-	if narrowing := a.excludingVariable(m.Chat); narrowing != "" {
-		id, variable = m.Chat.Chat, narrowing
+	if excluding := a.excludingVariable(m.Chat); excluding != "" {
+		id, variable = m.Chat.Chat, excluding
 	}
 	id = redact.OneLine(id, 256)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !l.loggedIgnored[id] && len(l.loggedIgnored) < maxLoggedIgnored {
 		l.loggedIgnored[id] = true
-		a.variables.Log().Warn("ignored a message; to hear such messages, add the id to "+variable, "id", id, "sender", redact.OneLine(m.Sender.Name, 60))
+		a.variables.Log().Warn("ignored a message; to accept such messages, add the id to "+variable, "id", id, "sender", redact.OneLine(m.Sender.Name, 60))
 	}
 }
 
+// storeChat converts a chat to the store's type, and builds its session key.
 func (a *account) storeChat(chat platform.Chat) store.Chat {
 	kind := string(chat.Type)
 	if kind == "" {
@@ -120,6 +130,7 @@ func (a *account) storeChat(chat platform.Chat) store.Chat {
 	}
 }
 
+// storeMessage converts a received message to the store's type.
 func (a *account) storeMessage(m platform.Message) store.NewMessage {
 	chat := a.storeChat(m.Chat)
 	chat.UserID, chat.UserName = m.Sender.ID, m.Sender.Name
@@ -131,7 +142,7 @@ func (a *account) storeMessage(m platform.Message) store.NewMessage {
 		m.Time = time.Now()
 	}
 	text, _ := truncate(m.Text, maxChars)
-	extra, _ := json.Marshal(messageDetails{m.Sender.ID, m.Sender.Name, m.Encrypted, m.Attachments}) // it has nothing that could fail
+	extra, _ := json.Marshal(messageDetails{m.Sender.ID, m.Sender.Name, m.Encrypted, m.Attachments}) // encoding this type can't fail
 	return store.NewMessage{
 		Chat: chat, Origin: a.origin(m.Chat.Chat, m.ID), Event: messageEvent,
 		Message: store.Message{Role: "user", Content: text, Details: extra, Time: m.Time},

@@ -8,8 +8,8 @@ import (
 	"github.com/clipperhouse/uax29/v2/graphemes"
 )
 
-// split cuts text into parts that fit. Joined, they are the text again, except
-// that a part of only white space is left out, since platforms refuse those.
+// split divides text into parts for which fits is true. Joining the parts gives the text again,
+// except that a part that is only white space is left out, since platforms refuse those.
 func split(text string, fits func(string) bool) (parts []string) {
 	for text != "" {
 		n := len(text)
@@ -24,8 +24,9 @@ func split(text string, fits func(string) bool) (parts []string) {
 	return parts
 }
 
-// breakPoint finds where to end the first part: after a paragraph, a line or a word
-// if that fills half of it, and else after a character as a reader sees one.
+// breakPoint returns the length in bytes of the first part of text. It prefers to break after a
+// paragraph, then a line, then a word, provided that the part is more than half as long as it could
+// be. Otherwise it breaks between grapheme clusters.
 func breakPoint(text string, fits func(string) bool) int {
 	runeStart := func(i int) int {
 		for i > 0 && i < len(text) && !utf8.RuneStart(text[i]) {
@@ -33,7 +34,9 @@ func breakPoint(text string, fits func(string) bool) int {
 		}
 		return i
 	}
+	// most is the length of the longest prefix that fits.
 	most := runeStart(sort.Search(len(text), func(i int) bool { return !fits(text[:runeStart(i+1)]) }))
+	// Find the last position of each kind of break within that prefix.
 	var paragraph, line, word, character int
 	for g := graphemes.FromString(text); g.Next() && g.End() <= most; {
 		character = g.End()
@@ -55,12 +58,14 @@ func breakPoint(text string, fits func(string) bool) int {
 	if character > 0 {
 		return character
 	}
-	// One character with more marks on it than a message holds.
+	// A single grapheme cluster is too long for a message, so it has to be split. Take at least one
+	// rune, so that split makes progress.
 	_, first := utf8.DecodeRuneInString(text)
 	return max(most, first)
 }
 
-// truncate shortens text to limit code points, of which the last is "…" if any was left out.
+// truncate shortens text to at most limit code points, and reports whether it did. A shortened text
+// ends in "…".
 func truncate(text string, limit int) (string, bool) {
 	count, last := 0, 0
 	for i := range text {

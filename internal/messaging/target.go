@@ -13,15 +13,17 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging/platform"
 )
 
-// maxCandidates is how many chats an error lists.
+// maxCandidates is the number of possible matches that an error lists.
 const maxCandidates = 20
 
+// splitTarget splits a target such as "discord:#general" into the platform's name, in lower case,
+// and the reference to a chat. A reference is an id, a name, or empty for the home channel.
 func splitTarget(target string) (name, reference string) {
 	name, reference, _ = strings.Cut(target, ":")
 	return strings.ToLower(strings.TrimSpace(name)), strings.TrimSpace(reference)
 }
 
-// orHome puts the home channel in place of an empty reference.
+// orHome returns reference, or the home channel if reference is empty.
 func (a *account) orHome(reference string) (string, error) {
 	if reference == "" {
 		reference, _ = a.homeChannel()
@@ -32,14 +34,16 @@ func (a *account) orHome(reference string) (string, error) {
 	return reference, nil
 }
 
-// destination returns the chat that a reference means, if it may be written to,
-// and what could not be consulted.
-func (b *Bridge) destination(ctx context.Context, a *account, reference string) (to channel, troubles []error, err error) {
+// destination resolves a reference to a chat, and fails unless that chat may be written to.
+// sourceErrors says which sources of chats could not be read.
+func (b *Bridge) destination(ctx context.Context, a *account, reference string) (to channel, sourceErrors []error, err error) {
 	if reference, err = a.orHome(reference); err != nil {
 		return to, nil, err
 	}
 	d := b.directory(ctx, a.kind.Name)
-	// An id that is known needs no word from the platform. A name does: it may be ambiguous there.
+	// Try with ever fresher lists of the platform's channels. An id is first tried with no list at
+	// all (an age of 0), since it may be known already. A name always needs the list, because it
+	// may be ambiguous on the platform.
 	ages := []time.Duration{channelCacheTTL, channelRefetchInterval}
 	if _, direct := a.Parse(reference); direct {
 		ages = slices.Insert(ages, 0, 0)
@@ -65,7 +69,9 @@ func (b *Bridge) destination(ctx context.Context, a *account, reference string) 
 	return to, nil, errors.New(strings.Join(append([]string{err.Error()}, b.warnings(d.sourceErrors...)...), ". Also: "))
 }
 
-// resolve reads an id or a whole name. A part of a name is never enough, since it could pick the wrong chat.
+// resolve finds the chat for an id or a complete name. An id need not be in the directory. Part of
+// a name is never enough, since it could select the wrong chat; partial matches are only suggested
+// in the error.
 func (d *directory) resolve(a *account, reference string) (*channel, error) {
 	if address, direct := a.Parse(reference); direct {
 		c := &channel{platform: a.kind.Name, Chat: platform.Chat{Address: address}}
@@ -77,7 +83,7 @@ func (d *directory) resolve(a *account, reference string) (*channel, error) {
 		}
 		return c, nil
 	}
-	var whole, partial []*channel
+	var exact, partial []*channel
 	wanted := foldName(reference)
 	for _, c := range d.channels {
 		if c.platform != a.kind.Name {
@@ -87,30 +93,33 @@ func (d *directory) resolve(a *account, reference string) (*channel, error) {
 		case slices.ContainsFunc(c.names, func(name string) bool {
 			return wanted == foldName(name) || c.Guild != "" && wanted == foldName(c.Guild+"/"+foldName(name))
 		}):
-			whole = append(whole, c)
+			exact = append(exact, c)
 		case slices.ContainsFunc(c.names, func(name string) bool { return strings.Contains(foldName(name), wanted) }):
 			partial = append(partial, c)
 		}
 	}
-	// Threads bear the name of their chat, which must not make it ambiguous.
-	whole = slices.DeleteFunc(slices.Clone(whole), func(c *channel) bool {
-		return c.Thread != "" && slices.Contains(whole, d.byTarget[c.platform+":"+c.Chat.Chat])
+	// A thread can have the same name as its chat, which must not make that name ambiguous.
+	exact = slices.DeleteFunc(slices.Clone(exact), func(c *channel) bool {
+		return c.Thread != "" && slices.Contains(exact, d.byTarget[c.platform+":"+c.Chat.Chat])
 	})
 	switch {
-	case len(whole) == 1:
-		return whole[0], nil
-	case len(whole) > 1:
-		return nil, fmt.Errorf("'%.200s' is ambiguous on %s; use one of: %s", reference, a.kind.Name, formatCandidates(whole))
+	case len(exact) == 1:
+		return exact[0], nil
+	case len(exact) > 1:
+		return nil, fmt.Errorf("'%.200s' is ambiguous on %s; use one of: %s", reference, a.kind.Name, formatCandidates(exact))
 	case len(partial) > 0:
 		return nil, fmt.Errorf("Could not resolve '%.200s' on %s; did you mean: %s", reference, a.kind.Name, formatCandidates(partial)) //nolint:staticcheck // Hermes's words
 	}
 	return nil, fmt.Errorf("Could not resolve '%.200s' on %s; channels_list shows the targets", reference, a.kind.Name) //nolint:staticcheck // Hermes's words
 }
 
+// foldName normalizes a name for comparison: it ignores case, and the # in "#channel" and
+// "guild/#channel".
 func foldName(name string) string {
 	return strings.ToLower(strings.Replace(strings.TrimPrefix(strings.TrimSpace(name), "#"), "/#", "/", 1))
 }
 
+// formatCandidates sorts channels and lists them for an error message.
 func formatCandidates(channels []*channel) string {
 	slices.SortFunc(channels, func(x, y *channel) int { return strings.Compare(x.target(), y.target()) })
 	var lines []string
@@ -123,7 +132,9 @@ func formatCandidates(channels []*channel) string {
 	return strings.Join(lines, ", ")
 }
 
-// writableFilter returns the test of where may be written. What holds for a chat holds for its threads.
+// writableFilter returns a function that reports whether a chat may be written to. If
+// allowed_targets is set, only the chats that it names or matches may be; otherwise every chat in d
+// may be. Allowing a chat also allows its threads.
 func (b *Bridge) writableFilter(d *directory) func(*channel) bool {
 	settings := b.settings()
 	allowed := d.byTarget

@@ -11,8 +11,8 @@ func withChannels(t *testing.T, settings string) *fixture {
 	f.adapter.channels = []platform.Chat{chatNamed("10", "general", "Work"), chatNamed("11", "General", "Play"), chatNamed("12", "releases", "Work")}
 	f.write("channel_directory.json", `{"platforms": {"discord": [{"id": "20", "name": "old"}, {"id": "20:5", "name": "old"}], "email": [{"id": "a@b", "name": "mail"}]}}`)
 	f.write("channel_aliases.json", `{"discord": {"12": "Ship"}}`)
-	f.hear(said("m1", "30", "me", "hello"))
-	f.hear(said("m2", "31", "stranger", "hello"))
+	f.receive(batchOf("m1", "30", "me", "hello"))
+	f.receive(batchOf("m2", "31", "stranger", "hello"))
 	return f
 }
 

@@ -8,7 +8,11 @@ import (
 	"time"
 )
 
-// A Request is a call that waits for a person's yes.
+// A Request is a tool call that waits for a person's approval.
+//
+// Its stored state goes from "waiting" to "allowed" or "denied", and from "allowed" to "used".
+// While its caller waits, it keeps moving the attended_until column into the future. A time in the
+// past therefore shows that the caller has left, even if its process was killed.
 type Request struct {
 	ID        string          `json:"id"`
 	Principal string          `json:"caller"`
@@ -17,44 +21,43 @@ type Request struct {
 	Arguments json.RawMessage `json:"arguments"`
 	Created   time.Time       `json:"created"`
 	Expires   time.Time       `json:"expires"`
-	// CallerLeft means that a yes would cover the caller's retry.
+	// CallerLeft means that the caller no longer waits, so an approval would apply to its retry.
 	CallerLeft bool `json:"caller_left"`
 
-	Digest     string `json:"-"` // of the tool's definition
-	CallDigest string `json:"-"` // equal for identical calls
+	Digest     string `json:"-"` // the digest of the tool's definition
+	CallDigest string `json:"-"` // a digest that is equal for identical calls
 }
 
 // A Decision is a person's answer to a request.
 type Decision string
 
-// The decisions.
+// A person can allow a call once, allow it and store a [Grant], or deny it.
 const (
 	Once   Decision = "once"
 	Always Decision = "always"
 	Deny   Decision = "deny"
 )
 
-// A Grant is an answer of "always".
+// A Grant is a stored decision of "always". It allows one principal to call one tool for as long as
+// the tool's definition stays the same.
 type Grant struct {
 	ID        string    `json:"id"`
 	Principal string    `json:"caller"`
 	Server    string    `json:"server"`
 	Tool      string    `json:"tool"`
-	Digest    string    `json:"digest"` // of the tool's definition
+	Digest    string    `json:"digest"` // the digest of the tool's definition
 	Created   time.Time `json:"created"`
 }
 
-// MaxWaiting is how many requests of one principal may wait.
+// MaxWaiting is the number of requests that one principal may have waiting.
 const MaxWaiting = 100
 
-// ErrTooManyWaiting is a request beyond [MaxWaiting].
+// ErrTooManyWaiting means that a principal already has [MaxWaiting] waiting requests.
 var ErrTooManyWaiting = errors.New("too many requests are waiting")
 
-// A request's state goes from waiting to allowed or denied, and from allowed to used.
-// Its caller renews attended_until while it waits, which shows a killed one as gone.
-
-// SubmitRequest stores a request, and fills in its ID. If an identical one waits
-// without a caller, r takes over its ID and expiry instead.
+// SubmitRequest stores a request and sets r.ID. If an identical request is waiting and its caller
+// has left, r takes over that request's ID and expiry instead. The caller counts as waiting until
+// the time attendedUntil; see [Store.SetCallerWaitingUntil].
 func (s *Store) SubmitRequest(ctx context.Context, r *Request, attendedUntil time.Time) error {
 	now := time.Now().UnixMilli()
 	return s.write(ctx, TopicApprovals, func(t tx) error {
@@ -82,7 +85,8 @@ func (s *Store) SubmitRequest(ctx context.Context, r *Request, attendedUntil tim
 	})
 }
 
-// SetCallerWaitingUntil says until when a request's caller is known to wait. The zero time says that it left.
+// SetCallerWaitingUntil records until when a request's caller counts as waiting. The zero time
+// records that it has left, and only that notifies the watches.
 func (s *Store) SetCallerWaitingUntil(ctx context.Context, id string, until time.Time) error {
 	var topic Topic
 	if until.IsZero() {
@@ -101,7 +105,8 @@ func (s *Store) WaitingRequests(ctx context.Context) ([]Request, error) {
 		FROM approvals WHERE state = 'waiting' AND expires > $1 ORDER BY created, id`, time.Now().UnixMilli())
 }
 
-// Decide answers a request. The first answer wins: a later one is [ErrNotFound].
+// Decide records a person's decision on a request, and erases the stored arguments. It returns
+// [ErrNotFound] if the request is unknown, has expired or is already decided.
 func (s *Store) Decide(ctx context.Context, id string, decision Decision) error {
 	now := time.Now().UnixMilli()
 	state := "denied"
@@ -120,10 +125,13 @@ func (s *Store) Decide(ctx context.Context, id string, decision Decision) error 
 	})
 }
 
-// ClaimDecision returns [Always] if a grant covers the call, [Once] if it has just used
-// up a yes, [Deny], or "" while there is no answer. Before a request is submitted,
-// only a grant or a yes to an identical call whose caller left can count.
+// ClaimDecision returns the decision that applies to a call: [Always] if a grant covers it, [Once]
+// if it has just used up an approval, [Deny], or "" if there is no decision yet. If r has not been
+// submitted, so that its ID is empty, only a grant or the approval of an identical call whose
+// caller has left can apply.
 func (s *Store) ClaimDecision(ctx context.Context, r *Request) (Decision, error) {
+	// An approval is usable if it belongs to this request, or to an identical one whose caller has
+	// left.
 	const usable = `call_digest = $1 AND state = 'allowed' AND expires > $2 AND (id = $3 OR attended_until < $2)`
 	type facts struct{ denied, granted, allowed bool }
 	now := time.Now().UnixMilli()
@@ -139,6 +147,7 @@ func (s *Store) ClaimDecision(ctx context.Context, r *Request) (Decision, error)
 	case f.granted && !f.allowed && r.ID == "":
 		return Always, nil
 	}
+	// Use up one approval, preferably the request's own. With a grant, there need not be one.
 	decision := Once
 	err = s.write(ctx, TopicApprovals, func(t tx) error {
 		err := t.execChange(`UPDATE approvals SET state = 'used' WHERE id = (SELECT id FROM approvals WHERE `+usable+` ORDER BY id = $3 DESC LIMIT 1)`, r.CallDigest, now, r.ID)
@@ -155,10 +164,11 @@ func (s *Store) ClaimDecision(ctx context.Context, r *Request) (Decision, error)
 		if err != nil {
 			return err
 		}
-		// The call's own request ends too, unless it has been denied meanwhile.
+		// Mark the call's own request as used too, unless it has been denied in the meantime.
 		return t.execChange(`UPDATE approvals SET state = 'used', arguments = $1 WHERE id = $2 AND state <> 'denied'`, []byte("{}"), r.ID)
 	})
-	if errors.Is(err, ErrNotFound) { // another process came first
+	// Another process used the approval or denied the request first.
+	if errors.Is(err, ErrNotFound) {
 		return "", nil
 	} else if err != nil {
 		return "", err
@@ -166,7 +176,7 @@ func (s *Store) ClaimDecision(ctx context.Context, r *Request) (Decision, error)
 	return decision, nil
 }
 
-// Grants returns the standing answers, oldest first.
+// Grants returns all grants, oldest first.
 func (s *Store) Grants(ctx context.Context) ([]Grant, error) {
 	return selectAll(ctx, s, func(g *Grant) []any {
 		return []any{&g.ID, &g.Principal, &g.Server, &g.Tool, &g.Digest, millis{&g.Created}}
@@ -174,7 +184,8 @@ func (s *Store) Grants(ctx context.Context) ([]Grant, error) {
 		`SELECT id, principal, server, tool, digest, created FROM grants ORDER BY created, id`)
 }
 
-// RevokeGrant deletes a grant, and any yes for the same tool that is still unused.
+// RevokeGrant deletes a grant, and denies the principal's unused approvals for the same tool. It
+// returns [ErrNotFound] if there is no such grant.
 func (s *Store) RevokeGrant(ctx context.Context, id string) error {
 	return s.write(ctx, TopicApprovals, func(t tx) error {
 		err := t.exec(`UPDATE approvals SET state = 'denied' WHERE state = 'allowed' AND

@@ -9,14 +9,16 @@ import (
 	"strings"
 )
 
-// rowsPerInsert spares round trips, and stays far below PostgreSQL's 65,535 parameters.
+// rowsPerInsert is large enough to save round trips, and small enough to stay far below
+// PostgreSQL's limit of 65,535 parameters.
 const rowsPerInsert = 200
 
-// ErrNotEmpty is a database that a copy would have to be merged into.
+// ErrNotEmpty means that the destination of a copy already has rows. Copies are never merged.
 var ErrNotEmpty = errors.New("it is not empty")
 
-// CopyFrom fills an empty store with a SQLite store's rows, as they are at one
-// moment, and with signIns: wholly or not at all. It counts the rows by table.
+// CopyFrom fills an empty store with a consistent snapshot of a SQLite store's rows, and with
+// signIns, in one transaction. It returns the number of rows copied to each table. The short-lived
+// state of replicas and sessions is not copied.
 func (s *Store) CopyFrom(ctx context.Context, source *Store, signIns []SignIn) (map[string]int, error) {
 	if err := source.Check(ctx); err != nil {
 		return nil, err
@@ -38,7 +40,7 @@ func (s *Store) CopyFrom(ctx context.Context, source *Store, signIns []SignIn) (
 	if err != nil {
 		return nil, source.explain(ctx, err)
 	}
-	defer func() { _ = snapshot.Rollback() }() // it changed nothing
+	defer func() { _ = snapshot.Rollback() }() // the transaction only read
 
 	counts := map[string]int{}
 	err = transact(ctx, db, func(t tx) (err error) {
@@ -66,12 +68,14 @@ func (s *Store) CopyFrom(ctx context.Context, source *Store, signIns []SignIn) (
 	return counts, s.explain(ctx, err)
 }
 
+// copyTable copies all rows of a table, and returns their number. It returns [ErrNotEmpty] if the
+// destination table has any.
 func copyTable(from, to tx, table string) (count int, err error) {
 	table = `"` + strings.ReplaceAll(table, `"`, `""`) + `"`
-	var taken bool
-	if err := to.row(`SELECT EXISTS (SELECT 1 FROM ` + table + `)`).Scan(&taken); err != nil {
+	var hasRows bool
+	if err := to.row(`SELECT EXISTS (SELECT 1 FROM ` + table + `)`).Scan(&hasRows); err != nil {
 		return 0, err
-	} else if taken {
+	} else if hasRows {
 		return 0, ErrNotEmpty
 	}
 	rows, err := from.QueryContext(from.ctx, `SELECT * FROM `+table)
@@ -94,15 +98,15 @@ func copyTable(from, to tx, table string) (count int, err error) {
 	}
 	for rows.Next() {
 		row := make([]any, len(columns))
-		marks := make([]string, len(columns))
+		placeholders := make([]string, len(columns))
 		for i, column := range columns {
 			row[i] = scanTarget(column)
-			marks[i] = fmt.Sprint("$", len(values)+i+1)
+			placeholders[i] = fmt.Sprint("$", len(values)+i+1)
 		}
 		if err := rows.Scan(row...); err != nil {
 			return 0, err
 		}
-		tuples = append(tuples, "("+strings.Join(marks, ", ")+")")
+		tuples = append(tuples, "("+strings.Join(placeholders, ", ")+")")
 		values = append(values, row...)
 		count++
 		if count%rowsPerInsert == 0 {
@@ -117,7 +121,8 @@ func copyTable(from, to tx, table string) (count int, err error) {
 	return count, flush()
 }
 
-// scanTarget gives a value the type that its column declares, which SQLite does not enforce.
+// scanTarget returns a scan target of the type that a column declares. SQLite does not enforce that
+// type, but PostgreSQL does.
 func scanTarget(column *sql.ColumnType) any {
 	switch column.DatabaseTypeName() {
 	case "BOOLEAN":
@@ -130,7 +135,7 @@ func scanTarget(column *sql.ColumnType) any {
 	return new(sql.NullInt64)
 }
 
-// A blob keeps empty apart from NULL.
+// A blob is a nullable binary value that keeps an empty value distinct from NULL.
 type blob struct{ sql.NullString }
 
 func (b blob) Value() (driver.Value, error) {

@@ -8,22 +8,25 @@ import (
 	"time"
 )
 
-// MaxEvents is how many of the latest events can be read.
+// MaxEvents is the number of events that are kept. Older ones are deleted.
 const MaxEvents = 100_000
 
-// An Event is something that happened on the home. Cursors count from 1 in the
-// order of commits, so a reader never finds a new event behind its cursor.
+// An Event records a new chat message, or an approval that was requested or resolved. Cursors count
+// from 1 in the order of commits, so a new event never appears before a cursor that a reader has
+// already passed.
 type Event struct {
 	Cursor     int64  `json:"cursor,omitempty"`
 	Type       string `json:"type"`
 	SessionKey string `json:"session_key"`
 
+	// These fields are set for a message.
 	Role      string `json:"role,omitempty"`
 	Content   string `json:"content,omitempty"`
 	Truncated bool   `json:"truncated,omitempty"`
 	Timestamp string `json:"timestamp,omitempty"`
 	MessageID string `json:"message_id,omitempty"`
 
+	// These fields are set for an approval.
 	ApprovalID string    `json:"approval_id,omitempty"`
 	Server     string    `json:"server,omitempty"`
 	Tool       string    `json:"tool,omitempty"`
@@ -31,14 +34,15 @@ type Event struct {
 	Decision   string    `json:"decision,omitempty"`
 }
 
-// The types of event.
+// These are the values of [Event.Type].
 const (
 	MessageEvent      = "message"
 	ApprovalRequested = "approval_requested"
 	ApprovalResolved  = "approval_resolved"
 )
 
-// BridgeName is a decision as the bridge's tools and events spell it.
+// BridgeName returns the name of the decision in the messaging bridge's tools and events:
+// "allow-once", "allow-always" or "deny".
 func (d Decision) BridgeName() string {
 	if d == Once || d == Always {
 		return "allow-" + string(d)
@@ -46,7 +50,8 @@ func (d Decision) BridgeName() string {
 	return string(Deny)
 }
 
-// nextCursor also makes the writers of events take turns, and wakes their readers.
+// nextCursor returns the cursor for a new event. It first bumps the revision of the events topic,
+// which serializes the writers of events and lets watches see the change.
 func (t tx) nextCursor() (cursor int64, err error) {
 	if err := t.bumpRevision(TopicEvents); err != nil {
 		return 0, err
@@ -55,6 +60,8 @@ func (t tx) nextCursor() (cursor int64, err error) {
 	return cursor, err
 }
 
+// addEvent stores an event, and deletes those that are now too old to keep. It assigns the next
+// cursor if e has none.
 func (t tx) addEvent(e Event) (err error) {
 	if e.Cursor == 0 {
 		if e.Cursor, err = t.nextCursor(); err != nil {
@@ -71,7 +78,8 @@ func (t tx) addEvent(e Event) (err error) {
 	return t.exec(`INSERT INTO events VALUES ($1, $2, $3, $4)`, e.Cursor, e.Type, validText(e.SessionKey), fields)
 }
 
-// EventsAfter returns the events past a cursor, oldest first: all, or one conversation's.
+// EventsAfter returns up to limit events after a cursor, oldest first. If sessionKey is not empty,
+// it returns only the events of that conversation.
 func (s *Store) EventsAfter(ctx context.Context, cursor int64, sessionKey string, limit int) ([]Event, error) {
 	fields := func(e *Event) []any { return []any{asJSON{e}} }
 	if sessionKey == "" {
@@ -80,12 +88,13 @@ func (s *Store) EventsAfter(ctx context.Context, cursor int64, sessionKey string
 	return selectAll(ctx, s, fields, `SELECT fields FROM events WHERE session_key = $1 AND seq > $2 ORDER BY seq LIMIT $3`, validText(sessionKey), cursor, limit)
 }
 
-// LatestCursor returns 0 before the first event.
+// LatestCursor returns the cursor of the newest event, or 0 if there is none.
 func (s *Store) LatestCursor(ctx context.Context) (int64, error) {
 	return selectOne(ctx, s, singleColumn[int64], `SELECT coalesce(max(seq), 0) FROM events`)
 }
 
-// Checkpoint returns the value last stored under a name, or "".
+// Checkpoint returns the value of a checkpoint, or "" if it was never set. A checkpoint is a named
+// string, usually the position up to which some source has been read.
 func (s *Store) Checkpoint(ctx context.Context, name string) (string, error) {
 	value, err := selectOne(ctx, s, singleColumn[string], `SELECT value FROM marks WHERE name = $1`, name)
 	if errors.Is(err, ErrNotFound) {
@@ -94,7 +103,7 @@ func (s *Store) Checkpoint(ctx context.Context, name string) (string, error) {
 	return value, err
 }
 
-// SetCheckpoint stores a value under a name.
+// SetCheckpoint sets the value of a checkpoint.
 func (s *Store) SetCheckpoint(ctx context.Context, name, value string) error {
 	return s.write(ctx, "", func(t tx) error { return t.setCheckpoint(name, value) })
 }
@@ -103,15 +112,16 @@ func (t tx) setCheckpoint(name, value string) error {
 	return t.exec(`INSERT INTO marks VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value`, name, []byte(value))
 }
 
-// AdvanceCheckpoint adds the events that lie between two values of a mark, and moves it.
-// If another process has moved it first, nothing is added.
+// AdvanceCheckpoint moves a checkpoint from one value to another, and stores the events that lie
+// between the two, in one transaction. If the checkpoint no longer has the value from, because
+// another process has moved it, nothing is stored.
 func (s *Store) AdvanceCheckpoint(ctx context.Context, name, from, to string, events []Event) error {
 	return s.write(ctx, TopicEvents, func(t tx) error {
-		var now string
-		if err := t.row(`SELECT value FROM marks WHERE name = $1`, name).Scan(&now); err != nil && !errors.Is(err, sql.ErrNoRows) {
+		var current string
+		if err := t.row(`SELECT value FROM marks WHERE name = $1`, name).Scan(&current); err != nil && !errors.Is(err, sql.ErrNoRows) {
 			return err
 		}
-		if now != from {
+		if current != from {
 			return nil
 		}
 		for _, e := range events {
@@ -123,10 +133,10 @@ func (s *Store) AdvanceCheckpoint(ctx context.Context, name, from, to string, ev
 	})
 }
 
-// asJSON scans a column of JSON.
+// asJSON is an [sql.Scanner] that decodes a column of JSON.
 type asJSON struct{ into any }
 
 func (j asJSON) Scan(value any) error {
-	text, _ := value.([]byte) // anything else fails as empty JSON
+	text, _ := value.([]byte) // a value of another type fails below, as empty JSON
 	return json.Unmarshal(text, j.into)
 }

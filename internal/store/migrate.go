@@ -9,17 +9,19 @@ import (
 	"io/fs"
 )
 
-// A released migration is never edited: a change is the next file.
+// migrationFiles holds the schema. Never edit a released migration; add a new file instead.
 //
 //go:embed migrations/*.sql
 var migrationFiles embed.FS
 
-// migrations returns the files in order. A schema's version is how many have run.
+// migrations returns the names of the migration files in order. A schema's version is the number of
+// migrations that have run on it.
 func migrations() []string {
 	names, _ := fs.Glob(migrationFiles, "migrations/*.sql") // the pattern is valid
 	return names
 }
 
+// schemaVersion reads the version from the schema_version table, which must exist.
 func schemaVersion(ctx context.Context, db *sql.DB) (version int, err error) {
 	err = db.QueryRowContext(ctx, `SELECT version FROM schema_version`).Scan(&version)
 	if errors.Is(err, sql.ErrNoRows) || err == nil && version < 1 {
@@ -28,6 +30,7 @@ func schemaVersion(ctx context.Context, db *sql.DB) (version int, err error) {
 	return version, err
 }
 
+// checkVersion fails if the schema is newer than this program knows.
 func checkVersion(version int) error {
 	if known := len(migrations()); version > known {
 		return fmt.Errorf("a newer Talaria wrote it (format %d, and this one knows %d); upgrade Talaria", version, known)
@@ -35,8 +38,8 @@ func checkVersion(version int) error {
 	return nil
 }
 
-// migrate brings a database from version to the current one, wholly or not at all.
-// The caller keeps other processes from doing the same.
+// migrate brings a database from version to the current version in one transaction. The caller must
+// keep other processes from migrating at the same time.
 func migrate(ctx context.Context, db *sql.DB, version int) error {
 	return transact(ctx, db, func(t tx) error {
 		if version == 0 {

@@ -102,24 +102,24 @@ func TestARestartEndsRolesAndAllRecovers(t *testing.T) {
 	await(t, changed)
 }
 
-// A valve passes connections on to the server, and holds their bytes while it is locked.
-type valve struct {
+// A pausingProxy forwards connections to the server, and forwards no bytes while it is locked.
+type pausingProxy struct {
 	sync.RWMutex
 	net.Listener
 }
 
-type held struct {
-	*valve
+type pausingWriter struct {
+	*pausingProxy
 	to io.Writer
 }
 
-func (h held) Write(b []byte) (int, error) {
+func (h pausingWriter) Write(b []byte) (int, error) {
 	h.RLock()
 	defer h.RUnlock()
 	return h.to.Write(b)
 }
 
-func (v *valve) serve() {
+func (v *pausingProxy) serve() {
 	for {
 		in, err := v.Accept()
 		if err != nil {
@@ -132,17 +132,17 @@ func (v *valve) serve() {
 		for _, pair := range [][2]net.Conn{{in, out}, {out, in}} {
 			go func() {
 				defer pair[0].Close()
-				_, _ = io.Copy(held{v, pair[0]}, pair[1])
+				_, _ = io.Copy(pausingWriter{v, pair[0]}, pair[1])
 			}()
 		}
 	}
 }
 
-func TestASilentDatabaseIsGivenUpOn(t *testing.T) {
+func TestAnUnresponsiveDatabaseTimesOut(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	defer listener.Close()
-	v := &valve{Listener: listener}
+	v := &pausingProxy{Listener: listener}
 	go v.serve()
 	s := openURL(t, strings.Replace(server.Schema(t), server.Address(), v.Addr().String(), 1))
 	leading, _, err := s.TryLead(t.Context(), "telegram")
@@ -177,9 +177,9 @@ func TestCopyKeepsEveryRow(t *testing.T) {
 		waiting, err3 := s.WaitingRequests(ctx)
 		grants, err4 := s.Grants(ctx)
 		events, err5 := s.EventsAfter(ctx, 0, "", 10)
-		mark, err6 := s.Checkpoint(ctx, "telegram")
+		checkpoint, err6 := s.Checkpoint(ctx, "telegram")
 		must(t, errors.Join(err1, err2, err3, err4, err5, err6))
-		return fmt.Sprint(pins, string(odd), waiting, grants, events, mark)
+		return fmt.Sprint(pins, string(odd), waiting, grants, events, checkpoint)
 	}
 	signIns := []SignIn{{"notes.json", []byte("secret"), time.Now()}}
 

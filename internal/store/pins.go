@@ -5,19 +5,21 @@ import (
 	"errors"
 )
 
-// A Pin is the definition of one of a server's items that others are compared with.
+// A Pin is the recorded definition of one of a server's tools, prompts or resources. The guard
+// compares later definitions with it.
 type Pin struct {
-	Item       string // a key for it, of the caller's making
+	Item       string // the item's key, which the guard chooses
 	Digest     string
 	Definition []byte
-	Approved   bool // by a person, rather than only seen first
+	Approved   bool // whether a person approved it; otherwise it is from the first listing
 }
 
-// Pins returns a server's pins by item, without their definitions, and whether
-// it has had its first sight.
+// Pins returns a server's pins by item, without their definitions. seen reports whether the
+// server's first listing has been pinned, which may have had no items.
 func (s *Store) Pins(ctx context.Context, server string) (pins map[string]Pin, seen bool, err error) {
-	// In this order, a first sight in between can't look like one without pins.
-	sights, err := selectAll(ctx, s, singleColumn[string], `SELECT server FROM pinned_servers WHERE server = $1`, server)
+	// The server is read before its pins. In the other order, a first listing that is pinned
+	// between the two queries would look like a listing with no items.
+	servers, err := selectAll(ctx, s, singleColumn[string], `SELECT server FROM pinned_servers WHERE server = $1`, server)
 	if err != nil {
 		return nil, false, err
 	}
@@ -27,15 +29,16 @@ func (s *Store) Pins(ctx context.Context, server string) (pins map[string]Pin, s
 	for _, pin := range rows {
 		pins[pin.Item] = pin
 	}
-	return pins, len(sights) > 0, err
+	return pins, len(servers) > 0, err
 }
 
-// PinnedDefinition returns the definition of one pin.
+// PinnedDefinition returns the definition of one pin, or [ErrNotFound].
 func (s *Store) PinnedDefinition(ctx context.Context, server, item string) ([]byte, error) {
 	return selectOne(ctx, s, singleColumn[[]byte], `SELECT definition FROM pins WHERE server = $1 AND item = $2`, server, item)
 }
 
-// PinFirstListing stores all that a server has, unless it has been seen before.
+// PinFirstListing stores the pins of a server's first listing. It does nothing if a first listing
+// has already been pinned.
 func (s *Store) PinFirstListing(ctx context.Context, server string, pins []Pin) error {
 	err := s.write(ctx, TopicPins, func(t tx) error {
 		if err := t.execChange(`INSERT INTO pinned_servers VALUES ($1) ON CONFLICT DO NOTHING`, server); err != nil {
@@ -49,13 +52,14 @@ func (s *Store) PinFirstListing(ctx context.Context, server string, pins []Pin) 
 	return err
 }
 
-// ReplacePins stores pins in place of the items' earlier ones.
+// ReplacePins stores pins, replacing any earlier pins of the same items.
 func (s *Store) ReplacePins(ctx context.Context, server string, pins []Pin) error {
 	return s.write(ctx, TopicPins, func(t tx) error {
 		return t.insertPins(server, pins, `DO UPDATE SET digest = excluded.digest, definition = excluded.definition, approved = excluded.approved`)
 	})
 }
 
+// insertPins inserts pins. onConflict is the SQL action for an item that already has one.
 func (t tx) insertPins(server string, pins []Pin, onConflict string) error {
 	insert, err := t.PrepareContext(t.ctx, `INSERT INTO pins VALUES ($1, $2, $3, $4, $5) ON CONFLICT (server, item) `+onConflict)
 	if err != nil {
@@ -70,7 +74,8 @@ func (t tx) insertPins(server string, pins []Pin, onConflict string) error {
 	return nil
 }
 
-// ForgetServer drops a server's pins and grants, so that another may take its name.
+// ForgetServer deletes a server's pins and grants, so that a new server with the same name does not
+// inherit them.
 func (s *Store) ForgetServer(ctx context.Context, server string) error {
 	return s.write(ctx, TopicPins, func(t tx) error {
 		for _, table := range []string{"pins", "pinned_servers", "grants"} {

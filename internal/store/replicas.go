@@ -7,20 +7,24 @@ import (
 	"time"
 )
 
-// TopicReplicaMessages is the topic of what replicas send each other.
+// TopicReplicaMessages is the topic of the messages that replicas send each other. They are stored
+// in the table "letters".
 const TopicReplicaMessages Topic = "letters"
 
-// replicaMessageTTL is how long a letter that nobody takes is kept.
+// replicaMessageTTL is how long a message is kept if its recipient does not delete it.
 const replicaMessageTTL = 10 * time.Minute
 
-// A Replica is a gateway that shares the store.
+// A Replica is one of the gateway processes that share the store.
 type Replica struct {
-	ID         string
+	ID string
+	// Heartbeats counts the replica's heartbeats. It is a counter rather than a time, so that the
+	// clocks of different hosts are never compared.
 	Heartbeats int64
-	KeyID      string // equal for those that have the same key
+	KeyID      string // equal for replicas that have the same encryption key
 }
 
-// Heartbeat shows that a replica is alive, and returns all that are listed.
+// Heartbeat registers a replica or increments its heartbeat count, and returns all registered
+// replicas.
 func (s *Store) Heartbeat(ctx context.Context, id, keyID string) ([]Replica, error) {
 	err := s.write(ctx, "", func(t tx) error {
 		return t.exec(`INSERT INTO replicas VALUES ($1, 1, $2) ON CONFLICT (id) DO UPDATE SET beats = replicas.beats + 1`, id, keyID)
@@ -31,61 +35,68 @@ func (s *Store) Heartbeat(ctx context.Context, id, keyID string) ([]Replica, err
 	return selectAll(ctx, s, func(r *Replica) []any { return []any{&r.ID, &r.Heartbeats, &r.KeyID} }, `SELECT id, beats, key_id FROM replicas`)
 }
 
-// RemoveReplica takes a replica off the list, unless it has more than that many beats.
-func (s *Store) RemoveReplica(ctx context.Context, id string, beats int64) error {
-	return s.write(ctx, "", func(t tx) error { return t.exec(`DELETE FROM replicas WHERE id = $1 AND beats <= $2`, id, beats) })
+// RemoveReplica unregisters a replica, unless its heartbeat count has risen above heartbeats.
+func (s *Store) RemoveReplica(ctx context.Context, id string, heartbeats int64) error {
+	return s.write(ctx, "", func(t tx) error { return t.exec(`DELETE FROM replicas WHERE id = $1 AND beats <= $2`, id, heartbeats) })
 }
 
-// HasReplica reports whether a replica is on the list.
+// HasReplica reports whether a replica is registered.
 func (s *Store) HasReplica(ctx context.Context, id string) (bool, error) {
 	return selectOne(ctx, s, singleColumn[bool], `SELECT EXISTS (SELECT 1 FROM replicas WHERE id = $1)`, id)
 }
 
-// A ReplicaMessage is a message for a replica. It stays until its recipient discards it.
+// A ReplicaMessage is a message for a replica. It is stored encrypted until its recipient deletes
+// it or it expires.
 type ReplicaMessage struct {
 	ID   string
-	To   string // empty for every replica that is listed
+	To   string // the recipient's id; empty means every registered replica
 	Body []byte // nil if it was encrypted with another key
 }
 
-// SendToReplicas stores letters, all or none. Posting one again while it waits does nothing.
-func (s *Store) SendToReplicas(ctx context.Context, letters ...ReplicaMessage) error {
-	return s.write(ctx, TopicReplicaMessages, func(t tx) error { return s.insertReplicaMessages(t, letters...) })
+// SendToReplicas stores messages in one transaction. Sending a message again while it is still
+// stored has no effect.
+func (s *Store) SendToReplicas(ctx context.Context, messages ...ReplicaMessage) error {
+	return s.write(ctx, TopicReplicaMessages, func(t tx) error { return s.insertReplicaMessages(t, messages...) })
 }
 
-func (s *Store) insertReplicaMessages(t tx, letters ...ReplicaMessage) error {
+// insertReplicaMessages stores one row for each message and recipient. The topic's revision and the
+// position in messages give the order of delivery, so t must have bumped the revision.
+func (s *Store) insertReplicaMessages(t tx, messages ...ReplicaMessage) error {
 	const values = `CAST($2 AS TEXT), (SELECT revision FROM revisions WHERE topic = $6), CAST($3 AS BIGINT), $4, CAST($5 AS BIGINT)`
-	for place, l := range letters {
-		body, err := s.encrypt("letter "+l.ID, l.Body)
+	for position, m := range messages {
+		body, err := s.encrypt("letter "+m.ID, m.Body)
 		if err != nil {
 			return err
 		}
+		// SQLite needs a WHERE clause to parse ON CONFLICT after a SELECT.
 		rows := `SELECT CAST($1 AS TEXT), ` + values + ` WHERE true`
-		if l.To == "" {
+		if m.To == "" {
 			rows = `SELECT id, ` + values + ` FROM replicas WHERE id <> $1`
 		}
-		if err := t.exec(`INSERT INTO letters `+rows+` ON CONFLICT DO NOTHING`, l.To, l.ID, place, body, time.Now().UnixMilli(), string(TopicReplicaMessages)); err != nil {
+		if err := t.exec(`INSERT INTO letters `+rows+` ON CONFLICT DO NOTHING`, m.To, m.ID, position, body, time.Now().UnixMilli(), string(TopicReplicaMessages)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// ReplicaMessages returns a replica's first letters, in the order of their posting.
+// ReplicaMessages returns the oldest messages for a replica, up to limit, in the order in which
+// they were sent.
 func (s *Store) ReplicaMessages(ctx context.Context, replica string, limit int) ([]ReplicaMessage, error) {
-	letters, err := selectAll(ctx, s, func(l *ReplicaMessage) []any { return []any{&l.ID, &l.To, &l.Body} },
+	messages, err := selectAll(ctx, s, func(m *ReplicaMessage) []any { return []any{&m.ID, &m.To, &m.Body} },
 		`SELECT id, recipient, body FROM letters WHERE recipient = $1 ORDER BY seq, place LIMIT $2`, replica, limit)
-	for i, l := range letters {
-		letters[i].Body, _ = s.decrypt("letter "+l.ID, l.Body) // one stray letter must not block the rest
+	for i, m := range messages {
+		// A message that can't be decrypted gets a nil body, so that it does not block the rest.
+		messages[i].Body, _ = s.decrypt("letter "+m.ID, m.Body)
 	}
-	return letters, err
+	return messages, err
 }
 
-// DeleteReplicaMessages deletes letters that [Store.ReplicaMessages] returned.
-func (s *Store) DeleteReplicaMessages(ctx context.Context, letters []ReplicaMessage) error {
+// DeleteReplicaMessages deletes messages that [Store.ReplicaMessages] returned.
+func (s *Store) DeleteReplicaMessages(ctx context.Context, messages []ReplicaMessage) error {
 	return s.write(ctx, "", func(t tx) error {
-		for _, l := range letters {
-			if err := t.exec(`DELETE FROM letters WHERE recipient = $1 AND id = $2`, l.To, l.ID); err != nil {
+		for _, m := range messages {
+			if err := t.exec(`DELETE FROM letters WHERE recipient = $1 AND id = $2`, m.To, m.ID); err != nil {
 				return err
 			}
 		}
@@ -93,7 +104,7 @@ func (s *Store) DeleteReplicaMessages(ctx context.Context, letters []ReplicaMess
 	})
 }
 
-// DeleteExpired deletes old letters and expired sessions.
+// DeleteExpired deletes expired replica messages and expired sessions.
 func (s *Store) DeleteExpired(ctx context.Context) error {
 	return s.write(ctx, "", func(t tx) error {
 		if err := t.exec(`DELETE FROM letters WHERE written < $1`, time.Now().Add(-replicaMessageTTL).UnixMilli()); err != nil {
@@ -103,7 +114,8 @@ func (s *Store) DeleteExpired(ctx context.Context) error {
 	})
 }
 
-// SessionState returns nil for a session in which nothing was changed.
+// SessionState returns the stored state of an HTTP session, or nil if the session has never been
+// changed.
 func (s *Store) SessionState(ctx context.Context, id string) ([]byte, error) {
 	sealed, err := selectOne(ctx, s, singleColumn[[]byte], `SELECT state FROM sessions WHERE id = $1`, id)
 	if errors.Is(err, ErrNotFound) {
@@ -114,17 +126,20 @@ func (s *Store) SessionState(ctx context.Context, id string) ([]byte, error) {
 	return s.decrypt("session "+id, sealed)
 }
 
-// A SessionChange replaces a session's state.
+// A SessionChange describes an update of an HTTP session's stored state.
 type SessionChange struct {
 	ID, Principal string
-	Expires       time.Time
-	// Keep is how many states a principal may have. Its oldest make room.
-	Keep   int
+	Expires       time.Time // used only when the session's first state is stored
+	// Keep is the number of sessions whose state is kept for one principal. Those that expire first
+	// are deleted to make room.
+	Keep int
+	// Change returns the new state, given the current one, which is nil if there is none. It runs
+	// inside the transaction.
 	Change func(state []byte) ([]byte, error)
 }
 
-// ChangeSession makes the change and posts the news of it, in one step.
-func (s *Store) ChangeSession(ctx context.Context, c SessionChange, news ReplicaMessage) error {
+// ChangeSession applies a change and sends the notification of it to replicas, in one transaction.
+func (s *Store) ChangeSession(ctx context.Context, c SessionChange, notification ReplicaMessage) error {
 	return s.write(ctx, TopicReplicaMessages, func(t tx) error {
 		var state []byte
 		err := t.row(`SELECT state FROM sessions WHERE id = $1`, c.ID).Scan(&state)
@@ -147,6 +162,6 @@ func (s *Store) ChangeSession(ctx context.Context, c SessionChange, news Replica
 		if err != nil {
 			return err
 		}
-		return s.insertReplicaMessages(t, news)
+		return s.insertReplicaMessages(t, notification)
 	})
 }

@@ -51,26 +51,26 @@ func TestSignInsAreEncryptedAndTiedToTheirName(t *testing.T) {
 	want(t, "after deleting", err, ErrNotFound)
 }
 
-func TestLettersWaitInOrderUntilDiscarded(t *testing.T) {
+func TestReplicaMessagesWaitInOrderUntilDeleted(t *testing.T) {
 	s, ctx := newDatabase(t)(), t.Context()
 	for _, id := range []string{"a", "b", "b"} {
 		_, err := s.Heartbeat(ctx, id, "key")
 		must(t, err)
 	}
-	must(t, s.RemoveReplica(ctx, "b", 1)) // it has beaten since
+	must(t, s.RemoveReplica(ctx, "b", 1)) // it has sent another heartbeat since
 	must(t, s.SendToReplicas(ctx, ReplicaMessage{"z", "a", []byte("1")}, ReplicaMessage{"y", "", []byte("2")}))
 	must(t, s.SendToReplicas(ctx, ReplicaMessage{"z", "a", []byte("1")}, ReplicaMessage{"x", "a", []byte("3")}))
 	must(t, s.DeleteExpired(ctx))
 	take := func(replica string, limit int) (bodies string) {
-		letters, err := s.ReplicaMessages(ctx, replica, limit)
+		messages, err := s.ReplicaMessages(ctx, replica, limit)
 		must(t, err)
-		for _, l := range letters {
+		for _, l := range messages {
 			bodies += string(l.Body)
 		}
-		must(t, s.DeleteReplicaMessages(ctx, letters))
+		must(t, s.DeleteReplicaMessages(ctx, messages))
 		return bodies
 	}
-	want(t, "letters", take("a", 2)+" "+take("a", 2)+" "+take("b", 2)+" "+take("b", 2), "12 3 2 ")
+	want(t, "messages", take("a", 2)+" "+take("a", 2)+" "+take("b", 2)+" "+take("b", 2), "12 3 2 ")
 	must(t, s.RemoveReplica(ctx, "b", 2))
 	listed, err := s.HasReplica(ctx, "b")
 	must(t, err)

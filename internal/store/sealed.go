@@ -11,33 +11,35 @@ import (
 	"time"
 )
 
-// Errors of what is stored encrypted.
+// These errors come from storing or reading encrypted values.
 var (
 	ErrNoKey    = errors.New("TALARIA_DATABASE_KEY is not set; set it to 32 or more random characters, the same on every replica")
 	ErrWrongKey = errors.New("it was encrypted with another TALARIA_DATABASE_KEY")
 )
 
-// WithSecret sets, before the store's first use, the secret that its users share.
-// Without one, whatever needs encrypting fails with [ErrNoKey].
+// WithSecret sets the secret that all users of the database share, and returns s. Call it before
+// the store's first use. Without a secret, every operation that needs encryption fails with
+// [ErrNoKey].
 func (s *Store) WithSecret(secret string) *Store {
 	s.secret = secret
 	return s
 }
 
-// DeriveKey derives 32 bytes for one use from the secret.
-func (s *Store) DeriveKey(use string) ([]byte, error) {
+// DeriveKey derives a 32-byte key from the secret. Each purpose gets a different key.
+func (s *Store) DeriveKey(purpose string) ([]byte, error) {
 	if s.secret == "" {
 		return nil, ErrNoKey
 	}
-	return hkdf.Key(sha256.New, []byte(s.secret), nil, "talaria "+use, 32)
+	return hkdf.Key(sha256.New, []byte(s.secret), nil, "talaria "+purpose, 32)
 }
 
 const saltBytes = 16
 
-// cipherFor gives each value a key of its own, which is tied to its place: no
-// row opens in another's, and no key is used too often.
-func (s *Store) cipherFor(place string, salt []byte) (cipher.AEAD, error) {
-	key, err := s.DeriveKey("row " + string(salt) + place)
+// cipherFor returns the cipher for one stored value. Its key depends on label, which names the row,
+// so that a value copied to another row can't be decrypted. It also depends on a random salt, so
+// that no key is used too often.
+func (s *Store) cipherFor(label string, salt []byte) (cipher.AEAD, error) {
+	key, err := s.DeriveKey("row " + string(salt) + label)
 	if err != nil {
 		return nil, err
 	}
@@ -48,19 +50,22 @@ func (s *Store) cipherFor(place string, salt []byte) (cipher.AEAD, error) {
 	return cipher.NewGCMWithRandomNonce(block)
 }
 
-func (s *Store) encrypt(place string, plain []byte) ([]byte, error) {
+// encrypt encrypts the value of the row that label names. The result starts with the salt. Labels
+// are part of the stored format, and must not change.
+func (s *Store) encrypt(label string, plain []byte) ([]byte, error) {
 	salt := make([]byte, saltBytes)
 	rand.Read(salt)
-	aead, err := s.cipherFor(place, salt)
+	aead, err := s.cipherFor(label, salt)
 	if err != nil {
 		return nil, err
 	}
 	return aead.Seal(salt, nil, plain, nil), nil
 }
 
-func (s *Store) decrypt(place string, sealed []byte) ([]byte, error) {
+// decrypt reverses encrypt. It returns [ErrWrongKey] if the value fails authentication.
+func (s *Store) decrypt(label string, sealed []byte) ([]byte, error) {
 	salt := sealed[:min(saltBytes, len(sealed))]
-	aead, err := s.cipherFor(place, salt)
+	aead, err := s.cipherFor(label, salt)
 	if err != nil {
 		return nil, err
 	}
@@ -71,14 +76,14 @@ func (s *Store) decrypt(place string, sealed []byte) ([]byte, error) {
 	return plain, nil
 }
 
-// A SignIn is one document of a server's OAuth sign-in.
+// A SignIn is one JSON document of a server's OAuth sign-in.
 type SignIn struct {
 	Name    string
 	Data    []byte
 	Written time.Time
 }
 
-// SignIn returns the document with that name.
+// SignIn returns the decrypted document with the given name, or [ErrNotFound].
 func (s *Store) SignIn(ctx context.Context, name string) (SignIn, error) {
 	d, err := selectOne(ctx, s, func(d *SignIn) []any { return []any{&d.Name, &d.Data, millis{&d.Written}} },
 		`SELECT name, data, written FROM sign_ins WHERE name = $1`, name)

@@ -21,20 +21,22 @@ import (
 const (
 	// busyTimeout is how long a statement waits for another process's write.
 	busyTimeout = 15 * time.Second
-	// pollInterval is how soon a change by another process is noticed.
+	// pollInterval is how often watches check for changes by other processes.
 	pollInterval = 200 * time.Millisecond
-	// A larger file takes too long to check before each process's first write.
+	// maxCheckedBytes is the size of the largest file whose integrity is checked before a process's
+	// first write. Checking a larger one takes too long.
 	maxCheckedBytes = 64 << 20
 )
 
 var errDamaged = errors.New("it is damaged, or is not Talaria's")
 
-// SQLite returns the store in a file, which is made when it is first needed.
+// SQLite returns a store in the SQLite file at path. The file is created on first use.
 func SQLite(path string) *Store { return &Store{backend: &sqliteFile{path: path}} }
 
+// sqliteFile is the backend for SQLite.
 type sqliteFile struct {
 	path    string
-	checked atomic.Bool
+	checked atomic.Bool // whether checkBeforeWrite has succeeded in this process
 }
 
 func (f *sqliteFile) open(ctx context.Context) (*sql.DB, error) {
@@ -48,7 +50,7 @@ func (f *sqliteFile) open(ctx context.Context) (*sql.DB, error) {
 		return nil, err
 	}
 	db.SetMaxOpenConns(4)
-	db.SetMaxIdleConns(4) // each new one parses the schema
+	db.SetMaxIdleConns(4) // keep them all open, since each new connection parses the schema
 	if err := f.upgrade(ctx, db); err != nil {
 		db.Close()
 		return nil, err
@@ -56,13 +58,15 @@ func (f *sqliteFile) open(ctx context.Context) (*sql.DB, error) {
 	return db, nil
 }
 
+// upgrade creates the file if it is missing, and migrates it to the current schema.
 func (f *sqliteFile) upgrade(ctx context.Context, db *sql.DB) error {
 	if _, err := os.Stat(f.path); err == nil {
 		if version, err := f.version(ctx, db); err == nil && version == len(migrations()) {
 			return nil
 		}
 	}
-	// SQLite does not wait for its own lock while it switches to WAL.
+	// SQLite ignores the busy timeout while it switches to WAL mode, so processes take turns
+	// through a lock file.
 	waiting, cancel := context.WithTimeout(ctx, busyTimeout)
 	defer cancel()
 	unlock, err := safefile.Lock(waiting, f.path+".lock")
@@ -70,8 +74,9 @@ func (f *sqliteFile) upgrade(ctx context.Context, db *sql.DB) error {
 		return err
 	}
 	defer unlock()
-	// Made here, the file is private, and SQLite's side files take its mode. One that
-	// exists is left alone: closing any descriptor would drop this process's locks on it.
+	// Create the file here so that only the user can read it; SQLite gives its -wal and -shm files
+	// the same mode. An existing file must not be opened, because closing any descriptor of it
+	// would release this process's locks on it.
 	if file, err := os.OpenFile(f.path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600); err == nil {
 		file.Close()
 	}
@@ -88,7 +93,8 @@ func (f *sqliteFile) upgrade(ctx context.Context, db *sql.DB) error {
 	return migrate(ctx, db, version)
 }
 
-// useWAL tries again while another process takes its first look at the file.
+// useWAL switches the database to WAL mode. It retries while the file is busy, which happens when
+// another process is reading the schema version.
 func useWAL(ctx context.Context, db *sql.DB) error {
 	for {
 		_, err := db.ExecContext(ctx, `PRAGMA journal_mode = WAL`)
@@ -99,7 +105,8 @@ func useWAL(ctx context.Context, db *sql.DB) error {
 	}
 }
 
-// version returns 0 for an empty database.
+// version returns the schema version, or 0 for an empty database. A database that has tables but no
+// schema_version table is reported as damaged.
 func (f *sqliteFile) version(ctx context.Context, db *sql.DB) (int, error) {
 	var objects, ours int
 	err := db.QueryRowContext(ctx, `SELECT count(*), count(CASE name WHEN 'schema_version' THEN 1 END) FROM sqlite_schema`).Scan(&objects, &ours)
@@ -112,6 +119,7 @@ func (f *sqliteFile) version(ctx context.Context, db *sql.DB) (int, error) {
 	return schemaVersion(ctx, db)
 }
 
+// checkBeforeWrite runs SQLite's integrity check, until it has succeeded once in this process.
 func (f *sqliteFile) checkBeforeWrite(ctx context.Context, db *sql.DB) error {
 	if f.checked.Load() {
 		return nil
@@ -133,10 +141,11 @@ func (f *sqliteFile) attempt(ctx context.Context, work func(context.Context) err
 	return work(ctx)
 }
 
+// notify does nothing: SQLite has no notifications, so other processes poll.
 func (f *sqliteFile) notify(tx, Topic) error { return nil }
 
-func (f *sqliteFile) schedulePolls(ctx context.Context, look chan<- struct{}) {
-	tick(ctx, look, pollInterval)
+func (f *sqliteFile) schedulePolls(ctx context.Context, pollNow chan<- struct{}) {
+	tick(ctx, pollNow, pollInterval)
 }
 
 func (f *sqliteFile) close() {}
@@ -148,7 +157,7 @@ func (f *sqliteFile) explain(err error) error {
 	return fmt.Errorf("the database %s can't be used: %w", f.path, err)
 }
 
-// codeOf returns SQLite's primary result code, or 0.
+// codeOf returns the primary SQLite result code in err, or 0 if err is not from SQLite.
 func codeOf(err error) int {
 	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
 		return failure.Code() & 0xff

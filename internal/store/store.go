@@ -1,5 +1,12 @@
-// Package store keeps the state that all Talaria processes on a home, or all replicas, share.
-// Its statements are the SQL that SQLite and PostgreSQL have in common.
+// Package store keeps the state that all Talaria processes on a home, or all replicas of a gateway,
+// share: pins, approvals, tokens, chats and their events, OAuth sign-ins, HTTP sessions and the
+// messages between replicas.
+//
+// Create a [Store] with [SQLite] or [Postgres], and call [Store.Close] when done. [Store.Watch]
+// reports changes made by any process, and [Store.TryLead] elects one process for a job.
+//
+// Outside the two backends, statements use only the SQL that SQLite and PostgreSQL have in common.
+// The schema is in the migrations folder. Times are stored as Unix milliseconds.
 package store
 
 import (
@@ -13,42 +20,48 @@ import (
 	"time"
 )
 
-// A Store is a database that is opened on first use, so that a process which
-// never needs it pays nothing. After a failure, the next use tries again.
+// A Store is a database that is opened on first use, so that a process which never needs it does
+// not pay for opening it. If opening fails, the next use tries again. A Store is safe for
+// concurrent use. Its zero value is not usable.
 type Store struct {
 	backend backend
-	secret  string // from which keys are derived
+	secret  string // the secret from which encryption keys are derived; may be empty
 	watches watchSet
 
-	mu     sync.Mutex // guards what follows
+	mu     sync.Mutex // guards the fields below
 	db     *sql.DB
 	closed bool
 }
 
-// A backend is what differs between databases.
+// A backend implements the operations that differ between SQLite and PostgreSQL.
 type backend interface {
-	// open returns the database at the current schema.
+	// open opens the database and migrates it to the current schema.
 	open(ctx context.Context) (*sql.DB, error)
-	// attempt runs one query or transaction.
+	// attempt runs work, which is one query or transaction, under the backend's timeout, if it has
+	// one.
 	attempt(ctx context.Context, work func(context.Context) error) error
-	// checkBeforeWrite fails if writing could make things worse.
+	// checkBeforeWrite fails if the database is damaged, since a write could damage it further.
 	checkBeforeWrite(ctx context.Context, db *sql.DB) error
-	// explain adds where the database is, and what to try.
+	// explain adds the database's location to err, and advice if there is any.
 	explain(err error) error
-	// tryLead is [Store.TryLead].
+	// tryLead implements [Store.TryLead].
 	tryLead(ctx context.Context, role string) (leading context.Context, resign func(), err error)
-	// notify tells other processes, if it can, that t changes a topic.
+	// notify notifies other processes that t changes a topic, if the database supports
+	// notifications.
 	notify(t tx, topic Topic) error
-	// schedulePolls signals look whenever something may have changed, until ctx ends.
-	schedulePolls(ctx context.Context, look chan<- struct{})
+	// schedulePolls sends on pollNow whenever something may have changed, until ctx ends.
+	schedulePolls(ctx context.Context, pollNow chan<- struct{})
+	// close releases what the backend owns apart from the connection pool.
 	close()
 }
 
-// ErrNotFound is a row that is not there, or no longer in the state asked for.
+// ErrNotFound means that a row does not exist, or is no longer in the state that the operation
+// needs.
 var ErrNotFound = errors.New("not found")
 
 var errClosed = errors.New("it is closed")
 
+// database returns the connection pool, and opens it if necessary.
 func (s *Store) database(ctx context.Context) (*sql.DB, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -62,7 +75,7 @@ func (s *Store) database(ctx context.Context) (*sql.DB, error) {
 	return s.db, err
 }
 
-// Close ends every watch, and waits for statements under way.
+// Close ends every watch, waits for running statements, and closes the database.
 func (s *Store) Close() {
 	s.watches.close()
 	s.backend.close()
@@ -74,7 +87,7 @@ func (s *Store) Close() {
 	}
 }
 
-// Check opens the database, and reports if it is damaged or away.
+// Check opens the database, and returns an error if it is damaged or unreachable.
 func (s *Store) Check(ctx context.Context) error {
 	return s.use(ctx, func(ctx context.Context, db *sql.DB) error {
 		if err := db.PingContext(ctx); err != nil {
@@ -84,7 +97,7 @@ func (s *Store) Check(ctx context.Context) error {
 	})
 }
 
-// use runs work on the database, and explains a failure.
+// use runs work on the database, and passes its error through [Store.explain].
 func (s *Store) use(ctx context.Context, work func(context.Context, *sql.DB) error) error {
 	db, err := s.database(ctx)
 	if err == nil {
@@ -93,6 +106,8 @@ func (s *Store) use(ctx context.Context, work func(context.Context, *sql.DB) err
 	return s.explain(ctx, err)
 }
 
+// explain prepares an error for the store's callers. The errors that they test for are returned
+// unwrapped, and a failure of the database gains its location.
 func (s *Store) explain(ctx context.Context, err error) error {
 	switch {
 	case err == nil, errors.Is(err, ErrNotFound), errors.Is(err, ErrTooManyWaiting), errors.Is(err, ErrNoKey):
@@ -105,7 +120,8 @@ func (s *Store) explain(ctx context.Context, err error) error {
 	return s.backend.explain(err)
 }
 
-// selectAll runs a query, and makes a T of each row by scanning into its fields.
+// selectAll runs a query and returns one T for each row. fields returns the scan targets within a
+// T, in the order of the columns. The result is nil only after an error.
 func selectAll[T any](ctx context.Context, s *Store, fields func(*T) []any, query string, args ...any) ([]T, error) {
 	all := []T{}
 	err := s.use(ctx, func(ctx context.Context, db *sql.DB) error {
@@ -129,7 +145,7 @@ func selectAll[T any](ctx context.Context, s *Store, fields func(*T) []any, quer
 	return all, nil
 }
 
-// selectOne is selectAll for a query that finds one row or [ErrNotFound].
+// selectOne is like selectAll, but returns the first row, or [ErrNotFound] if there is none.
 func selectOne[T any](ctx context.Context, s *Store, fields func(*T) []any, query string, args ...any) (row T, err error) {
 	rows, err := selectAll(ctx, s, fields, query, args...)
 	if err == nil && len(rows) == 0 {
@@ -141,9 +157,10 @@ func selectOne[T any](ctx context.Context, s *Store, fields func(*T) []any, quer
 	return rows[0], nil
 }
 
+// singleColumn is the fields argument of selectAll for a query that has one column.
 func singleColumn[T any](value *T) []any { return []any{value} }
 
-// A tx is a transaction that writes.
+// A tx is a transaction together with the context in which its statements run.
 type tx struct {
 	*sql.Tx
 	ctx context.Context
@@ -154,7 +171,7 @@ func (t tx) exec(statement string, args ...any) error {
 	return err
 }
 
-// execChange is exec for a statement that must change a row, or else is [ErrNotFound].
+// execChange is like exec, but returns [ErrNotFound] if the statement changed no row.
 func (t tx) execChange(statement string, args ...any) error {
 	result, err := t.ExecContext(t.ctx, statement, args...)
 	if err != nil {
@@ -168,11 +185,14 @@ func (t tx) execChange(statement string, args ...any) error {
 
 func (t tx) row(query string, args ...any) *sql.Row { return t.QueryRowContext(t.ctx, query, args...) }
 
+// bumpRevision increments a topic's revision, which is how watches detect a change. The topic's row
+// stays locked until the transaction ends.
 func (t tx) bumpRevision(topic Topic) error {
 	return t.exec(`INSERT INTO revisions VALUES ($1, 1) ON CONFLICT (topic) DO UPDATE SET revision = revisions.revision + 1`, string(topic))
 }
 
-// write runs work as one transaction, and tells those who watch topic, if there is one.
+// write runs work as one transaction, and then notifies the watches of topic. An empty topic
+// notifies nobody.
 func (s *Store) write(ctx context.Context, topic Topic, work func(tx) error) error {
 	err := s.use(ctx, func(ctx context.Context, db *sql.DB) error {
 		if err := s.backend.checkBeforeWrite(ctx, db); err != nil {
@@ -182,7 +202,8 @@ func (s *Store) write(ctx context.Context, topic Topic, work func(tx) error) err
 			if topic == "" {
 				return work(t)
 			}
-			// Coming first, this also makes a topic's writers take turns.
+			// The revision is bumped first, because its row lock also serializes the topic's
+			// writers.
 			if err := t.bumpRevision(topic); err != nil {
 				return err
 			}
@@ -198,22 +219,23 @@ func (s *Store) write(ctx context.Context, topic Topic, work func(tx) error) err
 	return err
 }
 
+// transact runs work in a transaction, which is committed only if work succeeds.
 func transact(ctx context.Context, db *sql.DB, work func(tx) error) error {
 	t, err := db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
 	if err := work(tx{t, ctx}); err != nil {
-		_ = t.Rollback() // the first error says more
+		_ = t.Rollback() // work's error is the more useful one
 		return err
 	}
 	return t.Commit()
 }
 
-// newID returns an id that is short enough to type.
+// newID returns a random id that is short enough for a person to type.
 func newID() string { return strings.ToLower(rand.Text()[:8]) }
 
-// millis scans Unix milliseconds into a time.
+// millis is an [sql.Scanner] that reads Unix milliseconds into a time.
 type millis struct{ into *time.Time }
 
 func (m millis) Scan(value any) error {

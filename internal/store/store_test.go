@@ -32,7 +32,7 @@ func await(t *testing.T, changed <-chan struct{}) {
 	}
 }
 
-func TestOnlyTheFirstSightIsPinned(t *testing.T) {
+func TestOnlyTheFirstListingIsPinned(t *testing.T) {
 	s, ctx := newDatabase(t)(), t.Context()
 	_, seen, err := s.Pins(ctx, "git")
 	must(t, err)
@@ -104,7 +104,7 @@ func TestTheFirstAnswerWins(t *testing.T) {
 	wantOutcome(t, s, newRequest("ann", "x"), "")
 }
 
-func TestAYesBelongsToItsCallerWhileThatWaits(t *testing.T) {
+func TestAnApprovalBelongsToItsCallerWhileItWaits(t *testing.T) {
 	s := newDatabase(t)()
 	first, twin := submit(t, s, newRequest("ann", "x")), submit(t, s, newRequest("ann", "x"))
 	must(t, s.Decide(t.Context(), first.ID, Once))
@@ -113,7 +113,7 @@ func TestAYesBelongsToItsCallerWhileThatWaits(t *testing.T) {
 	wantOutcome(t, s, first, "")
 }
 
-func TestALateYesCoversOneIdenticalRetry(t *testing.T) {
+func TestALateApprovalCoversOneIdenticalRetry(t *testing.T) {
 	open := newDatabase(t)
 	s, ctx := open(), t.Context()
 	r := submit(t, s, newRequest("ann", "x"))

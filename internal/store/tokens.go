@@ -9,21 +9,22 @@ import (
 // TopicTokens is the topic of [Token] rows.
 const TopicTokens Topic = "tokens"
 
-// A Token is a credential for HTTP, without its secret. It never changes.
+// A Token is the stored record of a bearer token for HTTP clients. It does not contain the secret,
+// and never changes once it is stored.
 type Token struct {
 	ID, Name string
-	Digest   []byte
-	Scope    string // JSON
+	Digest   []byte // the SHA-256 hash of the secret
+	Scope    string // what the token allows, as JSON
 	Admin    bool
-	Rate     int
+	Rate     int // calls per minute; 0 means the config's limit
 	Created  time.Time
-	Expires  time.Time // zero for never
+	Expires  time.Time // zero if the token never expires
 }
 
-// ErrNameTaken is a token whose name another has.
+// ErrNameTaken means that another token has the same name.
 var ErrNameTaken = errors.New("another token has that name")
 
-// AddToken stores a token, and fills in its id and the time.
+// AddToken stores a token, and sets its ID and Created fields.
 func (s *Store) AddToken(ctx context.Context, token *Token) error {
 	token.ID = newID()
 	token.Created = time.Now().Truncate(time.Millisecond)
@@ -41,7 +42,7 @@ func (s *Store) AddToken(ctx context.Context, token *Token) error {
 	return err
 }
 
-// AllTokens returns the tokens by name, expired ones too.
+// AllTokens returns all tokens, including expired ones, sorted by name.
 func (s *Store) AllTokens(ctx context.Context) ([]Token, error) {
 	tokens, err := selectAll(ctx, s, func(t *Token) []any {
 		return []any{&t.ID, &t.Name, &t.Digest, &t.Scope, &t.Admin, &t.Rate, millis{&t.Created}, millis{&t.Expires}}
@@ -54,7 +55,8 @@ func (s *Store) AllTokens(ctx context.Context) ([]Token, error) {
 	return tokens, err
 }
 
-// DeleteToken drops a token, and what its principal was always allowed.
+// DeleteToken deletes a token and the grants of its principal. It returns [ErrNotFound] if there is
+// no such token.
 func (s *Store) DeleteToken(ctx context.Context, id, principal string) error {
 	return s.write(ctx, TopicTokens, func(t tx) error {
 		if err := t.execChange(`DELETE FROM tokens WHERE id = $1`, id); err != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging/platform"
 )
 
-// Discord's types of channel.
+// These are Discord's channel types. The three types of thread are 10 to 12.
 const (
 	textChannel         = 0
 	announcementChannel = 5
@@ -21,11 +21,13 @@ const (
 
 const guildsPerPage = 200
 
+// A guild is what Discord's users call a server.
 type guild struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
 }
 
+// A channel is Discord's Channel object, which also represents threads.
 type channel struct {
 	ID   string `json:"id"`
 	Type int    `json:"type"`
@@ -43,11 +45,12 @@ func (c channel) address() platform.Address {
 	return platform.Address{Chat: c.ID}
 }
 
-func (c channel) chat(in guild) platform.Chat {
-	return platform.Chat{Address: c.address(), Type: platform.Channel, Name: c.Name, Guild: in.Name}
+func (c channel) chat(g guild) platform.Chat {
+	return platform.Chat{Address: c.address(), Type: platform.Channel, Name: c.Name, Guild: g.Name}
 }
 
-// channel asks the API, because a resumed session is not told of its channels again.
+// channel looks up a channel or thread, through a cache. It uses the REST API rather than gateway
+// events, because a resumed session is not sent its channels again.
 func (a *adapter) channel(ctx context.Context, id string) (channel, error) {
 	return a.channels.Get(id, func() (c channel, err error) {
 		err = a.get(ctx, "/channels/"+url.PathEscape(id), &c)
@@ -56,6 +59,7 @@ func (a *adapter) channel(ctx context.Context, id string) (channel, error) {
 	})
 }
 
+// guild looks up a guild, through a cache.
 func (a *adapter) guild(ctx context.Context, id string) (guild, error) {
 	return a.guilds.Get(id, func() (g guild, err error) {
 		err = a.get(ctx, "/guilds/"+url.PathEscape(id), &g)
@@ -75,7 +79,8 @@ func (a *adapter) Channels(ctx context.Context) ([]platform.Chat, error) {
 		}
 		for _, g := range page {
 			found, err := a.channelsOf(ctx, g)
-			// A guild that has just removed the bot must not hide the others.
+			// A guild that has just removed the bot refuses the request. The other guilds are still
+			// listed.
 			if fault, _ := platform.FaultOf(err); err != nil && fault != platform.Refused {
 				return nil, err
 			}

@@ -1,4 +1,5 @@
-// Package discord receives from Discord's gateway and sends through its REST API.
+// Package discord is the adapter for Discord. It receives through Discord's gateway, which is a
+// WebSocket, and sends through its REST API. [Kind] is its entry point.
 package discord
 
 import (
@@ -32,13 +33,14 @@ func Kind() platform.Kind {
 	}
 }
 
+// adapter implements [platform.Adapter] for one Discord bot.
 type adapter struct {
 	settings platform.Settings
 	token    string
 	api      platform.API
 	channels platform.Cache[channel]
 	guilds   platform.Cache[guild]
-	// identified is when Receive last began a session.
+	// identified is when a gateway session was last started. Only Receive uses it.
 	identified time.Time
 }
 
@@ -54,12 +56,12 @@ func newAdapter(s platform.Settings) (platform.Adapter, error) {
 	token = strings.TrimPrefix(token, "Bot ")
 	return &adapter{settings: s, token: token, api: platform.API{Client: s.HTTP(), Base: base, Header: http.Header{
 		"Authorization": {"Bot " + token},
-		// Discord asks for this form, and may block others.
+		// Discord requires this form of User-Agent, and may block others.
 		"User-Agent": {"DiscordBot (https://github.com/talaria-mcp/talaria, " + wire.ProductVersion() + ") Talaria"},
 	}}}, nil
 }
 
-// Account is the token's first part, which encodes the bot's id.
+// Account returns the first part of the token, which encodes the bot's id.
 func (a *adapter) Account() string {
 	id, _, _ := strings.Cut(a.token, ".")
 	return id
@@ -67,26 +69,31 @@ func (a *adapter) Account() string {
 
 func (a *adapter) CanReceive() error { return nil }
 
+// Parse accepts a channel id, optionally followed by ":" and a thread id.
 func (a *adapter) Parse(reference string) (platform.Address, bool) {
 	chat, thread, inThread := strings.Cut(reference, ":")
 	if !isSnowflake(chat) || inThread && !isSnowflake(thread) {
 		return platform.Address{}, false
 	}
-	if thread == chat { // how Hermes records a conversation in a thread
+	// Hermes records a conversation in a thread with the thread's id in both places.
+	if thread == chat {
 		thread = ""
 	}
 	return platform.Address{Chat: chat, Thread: thread}, true
 }
 
-// isSnowflake tells an id from a channel with a name such as 2026.
+// isSnowflake reports whether id looks like a Discord id. It requires 15 digits, so that a channel
+// with a name such as 2026 is not mistaken for one.
 func isSnowflake(id string) bool {
 	_, err := strconv.ParseUint(id, 10, 64)
 	return err == nil && len(id) >= 15 && id[0] != '0'
 }
 
-// Fits counts UTF-16 units, which is never less than Discord's "characters".
+// Fits counts UTF-16 units, of which a text never has fewer than what Discord counts as characters.
 func (a *adapter) Fits(text string) bool { return platform.UTF16Len(escape(text)) <= maxLength }
 
+// createMessageRequest is the body of a request to create a message. The nonce makes Discord drop a
+// repeated request, and the empty list in AllowedMentions turns all mentions off.
 type createMessageRequest struct {
 	Content         string `json:"content"`
 	Nonce           string `json:"nonce"`
@@ -116,8 +123,9 @@ func (a *adapter) Send(ctx context.Context, part platform.Part) (platform.Sent, 
 	return platform.Sent{ID: created.ID, To: target.address()}, err
 }
 
-// destination finds the channel or thread to post in. Discord posts by the thread's id
-// alone, so unchecked, "allowed:other" would reach any channel in the name of an allowed one.
+// destination returns the channel or thread to post in, and checks that a thread belongs to the
+// channel in the address. Discord needs only the thread's id to post, so without that check the
+// target "allowed:other" would reach any channel while appearing to be in an allowed one.
 func (a *adapter) destination(ctx context.Context, to platform.Address) (channel, error) {
 	id := to.Chat
 	if to.Thread != "" {
@@ -135,32 +143,34 @@ func (a *adapter) destination(ctx context.Context, to platform.Address) (channel
 	return target, nil
 }
 
+// call sends a request to the REST API and decodes the response. For the common failures it adds
+// advice to the error.
 func (a *adapter) call(ctx context.Context, request platform.Request, into any) error {
-	answer, err := a.api.Do(ctx, request)
+	response, err := a.api.Do(ctx, request)
 	if err != nil {
 		return err
 	}
-	if answer.Status/100 == 2 {
-		return answer.Decode(into)
+	if response.Status/100 == 2 {
+		return response.Decode(into)
 	}
 	var failure struct {
 		Code       int     `json:"code"`
 		Message    string  `json:"message"`
 		RetryAfter float64 `json:"retry_after"`
 	}
-	_ = json.Unmarshal(answer.Body, &failure) // a proxy's page leaves the status to speak
+	_ = json.Unmarshal(response.Body, &failure) // if the body is not Discord's JSON, the status alone is reported
 	detail := a.withoutToken(failure.Message)
 	switch {
-	case answer.Status == http.StatusTooManyRequests && failure.RetryAfter > 0:
+	case response.Status == http.StatusTooManyRequests && failure.RetryAfter > 0:
 		return platform.RateLimitError(platform.Seconds(failure.RetryAfter))
-	case answer.Status == http.StatusUnauthorized:
+	case response.Status == http.StatusUnauthorized:
 		detail = a.badTokenMessage()
-	case failure.Code == 10003:
+	case failure.Code == 10003: // Unknown Channel
 		detail += "; check the id with channels_list"
-	case failure.Code == 50001 || failure.Code == 50013:
+	case failure.Code == 50001 || failure.Code == 50013: // Missing Access, Missing Permissions
 		detail += "; give the bot View Channel, Send Messages and Send Messages in Threads there"
 	}
-	return answer.Err(detail)
+	return response.Err(detail)
 }
 
 func (a *adapter) get(ctx context.Context, path string, into any) error {

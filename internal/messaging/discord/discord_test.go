@@ -159,11 +159,11 @@ func TestHeartbeats(t *testing.T) {
 	run := bot.Listen(in)
 	f.socket().WriteFrame(pt.Object{"op": 1, "d": nil})
 	pt.Await(t, "the heartbeat that was asked for", func() (came bool) {
-		f.with(func() { came = f.beats > 0 })
+		f.with(func() { came = f.heartbeats > 0 })
 		return came
 	})
 	run.Stop()
-	f.with(func() { f.interval, f.deaf = 20, true })
+	f.with(func() { f.interval, f.ignoreHeartbeats = 20, true })
 	pt.WantFault(t, bot.Listen(in).Err(), platform.Unknown, "stopped answering heartbeats")
 }
 

@@ -31,17 +31,17 @@ const (
 type fake struct {
 	*pt.Server
 
-	mu         sync.Mutex // guards all below
-	guilds     int        // only the last has channels
-	posts      []posted
-	starts     int         // left today
-	interval   int         // between heartbeats, in milliseconds
-	beats      int         // that were received
-	deaf       bool        // to heartbeats
-	identifies int         // and the id of the session
-	expired    bool        // the session can't be resumed
-	events     []pt.Object // of the session; an event's sequence number is its index + 1
-	conn       pt.Socket
+	mu               sync.Mutex // guards the fields below
+	guilds           int        // the number of guilds, of which only the last has channels
+	posts            []posted
+	starts           int         // the session starts that are left today
+	interval         int         // between heartbeats, in milliseconds
+	heartbeats       int         // the number of heartbeats received
+	ignoreHeartbeats bool        // whether heartbeats go unanswered
+	identifies       int         // the number of sessions started, which is also the current session's id
+	expired          bool        // the session can't be resumed
+	events           []pt.Object // the session's events; an event's sequence number is its index + 1
+	conn             pt.Socket
 }
 
 type posted struct {
@@ -97,7 +97,7 @@ func start(t *testing.T) (*fake, *pt.Account) {
 	return f, f.open(t, token)
 }
 
-// open gives an adapter that knows nothing, as another process has.
+// open returns an adapter with empty caches, like that of a new process.
 func (f *fake) open(t *testing.T, token string) *pt.Account {
 	return pt.Open(t, Kind(), "DISCORD_BOT_TOKEN="+token, "DISCORD_API_URL="+f.URL)
 }
@@ -196,8 +196,8 @@ func (f *fake) react(conn pt.Socket, op int, data []byte) websocket.StatusCode {
 	}
 	switch {
 	case op == 1:
-		f.beats++
-		if !f.deaf {
+		f.heartbeats++
+		if !f.ignoreHeartbeats {
 			conn.WriteFrame(pt.Object{"op": 11})
 		}
 	case json.Unmarshal(data, &d) != nil:

@@ -17,7 +17,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging/socket"
 )
 
-// The gateway's opcodes.
+// These are the opcodes of gateway frames.
 const (
 	opDispatch       = 0
 	opHeartbeat      = 1
@@ -29,9 +29,11 @@ const (
 	opHeartbeatAck   = 11
 )
 
-// intents are GUILDS, GUILD_MESSAGES, DIRECT_MESSAGES and MESSAGE_CONTENT.
+// intents selects the events that the bot receives: GUILDS, GUILD_MESSAGES, DIRECT_MESSAGES and
+// MESSAGE_CONTENT.
 const intents = 1<<0 | 1<<9 | 1<<12 | 1<<15
 
+// A frame is one message from the gateway.
 type frame struct {
 	Op       int             `json:"op"`
 	Data     json.RawMessage `json:"d"`
@@ -39,22 +41,26 @@ type frame struct {
 	Event    string          `json:"t"`
 }
 
-// A gateway is one connection.
+// A gateway is one connection to Discord's gateway. The goroutine that reads owns session, and
+// shares only the atomic fields with the goroutine that sends heartbeats.
 type gateway struct {
 	*adapter
 	conn    socket.Conn
 	sink    platform.Sink
 	session session
-	// stored is the sequence number that heartbeats report: never that of an unstored event.
+	// stored is the sequence number of the last event that was stored. Heartbeats report it, so
+	// that they never acknowledge an event that could still be lost.
 	stored atomic.Int64
-	// alive is set by each frame and cleared by each heartbeat. During a long replay
-	// the acknowledgement queues behind events, which prove as much.
+	// alive is set by each received frame and cleared by each scheduled heartbeat. Any frame
+	// counts, not only a heartbeat's acknowledgement, because during a long replay the
+	// acknowledgement is queued behind events.
 	alive atomic.Bool
 }
 
-// listen runs a connection to its end. A session with no id is begun anew.
+// listen handles a connection until it fails or ctx ends, and then closes it. It resumes s, or
+// starts a new session if s has no id.
 func (a *adapter) listen(ctx context.Context, conn socket.Conn, s session, sink platform.Sink) error {
-	defer func() { _ = conn.CloseNow() }() // an orderly close would end the session too
+	defer func() { _ = conn.CloseNow() }() // a normal WebSocket close would also end the session
 	var hello struct {
 		Op   int `json:"op"`
 		Data struct {
@@ -66,7 +72,7 @@ func (a *adapter) listen(ctx context.Context, conn socket.Conn, s session, sink 
 	}
 	interval := platform.Seconds(hello.Data.Interval / 1000)
 	if hello.Op != opHello || interval < 10*time.Millisecond {
-		return errors.New("the gateway did not say hello")
+		return errors.New("the gateway did not begin with a valid Hello frame")
 	}
 	g := &gateway{adapter: a, conn: conn, sink: sink, session: s}
 	g.stored.Store(s.Sequence)
@@ -76,14 +82,14 @@ func (a *adapter) listen(ctx context.Context, conn socket.Conn, s session, sink 
 	}
 
 	ctx, stop := context.WithCancelCause(ctx)
-	var heart sync.WaitGroup
-	heart.Go(func() {
+	var heartbeats sync.WaitGroup
+	heartbeats.Go(func() {
 		if g.heartbeatLoop(ctx, interval) {
 			stop(errors.New("the gateway stopped answering heartbeats"))
 		}
 	})
 	stop(g.read(ctx))
-	heart.Wait()
+	heartbeats.Wait()
 	return a.explainClose(context.Cause(ctx))
 }
 
@@ -91,6 +97,7 @@ func (g *gateway) send(ctx context.Context, op int, data any) error {
 	return g.conn.Send(ctx, map[string]any{"op": op, "d": data})
 }
 
+// identifyOrResume sends the frame that resumes the session, or that starts one if there is none.
 func (g *gateway) identifyOrResume(ctx context.Context) error {
 	if g.session.ID != "" {
 		return g.send(ctx, opResume, map[string]any{"token": g.token, "session_id": g.session.ID, "seq": g.session.Sequence})
@@ -102,7 +109,9 @@ func (g *gateway) identifyOrResume(ctx context.Context) error {
 	})
 }
 
-// heartbeatLoop sends heartbeats until ctx ends, or reports that the gateway has gone silent.
+// heartbeatLoop sends heartbeats, the first after a random part of the interval, as Discord
+// requires. It returns true if nothing was received between two heartbeats, and false when ctx
+// ends.
 func (g *gateway) heartbeatLoop(ctx context.Context, interval time.Duration) (silent bool) {
 	for wait := rand.N(interval); platform.Sleep(ctx, wait) == nil; wait = interval {
 		if !g.alive.Swap(false) {
@@ -113,7 +122,8 @@ func (g *gateway) heartbeatLoop(ctx context.Context, interval time.Duration) (si
 	return false
 }
 
-// sendHeartbeat leaves a failure for the reader to find, with the close code that explains it.
+// sendHeartbeat sends one heartbeat. It ignores a failure, because read then fails too, and gets
+// the close code that explains why.
 func (g *gateway) sendHeartbeat(ctx context.Context) {
 	var sequence *int64
 	if n := g.stored.Load(); n > 0 {
@@ -122,6 +132,7 @@ func (g *gateway) sendHeartbeat(ctx context.Context) {
 	_ = g.send(ctx, opHeartbeat, sequence)
 }
 
+// read handles frames until the connection fails or the gateway asks for a new one.
 func (g *gateway) read(ctx context.Context) error {
 	for {
 		var f frame
@@ -137,7 +148,7 @@ func (g *gateway) read(ctx context.Context) error {
 		case opHeartbeat:
 			g.sendHeartbeat(ctx)
 		case opInvalidSession:
-			if string(f.Data) != "true" { // true means that it can be resumed
+			if string(f.Data) != "true" { // "true" means that the session can still be resumed
 				return errSessionOver
 			}
 			fallthrough
@@ -165,7 +176,9 @@ func (g *gateway) dispatch(ctx context.Context, f frame) error {
 	case "MESSAGE_CREATE":
 		var m message
 		err := json.Unmarshal(f.Data, &m)
-		if err != nil { // a replay would fail the same way, and hold up all that follows
+		// The message is skipped, because a replay would fail in the same way and block all later
+		// events.
+		if err != nil {
 			g.settings.Log().Warn("a message can't be read and is skipped", "error", err)
 		} else if batch.Messages, err = g.convert(ctx, m, g.session.Self); err != nil {
 			return err
@@ -184,18 +197,19 @@ func (g *gateway) dispatch(ctx context.Context, f frame) error {
 	return nil
 }
 
-// explainClose turns a close code into what to do about it.
+// explainClose converts a gateway close code to an error that says what to do. It returns other
+// errors as they are.
 func (a *adapter) explainClose(err error) error {
 	closed, ok := errors.AsType[websocket.CloseError](err)
 	if !ok {
 		return err
 	}
 	switch closed.Code {
-	case 4003, 4007, 4009:
+	case 4003, 4007, 4009: // not authenticated, invalid sequence number, session timed out
 		return errSessionOver
 	case 4004:
 		return platform.Errorf(platform.Refused, "%s", a.badTokenMessage())
-	case 4008:
+	case 4008: // rate limited
 		return platform.RateLimitError(time.Minute)
 	case 4011:
 		return platform.Errorf(platform.Refused, "the bot is in too many servers for one connection, and Talaria does not shard; give it a bot of its own")

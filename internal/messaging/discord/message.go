@@ -8,7 +8,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging/platform"
 )
 
-// The types of message that a person writes. The rest tell of joins, pins and the like.
+// These are the types of message that a person writes. The other types are system notices, such as
+// of joins and pins.
 const (
 	plainMessage = 0
 	replyMessage = 19
@@ -21,6 +22,7 @@ type user struct {
 	Bot        bool   `json:"bot"`
 }
 
+// A message is the data of a MESSAGE_CREATE event.
 type message struct {
 	ID      string    `json:"id"`
 	Type    int       `json:"type"`
@@ -36,14 +38,14 @@ type message struct {
 	Reference struct {
 		ID string `json:"message_id"`
 	} `json:"message_reference"`
-	// Forwarded holds the message that this one passes on.
+	// Forwarded holds the original message, if this one forwards it.
 	Forwarded []struct {
 		Message content `json:"message"`
 	} `json:"message_snapshots"`
 	content
 }
 
-// content is what a message shows.
+// content is the visible part of a message.
 type content struct {
 	Content     string `json:"content"`
 	Attachments []struct {
@@ -59,7 +61,8 @@ type content struct {
 	} `json:"sticker_items"`
 }
 
-// convert returns no message for the bot's own, for a notice and for one that shows nothing.
+// convert returns m as a list of one message. The list is empty if m is from the bot itself, whose
+// user id is self, or is a system notice, or has no content.
 func (a *adapter) convert(ctx context.Context, m message, self string) ([]platform.Message, error) {
 	if m.Author.ID == self || m.Type != plainMessage && m.Type != replyMessage {
 		return nil, nil
@@ -71,7 +74,7 @@ func (a *adapter) convert(ctx context.Context, m message, self string) ([]platfo
 		ID:    m.Author.ID,
 		Roles: m.Member.Roles,
 		Name:  cmp.Or(m.Member.Nick, m.Author.GlobalName, m.Author.Username),
-		Bot:   m.Author.Bot || m.Webhook != "" || len(m.Forwarded) > 0, // others' words must not answer an approval
+		Bot:   m.Author.Bot || m.Webhook != "" || len(m.Forwarded) > 0, // forwarded text must not answer an approval request
 	}}
 	if m.Type == replyMessage {
 		out.ReplyTo = m.Reference.ID
@@ -91,17 +94,18 @@ func (a *adapter) convert(ctx context.Context, m message, self string) ([]platfo
 		out.Chat = platform.Chat{Address: platform.Address{Chat: m.Channel}, Type: platform.Direct, Name: out.Sender.Name}
 		return []platform.Message{out}, nil
 	}
-	var where channel
+	var ch channel
 	err := platform.RetryRateLimits(ctx, func() (err error) {
-		where, err = a.channel(ctx, m.Channel)
+		ch, err = a.channel(ctx, m.Channel)
 		return err
 	})
-	// A deleted channel stays unnamed. Any other failure is worth the replay, as the
-	// answer says which channel a thread is in.
+	// If the look-up is refused, as for a deleted channel, the chat has no name. Any other failure
+	// is returned so that the event is replayed, because only the look-up says which channel a
+	// thread belongs to.
 	if fault, _ := platform.FaultOf(err); err != nil && fault != platform.Refused {
 		return nil, err
 	}
-	in, _ := a.guild(ctx, m.Guild) // only its name is wanted
-	out.Chat = where.chat(in)
+	g, _ := a.guild(ctx, m.Guild) // after a failure, only the guild's name is missing
+	out.Chat = ch.chat(g)
 	return []platform.Message{out}, nil
 }

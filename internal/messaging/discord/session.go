@@ -13,24 +13,27 @@ import (
 )
 
 const (
-	// identifyInterval is the least time that Discord allows between two new sessions.
+	// identifyInterval is the shortest time that Discord allows between the starts of two sessions.
 	identifyInterval = 5 * time.Second
-	// reservedStarts are left unused of the day's 1,000: Discord resets the token of a
-	// bot that uses them all. It keeps the count, so this holds across processes.
+	// reservedStarts is how many of the 1,000 session starts per day are left unused, because
+	// Discord resets the token of a bot that uses them all. Discord keeps the count, so the reserve
+	// applies across processes.
 	reservedStarts = 100
 )
 
 // errSessionOver says that a session can't be resumed.
 var errSessionOver = errors.New("the gateway ended the session")
 
-// A session is the cursor: what any process needs to have missed events replayed.
+// A session is the state that any process needs to resume a gateway session and have missed events
+// replayed. Its JSON is stored as the account's cursor.
 type session struct {
 	ID       string `json:"session"`
 	URL      string `json:"url"`
-	Sequence int64  `json:"sequence"`
-	Self     string `json:"self"`
+	Sequence int64  `json:"sequence"` // the number of the last event that was handled
+	Self     string `json:"self"`     // the bot's user id
 }
 
+// gatewayInfo is the response to GET /gateway/bot.
 type gatewayInfo struct {
 	URL    string `json:"url"`
 	Starts struct {
@@ -39,7 +42,8 @@ type gatewayInfo struct {
 	} `json:"session_start_limit"`
 }
 
-// Receive resumes the stored session if it can, and begins at most one new one.
+// Receive resumes the stored session if it can. Otherwise it starts a new session, at most once in
+// each call.
 func (a *adapter) Receive(ctx context.Context, cursor string, sink platform.Sink) error {
 	var stored session
 	if json.Unmarshal([]byte(cursor), &stored) == nil && stored.ID != "" {
@@ -51,9 +55,12 @@ func (a *adapter) Receive(ctx context.Context, cursor string, sink platform.Sink
 	return a.identify(ctx, sink)
 }
 
+// resume continues a stored session. It returns errSessionOver if Discord no longer has it.
 func (a *adapter) resume(ctx context.Context, stored session, sink platform.Sink) error {
 	conn, err := a.dial(ctx, stored.URL)
-	if err != nil { // the session may outlive its host
+	// The session's host may be gone while the session is still valid, so try the general gateway
+	// address.
+	if err != nil {
 		var info gatewayInfo
 		if err = a.get(ctx, "/gateway/bot", &info); err != nil {
 			return err
@@ -65,6 +72,7 @@ func (a *adapter) resume(ctx context.Context, stored session, sink platform.Sink
 	return a.listen(ctx, conn, stored, sink)
 }
 
+// identify starts a new session, unless that would come too close to one of Discord's limits.
 func (a *adapter) identify(ctx context.Context, sink platform.Sink) error {
 	if wait := identifyInterval - time.Since(a.identified); wait > 0 {
 		return &platform.Error{Fault: platform.RateLimited, RetryAfter: wait, Err: errors.New("a session was begun moments ago")}
@@ -87,6 +95,7 @@ func (a *adapter) identify(ctx context.Context, sink platform.Sink) error {
 	return a.listen(ctx, conn, session{}, sink)
 }
 
+// dial connects to a gateway address, and selects API version 10 with JSON frames.
 func (a *adapter) dial(ctx context.Context, address string) (socket.Conn, error) {
 	u, err := url.Parse(address)
 	if err != nil {

@@ -18,13 +18,16 @@ import (
 	_ "modernc.org/sqlite" // the driver
 )
 
-// A database is state.db, open for one question.
+// A database is a read-only connection to state.db, which lasts for one method call of a [Home].
 type database struct {
 	*sql.DB
-	columns map[string]bool // as "sessions.id"; they accrue between Hermes's versions
+	// columns is the set of columns that exist, in the form "sessions.id". Newer versions of Hermes
+	// have more of them.
+	columns map[string]bool
 }
 
-// withDatabase runs use, unless there is no database yet.
+// withDatabase opens state.db and calls use. If the file or its tables do not exist yet, it returns
+// nil without calling use.
 func (h Home) withDatabase(ctx context.Context, use func(*database) error) (err error) {
 	path := filepath.Join(string(h), "state.db")
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
@@ -50,7 +53,7 @@ func (h Home) withDatabase(ctx context.Context, use func(*database) error) (err 
 	return use(db)
 }
 
-// forEachRow scans every row of a query into fields, and then calls row.
+// forEachRow runs a query. For each row, it scans the columns into fields and then calls row.
 func (db *database) forEachRow(ctx context.Context, fields []any, row func(), query string, args ...any) error {
 	rows, err := db.QueryContext(ctx, query, args...)
 	if err != nil {
@@ -66,7 +69,8 @@ func (db *database) forEachRow(ctx context.Context, fields []any, row func(), qu
 	return rows.Err()
 }
 
-// columnOr is SQL for a column, or for fallback where it is null or not there.
+// columnOr returns an SQL expression for a column, which yields fallback if the column is NULL or
+// does not exist.
 func (db *database) columnOr(name, fallback string) string {
 	if !db.columns[name] {
 		return "(" + fallback + ")"
@@ -74,7 +78,8 @@ func (db *database) columnOr(name, fallback string) string {
 	return "coalesce(" + name + ", " + fallback + ")"
 }
 
-// hasSessionKeys reports whether the database has taken the place of sessions.json.
+// hasSessionKeys reports whether any session in the database has a key. Older versions of Hermes
+// keep the keys in sessions.json instead.
 func (db *database) hasSessionKeys(ctx context.Context) (keyed bool, err error) {
 	if db.columns["sessions.session_key"] {
 		err = db.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM sessions WHERE session_key IS NOT NULL)`).Scan(&keyed)
@@ -82,6 +87,7 @@ func (db *database) hasSessionKeys(ctx context.Context) (keyed bool, err error) 
 	return keyed, err
 }
 
+// conversations returns the latest session of each key, unless that session has ended.
 func (db *database) conversations(ctx context.Context, f Filter) (all []Conversation, err error) {
 	var (
 		c                Conversation
@@ -95,13 +101,15 @@ func (db *database) conversations(ctx context.Context, f Filter) (all []Conversa
 	for name := range strings.FieldsSeq("input_tokens output_tokens started_at") {
 		columns = append(columns, db.columnOr("sessions."+name, "0"))
 	}
-	which := `session_key IS NOT NULL`
+	keyCondition := `session_key IS NOT NULL`
 	if f.Key != "" {
-		which = `session_key = :key`
+		keyCondition = `session_key = :key`
 	}
-	// Beside max(), SQLite takes a bare column from the row that has the maximum.
+	// current selects the latest session of each key. In a query with max(), SQLite takes the other
+	// columns from the row that has the maximum.
 	current := `SELECT rowid AS number, id, max(started_at) AS started, ` + db.columnOr("sessions.last_activity_at", "0") + ` AS active, ` +
-		db.columnOr("sessions.ended_at", "NULL") + ` AS ended FROM sessions WHERE ` + which + ` GROUP BY session_key`
+		db.columnOr("sessions.ended_at", "NULL") + ` AS ended FROM sessions WHERE ` + keyCondition + ` GROUP BY session_key`
+	// newest drops the sessions that have ended, and orders the rest by their last activity.
 	newest := `SELECT number, max(coalesce(started, 0), active, coalesce((SELECT max(timestamp) FROM messages WHERE session_id = latest.id), 0)) AS updated
 		FROM (` + current + `) latest WHERE ended IS NULL ORDER BY updated DESC LIMIT :most`
 	err = db.forEachRow(ctx, []any{
@@ -109,7 +117,7 @@ func (db *database) conversations(ctx context.Context, f Filter) (all []Conversa
 		&c.InputTokens, &c.OutputTokens, &started, &updated,
 	}, func() {
 		var o origin
-		_ = json.Unmarshal(originJSON, &o) // without it, the columns serve
+		_ = json.Unmarshal(originJSON, &o) // if the origin is missing or invalid, the columns are used alone
 		c.fillFrom(o)
 		c.Created, c.Updated = fromUnixSeconds(started), fromUnixSeconds(updated)
 		c.TotalTokens = c.InputTokens + c.OutputTokens

@@ -20,7 +20,7 @@ import (
 
 const maxFileBytes = 32 << 20
 
-// lenientString is a string that may be written as a number, as ids are.
+// A lenientString is a JSON string that may also be written as a number, as ids often are.
 type lenientString string
 
 func (t *lenientString) UnmarshalJSON(raw []byte) error {
@@ -32,7 +32,7 @@ func (t *lenientString) UnmarshalJSON(raw []byte) error {
 	return json.Unmarshal(raw, (*string)(t))
 }
 
-// A lenientInt is a number, even if it is written as 12.0 or "12".
+// A lenientInt is a JSON integer that may also be written as 12.0 or "12".
 type lenientInt int64
 
 func (c *lenientInt) UnmarshalJSON(raw []byte) error {
@@ -43,7 +43,7 @@ func (c *lenientInt) UnmarshalJSON(raw []byte) error {
 	return err
 }
 
-// readJSON leaves into as it is if the file is missing or empty.
+// readJSON decodes a file in the home. If the file is missing or empty, into is left unchanged.
 func (h Home) readJSON(name string, into any) error {
 	path := filepath.Join(string(h), name)
 	file, err := os.Open(path)
@@ -68,16 +68,17 @@ func (h Home) readJSON(name string, into any) error {
 	return nil
 }
 
-// conversationsFromJSON reads sessions.json, where an older Hermes keeps its conversations.
-// An entry that can't be read is reported beside the others.
-func (h Home) conversationsFromJSON(only string) (all []Conversation, trouble error) {
+// conversationsFromJSON reads sessions.json, where older versions of Hermes keep their
+// conversations. If onlyKey is not empty, it returns only that conversation. If an entry can't be
+// read, the others are returned together with the error.
+func (h Home) conversationsFromJSON(onlyKey string) (all []Conversation, firstErr error) {
 	name := filepath.Join("sessions", "sessions.json")
 	var entries map[string]json.RawMessage
 	if err := h.readJSON(name, &entries); err != nil {
 		return nil, err
 	}
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		if strings.HasPrefix(key, "_") || only != "" && key != only {
+		if strings.HasPrefix(key, "_") || onlyKey != "" && key != onlyKey {
 			continue
 		}
 		var e struct {
@@ -93,7 +94,7 @@ func (h Home) conversationsFromJSON(only string) (all []Conversation, trouble er
 			Total       lenientInt `json:"total_tokens"`
 		}
 		if err := json.Unmarshal(entries[key], &e); err != nil {
-			trouble = cmp.Or(trouble, fmt.Errorf("%s: the entry %.200q can't be read: %w", filepath.Join(string(h), name), key, err))
+			firstErr = cmp.Or(firstErr, fmt.Errorf("%s: the entry %.200q can't be read: %w", filepath.Join(string(h), name), key, err))
 			continue
 		}
 		c := Conversation{
@@ -103,10 +104,11 @@ func (h Home) conversationsFromJSON(only string) (all []Conversation, trouble er
 		c.fillFrom(e.Origin)
 		all = append(all, c)
 	}
-	return all, trouble
+	return all, firstErr
 }
 
-// An isoTime is what Python's isoformat or str writes: local time, unless it names a zone.
+// An isoTime is a time as Python's isoformat or str writes it. It is in local time unless it names
+// a zone.
 type isoTime time.Time
 
 func (t *isoTime) UnmarshalText(raw []byte) error {
@@ -119,7 +121,7 @@ func (t *isoTime) UnmarshalText(raw []byte) error {
 	return fmt.Errorf("%.40q is not a time such as 2026-01-31T09:30:00", raw)
 }
 
-// A Channel is an entry of Hermes's directory.
+// A Channel is an entry of Hermes's channel_directory.json or channel_aliases.json.
 type Channel struct {
 	// ID is "chat", or "chat:thread".
 	Platform, ID, Name, Type, Guild string
@@ -127,14 +129,15 @@ type Channel struct {
 	Alias string
 }
 
-// Channels returns the directory with the user's aliases. If one of the two
-// files can't be read, the error comes with what the other holds.
-func (h Home) Channels() (all []Channel, trouble error) {
+// Channels returns the entries of Hermes's channel directory, followed by one entry for each of the
+// user's aliases. If one of the two files can't be read, the entries of the other are returned
+// together with the error.
+func (h Home) Channels() (all []Channel, firstErr error) {
 	var directory struct {
 		Platforms map[string][]struct{ ID, Name, Type, Guild lenientString }
 	}
 	var aliases map[string]json.RawMessage
-	trouble = cmp.Or(h.readJSON("channel_directory.json", &directory), h.readJSON("channel_aliases.json", &aliases))
+	firstErr = cmp.Or(h.readJSON("channel_directory.json", &directory), h.readJSON("channel_aliases.json", &aliases))
 	for _, platform := range slices.Sorted(maps.Keys(directory.Platforms)) {
 		for _, c := range directory.Platforms[platform] {
 			all = append(all, Channel{Platform: platform, ID: string(c.ID), Name: string(c.Name), Type: string(c.Type), Guild: string(c.Guild)})
@@ -143,11 +146,11 @@ func (h Home) Channels() (all []Channel, trouble error) {
 	for _, platform := range slices.Sorted(maps.Keys(aliases)) {
 		var names map[string]lenientString
 		if err := json.Unmarshal(aliases[platform], &names); err != nil && !strings.HasPrefix(platform, "_") {
-			trouble = cmp.Or(trouble, fmt.Errorf("%s: %.200q must map chat ids to names", filepath.Join(string(h), "channel_aliases.json"), platform))
+			firstErr = cmp.Or(firstErr, fmt.Errorf("%s: %.200q must map chat ids to names", filepath.Join(string(h), "channel_aliases.json"), platform))
 		}
 		for _, id := range slices.Sorted(maps.Keys(names)) {
 			all = append(all, Channel{Platform: platform, ID: id, Alias: string(names[id])})
 		}
 	}
-	return slices.DeleteFunc(all, func(c Channel) bool { return c.ID == "" || strings.HasPrefix(c.Platform, "_") }), trouble
+	return slices.DeleteFunc(all, func(c Channel) bool { return c.ID == "" || strings.HasPrefix(c.Platform, "_") }), firstErr
 }

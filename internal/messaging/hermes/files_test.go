@@ -34,7 +34,7 @@ func TestAnOlderHermesListsItsSessionsInJSON(t *testing.T) {
 	}
 }
 
-func TestABadSessionCostsOnlyItself(t *testing.T) {
+func TestABadSessionDoesNotHideTheOthers(t *testing.T) {
 	h := homeWith(t, "sessions/sessions.json", `{"bad": {"updated_at": "01/02/2026"}, "good": {"input_tokens": 12.0, "output_tokens": "3", "updated_at": "2026-01-02 03:04:05+01:00"}}`)
 	got, err := h.Conversations(t.Context(), Filter{})
 	if len(got) != 1 || got[0].InputTokens+got[0].OutputTokens != 15 || !got[0].Updated.Equal(time.Date(2026, 1, 2, 2, 4, 5, 0, time.UTC)) || !strings.Contains(fmt.Sprint(err), `"bad"`) {

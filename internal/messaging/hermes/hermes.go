@@ -1,6 +1,8 @@
-// Package hermes reads the conversations and channels that a Hermes gateway keeps
-// in a home. It writes to none of Hermes's files and remembers nothing, so each
-// answer is as of now, whatever Hermes has replaced or migrated meanwhile.
+// Package hermes reads the conversations and channels that a Hermes gateway keeps in a home. Its
+// entry points are the methods of [Home].
+//
+// It never writes to Hermes's files and caches nothing, so each result is current even if Hermes
+// has replaced or migrated a file since the last call.
 package hermes
 
 import (
@@ -9,10 +11,11 @@ import (
 	"time"
 )
 
-// A Home is the folder of state.db. Files that are missing count as empty.
+// A Home is the path of the folder that contains Hermes's state.db. Missing files are treated as
+// empty. Its methods are safe for concurrent use.
 type Home string
 
-// A Conversation is the current session under one key.
+// A Conversation is the most recent Hermes session with a given session key.
 type Conversation struct {
 	Key, SessionID                         string
 	Platform, ChatType, ChatID, ThreadID   string
@@ -21,7 +24,7 @@ type Conversation struct {
 	InputTokens, OutputTokens, TotalTokens int64
 }
 
-// origin says where a session's messages come from.
+// origin is Hermes's JSON description of the chat that a session's messages come from.
 type origin struct {
 	Platform lenientString
 	ChatID   lenientString `json:"chat_id"`
@@ -31,6 +34,8 @@ type origin struct {
 	UserName lenientString `json:"user_name"`
 }
 
+// fillFrom completes c from its origin. The origin takes precedence for the ids and names, but not
+// for the platform and the chat type.
 func (c *Conversation) fillFrom(o origin) {
 	c.Platform = cmp.Or(c.Platform, string(o.Platform))
 	c.ChatType = cmp.Or(c.ChatType, string(o.ChatType))
@@ -40,14 +45,18 @@ func (c *Conversation) fillFrom(o origin) {
 	c.UserName = string(o.UserName)
 }
 
-// A Filter narrows a list of conversations. The zero value admits all.
+// A Filter restricts a list of conversations. The zero value matches all of them.
 type Filter struct {
+	// Key, if not empty, selects the conversation with that session key.
 	Key string
-	// Newest, if not 0, lets all but that many be left out.
+	// Newest, if not 0, says that only that many of the most recently updated conversations are
+	// needed. More may be returned.
 	Newest int
 }
 
-// Conversations returns those that have not ended, in no order.
+// Conversations returns the conversations that have not ended, in no particular order. They come
+// from state.db, or from sessions.json if the database has no session keys. If some entries of that
+// file can't be read, the others are returned together with the error.
 func (h Home) Conversations(ctx context.Context, f Filter) (all []Conversation, err error) {
 	keyed := false
 	err = h.withDatabase(ctx, func(db *database) (err error) {

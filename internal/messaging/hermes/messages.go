@@ -10,14 +10,14 @@ import (
 	"time"
 )
 
-// A Message is what a person or the agent said.
+// A Message is one message from a user or from Hermes's agent.
 type Message struct {
 	ID         int64
-	SessionKey string // only from [Home.Since]
+	SessionKey string // set only by [Home.MessagesBetween]
 	Role       string
 	Time       time.Time
 	Text       string
-	files      []Attachment // those of a message in parts
+	files      []Attachment // the parts that are not text, if the message has several parts
 }
 
 // An Attachment is a part of a message that is not text, or a file that its text names.
@@ -28,7 +28,8 @@ type Attachment struct {
 	Data json.RawMessage `json:"data,omitempty"`
 }
 
-// Attachments describes the message's files, and opens none.
+// Attachments describes the message's files: its parts that are not text, and the paths that its
+// text names with "MEDIA:". It does not open them.
 func (m Message) Attachments() []Attachment {
 	all := append([]Attachment{}, m.files...)
 	if strings.Contains(m.Text, "MEDIA:") {
@@ -39,12 +40,14 @@ func (m Message) Attachments() []Attachment {
 	return all
 }
 
-// visibleCondition is SQL that leaves out tools' rows, empty ones, and those that Hermes has taken back.
+// visibleCondition returns the SQL condition for messages that are shown. It excludes the rows of
+// tools, empty rows, and rows that Hermes has marked inactive.
 func (db *database) visibleCondition() string {
 	return `role IN ('user', 'assistant') AND content <> '' AND ` + db.columnOr("messages.active", "1") + ` = 1`
 }
 
-// messages runs a query that ends in rest.
+// messages selects messages. sessionKey is the SQL expression for [Message.SessionKey], and rest is
+// the part of the query that follows "FROM messages".
 func (db *database) messages(ctx context.Context, sessionKey, rest string, args ...any) (all []Message, err error) {
 	var (
 		m       Message
@@ -59,19 +62,23 @@ func (db *database) messages(ctx context.Context, sessionKey, rest string, args 
 	return all, err
 }
 
-// MaxCountedRows is the most rows that are read to count a session's messages.
+// MaxCountedRows is the largest number of rows that are read to count a session's messages exactly.
 const MaxCountedRows = 5000
 
-// A Total is how many messages a session has.
+// A Total is the number of messages in a session.
 type Total struct {
-	Count        int
-	IsUpperBound bool // it is a long session, so all its rows were counted, tools' too
+	Count int
+	// IsUpperBound means that the session has more than [MaxCountedRows] rows, and Count includes
+	// those that are not shown, such as tools' results.
+	IsUpperBound bool
 }
 
-// Messages returns a session's messages with ids below before, newest first, and how many it has in all.
+// Messages returns up to limit of a session's messages with ids below before, newest first, and the
+// total number of its messages.
 func (h Home) Messages(ctx context.Context, sessionID string, before int64, limit int) (page []Message, total Total, err error) {
 	err = h.withDatabase(ctx, func(db *database) error {
-		// Hermes's index answers this alone, but knows neither roles nor the order of ids.
+		// This query is fast because it needs only Hermes's index on sessions. That index has no
+		// roles and is not ordered by id, so it helps less with the queries below.
 		var first, last int64
 		err := db.QueryRowContext(ctx, `SELECT count(*), coalesce(min(id), 0), coalesce(max(id), 0) FROM messages WHERE session_id = ?`,
 			sessionID).Scan(&total.Count, &first, &last)
@@ -80,12 +87,14 @@ func (h Home) Messages(ctx context.Context, sessionID string, before int64, limi
 		}
 		total.IsUpperBound = total.Count > MaxCountedRows
 		if total.IsUpperBound {
-			// Walking back through the table ends with the page, where the index would visit every row.
+			// Scanning the table backwards stops as soon as the page is full, whereas using the
+			// index would read every row of the session.
 			page, err = db.messages(ctx, "''", `NOT INDEXED WHERE id BETWEEN ? AND ? AND session_id = ? AND `+db.visibleCondition()+`
 				ORDER BY id DESC LIMIT ?`, first, min(last, max(before, 1)-1), sessionID, limit)
 			return err
 		}
-		// Sorting ids alone keeps the session's texts out of the sorter.
+		// The inner query sorts only ids, so that SQLite does not copy the session's texts to sort
+		// them.
 		page, err = db.messages(ctx, "''", `WHERE id IN (SELECT id FROM messages WHERE session_id = ? AND id < ? AND `+db.visibleCondition()+`
 			ORDER BY id DESC LIMIT ?) ORDER BY id DESC`, sessionID, before, limit)
 		if err != nil {
@@ -96,7 +105,8 @@ func (h Home) Messages(ctx context.Context, sessionID string, before int64, limi
 	return page, total, err
 }
 
-// LatestMessageID returns the highest id of a message. found is false without a database.
+// LatestMessageID returns the highest message id, or 0 if there are no messages. found is false if
+// there is no database.
 func (h Home) LatestMessageID(ctx context.Context) (id int64, found bool, err error) {
 	err = h.withDatabase(ctx, func(db *database) error {
 		found = true
@@ -105,8 +115,9 @@ func (h Home) LatestMessageID(ctx context.Context) (id int64, found bool, err er
 	return id, found, err
 }
 
-// MessagesBetween returns the conversations' messages with ids past after and up to through, oldest first.
-func (h Home) MessagesBetween(ctx context.Context, after, through int64) (said []Message, err error) {
+// MessagesBetween returns the messages whose ids are greater than after and at most through, oldest
+// first. It leaves out those of sessions that have no session key.
+func (h Home) MessagesBetween(ctx context.Context, after, through int64) (messages []Message, err error) {
 	err = h.withDatabase(ctx, func(db *database) error {
 		keyed, err := db.hasSessionKeys(ctx)
 		if err != nil {
@@ -114,7 +125,7 @@ func (h Home) MessagesBetween(ctx context.Context, after, through int64) (said [
 		}
 		rest := `WHERE messages.id > ? AND messages.id <= ? AND ` + db.visibleCondition() + ` ORDER BY messages.id`
 		if keyed {
-			said, err = db.messages(ctx, "session_key", `CROSS JOIN (SELECT id, session_key FROM sessions WHERE session_key IS NOT NULL) s ON s.id = session_id `+rest, after, through)
+			messages, err = db.messages(ctx, "session_key", `CROSS JOIN (SELECT id, session_key FROM sessions WHERE session_key IS NOT NULL) s ON s.id = session_id `+rest, after, through)
 			return err
 		}
 		indexed, err := h.conversationsFromJSON("")
@@ -129,15 +140,16 @@ func (h Home) MessagesBetween(ctx context.Context, after, through int64) (said [
 		for _, m := range all {
 			m.SessionKey = keys[m.SessionKey] // the query put the session's id there
 			if m.SessionKey != "" {
-				said = append(said, m)
+				messages = append(messages, m)
 			}
 		}
 		return err
 	})
-	return said, err
+	return messages, err
 }
 
-// parseContent reads plain text, or a list of parts behind Hermes's marker.
+// parseContent returns the text and attachments in a content column. The column holds either plain
+// text, or the prefix "\x00json:" followed by a JSON list of parts.
 func parseContent(content []byte) (string, []Attachment) {
 	encoded, inParts := bytes.CutPrefix(content, []byte("\x00json:"))
 	var parts []json.RawMessage
@@ -152,7 +164,7 @@ func parseContent(content []byte) (string, []Attachment) {
 			Source          struct{ URL string }
 			Image           struct{ URL string } `json:"image_url"`
 		}
-		_ = json.Unmarshal(raw, &part) // a part of another shape is passed on whole
+		_ = json.Unmarshal(raw, &part) // a part with an unknown shape is returned as raw JSON below
 		address := cmp.Or(part.Image.URL, part.URL, part.Source.URL)
 		isBareString := json.Unmarshal(raw, &part.Text) == nil
 		switch {

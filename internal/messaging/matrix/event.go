@@ -10,6 +10,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging/platform"
 )
 
+// An event is a Matrix room event: a message or a change of the room's state.
 type event struct {
 	ID       string `json:"event_id"`
 	Type     string
@@ -22,9 +23,9 @@ type event struct {
 	}
 }
 
-// content has the fields of the types of event that matter here.
+// content has the content fields of all the event types that the adapter reads.
 type content struct {
-	// of a message
+	// These fields belong to messages.
 	Type     string `json:"msgtype"`
 	Body     string
 	Filename string
@@ -35,35 +36,37 @@ type content struct {
 	}
 	Relation relation `json:"m.relates_to"`
 
-	// of state
+	// These fields belong to state events.
 	Name, Alias string
 	Membership  string
 	DisplayName string `json:"displayname"`
 	Direct      bool   `json:"is_direct"`
 }
 
-// UnmarshalJSON skips fields of the wrong type. Servers don't check content, so
-// otherwise any member of any room could stop the sync with one event.
+// UnmarshalJSON skips fields of the wrong type. Servers do not validate content, so otherwise any
+// member of any room could stop the sync with one malformed event.
 func (c *content) UnmarshalJSON(data []byte) error {
 	type plain content
 	_ = json.Unmarshal(data, (*plain)(c)) // the other fields are still filled
 	return nil
 }
 
-// eventsSinceJoin drops the history that comes with a room that was just joined: what
-// precedes the invitation, or the join if there was none. It reports whether it found that point.
+// eventsSinceJoin removes the history that comes with a newly joined room: the events before the
+// account's invitation, or before its join if it was not invited. It reports whether it found that
+// event.
 func eventsSinceJoin(events []event, self string) ([]event, bool) {
 	for i, e := range slices.Backward(events) {
-		now, before := e.Content.Membership, e.Unsigned.Previous.Membership
-		joinedUninvited := now == "join" && before != "invite" && before != "join"
-		if e.Type == "m.room.member" && e.StateKey == self && (now == "invite" || joinedUninvited) {
+		membership, previous := e.Content.Membership, e.Unsigned.Previous.Membership
+		joinedUninvited := membership == "join" && previous != "invite" && previous != "join"
+		if e.Type == "m.room.member" && e.StateKey == self && (membership == "invite" || joinedUninvited) {
 			return events[i:], true
 		}
 	}
 	return events, false
 }
 
-// message reports false for state, an edit, a reaction and what was deleted.
+// message converts an event in chat to a message. It reports false for state events, edits,
+// reactions and deleted messages.
 func (e event) message(chat platform.Chat) (platform.Message, bool) {
 	c, related := e.Content, e.Content.Relation
 	out := platform.Message{
@@ -75,7 +78,8 @@ func (e event) message(chat platform.Chat) (platform.Message, bool) {
 		return out, false
 	case "m.thread":
 		out.Chat.Thread = related.Event
-		if related.FallingBack || out.ReplyTo == "" { // then it answers the thread, not its latest message
+		// Such a message replies to the thread as a whole, not to its latest message.
+		if related.FallingBack || out.ReplyTo == "" {
 			out.ReplyTo = related.Event
 		}
 	}
@@ -98,14 +102,15 @@ func (e event) message(chat platform.Chat) (platform.Message, bool) {
 	case "image", "audio", "video", "file", "sticker":
 		name := cmp.Or(c.Filename, out.Text)
 		out.Attachments = []platform.Attachment{{Type: kind, Name: name, MIME: c.Info.MIME, Size: c.Info.Size, ID: c.URL}}
-		if out.Text == name { // the body is a caption only beside another name
+		// The body is a caption only if the file has a different name.
+		if out.Text == name {
 			out.Text = ""
 		}
 	}
 	return out, out.Text != "" || len(out.Attachments) > 0
 }
 
-// withoutQuotation drops the "> <@user> ..." lines that older clients put before a reply.
+// withoutQuotation removes the "> <@user> ..." lines that older clients put before a reply.
 func withoutQuotation(body string) string {
 	if !strings.HasPrefix(body, "> <") && !strings.HasPrefix(body, "> * <") {
 		return body

@@ -1,4 +1,5 @@
-// Package matrix speaks the Matrix client-server API, without end-to-end encryption.
+// Package matrix is the adapter for the Matrix client-server API. It does not support end-to-end
+// encryption. [Kind] is its entry point.
 package matrix
 
 import (
@@ -18,9 +19,11 @@ const (
 	tokenVariable    = "MATRIX_ACCESS_TOKEN"
 	userVariable     = "MATRIX_USER_ID"
 	passwordVariable = "MATRIX_PASSWORD"
-	// maxBytes leaves room, in an event's 65,536, for the ids and signatures around the text.
+	// maxBytes limits the text of a message. An event may have 65,536 bytes, which must also hold
+	// its ids and signatures.
 	maxBytes = 60_000
-	// wordJoiner is invisible, and keeps "@room" from being read as that word.
+	// wordJoiner is an invisible character. Inserted into "@room", it keeps the text from notifying
+	// everyone.
 	wordJoiner = "\u2060"
 )
 
@@ -35,17 +38,18 @@ func Kind() platform.Kind {
 	}
 }
 
+// client implements [platform.Adapter] for one Matrix account.
 type client struct {
 	settings    platform.Settings
 	api         platform.API
-	roomMention *regexp.Regexp
+	roomMention *regexp.Regexp // matches "@room"
 
 	sessionMu     contextMutex // guards session
 	session       session
-	directRoomsMu contextMutex // held while the list of direct rooms is read and changed
+	directRoomsMu contextMutex // locked while the list of direct rooms is read and updated
 
 	rooms platform.Cache[platform.Chat]
-	names platform.Cache[string] // by room and user
+	names platform.Cache[string] // display names, by room and user
 }
 
 func newClient(s platform.Settings) (platform.Adapter, error) {
@@ -62,7 +66,8 @@ func newClient(s platform.Settings) (platform.Adapter, error) {
 	}, nil
 }
 
-// Account has to be the token where no user is named, as only the server knows whose it is.
+// Account identifies the account by its homeserver and user id. If no user id is configured it uses
+// the token, since only the server knows which user that belongs to.
 func (c *client) Account() string {
 	if user := c.settings.Getenv(userVariable); user != "" {
 		return c.api.Base + " " + user
@@ -72,7 +77,8 @@ func (c *client) Account() string {
 
 func (c *client) CanReceive() error { return nil }
 
-// Parse takes a room's id without a server too, as rooms have from version 12 on.
+// Parse accepts a room id, optionally followed by ":" and the event id of a thread, or a user id. A
+// room id need not name a server, since those of room version 12 and later do not.
 func (c *client) Parse(reference string) (platform.Address, bool) {
 	chat, event, inThread := strings.Cut(reference, ":$")
 	name, server, _ := strings.Cut(chat, ":")
@@ -85,12 +91,14 @@ func (c *client) Parse(reference string) (platform.Address, bool) {
 	return platform.Address{Chat: chat}, name[0] == '!' || name[0] == '@' && server != ""
 }
 
-// Fits measures the text as JSON, with a word joiner for each @.
+// Fits measures the text encoded as JSON, and allows for a word joiner after each @.
 func (c *client) Fits(text string) bool {
 	encoded, err := json.Marshal(text)
 	return err == nil && len(encoded)+len(wordJoiner)*strings.Count(text, "@") <= maxBytes
 }
 
+// messageContent is the content of an m.room.message event to send. Its empty m.mentions says that
+// it mentions nobody.
 type messageContent struct {
 	Type     string   `json:"msgtype"`
 	Body     string   `json:"body"`
@@ -98,6 +106,8 @@ type messageContent struct {
 	Relation relation `json:"m.relates_to,omitzero"`
 }
 
+// A relation is the m.relates_to member, which makes an event a reply, an edit, a reaction or part
+// of a thread.
 type relation struct {
 	Type        string `json:"rel_type"`
 	Event       string `json:"event_id"`
@@ -112,7 +122,7 @@ func (c *client) Send(ctx context.Context, part platform.Part) (platform.Sent, e
 	if err != nil {
 		return platform.Sent{}, platform.MarkNotSent(err)
 	}
-	// Servers from before m.mentions still look for @room in the text.
+	// Servers that predate m.mentions still look for @room in the text.
 	content := messageContent{Type: "m.text", Body: c.roomMention.ReplaceAllString(part.Text, "@"+wordJoiner+"$1")}
 	if to.Thread != "" {
 		content.Relation = relation{Type: "m.thread", Event: to.Thread, FallingBack: true}
@@ -128,7 +138,9 @@ func (c *client) Send(ctx context.Context, part platform.Part) (platform.Sent, e
 	return platform.Sent{ID: created.ID, To: to}, err
 }
 
-// destination asks each time whether the room is encrypted: a server would take plain text even there.
+// destination resolves a user id to the direct room with that user, and refuses a room that is
+// encrypted. It checks for encryption on every send, without a cache, because a server accepts
+// plain text even in an encrypted room.
 func (c *client) destination(ctx context.Context, to platform.Address) (_ platform.Address, err error) {
 	if strings.HasPrefix(to.Chat, "@") {
 		if to.Chat, err = c.directRoom(ctx, to.Chat); err != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging/platform"
 )
 
-// state returns the content of one of a room's state events.
+// state returns the content of the room's state event with the given type and state key.
 func (c *client) state(ctx context.Context, room, kind, key string) (state content, found bool, err error) {
 	err = c.call(ctx, platform.Request{Method: http.MethodGet, Path: path("rooms", room, "state", kind, key)}, &state)
 	if isNotFound(err) {
@@ -20,7 +20,8 @@ func (c *client) state(ctx context.Context, room, kind, key string) (state conte
 	return state, err == nil, err
 }
 
-// room describes a room. One that the account has just left stays unnamed.
+// room returns the description of a room, through a cache. If the server refuses, as for a room
+// that the account has just left, the room is returned without a name.
 func (c *client) room(ctx context.Context, id string) (chat platform.Chat, err error) {
 	err = platform.RetryRateLimits(ctx, func() (err error) {
 		chat, err = c.rooms.Get(id, func() (platform.Chat, error) { return c.fetchRoom(ctx, id) })
@@ -32,7 +33,8 @@ func (c *client) room(ctx context.Context, id string) (chat platform.Chat, err e
 	return chat, err
 }
 
-// fetchRoom takes a room for direct if it has no name and at most one other member.
+// fetchRoom fetches a room's name and whether it is encrypted. A room that has no name and at most
+// one other member counts as a direct chat, and is named after that member.
 func (c *client) fetchRoom(ctx context.Context, id string) (chat platform.Chat, err error) {
 	chat = platform.Chat{Address: platform.Address{Chat: id}, Type: platform.Group}
 	if _, chat.Encrypted, err = c.state(ctx, id, "m.room.encryption", ""); err != nil {
@@ -67,7 +69,8 @@ func (c *client) fetchRoom(ctx context.Context, id string) (chat platform.Chat, 
 	return chat, nil
 }
 
-// displayName gives none after a failure: a message is worth more than a name.
+// displayName returns a user's name in a room. It returns "" if the look-up fails, so that the
+// message is still delivered.
 func (c *client) displayName(ctx context.Context, room, user string) string {
 	name, _ := c.names.Get(room+" "+user, func() (string, error) {
 		member, _, err := c.state(ctx, room, "m.room.member", user)
@@ -98,8 +101,9 @@ func (c *client) Channels(ctx context.Context) ([]platform.Chat, error) {
 	return chats, nil
 }
 
-// withDirectRooms lets choose pick a room for a person, given those that the account's m.direct
-// lists for them, and adds its choice there. Any process, and any other client, then finds it.
+// withDirectRooms calls choose with the account's user id and the rooms that its m.direct data
+// lists for a person, and returns the room that choose selects. It adds that room to m.direct,
+// where other processes and other Matrix clients will find it.
 func (c *client) withDirectRooms(ctx context.Context, person string, choose func(self string, known []string) (string, error)) (string, error) {
 	self, err := c.signIn(ctx, "")
 	if err != nil {
@@ -126,8 +130,9 @@ func (c *client) withDirectRooms(ctx context.Context, person string, choose func
 	return room, c.call(ctx, request, new(json.RawMessage))
 }
 
-// directRoom finds the room that holds only the account and a person, or else makes one.
-// It gives an encrypted one if there is no other, rather than go round it in the clear.
+// directRoom returns the room whose only members are the account and a person, and creates one if
+// there is none. It prefers a room without encryption. If there are only encrypted ones it returns
+// one of those, so that the send is refused rather than made in plain text in a new room.
 func (c *client) directRoom(ctx context.Context, person string) (string, error) {
 	return c.withDirectRooms(ctx, person, func(self string, known []string) (string, error) {
 		joined, err := c.joinedRooms(ctx)
@@ -163,7 +168,8 @@ func (c *client) directRoom(ctx context.Context, person string) (string, error) 
 	})
 }
 
-// isDirectRoomWith reports whether person is in a room or invited, and no third party is.
+// isDirectRoomWith reports whether a room's state shows that person has joined or is invited, and
+// that nobody else apart from self has or is.
 func isDirectRoomWith(state []event, self, person string) (present bool) {
 	for _, e := range state {
 		if m := e.Content.Membership; e.Type == "m.room.member" && (m == "join" || m == "invite") {

@@ -11,7 +11,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging/platform"
 )
 
-// A contextMutex is a lock that is held across requests, so waiting for it can be given up.
+// A contextMutex is a mutex for which a caller can stop waiting when its context ends. It suits
+// locks that are kept during requests. Create it with a capacity of 1.
 type contextMutex chan struct{}
 
 func (t contextMutex) lock(ctx context.Context) error {
@@ -25,13 +26,15 @@ func (t contextMutex) lock(ctx context.Context) error {
 
 func (t contextMutex) unlock() { <-t }
 
+// A session is the account's access token and user id.
 type session struct {
 	Token string `json:"access_token"`
 	User  string `json:"user_id"`
 }
 
-// signIn returns the session, and begins one if there is none or its token is the expired one.
-// It names no device, because signing in on Hermes's, or another process's, would sign that out.
+// signIn returns the current session. It starts a new one if there is none, or if the current token
+// equals expired. It sends no device id, because signing in with the device of Hermes or of another
+// process would sign that one out.
 func (c *client) signIn(ctx context.Context, expired string) (session, error) {
 	if err := c.sessionMu.lock(ctx); err != nil {
 		return session{}, err
@@ -61,7 +64,8 @@ func (c *client) signIn(ctx context.Context, expired string) (session, error) {
 	return s, nil
 }
 
-// call signs in again, once, if the server no longer knows the token.
+// call sends a request as the account. If the server no longer accepts the token, it signs in again
+// and retries once.
 func (c *client) call(ctx context.Context, request platform.Request, into any) error {
 	var s session
 	for retried := false; ; retried = true {
@@ -75,50 +79,54 @@ func (c *client) call(ctx context.Context, request platform.Request, into any) e
 	}
 }
 
-// get waits out short rate limits.
+// get sends a GET request, and retries it after short rate limits.
 func (c *client) get(ctx context.Context, path string, query url.Values, into any) error {
 	return platform.RetryRateLimits(ctx, func() error {
 		return c.call(ctx, platform.Request{Method: http.MethodGet, Path: path, Query: query}, into)
 	})
 }
 
-// A statusError is an answer that was no success.
+// A statusError is a response with a status other than 2xx.
 type statusError struct {
 	error
 	status int
-	code   string
+	code   string // the Matrix errcode, such as M_NOT_FOUND
 }
 
 func (e statusError) Unwrap() error { return e.error }
 
+// statusOf returns the HTTP status in err, or 0 if err is not a statusError.
 func statusOf(err error) int {
 	e, _ := errors.AsType[statusError](err)
 	return e.status
 }
 
-// isNotFound tells the server's "there is none" from a proxy's 404.
+// isNotFound reports whether the homeserver said that something does not exist. It tests the error
+// code, because a status 404 could also come from a proxy.
 func isNotFound(err error) bool {
 	e, _ := errors.AsType[statusError](err)
 	return e.code == "M_NOT_FOUND"
 }
 
+// callWith sends a request with the given token, which may be empty, and decodes the response. For
+// the common failures it adds advice to the error.
 func (c *client) callWith(ctx context.Context, token string, request platform.Request, into any) error {
 	if token != "" {
 		request.Header = http.Header{"Authorization": {"Bearer " + token}}
 	}
-	answer, err := c.api.Do(ctx, request)
+	response, err := c.api.Do(ctx, request)
 	if err != nil {
 		return err
 	}
-	if answer.Status/100 == 2 {
-		return answer.Decode(into)
+	if response.Status/100 == 2 {
+		return response.Decode(into)
 	}
 	var failure struct {
 		Code       string  `json:"errcode"`
 		Message    string  `json:"error"`
 		RetryAfter float64 `json:"retry_after_ms"`
 	}
-	_ = json.Unmarshal(answer.Body, &failure) // a proxy's page leaves the status to speak
+	_ = json.Unmarshal(response.Body, &failure) // if the body is not a Matrix error, the status alone is reported
 	detail := strings.TrimSpace(failure.Code + " " + failure.Message)
 	for _, secret := range []string{token, c.settings.Getenv(passwordVariable)} {
 		if secret != "" {
@@ -126,21 +134,21 @@ func (c *client) callWith(ctx context.Context, token string, request platform.Re
 		}
 	}
 	switch {
-	case answer.Status == http.StatusTooManyRequests && failure.RetryAfter > 0: // Dendrite sends no Retry-After
+	case response.Status == http.StatusTooManyRequests && failure.RetryAfter > 0: // Dendrite sends no Retry-After
 		return platform.RateLimitError(platform.Seconds(failure.RetryAfter / 1000))
-	case token == "" && answer.Status == http.StatusForbidden:
+	case token == "" && response.Status == http.StatusForbidden:
 		detail += "; check " + c.settings.FullName(userVariable) + " and " + c.settings.FullName(passwordVariable)
-	case answer.Status == http.StatusUnauthorized:
+	case response.Status == http.StatusUnauthorized:
 		detail += "; check " + c.settings.FullName(tokenVariable)
-	case answer.Status == http.StatusForbidden:
+	case response.Status == http.StatusForbidden:
 		detail += "; invite the account to the room, and let it post there"
-	case answer.Status == http.StatusNotFound && failure.Code == "":
+	case response.Status == http.StatusNotFound && failure.Code == "":
 		detail = c.settings.FullName(serverVariable) + " must be the address of the homeserver's client API"
 	}
-	return statusError{answer.Err(detail), answer.Status, failure.Code}
+	return statusError{response.Err(detail), response.Status, failure.Code}
 }
 
-// path escapes each segment, as ids may hold slashes.
+// path joins segments into a URL path. It escapes each of them, since ids may contain slashes.
 func path(segments ...string) string {
 	var out strings.Builder
 	for _, segment := range segments {

@@ -2,7 +2,7 @@ package platform
 
 import "strings"
 
-// AttachmentType gives the [Attachment.Type] of a file with a MIME type.
+// AttachmentType returns the [Attachment.Type] for a file with the given MIME type.
 func AttachmentType(mime string) string {
 	switch kind, _, _ := strings.Cut(mime, "/"); kind {
 	case "image", "audio", "video":

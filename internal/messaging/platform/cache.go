@@ -10,8 +10,8 @@ const (
 	cacheLifetime   = 10 * time.Minute
 )
 
-// A Cache remembers a few thousand look-ups, such as names, for ten minutes.
-// Its zero value is ready, and it is safe for concurrent use.
+// A Cache keeps the results of look-ups, such as users' names, for ten minutes. It is emptied when
+// it is full. Its zero value is ready to use, and it is safe for concurrent use.
 type Cache[T any] struct {
 	mu      sync.Mutex // guards entries, and is not held during a look-up
 	entries map[string]cacheEntry[T]
@@ -22,7 +22,8 @@ type cacheEntry[T any] struct {
 	at    time.Time
 }
 
-// Get returns what it remembers, or else what lookUp returns. A failure is not remembered.
+// Get returns the cached value for key, or else calls lookUp and caches its result. Errors are not
+// cached.
 func (c *Cache[T]) Get(key string, lookUp func() (T, error)) (T, error) {
 	c.mu.Lock()
 	entry, ok := c.entries[key]
@@ -43,7 +44,7 @@ func (c *Cache[T]) Get(key string, lookUp func() (T, error)) (T, error) {
 	return value, nil
 }
 
-// Forget drops what is known to have changed.
+// Forget removes a key whose value is known to have changed.
 func (c *Cache[T]) Forget(key string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -10,25 +10,28 @@ import (
 // ErrOff is what [Kind.New] returns when the variables turn the platform off.
 var ErrOff = errors.New("it is turned off")
 
-// A Fault says what became of a request that failed.
+// A Fault classifies a failed request by whether it may have taken effect and whether it can be
+// retried.
 type Fault int
 
-// The faults. All but Unknown promise that nothing was posted.
+// Every fault except Unknown guarantees that nothing was posted.
 const (
-	// Unknown may have taken effect: a timeout, a cut connection, a 5xx, an unreadable answer.
+	// Unknown means that the request may have taken effect, as after a timeout, a broken
+	// connection, a 5xx status or an unreadable response.
 	Unknown Fault = iota
-	// NotSent did not reach the platform, and may work if tried again.
+	// NotSent means that the request did not reach the platform, and may succeed if retried.
 	NotSent
-	// RateLimited may be tried again after [Error.RetryAfter].
+	// RateLimited means that the request may be retried after [Error.RetryAfter].
 	RateLimited
-	// Refused would fail again: a bad token, an unknown chat, a missing right.
+	// Refused means that the request would fail again, as with a bad token, an unknown chat or a
+	// missing permission.
 	Refused
 )
 
-// An Error is a failure whose effect is known.
+// An Error is a failure together with its [Fault].
 type Error struct {
 	Fault Fault
-	// RetryAfter is the wait that the platform asked for. Zero leaves it to the caller.
+	// RetryAfter is the wait that the platform asked for. If it is zero, the caller chooses one.
 	RetryAfter time.Duration
 	Err        error
 }
@@ -41,12 +44,13 @@ func Errorf(fault Fault, format string, args ...any) error {
 	return &Error{Fault: fault, Err: fmt.Errorf(format, args...)}
 }
 
-// RateLimitError returns a [RateLimited] error.
+// RateLimitError returns an error with the fault [RateLimited].
 func RateLimitError(retryAfter time.Duration) error {
 	return &Error{Fault: RateLimited, RetryAfter: retryAfter, Err: errors.New("the platform's rate limit was reached")}
 }
 
-// FaultOf returns what an error says of its request, and the wait that it asks for.
+// FaultOf returns an error's fault and its [Error.RetryAfter]. For any error that does not wrap an
+// [*Error], including nil, the fault is [Unknown].
 func FaultOf(err error) (Fault, time.Duration) {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e.Fault, e.RetryAfter
@@ -54,7 +58,8 @@ func FaultOf(err error) (Fault, time.Duration) {
 	return Unknown, 0
 }
 
-// MarkNotSent marks the failure of a step before the post: [Unknown] becomes [NotSent].
+// MarkNotSent changes the fault [Unknown] to [NotSent], and returns other errors as they are. Use
+// it for the failure of a step that comes before the post itself.
 func MarkNotSent(err error) error {
 	if fault, _ := FaultOf(err); err == nil || fault != Unknown {
 		return err
@@ -62,15 +67,15 @@ func MarkNotSent(err error) error {
 	return &Error{Fault: NotSent, Err: err}
 }
 
-// Seconds turns a platform's count of seconds into a wait of at most a day.
+// Seconds converts a number of seconds from a platform to a duration between zero and one day.
 func Seconds(n float64) time.Duration {
-	if n > 0 { // not NaN
+	if n > 0 { // false for NaN too
 		return time.Duration(min(n, 24*60*60) * float64(time.Second))
 	}
 	return 0
 }
 
-// Sleep waits, unless ctx ends first.
+// Sleep waits for d. If ctx ends first, it returns the cause.
 func Sleep(ctx context.Context, d time.Duration) error {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
@@ -82,8 +87,8 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// RetryRateLimits runs a request that only reads, up to 4 times while it meets rate limits
-// of at most 30 seconds.
+// RetryRateLimits calls request, and calls it again after a rate limit of at most 30 seconds, for
+// up to 4 attempts in all. The request must be safe to repeat.
 func RetryRateLimits(ctx context.Context, request func() error) error {
 	for attempt := 1; ; attempt++ {
 		err := request()

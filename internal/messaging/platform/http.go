@@ -20,12 +20,13 @@ import (
 )
 
 const (
-	// MaxBodyBytes bounds an answer, a webhook's body, a WebSocket frame and an event.
+	// MaxBodyBytes limits the size of a response body, a WebSocket frame and a server-sent event.
 	MaxBodyBytes   = 16 << 20
 	defaultTimeout = 30 * time.Second
 )
 
-// An API is a platform's HTTP interface. Its errors never hold a path, a query or a header.
+// An API is a client of a platform's HTTP API. Its errors never contain a path, a query or a
+// header, since those may contain a token.
 type API struct {
 	Client *http.Client // from [Settings.HTTP]
 	Base   string       // from [Settings.URL]; a token may be appended
@@ -35,43 +36,46 @@ type API struct {
 // A Request is one call of an [API].
 type Request struct {
 	Method string
-	Path   string // from its leading slash on, escaped already
+	Path   string // starts with a slash, and is already escaped
 	Query  url.Values
 	Header http.Header
-	// Body is sent as a form if it is [url.Values], and else as JSON. Nil sends none.
+	// Body is sent as a form if it is [url.Values], and otherwise as JSON. If it is nil, the
+	// request has no body.
 	Body any
-	// Timeout is for the whole of [API.Do]. Zero means 30 seconds.
+	// Timeout limits the whole of [API.Do]. Zero means 30 seconds.
 	Timeout time.Duration
 }
 
-// A Response is an answer of any status, read whole.
+// A Response is an HTTP response of any status, with its complete body.
 type Response struct {
 	Status int
 	Header http.Header
 	Body   []byte
 }
 
-// Do makes a request. It fails only if no whole answer came: as [NotSent] if there
-// never was a connection, and else as [Unknown]. See [Response.Err] for the status.
+// Do sends a request and reads the response. It fails only if no complete response arrived. The
+// fault is then [NotSent] if no connection was made, [Refused] if the request could not be built,
+// and otherwise [Unknown]. Use [Response.Err] to check the status.
 func (a API) Do(ctx context.Context, r Request) (*Response, error) {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(r.Timeout, defaultTimeout))
 	defer cancel()
-	answer, err := a.Stream(ctx, r)
+	response, err := a.Stream(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	defer answer.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(answer.Body, MaxBodyBytes+1))
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, MaxBodyBytes+1))
 	if err != nil {
 		return nil, Errorf(Unknown, "the answer broke off: %w", err)
 	}
 	if len(body) > MaxBodyBytes {
 		return nil, Errorf(Unknown, "the answer is larger than %d MiB", MaxBodyBytes>>20)
 	}
-	return &Response{answer.StatusCode, answer.Header, body}, nil
+	return &Response{response.StatusCode, response.Header, body}, nil
 }
 
-// Stream is [API.Do] with no timeout. The caller bounds what it reads, and closes the body.
+// Stream is like [API.Do], but has no timeout and does not read the body. The caller must limit how
+// much it reads, and close the body.
 func (a API) Stream(ctx context.Context, r Request) (*http.Response, error) {
 	var connected atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
@@ -79,10 +83,10 @@ func (a API) Stream(ctx context.Context, r Request) (*http.Response, error) {
 	if err != nil {
 		return nil, Errorf(Refused, "the request can't be made; check the platform's variables for stray characters")
 	}
-	answer, err := a.Client.Do(request)
+	response, err := a.Client.Do(request)
 	switch {
 	case err == nil:
-		return answer, nil
+		return response, nil
 	case connected.Load():
 		return nil, Errorf(Unknown, "%s did not answer: %w", request.URL.Host, WithoutURL(err))
 	}
@@ -118,7 +122,7 @@ func (a API) newRequest(ctx context.Context, r Request) (*http.Request, error) {
 	return request, nil
 }
 
-// WithoutURL drops the address, which may hold a token, from an HTTP client's error.
+// WithoutURL removes the URL, which may contain a token, from an HTTP client's error.
 func WithoutURL(err error) error {
 	if e, ok := errors.AsType[*url.Error](err); ok {
 		return WithoutURL(e.Err)
@@ -126,9 +130,9 @@ func WithoutURL(err error) error {
 	return err
 }
 
-// Err judges the status: nil for 2xx, [RateLimited] for 429 with the wait of
-// Retry-After, [Unknown] for 5xx, and [Refused] for the rest, redirects included.
-// detail is the platform's own explanation, if the adapter found one in the body.
+// Err converts the status to an error. It returns nil for 2xx, [RateLimited] with the wait from
+// Retry-After for 429, [Unknown] for 5xx, and [Refused] for the rest, including redirects. detail
+// is the platform's explanation, if the adapter found one in the body.
 func (r *Response) Err(detail string) error {
 	text := fmt.Sprintf("HTTP %d", r.Status)
 	if detail != "" {
@@ -147,16 +151,17 @@ func (r *Response) Err(detail string) error {
 	return Errorf(Refused, "%s", text)
 }
 
+// retryAfter parses the Retry-After header, which is a date or a number of seconds.
 func (r *Response) retryAfter() time.Duration {
 	value := r.Header.Get("Retry-After")
 	if date, err := http.ParseTime(value); err == nil {
 		return Seconds(time.Until(date).Seconds())
 	}
-	seconds, _ := strconv.ParseFloat(value, 64) // anything else asks for no particular wait
+	seconds, _ := strconv.ParseFloat(value, 64) // a missing or invalid header gives 0
 	return Seconds(seconds)
 }
 
-// Decode reads the body as JSON. Its error is [Unknown].
+// Decode decodes the body as JSON. A failure has the fault [Unknown].
 func (r *Response) Decode(into any) error {
 	if err := json.Unmarshal(r.Body, into); err != nil {
 		return Errorf(Unknown, "the answer (HTTP %d) can't be read: %w", r.Status, err)

@@ -1,7 +1,11 @@
-// Package platform is what a chat platform's adapter implements, and the little
-// that adapters share. An adapter speaks its platform's protocol and nothing else:
-// allow-lists, home channels, storage, duplicates, splitting, retries and the
-// one-listener lock belong to package messaging.
+// Package platform defines the interface between package messaging and the adapters of the chat
+// platforms, and has the helpers that adapters share.
+//
+// To add a platform, implement [Adapter] and describe it with a [Kind]. The adapter reads its
+// variables from [Settings], makes HTTP requests through [API], and reports failures as an [Error].
+// It implements only its platform's protocol. Allow-lists, home channels, storage, dropping
+// duplicates, splitting, retries and the choice of one listening process belong to package
+// messaging.
 package platform
 
 import (
@@ -9,116 +13,122 @@ import (
 	"time"
 )
 
-// A Kind describes a platform. Variables are named as Hermes names them.
+// A Kind describes a platform and creates its adapter. Variables have the names that Hermes gives
+// them.
 type Kind struct {
-	// Name is the platform in targets and conversation keys, such as "telegram" or
-	// "whatsapp_cloud". In upper case it begins the variables that the bridge reads
-	// itself: _ALLOWED_USERS and the other lists, _HOME_CHANNEL and _PROXY.
+	// Name is the platform's name in targets and session keys, such as "telegram" or
+	// "whatsapp_cloud". In upper case it is the prefix of the variables that the bridge reads
+	// itself: _ALLOWED_USERS and the other allow-lists, _HOME_CHANNEL and _PROXY.
 	Name string
-	// EnablingVariables are the variables of which any one turns the platform on. If one is
-	// set with the prefix TALARIA_, then [Settings.Getenv] sees only prefixed variables.
+	// EnablingVariables turn the platform on if any of them is set. If one is set with the prefix
+	// TALARIA_, then [Settings.Getenv] sees only variables with that prefix.
 	EnablingVariables []string
-	// SecretVariables are the variables whose values are kept out of logs and errors.
+	// SecretVariables are the variables whose values are redacted from logs and errors.
 	SecretVariables []string
 	// Idempotent says that the platform drops a second send with the same
 	// [Part.Key], so that a send whose outcome is unknown may be repeated.
 	Idempotent bool
-	// New does no I/O and starts no goroutine. Its error names the variable that is
-	// missing or wrong, by [Settings.FullName]. It returns [ErrOff] for a value such as
-	// WHATSAPP_ENABLED=false.
+	// New creates the adapter, without doing I/O or starting a goroutine. Its error names the
+	// missing or invalid variable, using [Settings.FullName]. It returns [ErrOff] for a value such
+	// as WHATSAPP_ENABLED=false.
 	New func(Settings) (Adapter, error)
 }
 
-// An Adapter is one account on one platform. Its methods may run at the same time,
-// and Send and Channels must work in a process that never calls Receive.
-// No error may hold a token.
+// An Adapter is one account on one platform. Its methods may be called concurrently, and Send and
+// Channels must work in a process that never calls Receive. Its errors must not contain a token.
 type Adapter interface {
-	// Account identifies the account, without I/O. It keys the one-listener lock, the
-	// cursor and the dropping of duplicates, so prefer what outlasts a change of token
-	// (a bot's id, a phone number). It is stored only as a hash, and may hold a secret.
+	// Account returns a string that identifies the account, without doing I/O. It is the key for
+	// electing the listener, for the stored cursor and for dropping duplicates, so it should stay
+	// the same when the token changes, as a bot's id or a phone number does. Only a hash of it is
+	// stored, so it may contain a secret.
 	Account() string
 
-	// CanReceive says, without I/O, why Receive could not work, such as a missing
-	// SLACK_APP_TOKEN. Receive is called only if it returns nil.
+	// CanReceive returns an error if Receive could not work, for example because SLACK_APP_TOKEN is
+	// missing. It does no I/O. Receive is called only if it returns nil.
 	CanReceive() error
 
-	// Receive hands what arrives to sink until ctx ends or the connection fails, and
-	// leaves no goroutine or port behind. It runs in one process per account.
+	// Receive passes incoming messages to sink until ctx ends or the connection fails. It ends its
+	// goroutines and closes its ports before it returns. Only one process runs it for an account at
+	// a time.
 	//
-	// cursor is the last [Batch.Cursor] stored, by any process. If there is none, it
-	// takes what the platform has queued for the bot, but does not read history.
+	// cursor is the last [Batch.Cursor] that any process stored. If it is empty, Receive takes the
+	// messages that the platform has queued for the bot, but does not read the chats' history.
 	//
-	// It need not reconnect. After any return it is called again with the newest cursor,
-	// after a pause that doubles from 1 second to 2 minutes, and is at least an error's
-	// [Error.RetryAfter]. After [Refused] (a bad token) the pause is 5 minutes.
+	// Receive need not reconnect. Whenever it returns, it is called again with the newest cursor,
+	// after a delay that doubles from 1 second to 2 minutes and is at least the error's
+	// [Error.RetryAfter]. After [Refused], as for a bad token, the delay is at least 5 minutes.
 	Receive(ctx context.Context, cursor string, sink Sink) error
 
-	// Parse reads, without I/O, what follows "platform:" in a target or stands in a
-	// home channel's variable. It reports false for all but the platform's direct forms;
-	// the rest is looked up as a name. It accepts each [Address.String] that the adapter
-	// gives out, and gives one address for all spellings of a chat where it can.
-	// A person (@name, U123) stays in [Address.Chat], for Send to resolve.
+	// Parse parses a reference to a chat, without doing I/O. A reference is what follows
+	// "platform:" in a target, or the value of a home channel's variable. Parse reports false
+	// unless it is one of the platform's forms of id; the bridge then looks it up as a name.
+	//
+	// Parse must accept the [Address.String] of every address that the adapter returns, and should
+	// return the same address for all spellings of a chat. A reference to a person (@name, U123) is
+	// kept in [Address.Chat], and Send resolves it.
 	Parse(reference string) (Address, bool)
 
-	// Fits reports whether text can go out as one message, measured as the platform
-	// measures (UTF-16 units, bytes) and after the escaping that Send does.
-	// If a text fits, so does each beginning of it. No text over 64 KiB is asked about.
+	// Fits reports whether text can be sent as one message. It measures the text as the platform
+	// does (in UTF-16 units or bytes), after the escaping that Send applies. If a text fits, every
+	// prefix of it must fit too. It is never called with more than 64 KiB.
 	Fits(text string) bool
 
-	// Send makes one attempt to post one part, which fits and is not blank, as inert
-	// text: no markup, no mentions, no previews, no files. It neither waits out a rate
-	// limit nor retries. An error that is not an [*Error] counts as [Unknown], so a failure
-	// before the post itself (opening a direct chat, signing in) must pass through [MarkNotSent].
-	// An encrypted room is [Refused].
+	// Send makes one attempt to post a part, which fits and is not blank. It posts plain text, with
+	// no markup, mentions, link previews or files. It does not retry or wait for a rate limit.
+	//
+	// An error that is not an [*Error] counts as [Unknown], so the failure of a step before the
+	// post itself, such as opening a direct chat or signing in, must be passed through
+	// [MarkNotSent]. Sending to an encrypted room is [Refused].
 	Send(ctx context.Context, part Part) (Sent, error)
 
-	// Channels lists the chats that the account is in, through all pages, up to
-	// [MaxChannels]. They become writable by default. A platform with no such call
-	// returns nil, nil. It may wait out a short rate limit between pages; see [RetryRateLimits].
+	// Channels lists up to [MaxChannels] of the chats that the account is in, following all pages.
+	// Unless allowed_targets is set, these chats may be written to. If the platform can't list
+	// chats, it returns nil, nil. It may wait for a short rate limit between pages; see
+	// [RetryRateLimits].
 	Channels(ctx context.Context) ([]Chat, error)
 }
 
-// MaxChannels bounds a list of channels.
+// MaxChannels is the largest number of chats that [Adapter.Channels] returns.
 const MaxChannels = 10_000
 
-// A Sink takes what an adapter receives. It is safe for concurrent use.
+// A Sink stores what an adapter receives. It is safe for concurrent use.
 type Sink interface {
-	// Store keeps a batch's messages, chats and cursor in one durable step. Only after
-	// it returns nil may the adapter acknowledge them (an offset, an ack, a 200).
-	// After an error nothing was kept: don't acknowledge, and return the error.
-	// It drops duplicates, and the messages of those who are not allowed.
+	// Store saves a batch's messages, chats and cursor in one transaction. It drops duplicates, and
+	// messages from senders who are not allowed. The adapter may acknowledge the messages to the
+	// platform (with an offset, an ack or a status 200) only after Store has returned nil. After an
+	// error nothing was saved, and the adapter must return the error without acknowledging.
 	//
-	// Call it once as soon as the platform is known to deliver, with an empty batch
-	// if need be: the first call is what logs "listening". An empty batch costs nothing.
+	// Call Store as soon as the connection is known to work, with an empty batch if necessary,
+	// because the first call logs "listening". An empty batch does not touch the database.
 	Store(ctx context.Context, batch Batch) error
 
-	// Allows reports whether the allow-lists admit a sender in a chat. It is for
-	// decisions of the adapter's own, such as whether to accept an invitation.
+	// Allows reports whether the allow-lists accept a sender in a chat. Adapters use it for their
+	// own decisions, such as whether to accept an invitation.
 	Allows(chat Chat, sender Sender) bool
 }
 
-// A Batch is what arrived together.
+// A Batch is the messages and chat updates that arrived together.
 type Batch struct {
 	// Messages are in the order of arrival. The account's own messages, edits,
 	// reactions and receipts are left out.
 	Messages []Message
-	// Chats are news of chats apart from messages: one that was joined, renamed or found
-	// to be encrypted. They become writable by default, so give only those that
-	// Channels would list, or that someone whom [Sink.Allows] added the bot to.
+	// Chats are updates that are not messages: chats that were joined, renamed or found to be
+	// encrypted. They become writable by default, so include only chats that Channels would list,
+	// or that an allowed sender (see [Sink.Allows]) added the bot to.
 	Chats []Chat
-	// Cursor is where to go on after this batch, in any form that the adapter likes
-	// but with no token in it. Empty keeps the last one.
+	// Cursor is the position from which to continue after this batch. The adapter chooses its
+	// format, but it must not contain a token. If it is empty, the stored cursor is kept.
 	Cursor string
 }
 
-// An Address is a chat, or a thread in one, in the ids of Hermes's targets. For
-// Signal's groups Chat is "group:ID". In a Discord thread, Chat is the parent channel.
+// An Address identifies a chat, or a thread in a chat, with the ids that Hermes's targets use. For
+// a Signal group, Chat is "group:ID". For a Discord thread, Chat is the parent channel.
 type Address struct {
 	Chat   string
 	Thread string
 }
 
-// String gives the address as a target has it after "platform:".
+// String returns the address as it appears in a target after "platform:".
 func (a Address) String() string {
 	if a.Thread == "" {
 		return a.Chat
@@ -126,43 +136,44 @@ func (a Address) String() string {
 	return a.Chat + ":" + a.Thread
 }
 
-// A ChatType is a kind of chat, in Hermes's words.
+// A ChatType is a kind of chat. Its values are those that Hermes uses.
 type ChatType string
 
-// The kinds of chat. A thread has the type of the chat that it is in.
+// These are the kinds of chat. A thread has the type of the chat that it is in.
 const (
 	Direct  ChatType = "dm"
 	Group   ChatType = "group"
 	Channel ChatType = "channel"
 )
 
-// A Chat is a place where messages are written.
+// A Chat describes a chat or a thread.
 type Chat struct {
 	Address
 	Type ChatType
-	// Name has no leading #. Empty keeps the name that is known.
+	// Name has no leading #. If it is empty, the stored name is kept.
 	Name string
 	// Guild is the Discord server's name, for targets such as "Guild/channel".
 	Guild string
-	// Encrypted marks a room whose messages Talaria can't read. It is never unset.
+	// Encrypted marks a room whose messages Talaria can't read. Once stored, it is never cleared.
 	Encrypted bool
 }
 
-// A Sender is who wrote a message.
+// A Sender is the author of a message.
 type Sender struct {
-	// ID and Aliases are compared with the allow-lists exactly, except for a leading +.
-	// Aliases are other ids that the platform vouches for, such as Signal's UUID beside
-	// the number. A name that anyone could take is not one.
+	// ID and Aliases are compared with the allow-lists exactly, except for a leading +. Aliases are
+	// other ids that the platform has verified, such as the UUID that Signal gives with a phone
+	// number. A name that anyone could choose must not be an alias.
 	ID      string
 	Aliases []string
 	// Roles are the ids of the sender's Discord roles.
 	Roles []string
 	Name  string
-	// Bot marks another program's message, or a Matrix notice. It can't answer an approval.
+	// Bot marks a message that the sender did not type: one from a program, a Matrix notice or a
+	// forwarded message. Such a message can't answer an approval request.
 	Bot bool
 }
 
-// A Message is one that someone else wrote.
+// A Message is a received message, written by someone other than the account itself.
 type Message struct {
 	// ID is unique within Chat.Chat, and the same when the message is delivered again.
 	ID     string
@@ -187,22 +198,24 @@ type Attachment struct {
 	Size int64  `json:"size,omitempty"`
 	// URL is left empty where it would hold a token, as Telegram's would.
 	URL string `json:"url,omitempty"`
-	// ID is the platform's name for the file.
+	// ID is the platform's id for the file.
 	ID string `json:"id,omitempty"`
 }
 
-// A Part is one message to post.
+// A Part is one message to post. A long text is sent as several parts.
 type Part struct {
 	To   Address
 	Text string
-	// Key is 24 letters and digits: the same for each attempt at this part, and for no other.
+	// Key is an idempotency key of 24 letters and digits. It is the same for each attempt to send
+	// this part, and differs from that of every other part.
 	Key string
 }
 
-// Sent is a part that the platform took.
+// Sent describes a part that the platform accepted.
 type Sent struct {
 	ID string
-	// To is where it went, as a message from there would give it: for a person, the
-	// direct chat. The zero value means [Part.To].
+	// To is the chat that the part went to, with the address that a message received from there
+	// would have. For a part sent to a person, that is the direct chat. The zero value means
+	// [Part.To].
 	To Address
 }

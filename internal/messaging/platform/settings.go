@@ -9,32 +9,36 @@ import (
 	"strings"
 )
 
-// TalariaPrefix begins the variables that give Talaria a bot of its own.
+// TalariaPrefix is the prefix of the variables that give Talaria a bot that it does not share with
+// Hermes.
 const TalariaPrefix = "TALARIA_"
 
-// Settings are what an adapter is made from. Only Lookup is required.
+// Settings are the inputs from which an adapter is created. Only Lookup is required.
 type Settings struct {
-	// Lookup returns a variable by its full name. Adapters call [Settings.Getenv].
+	// Lookup returns the value of a variable, given its full name. Adapters call [Settings.Getenv]
+	// instead.
 	Lookup func(name string) string
 	// Prefix is [TalariaPrefix] or empty.
 	Prefix string
 	// Transport carries all requests, through the platform's proxy if there is one.
 	Transport http.RoundTripper
 	Logger    *slog.Logger
-	// OnSecret is told of a secret that no variable holds. Adapters call [Settings.AddSecret].
+	// OnSecret is called with each secret that must be redacted. Adapters call [Settings.AddSecret]
+	// instead.
 	OnSecret func(secret string)
 }
 
-// FullName returns the variable that stands for one of Hermes's, for use in messages.
+// FullName returns the name under which a variable is really read, which includes the prefix. Use
+// it in messages.
 func (s Settings) FullName(variable string) string { return s.Prefix + variable }
 
-// Getenv returns a variable, trimmed, by Hermes's name. It reads either Hermes's
-// set or Talaria's own, and never falls back from one to the other.
+// Getenv returns the trimmed value of a variable, given its name without the prefix. It reads
+// either Hermes's variables or Talaria's, and never falls back from one set to the other.
 func (s Settings) Getenv(variable string) string {
 	return strings.TrimSpace(s.Lookup(s.FullName(variable)))
 }
 
-// Require is Getenv for a variable that must be set.
+// Require is like Getenv, but returns an error if the variable is not set.
 func (s Settings) Require(variable string) (string, error) {
 	if value := s.Getenv(variable); value != "" {
 		return value, nil
@@ -51,9 +55,9 @@ func (s Settings) IsOn(variable string) bool {
 	return false
 }
 
-// URL returns the http or https address in a variable, or else fallback, without a
-// final slash. Every address that an adapter reaches must be settable this way: by
-// Hermes's variable if it has one, else by <PLATFORM>_API_URL.
+// URL returns the http or https URL in a variable, or else fallback, without a trailing slash.
+// Every URL that an adapter contacts must be configurable in this way: through Hermes's variable if
+// there is one, and otherwise through <PLATFORM>_API_URL.
 func (s Settings) URL(variable, fallback string) (string, error) {
 	address := strings.TrimRight(cmp.Or(s.Getenv(variable), fallback), "/")
 	if address == "" {
@@ -65,18 +69,19 @@ func (s Settings) URL(variable, fallback string) (string, error) {
 	return address, nil
 }
 
-// Log returns the logger, which redacts and names the platform.
+// Log returns the adapter's logger, which is never nil. The bridge supplies one that redacts
+// secrets and adds the platform's name.
 func (s Settings) Log() *slog.Logger { return cmp.Or(s.Logger, slog.New(slog.DiscardHandler)) }
 
-// AddSecret keeps a value, such as the token from a sign-in, out of logs and errors.
+// AddSecret has a value, such as the token from a sign-in, redacted from logs and errors.
 func (s Settings) AddSecret(secret string) {
 	if s.OnSecret != nil {
 		s.OnSecret(secret)
 	}
 }
 
-// HTTP returns a client that follows no redirect, so that a token stays with the
-// address it was meant for. It has no timeout, and suits a WebSocket's dial.
+// HTTP returns a client that does not follow redirects, so that a token is sent only to the address
+// that it is meant for. The client has no timeout, so it can also dial a WebSocket.
 func (s Settings) HTTP() *http.Client {
 	return &http.Client{Transport: s.Transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 }

@@ -19,35 +19,37 @@ import (
 )
 
 const (
-	// idleTimeout is four of the daemon's keep-alives.
+	// idleTimeout is how long the event stream may be silent. It is four times the interval of the
+	// daemon's keep-alives.
 	idleTimeout  = time.Minute
 	storeTimeout = 10 * time.Second
 )
 
-// Receive has no cursor: the daemon takes no acknowledgement and repeats nothing.
+// Receive reads the daemon's stream of server-sent events. It has no cursor, because the daemon
+// takes no acknowledgements and never repeats an event.
 func (d *daemon) Receive(ctx context.Context, _ string, sink platform.Sink) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	watchdog := time.AfterFunc(idleTimeout, func() { stop(errors.New("the daemon has gone silent")) })
 	defer watchdog.Stop()
-	answer, err := d.api.Stream(ctx, platform.Request{
+	response, err := d.api.Stream(ctx, platform.Request{
 		Method: http.MethodGet, Path: "/events", Query: url.Values{"account": {d.account}},
 		Header: http.Header{"Accept": {"text/event-stream"}},
 	})
 	if err != nil {
 		return err
 	}
-	defer answer.Body.Close()
-	if err := d.statusError(&platform.Response{Status: answer.StatusCode, Header: answer.Header}); err != nil {
+	defer response.Body.Close()
+	if err := d.statusError(&platform.Response{Status: response.StatusCode, Header: response.Header}); err != nil {
 		return err
 	}
-	if !strings.HasPrefix(answer.Header.Get("Content-Type"), "text/event-stream") {
+	if !strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream") {
 		return platform.Errorf(platform.Refused, "the answer is not signal-cli's; check %s", d.settings.FullName(urlVariable))
 	}
 	if err := sink.Store(ctx, platform.Batch{}); err != nil {
 		return err
 	}
-	events := wire.NewEventReader(timerResetReader{answer.Body, watchdog}, platform.MaxBodyBytes)
+	events := wire.NewEventReader(timerResetReader{response.Body, watchdog}, platform.MaxBodyBytes)
 	for {
 		event, err := events.Next()
 		if err != nil {
@@ -59,7 +61,8 @@ func (d *daemon) Receive(ctx context.Context, _ string, sink platform.Sink) erro
 	}
 }
 
-// timerResetReader puts off a timer whenever something arrives.
+// A timerResetReader restarts a timer with idleTimeout before each read, so the timer fires only if
+// the stream stays silent.
 type timerResetReader struct {
 	io.Reader
 	timer *time.Timer
@@ -70,6 +73,7 @@ func (w timerResetReader) Read(p []byte) (int, error) {
 	return w.Reader.Read(p)
 }
 
+// handleEvent stores the message in one event of the stream, if there is one.
 func (d *daemon) handleEvent(ctx context.Context, data []byte, sink platform.Sink) error {
 	var event struct {
 		Account   string
@@ -80,7 +84,8 @@ func (d *daemon) handleEvent(ctx context.Context, data []byte, sink platform.Sin
 		d.settings.Log().Warn("a message can't be read and is skipped", "error", err)
 		return nil
 	}
-	// A daemon with one account streams it, whichever was asked for.
+	// A daemon that has only one account streams that account's events, whichever account was
+	// requested.
 	if event.Account != "" && event.Account != d.account {
 		return platform.Errorf(platform.Refused, "the daemon serves another account; check %s", d.settings.FullName(accountVariable))
 	}
@@ -92,12 +97,14 @@ func (d *daemon) handleEvent(ctx context.Context, data []byte, sink platform.Sin
 	if !ok {
 		return nil
 	}
-	// What was read will not come again, so it is stored even while stopping.
+	// The daemon will not send this event again, so it is stored even if ctx has ended.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
 	return sink.Store(ctx, platform.Batch{Messages: []platform.Message{message}})
 }
 
+// An envelope is signal-cli's JSON for something that was received. Data is empty unless it is a
+// message.
 type envelope struct {
 	Number    string `json:"sourceNumber"`
 	UUID      string `json:"sourceUuid"`
@@ -131,7 +138,8 @@ type mention struct {
 	Start        int
 }
 
-// sender has only a UUID for a person who hides their number.
+// sender identifies the sender by phone number, with the UUID as an alias. A person who hides their
+// number is identified by the UUID alone.
 func (e envelope) sender() platform.Sender {
 	sender := platform.Sender{ID: cmp.Or(e.Number, e.UUID), Name: e.Name}
 	if e.Number != "" && e.UUID != "" {
@@ -147,7 +155,8 @@ func (e envelope) chat() platform.Chat {
 	return platform.Chat{Address: platform.Address{Chat: e.sender().ID}, Type: platform.Direct, Name: e.Name}
 }
 
-// messageID names a message as Signal does, by time and author. Ours have only the time.
+// messageID builds a message's id from its time and its author, which is how Signal identifies
+// messages. The id of the account's own message is only the time, as Send returns it.
 func (d *daemon) messageID(timestamp int64, number, uuid string) string {
 	id := strconv.FormatInt(timestamp, 10)
 	if number == d.account {
@@ -156,12 +165,14 @@ func (d *daemon) messageID(timestamp int64, number, uuid string) string {
 	return id + "-" + cmp.Or(uuid, number)
 }
 
+// convert returns the message in an envelope. It reports false if there is no sender or no content,
+// or if the account itself wrote it.
 func (d *daemon) convert(e envelope) (platform.Message, bool) {
 	out := platform.Message{
 		ID: d.messageID(e.Timestamp, e.Number, e.UUID), Chat: e.chat(), Sender: e.sender(),
 		Time: time.UnixMilli(e.Timestamp), Text: e.Data.Message,
 	}
-	// Each mention stands in the text as one placeholder.
+	// Each mention appears in the text as the placeholder U+FFFC. Replace them in order.
 	slices.SortFunc(e.Data.Mentions, func(a, b mention) int { return cmp.Compare(a.Start, b.Start) })
 	pieces := strings.SplitN(out.Text, "\uFFFC", len(e.Data.Mentions)+1)
 	for i, m := range e.Data.Mentions[:len(pieces)-1] {

@@ -7,7 +7,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging/platform"
 )
 
-// The error codes of signal-cli and JSON-RPC after which nothing was sent.
+// These error codes of signal-cli and JSON-RPC mean that nothing was sent.
 const (
 	userError      = -1
 	untrustedKey   = -4
@@ -17,8 +17,10 @@ const (
 	invalidParams  = -32602
 )
 
+// success is the type of a recipientResult whose recipient got the message.
 const success = "SUCCESS"
 
+// parameters has the parameters of all the JSON-RPC methods that the adapter calls.
 type parameters struct {
 	Account    string   `json:"account"`
 	Message    string   `json:"message,omitempty"`
@@ -26,7 +28,7 @@ type parameters struct {
 	Group      string   `json:"groupId,omitempty"`
 }
 
-// A sendResponse says what became of a message, for each recipient.
+// A sendResponse is the result of the send method, with the outcome for each recipient.
 type sendResponse struct {
 	Timestamp int64
 	Results   []recipientResult
@@ -38,7 +40,8 @@ type recipientResult struct {
 	RetryAfter float64                 `json:"retryAfterSeconds"`
 }
 
-// failure is nil if anyone got the message, since a second send would double it for them.
+// failure returns an error if the message reached none of its recipients. If it reached any, the
+// send counts as a success, because a retry would give them a duplicate.
 func (d sendResponse) failure() error {
 	count := map[string]int{}
 	var wait float64
@@ -61,16 +64,17 @@ func (d sendResponse) failure() error {
 	return platform.Errorf(platform.Refused, "Signal refused the message (%.100s)", d.Results[0].Type)
 }
 
+// call calls a JSON-RPC method for the account, and decodes its result.
 func (d *daemon) call(ctx context.Context, method string, params parameters, into any) error {
 	params.Account = d.account
-	answer, err := d.api.Do(ctx, platform.Request{
+	response, err := d.api.Do(ctx, platform.Request{
 		Method: http.MethodPost, Path: "/rpc",
 		Body: map[string]any{"jsonrpc": "2.0", "id": 1, "method": method, "params": params},
 	})
 	if err != nil {
 		return err
 	}
-	if err := d.statusError(answer); err != nil {
+	if err := d.statusError(response); err != nil {
 		return err
 	}
 	reply := struct {
@@ -81,10 +85,11 @@ func (d *daemon) call(ctx context.Context, method string, params parameters, int
 			Data    struct{ Response sendResponse }
 		}
 	}{Result: into}
-	if err := answer.Decode(&reply); err != nil || reply.Error == nil {
+	if err := response.Decode(&reply); err != nil || reply.Error == nil {
 		return err
 	}
-	// The code alone won't do: a network failure is reported as the user's error.
+	// The recipients' results are checked before the error code, because signal-cli reports a
+	// network failure with the code userError.
 	if err := reply.Error.Data.Response.failure(); err != nil {
 		return err
 	}

@@ -1,4 +1,5 @@
-// Package signal speaks to the HTTP daemon of signal-cli, which is a separate program.
+// Package signal is the adapter for Signal. It uses the HTTP daemon of signal-cli, which is a
+// separate program that the user runs. [Kind] is its entry point.
 package signal
 
 import (
@@ -17,7 +18,7 @@ const (
 	urlVariable     = "SIGNAL_HTTP_URL"
 	accountVariable = "SIGNAL_ACCOUNT"
 	groupPrefix     = "group:"
-	// maxBytes is where signal-cli turns a text into an attachment.
+	// maxBytes is the length above which signal-cli sends a text as an attachment.
 	maxBytes = 2000
 )
 
@@ -26,10 +27,11 @@ func Kind() platform.Kind {
 	return platform.Kind{Name: "signal", EnablingVariables: []string{urlVariable, accountVariable}, New: newDaemon}
 }
 
+// daemon implements [platform.Adapter] for one account of a signal-cli daemon.
 type daemon struct {
 	settings platform.Settings
 	api      platform.API
-	account  string
+	account  string // the account's phone number
 }
 
 func newDaemon(s platform.Settings) (platform.Adapter, error) {
@@ -48,6 +50,7 @@ func (d *daemon) Account() string       { return d.account }
 func (d *daemon) CanReceive() error     { return nil }
 func (d *daemon) Fits(text string) bool { return len(text) <= maxBytes }
 
+// Parse accepts "group:" followed by a base64 group id, a phone number, or a user's UUID.
 func (d *daemon) Parse(reference string) (platform.Address, bool) {
 	if id, ok := strings.CutPrefix(reference, groupPrefix); ok {
 		raw, err := base64.StdEncoding.DecodeString(id)
@@ -60,14 +63,16 @@ func (d *daemon) Parse(reference string) (platform.Address, bool) {
 	return platform.Address{Chat: id}, len(id) == 36 && strings.Count(id, "-") == 4 && strings.Trim(id, "0123456789abcdef-") == ""
 }
 
-// phoneNumber gives an international number its plus.
+// phoneNumber returns text with a leading +, and reports whether it is an international phone
+// number.
 func phoneNumber(text string) (string, bool) {
 	digits := strings.TrimPrefix(text, "+")
 	_, err := strconv.ParseUint(digits, 10, 64)
 	return "+" + digits, err == nil && len(digits) >= 7 && len(digits) <= 15
 }
 
-// Send passes no mentions, styles or preview: Signal makes none from the text.
+// Send posts the text without escaping it, since Signal does not derive mentions, styles or
+// previews from the text.
 func (d *daemon) Send(ctx context.Context, part platform.Part) (platform.Sent, error) {
 	params := parameters{Message: part.Text}
 	if group, ok := strings.CutPrefix(part.To.Chat, groupPrefix); ok {
@@ -90,7 +95,8 @@ func (d *daemon) Send(ctx context.Context, part platform.Part) (platform.Sent, e
 	}
 	out := platform.Sent{ID: strconv.FormatInt(sent.Timestamp, 10)}
 	if params.Group == "" && len(sent.Results) == 1 {
-		out.To.Chat = sent.Results[0].Recipient.Number // where it is known, replies come under it
+		// Replies arrive under the recipient's phone number, if that is known.
+		out.To.Chat = sent.Results[0].Recipient.Number
 	}
 	return out, nil
 }
@@ -116,15 +122,16 @@ func groupChat(id, name string) platform.Chat {
 	return platform.Chat{Address: platform.Address{Chat: groupPrefix + id}, Type: platform.Group, Name: name}
 }
 
-// statusError explains the daemon's statuses, which come with no body.
-func (d *daemon) statusError(answer *platform.Response) error {
-	switch answer.Status {
+// statusError converts the daemon's HTTP status to an error with advice, since the daemon sends no
+// explanation. It returns nil for 2xx.
+func (d *daemon) statusError(response *platform.Response) error {
+	switch response.Status {
 	case http.StatusBadRequest:
-		return answer.Err("the daemon does not have the account; check " + d.settings.FullName(accountVariable))
+		return response.Err("the daemon does not have the account; check " + d.settings.FullName(accountVariable))
 	case http.StatusNotFound:
-		return answer.Err(d.settings.FullName(urlVariable) + " must be the address of signal-cli daemon --http")
+		return response.Err(d.settings.FullName(urlVariable) + " must be the address of signal-cli daemon --http")
 	case http.StatusMisdirectedRequest:
-		return answer.Err("give " + d.settings.FullName(urlVariable) + " the host and port that the daemon was started with")
+		return response.Err("give " + d.settings.FullName(urlVariable) + " the host and port that the daemon was started with")
 	}
-	return answer.Err("")
+	return response.Err("")
 }

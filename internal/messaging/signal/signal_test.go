@@ -213,7 +213,7 @@ func TestACutStreamIsOpenedAgain(t *testing.T) {
 	pt.WantFault(t, run.Err(), platform.Unknown, pt.ErrFull.Error())
 }
 
-func TestReceivingSaysWhatIsInItsWay(t *testing.T) {
+func TestReceiveErrorsNameTheirCause(t *testing.T) {
 	f, bot := start(t)
 	pt.WantFault(t, f.open(t, ann).Listen(&pt.Inbox{}).Err(), platform.Refused, "SIGNAL_ACCOUNT")
 	for _, status := range []int{http.StatusOK, http.StatusNotFound, http.StatusMisdirectedRequest} {

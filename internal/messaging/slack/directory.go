@@ -11,12 +11,14 @@ import (
 )
 
 const (
+	// maxPages limits the pages that are read of one list.
 	maxPages = 500
-	// nameTimeout keeps two look-ups within the 3 seconds that Slack waits for an acknowledgement.
+	// nameTimeout limits the look-up of a name. A message needs up to two look-ups, and Slack waits
+	// only 3 seconds for its acknowledgement.
 	nameTimeout = time.Second
 )
 
-// An userOrChannel is a person or a channel.
+// userOrChannel has the fields of both Slack's user object and its conversation object.
 type userOrChannel struct {
 	ID      string `json:"id"`
 	Name    string `json:"name"`
@@ -27,8 +29,9 @@ type userOrChannel struct {
 	} `json:"profile"`
 }
 
-// list visits a method's entries until visit returns false. A page may be empty and not the last.
-func (a *adapter) list(ctx context.Context, method string, form url.Values, visit func(userOrChannel) bool) error {
+// list calls a paginated method, and calls yield for each user or channel until yield returns
+// false. An empty page is not necessarily the last one.
+func (a *adapter) list(ctx context.Context, method string, form url.Values, yield func(userOrChannel) bool) error {
 	form.Set("limit", "200")
 	for range maxPages {
 		var page struct {
@@ -42,7 +45,7 @@ func (a *adapter) list(ctx context.Context, method string, form url.Values, visi
 			return err
 		}
 		for _, e := range append(page.Channels, page.Members...) {
-			if !visit(e) {
+			if !yield(e) {
 				return nil
 			}
 		}
@@ -56,12 +59,14 @@ func (a *adapter) list(ctx context.Context, method string, form url.Values, visi
 
 func (a *adapter) Channels(ctx context.Context) ([]platform.Chat, error) {
 	chats, err := a.channelsOf(ctx, "public_channel,private_channel")
-	if fault, _ := platform.FaultOf(err); fault == platform.Refused { // as without the scope groups:read
+	// The app may lack the OAuth scope groups:read, which private channels need.
+	if fault, _ := platform.FaultOf(err); fault == platform.Refused {
 		return a.channelsOf(ctx, "public_channel")
 	}
 	return chats, err
 }
 
+// channelsOf lists the bot's channels of the given comma-separated types.
 func (a *adapter) channelsOf(ctx context.Context, types string) (chats []platform.Chat, err error) {
 	err = a.list(ctx, "users.conversations", url.Values{"types": {types}, "exclude_archived": {"true"}}, func(e userOrChannel) bool {
 		chats = append(chats, platform.Chat{Address: platform.Address{Chat: e.ID}, Type: platform.Channel, Name: e.Name})
@@ -70,7 +75,8 @@ func (a *adapter) channelsOf(ctx context.Context, types string) (chats []platfor
 	return chats, err
 }
 
-// directChat opens the chat with a person, given as an id or as @handle.
+// directChat returns the id of the direct chat with a person, who is given as a user id or an
+// @handle. It opens the chat if necessary.
 func (a *adapter) directChat(ctx context.Context, person string) (string, error) {
 	return a.directChats.Get(person, func() (_ string, err error) {
 		if handle, ok := strings.CutPrefix(person, "@"); ok {
@@ -86,7 +92,8 @@ func (a *adapter) directChat(ctx context.Context, person string) (string, error)
 	})
 }
 
-// findUser refuses to guess, because anyone can take another's display name.
+// findUser returns the id of the user whose name or display name is handle. It fails if several
+// users match, because anyone can take another's display name.
 func (a *adapter) findUser(ctx context.Context, handle string) (string, error) {
 	var ids, candidates []string
 	err := a.list(ctx, "users.list", url.Values{}, func(e userOrChannel) bool {
@@ -107,7 +114,8 @@ func (a *adapter) findUser(ctx context.Context, handle string) (string, error) {
 	return ids[0], nil
 }
 
-// lookUpName looks up a person or channel. A message is worth more than a name, so a failure gives none.
+// lookUpName returns the name of a user or channel, by calling method with id as the named
+// argument. It returns "" if that fails, so that the message is still delivered.
 func (a *adapter) lookUpName(ctx context.Context, method, argument, id string) string {
 	name, _ := a.names.Get(id, func() (string, error) {
 		ctx, cancel := context.WithTimeout(ctx, nameTimeout)
@@ -117,7 +125,9 @@ func (a *adapter) lookUpName(ctx context.Context, method, argument, id string) s
 			Channel userOrChannel `json:"channel"`
 		}
 		err := a.call(ctx, method, url.Values{argument: {id}}, &info)
-		if fault, _ := platform.FaultOf(err); fault == platform.Refused { // remembered: a missing scope stays missing
+		// A refusal is cached as an empty name, because a missing OAuth scope would make every
+		// look-up fail.
+		if fault, _ := platform.FaultOf(err); fault == platform.Refused {
 			err = nil
 		}
 		return cmp.Or(info.User.Profile.DisplayName, info.User.Profile.RealName, info.User.Name, info.Channel.Name), err

@@ -26,7 +26,7 @@ const (
 type fake struct {
 	*pt.Server
 
-	mu       sync.Mutex // guards all below
+	mu       sync.Mutex // guards the fields below
 	channels int
 	noGroups bool // the app lacks the scope groups:read
 	posts    []url.Values

@@ -8,6 +8,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging/platform"
 )
 
+// A message is Slack's message event. TS is both its time and its id.
 type message struct {
 	Subtype     string `json:"subtype"`
 	Channel     string `json:"channel"`
@@ -26,18 +27,19 @@ type message struct {
 	} `json:"files"`
 }
 
-// An identity is the bot, as its own messages name it.
+// An identity holds the ids by which the bot's own messages can be recognized.
 type identity struct {
 	User string `json:"user_id"`
 	Bot  string `json:"bot_id"`
 }
 
-// convert returns no message for the bot's own, an edit or a notice.
+// convert returns m as a list of one message. The list is empty if m is from the bot itself, is an
+// edit or a system notice, or has no content.
 func (a *adapter) convert(ctx context.Context, m message, self identity, sink platform.Sink) []platform.Message {
-	written := slices.Contains([]string{"", "file_share", "thread_broadcast", "me_message", "bot_message"}, m.Subtype)
+	isNewMessage := slices.Contains([]string{"", "file_share", "thread_broadcast", "me_message", "bot_message"}, m.Subtype)
 	fromSelf := m.User == self.User || m.Bot != "" && m.Bot == self.Bot
 	empty := m.Text == "" && len(m.Files) == 0
-	if !written || fromSelf || empty {
+	if !isNewMessage || fromSelf || empty {
 		return nil
 	}
 	out := platform.Message{
@@ -59,7 +61,8 @@ func (a *adapter) convert(ctx context.Context, m message, self identity, sink pl
 			Type: platform.AttachmentType(f.MIME), ID: f.ID, Name: f.Name, MIME: f.MIME, Size: f.Size, URL: f.URL,
 		})
 	}
-	if sink.Allows(out.Chat, out.Sender) { // a stranger costs no request
+	// Names are looked up only for allowed senders, so that others can't cause requests.
+	if sink.Allows(out.Chat, out.Sender) {
 		out.Sender.Name = a.lookUpName(ctx, "users.info", "user", out.Sender.ID)
 		out.Chat.Name = out.Sender.Name
 		if out.Chat.Type != platform.Direct {

@@ -14,12 +14,16 @@ import (
 
 const (
 	pingInterval = 30 * time.Second
-	// minRefreshInterval tells Slack's routine refreshes, hours apart, from a fault that needs a pause.
+	// minRefreshInterval is the shortest time between two requests for a new connection that is
+	// treated as routine. Slack's routine requests are hours apart. After a quicker one Receive
+	// returns, so that the bridge waits before it reconnects.
 	minRefreshInterval = 10 * time.Second
 )
 
+// errRefresh means that Slack has asked the app to reconnect.
 var errRefresh = errors.New("a new connection was asked for")
 
+// An envelope is one Socket Mode frame. If it has an ID, it must be acknowledged.
 type envelope struct {
 	Type        string          `json:"type"`
 	ID          string          `json:"envelope_id"`
@@ -28,7 +32,8 @@ type envelope struct {
 	Payload     json.RawMessage `json:"payload"`
 }
 
-// Receive has no cursor: Slack sends again what was not acknowledged.
+// Receive reads events from a Socket Mode connection. It needs no cursor, because Slack resends
+// events that were not acknowledged.
 func (a *adapter) Receive(ctx context.Context, _ string, sink platform.Sink) error {
 	var self identity
 	if err := a.call(ctx, "auth.test", url.Values{}, &self); err != nil {
@@ -49,7 +54,8 @@ func (a *adapter) Receive(ctx context.Context, _ string, sink platform.Sink) err
 		if err := a.listen(ctx, conn, self, sink); !errors.Is(err, errRefresh) || time.Since(refreshed) < minRefreshInterval {
 			return err
 		}
-		// The old socket stays open until the new one is, so that Slack never finds none.
+		// The old socket stays open until the new one is open, so that the app is never without a
+		// connection.
 		next, _, err := a.connect(ctx)
 		if err != nil {
 			return err
@@ -59,7 +65,8 @@ func (a *adapter) Receive(ctx context.Context, _ string, sink platform.Sink) err
 	}
 }
 
-// connect also returns how many connections the app now has.
+// connect opens a Socket Mode connection, and also returns the number of connections that the app
+// now has.
 func (a *adapter) connect(ctx context.Context) (conn socket.Conn, open int, err error) {
 	var ticket struct {
 		URL string `json:"url"`
@@ -80,6 +87,7 @@ func (a *adapter) connect(ctx context.Context) (conn socket.Conn, open int, err 
 	return conn, hello.Connections, err
 }
 
+// disconnectError returns the error for a frame with which Slack ends a connection.
 func disconnectError(e envelope) error {
 	if e.Reason == "link_disabled" {
 		return platform.Errorf(platform.Refused, "Socket Mode is off; turn it on in the app's settings")
@@ -87,6 +95,7 @@ func disconnectError(e envelope) error {
 	return errRefresh
 }
 
+// listen reads from a connection and pings it, until it fails or ctx ends.
 func (a *adapter) listen(ctx context.Context, conn socket.Conn, self identity, sink platform.Sink) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	var pinger sync.WaitGroup
@@ -108,6 +117,7 @@ func answersPing(ctx context.Context, conn socket.Conn) bool {
 	return conn.Ping(ctx) == nil
 }
 
+// read stores each incoming message, and acknowledges each envelope only after that.
 func (a *adapter) read(ctx context.Context, conn socket.Conn, self identity, sink platform.Sink) error {
 	for {
 		var e envelope
@@ -130,7 +140,8 @@ func (a *adapter) read(ctx context.Context, conn socket.Conn, self identity, sin
 	}
 }
 
-// messageIn reads the type first, since other events give the same keys other shapes.
+// messageIn returns the message event in an envelope, if there is one. It decodes the event's type
+// first, because other events use the same keys for values of other shapes.
 func (a *adapter) messageIn(e envelope) (message, bool) {
 	var head struct {
 		Event struct {

@@ -1,4 +1,5 @@
-// Package slack receives through Slack's Socket Mode and sends through its Web API.
+// Package slack is the adapter for Slack. It receives through Socket Mode and sends through the Web
+// API. [Kind] is its entry point.
 package slack
 
 import (
@@ -15,7 +16,8 @@ import (
 const (
 	botVariable = "SLACK_BOT_TOKEN"
 	appVariable = "SLACK_APP_TOKEN"
-	// maxLength is what Slack advises. It splits or cuts a longer text without failing.
+	// maxLength is the longest text that Slack recommends. Slack splits or truncates a longer one
+	// without reporting an error.
 	maxLength = 4000
 )
 
@@ -29,11 +31,12 @@ func Kind() platform.Kind {
 	}
 }
 
+// adapter implements [platform.Adapter] for one Slack app in one workspace.
 type adapter struct {
 	settings    platform.Settings
 	api         platform.API
-	names       platform.Cache[string] // of people and channels, by id
-	directChats platform.Cache[string] // the direct chat with a person
+	names       platform.Cache[string] // the names of users and channels, by id
+	directChats platform.Cache[string] // the ids of direct chats, by user id or @handle
 }
 
 func newAdapter(s platform.Settings) (platform.Adapter, error) {
@@ -51,7 +54,8 @@ func newAdapter(s platform.Settings) (platform.Adapter, error) {
 	return &adapter{settings: s, api: platform.API{Client: s.HTTP(), Base: base}}, nil
 }
 
-// Account is the ids in xoxb-WORKSPACE-BOT-SECRET, or else the whole token.
+// Account returns the token without its secret if it has the form xoxb-WORKSPACE-BOT-SECRET, and
+// otherwise the whole token.
 func (a *adapter) Account() string {
 	token := a.settings.Getenv(botVariable)
 	if parts := strings.Split(token, "-"); len(parts) == 4 {
@@ -67,6 +71,8 @@ func (a *adapter) CanReceive() error {
 	return nil
 }
 
+// Parse accepts a mention such as <@U123>, an @handle, a user id, or a channel id that may be
+// followed by ":" and a thread's timestamp.
 func (a *adapter) Parse(reference string) (platform.Address, bool) {
 	if inner, ok := strings.CutPrefix(reference, "<@"); ok && strings.HasSuffix(inner, ">") {
 		id, _, _ := strings.Cut(strings.TrimSuffix(inner, ">"), "|")
@@ -82,7 +88,9 @@ func (a *adapter) Parse(reference string) (platform.Address, bool) {
 	return platform.Address{Chat: chat}, isID(chat, "CGDUW")
 }
 
-// isID asks for a digit, so that a name in capitals such as DEPLOYMENTS is not taken for an id.
+// isID reports whether id looks like a Slack id that starts with one of initials: C, G or D for a
+// chat, and U or W for a user. It requires a digit, so that a name in capitals such as DEPLOYMENTS
+// is not mistaken for an id.
 func isID(id, initials string) bool {
 	const digits = "0123456789"
 	return len(id) >= 9 && strings.Contains(initials, id[:1]) && strings.ContainsAny(id, digits) &&
@@ -113,14 +121,16 @@ func (a *adapter) Send(ctx context.Context, part platform.Part) (platform.Sent, 
 	return platform.Sent{ID: posted.TS, To: to}, err
 }
 
+// call calls a method of the Web API with the bot's token.
 func (a *adapter) call(ctx context.Context, method string, form url.Values, into any) error {
 	return a.callWith(ctx, botVariable, method, form, into)
 }
 
-// callWith calls a method with the token in a variable. Slack reports most failures with status 200.
+// callWith calls a method of the Web API with the token that is in the named variable. Slack
+// reports most failures with status 200 and an error code in the body.
 func (a *adapter) callWith(ctx context.Context, variable, method string, form url.Values, into any) error {
 	token := a.settings.Getenv(variable)
-	answer, err := a.api.Do(ctx, platform.Request{
+	response, err := a.api.Do(ctx, platform.Request{
 		Method: http.MethodPost, Path: "/" + method, Body: form,
 		Header: http.Header{"Authorization": {"Bearer " + token}},
 	})
@@ -132,13 +142,13 @@ func (a *adapter) callWith(ctx context.Context, variable, method string, form ur
 		Code   string `json:"error"`
 		Needed string `json:"needed"`
 	}
-	_ = json.Unmarshal(answer.Body, &outcome) // an unreadable body has no code, which is judged below
+	_ = json.Unmarshal(response.Body, &outcome) // an unreadable body leaves the code empty, which is handled below
 	code := strings.ReplaceAll(outcome.Code, token, "[REDACTED]")
-	if err := answer.Err(code); err != nil {
+	if err := response.Err(code); err != nil {
 		return err
 	}
 	if outcome.OK {
-		return answer.Decode(into)
+		return response.Decode(into)
 	}
 	advice := ""
 	switch code {

@@ -7,13 +7,13 @@ import (
 	"time"
 )
 
-// escape hides the three characters of which Slack's mentions and links are made.
+// escape escapes &, < and >, so that Slack finds no mention or link markup in text.
 func escape(text string) string {
 	text = strings.ReplaceAll(text, "&", "&amp;")
 	return strings.ReplaceAll(strings.ReplaceAll(text, "<", "&lt;"), ">", "&gt;")
 }
 
-// unescape gives a received text as it was typed, as far as Slack keeps that.
+// unescape converts a received text back to what was typed, as far as Slack preserves that.
 func unescape(text string) string {
 	var out strings.Builder
 	for {
@@ -30,7 +30,7 @@ func unescape(text string) string {
 	return strings.ReplaceAll(text, "&amp;", "&")
 }
 
-// plainText writes out the mention or link between < and >.
+// plainText returns the readable form of a mention or link, given the markup between its < and >.
 func plainText(inner string) string {
 	target, label, _ := strings.Cut(inner, "|")
 	switch {
@@ -46,7 +46,8 @@ func plainText(inner string) string {
 	return label + " (" + target + ")"
 }
 
-// timeOf reads a message's id, which is its time as SECONDS.MICROSECONDS. Anything else gives zero.
+// timeOf parses a message's id, which is its time in the form SECONDS.MICROSECONDS. It returns the
+// zero time for anything else.
 func timeOf(ts string) time.Time {
 	whole, fraction, _ := strings.Cut(ts, ".")
 	seconds, err := strconv.ParseUint(whole, 10, 36)

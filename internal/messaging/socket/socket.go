@@ -1,4 +1,5 @@
-// Package socket is the WebSocket of JSON frames that Discord and Slack deliver on.
+// Package socket is a client for WebSockets that carry JSON frames, on which Discord and Slack
+// deliver their events. [Dial] opens a [Conn].
 package socket
 
 import (
@@ -14,14 +15,14 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging/platform"
 )
 
-// Timeout bounds a dial, a write and the wait for a greeting.
+// Timeout limits a dial, a write and the wait for the first frame.
 const Timeout = 30 * time.Second
 
 // A Conn is an open socket. One goroutine may read while others write.
 type Conn struct{ *websocket.Conn }
 
-// Dial opens an address that api gave out. The address may hold a ticket, so no
-// error names more than its host, and it must be encrypted if api is.
+// Dial opens a WebSocket to an address that api returned. The address may contain a credential, so
+// errors name only its host, and it must use TLS if api does.
 func Dial(ctx context.Context, api platform.API, address string) (Conn, error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme != "wss" && (u.Scheme != "ws" || !strings.HasPrefix(api.Base, "http://")) {
@@ -37,7 +38,8 @@ func Dial(ctx context.Context, api platform.API, address string) (Conn, error) {
 	return Conn{conn}, nil
 }
 
-// Receive decodes the next frame. If ctx ends first, the socket is cut with no close code.
+// Receive reads the next frame and decodes it. If ctx ends first, the connection is closed without
+// a close code.
 func (c Conn) Receive(ctx context.Context, into any) error {
 	_, data, err := c.Read(ctx)
 	if err != nil {
@@ -49,14 +51,15 @@ func (c Conn) Receive(ctx context.Context, into any) error {
 	return nil
 }
 
-// ReceiveFirst is [Conn.Receive] for a frame that is due at once.
+// ReceiveFirst is like [Conn.Receive], but waits no longer than [Timeout]. It is for the frame that
+// a platform sends as soon as the socket opens.
 func (c Conn) ReceiveFirst(ctx context.Context, into any) error {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	return c.Receive(ctx, into)
 }
 
-// Send writes one frame.
+// Send writes frame as JSON.
 func (c Conn) Send(ctx context.Context, frame any) error {
 	data, err := json.Marshal(frame)
 	if err != nil {

@@ -11,15 +11,17 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging/platform"
 )
 
+// pollSeconds is how long Telegram keeps a getUpdates request open while there is no update.
 const pollSeconds = 30
 
-// Receive keeps no cursor: Telegram holds each update until an offset confirms it.
-// An offset is sent only once, because update ids start anew at random after a quiet
-// week, and an old offset could then confirm updates that were never seen.
+// Receive polls for updates. It needs no cursor, because Telegram keeps each update until a later
+// poll's offset confirms it. Each offset is sent only once: after a week without updates Telegram
+// restarts the ids at a random value, and an old offset could then confirm updates that were never
+// seen.
 func (b *bot) Receive(ctx context.Context, _ string, sink platform.Sink) error {
 	poll := struct {
 		Offset  int64    `json:"offset,omitempty"`
-		Timeout int      `json:"timeout"` // none at first, to learn at once that the token works
+		Timeout int      `json:"timeout"` // 0 in the first poll, which shows at once whether the token works
 		Allowed []string `json:"allowed_updates"`
 	}{Allowed: []string{"message", "channel_post", "my_chat_member"}}
 	for {
@@ -31,7 +33,8 @@ func (b *bot) Receive(ctx context.Context, _ string, sink platform.Sink) error {
 		var batch platform.Batch
 		for _, raw := range updates {
 			var u update
-			if err := json.Unmarshal(raw, &u); err != nil { // its id is read all the same
+			// The update's id has been decoded despite the error, so the next poll confirms it.
+			if err := json.Unmarshal(raw, &u); err != nil {
 				b.settings.Log().Warn("skipped an update that can't be read", "error", err)
 			} else {
 				u.addTo(&batch, sink)
@@ -44,6 +47,7 @@ func (b *bot) Receive(ctx context.Context, _ string, sink platform.Sink) error {
 	}
 }
 
+// An update is the Bot API's Update object.
 type update struct {
 	ID         int64 `json:"update_id"`
 	Message    *message
@@ -54,13 +58,14 @@ type update struct {
 	} `json:"my_chat_member"`
 }
 
+// addTo adds the update's message to batch, or the chat that the bot has been added to.
 func (u update) addTo(batch *platform.Batch, sink platform.Sink) {
 	if m := cmp.Or(u.Message, u.Post); m != nil {
-		if heard := m.convert(); heard.Text != "" || len(heard.Attachments) > 0 {
-			batch.Messages = append(batch.Messages, heard)
+		if converted := m.convert(); converted.Text != "" || len(converted.Attachments) > 0 {
+			batch.Messages = append(batch.Messages, converted)
 		}
 	}
-	// Anyone can add a bot to a group, which must not make the group writable.
+	// Anyone can add a bot to a group, so the group becomes writable only if an allowed sender did.
 	m := u.Membership
 	added := m != nil && (m.New.Status == "member" || m.New.Status == "administrator")
 	if added && sink.Allows(m.Chat.chat(), m.From.sender()) {
@@ -68,7 +73,7 @@ func (u update) addTo(batch *platform.Batch, sink platform.Sink) {
 	}
 }
 
-// A userOrChat is a user or a chat.
+// userOrChat has the fields of both the User and the Chat object of the Bot API.
 type userOrChat struct {
 	ID                    int64
 	Type, Title, Username string
@@ -103,6 +108,7 @@ type file struct {
 	Size int64  `json:"file_size"`
 }
 
+// A message is the Bot API's Message object.
 type message struct {
 	ID            int64 `json:"message_id"`
 	Thread        int64 `json:"message_thread_id"`
@@ -117,33 +123,36 @@ type message struct {
 		ID int64 `json:"message_id"`
 	} `json:"reply_to_message"`
 
-	Photo                                  []file // its sizes, smallest first
+	Photo                                  []file // the same photo in several sizes, smallest first
 	Audio, Voice, Video, Sticker, Document *file
 	VideoNote                              *file `json:"video_note"`
 }
 
+// chatAndTopic returns the chat that the message is in, with its forum topic as the thread.
 func (m *message) chatAndTopic() platform.Chat {
 	chat := m.Chat.chat()
-	if m.InTopic { // elsewhere the id names a chain of replies, which can't be written to
+	// Outside forum topics, the thread id identifies a chain of replies, which can't be sent to.
+	if m.InTopic {
 		chat.Thread = strconv.FormatInt(m.Thread, 10)
 	}
 	return chat
 }
 
 func (m *message) convert() platform.Message {
-	heard := platform.Message{
+	converted := platform.Message{
 		ID: strconv.FormatInt(m.ID, 10), Chat: m.chatAndTopic(), Sender: cmp.Or(m.OnBehalfOf, &m.From).sender(),
 		Time: time.Unix(m.Date, 0), Text: cmp.Or(m.Text, m.Caption),
 	}
-	// Words that the sender only passed on must not answer an approval.
-	heard.Sender.Bot = heard.Sender.Bot || m.ViaBot != nil || m.Forwarded != nil
-	// In a topic, a message that answers nothing points to the topic's first.
+	// A text that was forwarded, or sent through a bot, must not answer an approval request.
+	converted.Sender.Bot = converted.Sender.Bot || m.ViaBot != nil || m.Forwarded != nil
+	// In a topic, Telegram marks a message that is not a reply as a reply to the topic's first
+	// message.
 	if m.ReplyTo != nil && (!m.InTopic || m.ReplyTo.ID != m.Thread) {
-		heard.ReplyTo = strconv.FormatInt(m.ReplyTo.ID, 10)
+		converted.ReplyTo = strconv.FormatInt(m.ReplyTo.ID, 10)
 	}
 	attach := func(kind string, f *file) {
 		if f != nil {
-			heard.Attachments = append(heard.Attachments, platform.Attachment{Type: kind, Name: f.Name, MIME: f.MIME, Size: f.Size, ID: f.ID})
+			converted.Attachments = append(converted.Attachments, platform.Attachment{Type: kind, Name: f.Name, MIME: f.MIME, Size: f.Size, ID: f.ID})
 		}
 	}
 	if n := len(m.Photo); n > 0 {
@@ -153,5 +162,5 @@ func (m *message) convert() platform.Message {
 	attach("video", cmp.Or(m.Video, m.VideoNote))
 	attach("sticker", m.Sticker)
 	attach("file", m.Document)
-	return heard
+	return converted
 }

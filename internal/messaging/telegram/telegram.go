@@ -1,4 +1,5 @@
-// Package telegram speaks the Telegram Bot API, and receives by long polling.
+// Package telegram is the adapter for the Telegram Bot API. It receives by long polling. [Kind] is
+// its entry point.
 package telegram
 
 import (
@@ -16,9 +17,12 @@ import (
 
 const (
 	tokenVariable = "TELEGRAM_BOT_TOKEN"
+	// maxUTF16Units is Telegram's limit on the length of a message.
 	maxUTF16Units = 4096
-	maxEntities   = 100
-	// generalTopic has an id in links, but takes messages only without one.
+	// maxEntities is the number of entities in a message after which Telegram ignores the rest.
+	maxEntities = 100
+	// generalTopic is the id that a forum's General topic has in links. Messages to that topic must
+	// be sent without a topic id.
 	generalTopic = 1
 )
 
@@ -27,12 +31,13 @@ func Kind() platform.Kind {
 	return platform.Kind{Name: "telegram", EnablingVariables: []string{tokenVariable}, SecretVariables: []string{tokenVariable}, New: newBot}
 }
 
+// bot implements [platform.Adapter] for one Telegram bot.
 type bot struct {
 	settings   platform.Settings
 	api        platform.API
-	id, secret string // the token's halves
-	username   *regexp.Regexp
-	mention    *regexp.Regexp
+	id, secret string         // the parts of the token before and after its colon
+	username   *regexp.Regexp // matches a reference such as @channelname
+	mention    *regexp.Regexp // finds the @names in a text
 }
 
 func newBot(s platform.Settings) (platform.Adapter, error) {
@@ -58,9 +63,10 @@ func (b *bot) Account() string       { return b.id }
 func (b *bot) CanReceive() error     { return nil }
 func (b *bot) Fits(text string) bool { return platform.UTF16Len(text) <= maxUTF16Units }
 
-// Channels is empty: a bot learns of chats only from its updates.
+// Channels returns nothing, because a bot learns about chats only from its updates.
 func (b *bot) Channels(context.Context) ([]platform.Chat, error) { return nil, nil }
 
+// Parse accepts a numeric chat id or an @username, optionally followed by ":" and a topic id.
 func (b *bot) Parse(reference string) (platform.Address, bool) {
 	chat, topic, hasTopic := strings.Cut(reference, ":")
 	var to platform.Address
@@ -78,6 +84,7 @@ func (b *bot) Parse(reference string) (platform.Address, bool) {
 		if err != nil || n == 0 {
 			return platform.Address{}, false
 		}
+		// Only groups, whose ids are negative, have a General topic.
 		if n != generalTopic || id > 0 {
 			to.Thread = strconv.FormatUint(n, 10)
 		}
@@ -85,6 +92,7 @@ func (b *bot) Parse(reference string) (platform.Address, bool) {
 	return to, true
 }
 
+// An entity formats a range of a message's text. Offset and Length are in UTF-16 units.
 type entity struct {
 	Type   string `json:"type"`
 	Offset int    `json:"offset"`
@@ -109,8 +117,9 @@ func (b *bot) Send(ctx context.Context, part platform.Part) (platform.Sent, erro
 	return platform.Sent{ID: strconv.FormatInt(posted.ID, 10), To: posted.chatAndTopic().Address}, nil
 }
 
-// mentionsAsCode marks each @name as code. Telegram finds mentions even in plain text and has
-// no switch for that, but code can hold no other entity.
+// mentionsAsCode returns entities that format each @name in text as code, so that nobody is
+// notified. Telegram detects mentions even in plain text and has no option to prevent that, but it
+// ignores them inside code. If there are too many, the whole text is formatted as code.
 func (b *bot) mentionsAsCode(text string) (entities []entity) {
 	spans := b.mention.FindAllStringIndex(text, maxEntities+1)
 	if len(spans) > maxEntities {
@@ -122,12 +131,13 @@ func (b *bot) mentionsAsCode(text string) (entities []entity) {
 	return entities
 }
 
+// call calls a method of the Bot API and decodes its result. A timeout of 0 means the default.
 func (b *bot) call(ctx context.Context, method string, params, result any, timeout time.Duration) error {
 	response, err := b.api.Do(ctx, platform.Request{Method: http.MethodPost, Path: "/" + method, Body: params, Timeout: timeout})
 	if err != nil {
 		return err
 	}
-	answer := struct {
+	body := struct {
 		OK          bool
 		Result      any
 		Description string
@@ -136,18 +146,18 @@ func (b *bot) call(ctx context.Context, method string, params, result any, timeo
 			MigratedTo int64   `json:"migrate_to_chat_id"`
 		}
 	}{Result: result}
-	unreadable := response.Decode(&answer)
-	// A proxy's explanation may quote the path, which holds the token.
-	detail := strings.ReplaceAll(answer.Description, b.secret, "[REDACTED]")
+	decodeErr := response.Decode(&body)
+	// A proxy's error message may quote the request's path, which contains the token.
+	detail := strings.ReplaceAll(body.Description, b.secret, "[REDACTED]")
 	switch status := response.Status; {
-	case status/100 == 2 && unreadable != nil:
-		return unreadable
-	case status/100 == 2 && !answer.OK:
+	case status/100 == 2 && decodeErr != nil:
+		return decodeErr
+	case status/100 == 2 && !body.OK:
 		return platform.Errorf(platform.Unknown, "the answer is not the Bot API's; check %s", b.settings.FullName("TELEGRAM_API_URL"))
-	case answer.Parameters.RetryAfter > 0 && status == http.StatusTooManyRequests:
-		return platform.RateLimitError(platform.Seconds(answer.Parameters.RetryAfter))
-	case answer.Parameters.MigratedTo != 0:
-		detail += fmt.Sprintf("; its target is now telegram:%d", answer.Parameters.MigratedTo)
+	case body.Parameters.RetryAfter > 0 && status == http.StatusTooManyRequests:
+		return platform.RateLimitError(platform.Seconds(body.Parameters.RetryAfter))
+	case body.Parameters.MigratedTo != 0:
+		detail += fmt.Sprintf("; its target is now telegram:%d", body.Parameters.MigratedTo)
 	case status == http.StatusUnauthorized || status == http.StatusNotFound:
 		detail += "; check " + b.settings.FullName(tokenVariable)
 	case status == http.StatusConflict:

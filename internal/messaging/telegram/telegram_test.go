@@ -81,8 +81,8 @@ func TestABacklogSurvivesEveryFailure(t *testing.T) {
 	in.FailOn("150")
 	pt.WantFault(t, bot.Listen(in).Err(), platform.Unknown, pt.ErrFull.Error())
 	pt.Equal(t, "unconfirmed after the second page was not stored", api.Unconfirmed(), 151)
-	for _, trouble := range []telegramtest.Failure{telegramtest.Disconnect, telegramtest.BadGateway, telegramtest.LostAnswer} {
-		api.Fail("getUpdates", trouble)
+	for _, failure := range []telegramtest.Failure{telegramtest.Disconnect, telegramtest.BadGateway, telegramtest.LostAnswer} {
+		api.Fail("getUpdates", failure)
 		err := bot.Listen(in).Err()
 		pt.WantFault(t, err, platform.Unknown, "")
 		pt.WantHidden(t, fmt.Sprint(err), secret)
@@ -136,7 +136,7 @@ func TestWhatIsReceived(t *testing.T) {
 	pt.Equal(t, "chats", in.Chats(), []platform.Chat{chat})
 }
 
-func TestReceivingSaysWhatIsInItsWay(t *testing.T) {
+func TestReceiveErrorsNameTheirCause(t *testing.T) {
 	api, wrong := start(t, "TELEGRAM_BOT_TOKEN=1:wrong")
 	pt.WantFault(t, wrong.Listen(&pt.Inbox{}).Err(), platform.Refused, "check TELEGRAM_BOT_TOKEN")
 	api.SetWebhook()

@@ -16,16 +16,19 @@ import (
 const (
 	enabledVariable = "WHATSAPP_ENABLED"
 	portVariable    = "WHATSAPP_BRIDGE_PORT"
-	personSuffix    = "@s.whatsapp.net"
-	// bridgeLength leaves room for the heading that the bridge may add.
+	// personSuffix follows the phone number in the id of a direct chat.
+	personSuffix = "@s.whatsapp.net"
+	// bridgeLength limits a message's text, leaving room for a heading that the bridge may add.
 	bridgeLength = 4000
 )
 
-// Bridge describes sending through the WhatsApp bridge of a running Hermes.
+// Bridge describes the platform "whatsapp", which sends through the WhatsApp bridge of a running
+// Hermes.
 func Bridge() platform.Kind {
 	return platform.Kind{Name: "whatsapp", EnablingVariables: []string{enabledVariable}, New: newBridge}
 }
 
+// bridge implements [platform.Adapter] for Hermes's WhatsApp bridge. It can only send.
 type bridge struct{ api platform.API }
 
 func newBridge(s platform.Settings) (platform.Adapter, error) {
@@ -43,6 +46,7 @@ func newBridge(s platform.Settings) (platform.Adapter, error) {
 	return bridge{platform.API{Client: s.HTTP(), Base: base}}, nil
 }
 
+// portIn returns the port number in a variable, or fallback if the variable is not set.
 func portIn(s platform.Settings, variable, fallback string) (string, error) {
 	port := cmp.Or(s.Getenv(variable), fallback)
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
@@ -53,7 +57,8 @@ func portIn(s platform.Settings, variable, fallback string) (string, error) {
 
 func (b bridge) Account() string { return b.api.Base }
 
-// CanReceive refuses, because reading the bridge's queue empties it for Hermes.
+// CanReceive always fails, because reading the bridge's queue would take its messages away from
+// Hermes.
 func (b bridge) CanReceive() error {
 	return errors.New("the bridge's messages go to Hermes, whose conversations are shown; to receive in Talaria, set up the Cloud API")
 }
@@ -64,6 +69,7 @@ func (b bridge) Channels(context.Context) ([]platform.Chat, error) { return nil,
 
 func (b bridge) Fits(text string) bool { return platform.UTF16Len(text) <= bridgeLength }
 
+// Parse accepts a phone number, or a WhatsApp id of a person or a group, such as 123@g.us.
 func (b bridge) Parse(reference string) (platform.Address, bool) {
 	if number, ok := phoneNumber(reference); ok {
 		return platform.Address{Chat: number + personSuffix}, true
@@ -74,7 +80,7 @@ func (b bridge) Parse(reference string) (platform.Address, bool) {
 }
 
 func (b bridge) Send(ctx context.Context, part platform.Part) (platform.Sent, error) {
-	answer, err := b.api.Do(ctx, platform.Request{
+	response, err := b.api.Do(ctx, platform.Request{
 		Method: http.MethodPost, Path: "/send", Body: map[string]string{"chatId": part.To.Chat, "message": part.Text},
 	})
 	if err != nil {
@@ -85,11 +91,11 @@ func (b bridge) Send(ctx context.Context, part platform.Part) (platform.Sent, er
 		ID      string `json:"messageId"`
 		Error   string `json:"error"`
 	}
-	_ = json.Unmarshal(answer.Body, &outcome) // an unreadable body is no success
-	if answer.Status == http.StatusServiceUnavailable && strings.HasPrefix(outcome.Error, "Not connected") {
+	_ = json.Unmarshal(response.Body, &outcome) // an unreadable body leaves Success false, which is handled below
+	if response.Status == http.StatusServiceUnavailable && strings.HasPrefix(outcome.Error, "Not connected") {
 		return platform.Sent{}, platform.Errorf(platform.NotSent, "the bridge is not connected to WhatsApp; pair it again in Hermes")
 	}
-	if err := answer.Err(outcome.Error); err != nil {
+	if err := response.Err(outcome.Error); err != nil {
 		return platform.Sent{}, err
 	}
 	if !outcome.Success && outcome.ID == "" {

@@ -1,6 +1,6 @@
-// Package whatsapp has two platforms: Meta's Cloud API, which sends and receives, and
-// Hermes's local bridge, which only sends. WhatsApp has no way to escape its *bold* and
-// _italics_, so both send text unchanged.
+// Package whatsapp has the adapters for two platforms. [Cloud] uses Meta's Cloud API, and sends and
+// receives. [Bridge] uses Hermes's local bridge, and only sends. WhatsApp has no way to escape its
+// *bold* and _italic_ markup, so both send text unchanged.
 package whatsapp
 
 import (
@@ -30,7 +30,7 @@ const (
 	alphanumeric = digits + capitals + "abcdefghijklmnopqrstuvwxyz"
 )
 
-// Cloud describes the Cloud API.
+// Cloud describes the platform "whatsapp_cloud", which uses Meta's Cloud API.
 func Cloud() platform.Kind {
 	return platform.Kind{
 		Name:              "whatsapp_cloud",
@@ -40,9 +40,10 @@ func Cloud() platform.Kind {
 	}
 }
 
+// cloud implements [platform.Adapter] for one business phone number.
 type cloud struct {
 	settings platform.Settings
-	number   string // the id of the business's number
+	number   string // Meta's id for the phone number, not the number itself
 	token    string
 	api      platform.API
 }
@@ -67,6 +68,7 @@ func newCloud(s platform.Settings) (platform.Adapter, error) {
 
 func (c *cloud) Account() string { return c.number }
 
+// Parse accepts a phone number, a business-scoped user id, or "group:" followed by a group id.
 func (c *cloud) Parse(reference string) (platform.Address, bool) {
 	if number, ok := phoneNumber(strings.TrimSuffix(reference, personSuffix)); ok {
 		return platform.Address{Chat: number}, true
@@ -75,16 +77,18 @@ func (c *cloud) Parse(reference string) (platform.Address, bool) {
 	return platform.Address{Chat: reference}, isUserID(reference) || isGroup && madeOf(group, alphanumeric+"+/=_-")
 }
 
+// madeOf reports whether text is not empty and consists only of the given characters.
 func madeOf(text, characters string) bool { return text != "" && strings.Trim(text, characters) == "" }
 
-// phoneNumber returns the digits of an international number, with or without its plus.
+// phoneNumber returns text without a leading +, and reports whether it is an international phone
+// number.
 func phoneNumber(text string) (string, bool) {
 	number := strings.TrimPrefix(text, "+")
 	return number, madeOf(number, digits) && len(number) >= 7 && len(number) <= 15
 }
 
-// isUserID recognises a business-scoped id such as US.1349120865, which is all that is
-// known of a person who hides their number.
+// isUserID reports whether text is a business-scoped user id such as US.1349120865. That is the
+// only id available for a person who hides their number.
 func isUserID(text string) bool {
 	country, id, _ := strings.Cut(text, ".")
 	return len(country) == 2 && madeOf(country, capitals) && madeOf(strings.TrimPrefix(id, "ENT."), alphanumeric)
@@ -94,6 +98,7 @@ func (c *cloud) Fits(text string) bool { return platform.UTF16Len(text) <= maxLe
 
 func (c *cloud) Channels(context.Context) ([]platform.Chat, error) { return nil, nil }
 
+// sendRequest is the body of a request to send a text message.
 type sendRequest struct {
 	Product       string `json:"messaging_product"`
 	RecipientType string `json:"recipient_type"`
@@ -115,15 +120,16 @@ func (c *cloud) Send(ctx context.Context, part platform.Part) (platform.Sent, er
 		body.RecipientType, body.To = "group", group
 	case isUserID(part.To.Chat):
 		body.Recipient = part.To.Chat
-	default: // without the plus, Meta may put the business's own country code in front
+	default:
+		// Without the +, Meta may add the business's own country code in front of the number.
 		body.To = "+" + part.To.Chat
 	}
-	answer, err := c.api.Do(ctx, platform.Request{Method: http.MethodPost, Path: "/" + c.number + "/messages", Body: body})
+	response, err := c.api.Do(ctx, platform.Request{Method: http.MethodPost, Path: "/" + c.number + "/messages", Body: body})
 	if err != nil {
 		return platform.Sent{}, err
 	}
-	if answer.Status/100 != 2 {
-		return platform.Sent{}, c.responseError(answer)
+	if response.Status/100 != 2 {
+		return platform.Sent{}, c.responseError(response)
 	}
 	var accepted struct {
 		Contacts []contact `json:"contacts"`
@@ -131,7 +137,7 @@ func (c *cloud) Send(ctx context.Context, part platform.Part) (platform.Sent, er
 			ID string `json:"id"`
 		} `json:"messages"`
 	}
-	if err := answer.Decode(&accepted); err != nil {
+	if err := response.Decode(&accepted); err != nil {
 		return platform.Sent{}, err
 	}
 	if len(accepted.Messages) == 0 {
@@ -139,12 +145,13 @@ func (c *cloud) Send(ctx context.Context, part platform.Part) (platform.Sent, er
 	}
 	sent := platform.Sent{ID: accepted.Messages[0].ID}
 	if len(accepted.Contacts) > 0 && body.RecipientType == "individual" {
-		sent.To.Chat = accepted.Contacts[0].Number // replies come from it, and it can differ from what was dialled
+		// Replies come from this number, which can differ from the one that was sent to.
+		sent.To.Chat = accepted.Contacts[0].Number
 	}
 	return sent, nil
 }
 
-// A graphAPIError is an error in an answer or in a webhook.
+// A graphAPIError is an error that Meta reports in a response or in a webhook notification.
 type graphAPIError struct {
 	Code    int    `json:"code"`
 	Message string `json:"message"`
@@ -153,29 +160,31 @@ type graphAPIError struct {
 	} `json:"error_data"`
 }
 
-// responseError goes by the code, as Meta advises: a rate limit can come with status 400.
-func (c *cloud) responseError(answer *platform.Response) error {
+// responseError converts a failed response to an error. As Meta advises, it goes by the error code
+// rather than the status: a rate limit can come with status 400.
+func (c *cloud) responseError(response *platform.Response) error {
 	var body struct {
 		Error graphAPIError `json:"error"`
 	}
-	if json.Unmarshal(answer.Body, &body) != nil || answer.Status == http.StatusTooManyRequests {
-		return answer.Err("")
+	if json.Unmarshal(response.Body, &body) != nil || response.Status == http.StatusTooManyRequests {
+		return response.Err("")
 	}
 	switch body.Error.Code {
-	case 4, 80007, 130429:
+	case 4, 80007, 130429: // the rate limits of the app, the business account and the number
 		return platform.RateLimitError(0)
-	case 131056: // one message in 6 seconds to the same person
+	case 131056: // the limit of one message every 6 seconds to the same person
 		return platform.RateLimitError(6 * time.Second)
-	case 1, 2, 131000, 131016:
+	case 1, 2, 131000, 131016: // an unknown error or an outage at Meta
 		return platform.Errorf(platform.Unknown, "%s", c.explain(body.Error))
 	}
-	return answer.Err(c.explain(body.Error))
+	return response.Err(c.explain(body.Error))
 }
 
+// explain formats an error for the user, with advice for the common codes.
 func (c *cloud) explain(f graphAPIError) string {
-	// Meta quotes a token that it can't parse.
-	said := strings.ReplaceAll(cmp.Or(f.Data.Details, f.Message), c.token, "[REDACTED]")
-	text := fmt.Sprintf("%.300s (code %d)", said, f.Code)
+	// Meta's message quotes a token that it can't parse, so the token is redacted.
+	detail := strings.ReplaceAll(cmp.Or(f.Data.Details, f.Message), c.token, "[REDACTED]")
+	text := fmt.Sprintf("%.300s (code %d)", detail, f.Code)
 	switch f.Code {
 	case 190:
 		text += "; set " + c.settings.FullName(tokenVariable) + " to a system user's token, which need not expire"

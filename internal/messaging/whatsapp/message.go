@@ -11,6 +11,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging/platform"
 )
 
+// A notification is the body of a request from Meta to the webhook.
 type notification struct {
 	Entries []struct {
 		Changes []struct {
@@ -20,6 +21,8 @@ type notification struct {
 	} `json:"entry"`
 }
 
+// A change is the value of a notification's "messages" field. It has incoming messages, or the
+// delivery statuses of sent ones.
 type change struct {
 	Metadata struct {
 		Number string `json:"phone_number_id"`
@@ -47,13 +50,15 @@ type media struct {
 	Caption string `json:"caption"`
 }
 
-// textContent are the part of a message that a person typed or tapped.
+// textContent is text that a person typed, or the label of something that they tapped. Each type of
+// message uses one of the fields.
 type textContent struct {
 	Body  string `json:"body"`
 	Text  string `json:"text"`
 	Title string `json:"title"`
 }
 
+// A message is an incoming message. Type says which of the content fields is set.
 type message struct {
 	ID      string `json:"id"`
 	From    string `json:"from"`
@@ -84,26 +89,27 @@ type message struct {
 	Document *media `json:"document"`
 }
 
-// messagesIn takes what was written to our number; an app's other numbers share its webhook.
+// messagesIn returns the messages in a notification that were written to this adapter's number,
+// since all numbers of an app share one webhook. It also logs failed deliveries.
 func (c *cloud) messagesIn(n notification) (messages []platform.Message) {
 	for _, entry := range n.Entries {
 		for _, raw := range entry.Changes {
 			if raw.Field != "messages" {
 				continue
 			}
-			var news change
-			if err := json.Unmarshal(raw.Value, &news); err != nil { // the other fields are still filled
+			var value change
+			if err := json.Unmarshal(raw.Value, &value); err != nil { // the fields that could be decoded are still used
 				c.settings.Log().Warn("part of a notification can't be read", "error", err)
 			}
-			if news.Metadata.Number != c.number {
+			if value.Metadata.Number != c.number {
 				continue
 			}
-			for _, m := range news.Messages {
-				if out, ok := m.convert(news.Contacts); ok {
+			for _, m := range value.Messages {
+				if out, ok := m.convert(value.Contacts); ok {
 					messages = append(messages, out)
 				}
 			}
-			for _, status := range news.Statuses {
+			for _, status := range value.Statuses {
 				for _, f := range status.Errors {
 					c.settings.Log().Warn("WhatsApp took a message but did not deliver it", "id", status.ID, "reason", c.explain(f))
 				}
@@ -113,6 +119,8 @@ func (c *cloud) messagesIn(n notification) (messages []platform.Message) {
 	return messages
 }
 
+// convert converts a message, and takes its sender's name from contacts. It reports false for
+// reactions, system notices, edits and deletions, and if the id or the sender is missing.
 func (m message) convert(contacts []contact) (platform.Message, bool) {
 	from := cmp.Or(m.From, m.UserID)
 	if m.ID == "" || from == "" || m.Type == "reaction" || m.Type == "system" || m.Type == "edit" || m.Type == "revoke" {
@@ -122,7 +130,7 @@ func (m message) convert(contacts []contact) (platform.Message, bool) {
 		ID: m.ID, ReplyTo: m.Context.ID, Sender: platform.Sender{ID: from},
 		Text: cmp.Or(m.Text.Body, m.Button.Text, m.Interactive.Button.Title, m.Interactive.List.Title),
 	}
-	out.Sender.Bot = m.Context.Forwarded || m.Context.OftenForwarded // others' words must not answer an approval
+	out.Sender.Bot = m.Context.Forwarded || m.Context.OftenForwarded // forwarded text must not answer an approval request
 	if m.UserID != "" && m.UserID != from {
 		out.Sender.Aliases = []string{m.UserID}
 	}

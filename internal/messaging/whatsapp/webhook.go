@@ -21,7 +21,8 @@ import (
 
 const (
 	webhookPortVariable = "WHATSAPP_CLOUD_WEBHOOK_PORT"
-	// Anyone can post to a webhook, so these bound what is held before a signature is checked.
+	// Anyone can send requests to a webhook, so these limit the size, number and duration of
+	// requests whose signature has not been checked yet.
 	maxPayloadBytes = 4 << 20
 	maxDeliveries   = 32
 	requestTimeout  = 15 * time.Second
@@ -37,15 +38,17 @@ func (c *cloud) CanReceive() error {
 	return err
 }
 
-// webhookAddress is on loopback by default: Meta needs HTTPS, so a proxy stands in front.
+// webhookAddress returns the address to listen on. The default is on loopback, because Meta
+// requires HTTPS and so a reverse proxy has to be in front of the webhook.
 func (c *cloud) webhookAddress() (string, error) {
 	port, err := portIn(c.settings, webhookPortVariable, "8090")
 	return net.JoinHostPort(cmp.Or(c.settings.Getenv("WHATSAPP_CLOUD_WEBHOOK_HOST"), "127.0.0.1"), port), err
 }
 
-// Receive has no cursor: Meta sends again, for days, what was not answered with 200.
+// Receive serves the webhook. It needs no cursor, because Meta keeps resending, for days, a
+// notification that did not get status 200.
 func (c *cloud) Receive(ctx context.Context, _ string, sink platform.Sink) error {
-	if err := c.CanReceive(); err != nil { // with no secret, anyone could sign
+	if err := c.CanReceive(); err != nil { // without a secret, anyone could forge a signature
 		return err
 	}
 	address, _ := c.webhookAddress() // checked above
@@ -73,19 +76,22 @@ func (c *cloud) Receive(ctx context.Context, _ string, sink platform.Sink) error
 	<-ctx.Done()
 	_ = server.Close()
 	serving.Wait()
-	for range maxDeliveries { // each slot taken is a delivery that can't reach the sink any more
+	// Taking every slot waits for the running deliveries and prevents new ones, so the sink is not
+	// used after Receive returns.
+	for range maxDeliveries {
 		hook.slots <- struct{}{}
 	}
 	return context.Cause(ctx)
 }
 
+// A webhook is the HTTP handler for Meta's requests during one call of Receive.
 type webhook struct {
 	*cloud
 	sink                platform.Sink
 	path                string
-	stop                context.CancelCauseFunc
-	slots               chan struct{}
-	badSignatureWarning sync.Once // so that a stranger can't fill the log
+	stop                context.CancelCauseFunc // makes Receive return the given error
+	slots               chan struct{}           // a semaphore that limits concurrent deliveries
+	badSignatureWarning sync.Once               // logs only once, so that unsigned requests can't fill the log
 }
 
 func (h *webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -102,7 +108,7 @@ func (h *webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// verify answers the check that Meta makes when the webhook is set up.
+// verify responds to the verification request that Meta sends when the webhook is set up.
 func (h *webhook) verify(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
 	if query.Get("hub.mode") != "subscribe" || !hmac.Equal([]byte(query.Get("hub.verify_token")), []byte(h.settings.Getenv(verifyVariable))) {
@@ -114,6 +120,8 @@ func (h *webhook) verify(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprint(w, query.Get("hub.challenge"))
 }
 
+// deliver checks a notification's signature and stores its messages. It returns the HTTP status for
+// the response.
 func (h *webhook) deliver(w http.ResponseWriter, r *http.Request) (status int) {
 	select {
 	case h.slots <- struct{}{}:
@@ -139,7 +147,7 @@ func (h *webhook) deliver(w http.ResponseWriter, r *http.Request) (status int) {
 		return http.StatusBadRequest
 	}
 	if err := h.sink.Store(r.Context(), platform.Batch{Messages: h.messagesIn(n)}); err != nil {
-		if r.Context().Err() == nil { // a caller that hung up is no fault of the store
+		if r.Context().Err() == nil { // if the request was cancelled, the store is not at fault
 			h.stop(err)
 		}
 		return http.StatusServiceUnavailable

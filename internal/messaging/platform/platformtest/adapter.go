@@ -1,4 +1,6 @@
-// Package platformtest runs adapters against fakes on loopback, for tests.
+// Package platformtest helps to test adapters against fake platforms on loopback. [Serve] starts a
+// fake, [Open] creates the adapter, and [Account.Listen] receives into an [Inbox]. [CheckSending]
+// tests the contract of Send that all adapters share.
 package platformtest
 
 import (
@@ -21,23 +23,24 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging/platform"
 )
 
-// waitTimeout bounds every wait. It is long so that a busy machine fails no test.
+// waitTimeout limits every wait. It is long, so that tests do not fail on a busy machine.
 const waitTimeout = time.Minute
 
-// An Object is open JSON.
+// An Object is a JSON object with arbitrary members.
 type Object = map[string]any
 
-// An Account is an adapter under test, with what it has logged.
+// An Account is an adapter under test, together with its log.
 type Account struct {
 	platform.Adapter
 	t         testing.TB
 	transport *http.Transport
-	offline   atomic.Bool
-	mu        sync.Mutex // guards log
+	offline   atomic.Bool // makes every dial fail
+	mu        sync.Mutex  // guards log
 	log       strings.Builder
 }
 
-// New makes an adapter from NAME=value pairs, of which the last counts. It can dial only 127.0.0.1.
+// New creates an adapter from variables given as NAME=value. If a name is repeated, the last value
+// is used. The test fails if the adapter dials any host but 127.0.0.1.
 func New(t testing.TB, kind platform.Kind, env ...string) (*Account, error) {
 	variables := map[string]string{}
 	for _, pair := range env {
@@ -63,7 +66,7 @@ func (a *Account) dial(ctx context.Context, network, address string) (net.Conn, 
 	return nil, errors.New("the network is down")
 }
 
-// Open is [New] for variables that must be right.
+// Open is like [New], but ends the test if there is an error.
 func Open(t testing.TB, kind platform.Kind, env ...string) *Account {
 	t.Helper()
 	a, err := New(t, kind, env...)
@@ -71,7 +74,7 @@ func Open(t testing.TB, kind platform.Kind, env ...string) *Account {
 	return a
 }
 
-// Write takes the adapter's log.
+// Write appends to the adapter's log.
 func (a *Account) Write(p []byte) (int, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -85,7 +88,7 @@ func (a *Account) Log() string {
 	return a.log.String()
 }
 
-// Part returns a text for a target, with a new key.
+// Part returns a part that sends text to target, with a new key.
 func (a *Account) Part(target, text string) platform.Part {
 	a.t.Helper()
 	to, ok := a.Parse(target)
@@ -95,14 +98,14 @@ func (a *Account) Part(target, text string) platform.Part {
 	return platform.Part{To: to, Text: text, Key: rand.Text()[:24]}
 }
 
-// Try sends a text once.
+// Try makes one attempt to send a text, and returns its error.
 func (a *Account) Try(target, text string) error {
 	a.t.Helper()
 	_, err := a.Send(a.t.Context(), a.Part(target, text))
 	return err
 }
 
-// Post sends a text that must arrive.
+// Post sends a text, and ends the test if that fails.
 func (a *Account) Post(target, text string) platform.Sent {
 	a.t.Helper()
 	sent, err := a.Send(a.t.Context(), a.Part(target, text))
@@ -123,7 +126,8 @@ func (a *Account) Longest(unit string) string {
 	return strings.Repeat(unit, low)
 }
 
-// WantTargets checks what references parse to. "" stands for one that is no direct form.
+// WantTargets checks that each reference in want parses to the given address, and that the address
+// parses to itself. An empty address means that Parse must report false.
 func (a *Account) WantTargets(want map[string]string) {
 	a.t.Helper()
 	for reference, address := range want {
@@ -137,7 +141,7 @@ func (a *Account) WantTargets(want map[string]string) {
 	}
 }
 
-// Must ends the test after an error.
+// Must ends the test if err is not nil.
 func Must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -145,7 +149,7 @@ func Must(t testing.TB, err error) {
 	}
 }
 
-// Equal reports a difference.
+// Equal fails the test, with a diff, if got differs from want.
 func Equal[T any](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -153,11 +157,11 @@ func Equal[T any](t testing.TB, what string, got, want T) {
 	}
 }
 
-// WantFault checks an error's fault, and that it says something.
-func WantFault(t testing.TB, err error, want platform.Fault, saying string) {
+// WantFault checks that err has the given fault, and that its text contains substring.
+func WantFault(t testing.TB, err error, want platform.Fault, substring string) {
 	t.Helper()
-	if got, _ := platform.FaultOf(err); err == nil || got != want || !strings.Contains(err.Error(), saying) {
-		t.Errorf("got fault %d, %v; want fault %d, saying %q", got, err, want, saying)
+	if got, _ := platform.FaultOf(err); err == nil || got != want || !strings.Contains(err.Error(), substring) {
+		t.Errorf("got fault %d, %v; want fault %d, saying %q", got, err, want, substring)
 	}
 }
 
@@ -169,7 +173,7 @@ func WantWait(t testing.TB, err error, want time.Duration) {
 	}
 }
 
-// WantHidden checks that a text, such as an error's, holds none of the secrets.
+// WantHidden checks that a text, such as an error message, contains none of the secrets.
 func WantHidden(t testing.TB, text string, secrets ...string) {
 	t.Helper()
 	if slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(text, secret) }) {
@@ -185,10 +189,10 @@ func Numbered(n int) (texts []string) {
 	return texts
 }
 
-// Await waits until something is so.
-func Await(t testing.TB, what string, isSo func() bool) {
+// Await polls until condition is true, and ends the test if that takes too long.
+func Await(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(waitTimeout); !isSo(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !condition(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}

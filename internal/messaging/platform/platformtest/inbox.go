@@ -12,17 +12,18 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging/platform"
 )
 
-// ErrFull is how an [Inbox] fails.
+// ErrFull is the error that [Inbox.FailOn] makes Store return.
 var ErrFull = errors.New("the disk is full")
 
-// An Inbox is a sink that outlasts its listeners. Like the real one it drops
-// duplicates by their ids, but it keeps a stranger's messages.
+// An Inbox is a [platform.Sink] in memory, which can be used by several calls of Receive in turn.
+// Like the real sink it drops duplicates by their ids, but it keeps the messages of senders who are
+// not allowed. Its zero value is ready to use.
 type Inbox struct {
-	// Stranger is the one sender who is not heard.
+	// Stranger is the id of the only sender who is not allowed.
 	Stranger string
 
-	mu       sync.Mutex // guards all below
-	stores   int
+	mu       sync.Mutex // guards the fields below
+	stores   int        // the number of successful calls of Store
 	failOn   string
 	messages []platform.Message
 	chats    []platform.Chat
@@ -56,21 +57,23 @@ func (in *Inbox) Store(ctx context.Context, batch platform.Batch) error {
 	return nil
 }
 
-// FailOn makes the next batch that holds a text fail with [ErrFull].
+// FailOn makes Store fail once with [ErrFull], for the next batch that has a message with this
+// text.
 func (in *Inbox) FailOn(text string) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.failOn = text
 }
 
-// Chats returns the news of chats, oldest first.
+// Chats returns the chat updates that were stored, oldest first.
 func (in *Inbox) Chats() []platform.Chat {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	return slices.Clone(in.chats)
 }
 
-// Until waits for a message with a text, and returns those before it, without their times.
+// Until waits for a message with the given text, and returns the messages before it. It checks that
+// their times are plausible, and then clears them so that tests can compare messages.
 func (in *Inbox) Until(t testing.TB, text string) (before []platform.Message) {
 	t.Helper()
 	Await(t, "the message "+text, func() bool {
@@ -89,7 +92,7 @@ func (in *Inbox) Until(t testing.TB, text string) (before []platform.Message) {
 	return before
 }
 
-// TextsUntil is [Inbox.Until] for the texts alone.
+// TextsUntil is like [Inbox.Until], but returns only the texts.
 func (in *Inbox) TextsUntil(t testing.TB, text string) (texts []string) {
 	t.Helper()
 	for _, m := range in.Until(t, text) {
@@ -112,7 +115,8 @@ type Run struct {
 	err    error
 }
 
-// Listen receives from the inbox's cursor on. It returns once the adapter has stored something, or given up.
+// Listen runs Receive in a goroutine, starting from the inbox's cursor. It returns once the adapter
+// has stored a batch or Receive has returned.
 func (a *Account) Listen(in *Inbox) *Run {
 	a.t.Helper()
 	ctx, cancel := context.WithCancel(a.t.Context())
@@ -139,7 +143,7 @@ func (r *Run) ended() bool {
 	}
 }
 
-// Err waits for Receive to return by itself.
+// Err waits for Receive to return without cancelling it, and returns its error.
 func (r *Run) Err() error {
 	r.t.Helper()
 	Await(r.t, "the listener to end", r.ended)
@@ -150,5 +154,5 @@ func (r *Run) Err() error {
 func (r *Run) Stop() {
 	r.t.Helper()
 	r.cancel()
-	_ = r.Err() // it ends by our wish
+	_ = r.Err() // the error only reports the cancellation
 }

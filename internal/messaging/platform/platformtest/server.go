@@ -17,23 +17,24 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging/platform"
 )
 
-// A Server serves a fake platform, and can put troubles in its way.
+// A Server serves a fake platform, and can inject failures into its requests.
 type Server struct {
 	*httptest.Server
 
-	mu       sync.Mutex // guards troubles
+	mu       sync.Mutex // guards failures
 	failures map[string][]Failure
 }
 
-// A Failure handles a request in place of the fake, which is next.
+// A Failure handles a request instead of the fake. It may pass the request on to the fake, which is
+// next.
 type Failure func(w http.ResponseWriter, r *http.Request, next http.Handler)
 
 // Serve starts a server that ends with the test.
 func Serve(t testing.TB, fake http.Handler) *Server {
 	s := &Server{failures: map[string][]Failure{}}
 	s.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if trouble := s.nextFailure(r.URL.Path); trouble != nil {
-			trouble(w, r, fake)
+		if failure := s.nextFailure(r.URL.Path); failure != nil {
+			failure(w, r, fake)
 		} else {
 			fake.ServeHTTP(w, r)
 		}
@@ -42,11 +43,12 @@ func Serve(t testing.TB, fake http.Handler) *Server {
 	return s
 }
 
-// Fail lines up troubles for the next requests whose path holds a text. Nil lets one pass.
-func (s *Server) Fail(inPath string, troubles ...Failure) {
+// Fail queues failures for the next requests whose path contains inPath, one for each request. A
+// nil failure lets one request through.
+func (s *Server) Fail(inPath string, failures ...Failure) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.failures[inPath] = append(s.failures[inPath], troubles...)
+	s.failures[inPath] = append(s.failures[inPath], failures...)
 }
 
 func (s *Server) nextFailure(path string) Failure {
@@ -61,14 +63,14 @@ func (s *Server) nextFailure(path string) Failure {
 	return nil
 }
 
-// JSON writes an answer.
+// JSON writes a JSON response.
 func JSON(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // the client may have gone
 }
 
-// Answer is a trouble with a fixed answer. Headers come as name, value.
+// Answer returns a failure that sends a fixed response. headers alternates names and values.
 func Answer(status int, body any, headers ...string) Failure {
 	return func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		for i := 0; i < len(headers); i += 2 {
@@ -78,13 +80,15 @@ func Answer(status int, body any, headers ...string) Failure {
 	}
 }
 
-// LostAnswer lets a request take effect, and then cuts the connection.
+// LostAnswer is a failure that lets the request take effect, and then closes the connection without
+// a response.
 func LostAnswer(_ http.ResponseWriter, r *http.Request, next http.Handler) {
 	next.ServeHTTP(httptest.NewRecorder(), r)
 	panic(http.ErrAbortHandler)
 }
 
-// echoCredentials is a proxy that repeats the path and the credentials, wherever a platform puts its explanation.
+// echoCredentials returns a failure that acts like a proxy whose error quotes the request's path
+// and credentials. The quote is in every member in which some platform puts its error message.
 func echoCredentials(status int) Failure {
 	return func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
 		quote := r.URL.Path + " " + r.Header.Get("Authorization")
@@ -92,27 +96,28 @@ func echoCredentials(status int) Failure {
 	}
 }
 
-// A Sending is what [CheckSending] needs to know of a platform.
+// A Sending describes a platform to [CheckSending].
 type Sending struct {
 	Account *Account
 	Server  *Server
 	Target  string
 	// Path is part of the path to which a message is posted.
 	Path string
-	// Posts counts the messages that the fake has taken.
+	// Posts returns the number of messages that the fake has accepted.
 	Posts      func() int
 	Idempotent bool
 	Secrets    []string
 }
 
-// CheckSending checks what every adapter promises of a failed send: one attempt, a fault that
-// says whether another could double the message, and no secret. It leaves the account offline.
+// CheckSending checks what every adapter must do when a send fails: make only one attempt, return a
+// fault that says whether a retry could duplicate the message, and reveal no secret. It leaves the
+// account offline.
 func CheckSending(t *testing.T, s Sending) {
 	t.Helper()
 	page := func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { fmt.Fprint(w, "<html>Welcome</html>") }
 	for _, c := range []struct {
 		name    string
-		trouble Failure
+		failure Failure
 		fault   platform.Fault
 		wait    time.Duration
 		posts   int
@@ -125,9 +130,11 @@ func CheckSending(t *testing.T, s Sending) {
 		{"an empty object", Answer(http.StatusOK, Object{}), platform.Unknown, 0, 0},
 		{"a lost answer", LostAnswer, platform.Unknown, 0, 1},
 	} {
-		s.Account.Post(s.Target, "first") // on a connection that is used again, net/http repeats some requests
+		// Send once first, so that the failure happens on a reused connection, where net/http
+		// retries some requests by itself.
+		s.Account.Post(s.Target, "first")
 		before, part := s.Posts(), s.Account.Part(s.Target, "second")
-		s.Server.Fail(s.Path, c.trouble)
+		s.Server.Fail(s.Path, c.failure)
 		_, err := s.Account.Send(t.Context(), part)
 		if fault, wait := platform.FaultOf(err); err == nil || fault != c.fault || wait != c.wait || s.Posts()-before != c.posts {
 			t.Errorf("%s: got fault %d, wait %v, %d posts (%v); want %d, %v, %d", c.name, fault, wait, s.Posts()-before, err, c.fault, c.wait, c.posts)
@@ -146,10 +153,10 @@ func CheckSending(t *testing.T, s Sending) {
 	WantHidden(t, fmt.Sprint(err)+s.Account.Log(), s.Secrets...)
 }
 
-// A Socket is a fake's end of a WebSocket of JSON frames.
+// A Socket is the fake platform's end of a WebSocket that carries JSON frames.
 type Socket struct{ *websocket.Conn }
 
-// Accept takes a WebSocket. The caller closes it.
+// Accept upgrades a request to a WebSocket. The caller must close it.
 func Accept(w http.ResponseWriter, r *http.Request) Socket {
 	conn, err := websocket.Accept(w, r, nil)
 	if err != nil {
@@ -161,10 +168,10 @@ func Accept(w http.ResponseWriter, r *http.Request) Socket {
 // WriteFrame writes a frame, which is lost if the client has gone.
 func (s Socket) WriteFrame(frame Object) { _ = wsjson.Write(context.Background(), s.Conn, frame) }
 
-// ReadFrame reads a frame, or reports that the socket has ended.
+// ReadFrame reads a frame, and reports false if that fails, as when the socket has closed.
 func (s Socket) ReadFrame(into any) bool {
 	return wsjson.Read(context.Background(), s.Conn, into) == nil
 }
 
-// Cut ends the socket with no close code.
+// Cut closes the socket abruptly, without a close code.
 func (s Socket) Cut() { _ = s.CloseNow() }

@@ -14,9 +14,11 @@ import (
 type Post struct {
 	ID, Chat, Topic int64
 	Text            string
-	// Markup is the parse_mode, Preview whether links would unfold, and Mentions the @names that would be notified.
-	Markup   string
-	Preview  bool
+	// Markup is the message's parse_mode.
+	Markup string
+	// Preview is whether Telegram would show previews of links.
+	Preview bool
+	// Mentions are the @names that Telegram would notify.
 	Mentions []string
 }
 
@@ -78,7 +80,8 @@ func (s *Server) sendMessage(r *http.Request) response {
 	return response{OK: true, Result: posted}
 }
 
-// mentions finds the @names outside code. Entities after the first 100 are ignored.
+// mentions returns the @names in text that are not formatted as code. Like Telegram, it ignores
+// entities after the first 100.
 func mentions(text string, entities []entity) (names []string) {
 	for _, span := range regexp.MustCompile(`(?:^|[^\pL\d_])(@\w{4,32})`).FindAllStringSubmatchIndex(text, -1) {
 		start, end := utf16Len(text[:span[2]]), utf16Len(text[:span[3]])

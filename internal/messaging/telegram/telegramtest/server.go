@@ -1,5 +1,8 @@
-// Package telegramtest is a Telegram Bot API on loopback, for tests. It has getUpdates
-// and sendMessage, and refuses what the API's documentation calls invalid.
+// Package telegramtest is a fake Telegram Bot API on loopback, for tests. It implements getUpdates
+// and sendMessage, and refuses requests that the API's documentation calls invalid.
+//
+// Start it with [New] and point an adapter at it with [Server.Env]. [Server.Say] queues an incoming
+// message, and [Server.Sent] returns the bot's messages.
 package telegramtest
 
 import (
@@ -14,36 +17,36 @@ import (
 	"time"
 )
 
-// Token is the only token that a [Server] takes.
+// Token is the only bot token that a [Server] accepts.
 const Token = "123456:fake-Token_for-tests"
 
-// An Object is the open JSON of the API's types.
+// An Object is one of the API's JSON objects.
 type Object = map[string]any
 
-// A Failure is what happens to a request in place of its answer.
+// A Failure is a way in which [Server.Fail] can make a request fail.
 type Failure int
 
-// The troubles. Only under LostAnswer does the request take effect.
+// These are the failures. Only with LostAnswer does the request take effect.
 const (
 	RateLimit  Failure = iota + 1 // 429, to be tried again after 1 second
 	BadGateway                    // 502 from a proxy that quotes the path
-	Disconnect
-	LostAnswer
+	Disconnect                    // the connection is closed before the request is handled
+	LostAnswer                    // the connection is closed after the request is handled
 )
 
-// A Server is the API, with one bot.
+// A Server is a fake Bot API with one bot. It is safe for concurrent use.
 type Server struct {
 	URL string
 
-	mu        sync.Mutex    // guards all below
-	changed   chan struct{} // closed when a poll should look again
+	mu        sync.Mutex    // guards the fields below
+	changed   chan struct{} // closed and replaced to wake the waiting poll
 	updates   []Object      // not yet confirmed
-	updateID  int64         // the last one given out
+	updateID  int64         // the last update id
 	messageID int64         // the last message id
-	polls     int           // counts polls; only the newest may wait
+	polls     int           // the number of polls so far; only the newest may wait
 	webhook   bool
 	chats     map[string]Object // by id and by @username
-	moved     map[string]int64
+	moved     map[string]int64  // the new ids of upgraded groups, by old id
 	sent      []Post
 	failures  map[string][]Failure
 }
@@ -79,7 +82,7 @@ func Chat(id int64) Object {
 	return Object{"id": id, "type": "private", "first_name": "User", "last_name": fmt.Sprint(id)}
 }
 
-// AddChat lets the bot write to a chat. So does a message from there.
+// AddChat lets the bot write to a chat. Delivering a message from a chat adds it too.
 func (s *Server) AddChat(chat Object) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -89,12 +92,12 @@ func (s *Server) AddChat(chat Object) {
 	}
 }
 
-// Say has a user write in a chat, and returns the message's id.
+// Say queues a message from a user in a chat, and returns the message's id.
 func (s *Server) Say(chat, user int64, text string) int64 {
 	return s.Deliver(Object{"chat": Chat(chat), "from": User(user), "text": text})
 }
 
-// Reply is [Server.Say] in answer to a message.
+// Reply is like [Server.Say], but the message replies to the one with the id to.
 func (s *Server) Reply(chat, user, to int64, text string) int64 {
 	return s.Deliver(Object{"chat": Chat(chat), "from": User(user), "text": text, "reply_to_message": Object{"message_id": to, "chat": Chat(chat)}})
 }
@@ -128,7 +131,8 @@ func (s *Server) wakeLocked() {
 	s.changed = make(chan struct{})
 }
 
-// ResetUpdateIDs ends the poll that waits, and starts update ids anew and lower, as a quiet week may.
+// ResetUpdateIDs drops the queued updates, ends the waiting poll, and restarts update ids at a
+// lower value, as Telegram may after a week without updates.
 func (s *Server) ResetUpdateIDs() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -157,27 +161,28 @@ func (s *Server) Unconfirmed() int {
 	return len(s.updates)
 }
 
-// Polls counts the calls of getUpdates that were let in.
+// Polls returns the number of getUpdates calls that were accepted.
 func (s *Server) Polls() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.polls
 }
 
-// Fail lines up troubles for the next calls of a method. A zero lets one call pass.
-func (s *Server) Fail(method string, troubles ...Failure) {
+// Fail queues failures for the next calls of a method, one for each call. A zero lets one call
+// through.
+func (s *Server) Fail(method string, failures ...Failure) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.failures[method] = append(s.failures[method], troubles...)
+	s.failures[method] = append(s.failures[method], failures...)
 }
 
-func (s *Server) nextFailure(method string) (trouble Failure) {
+func (s *Server) nextFailure(method string) (failure Failure) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if queue := s.failures[method]; len(queue) > 0 {
-		trouble, s.failures[method] = queue[0], queue[1:]
+		failure, s.failures[method] = queue[0], queue[1:]
 	}
-	return trouble
+	return failure
 }
 
 type response struct {
@@ -195,14 +200,14 @@ func badRequest(why string) response {
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	method, authorized := strings.CutPrefix(r.URL.Path, "/bot"+Token+"/")
 	var a response
-	trouble := s.nextFailure(method)
+	failure := s.nextFailure(method)
 	switch {
 	case !authorized:
 		a = response{Code: http.StatusUnauthorized, Description: "Unauthorized"}
-	case trouble == Disconnect:
-	case trouble == RateLimit:
+	case failure == Disconnect:
+	case failure == RateLimit:
 		a = response{Code: http.StatusTooManyRequests, Description: "Too Many Requests: retry after 1", Parameters: Object{"retry_after": 1}}
-	case trouble == BadGateway:
+	case failure == BadGateway:
 		a = response{Code: http.StatusBadGateway, Description: "Bad Gateway: " + r.URL.Path}
 	case !strings.HasPrefix(r.Header.Get("Content-Type"), "application/json"):
 		a = badRequest("this fake reads only JSON")
@@ -213,7 +218,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	default:
 		a = response{Code: http.StatusNotFound, Description: "Not Found"}
 	}
-	if trouble == Disconnect || trouble == LostAnswer {
+	if failure == Disconnect || failure == LostAnswer {
 		panic(http.ErrAbortHandler)
 	}
 	w.Header().Set("Content-Type", "application/json")
@@ -221,6 +226,8 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(a) // the client may have gone
 }
 
+// getUpdates drops the updates that the offset confirms and returns the rest, waiting if there are
+// none. As on Telegram, a newer poll ends a waiting one with a conflict.
 func (s *Server) getUpdates(r *http.Request) response {
 	p := struct{ Offset, Limit, Timeout int64 }{Limit: 100}
 	if err := json.NewDecoder(r.Body).Decode(&p); err != nil || p.Limit < 1 || p.Limit > 100 {
