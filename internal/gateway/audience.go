@@ -10,34 +10,34 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// The audience is everyone who wants to hear of what happens outside calls.
-type audience struct {
-	mu        sync.Mutex // guards listeners
-	listeners map[*listener]struct{}
+// The subscribers is everyone who wants to hear of what happens outside calls.
+type subscribers struct {
+	mu  sync.Mutex // guards listeners
+	all map[*subscriber]struct{}
 }
 
-// A listener is a session or a subscriptions/listen. Its functions never block.
-type listener struct {
+// A subscriber is a session or a subscriptions/listen. Its functions never block.
+type subscriber struct {
 	scope   registry.Scope
 	view    registry.View
 	changed func(notification string)
 	logged  func(params wire.Object) // may be nil
 }
 
-func (a *audience) add(l *listener) {
+func (a *subscribers) add(l *subscriber) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.listeners[l] = struct{}{}
+	a.all[l] = struct{}{}
 }
 
-func (a *audience) remove(l *listener) {
+func (a *subscribers) remove(l *subscriber) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	delete(a.listeners, l)
+	delete(a.all, l)
 }
 
 // Changed tells each listener of the lists that differ within its scope and view.
-func (a *audience) Changed(before, after *registry.Snapshot) {
+func (a *subscribers) Changed(before, after *registry.Snapshot) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	type viewKey struct {
@@ -45,7 +45,7 @@ func (a *audience) Changed(before, after *registry.Snapshot) {
 		view  registry.View
 	}
 	byView := map[viewKey][]string{}
-	for l := range a.listeners {
+	for l := range a.all {
 		key := viewKey{l.scope.Key(), l.view}
 		notifications, known := byView[key]
 		if !known {
@@ -64,30 +64,30 @@ func (a *audience) Changed(before, after *registry.Snapshot) {
 }
 
 // Logged passes on a log message that belongs to no call.
-func (a *audience) Logged(toolset string, params wire.Object) {
+func (a *subscribers) Logged(toolset string, params wire.Object) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for l := range a.listeners {
+	for l := range a.all {
 		if l.logged != nil && l.scope.CoversWhole(toolset) {
 			l.logged(params)
 		}
 	}
 }
 
-// A subscription is one subscriptions/listen. Nothing may come before its acknowledgement.
-type subscription struct {
+// A listenStream is one subscriptions/listen. Nothing may come before its acknowledgement.
+type listenStream struct {
 	*exchange
-	overrun context.CancelFunc
+	cancel context.CancelFunc
 
-	order        sync.Mutex // guards what follows
+	sendMu       sync.Mutex // guards what follows
 	acknowledged bool
 	early        []*wire.Message
 }
 
-func (s *subscription) notify(method string, params wire.Object) {
+func (s *listenStream) notify(method string, params wire.Object) {
 	m := notification(method, params.WithMeta(wire.MetaSubscription, s.id))
-	s.order.Lock()
-	defer s.order.Unlock()
+	s.sendMu.Lock()
+	defer s.sendMu.Unlock()
 	switch {
 	case method == wire.Acknowledged:
 		s.acknowledged = true
@@ -97,7 +97,7 @@ func (s *subscription) notify(method string, params wire.Object) {
 	case !s.acknowledged && len(s.early) < maxSubscriptions:
 		s.early = append(s.early, m)
 	case !s.acknowledged || !s.post(m):
-		s.overrun() // ending it tells the client that it has missed something
+		s.cancel() // ending it tells the client that it has missed something
 	}
 }
 
@@ -122,7 +122,7 @@ func (x *exchange) listen(ctx context.Context) (wire.Object, error) {
 	if x.session != nil {
 		defer context.AfterFunc(x.session.reachable, cancel)()
 	}
-	s := &subscription{exchange: x, overrun: cancel}
+	s := &listenStream{exchange: x, cancel: cancel}
 
 	var agreed wire.Object
 	wanted := map[string]bool{}
@@ -131,13 +131,13 @@ func (x *exchange) listen(ctx context.Context) (wire.Object, error) {
 			agreed, wanted[kind.Notification()] = agreed.With(key, filter.Get(key)), true
 		}
 	}
-	l := &listener{scope: x.call.Caller.Scope, view: x.call.View, changed: func(method string) {
+	l := &subscriber{scope: x.call.Caller.Scope, view: x.call.View, changed: func(method string) {
 		if wanted[method] {
 			s.notify(method, nil)
 		}
 	}}
-	g.audience.add(l)
-	defer g.audience.remove(l)
+	g.subscribers.add(l)
+	defer g.subscribers.remove(l)
 
 	var followed []json.RawMessage
 	for _, uri := range uris {
@@ -154,7 +154,7 @@ func (x *exchange) listen(ctx context.Context) (wire.Object, error) {
 	if x.header == nil {
 		<-ctx.Done()
 	} else {
-		keepOpen(ctx, x.post)
+		keepAlive(ctx, x.post)
 	}
 	return wire.Object{}.WithMeta(wire.MetaSubscription, x.id), nil
 }

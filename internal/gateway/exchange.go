@@ -20,14 +20,14 @@ type exchange struct {
 	capabilities wire.Capabilities
 	call         registry.Call
 	meta         wire.Object           // as it came
-	questions    *questions            // set if the call can be parked
+	inputs       *inputQueue           // set if the call can be parked
 	trace        registry.TraceContext // from the HTTP headers
 	onQueued     func()                // lets the client's next request start; may be nil
 
 	mu            sync.Mutex // guards what follows
 	out           stream     // nil once answered, and while parked
 	progressToken json.RawMessage
-	task          taskNames
+	task          taskIDs
 }
 
 func (g *Gateway) newExchange(s *session, caller registry.Caller, view registry.View, m *wire.Message, out stream) *exchange {
@@ -82,7 +82,7 @@ func (x *exchange) post(m *wire.Message) bool {
 
 func (x *exchange) Ask(ctx context.Context, method string, params wire.Object) (json.RawMessage, error) {
 	if x.capabilities.Stateless {
-		return x.questions.ask(ctx, method, params.Without("elicitationId", "task").WithoutMeta(wire.MetaRelatedTask))
+		return x.inputs.ask(ctx, method, params.Without("elicitationId", "task").WithoutMeta(wire.MetaRelatedTask))
 	}
 	answer, err := x.session.ask(ctx, x.post, method, x.renameRelatedTask(params.Without("task")))
 	if err != nil {

@@ -17,17 +17,17 @@ import (
 
 // A Gateway is the MCP server in front of a hub.
 type Gateway struct {
-	hub      *hub.Hub
-	logger   *slog.Logger
-	identity json.RawMessage
-	ending   wire.Object // what finish adds to most results
-	handles  *sealer
-	lists    listCache
-	parking  parking
-	audience audience
-	sessions sessionTable
-	replicas *replicas // nil for a gateway on its own
-	unwatch  func()
+	hub          *hub.Hub
+	logger       *slog.Logger
+	identity     json.RawMessage
+	resultFields wire.Object // what finish adds to most results
+	handles      *sealer
+	lists        listCache
+	parked       parkedCalls
+	subscribers  subscribers
+	sessions     sessionTable
+	replicas     *cluster // nil for a gateway on its own
+	unwatch      func()
 
 	ctx      context.Context // of every call
 	cancel   context.CancelCauseFunc
@@ -43,14 +43,14 @@ var errCancelled = errors.New("the client cancelled the request")
 func New(h *hub.Hub, logger *slog.Logger) *Gateway {
 	g := &Gateway{
 		hub: h, logger: logger, identity: wire.Identity(), handles: newSealer(h.Instance()),
-		parking:  parking{calls: map[string]*parked{}},
-		audience: audience{listeners: map[*listener]struct{}{}},
-		sessions: sessionTable{byID: map[string]*session{}},
+		parked:      parkedCalls{calls: map[string]*parkedCall{}},
+		subscribers: subscribers{all: map[*subscriber]struct{}{}},
+		sessions:    sessionTable{byID: map[string]*session{}},
 	}
-	g.ending = wire.Object{}.WithText("resultType", wire.ResultComplete).WithMeta(wire.MetaServerInfo, g.identity)
+	g.resultFields = wire.Object{}.WithText("resultType", wire.ResultComplete).WithMeta(wire.MetaServerInfo, g.identity)
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())
 	g.draining, g.drain = context.WithCancel(g.ctx)
-	g.unwatch = h.Watch(&g.audience)
+	g.unwatch = h.Watch(&g.subscribers)
 	return g
 }
 
@@ -64,7 +64,7 @@ func (g *Gateway) Close() {
 	g.unwatch()
 	g.abort()
 	g.sessions.closeAll()
-	g.parking.clear()
+	g.parked.clear()
 	g.workers.Wait()
 }
 

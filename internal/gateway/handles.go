@@ -55,12 +55,14 @@ func sealerWithKey(instance string, key []byte) *sealer {
 	return &sealer{aead, instance}
 }
 
-func binding(use purpose, principal string) []byte { return []byte(string(use) + "\x00" + principal) }
+func associatedData(use purpose, principal string) []byte {
+	return []byte(string(use) + "\x00" + principal)
+}
 
 func (s *sealer) seal(use purpose, principal string, life time.Duration, c claims) string {
 	c.Instance, c.Expires = s.instance, time.Now().Add(life).Unix()
 	plain, _ := json.Marshal(c) // it holds nothing that could fail
-	return base64.RawURLEncoding.EncodeToString(s.aead.Seal(nil, nil, plain, binding(use, principal)))
+	return base64.RawURLEncoding.EncodeToString(s.aead.Seal(nil, nil, plain, associatedData(use, principal)))
 }
 
 // open returns a handle's claims, if it was minted for this use and principal and is still good.
@@ -69,6 +71,6 @@ func (s *sealer) open(use purpose, principal, handle string) (c claims, ok bool)
 	if err != nil {
 		return c, false
 	}
-	plain, err := s.aead.Open(nil, nil, sealed, binding(use, principal))
+	plain, err := s.aead.Open(nil, nil, sealed, associatedData(use, principal))
 	return c, err == nil && json.Unmarshal(plain, &c) == nil && time.Now().Unix() <= c.Expires
 }

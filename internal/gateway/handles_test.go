@@ -35,8 +35,8 @@ func TestAHandleOpensOnlyForItsPurposePrincipalAndProcess(t *testing.T) {
 func TestAHandleExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSealer("one")
-		handle := s.seal(forState, "ada", stateLife, claims{})
-		time.Sleep(stateLife)
+		handle := s.seal(forState, "ada", stateLifetime, claims{})
+		time.Sleep(stateLifetime)
 		if _, ok := s.open(forState, "ada", handle); !ok {
 			t.Error("it expired early")
 		}

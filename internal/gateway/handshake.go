@@ -8,9 +8,9 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// greetingPatience is how long initialize waits for the instructions of servers
+// instructionsTimeout is how long initialize waits for the instructions of servers
 // that have never been seen, since it is the only chance to pass them on.
-const greetingPatience = 500 * time.Millisecond
+const instructionsTimeout = 500 * time.Millisecond
 
 const commonCapabilities = `{"tools":{"listChanged":true},"prompts":{"listChanged":true},` +
 	`"resources":{"subscribe":true,"listChanged":true},"completions":{},"logging":{}}`
@@ -27,9 +27,9 @@ func Capabilities(version string) json.RawMessage {
 	return declared.JSON()
 }
 
-// greeting is the part that initialize and server/discover share.
-func (x *exchange) greeting(ctx context.Context, version string) wire.Object {
-	ctx, cancel := context.WithTimeout(ctx, greetingPatience)
+// handshakeResult is the part that initialize and server/discover share.
+func (x *exchange) handshakeResult(ctx context.Context, version string) wire.Object {
+	ctx, cancel := context.WithTimeout(ctx, instructionsTimeout)
 	defer cancel()
 	result := wire.Object{}.With("capabilities", Capabilities(version))
 	if instructions := x.gateway.hub.Known(ctx).Instructions(x.call.Caller.Scope); instructions != "" {
@@ -38,7 +38,7 @@ func (x *exchange) greeting(ctx context.Context, version string) wire.Object {
 	return result.WithMeta(wire.MetaInstance, wire.Quote(x.gateway.hub.Instance()))
 }
 
-func agreeOn(requested string) string {
+func negotiateVersion(requested string) string {
 	if wire.IsHandshakeVersion(requested) {
 		return requested
 	}
@@ -51,7 +51,7 @@ func (x *exchange) initialize(ctx context.Context) (json.RawMessage, error) {
 	if version == "" {
 		return nil, wire.Errorf(wire.CodeInvalidParams, "initialize needs a protocolVersion")
 	}
-	version = agreeOn(version)
+	version = negotiateVersion(version)
 	declared := params.Get("capabilities")
 	if len(declared) > maxCapabilityBytes {
 		return nil, wire.Errorf(wire.CodeInvalidParams, "capabilities is larger than %d bytes", maxCapabilityBytes)
@@ -61,12 +61,12 @@ func (x *exchange) initialize(ctx context.Context) (json.RawMessage, error) {
 	s.mu.Unlock()
 	x.gateway.logger.Debug("a client connected", "client", params.Object("clientInfo").Text("name"), "protocol", version)
 
-	return append(wire.Object{}.WithText("protocolVersion", version).With("serverInfo", x.gateway.identity), x.greeting(ctx, version)...).JSON(), nil
+	return append(wire.Object{}.WithText("protocolVersion", version).With("serverInfo", x.gateway.identity), x.handshakeResult(ctx, version)...).JSON(), nil
 }
 
-// subscribePatience is how long a client's later requests wait for its
+// subscribeOrderTimeout is how long a client's later requests wait for its
 // resources/subscribe to take effect.
-const subscribePatience = time.Second
+const subscribeOrderTimeout = time.Second
 
 const maxCapabilityBytes = 64 << 10
 
@@ -74,7 +74,7 @@ const maxCapabilityBytes = 64 << 10
 func (x *exchange) answerHandshake(ctx context.Context) (json.RawMessage, error) {
 	s, call := x.session, &x.call
 	var version string
-	version, x.capabilities = s.agreed()
+	version, x.capabilities = s.negotiated()
 	x.progressToken = call.Params.Meta().Get("progressToken")
 	call.Params = call.Params.WithoutMeta(wire.MetaRelatedTask)
 	switch {
@@ -94,13 +94,13 @@ func (x *exchange) answerHandshake(ctx context.Context) (json.RawMessage, error)
 		}
 		result, err := x.gateway.hub.Call(ctx, call)
 		if err == nil && wantsTask {
-			return x.adoptTask(result), nil
+			return x.registerTask(result), nil
 		}
 		return result, err
 	case wire.SetLevel:
 		return wire.Empty(), s.setLevel(call.Params.Text("level"))
 	case wire.Subscribe:
-		defer time.AfterFunc(subscribePatience, x.Queued).Stop()
+		defer time.AfterFunc(subscribeOrderTimeout, x.Queued).Stop()
 		uri := call.Params.Text("uri")
 		if err := s.subscribe(ctx, call); err != nil {
 			return nil, err
@@ -123,7 +123,7 @@ func (s *session) setLevel(name string) error {
 		return wire.Errorf(wire.CodeInvalidParams, "%.40q is not a log level", name)
 	}
 	if s.gateway.replicas != nil {
-		return s.share(func(state *sessionState) { state.LogLevel = level })
+		return s.share(func(state *sessionRow) { state.LogLevel = level })
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -29,16 +29,16 @@ func (g *Gateway) Endpoint(authenticate auth.Authenticator, view registry.View) 
 
 // NotFound answers a request for a path that has no route.
 func NotFound(w http.ResponseWriter, _ *http.Request) {
-	fail(w, http.StatusNotFound, "the MCP endpoint is %s", Path)
+	writeError(w, http.StatusNotFound, "the MCP endpoint is %s", Path)
 }
 
-func fail(w http.ResponseWriter, status int, format string, args ...any) {
+func writeError(w http.ResponseWriter, status int, format string, args ...any) {
 	writeJSON(w, status, &wire.Message{Error: wire.Errorf(wire.CodeInvalidRequest, format, args...)})
 }
 
-func unavailable(w http.ResponseWriter, err error) {
+func writeUnavailable(w http.ResponseWriter, err error) {
 	w.Header().Set("Retry-After", "1")
-	fail(w, http.StatusServiceUnavailable, "%v", err)
+	writeError(w, http.StatusServiceUnavailable, "%v", err)
 }
 
 func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -48,35 +48,35 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	caller, denial := e.authenticate(r)
 	if denial != nil {
 		denial.SetHeaders(w.Header())
-		fail(w, denial.Status, "%s", denial.Reason)
+		writeError(w, denial.Status, "%s", denial.Reason)
 		return
 	}
-	held := share{quota: caller.Quota}
+	held := reservation{quota: caller.Quota}
 	defer held.release()
 	switch {
 	case r.Method == http.MethodPost:
-		e.post(w, r, caller, &held)
+		e.servePost(w, r, caller, &held)
 	case r.Method != http.MethodGet && r.Method != http.MethodDelete || wire.Header(r.Header, wire.HeaderSession) == "":
 		w.Header().Set("Allow", http.MethodPost)
-		fail(w, http.StatusMethodNotAllowed, "send MCP messages by POST; GET and DELETE need a session")
+		writeError(w, http.StatusMethodNotAllowed, "send MCP messages by POST; GET and DELETE need a session")
 	default:
-		if s := e.session(w, r, caller, nil); s != nil {
+		if s := e.requireSession(w, r, caller, nil); s != nil {
 			defer s.release()
 			if r.Method == http.MethodDelete {
 				if err := s.endEverywhere(); err != nil {
-					unavailable(w, err)
+					writeUnavailable(w, err)
 				}
-			} else if e.take(w, &held, registry.Demand{Streams: 1}, nil) {
+			} else if e.reserve(w, &held, registry.Demand{Streams: 1}, nil) {
 				ctx, release := caller.BindStream(r.Context())
 				defer release()
-				s.stand(&responder{w: w, r: r.WithContext(ctx)})
+				s.serveStream(&responder{w: w, r: r.WithContext(ctx)})
 			}
 		}
 	}
 }
 
-// session returns the request's session, to be released, or answers why it has none.
-func (e *endpoint) session(w http.ResponseWriter, r *http.Request, caller registry.Caller, id []byte) *session {
+// requireSession returns the request's session, to be released, or answers why it has none.
+func (e *endpoint) requireSession(w http.ResponseWriter, r *http.Request, caller registry.Caller, id []byte) *session {
 	status, handle, version := http.StatusBadRequest, wire.Header(r.Header, wire.HeaderSession), wire.Header(r.Header, wire.HeaderVersion)
 	var refusal *wire.Error
 	if version == wire.VersionStateless {
@@ -85,7 +85,7 @@ func (e *endpoint) session(w http.ResponseWriter, r *http.Request, caller regist
 		refusal = unsupportedVersion(version)
 	} else if handle == "" {
 		refusal = wire.Errorf(wire.CodeInvalidRequest, "the %s header is missing; send initialize first", wire.HeaderSession)
-	} else if s := e.useSession(handle, caller, e.view); s != nil {
+	} else if s := e.acquireSession(handle, caller, e.view); s != nil {
 		return s
 	} else {
 		status, refusal = http.StatusNotFound, wire.Errorf(wire.CodeInvalidRequest, "session not found; send initialize again")
@@ -94,30 +94,30 @@ func (e *endpoint) session(w http.ResponseWriter, r *http.Request, caller regist
 	return nil
 }
 
-// smallBody is how much of a body is read without asking the caller's quota.
-const smallBody = 64 << 10
+// smallBodyBytes is how much of a body is read without asking the caller's quota.
+const smallBodyBytes = 64 << 10
 
-func (e *endpoint) readBody(w http.ResponseWriter, r *http.Request, held *share) ([]byte, bool) {
+func (e *endpoint) readBody(w http.ResponseWriter, r *http.Request, held *reservation) ([]byte, bool) {
 	if media, _, _ := strings.Cut(wire.Header(r.Header, "Content-Type"), ";"); !strings.EqualFold(strings.TrimSpace(media), "application/json") {
-		fail(w, http.StatusUnsupportedMediaType, "Content-Type must be application/json")
+		writeError(w, http.StatusUnsupportedMediaType, "Content-Type must be application/json")
 		return nil, false
 	}
 	limit := e.hub.Config().Limits.MessageBytes
-	if 0 < r.ContentLength && r.ContentLength <= int64(min(smallBody, limit)) {
+	if 0 < r.ContentLength && r.ContentLength <= int64(min(smallBodyBytes, limit)) {
 		body := make([]byte, r.ContentLength)
 		_, err := io.ReadFull(r.Body, body)
 		return body, wasRead(w, err)
 	}
 	source := http.MaxBytesReader(w, r.Body, int64(limit))
-	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), smallBody)+bytes.MinRead))
-	n, err := body.ReadFrom(io.LimitReader(source, smallBody))
-	if n == smallBody && err == nil {
+	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), smallBodyBytes)+bytes.MinRead))
+	n, err := body.ReadFrom(io.LimitReader(source, smallBodyBytes))
+	if n == smallBodyBytes && err == nil {
 		expected := limit
 		if r.ContentLength > 0 {
 			expected = int(min(r.ContentLength, int64(limit)))
 			body.Grow(min(expected, 2<<20)) // a length that is only claimed gets no more than a start
 		}
-		if !e.take(w, held, registry.Demand{Bytes: expected}, nil) {
+		if !e.reserve(w, held, registry.Demand{Bytes: expected}, nil) {
 			return nil, false
 		}
 		_, err = body.ReadFrom(source)
@@ -128,26 +128,26 @@ func (e *endpoint) readBody(w http.ResponseWriter, r *http.Request, held *share)
 // wasRead answers a request whose body was not.
 func wasRead(w http.ResponseWriter, err error) bool {
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		fail(w, http.StatusRequestEntityTooLarge, "%v", &wire.TooLargeError{Limit: int(tooLarge.Limit)})
+		writeError(w, http.StatusRequestEntityTooLarge, "%v", &wire.TooLargeError{Limit: int(tooLarge.Limit)})
 	} else if errors.Is(err, os.ErrDeadlineExceeded) {
-		fail(w, http.StatusRequestTimeout, "the request took longer to arrive than talaria.limits.request_seconds")
+		writeError(w, http.StatusRequestTimeout, "the request took longer to arrive than talaria.limits.request_seconds")
 	} else if err != nil {
-		fail(w, http.StatusBadRequest, "the body could not be read: %v", err)
+		writeError(w, http.StatusBadRequest, "the body could not be read: %v", err)
 	}
 	return err == nil
 }
 
-func (e *endpoint) post(w http.ResponseWriter, r *http.Request, caller registry.Caller, held *share) {
+func (e *endpoint) servePost(w http.ResponseWriter, r *http.Request, caller registry.Caller, held *reservation) {
 	body, ok := e.readBody(w, r, held)
 	if !ok {
 		return
 	}
 	re := &responder{w: w, r: r}
 	if batch, ok := wire.Batch(body); ok {
-		if !e.takeBatch(w, held, caller, batch) {
+		if !e.reserveBatch(w, held, caller, batch) {
 			return
 		}
-		if s := e.session(w, r, caller, nil); s != nil {
+		if s := e.requireSession(w, r, caller, nil); s != nil {
 			defer s.release()
 			if wait, refusal := s.startBatch(batch, re.post); refusal != nil {
 				re.finish(http.StatusBadRequest, &wire.Message{Error: refusal})
@@ -158,7 +158,7 @@ func (e *endpoint) post(w http.ResponseWriter, r *http.Request, caller registry.
 		return
 	}
 	m, invalid := parse(body)
-	if !e.take(w, held, demandOf(&m), m.ID) {
+	if !e.reserve(w, held, demandOf(&m), m.ID) {
 		return
 	}
 	x := e.newExchange(nil, caller, e.view, &m, re.post)
@@ -170,27 +170,27 @@ func (e *endpoint) post(w http.ResponseWriter, r *http.Request, caller registry.
 	}
 	switch {
 	case invalid != nil:
-		if s := e.useSession(wire.Header(r.Header, wire.HeaderSession), caller, e.view); s != nil {
+		if s := e.acquireSession(wire.Header(r.Header, wire.HeaderSession), caller, e.view); s != nil {
 			defer s.release()
-			s.reject(&m, invalid.Error)
+			s.failServerRequest(&m, invalid.Error)
 		}
 		re.finish(http.StatusBadRequest, invalid)
 	case wire.IsStateless(m.Method, x.meta) || m.Method != wire.Initialize && wire.Header(r.Header, wire.HeaderVersion) == wire.VersionStateless:
 		if x.header = r.Header; m.IsRequest() {
-			status, answer := x.answerOverHTTP(r.Context())
+			status, answer := x.answerStatelessHTTP(r.Context())
 			re.finishCall(&x.call, status, answer)
 		} else {
 			re.finish(http.StatusAccepted, nil)
 		}
 	case m.Method == wire.Initialize && m.IsRequest():
-		e.open(re, x)
+		e.serveInitialize(re, x)
 	default:
-		if x.session = e.session(w, r, caller, m.ID); x.session != nil {
+		if x.session = e.requireSession(w, r, caller, m.ID); x.session != nil {
 			defer x.session.release()
 			if m.IsRequest() {
 				re.finishCall(&x.call, http.StatusOK, x.answerInSession())
-			} else if err := x.session.take(&m); err != nil {
-				unavailable(w, err)
+			} else if err := x.session.deliver(&m); err != nil {
+				writeUnavailable(w, err)
 			} else {
 				re.finish(http.StatusAccepted, nil)
 			}
@@ -211,18 +211,18 @@ func (re *responder) finishBatch(wait func() *wire.Message) {
 
 // answerInSession runs a handshake-era request, which a dropped connection does not cancel.
 func (x *exchange) answerInSession() *wire.Message {
-	ctx, err := x.session.begin(x.id)
+	ctx, err := x.session.beginRequest(x.id)
 	if err != nil {
 		return &wire.Message{ID: x.id, Error: wire.AsError(err)}
 	}
 	return x.answer(ctx)
 }
 
-// answerOverHTTP runs a stateless request, and returns its status and answer.
-func (x *exchange) answerOverHTTP(ctx context.Context) (int, *wire.Message) {
+// answerStatelessHTTP runs a stateless request, and returns its status and answer.
+func (x *exchange) answerStatelessHTTP(ctx context.Context) (int, *wire.Message) {
 	ctx, release := x.call.Caller.Bind(ctx)
 	defer release()
-	if refusal := x.admitStateless(ctx); refusal != nil {
+	if refusal := x.validateStateless(ctx); refusal != nil {
 		return http.StatusBadRequest, &wire.Message{ID: x.id, Error: refusal}
 	}
 	result, err := x.answerStateless(ctx)
@@ -236,8 +236,8 @@ func (x *exchange) answerOverHTTP(ctx context.Context) (int, *wire.Message) {
 	return http.StatusOK, &answer
 }
 
-// open answers initialize with a new session.
-func (e *endpoint) open(re *responder, x *exchange) {
+// serveInitialize answers initialize with a new session.
+func (e *endpoint) serveInitialize(re *responder, x *exchange) {
 	s := e.openSession(&x.call)
 	x.session = s
 	answer, limit := x.answerInSession(), e.hub.Config().Limits.Sessions
@@ -250,17 +250,17 @@ func (e *endpoint) open(re *responder, x *exchange) {
 		re.w.Header().Set("Retry-After", "10")
 		re.finish(http.StatusServiceUnavailable, &wire.Message{ID: x.id, Error: wire.AsError(fmt.Errorf("all %d sessions are in use (talaria.limits.sessions)", limit))})
 	default:
-		e.audience.add(&s.listener)
+		e.subscribers.add(&s.subscriber)
 		re.w.Header().Set(wire.HeaderSession, s.id)
 		re.finish(http.StatusOK, answer)
 	}
 }
 
-// stand serves a session's GET stream. A new one takes over from the last, whose
+// serveStream serves a session's GET stream. A new one takes over from the last, whose
 // client may have lost it without our knowing.
-func (s *session) stand(re *responder) {
+func (s *session) serveStream(re *responder) {
 	if !accepts(re.r, "text/event-stream") {
-		fail(re.w, http.StatusNotAcceptable, "Accept must include text/event-stream")
+		writeError(re.w, http.StatusNotAcceptable, "Accept must include text/event-stream")
 		return
 	}
 	s.claimStream()
@@ -269,13 +269,13 @@ func (s *session) stand(re *responder) {
 	defer context.AfterFunc(s.ctx, cancel)()
 	defer context.AfterFunc(s.gateway.draining, cancel)()
 	s.mu.Lock()
-	if s.endStanding != nil {
-		s.endStanding()
+	if s.closeStream != nil {
+		s.closeStream()
 	}
-	s.standing, s.endStanding = re.post, cancel
+	s.stream, s.closeStream = re.post, cancel
 	re.post(nil)
 	s.mu.Unlock()
-	s.catchUp()
-	keepOpen(ctx, re.post)
+	s.sendMissedChanges()
+	keepAlive(ctx, re.post)
 	re.finish(http.StatusAccepted, nil)
 }

@@ -54,7 +54,7 @@ func (x *exchange) list(ctx context.Context) (json.RawMessage, error) {
 	return g.lists.get(snapshot, listKey{kind, scope.Key(), x.call.View, stateless}, func() json.RawMessage {
 		result := wire.Object{}.With(kind.Field(), x.call.View.List(snapshot, kind, scope, stateless))
 		if stateless {
-			return g.finish(uncached(result))
+			return g.encodeStatelessResult(withoutCaching(result))
 		}
 		return result.JSON()
 	}), context.Cause(ctx)

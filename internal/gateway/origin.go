@@ -17,9 +17,9 @@ func (g *Gateway) CheckSite(listenHost string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch settings, origin := g.hub.Config().HTTP, wire.Header(r.Header, "Origin"); {
 		case !hostAllowed(r.Host, listenHost, settings):
-			fail(w, http.StatusForbidden, "the host %.100q is not in talaria.http.allowed_hosts", r.Host)
+			writeError(w, http.StatusForbidden, "the host %.100q is not in talaria.http.allowed_hosts", r.Host)
 		case origin != "" && !originAllowed(origin, r.Host, settings):
-			fail(w, http.StatusForbidden, "the origin %.100q is not in talaria.http.allowed_origins", origin)
+			writeError(w, http.StatusForbidden, "the origin %.100q is not in talaria.http.allowed_origins", origin)
 		default:
 			next.ServeHTTP(w, r)
 		}

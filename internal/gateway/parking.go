@@ -15,13 +15,13 @@ import (
 // Bounds on parked calls.
 const (
 	maxParked = 1024 // of one principal
-	// parkingGrace is how long a call stays parked after its question has timed out.
-	parkingGrace = 30 * time.Second
+	// parkingMargin is how long a call stays parked after its question has timed out.
+	parkingMargin = 30 * time.Second
 )
 
-// A parked call is one that a server asked a question in, and whose stateless
+// A parkedCall call is one that a server asked a question in, and whose stateless
 // client has gone away to find the answer.
-type parked struct {
+type parkedCall struct {
 	*exchange
 	cancel context.CancelCauseFunc
 	done   chan struct{}
@@ -30,12 +30,12 @@ type parked struct {
 	expiry *time.Timer
 }
 
-type parking struct {
+type parkedCalls struct {
 	mu    sync.Mutex // guards calls
-	calls map[string]*parked
+	calls map[string]*parkedCall
 }
 
-func (p *parking) add(handle string, call *parked, life time.Duration) bool {
+func (p *parkedCalls) add(handle string, call *parkedCall, life time.Duration) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	own := 0
@@ -57,7 +57,7 @@ func (p *parking) add(handle string, call *parked, life time.Duration) bool {
 }
 
 // take returns the call parked under handle, to the first who asks.
-func (p *parking) take(handle string) *parked {
+func (p *parkedCalls) take(handle string) *parkedCall {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	call := p.calls[handle]
@@ -68,7 +68,7 @@ func (p *parking) take(handle string) *parked {
 	return call
 }
 
-func (p *parking) clear() {
+func (p *parkedCalls) clear() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, call := range p.calls {
@@ -83,11 +83,11 @@ func (x *exchange) runParkable(request context.Context) (wire.Object, error) {
 	// The copy lives on after this request's own exchange is answered.
 	own := &exchange{
 		gateway: x.gateway, session: x.session, capabilities: x.capabilities, call: x.call,
-		questions: newQuestions(), trace: x.trace, onQueued: x.onQueued,
+		inputs: newInputQueue(), trace: x.trace, onQueued: x.onQueued,
 	}
 	own.call.Peer = own
 	own.attach(x.relay, x.progressToken)
-	call := &parked{exchange: own, cancel: cancel, done: make(chan struct{})}
+	call := &parkedCall{exchange: own, cancel: cancel, done: make(chan struct{})}
 	x.gateway.workers.Go(func() {
 		defer close(call.done)
 		defer cancel(nil)
@@ -105,12 +105,12 @@ func (x *exchange) runParkable(request context.Context) (wire.Object, error) {
 
 func (x *exchange) resume(request context.Context, handle string) (wire.Object, error) {
 	x.Queued()
-	call := x.gateway.parking.take(handle)
+	call := x.gateway.parked.take(handle)
 	if call == nil {
 		return nil, errBadState()
 	}
 	call.attach(x.relay, x.progressToken)
-	call.questions.answer(x.call.Params.Object("inputResponses"))
+	call.inputs.answer(x.call.Params.Object("inputResponses"))
 	return call.wait(request)
 }
 
@@ -125,53 +125,53 @@ func (x *exchange) relay(m *wire.Message) bool {
 }
 
 // wait returns the call's result, or parks it and returns its open questions.
-func (p *parked) wait(request context.Context) (wire.Object, error) {
+func (p *parkedCall) wait(request context.Context) (wire.Object, error) {
 	for {
-		if requests, deadline := p.questions.open(); requests != nil && request.Err() == nil {
-			life := time.Until(deadline) + parkingGrace
-			handle := p.sealState(life, claims{Request: p.digest(), Parked: true, Scope: scopeDigest(p.call.Caller.Scope)})
+		if requests, deadline := p.inputs.unanswered(); requests != nil && request.Err() == nil {
+			life := time.Until(deadline) + parkingMargin
+			handle := p.sealState(life, claims{Request: p.requestDigest(), Parked: true, Scope: scopeDigest(p.call.Caller.Scope)})
 			p.attach(nil, nil)
-			if p.gateway.parking.add(handle, p, life) {
+			if p.gateway.parked.add(handle, p, life) {
 				return inputRequired(requests, handle), nil
 			}
 			p.cancel(errCancelled)
 			return nil, fmt.Errorf("the call was cancelled: %d others already wait for their clients' input", maxParked)
 		}
 		select {
-		case <-p.questions.asked:
+		case <-p.inputs.added:
 		case <-p.done:
-			return p.conclude(p.result, p.err)
+			return p.toStatelessResult(p.result, p.err)
 		case <-request.Done():
 			p.cancel(context.Cause(request))
 			<-p.done
-			return p.conclude(p.result, p.err)
+			return p.toStatelessResult(p.result, p.err)
 		}
 	}
 }
 
-// questions are a server's requests that wait for a stateless client's next retry.
-type questions struct {
-	asked chan struct{}
+// inputQueue are a server's requests that wait for a stateless client's next retry.
+type inputQueue struct {
+	added chan struct{}
 
 	mu      sync.Mutex // guards what follows
 	count   int
-	waiting []*question
+	waiting []*pendingInput
 }
 
-type question struct {
+type pendingInput struct {
 	key      string
 	request  json.RawMessage
 	deadline time.Time
 	answer   chan json.RawMessage
 }
 
-func newQuestions() *questions { return &questions{asked: make(chan struct{}, 1)} }
+func newInputQueue() *inputQueue { return &inputQueue{added: make(chan struct{}, 1)} }
 
-func (qs *questions) ask(ctx context.Context, method string, params wire.Object) (json.RawMessage, error) {
+func (qs *inputQueue) ask(ctx context.Context, method string, params wire.Object) (json.RawMessage, error) {
 	if qs == nil {
 		return nil, errors.New("the client can't be asked during this kind of request")
 	}
-	q := &question{request: inputRequest(method, params), deadline: time.Now().Add(stateLife), answer: make(chan json.RawMessage, 1)}
+	q := &pendingInput{request: encodeInputRequest(method, params), deadline: time.Now().Add(stateLifetime), answer: make(chan json.RawMessage, 1)}
 	if deadline, ok := ctx.Deadline(); ok {
 		q.deadline = deadline
 	}
@@ -181,27 +181,27 @@ func (qs *questions) ask(ctx context.Context, method string, params wire.Object)
 	qs.waiting = append(qs.waiting, q)
 	qs.mu.Unlock()
 	select {
-	case qs.asked <- struct{}{}:
+	case qs.added <- struct{}{}:
 	default:
 	}
 	select {
 	case answer := <-q.answer:
 		return answer, nil
 	case <-ctx.Done():
-		qs.settle(func(other *question) bool { return other == q })
+		qs.removeIf(func(other *pendingInput) bool { return other == q })
 		return nil, context.Cause(ctx)
 	}
 }
 
-func (qs *questions) settle(settled func(*question) bool) {
+func (qs *inputQueue) removeIf(settled func(*pendingInput) bool) {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
 	qs.waiting = slices.DeleteFunc(qs.waiting, settled)
 }
 
 // answer delivers a retry's responses. A question that has none is asked again.
-func (qs *questions) answer(responses wire.Object) {
-	qs.settle(func(q *question) bool {
+func (qs *inputQueue) answer(responses wire.Object) {
+	qs.removeIf(func(q *pendingInput) bool {
 		response := responses.Get(q.key)
 		if wire.IsObject(response) {
 			q.answer <- response
@@ -210,8 +210,8 @@ func (qs *questions) answer(responses wire.Object) {
 	})
 }
 
-// open returns the unanswered questions as inputRequests, and when the last one lapses.
-func (qs *questions) open() (requests wire.Object, deadline time.Time) {
+// unanswered returns the unanswered questions as inputRequests, and when the last one lapses.
+func (qs *inputQueue) unanswered() (requests wire.Object, deadline time.Time) {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
 	for _, q := range qs.waiting {

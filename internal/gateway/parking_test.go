@@ -14,8 +14,8 @@ import (
 )
 
 func parkingGateway(t *testing.T) *Gateway {
-	g := &Gateway{handles: newSealer("one"), parking: parking{calls: map[string]*parked{}}}
-	t.Cleanup(g.parking.clear)
+	g := &Gateway{handles: newSealer("one"), parked: parkedCalls{calls: map[string]*parkedCall{}}}
+	t.Cleanup(g.parked.clear)
 	return g
 }
 
@@ -25,12 +25,12 @@ func statelessCall(g *Gateway, params wire.Object, out stream) *exchange {
 	return x
 }
 
-// askingCall returns a call whose server asks one question, which lapses in a
+// elicitingCall returns a call whose server asks one question, which lapses in a
 // minute, and then runs until it is cancelled.
-func askingCall(t *testing.T, g *Gateway) (*parked, context.Context) {
+func elicitingCall(t *testing.T, g *Gateway) (*parkedCall, context.Context) {
 	ctx, cancel := context.WithCancelCause(t.Context())
-	call := &parked{exchange: statelessCall(g, nil, nil), cancel: cancel, done: make(chan struct{})}
-	call.questions = newQuestions()
+	call := &parkedCall{exchange: statelessCall(g, nil, nil), cancel: cancel, done: make(chan struct{})}
+	call.inputs = newInputQueue()
 	go func() {
 		defer close(call.done)
 		question, stop := context.WithTimeout(ctx, time.Minute)
@@ -46,19 +46,19 @@ func askingCall(t *testing.T, g *Gateway) (*parked, context.Context) {
 func TestAnAbandonedParkedCallIsCancelledAndForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := parkingGateway(t)
-		call, ctx := askingCall(t, g)
+		call, ctx := elicitingCall(t, g)
 		result, err := call.wait(t.Context())
 		if err != nil {
 			t.Fatal(err)
 		}
 		parkedAt := time.Now()
 		<-ctx.Done()
-		if waited := time.Since(parkedAt); waited != time.Minute+parkingGrace {
+		if waited := time.Since(parkedAt); waited != time.Minute+parkingMargin {
 			t.Errorf("it was cancelled after %v", waited)
 		}
 		retry := statelessCall(g, wire.Object{}.With("requestState", result.Get("requestState")), nil)
-		if _, err := retry.round(t.Context()); !wire.HasCode(err, wire.CodeInvalidParams) || len(g.parking.calls) != 0 {
-			t.Errorf("a late retry got %v, with %d calls parked", err, len(g.parking.calls))
+		if _, err := retry.runRound(t.Context()); !wire.HasCode(err, wire.CodeInvalidParams) || len(g.parked.calls) != 0 {
+			t.Errorf("a late retry got %v, with %d calls parked", err, len(g.parked.calls))
 		}
 	})
 }
@@ -66,11 +66,11 @@ func TestAnAbandonedParkedCallIsCancelledAndForgotten(t *testing.T) {
 func TestACancelledRequestIsNotParked(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := parkingGateway(t)
-		call, _ := askingCall(t, g)
+		call, _ := elicitingCall(t, g)
 		request, cancel := context.WithCancelCause(t.Context())
 		cancel(errCancelled)
-		if _, err := call.wait(request); !errors.Is(err, errCancelled) || len(g.parking.calls) != 0 {
-			t.Errorf("got %v, with %d calls parked", err, len(g.parking.calls))
+		if _, err := call.wait(request); !errors.Is(err, errCancelled) || len(g.parked.calls) != 0 {
+			t.Errorf("got %v, with %d calls parked", err, len(g.parked.calls))
 		}
 	})
 }
@@ -79,9 +79,9 @@ func TestParkingIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := parkingGateway(t)
 		for i := range maxParked {
-			g.parking.add(fmt.Sprint(i), &parked{exchange: statelessCall(g, nil, nil)}, time.Hour)
+			g.parked.add(fmt.Sprint(i), &parkedCall{exchange: statelessCall(g, nil, nil)}, time.Hour)
 		}
-		call, ctx := askingCall(t, g)
+		call, ctx := elicitingCall(t, g)
 		if _, err := call.wait(t.Context()); err == nil || !strings.Contains(err.Error(), "already wait") || ctx.Err() == nil {
 			t.Errorf("got %v, and the call's context has %v", err, ctx.Err())
 		}
@@ -91,7 +91,7 @@ func TestParkingIsBounded(t *testing.T) {
 func TestAResumedCallReportsAsItsRetryAsked(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := parkingGateway(t)
-		call, _ := askingCall(t, g)
+		call, _ := elicitingCall(t, g)
 		call.capabilities.LogLevel = wire.ParseLevel("debug")
 		result, _ := call.wait(t.Context())
 
@@ -102,7 +102,7 @@ func TestAResumedCallReportsAsItsRetryAsked(t *testing.T) {
 			return true
 		})
 		retry.progressToken, retry.capabilities.LogLevel = []byte("2"), wire.ParseLevel("error")
-		go func() { _, _ = retry.round(t.Context()) }()
+		go func() { _, _ = retry.runRound(t.Context()) }()
 		synctest.Wait()
 		call.Notify(wire.Log, wire.Object{}.WithText("level", "info"))
 		call.Notify(wire.Log, wire.Object{}.WithText("level", "error"))

@@ -11,26 +11,26 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A share is what one HTTP request holds of its caller's quota.
-type share struct {
+// A reservation is what one HTTP request holds of its caller's quota.
+type reservation struct {
 	quota *registry.Quota // nil for a caller without limits
 	held  registry.Demand
 }
 
-// take adds to the share, or answers 429.
-func (e *endpoint) take(w http.ResponseWriter, s *share, more registry.Demand, id []byte) bool {
+// reserve adds to the share, or answers 429.
+func (e *endpoint) reserve(w http.ResponseWriter, s *reservation, more registry.Demand, id []byte) bool {
 	if s.quota == nil || more == (registry.Demand{}) {
 		return true
 	}
 	if excess := s.quota.Take(more, &e.hub.Config().Limits); excess != nil {
-		refuseExcess(w, id, excess)
+		writeExcess(w, id, excess)
 		return false
 	}
 	s.held = s.held.Plus(more)
 	return true
 }
 
-func refuseExcess(w http.ResponseWriter, id []byte, excess *registry.Excess) {
+func writeExcess(w http.ResponseWriter, id []byte, excess *registry.Excess) {
 	setRetryAfter(w, excess.RetryAfter)
 	writeJSON(w, http.StatusTooManyRequests, &wire.Message{ID: id, Error: excess.Refusal()})
 }
@@ -39,7 +39,7 @@ func setRetryAfter(w http.ResponseWriter, wait time.Duration) {
 	w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(wait.Seconds()))))
 }
 
-func (s *share) release() {
+func (s *reservation) release() {
 	if s.held != (registry.Demand{}) {
 		s.quota.Release(s.held)
 	}
@@ -56,9 +56,9 @@ func demandOf(m *wire.Message) registry.Demand {
 	return registry.Demand{Requests: 1}
 }
 
-// takeBatch admits all of a batch, or answers 429. A client repeats the whole of a
+// reserveBatch admits all of a batch, or answers 429. A client repeats the whole of a
 // batch that got that status, so none of it may have run.
-func (e *endpoint) takeBatch(w http.ResponseWriter, s *share, caller registry.Caller, batch []json.RawMessage) bool {
+func (e *endpoint) reserveBatch(w http.ResponseWriter, s *reservation, caller registry.Caller, batch []json.RawMessage) bool {
 	var total registry.Demand
 	var methods []string
 	for _, data := range batch[:min(len(batch), maxBatch)] {
@@ -66,8 +66,8 @@ func (e *endpoint) takeBatch(w http.ResponseWriter, s *share, caller registry.Ca
 		total, methods = total.Plus(demandOf(&m)), append(methods, m.Method)
 	}
 	if excess := e.hub.CheckBatch(caller, methods); excess != nil {
-		refuseExcess(w, nil, excess)
+		writeExcess(w, nil, excess)
 		return false
 	}
-	return e.take(w, s, total, nil)
+	return e.reserve(w, s, total, nil)
 }

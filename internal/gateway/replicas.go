@@ -13,8 +13,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// replicas is a gateway's part among others on one store, and its [replica.Handler].
-type replicas struct {
+// cluster is a gateway's part among others on one store, and its [replica.Handler].
+type cluster struct {
 	gateway *Gateway
 	member  *replica.Member
 	store   *store.Store
@@ -23,9 +23,9 @@ type replicas struct {
 	adopting sync.Mutex // held while a session is made from its handle
 
 	mu sync.Mutex // guards what follows
-	// guests stand in for sessions while their forwarded requests run here.
-	guests  map[*session]struct{}
-	telling map[string]int // by principal
+	// proxies stand in for sessions while their forwarded requests run here.
+	proxies       map[*session]struct{}
+	pendingWrites map[string]int // by principal
 }
 
 // Replicate makes the gateway one of several that share s. It comes before
@@ -40,7 +40,7 @@ func (g *Gateway) Replicate(s *store.Store, leaseOf func(principal string) conte
 		return nil, err
 	}
 	g.handles = sealerWithKey(g.hub.Instance(), key)
-	g.replicas = &replicas{gateway: g, member: member, store: s, leaseOf: leaseOf, guests: map[*session]struct{}{}, telling: map[string]int{}}
+	g.replicas = &cluster{gateway: g, member: member, store: s, leaseOf: leaseOf, proxies: map[*session]struct{}{}, pendingWrites: map[string]int{}}
 	member.Join(g.replicas)
 	// Calls that other replicas passed on get the same time to finish as any.
 	deadline := make(chan *time.Timer, 1)
@@ -57,9 +57,9 @@ func (g *Gateway) elsewhere(c claims) bool {
 	return g.replicas != nil && c.Instance != g.handles.instance
 }
 
-// A forwarded request is one about a call or task that its recipient holds.
+// A forwardedRequest request is one about a call or task that its recipient holds.
 // Raw JSON goes as bytes, so that it arrives as it was sent.
-type forwarded struct {
+type forwardedRequest struct {
 	Principal string         `json:"principal"`
 	Scope     registry.Scope `json:"scope"`
 	Session   string         `json:"session,omitempty"`
@@ -79,7 +79,7 @@ type forwarded struct {
 func (x *exchange) forward(ctx context.Context, owner string) (json.RawMessage, error) {
 	x.Queued()
 	call, can := &x.call, x.capabilities
-	request, err := json.Marshal(forwarded{
+	request, err := json.Marshal(forwardedRequest{
 		Principal: call.Caller.Principal, Scope: call.Caller.Scope, Session: x.Client(),
 		Method: call.Method, Params: call.Params.JSON(), Trace: x.trace, ProgressToken: x.progressToken,
 		Declared: can.Declared.JSON(), LogLevel: can.LogLevel, Roots: can.RootsRevision,
@@ -104,7 +104,7 @@ func (x *exchange) forward(ctx context.Context, owner string) (json.RawMessage, 
 	return answer.Result, nil
 }
 
-const awayText = "The request did not run: it belongs to another replica, and the database that links them is away. Send it again shortly."
+const storeDownText = "The request did not run: it belongs to another replica, and the database that links them is away. Send it again shortly."
 
 // retryElsewhere passes on a retry whose state lives in another replica or its
 // stdio server. It reports false for one that is to run here.
@@ -121,13 +121,13 @@ func (x *exchange) retryElsewhere(ctx context.Context, state claims) (result wir
 			return nil, true, err
 		}
 	}
-	result, err = fields(x.forward(ctx, state.Instance))
+	result, err = splitResult(x.forward(ctx, state.Instance))
 	var text string
 	switch failure, failed := errors.AsType[*registry.Failure](err); {
-	case !state.Parked && (errors.Is(err, replica.ErrGone) || errors.Is(err, replica.ErrAway)):
+	case !state.Parked && (errors.Is(err, replica.ErrGone) || errors.Is(err, replica.ErrStoreDown)):
 		return nil, false, nil // a requestState is meant to need no memory, so our own server may do
-	case errors.Is(err, replica.ErrAway):
-		text = awayText
+	case errors.Is(err, replica.ErrStoreDown):
+		text = storeDownText
 	case errors.Is(err, replica.ErrGone), errors.Is(err, replica.ErrLost):
 		text = "The replica that held the call has stopped, or can't be reached. The outcome is unknown: the call may have run, so check its effect before repeating it."
 	case failed:
@@ -135,7 +135,7 @@ func (x *exchange) retryElsewhere(ctx context.Context, state claims) (result wir
 	default:
 		return result, true, err
 	}
-	result, err = x.declined(wire.Errorf(wire.CodeInternal, "%s", text))
+	result, err = x.failedResult(wire.Errorf(wire.CodeInternal, "%s", text))
 	return result, true, err
 }
 
@@ -144,21 +144,21 @@ func (x *exchange) taskElsewhere(ctx context.Context, owner string) (json.RawMes
 	switch {
 	case errors.Is(err, replica.ErrGone):
 		err = wire.Errorf(wire.CodeInvalidParams, "task not found: the replica that ran it has stopped")
-	case errors.Is(err, replica.ErrAway):
-		err = wire.Errorf(wire.CodeInternal, "%s", awayText)
+	case errors.Is(err, replica.ErrStoreDown):
+		err = wire.Errorf(wire.CodeInternal, "%s", storeDownText)
 	}
 	return result, err
 }
 
 // Serve answers a forwarded request.
-func (r *replicas) Serve(ctx context.Context, request []byte, emit func([]byte) bool) []byte {
+func (r *cluster) Serve(ctx context.Context, request []byte, emit func([]byte) bool) []byte {
 	result, err := r.serve(ctx, request, func(m *wire.Message) bool { return m == nil || emit(m.Append(nil)) })
 	answer := wire.Response(json.RawMessage("0"), result, err)
 	return answer.Append(nil)
 }
 
-func (r *replicas) serve(ctx context.Context, request []byte, out stream) (json.RawMessage, error) {
-	var f forwarded
+func (r *cluster) serve(ctx context.Context, request []byte, out stream) (json.RawMessage, error) {
+	var f forwardedRequest
 	if err := json.Unmarshal(request, &f); err != nil {
 		return nil, err
 	}
@@ -173,45 +173,45 @@ func (r *replicas) serve(ctx context.Context, request []byte, out stream) (json.
 	x.capabilities = wire.Capabilities{Declared: wire.Fields(f.Declared), Stateless: f.Session == "", LogLevel: f.LogLevel, RootsRevision: f.Roots}
 	if f.Session != "" {
 		x.session = g.sessionWithID(f.Session, caller, registry.View{})
-		defer r.host(x.session)()
+		defer r.addProxy(x.session)()
 	}
 	switch f.Method {
 	case wire.CallTool, wire.GetPrompt, wire.Read:
 		x.call.Caller.Lease = r.leaseOf(f.Principal) // a call that is parked outlives ctx
-		result, err := x.round(ctx)
+		result, err := x.runRound(ctx)
 		return result.JSON(), err
 	}
 	return x.relayTaskRequest(ctx)
 }
 
-// host keeps a guest out of the session table, since its caller has no lease.
-func (r *replicas) host(guest *session) (end func()) {
+// addProxy keeps a guest out of the session table, since its caller has no lease.
+func (r *cluster) addProxy(guest *session) (end func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.guests[guest] = struct{}{}
+	r.proxies[guest] = struct{}{}
 	return func() {
 		guest.close()
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		delete(r.guests, guest)
+		delete(r.proxies, guest)
 	}
 }
 
-// A note concerns one session. With no message, it says that its state has changed.
-type note struct {
+// A sessionNotification concerns one session. With no message, it says that its state has changed.
+type sessionNotification struct {
 	Session    string `json:"session"`
 	FromClient []byte `json:"from_client,omitempty"`
 	ToClient   []byte `json:"to_client,omitempty"`
 }
 
-func (n note) encode() []byte {
+func (n sessionNotification) encode() []byte {
 	data, _ := json.Marshal(n) // it holds nothing that could fail
 	return data
 }
 
-// Note acts on a note, if its session is known here.
-func (r *replicas) Note(body []byte) {
-	var n note
+// HandleNotification acts on a note, if its session is known here.
+func (r *cluster) HandleNotification(body []byte) {
+	var n sessionNotification
 	if json.Unmarshal(body, &n) != nil {
 		return
 	}
@@ -228,13 +228,13 @@ func (r *replicas) Note(body []byte) {
 }
 
 // receive gives a client's message to a session and to its guests.
-func (r *replicas) receive(id string, m *wire.Message) {
+func (r *cluster) receive(id string, m *wire.Message) {
 	if s := r.gateway.sessions.find(id); s != nil {
 		s.receive(m)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for guest := range r.guests {
+	for guest := range r.proxies {
 		if guest.id == id {
 			guest.receive(m)
 		}
@@ -242,7 +242,7 @@ func (r *replicas) receive(id string, m *wire.Message) {
 }
 
 // Rejoined reads every session's state again.
-func (r *replicas) Rejoined() {
+func (r *cluster) Rejoined() {
 	sessions := r.gateway.sessions.all()
 	for _, s := range sessions {
 		s.shared.current.Store(false)
@@ -256,28 +256,28 @@ func (r *replicas) Rejoined() {
 	})
 }
 
-// maxTelling bounds one principal's answers and notifications that wait for the
+// maxPendingWrites bounds one principal's answers and notifications that wait for the
 // store, since they take nothing from its quota.
-const maxTelling = 64
+const maxPendingWrites = 64
 
-func (r *replicas) inTurn(principal string, tell func() error) error {
+func (r *cluster) limitWrites(principal string, tell func() error) error {
 	count := func(change int) int {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if r.telling[principal] += change; r.telling[principal] == 0 {
-			delete(r.telling, principal)
+		if r.pendingWrites[principal] += change; r.pendingWrites[principal] == 0 {
+			delete(r.pendingWrites, principal)
 		}
-		return r.telling[principal]
+		return r.pendingWrites[principal]
 	}
 	defer count(-1)
-	if count(1) > maxTelling {
+	if count(1) > maxPendingWrites {
 		return errors.New("too many of this caller's messages are on their way to other replicas")
 	}
 	return tell()
 }
 
-// take is [session.receive] for a message whose call may run on another replica.
-func (s *session) take(m *wire.Message) error {
+// deliver is [session.receive] for a message whose call may run on another replica.
+func (s *session) deliver(m *wire.Message) error {
 	g, r := s.gateway, s.gateway.replicas
 	if r == nil {
 		s.receive(m)
@@ -294,28 +294,28 @@ func (s *session) take(m *wire.Message) error {
 		}
 	case wire.Cancelled:
 		id := wire.Fields(m.Params).Get("requestId")
-		if id == nil || s.runs(id) {
+		if id == nil || s.isRunning(id) {
 			s.receive(m)
 			return nil
 		}
 		m = notification(wire.Cancelled, wire.Object{}.With("requestId", id))
 	case wire.RootsChanged:
-		return s.share(func(state *sessionState) { state.Roots++ })
+		return s.share(func(state *sessionRow) { state.Roots++ })
 	default:
 		return nil
 	}
-	return g.unshared(r.inTurn(s.caller.Principal, func() error {
-		return r.member.Tell(s.ctx, owner, note{Session: s.id, FromClient: m.Append(nil)}.encode())
+	return g.unshared(r.limitWrites(s.caller.Principal, func() error {
+		return r.member.Notify(s.ctx, owner, sessionNotification{Session: s.id, FromClient: m.Append(nil)}.encode())
 	}))
 }
 
-func (s *session) runs(id json.RawMessage) bool {
+func (s *session) isRunning(id json.RawMessage) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.requests[string(id)] != nil
 }
 
-var errUnshared = errors.New("the other replicas could not be told, because their database is away or busy; send it again shortly")
+var errNotReplicated = errors.New("the other replicas could not be told, because their database is away or busy; send it again shortly")
 
 // unshared keeps where the database is, and what it said, from the client.
 func (g *Gateway) unshared(err error) error {
@@ -323,5 +323,5 @@ func (g *Gateway) unshared(err error) error {
 		return err
 	}
 	g.logger.Debug("a client's message did not reach the other replicas", "error", err)
-	return errUnshared
+	return errNotReplicated
 }

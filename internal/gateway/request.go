@@ -18,17 +18,17 @@ func parse(data []byte) (wire.Message, *wire.Message) {
 	if invalid == nil {
 		return m, nil
 	}
-	return m, refuse(&m, invalid)
+	return m, errorResponse(&m, invalid)
 }
 
-func refuse(m *wire.Message, reason *wire.Error) *wire.Message {
+func errorResponse(m *wire.Message, reason *wire.Error) *wire.Message {
 	return &wire.Message{ID: m.ID, Error: reason}
 }
 
-// reject ends the wait for an answer that turned out to be unreadable.
-func (s *session) reject(m *wire.Message, reason *wire.Error) {
+// failServerRequest ends the wait for an answer that turned out to be unreadable.
+func (s *session) failServerRequest(m *wire.Message, reason *wire.Error) {
 	if m.Method == "" && m.ID != nil {
-		_ = s.take(&wire.Message{ID: m.ID, Error: reason}) // the client gets an error in any case
+		_ = s.deliver(&wire.Message{ID: m.ID, Error: reason}) // the client gets an error in any case
 	}
 }
 
@@ -39,7 +39,7 @@ func (x *exchange) answer(ctx context.Context) *wire.Message {
 	var err error
 	if !wire.IsStateless(x.call.Method, x.meta) {
 		result, err = x.answerHandshake(ctx)
-	} else if refusal := x.admitStateless(ctx); refusal != nil {
+	} else if refusal := x.validateStateless(ctx); refusal != nil {
 		err = refusal
 	} else {
 		result, err = x.answerStateless(ctx)
@@ -47,26 +47,26 @@ func (x *exchange) answer(ctx context.Context) *wire.Message {
 	x.mu.Lock()
 	x.out = nil
 	x.mu.Unlock()
-	if !x.session.end(ctx, x.id) {
+	if !x.session.endRequest(ctx, x.id) {
 		return nil
 	}
 	response := wire.Response(x.id, result, err)
 	return &response
 }
 
-// A line starts a session's requests side by side, yet has each take its place
+// A sequencer starts a session's requests side by side, yet has each take its place
 // in a server's queue before the next may.
-type line struct {
+type sequencer struct {
 	session *session
 	last    chan struct{} // closed once the latest request has its place
 	running sync.WaitGroup
 }
 
 // start runs a request, and gives its answer to reply unless it was cancelled.
-func (l *line) start(m *wire.Message, out stream, reply func(*wire.Message)) {
+func (l *sequencer) start(m *wire.Message, out stream, reply func(*wire.Message)) {
 	s := l.session
 	x := s.gateway.newExchange(s, s.caller, s.view, m, out)
-	ctx, err := s.begin(m.ID)
+	ctx, err := s.beginRequest(m.ID)
 	if err != nil {
 		reply(&wire.Message{ID: m.ID, Error: wire.AsError(err)})
 		return
@@ -90,7 +90,7 @@ func (l *line) start(m *wire.Message, out stream, reply func(*wire.Message)) {
 		switch reply(response); {
 		case response.Error != nil:
 		case m.Method == wire.Initialize:
-			s.gateway.audience.add(&s.listener)
+			s.gateway.subscribers.add(&s.subscriber)
 		case m.Method == wire.Listen: // stdio has no stream whose closing could say so
 			reply(notification(wire.Cancelled, wire.Object{}.With("requestId", m.ID)))
 		}
@@ -102,24 +102,24 @@ const maxBatch = 256
 
 // startBatch starts a batch of 2025-03-26. wait returns its answer, or nil if it needs none.
 func (s *session) startBatch(batch []json.RawMessage, out stream) (wait func() *wire.Message, refusal *wire.Error) {
-	switch version, _ := s.agreed(); {
+	switch version, _ := s.negotiated(); {
 	case version == "" || version > wire.VersionBatches:
 		return nil, wire.Errorf(wire.CodeInvalidRequest, "batches need a session of protocol %s", wire.VersionBatches)
 	case len(batch) == 0 || len(batch) > maxBatch:
 		return nil, wire.Errorf(wire.CodeInvalidRequest, "a batch must hold 1 to %d messages", maxBatch)
 	}
-	l := &line{session: s}
+	l := &sequencer{session: s}
 	answers := make([]*wire.Message, len(batch))
 	for i, data := range batch {
 		switch m, invalid := parse(data); {
 		case invalid != nil:
 			answers[i] = invalid
 		case m.Method == wire.Initialize || m.Method == wire.Listen:
-			answers[i] = refuse(&m, wire.Errorf(wire.CodeInvalidRequest, "%s can't be part of a batch", m.Method))
+			answers[i] = errorResponse(&m, wire.Errorf(wire.CodeInvalidRequest, "%s can't be part of a batch", m.Method))
 		case m.IsRequest():
 			l.start(&m, out, func(answer *wire.Message) { answers[i] = answer })
 		default:
-			if err := s.take(&m); err != nil {
+			if err := s.deliver(&m); err != nil {
 				answers[i] = &wire.Message{Error: wire.AsError(err)}
 			}
 		}

@@ -40,7 +40,7 @@ func (re *responder) post(m *wire.Message) bool {
 		header.Set("Content-Type", "text/event-stream")
 		header.Set("Cache-Control", "no-cache")
 		header.Set("X-Accel-Buffering", "no")
-		re.events = wire.NewOutbox(flusher{re.w}, wire.Events, backlogBytes)
+		re.events = wire.NewOutbox(flushWriter{re.w}, wire.Events, backlogBytes)
 	}
 	return outboxStream(re.events)(m)
 }
@@ -82,8 +82,8 @@ func (re *responder) finish(status int, answer *wire.Message) {
 const (
 	// inlineBytes is the largest payload that is cheaper to copy than to write apart.
 	inlineBytes = 16 << 10
-	// unmeasuredBytes is a body so short that net/http adds its length, more cheaply than we can.
-	unmeasuredBytes = 1 << 10
+	// autoLengthBytes is a body so short that net/http adds its length, more cheaply than we can.
+	autoLengthBytes = 1 << 10
 )
 
 func writeJSON(w http.ResponseWriter, status int, m *wire.Message) {
@@ -91,13 +91,13 @@ func writeJSON(w http.ResponseWriter, status int, m *wire.Message) {
 	if len(m.Result) > inlineBytes {
 		parts[0], parts[1] = m.Head(nil)
 		parts[2] = []byte("}")
-		allowWriting(w, len(m.Result))
+		setWriteDeadline(w, len(m.Result))
 	} else {
 		parts[0] = m.Append(make([]byte, 0, len(m.Result)+64))
 	}
 	header := w.Header()
 	header["Content-Type"] = []string{"application/json"}
-	if size := len(parts[0]) + len(parts[1]) + len(parts[2]); size > unmeasuredBytes {
+	if size := len(parts[0]) + len(parts[1]) + len(parts[2]); size > autoLengthBytes {
 		header["Content-Length"] = []string{strconv.Itoa(size)}
 	}
 	w.WriteHeader(status)
@@ -110,19 +110,19 @@ func writeJSON(w http.ResponseWriter, status int, m *wire.Message) {
 
 // A client that reads slower than this is cut off.
 const (
-	writePatience       = 30 * time.Second
+	writeTimeout        = 30 * time.Second
 	writeBytesPerSecond = 64 << 10
 )
 
-func allowWriting(w http.ResponseWriter, size int) {
-	limit := writePatience + time.Duration(size/writeBytesPerSecond)*time.Second
+func setWriteDeadline(w http.ResponseWriter, size int) {
+	limit := writeTimeout + time.Duration(size/writeBytesPerSecond)*time.Second
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(limit)) // a writer without deadlines does without
 }
 
-type flusher struct{ w http.ResponseWriter }
+type flushWriter struct{ w http.ResponseWriter }
 
-func (f flusher) Write(b []byte) (int, error) {
-	allowWriting(f.w, len(b))
+func (f flushWriter) Write(b []byte) (int, error) {
+	setWriteDeadline(f.w, len(b))
 	n, err := f.w.Write(b)
 	if err != nil {
 		return n, err
@@ -132,8 +132,8 @@ func (f flusher) Write(b []byte) (int, error) {
 	return n, control.Flush()
 }
 
-// keepOpen writes a comment now and then, until ctx ends or the client has gone.
-func keepOpen(ctx context.Context, out stream) {
+// keepAlive writes a comment now and then, until ctx ends or the client has gone.
+func keepAlive(ctx context.Context, out stream) {
 	ticker := time.NewTicker(25 * time.Second)
 	defer ticker.Stop()
 	for {

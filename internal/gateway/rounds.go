@@ -12,15 +12,15 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// stateLife is how long a client may take to retry with a server's own requestState.
-const stateLife = 30 * time.Minute
+// stateLifetime is how long a client may take to retry with a server's own requestState.
+const stateLifetime = 30 * time.Minute
 
 func errBadState() *wire.Error {
 	return wire.Errorf(wire.CodeInvalidParams, "requestState has expired, was used already, or belongs to another request; start the call again without it")
 }
 
-// digest identifies a request across its retries, whatever order a client writes keys in.
-func (x *exchange) digest() []byte {
+// requestDigest identifies a request across its retries, whatever order a client writes keys in.
+func (x *exchange) requestDigest() []byte {
 	params := x.call.Params
 	identity := jsontext.Value(wire.Array(wire.Quote(x.call.Method), wire.Quote(params.Text("name")), wire.Quote(params.Text("uri")), params.Object("arguments").JSON()))
 	_ = identity.Format(jsontext.ReorderRawObjects(true), jsontext.AllowInvalidUTF8(true)) // it was validated on arrival
@@ -32,15 +32,15 @@ func (x *exchange) sealState(life time.Duration, c claims) string {
 	return x.gateway.handles.seal(forState, x.call.Caller.Principal, life, c)
 }
 
-// round runs one round of a stateless call: the first, or a retry with input.
-func (x *exchange) round(ctx context.Context) (wire.Object, error) {
+// runRound runs one round of a stateless call: the first, or a retry with input.
+func (x *exchange) runRound(ctx context.Context) (wire.Object, error) {
 	call := &x.call
 	call.Unwrap() // a requestState belongs to the real call
 	if call.Params.Get("requestState") != nil {
 		handle := call.Params.Text("requestState")
 		state, ok := x.gateway.handles.open(forState, call.Caller.Principal, handle)
 		// A parked call is not routed again, and one person's tokens can differ in scope.
-		if !ok || !bytes.Equal(state.Request, x.digest()) || state.Parked && !bytes.Equal(state.Scope, scopeDigest(call.Caller.Scope)) {
+		if !ok || !bytes.Equal(state.Request, x.requestDigest()) || state.Parked && !bytes.Equal(state.Scope, scopeDigest(call.Caller.Scope)) {
 			return nil, errBadState()
 		}
 		if result, passed, err := x.retryElsewhere(ctx, state); passed {
@@ -50,8 +50,8 @@ func (x *exchange) round(ctx context.Context) (wire.Object, error) {
 		case state.Parked:
 			return x.resume(ctx, handle)
 		case state.Server == "": // we asked for visits
-			if refused := refusedVisit(call.Params.Object("inputResponses")); refused != nil {
-				return x.declined(refused)
+			if refused := checkURLsAccepted(call.Params.Object("inputResponses")); refused != nil {
+				return x.failedResult(refused)
 			}
 			call.Params = call.Params.Without("requestState", "inputResponses")
 		default:
@@ -64,19 +64,19 @@ func (x *exchange) round(ctx context.Context) (wire.Object, error) {
 			}
 		}
 	}
-	if x.canBeAsked() {
+	if x.acceptsServerRequests() {
 		return x.runParkable(ctx)
 	}
 	raw, err := x.gateway.hub.Call(ctx, call)
-	return x.conclude(raw, err)
+	return x.toStatelessResult(raw, err)
 }
 
-func (x *exchange) canBeAsked() bool {
+func (x *exchange) acceptsServerRequests() bool {
 	declared := x.capabilities.Declared
 	return declared.Get("elicitation") != nil || declared.Get("sampling") != nil || declared.Get("roots") != nil
 }
 
-func inputRequest(method string, params wire.Object) []byte {
+func encodeInputRequest(method string, params wire.Object) []byte {
 	return wire.Object{}.WithText("method", method).With("params", params.JSON()).JSON()
 }
 
@@ -84,8 +84,8 @@ func inputRequired(requests wire.Object, state string) wire.Object {
 	return wire.Object{}.WithText("resultType", wire.ResultInputRequired).With("inputRequests", requests.JSON()).WithText("requestState", state)
 }
 
-// askForVisits restates 2025-11-25's "visit these URLs, then call again" error as input requests.
-func (x *exchange) askForVisits(refusal error) (wire.Object, error) {
+// requestURLElicitations restates 2025-11-25's "visit these URLs, then call again" error as input requests.
+func (x *exchange) requestURLElicitations(refusal error) (wire.Object, error) {
 	elicitations, _ := wire.Elements(wire.Fields(wire.AsError(refusal).Data).Get("elicitations"))
 	var requests wire.Object
 	for i, raw := range elicitations {
@@ -93,15 +93,15 @@ func (x *exchange) askForVisits(refusal error) (wire.Object, error) {
 		if !x.capabilities.CanAnswer(wire.Elicit, params) {
 			return nil, refusal
 		}
-		requests = append(requests, wire.Member{Name: fmt.Sprint("visit_", i+1), Value: inputRequest(wire.Elicit, params)})
+		requests = append(requests, wire.Member{Name: fmt.Sprint("visit_", i+1), Value: encodeInputRequest(wire.Elicit, params)})
 	}
 	if requests == nil {
 		return nil, refusal
 	}
-	return inputRequired(requests, x.sealState(stateLife, claims{Request: x.digest()})), nil
+	return inputRequired(requests, x.sealState(stateLifetime, claims{Request: x.requestDigest()})), nil
 }
 
-func refusedVisit(responses wire.Object) *wire.Error {
+func checkURLsAccepted(responses wire.Object) *wire.Error {
 	for _, response := range responses {
 		if wire.Fields(response.Value).Text("action") != "accept" {
 			return wire.Errorf(wire.CodeInvalidRequest, "The user declined to open the page that this call needs, so it did not run.")
@@ -110,7 +110,7 @@ func refusedVisit(responses wire.Object) *wire.Error {
 	return nil
 }
 
-func (x *exchange) declined(reason *wire.Error) (wire.Object, error) {
+func (x *exchange) failedResult(reason *wire.Error) (wire.Object, error) {
 	if x.call.Method == wire.CallTool {
 		return wire.Fields(wire.ErrorResult(reason.Message)), nil
 	}

@@ -34,7 +34,7 @@ func (g *Gateway) ServeListener(ctx context.Context, listener net.Listener, rout
 	}
 	g.drain()
 	if !shutDown(server, g.hub.Config().Limits.Drain) {
-		if g.abort(); !shutDown(server, lastAnswers) {
+		if g.abort(); !shutDown(server, flushTimeout) {
 			err = errors.Join(err, server.Close())
 		}
 	}

@@ -16,7 +16,7 @@ const (
 	maxOpenRequests  = 1024
 	maxSubscriptions = 1024
 	maxListedTasks   = 256
-	sessionLife      = 30 * 24 * time.Hour
+	sessionLifetime  = 30 * 24 * time.Hour
 )
 
 // A session is one client that we can tell from others: a stdio connection of
@@ -29,39 +29,39 @@ type session struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	// reachable ends when the client can no longer answer or listen.
-	reachable context.Context
-	hangUp    context.CancelFunc
-	listener  listener
-	shared    shared // with other replicas
+	reachable       context.Context
+	markUnreachable context.CancelFunc
+	subscriber      subscriber
+	shared          shared // with other replicas
 
-	mu            sync.Mutex  // guards what follows
-	unbind        func() bool // from the caller's lease
-	version       string      // agreed by initialize; empty before
-	capabilities  wire.Capabilities
-	requests      map[string]context.CancelCauseFunc
-	asks          map[string]chan wire.Message
-	subscriptions map[string]func()
-	tasks         []string // their handles
-	standing      stream   // for what belongs to no request; may be nil
-	endStanding   context.CancelFunc
-	missed        map[string]bool // list changes that found no stream
-	users         int             // HTTP requests under way
-	lastUsed      time.Time
+	mu             sync.Mutex  // guards what follows
+	unbind         func() bool // from the caller's lease
+	version        string      // agreed by initialize; empty before
+	capabilities   wire.Capabilities
+	requests       map[string]context.CancelCauseFunc
+	serverRequests map[string]chan wire.Message
+	subscriptions  map[string]func()
+	tasks          []string // their handles
+	stream         stream   // for what belongs to no request; may be nil
+	closeStream    context.CancelFunc
+	missed         map[string]bool // list changes that found no stream
+	inUse          int             // HTTP requests under way
+	lastUsed       time.Time
 }
 
 func (g *Gateway) newSession(caller registry.Caller, view registry.View) *session {
-	return g.sessionWithID(g.handles.seal(forSession, caller.Principal, sessionLife, claims{}), caller, view)
+	return g.sessionWithID(g.handles.seal(forSession, caller.Principal, sessionLifetime, claims{}), caller, view)
 }
 
 func (g *Gateway) sessionWithID(id string, caller registry.Caller, view registry.View) *session {
 	s := &session{
 		gateway: g, id: id, caller: caller, view: view, lastUsed: time.Now(),
-		requests: map[string]context.CancelCauseFunc{}, asks: map[string]chan wire.Message{},
+		requests: map[string]context.CancelCauseFunc{}, serverRequests: map[string]chan wire.Message{},
 		subscriptions: map[string]func(){}, missed: map[string]bool{},
 	}
 	s.ctx, s.cancel = context.WithCancelCause(g.ctx)
-	s.reachable, s.hangUp = context.WithCancel(s.ctx)
-	s.listener = listener{scope: caller.Scope, view: view, changed: s.announce, logged: s.log}
+	s.reachable, s.markUnreachable = context.WithCancel(s.ctx)
+	s.subscriber = subscriber{scope: caller.Scope, view: view, changed: s.notifyListChanged, logged: s.notifyLog}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unbind = caller.OnEnd(func(failure error) {
@@ -73,7 +73,7 @@ func (g *Gateway) sessionWithID(id string, caller registry.Caller, view registry
 
 func (s *session) close() {
 	s.cancel(errCancelled)
-	s.gateway.audience.remove(&s.listener)
+	s.gateway.subscribers.remove(&s.subscriber)
 	s.mu.Lock()
 	s.unbind()
 	subscriptions := s.subscriptions
@@ -84,14 +84,14 @@ func (s *session) close() {
 	}
 }
 
-func (s *session) agreed() (version string, capabilities wire.Capabilities) {
+func (s *session) negotiated() (version string, capabilities wire.Capabilities) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.version, s.capabilities
 }
 
-// begin gives a request the context that notifications/cancelled ends.
-func (s *session) begin(id json.RawMessage) (context.Context, error) {
+// beginRequest gives a request the context that notifications/cancelled ends.
+func (s *session) beginRequest(id json.RawMessage) (context.Context, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -105,8 +105,8 @@ func (s *session) begin(id json.RawMessage) (context.Context, error) {
 	return ctx, nil
 }
 
-// end reports whether the client still wants the request's answer.
-func (s *session) end(ctx context.Context, id json.RawMessage) bool {
+// endRequest reports whether the client still wants the request's answer.
+func (s *session) endRequest(ctx context.Context, id json.RawMessage) bool {
 	wanted := !errors.Is(context.Cause(ctx), errCancelled)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -122,8 +122,8 @@ func (s *session) receive(m *wire.Message) {
 	switch m.Method {
 	case "":
 		id, _ := wire.Text(m.ID)
-		if answer := s.asks[id]; answer != nil {
-			delete(s.asks, id)
+		if answer := s.serverRequests[id]; answer != nil {
+			delete(s.serverRequests, id)
 			answer <- *m
 		}
 	case wire.Cancelled:
@@ -139,30 +139,30 @@ func (s *session) receive(m *wire.Message) {
 func (s *session) post(m *wire.Message) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.standing != nil && s.standing(m)
+	return s.stream != nil && s.stream(m)
 }
 
-// announce tells of a list change, now or when there next is a way to.
-func (s *session) announce(method string) {
+// notifyListChanged tells of a list change, now or when there next is a way to.
+func (s *session) notifyListChanged(method string) {
 	s.mu.Lock()
 	s.missed[method] = true
 	s.mu.Unlock()
-	s.catchUp()
+	s.sendMissedChanges()
 }
 
-func (s *session) catchUp() {
+func (s *session) sendMissedChanges() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for method := range s.missed {
-		if s.standing != nil && s.standing(&wire.Message{Method: method}) {
+		if s.stream != nil && s.stream(&wire.Message{Method: method}) {
 			delete(s.missed, method)
 		}
 	}
 }
 
-// log passes on a message that belongs to no call, if the client asked for logs.
-func (s *session) log(params wire.Object) {
-	if _, capabilities := s.agreed(); capabilities.LogLevel != 0 && wire.ParseLevel(params.Text("level")) >= capabilities.LogLevel {
+// notifyLog passes on a message that belongs to no call, if the client asked for logs.
+func (s *session) notifyLog(params wire.Object) {
+	if _, capabilities := s.negotiated(); capabilities.LogLevel != 0 && wire.ParseLevel(params.Text("level")) >= capabilities.LogLevel {
 		s.post(notification(wire.Log, params))
 	}
 }
@@ -171,11 +171,11 @@ func (s *session) log(params wire.Object) {
 func (s *session) ask(ctx context.Context, out stream, method string, params wire.Object) (json.RawMessage, error) {
 	id, answer := s.gateway.handles.seal(forRequest, s.caller.Principal, time.Hour, claims{}), make(chan wire.Message, 1)
 	s.mu.Lock()
-	s.asks[id] = answer
+	s.serverRequests[id] = answer
 	s.mu.Unlock()
 	defer func() {
 		s.mu.Lock()
-		delete(s.asks, id)
+		delete(s.serverRequests, id)
 		s.mu.Unlock()
 	}()
 	if !out(&wire.Message{ID: wire.Quote(id), Method: method, Params: params.JSON()}) {

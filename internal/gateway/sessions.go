@@ -43,8 +43,8 @@ func (t *sessionTable) add(s *session, limit int) bool {
 	return true
 }
 
-// use returns the caller's session with that id, or nil. It must be released.
-func (t *sessionTable) use(id string, caller registry.Caller) *session {
+// acquire returns the caller's session with that id, or nil. It must be released.
+func (t *sessionTable) acquire(id string, caller registry.Caller) *session {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	s := t.byID[id]
@@ -54,7 +54,7 @@ func (t *sessionTable) use(id string, caller registry.Caller) *session {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.users++
+	s.inUse++
 	return s
 }
 
@@ -74,13 +74,13 @@ func (t *sessionTable) all() []*session {
 func (s *session) release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.users, s.lastUsed = s.users-1, time.Now()
+	s.inUse, s.lastUsed = s.inUse-1, time.Now()
 }
 
 func (s *session) idleFor() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.users > 0 {
+	if s.inUse > 0 {
 		return 0
 	}
 	return time.Since(s.lastUsed)

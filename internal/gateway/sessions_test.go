@@ -20,15 +20,15 @@ func TestAFullTableEndsItsIdlestSessionButNoBusyOne(t *testing.T) {
 			return s, g.sessions.add(s, 3)
 		}
 		busy, _ := open()
-		g.sessions.use(busy.id, busy.caller)
+		g.sessions.acquire(busy.id, busy.caller)
 		idlest, _ := open()
 		idle, _ := open()
 		newest, added := open()
 		if !added || idlest.ctx.Err() == nil || busy.ctx.Err() != nil || idle.ctx.Err() != nil {
 			t.Fatalf("added: %v; ended: idlest %v, busy %v, idle %v", added, idlest.ctx.Err(), busy.ctx.Err(), idle.ctx.Err())
 		}
-		g.sessions.use(idle.id, idle.caller)
-		g.sessions.use(newest.id, newest.caller)
+		g.sessions.acquire(idle.id, idle.caller)
+		g.sessions.acquire(newest.id, newest.caller)
 		if _, added := open(); added {
 			t.Error("a session in use was ended to make room")
 		}
@@ -39,16 +39,16 @@ func TestASessionsOpenRequestsAreUniqueAndBounded(t *testing.T) {
 	s := (&Gateway{handles: newSealer("one"), ctx: t.Context()}).newSession(registry.LocalUser(), registry.View{})
 	var last context.Context
 	for i := range maxOpenRequests {
-		last, _ = s.begin(fmt.Append(nil, i))
-		if _, err := s.begin([]byte("0")); !wire.HasCode(err, wire.CodeInvalidRequest) {
+		last, _ = s.beginRequest(fmt.Append(nil, i))
+		if _, err := s.beginRequest([]byte("0")); !wire.HasCode(err, wire.CodeInvalidRequest) {
 			t.Fatalf("a repeated id got %v", err)
 		}
 	}
-	if _, err := s.begin([]byte(`"more"`)); err == nil {
+	if _, err := s.beginRequest([]byte(`"more"`)); err == nil {
 		t.Error("one request too many began")
 	}
-	s.end(last, fmt.Append(nil, maxOpenRequests-1))
-	if _, err := s.begin([]byte(`"more"`)); err != nil {
+	s.endRequest(last, fmt.Append(nil, maxOpenRequests-1))
+	if _, err := s.beginRequest([]byte(`"more"`)); err != nil {
 		t.Errorf("an ended request left no room: %v", err)
 	}
 }

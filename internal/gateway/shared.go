@@ -23,25 +23,25 @@ import (
 const (
 	// maxSealedCapabilities keeps a handle well within a proxy's 4 KB for headers.
 	maxSealedCapabilities = 1 << 10
-	maxStateBytes         = 256 << 10
-	// readPatience is how long a request waits for its session's row.
-	readPatience = time.Second
+	maxSubscriptionBytes  = 256 << 10
+	// rowReadTimeout is how long a request waits for its session's row.
+	rowReadTimeout = time.Second
 )
 
-// A sessionState is a session's row.
-type sessionState struct {
-	Ended    bool       `json:"ended,omitempty"`
-	LogLevel wire.Level `json:"log_level,omitempty"`
-	Roots    int        `json:"roots,omitempty"`
-	Stream   string     `json:"stream,omitempty"` // the replica that got the last GET
-	Follows  []string   `json:"follows,omitempty"`
-	Tasks    []string   `json:"tasks,omitempty"`
+// A sessionRow is a session's row.
+type sessionRow struct {
+	Ended         bool       `json:"ended,omitempty"`
+	LogLevel      wire.Level `json:"log_level,omitempty"`
+	Roots         int        `json:"roots,omitempty"`
+	Stream        string     `json:"stream,omitempty"` // the replica that got the last GET
+	Subscriptions []string   `json:"follows,omitempty"`
+	Tasks         []string   `json:"tasks,omitempty"`
 }
 
 type shared struct {
-	state    atomic.Pointer[sessionState] // nil until it is read
-	current  atomic.Bool                  // no change is known since it was
-	claiming atomic.Bool                  // the stream is here, and the row has yet to say so
+	state    atomic.Pointer[sessionRow] // nil until it is read
+	current  atomic.Bool                // no change is known since it was
+	claiming atomic.Bool                // the stream is here, and the row has yet to say so
 
 	turn      sync.Mutex // held from reading or writing the row until it is applied
 	following sync.Mutex // held while subscriptions are made to match it
@@ -58,16 +58,16 @@ func (g *Gateway) openSession(call *registry.Call) *session {
 	if g.replicas == nil {
 		return g.newSession(call.Caller, call.View)
 	}
-	s := g.sessionWithID(g.handles.seal(forSession, call.Caller.Principal, sessionLife, claims{
-		Version: agreeOn(call.Params.Text("protocolVersion")), Scope: scopeDigest(call.Caller.Scope),
-		Declared: sealable(call.Params.Object("capabilities")),
+	s := g.sessionWithID(g.handles.seal(forSession, call.Caller.Principal, sessionLifetime, claims{
+		Version: negotiateVersion(call.Params.Text("protocolVersion")), Scope: scopeDigest(call.Caller.Scope),
+		Declared: shortenCapabilities(call.Params.Object("capabilities")),
 	}), call.Caller, call.View)
 	s.shared.current.Store(true)
 	return s
 }
 
-// sealable cuts a long declaration down to what decides whether a client can be asked.
-func sealable(declared wire.Object) []byte {
+// shortenCapabilities cuts a long declaration down to what decides whether a client can be asked.
+func shortenCapabilities(declared wire.Object) []byte {
 	if whole := declared.JSON(); len(whole) <= maxSealedCapabilities {
 		return whole
 	}
@@ -86,9 +86,9 @@ func sealable(declared wire.Object) []byte {
 	return short.JSON()
 }
 
-// useSession is [sessionTable.use] for a session that any replica may have opened.
-func (g *Gateway) useSession(handle string, caller registry.Caller, view registry.View) *session {
-	s := g.sessions.use(handle, caller)
+// acquireSession is [sessionTable.acquire] for a session that any replica may have opened.
+func (g *Gateway) acquireSession(handle string, caller registry.Caller, view registry.View) *session {
+	s := g.sessions.acquire(handle, caller)
 	if g.replicas == nil {
 		return s
 	}
@@ -115,11 +115,11 @@ func (g *Gateway) adopt(handle string, caller registry.Caller, view registry.Vie
 	if g.sessions.find(handle) == nil {
 		s := g.sessionWithID(handle, caller, view)
 		s.version, s.capabilities.Declared = agreed.Version, wire.Fields(agreed.Declared)
-		if g.audience.add(&s.listener); !g.sessions.add(s, g.hub.Config().Limits.Sessions) {
+		if g.subscribers.add(&s.subscriber); !g.sessions.add(s, g.hub.Config().Limits.Sessions) {
 			s.close()
 		}
 	}
-	return g.sessions.use(handle, caller)
+	return g.sessions.acquire(handle, caller)
 }
 
 // rowID keeps handles out of the database.
@@ -128,7 +128,7 @@ func (s *session) rowID() string {
 	return hex.EncodeToString(sum[:])
 }
 
-func decodeState(row []byte) (state sessionState, err error) {
+func decodeRow(row []byte) (state sessionRow, err error) {
 	if row != nil {
 		err = json.Unmarshal(row, &state)
 	}
@@ -138,7 +138,7 @@ func decodeState(row []byte) (state sessionState, err error) {
 // refresh reads the row if it may have changed. Without the store, the session goes on as it is.
 func (s *session) refresh() {
 	r := s.gateway.replicas
-	if s.shared.current.Load() || r.member.Away() {
+	if s.shared.current.Load() || r.member.StoreDown() {
 		return
 	}
 	s.shared.turn.Lock()
@@ -146,14 +146,14 @@ func (s *session) refresh() {
 	if s.shared.current.Load() {
 		return
 	}
-	ctx, cancel := context.WithTimeout(s.ctx, readPatience)
+	ctx, cancel := context.WithTimeout(s.ctx, rowReadTimeout)
 	defer cancel()
 	if s.shared.claiming.Load() {
-		s.shared.current.Store(s.change(ctx, func(*sessionState) {}) == nil)
+		s.shared.current.Store(s.change(ctx, func(*sessionRow) {}) == nil)
 		return
 	}
 	row, err := r.store.SessionState(ctx, s.rowID())
-	if state, damaged := decodeState(row); err == nil && damaged == nil {
+	if state, damaged := decodeRow(row); err == nil && damaged == nil {
 		s.apply(state)
 		s.shared.current.Store(true)
 	}
@@ -172,54 +172,54 @@ func (s *session) reread() {
 }
 
 // share makes a change for all replicas, if there are any.
-func (s *session) share(change func(*sessionState)) error {
+func (s *session) share(change func(*sessionRow)) error {
 	r := s.gateway.replicas
 	if r == nil {
 		return nil
 	}
-	return s.gateway.unshared(r.inTurn(s.caller.Principal, func() error {
+	return s.gateway.unshared(r.limitWrites(s.caller.Principal, func() error {
 		s.shared.turn.Lock()
 		defer s.shared.turn.Unlock()
 		return s.change(s.ctx, change)
 	}))
 }
 
-func (s *session) change(ctx context.Context, change func(*sessionState)) error {
+func (s *session) change(ctx context.Context, change func(*sessionRow)) error {
 	g := s.gateway
 	handle, _ := g.handles.open(forSession, s.caller.Principal, s.id) // one that has just expired leaves an expired row
 	claiming, moved := s.shared.claiming.Load(), false
-	var state sessionState
+	var state sessionRow
 	var refusal error
 	err := g.replicas.member.ChangeSession(ctx, store.SessionChange{
 		ID: s.rowID(), Principal: s.caller.Principal, Expires: time.Unix(handle.Expires, 0), Keep: g.hub.Config().Limits.Sessions,
 		Change: func(row []byte) (_ []byte, err error) {
-			if state, err = decodeState(row); err != nil {
+			if state, err = decodeRow(row); err != nil {
 				return nil, err
 			}
 			if claiming {
 				moved, state.Stream = state.Stream != "" && state.Stream != g.handles.instance, g.handles.instance
 			}
 			change(&state)
-			if follows, _ := json.Marshal(state.Follows); len(follows) > maxStateBytes || len(state.Follows) > maxSubscriptions {
-				refusal = wire.Errorf(wire.CodeInvalidRequest, "a session may follow at most %d resources, with %d bytes of URIs", maxSubscriptions, maxStateBytes)
+			if follows, _ := json.Marshal(state.Subscriptions); len(follows) > maxSubscriptionBytes || len(state.Subscriptions) > maxSubscriptions {
+				refusal = wire.Errorf(wire.CodeInvalidRequest, "a session may follow at most %d resources, with %d bytes of URIs", maxSubscriptions, maxSubscriptionBytes)
 				return nil, refusal
 			}
 			return json.Marshal(state)
 		},
-	}, note{Session: s.id}.encode())
+	}, sessionNotification{Session: s.id}.encode())
 	if err != nil {
 		return cmp.Or(refusal, err)
 	}
 	s.shared.claiming.CompareAndSwap(claiming, false)
 	if s.apply(state); moved { // the client may have missed news on the way
 		for _, kind := range registry.Kinds() {
-			s.announce(kind.Notification())
+			s.notifyListChanged(kind.Notification())
 		}
 	}
 	return nil
 }
 
-func (s *session) apply(state sessionState) {
+func (s *session) apply(state sessionRow) {
 	if s.shared.state.Store(&state); state.Ended {
 		s.gateway.sessions.remove(s)
 		return
@@ -227,17 +227,17 @@ func (s *session) apply(state sessionState) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.capabilities.LogLevel, s.capabilities.RootsRevision, s.tasks = state.LogLevel, state.Roots, slices.Clone(state.Tasks)
-	if !s.hasStream() && s.endStanding != nil {
-		s.endStanding()
+	if !s.hasStream() && s.closeStream != nil {
+		s.closeStream()
 	}
-	if len(state.Follows)+len(s.subscriptions) > 0 {
+	if len(state.Subscriptions)+len(s.subscriptions) > 0 {
 		s.gateway.workers.Go(s.follow)
 	}
 }
 
 // endEverywhere is a client's DELETE.
 func (s *session) endEverywhere() error {
-	err := s.share(func(state *sessionState) { *state = sessionState{Ended: true} })
+	err := s.share(func(state *sessionRow) { *state = sessionRow{Ended: true} })
 	if err == nil {
 		s.gateway.sessions.remove(s)
 	}
@@ -264,7 +264,7 @@ func (s *session) follow() {
 	defer s.shared.following.Unlock()
 	var wanted []string
 	if s.hasStream() {
-		wanted = s.shared.state.Load().Follows
+		wanted = s.shared.state.Load().Subscriptions
 	}
 	s.mu.Lock()
 	held := slices.Collect(maps.Keys(s.subscriptions))
@@ -286,12 +286,12 @@ func (s *session) follow() {
 }
 
 func (s *session) shareFollowing(uri string, follows bool) error {
-	err := s.share(func(state *sessionState) {
-		if state.Follows = slices.DeleteFunc(state.Follows, func(other string) bool { return other == uri }); follows {
-			state.Follows = append(state.Follows, uri)
+	err := s.share(func(state *sessionRow) {
+		if state.Subscriptions = slices.DeleteFunc(state.Subscriptions, func(other string) bool { return other == uri }); follows {
+			state.Subscriptions = append(state.Subscriptions, uri)
 		}
 	})
-	if state := s.shared.state.Load(); err != nil && follows && (state == nil || !slices.Contains(state.Follows, uri)) {
+	if state := s.shared.state.Load(); err != nil && follows && (state == nil || !slices.Contains(state.Subscriptions, uri)) {
 		s.unsubscribe(uri)
 	}
 	return err
@@ -301,5 +301,5 @@ func (s *session) shareFollowing(uri string, follows bool) error {
 func (s *session) postElsewhere(m *wire.Message) bool {
 	state := s.shared.state.Load()
 	return m != nil && state != nil && state.Stream != "" && !s.hasStream() &&
-		s.gateway.replicas.member.TellSoon(state.Stream, note{Session: s.id, ToClient: m.Append(nil)}.encode())
+		s.gateway.replicas.member.NotifyAsync(state.Stream, sessionNotification{Session: s.id, ToClient: m.Append(nil)}.encode())
 }

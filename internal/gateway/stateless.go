@@ -24,9 +24,9 @@ func unsupportedVersion(requested string) *wire.Error {
 		WithData(wire.Object{}.With("supported", versionList()).WithText("requested", requested))
 }
 
-// admitStateless checks a stateless request's own fields and headers, and takes
+// validateStateless checks a stateless request's own fields and headers, and takes
 // those fields out of its params.
-func (x *exchange) admitStateless(ctx context.Context) *wire.Error {
+func (x *exchange) validateStateless(ctx context.Context) *wire.Error {
 	call := &x.call
 	meta := x.meta
 	version := meta.Text(wire.MetaVersion)
@@ -73,33 +73,33 @@ func (x *exchange) answerStateless(ctx context.Context) (json.RawMessage, error)
 	var err error
 	switch x.call.Method {
 	case wire.Discover:
-		result = uncached(x.greeting(ctx, wire.VersionStateless).With("supportedVersions", versionList()))
+		result = withoutCaching(x.handshakeResult(ctx, wire.VersionStateless).With("supportedVersions", versionList()))
 	case wire.CallTool, wire.GetPrompt, wire.Read:
-		result, err = x.round(ctx)
+		result, err = x.runRound(ctx)
 	case wire.Complete:
-		result, err = fields(x.gateway.hub.Call(ctx, &x.call))
+		result, err = splitResult(x.gateway.hub.Call(ctx, &x.call))
 	case wire.GetTask, wire.UpdateTask, wire.CancelTask:
 		if !x.capabilities.Tasks() {
 			return nil, needsTasks()
 		}
-		result, err = fields(x.relayTaskRequest(ctx))
+		result, err = splitResult(x.relayTaskRequest(ctx))
 	case wire.Listen:
 		result, err = x.listen(ctx)
 	default:
 		return x.list(ctx)
 	}
 	if err != nil {
-		return nil, restate(err)
+		return nil, translateError(err)
 	}
-	return x.gateway.finish(result), nil
+	return x.gateway.encodeStatelessResult(result), nil
 }
 
-func fields(raw json.RawMessage, err error) (wire.Object, error) { return wire.Fields(raw), err }
+func splitResult(raw json.RawMessage, err error) (wire.Object, error) { return wire.Fields(raw), err }
 
-// finish adds what every stateless result has.
-func (g *Gateway) finish(result wire.Object) json.RawMessage {
+// encodeStatelessResult adds what every stateless result has.
+func (g *Gateway) encodeStatelessResult(result wire.Object) json.RawMessage {
 	if !slices.ContainsFunc(result, func(m wire.Member) bool { return m.Name == "resultType" || m.Name == "_meta" }) {
-		return append(append(make(wire.Object, 0, 8), result...), g.ending...).JSON()
+		return append(append(make(wire.Object, 0, 8), result...), g.resultFields...).JSON()
 	}
 	if result.Get("resultType") == nil {
 		result = result.WithText("resultType", wire.ResultComplete)
@@ -107,14 +107,14 @@ func (g *Gateway) finish(result wire.Object) json.RawMessage {
 	return result.WithMeta(wire.MetaServerInfo, g.identity).JSON()
 }
 
-// uncached gives a result the hints of one that may change at any time, as any
+// withoutCaching gives a result the hints of one that may change at any time, as any
 // of ours may when the config does, and that depends on who asks.
-func uncached(result wire.Object) wire.Object {
+func withoutCaching(result wire.Object) wire.Object {
 	return result.With("ttlMs", json.RawMessage("0")).WithText("cacheScope", "private")
 }
 
-// restate replaces the error codes that 2026-07-28 retired.
-func restate(err error) error {
+// translateError replaces the error codes that 2026-07-28 retired.
+func translateError(err error) error {
 	if old, ok := errors.AsType[*wire.Error](err); ok {
 		switch old.Code {
 		case wire.CodeResourceNotFound:
@@ -134,25 +134,25 @@ func needsTasks() *wire.Error {
 	return missingCapability("declare the tasks extension to use tasks", `{"extensions":{"`+wire.ExtensionTasks+`":{}}}`)
 }
 
-// conclude makes the hub's answer to a call fit the stateless era.
-func (x *exchange) conclude(raw json.RawMessage, err error) (wire.Object, error) {
+// toStatelessResult makes the hub's answer to a call fit the stateless era.
+func (x *exchange) toStatelessResult(raw json.RawMessage, err error) (wire.Object, error) {
 	if wire.HasCode(err, wire.CodeURLElicitation) {
-		return x.askForVisits(err)
+		return x.requestURLElicitations(err)
 	} else if err != nil {
 		return nil, err
 	}
 	switch result := x.call.Outline.Of(raw); result.Text("resultType") {
 	case wire.ResultInputRequired:
-		state := claims{Request: x.digest(), Server: x.call.Entry.Server, State: result.Get("requestState")}
-		return result.WithText("requestState", x.sealState(stateLife, state)), nil
+		state := claims{Request: x.requestDigest(), Server: x.call.Entry.Server, State: result.Get("requestState")}
+		return result.WithText("requestState", x.sealState(stateLifetime, state)), nil
 	case wire.ResultTask:
 		return x.renameTask(result), nil
 	default:
 		if x.call.Method != wire.Read {
 			return result, nil
 		}
-		if !hasLifetime(result) {
-			return uncached(result), nil
+		if !hasTTL(result) {
+			return withoutCaching(result), nil
 		}
 		// What a server calls public may be out of another caller's scope.
 		if x.call.Caller.Principal != registry.LocalUser().Principal || result.Text("cacheScope") != "public" {
@@ -162,7 +162,7 @@ func (x *exchange) conclude(raw json.RawMessage, err error) (wire.Object, error)
 	}
 }
 
-func hasLifetime(result wire.Object) bool {
+func hasTTL(result wire.Object) bool {
 	ttl, err := strconv.ParseFloat(string(result.Get("ttlMs")), 64)
 	return err == nil && ttl >= 0
 }

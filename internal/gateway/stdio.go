@@ -11,16 +11,16 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// lastAnswers is how long answers may take to be written once every call has ended.
-const lastAnswers = time.Second
+// flushTimeout is how long answers may take to be written once every call has ended.
+const flushTimeout = time.Second
 
 // ServeStdio serves one client until its input ends or ctx does, and then lets
 // its calls finish for talaria.limits.drain_seconds. A read or write that is
 // still blocked then is left to end when in or out is closed.
 func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, caller registry.Caller, view registry.View) error {
-	c := &stdioClient{line: line{session: g.newSession(caller, view)}, out: wire.NewOutbox(out, wire.Lines, backlogBytes)}
+	c := &stdioClient{sequencer: sequencer{session: g.newSession(caller, view)}, out: wire.NewOutbox(out, wire.Lines, backlogBytes)}
 	s := c.session
-	s.standing = outboxStream(c.out)
+	s.stream = outboxStream(c.out)
 	defer s.close()
 
 	ended := make(chan error, 1)
@@ -28,7 +28,7 @@ func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, c
 	var err error
 	select {
 	case err = <-ended:
-		s.hangUp()
+		s.markUnreachable()
 	case <-ctx.Done():
 	}
 	g.drain()
@@ -48,7 +48,7 @@ func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, c
 		g.abort()
 		select {
 		case <-finished:
-		case <-time.After(lastAnswers):
+		case <-time.After(flushTimeout):
 			c.out.Abandon()
 		}
 	}
@@ -56,7 +56,7 @@ func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, c
 }
 
 type stdioClient struct {
-	line
+	sequencer
 	out *wire.Outbox
 
 	mu     sync.Mutex // guards closed, and the starting of requests
@@ -73,7 +73,7 @@ func (c *stdioClient) read(lines *wire.LineReader) error {
 		} else if err != nil {
 			return err
 		} else {
-			c.take(data)
+			c.handleLine(data)
 		}
 	}
 }
@@ -85,17 +85,17 @@ func (c *stdioClient) reply(m *wire.Message) {
 }
 
 func (c *stdioClient) reject(m *wire.Message, reason *wire.Error) {
-	c.session.reject(m, reason)
-	c.reply(refuse(m, reason))
+	c.session.failServerRequest(m, reason)
+	c.reply(errorResponse(m, reason))
 }
 
-func (c *stdioClient) take(data []byte) {
+func (c *stdioClient) handleLine(data []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := c.session
-	s.catchUp()
+	s.sendMissedChanges()
 	if batch, ok := wire.Batch(data); ok && !c.closed {
-		if wait, refusal := s.startBatch(batch, s.standing); refusal != nil {
+		if wait, refusal := s.startBatch(batch, s.stream); refusal != nil {
 			c.reply(&wire.Message{Error: refusal})
 		} else {
 			c.running.Go(func() { c.reply(wait()) })
@@ -108,10 +108,10 @@ func (c *stdioClient) take(data []byte) {
 	case !m.IsRequest():
 		s.receive(&m)
 	case c.closed:
-		c.reply(refuse(&m, wire.Errorf(wire.CodeInternal, "the request did not run: Talaria is shutting down")))
+		c.reply(errorResponse(&m, wire.Errorf(wire.CodeInternal, "the request did not run: Talaria is shutting down")))
 	default:
 		// A client that sends and never reads must not pile up answers.
 		c.out.AwaitRoom()
-		c.start(&m, s.standing, c.reply)
+		c.start(&m, s.stream, c.reply)
 	}
 }

@@ -9,17 +9,17 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// taskNames are the two ids of the task that an exchange is about.
-type taskNames struct{ own, handle string }
+// taskIDs are the two ids of the task that an exchange is about.
+type taskIDs struct{ serverID, handle string }
 
 // taskHandle returns the client's id for a server's task. An exchange is about
 // one task, so it remembers one.
 func (x *exchange) taskHandle(own string) string {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.task.own != own {
+	if x.task.serverID != own {
 		handle := x.gateway.handles.seal(forTask, x.call.Caller.Principal, upstream.MaxTaskLife, claims{Server: x.call.Entry.Server, Task: own})
-		x.task = taskNames{own, handle}
+		x.task = taskIDs{own, handle}
 	}
 	return x.task.handle
 }
@@ -52,11 +52,11 @@ func (x *exchange) restoreRelatedTask(answer json.RawMessage) json.RawMessage {
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	return fields.WithMeta(wire.MetaRelatedTask, related.WithText("taskId", x.task.own).JSON()).JSON()
+	return fields.WithMeta(wire.MetaRelatedTask, related.WithText("taskId", x.task.serverID).JSON()).JSON()
 }
 
-// adoptTask renames the task that a handshake-era call made, and lists it for the session.
-func (x *exchange) adoptTask(raw json.RawMessage) json.RawMessage {
+// registerTask renames the task that a handshake-era call made, and lists it for the session.
+func (x *exchange) registerTask(raw json.RawMessage) json.RawMessage {
 	result := wire.Fields(raw)
 	described := x.renameTask(result.Object("task"))
 	if described == nil {
@@ -69,7 +69,7 @@ func (x *exchange) adoptTask(raw json.RawMessage) json.RawMessage {
 	s.mu.Lock()
 	s.tasks = add(s.tasks)
 	s.mu.Unlock()
-	_ = s.share(func(state *sessionState) { state.Tasks = add(state.Tasks) }) // the task has begun, listed or not
+	_ = s.share(func(state *sessionRow) { state.Tasks = add(state.Tasks) }) // the task has begun, listed or not
 	return x.renameRelatedTask(result.With("task", described.JSON())).JSON()
 }
 
@@ -82,7 +82,7 @@ func (x *exchange) relayTaskRequest(ctx context.Context) (json.RawMessage, error
 	} else if x.gateway.elsewhere(task) {
 		return x.taskElsewhere(ctx, task.Instance)
 	}
-	x.task, x.call.Params = taskNames{task.Task, handle}, x.call.Params.WithText("taskId", task.Task)
+	x.task, x.call.Params = taskIDs{task.Task, handle}, x.call.Params.WithText("taskId", task.Task)
 	x.call.Server = task.Server
 	raw, err := x.gateway.hub.Call(ctx, &x.call)
 	if err != nil {

@@ -14,64 +14,64 @@ import (
 
 const (
 	// backlogBytes is how much may wait for the store before messages are dropped. Results never are.
-	backlogBytes = 16 << 20
-	batchBytes   = 1 << 20
-	batchLetters = 32
-	retryPause   = 250 * time.Millisecond
+	backlogBytes  = 16 << 20
+	batchBytes    = 1 << 20
+	batchMessages = 32
+	retryInterval = 250 * time.Millisecond
 )
 
 // The kinds of letter. All but a note belong to a call.
 const (
-	note    = "note"
-	request = "request"
-	message = "message"
-	result  = "result"
-	refusal = "refusal"
-	cancel  = "cancel"
+	kindNotification = "note"
+	kindRequest      = "request"
+	kindEvent        = "message"
+	kindResult       = "result"
+	kindRefusal      = "refusal"
+	kindCancel       = "cancel"
 )
 
-func (m *Member) letter(to, kind, call string, body []byte) store.ReplicaMessage {
+func (m *Member) newMessage(to, kind, call string, body []byte) store.ReplicaMessage {
 	return store.ReplicaMessage{ID: rand.Text(), To: to, Body: append(fmt.Appendf(nil, "%s %s %s ", kind, m.id, call), body...)}
 }
 
-func (m *Member) write(ctx context.Context, work func() error) error {
+func (m *Member) withWriteSlot(ctx context.Context, work func() error) error {
 	select {
-	case m.writers <- struct{}{}:
-		defer func() { <-m.writers }()
+	case m.writeSlots <- struct{}{}:
+		defer func() { <-m.writeSlots }()
 		return work()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
 
-// Tell stores a note for one replica, or for all if to is empty.
-func (m *Member) Tell(ctx context.Context, to string, body []byte) error {
-	if m.Away() {
-		return ErrAway
+// Notify stores a note for one replica, or for all if to is empty.
+func (m *Member) Notify(ctx context.Context, to string, body []byte) error {
+	if m.StoreDown() {
+		return ErrStoreDown
 	}
-	return m.write(ctx, func() error { return m.store.SendToReplicas(ctx, m.letter(to, note, "", body)) })
+	return m.withWriteSlot(ctx, func() error { return m.store.SendToReplicas(ctx, m.newMessage(to, kindNotification, "", body)) })
 }
 
-// TellSoon is [Member.Tell] without waiting. It reports whether the note was queued.
-func (m *Member) TellSoon(to string, body []byte) bool {
-	return !m.Away() && m.outbox.offer(m.letter(to, note, "", body))
+// NotifyAsync is [Member.Notify] without waiting. It reports whether the note was queued.
+func (m *Member) NotifyAsync(to string, body []byte) bool {
+	return !m.StoreDown() && m.outbox.tryAdd(m.newMessage(to, kindNotification, "", body))
 }
 
 // ChangeSession changes a session's state, and tells all replicas news, in one step.
 func (m *Member) ChangeSession(ctx context.Context, change store.SessionChange, news []byte) error {
-	if m.Away() {
-		return ErrAway
+	if m.StoreDown() {
+		return ErrStoreDown
 	}
-	return m.write(ctx, func() error { return m.store.ChangeSession(ctx, change, m.letter("", note, "", news)) })
+	return m.withWriteSlot(ctx, func() error { return m.store.ChangeSession(ctx, change, m.newMessage("", kindNotification, "", news)) })
 }
 
 // An outbox holds letters, in order, until the store has them.
 type outbox struct {
-	filled chan struct{}
+	added chan struct{}
 
-	mu      sync.Mutex // guards what follows
-	letters []store.ReplicaMessage
-	bytes   int
+	mu       sync.Mutex // guards what follows
+	messages []store.ReplicaMessage
+	bytes    int
 }
 
 func (o *outbox) size() int {
@@ -80,7 +80,7 @@ func (o *outbox) size() int {
 	return o.bytes
 }
 
-func (o *outbox) offer(l store.ReplicaMessage) bool {
+func (o *outbox) tryAdd(l store.ReplicaMessage) bool {
 	room := o.size() < backlogBytes
 	if room {
 		o.add(l)
@@ -91,19 +91,19 @@ func (o *outbox) offer(l store.ReplicaMessage) bool {
 func (o *outbox) add(l store.ReplicaMessage) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.letters, o.bytes = append(o.letters, l), o.bytes+len(l.Body)
+	o.messages, o.bytes = append(o.messages, l), o.bytes+len(l.Body)
 	select {
-	case o.filled <- struct{}{}:
+	case o.added <- struct{}{}:
 	default:
 	}
 }
 
-// first returns a batch, which stays until it is removed.
-func (o *outbox) first() (batch []store.ReplicaMessage) {
+// nextBatch returns a batch, which stays until it is removed.
+func (o *outbox) nextBatch() (batch []store.ReplicaMessage) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for size := 0; len(batch) < min(len(o.letters), batchLetters) && size < batchBytes; {
-		next := o.letters[len(batch)]
+	for size := 0; len(batch) < min(len(o.messages), batchMessages) && size < batchBytes; {
+		next := o.messages[len(batch)]
 		batch, size = append(batch, next), size+len(next.Body)
 	}
 	return batch
@@ -115,22 +115,22 @@ func (o *outbox) remove(batch []store.ReplicaMessage) {
 	for _, l := range batch {
 		o.bytes -= len(l.Body)
 	}
-	o.letters = slices.Delete(o.letters, 0, len(batch))
+	o.messages = slices.Delete(o.messages, 0, len(batch))
 }
 
-// send tries for longer than a caller waits, so none waits for a letter that was dropped.
-func (m *Member) send() {
+// sendLoop tries for longer than a caller waits, so none waits for a letter that was dropped.
+func (m *Member) sendLoop() {
 	for m.ctx.Err() == nil {
-		batch := m.outbox.first()
+		batch := m.outbox.nextBatch()
 		if batch == nil {
 			select {
-			case <-m.outbox.filled:
+			case <-m.outbox.added:
 			case <-m.ctx.Done():
 			}
 			continue
 		}
 		err := m.store.SendToReplicas(m.ctx, batch...)
-		for deadline := time.Now().Add(2 * patience); err != nil && time.Now().Before(deadline) && pause(m.ctx, retryPause); {
+		for deadline := time.Now().Add(2 * outageTimeout); err != nil && time.Now().Before(deadline) && sleep(m.ctx, retryInterval); {
 			err = m.store.SendToReplicas(m.ctx, batch...)
 		}
 		if m.outbox.remove(batch); err != nil {
@@ -139,16 +139,16 @@ func (m *Member) send() {
 	}
 }
 
-// receive handles each letter once, though a failure of the store may show it twice.
-func (m *Member) receive() {
+// receiveLoop handles each letter once, though a failure of the store may show it twice.
+func (m *Member) receiveLoop() {
 	changed, stop := m.store.Watch(store.TopicReplicaMessages)
 	defer stop()
-	recent, earlier, sweeps := map[string]bool{}, map[string]bool{}, m.sweeps.Load()
+	recent, earlier, sweeps := map[string]bool{}, map[string]bool{}, m.cleanups.Load()
 	for {
-		if now := m.sweeps.Load(); now != sweeps {
+		if now := m.cleanups.Load(); now != sweeps {
 			recent, earlier, sweeps = map[string]bool{}, recent, now
 		}
-		letters, err := m.store.ReplicaMessages(m.ctx, m.id, batchLetters)
+		letters, err := m.store.ReplicaMessages(m.ctx, m.id, batchMessages)
 		for _, l := range letters {
 			if !recent[l.ID] && !earlier[l.ID] {
 				recent[l.ID] = true
@@ -156,13 +156,13 @@ func (m *Member) receive() {
 			}
 		}
 		if len(letters) > 0 {
-			if err = m.store.DeleteReplicaMessages(m.ctx, letters); err == nil && len(letters) == batchLetters {
+			if err = m.store.DeleteReplicaMessages(m.ctx, letters); err == nil && len(letters) == batchMessages {
 				continue
 			}
 		}
 		var again <-chan time.Time
 		if err != nil {
-			again = time.After(beatInterval)
+			again = time.After(heartbeatInterval)
 		}
 		select {
 		case <-changed:
@@ -179,11 +179,11 @@ func (m *Member) handle(letter []byte) {
 		return
 	}
 	switch kind, from, id, body := string(parts[0]), string(parts[1]), string(parts[2]), parts[3]; kind {
-	case note:
-		m.handler.Note(body)
-	case request:
+	case kindNotification:
+		m.handler.HandleNotification(body)
+	case kindRequest:
 		m.serve(from, id, body)
 	default:
-		m.advance(kind, id, body)
+		m.handleCallMessage(kind, id, body)
 	}
 }

@@ -16,23 +16,23 @@ import (
 )
 
 const (
-	beatInterval = time.Second
-	// missedBeats is how many of our own beats another's count may stand still.
+	heartbeatInterval = time.Second
+	// maxMissedHeartbeats is how many of our own beats another's count may stand still.
 	// Ours stop too while the store is away, so an outage kills nobody.
-	missedBeats = 10
-	// patience is how long a call to another replica outlasts the store.
-	patience = time.Minute
-	// sweepBeats is also how long, at least, the ids of handled letters are
+	maxMissedHeartbeats = 10
+	// outageTimeout is how long a call to another replica outlasts the store.
+	outageTimeout = time.Minute
+	// cleanupHeartbeats is also how long, at least, the ids of handled letters are
 	// remembered, which is longer than a sender tries again.
-	sweepBeats = 300
-	// farewell is how long the last answers may take when a member leaves.
-	farewell = 2 * time.Second
+	cleanupHeartbeats = 300
+	// leaveTimeout is how long the last answers may take when a member leaves.
+	leaveTimeout = 2 * time.Second
 )
 
 // A Handler is what a member does for the others.
 type Handler interface {
-	// Note takes what another replica told this one. It must not block.
-	Note(body []byte)
+	// HandleNotification takes what another replica told this one. It must not block.
+	HandleNotification(body []byte)
 	// Serve answers a [Member.Call]. emit never blocks, and reports whether it took the message.
 	Serve(ctx context.Context, request []byte, emit func([]byte) bool) []byte
 	// Rejoined says that notes may have been missed. It must not block.
@@ -45,31 +45,31 @@ type Member struct {
 	id, keyID string
 	logger    *slog.Logger
 	handler   Handler
-	away      atomic.Bool
-	sweeps    atomic.Int64
+	storeDown atomic.Bool
+	cleanups  atomic.Int64
 	outbox    outbox
-	// writers leaves most of the store's connections to everything else.
-	writers chan struct{}
+	// writeSlots leaves most of the store's connections to everything else.
+	writeSlots chan struct{}
 
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 
 	// Only the beat uses these.
-	others    map[string]sighting
-	beats     int
-	awaySince time.Time
+	peers          map[string]peerStatus
+	heartbeats     int
+	storeDownSince time.Time
 
-	mu      sync.Mutex // guards what follows
-	calls   map[string]*call
-	served  map[string]served
-	serving sync.WaitGroup
-	leaving bool
+	mu       sync.Mutex // guards what follows
+	outgoing map[string]*outgoingCall
+	incoming map[string]incomingCall
+	serving  sync.WaitGroup
+	leaving  bool
 }
 
-type sighting struct {
-	beats int64
-	still int // of our beats, since its count last changed
+type peerStatus struct {
+	heartbeats int64
+	missed     int // of our beats, since its count last changed
 }
 
 // New returns a member that has yet to join. It fails if the store has no key.
@@ -79,8 +79,8 @@ func New(s *store.Store, id string, logger *slog.Logger) (*Member, error) {
 		return nil, err
 	}
 	return &Member{
-		store: s, id: id, keyID: hex.EncodeToString(key[:8]), logger: logger, writers: make(chan struct{}, 3),
-		outbox: outbox{filled: make(chan struct{}, 1)}, calls: map[string]*call{}, served: map[string]served{},
+		store: s, id: id, keyID: hex.EncodeToString(key[:8]), logger: logger, writeSlots: make(chan struct{}, 3),
+		outbox: outbox{added: make(chan struct{}, 1)}, outgoing: map[string]*outgoingCall{}, incoming: map[string]incomingCall{},
 	}, nil
 }
 
@@ -88,12 +88,12 @@ func New(s *store.Store, id string, logger *slog.Logger) (*Member, error) {
 func (m *Member) Join(handler Handler) {
 	m.handler = handler
 	m.ctx, m.cancel = context.WithCancel(context.Background())
-	m.beat() // so that it is listed before it gives out a handle
-	m.workers.Go(m.receive)
-	m.workers.Go(m.send)
+	m.heartbeat() // so that it is listed before it gives out a handle
+	m.workers.Go(m.receiveLoop)
+	m.workers.Go(m.sendLoop)
 	m.workers.Go(func() {
-		for pause(m.ctx, beatInterval) {
-			m.beat()
+		for sleep(m.ctx, heartbeatInterval) {
+			m.heartbeat()
 		}
 	})
 }
@@ -104,50 +104,50 @@ func (m *Member) Leave() {
 	m.leaving = true
 	m.mu.Unlock()
 	m.serving.Wait()
-	ctx, cancel := context.WithTimeout(context.Background(), farewell)
+	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()
-	for m.outbox.size() > 0 && !m.Away() && ctx.Err() == nil {
-		pause(ctx, 10*time.Millisecond)
+	for m.outbox.size() > 0 && !m.StoreDown() && ctx.Err() == nil {
+		sleep(ctx, 10*time.Millisecond)
 	}
 	m.cancel()
 	m.workers.Wait()
 	_ = m.store.RemoveReplica(ctx, m.id, math.MaxInt64) // or else the others do it
 }
 
-// Away reports whether the store failed at the last beat.
-func (m *Member) Away() bool { return m.away.Load() }
+// StoreDown reports whether the store failed at the last beat.
+func (m *Member) StoreDown() bool { return m.storeDown.Load() }
 
-func (m *Member) beat() {
+func (m *Member) heartbeat() {
 	listed, err := m.store.Heartbeat(m.ctx, m.id, m.keyID)
 	if m.ctx.Err() != nil {
 		return
 	}
-	wasAway := m.away.Swap(err != nil)
+	wasAway := m.storeDown.Swap(err != nil)
 	switch {
 	case err != nil && !wasAway:
-		m.awaySince = time.Now()
+		m.storeDownSince = time.Now()
 		m.logger.Error("other replicas can't be reached", "error", err)
-	case err != nil && time.Since(m.awaySince) > patience:
-		m.abandon(func(string) bool { return true })
+	case err != nil && time.Since(m.storeDownSince) > outageTimeout:
+		m.abandonCalls(func(string) bool { return true })
 	case err == nil:
 		if wasAway {
 			m.logger.Info("other replicas can be reached again")
 		}
-		if relisted := m.review(listed); relisted || wasAway {
+		if relisted := m.checkPeers(listed); relisted || wasAway {
 			m.handler.Rejoined()
 		}
-		if m.beats++; m.beats%sweepBeats == 0 {
-			m.sweeps.Add(1)
+		if m.heartbeats++; m.heartbeats%cleanupHeartbeats == 0 {
+			m.cleanups.Add(1)
 			_ = m.store.DeleteExpired(m.ctx) // there is a next time
 		}
 	}
 }
 
-// review unlists the replicas that have stopped, and reports whether this one had been unlisted.
-func (m *Member) review(listed []store.Replica) (relisted bool) {
-	others := map[string]sighting{}
+// checkPeers unlists the replicas that have stopped, and reports whether this one had been unlisted.
+func (m *Member) checkPeers(listed []store.Replica) (relisted bool) {
+	others := map[string]peerStatus{}
 	for _, r := range listed {
-		seen, known := m.others[r.ID]
+		seen, known := m.peers[r.ID]
 		switch {
 		case r.ID == m.id:
 			relisted = r.Heartbeats == 1
@@ -155,45 +155,45 @@ func (m *Member) review(listed []store.Replica) (relisted bool) {
 		case !known && r.KeyID != m.keyID:
 			m.logger.Error("another replica has a different TALARIA_DATABASE_KEY, so it can't take this one's sessions; give all the same", "replica", r.ID)
 		}
-		if seen.still++; seen.beats != r.Heartbeats {
-			seen = sighting{beats: r.Heartbeats}
+		if seen.missed++; seen.heartbeats != r.Heartbeats {
+			seen = peerStatus{heartbeats: r.Heartbeats}
 		}
-		if seen.still >= missedBeats && m.store.RemoveReplica(m.ctx, r.ID, r.Heartbeats) == nil {
+		if seen.missed >= maxMissedHeartbeats && m.store.RemoveReplica(m.ctx, r.ID, r.Heartbeats) == nil {
 			m.logger.Warn("another replica has stopped", "replica", r.ID)
 		}
 		others[r.ID] = seen
 	}
-	m.others = others
-	m.abandon(func(id string) bool { return others[id] == sighting{} })
+	m.peers = others
+	m.abandonCalls(func(id string) bool { return others[id] == peerStatus{} })
 	return relisted
 }
 
-// abandon ends the calls to and from the replicas that are gone at two beats in a
+// abandonCalls ends the calls to and from the replicas that are gone at two beats in a
 // row. The first may have been read before one joined, or before its last answer.
-func (m *Member) abandon(gone func(id string) bool) {
+func (m *Member) abandonCalls(gone func(id string) bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for id, c := range m.calls {
+	for id, c := range m.outgoing {
 		if !gone(c.to) {
-			c.doubted = false
-		} else if c.doubted {
-			delete(m.calls, id)
+			c.peerMissing = false
+		} else if c.peerMissing {
+			delete(m.outgoing, id)
 			close(c.result)
 		} else {
-			c.doubted = true
+			c.peerMissing = true
 		}
 	}
-	for id, s := range m.served {
-		if gone(s.from) && s.doubted {
+	for id, s := range m.incoming {
+		if gone(s.from) && s.peerMissing {
 			s.cancel(errors.New("the replica that passed on the call can't be reached"))
 		}
-		s.doubted = gone(s.from)
-		m.served[id] = s
+		s.peerMissing = gone(s.from)
+		m.incoming[id] = s
 	}
 }
 
-// pause reports whether the time passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
 		return true

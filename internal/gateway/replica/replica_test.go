@@ -14,13 +14,13 @@ import (
 
 // An echo serves "wait" until it is cancelled, and anything else at once.
 type echo struct {
-	notes     chan string
-	cancelled chan struct{}
-	served    atomic.Int32
+	notifications chan string
+	cancelled     chan struct{}
+	served        atomic.Int32
 }
 
-func (e *echo) Note(body []byte) { e.notes <- string(body) }
-func (e *echo) Rejoined()        {}
+func (e *echo) HandleNotification(body []byte) { e.notifications <- string(body) }
+func (e *echo) Rejoined()                      {}
 
 func (e *echo) Serve(ctx context.Context, request []byte, emit func([]byte) bool) []byte {
 	e.served.Add(1)
@@ -44,7 +44,7 @@ func pair(t *testing.T) (a, b *Member, handler *echo) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		handler = &echo{notes: make(chan string, 8), cancelled: make(chan struct{})}
+		handler = &echo{notifications: make(chan string, 8), cancelled: make(chan struct{})}
 		m.Join(handler)
 		t.Cleanup(m.Leave)
 		return m
@@ -75,14 +75,14 @@ func TestCancellingACallReachesItsServer(t *testing.T) {
 	<-handler.cancelled
 }
 
-func TestALetterThatIsPostedAgainIsHandledOnce(t *testing.T) {
+func TestAMessageThatIsSentAgainIsHandledOnce(t *testing.T) {
 	a, _, handler := pair(t)
-	repeated := a.letter("b", request, "1", nil)
+	repeated := a.newMessage("b", kindRequest, "1", nil)
 	for range 3 {
-		if err := errors.Join(a.store.SendToReplicas(t.Context(), repeated), a.Tell(t.Context(), "", []byte("then this"))); err != nil {
+		if err := errors.Join(a.store.SendToReplicas(t.Context(), repeated), a.Notify(t.Context(), "", []byte("then this"))); err != nil {
 			t.Fatal(err)
 		}
-		<-handler.notes
+		<-handler.notifications
 	}
 	if _, err := a.Call(t.Context(), "b", nil, func([]byte) {}); err != nil || handler.served.Load() != 2 {
 		t.Errorf("served %d requests, want 2; %v", handler.served.Load(), err)
