@@ -4,9 +4,12 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"time"
+
+	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
 // A purpose keeps a handle of one kind from being taken for another.
@@ -73,4 +76,10 @@ func (s *sealer) open(use purpose, principal, handle string) (c claims, ok bool)
 	}
 	plain, err := s.aead.Open(nil, nil, sealed, associatedData(use, principal))
 	return c, err == nil && json.Unmarshal(plain, &c) == nil && time.Now().Unix() <= c.Expires
+}
+
+func scopeDigest(scope registry.Scope) []byte {
+	text, _ := json.Marshal(scope) // it holds nothing that could fail
+	sum := sha256.Sum256(text)
+	return sum[:16]
 }

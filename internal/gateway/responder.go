@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"context"
 	"net/http"
 	"strconv"
 	"strings"
@@ -132,18 +131,22 @@ func (f flushWriter) Write(b []byte) (int, error) {
 	return n, control.Flush()
 }
 
-// keepAlive writes a comment now and then, until ctx ends or the client has gone.
-func keepAlive(ctx context.Context, out stream) {
-	ticker := time.NewTicker(25 * time.Second)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			if !out(nil) {
-				return
-			}
-		}
+func (re *responder) finishBatch(wait func() *wire.Message) {
+	if wire.Header(re.r.Header, wire.HeaderAcknowledge) != "" {
+		re.post(nil)
 	}
+	if answer := wait(); answer != nil {
+		re.finish(http.StatusOK, answer)
+	} else {
+		re.finish(http.StatusAccepted, nil)
+	}
+}
+
+func writeError(w http.ResponseWriter, status int, format string, args ...any) {
+	writeJSON(w, status, &wire.Message{Error: wire.Errorf(wire.CodeInvalidRequest, format, args...)})
+}
+
+func writeUnavailable(w http.ResponseWriter, err error) {
+	w.Header().Set("Retry-After", "1")
+	writeError(w, http.StatusServiceUnavailable, "%v", err)
 }

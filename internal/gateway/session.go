@@ -225,3 +225,9 @@ func (s *session) unsubscribe(uri string) {
 		stop()
 	}
 }
+
+func (s *session) isRunning(id json.RawMessage) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.requests[string(id)] != nil
+}

@@ -5,8 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/store"
@@ -63,59 +61,6 @@ func (m *Member) ChangeSession(ctx context.Context, change store.SessionChange, 
 		return ErrStoreDown
 	}
 	return m.withWriteSlot(ctx, func() error { return m.store.ChangeSession(ctx, change, m.newMessage("", kindNotification, "", news)) })
-}
-
-// An outbox holds letters, in order, until the store has them.
-type outbox struct {
-	added chan struct{}
-
-	mu       sync.Mutex // guards what follows
-	messages []store.ReplicaMessage
-	bytes    int
-}
-
-func (o *outbox) size() int {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.bytes
-}
-
-func (o *outbox) tryAdd(l store.ReplicaMessage) bool {
-	room := o.size() < backlogBytes
-	if room {
-		o.add(l)
-	}
-	return room
-}
-
-func (o *outbox) add(l store.ReplicaMessage) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.messages, o.bytes = append(o.messages, l), o.bytes+len(l.Body)
-	select {
-	case o.added <- struct{}{}:
-	default:
-	}
-}
-
-// nextBatch returns a batch, which stays until it is removed.
-func (o *outbox) nextBatch() (batch []store.ReplicaMessage) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for size := 0; len(batch) < min(len(o.messages), batchMessages) && size < batchBytes; {
-		next := o.messages[len(batch)]
-		batch, size = append(batch, next), size+len(next.Body)
-	}
-	return batch
-}
-
-func (o *outbox) remove(batch []store.ReplicaMessage) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for _, l := range batch {
-		o.bytes -= len(l.Body)
-	}
-	o.messages = slices.Delete(o.messages, 0, len(batch))
 }
 
 // sendLoop tries for longer than a caller waits, so none waits for a letter that was dropped.

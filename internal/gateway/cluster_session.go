@@ -47,12 +47,6 @@ type shared struct {
 	following sync.Mutex // held while subscriptions are made to match it
 }
 
-func scopeDigest(scope registry.Scope) []byte {
-	text, _ := json.Marshal(scope) // it holds nothing that could fail
-	sum := sha256.Sum256(text)
-	return sum[:16]
-}
-
 // openSession returns the session for an initialize over HTTP.
 func (g *Gateway) openSession(call *registry.Call) *session {
 	if g.replicas == nil {
