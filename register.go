@@ -71,7 +71,7 @@ func Register[In, Out any](h *Hub, f Func, run func(context.Context, In) (Out, e
 	if err != nil {
 		return err
 	}
-	err = h.app.Hub.AddBuiltins(registry.Claim{Plugin: f.Plugin, Admitted: slices.Contains(h.admitted, f.Plugin), Override: f.Override}, entry)
+	err = h.app.Hub.AddBuiltins(registry.Registration{Plugin: f.Plugin, MayOverride: slices.Contains(h.admitted, f.Plugin), Override: f.Override}, entry)
 	if errors.Is(err, registry.ErrNameTaken) {
 		return nameTakenError(err.Error())
 	}

@@ -77,7 +77,7 @@ func addTool(t *testing.T, a *agent.Agent, name string, run func() wire.Object) 
 	entry, err := registry.NewBuiltin(registry.Builtin{Name: name, Toolset: "test", Description: "A tool."},
 		func(context.Context, *registry.Call, struct{}) (wire.Object, error) { return run(), nil })
 	must(t, err)
-	must(t, a.Hub.AddBuiltins(registry.Claim{}, entry))
+	must(t, a.Hub.AddBuiltins(registry.Registration{}, entry))
 }
 
 func ok() wire.Object { return wire.TextResult("ok") }

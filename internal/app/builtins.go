@@ -36,7 +36,7 @@ func (a *App) openBuiltins() {
 		}
 		entries, err := toolset.open(a)
 		if err == nil {
-			err = a.Hub.AddBuiltins(registry.Claim{}, entries...)
+			err = a.Hub.AddBuiltins(registry.Registration{}, entries...)
 		}
 		if err != nil {
 			a.Logger.Error("a toolset is not offered", "toolset", toolset.name, "error", err)

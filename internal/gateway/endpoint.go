@@ -52,7 +52,7 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 				if err := s.endEverywhere(); err != nil {
 					writeUnavailable(w, err)
 				}
-			} else if e.reserve(w, &held, registry.Demand{Streams: 1}, nil) {
+			} else if e.reserve(w, &held, registry.Usage{Streams: 1}, nil) {
 				ctx, release := caller.BindStream(r.Context())
 				defer release()
 				s.serveStream(&responder{w: w, r: r.WithContext(ctx)})

@@ -32,7 +32,7 @@ func (x *exchange) handshakeResult(ctx context.Context, version string) wire.Obj
 	ctx, cancel := context.WithTimeout(ctx, instructionsTimeout)
 	defer cancel()
 	result := wire.Object{}.With("capabilities", Capabilities(version))
-	if instructions := x.gateway.hub.Known(ctx).Instructions(x.call.Caller.Scope); instructions != "" {
+	if instructions := x.gateway.hub.ReadyOrCached(ctx).Instructions(x.call.Caller.Scope); instructions != "" {
 		result = result.WithText("instructions", instructions)
 	}
 	return result.WithMeta(wire.MetaInstance, wire.Quote(x.gateway.hub.Instance()))

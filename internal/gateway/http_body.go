@@ -35,7 +35,7 @@ func (e *endpoint) readBody(w http.ResponseWriter, r *http.Request, held *reserv
 			expected = int(min(r.ContentLength, int64(limit)))
 			body.Grow(min(expected, 2<<20)) // a length that is only claimed gets no more than a start
 		}
-		if !e.reserve(w, held, registry.Demand{Bytes: expected}, nil) {
+		if !e.reserve(w, held, registry.Usage{Bytes: expected}, nil) {
 			return nil, false
 		}
 		_, err = body.ReadFrom(source)

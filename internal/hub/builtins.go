@@ -50,7 +50,7 @@ func (b *builtins) entries() []*registry.Entry {
 
 // AddBuiltins offers tools that [registry.NewBuiltin] made: all of them, or none
 // if the override policy refuses one. They are in the snapshot when it returns.
-func (h *Hub) AddBuiltins(claim registry.Claim, entries ...*registry.Entry) error {
+func (h *Hub) AddBuiltins(claim registry.Registration, entries ...*registry.Entry) error {
 	var added []*builtin
 	for _, e := range entries {
 		offered := *e
@@ -68,7 +68,7 @@ func (h *Hub) AddBuiltins(claim registry.Claim, entries ...*registry.Entry) erro
 	return err
 }
 
-func (h *Hub) admit(claim registry.Claim, added []*builtin) error {
+func (h *Hub) admit(claim registry.Registration, added []*builtin) error {
 	h.builtins.mu.Lock()
 	defer h.builtins.mu.Unlock()
 	all := slices.Clone(h.builtins.all)

@@ -19,7 +19,7 @@ func addBuiltin[In, Out any](r *rig, b registry.Builtin, run func(context.Contex
 	b.Toolset, b.Description = "own", "A tool for tests"
 	e, err := registry.NewBuiltin(b, run)
 	must(r.t, err)
-	must(r.t, r.AddBuiltins(registry.Claim{}, e))
+	must(r.t, r.AddBuiltins(registry.Registration{}, e))
 }
 
 func principal(_ context.Context, call *registry.Call, _ struct{}) (string, error) {

@@ -135,8 +135,8 @@ func (h *Hub) Revalidate(kind registry.Kind) {
 	}
 }
 
-// Known is [Hub.Ready] for those content with what servers listed last time.
-func (h *Hub) Known(ctx context.Context) *registry.Snapshot {
+// ReadyOrCached is [Hub.Ready] for those content with what servers listed last time.
+func (h *Hub) ReadyOrCached(ctx context.Context) *registry.Snapshot {
 	return h.await(ctx, func(v *view) bool { return v.ready || !v.unlisted }).snapshot
 }
 

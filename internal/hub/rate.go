@@ -26,14 +26,14 @@ func (h *Hub) CountCall(call *registry.Call) error {
 	}
 	if excess := call.Caller.Quota.CountCall(&h.Config().Limits); excess != nil {
 		call.RetryAfter = excess.RetryAfter
-		return excess.Refusal()
+		return excess.ProtocolError()
 	}
 	return nil
 }
 
 // CheckBatch says why the caller's rate has no room for all the requests of a batch,
 // which have the given methods. It counts none of them: [Hub.Call] counts each.
-func (h *Hub) CheckBatch(caller registry.Caller, methods []string) *registry.Excess {
+func (h *Hub) CheckBatch(caller registry.Caller, methods []string) *registry.LimitError {
 	if caller.Quota == nil {
 		return nil
 	}

@@ -25,53 +25,53 @@ type Quota struct {
 	Rate int
 
 	mu       sync.Mutex // guards what follows
-	open     Demand
+	open     Usage
 	refilled time.Time // when the rate bucket is full again
 }
 
-// A Demand is what one HTTP request takes from a quota.
-type Demand struct {
+// A Usage is what one HTTP request takes from a quota.
+type Usage struct {
 	Requests int // that wait for an answer
 	Streams  int
 	Bytes    int
 }
 
 // Plus adds two demands.
-func (d Demand) Plus(more Demand) Demand {
-	return Demand{d.Requests + more.Requests, d.Streams + more.Streams, d.Bytes + more.Bytes}
+func (d Usage) Plus(more Usage) Usage {
+	return Usage{d.Requests + more.Requests, d.Streams + more.Streams, d.Bytes + more.Bytes}
 }
 
-// An Excess is a demand that a quota has no room for just now.
-type Excess struct {
+// An LimitError is a demand that a quota has no room for just now.
+type LimitError struct {
 	Reason     string
 	RetryAfter time.Duration
 }
 
-func (e *Excess) Error() string { return e.Reason }
+func (e *LimitError) Error() string { return e.Reason }
 
-// Refusal returns the protocol error that tells a client of the excess.
-func (e *Excess) Refusal() *wire.Error {
+// ProtocolError returns the protocol error that tells a client of the excess.
+func (e *LimitError) ProtocolError() *wire.Error {
 	return wire.Errorf(wire.CodeInvalidRequest, "the request did not run, because %s; try again in %.0f s", e.Reason, math.Ceil(e.RetryAfter.Seconds()))
 }
 
 // Take admits all of a demand, which must then be released, or none of it.
-func (q *Quota) Take(d Demand, limits *config.Limits) *Excess {
+func (q *Quota) Take(d Usage, limits *config.Limits) *LimitError {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	switch {
 	case d.Requests > 0 && q.open.Requests+d.Requests > limits.OpenCalls:
-		return &Excess{fmt.Sprintf("a caller may have %d requests open (talaria.limits.open_calls)", limits.OpenCalls), time.Second}
+		return &LimitError{fmt.Sprintf("a caller may have %d requests open (talaria.limits.open_calls)", limits.OpenCalls), time.Second}
 	case d.Streams > 0 && q.open.Streams+d.Streams > maxStreams:
-		return &Excess{fmt.Sprintf("a caller may have %d streams open", maxStreams), 10 * time.Second}
+		return &LimitError{fmt.Sprintf("a caller may have %d streams open", maxStreams), 10 * time.Second}
 	case d.Bytes > 0 && (q.open.Bytes+d.Bytes-1)/heldMessages >= limits.MessageBytes:
-		return &Excess{fmt.Sprintf("a caller's open requests may add up to %d times talaria.limits.message_bytes", heldMessages), time.Second}
+		return &LimitError{fmt.Sprintf("a caller's open requests may add up to %d times talaria.limits.message_bytes", heldMessages), time.Second}
 	}
 	q.open = q.open.Plus(d)
 	return nil
 }
 
 // CountCall counts one call against the caller's rate, or says why it must not run.
-func (q *Quota) CountCall(limits *config.Limits) *Excess {
+func (q *Quota) CountCall(limits *config.Limits) *LimitError {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	refilled, excess := q.afterCallsLocked(1, limits)
@@ -82,7 +82,7 @@ func (q *Quota) CountCall(limits *config.Limits) *Excess {
 }
 
 // CheckCalls says why so many calls would not all be admitted now. It counts none of them.
-func (q *Quota) CheckCalls(calls int, limits *config.Limits) *Excess {
+func (q *Quota) CheckCalls(calls int, limits *config.Limits) *LimitError {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	_, excess := q.afterCallsLocked(calls, limits)
@@ -91,7 +91,7 @@ func (q *Quota) CheckCalls(calls int, limits *config.Limits) *Excess {
 
 // afterCallsLocked returns when the rate bucket would be full again after more calls.
 // The bucket holds a minute's calls, so that many may come at once.
-func (q *Quota) afterCallsLocked(calls int, limits *config.Limits) (refilled time.Time, _ *Excess) {
+func (q *Quota) afterCallsLocked(calls int, limits *config.Limits) (refilled time.Time, _ *LimitError) {
 	rate := cmp.Or(q.Rate, limits.CallsPerMinute)
 	if rate <= 0 || calls == 0 {
 		return q.refilled, nil
@@ -99,21 +99,21 @@ func (q *Quota) afterCallsLocked(calls int, limits *config.Limits) (refilled tim
 	now := time.Now()
 	debt := max(q.refilled.Sub(now), 0) + time.Duration(calls)*(time.Minute/time.Duration(rate))
 	if debt > time.Minute {
-		return q.refilled, &Excess{fmt.Sprintf("this caller may make %d calls a minute", rate), min(debt-time.Minute, time.Minute)}
+		return q.refilled, &LimitError{fmt.Sprintf("this caller may make %d calls a minute", rate), min(debt-time.Minute, time.Minute)}
 	}
 	return now.Add(debt), nil
 }
 
 // Release gives back what Take admitted.
-func (q *Quota) Release(d Demand) {
+func (q *Quota) Release(d Usage) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.open = Demand{Requests: q.open.Requests - d.Requests, Streams: q.open.Streams - d.Streams, Bytes: q.open.Bytes - d.Bytes}
+	q.open = Usage{Requests: q.open.Requests - d.Requests, Streams: q.open.Streams - d.Streams, Bytes: q.open.Bytes - d.Bytes}
 }
 
 // Idle reports whether a new quota would be no different.
 func (q *Quota) Idle() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.open == Demand{} && !q.refilled.After(time.Now())
+	return q.open == Usage{} && !q.refilled.After(time.Now())
 }

@@ -16,7 +16,7 @@ type Review struct {
 	Guard        config.Guard      // the settings that it was made under
 	Verdicts     map[*Item]Verdict // of the items that it has something to say of
 	Instructions Verdict
-	Trouble      string // what kept it from being complete
+	Problem      string // what kept it from being complete
 	// Screen, if set, drops the items that would be held from a list fetched just now.
 	Screen func(context.Context, Kind, []*Item) []*Item
 }
@@ -31,19 +31,19 @@ func (r *Review) Pending() bool {
 			return true
 		}
 	}
-	return r.Instructions.Held != "" || r.Trouble != ""
+	return r.Instructions.Held != "" || r.Problem != ""
 }
 
 // Equal reports whether two reviews of one listing agree.
 func (r *Review) Equal(other *Review) bool {
-	return r.Guard == other.Guard && r.Instructions == other.Instructions && r.Trouble == other.Trouble && maps.Equal(r.Verdicts, other.Verdicts)
+	return r.Guard == other.Guard && r.Instructions == other.Instructions && r.Problem == other.Problem && maps.Equal(r.Verdicts, other.Verdicts)
 }
 
 // enforce applies the review. It comes after naming, so a held tool keeps its name.
 func (b *builder) enforce(src *source) {
 	review := &src.Listing.Review
-	if review.Trouble != "" {
-		b.notice(slog.LevelWarn, src, 0, "%s", review.Trouble)
+	if review.Problem != "" {
+		b.notice(slog.LevelWarn, src, 0, "%s", review.Problem)
 	}
 	b.announce(src, "the text of its instructions", review.Instructions)
 	for _, entries := range src.entries {

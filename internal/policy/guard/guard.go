@@ -112,7 +112,7 @@ func (g *Guard) Review(ctx context.Context, server *config.Server, listing *regi
 		}
 	}
 	if e.err != nil {
-		review.Trouble = "its definitions can't be compared with their pins: " + e.err.Error()
+		review.Problem = "its definitions can't be compared with their pins: " + e.err.Error()
 	}
 	review.Screen = func(ctx context.Context, kind registry.Kind, items []*registry.Item) []*registry.Item {
 		held := map[*registry.Item]bool{}
