@@ -27,7 +27,7 @@ type Func struct {
 	Toolset string
 	// ReadOnly tells clients that the tool changes nothing.
 	ReadOnly bool
-	// Available, if set, hides the tool while it returns false. It is asked for each
+	// Available, if set, hides the tool while it returns false. It is called for each
 	// list and call, and every second. It must be quick and safe for concurrent
 	// use, and must not use the hub.
 	Available func() bool
@@ -38,7 +38,7 @@ type Func struct {
 	Override bool
 }
 
-// Register offers run as a tool, and tells connected clients of it.
+// Register offers run as a tool, and notifies connected clients.
 //
 // The tool's schema is derived from the struct In. A field is named by its json
 // tag and described by its jsonschema tag, and is required unless it is omitempty
@@ -71,20 +71,22 @@ func Register[In, Out any](h *Hub, f Func, run func(context.Context, In) (Out, e
 	if err != nil {
 		return err
 	}
-	err = h.app.Hub.AddBuiltins(registry.Registration{Plugin: f.Plugin, MayOverride: slices.Contains(h.admitted, f.Plugin), Override: f.Override}, entry)
+	registration := registry.Registration{Plugin: f.Plugin, MayOverride: slices.Contains(h.admitted, f.Plugin), Override: f.Override}
+	err = h.app.Hub.AddBuiltins(registration, entry)
 	if errors.Is(err, registry.ErrNameTaken) {
 		return nameTakenError(err.Error())
 	}
 	return err
 }
 
-// A nameTakenError is [ErrNameTaken] in the words of the rule that refused the name.
+// A nameTakenError matches [ErrNameTaken], and has the message of the rule that refused the
+// name.
 type nameTakenError string
 
 func (e nameTakenError) Error() string { return string(e) }
 func (nameTakenError) Unwrap() error   { return ErrNameTaken }
 
-// resultOf puts a function's answer in the form that [registry.NewBuiltin] takes.
+// resultOf converts a function's return value to the form that [registry.NewBuiltin] takes.
 func resultOf[Out any](out Out) (any, error) {
 	switch out := any(out).(type) {
 	case string:
@@ -94,12 +96,13 @@ func resultOf[Out any](out Out) (any, error) {
 	case *Result:
 		return cmp.Or(out, &Result{}).fields()
 	}
-	return &out, nil // a big.Int, for one, encodes only through a pointer
+	return &out, nil // Some types, such as big.Int, encode correctly only through a pointer.
 }
 
+// fields returns the result as a JSON object.
 func (r Result) fields() (wire.Object, error) {
 	if r.Content == nil {
-		r.Content = []json.RawMessage{} // the protocol has no null for it
+		r.Content = []json.RawMessage{} // MCP does not allow null here.
 	}
 	raw, err := json.Marshal(r)
 	return wire.Fields(raw), err

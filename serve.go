@@ -10,9 +10,9 @@ import (
 
 // ServeStdio serves one MCP client as the local user, until in ends, ctx does or
 // the hub closes. Calls in flight then get talaria.limits.drain_seconds to finish.
-// A read of in that is blocked by then lasts until in is closed.
+// A read of in that is blocked at that point stays blocked until in is closed.
 //
-// While it serves, the hub follows changes to its config by itself.
+// While it serves, the hub reloads its config whenever the files change.
 func (h *Hub) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) error {
 	ctx, done, err := h.use(ctx)
 	if err != nil {
@@ -22,7 +22,7 @@ func (h *Hub) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) error
 	return h.app.ServeStdio(ctx, in, out, h.view)
 }
 
-// HTTPOptions say where and whom [Hub.ListenAndServe] serves. Fields may be added, so set them by name.
+// HTTPOptions configure [Hub.ListenAndServe]. Fields may be added, so set them by name.
 type HTTPOptions struct {
 	// Address is HOST:PORT, or a port of 127.0.0.1. Port 0, or no address, picks a free one.
 	Address string

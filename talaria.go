@@ -1,9 +1,9 @@
 // Package talaria runs the Talaria MCP gateway inside a Go program.
 //
-// [Open] starts the MCP servers of a config. The [Hub] that it returns lists and
-// calls their tools, takes Go functions as further tools, and serves them all to
-// MCP clients. Filters, holds, approvals and the activity log apply as they do
-// for the talaria command.
+// [Open] starts the MCP servers of a config, and returns a [Hub]. [Hub.Tools] lists their
+// tools, [Hub.Call] calls one, and [Register] adds a Go function as a further tool.
+// [Hub.ServeStdio] and [Hub.ListenAndServe] offer all of them to MCP clients. Filters, the
+// scan and pins, approvals and the activity log apply as they do for the talaria command.
 package talaria
 
 import (
@@ -22,11 +22,11 @@ import (
 
 // Errors to test for with [errors.Is].
 var (
-	// ErrUnknownTool is a call of a tool that is absent or hidden.
+	// ErrUnknownTool means that the called tool does not exist or is hidden.
 	ErrUnknownTool = errors.New("there is no such tool")
-	// ErrNameTaken is a function that the override policy refuses. See [Func].
+	// ErrNameTaken means that a function may not take the name of another tool. See [Func].
 	ErrNameTaken = errors.New("the name is taken")
-	// ErrClosed is the use of a hub during or after [Hub.Close].
+	// ErrClosed means that the hub was used during or after [Hub.Close].
 	ErrClosed = errors.New("the hub is closed")
 )
 
@@ -40,33 +40,33 @@ type Options struct {
 	Config string
 	// Toolsets, if not empty, are the only ones of the config to start, such as
 	// "mcp-github" or "github". "all" means every server, and "messaging" the chat
-	// tools, which are offered only when named. Registered functions always are.
+	// tools, which are offered only when named. Registered functions are always offered.
 	Toolsets []string
 	// ToolSearch offers MCP clients just tool_search, tool_describe and tool_call.
 	// It does not affect [Hub.Tools] and [Hub.Call].
 	ToolSearch bool
-	// AllowOverride admits the plugin namespaces that may replace others' tools.
+	// AllowOverride lists the plugin namespaces that may replace other tools. See [Func].
 	AllowOverride []string
-	// Log, if set, takes lines for people to read, such as the config's mistakes and the
-	// servers' states, without the config's secrets. See also [Hub.ListenAndServe].
+	// Log receives lines for people to read, such as the config's mistakes and the servers'
+	// states, without the config's secrets. It may be nil. See also [Hub.ListenAndServe].
 	Log io.Writer
 }
 
 // A Hub is a running gateway, which only [Open] makes. It is safe for concurrent use.
 type Hub struct {
 	app      *app.App
-	admitted []string
-	view     registry.View // of each MCP client
+	admitted []string      // a copy of Options.AllowOverride
+	view     registry.View // what each MCP client is offered
 
-	mu     sync.Mutex // orders the start of each use with closing
-	open   context.Context
-	close  context.CancelFunc
-	uses   sync.WaitGroup
+	mu     sync.Mutex         // ensures that no operation begins after Close has started waiting
+	open   context.Context    // done once Close is called
+	close  context.CancelFunc // ends that context
+	uses   sync.WaitGroup     // counts the operations in progress
 	closed sync.Once
 }
 
 // Open reads the config and starts its servers, without waiting for them. A
-// server that fails, or whose entry has a mistake, costs only its own tools.
+// server that fails, or whose entry has a mistake, does not affect the others.
 // The hub must be closed.
 func Open(options Options) (*Hub, error) {
 	environ := os.Environ()
@@ -76,7 +76,7 @@ func Open(options Options) (*Hub, error) {
 	}
 	cfg, err := config.Load(home, options.Config, environ)
 	if err != nil {
-		return nil, errors.New(err.Error())
+		return nil, errors.New(err.Error()) // The error's internal type is not part of the API.
 	}
 	if !cfg.Found && options.Config != "" {
 		return nil, fmt.Errorf("the config file %s: %w", cfg.Path, os.ErrNotExist)
@@ -95,7 +95,8 @@ func Open(options Options) (*Hub, error) {
 	return h, nil
 }
 
-// use returns a context that also ends when the hub closes, which waits for done.
+// use begins an operation on the hub, or returns [ErrClosed]. The returned context is also
+// cancelled when the hub closes, and [Hub.Close] waits until done is called.
 func (h *Hub) use(ctx context.Context) (_ context.Context, done func(), _ error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

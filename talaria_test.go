@@ -99,7 +99,8 @@ func (f fixture) wantTools(want string) {
 func (f fixture) wantText(tool string, arguments any, part string) talaria.Result {
 	f.t.Helper()
 	result, err := f.Call(f.t.Context(), tool, arguments)
-	if must(f.t, err); !strings.Contains(result.Text(), part) {
+	must(f.t, err)
+	if !strings.Contains(result.Text(), part) {
 		f.t.Errorf("%s: got %q, want %q in it", tool, result.Text(), part)
 	}
 	return result

@@ -18,7 +18,7 @@ type Tool struct {
 	Toolset     string // "mcp-" and its server's name, or that of its [Func]
 	Description string
 	InputSchema json.RawMessage
-	Definition  json.RawMessage // all of it, as an MCP client gets it
+	Definition  json.RawMessage // the whole definition, as an MCP client gets it
 }
 
 // A Result is what a tool answered. Fields may be added, so set them by name.
@@ -79,9 +79,9 @@ func (h *Hub) Tools(ctx context.Context) ([]Tool, error) {
 // Call calls a tool as the local user. The arguments are nil, or a value that
 // encodes as a JSON object: a struct, a map or a [json.RawMessage].
 //
-// What a model should read is a result with IsError: the tool's own failure, a
-// timeout, a server that is down, a denied approval. An error is [ErrUnknownTool],
-// [ErrClosed], an [*RPCError], the context's, or about arguments that don't encode.
+// A failure that a model should read is a result with IsError: the tool's own failure,
+// a timeout, a server that is down, or a denied approval. An error is [ErrUnknownTool],
+// [ErrClosed], an [*RPCError], the context's error, or one from encoding the arguments.
 func (h *Hub) Call(ctx context.Context, name string, arguments any) (Result, error) {
 	raw, err := encodeArguments(arguments)
 	if err != nil {
@@ -97,12 +97,13 @@ func (h *Hub) Call(ctx context.Context, name string, arguments any) (Result, err
 		Caller: registry.LocalUser(), Peer: program{},
 	}
 	if len(h.app.Hub.Resolve(ctx, call)) == 0 {
-		h.app.Hub.Settled(ctx) // its server may be slow, or new since a reload
+		h.app.Hub.Settled(ctx) // The tool's server may still be starting.
 	}
 	if ctx.Err() != nil {
 		return Result{}, context.Cause(ctx)
 	}
-	switch raw, err = h.app.Hub.Call(ctx, call); {
+	raw, err = h.app.Hub.Call(ctx, call)
+	switch {
 	case err == nil:
 		fields := wire.Fields(raw)
 		content, _ := wire.Elements(fields.Get("content"))
@@ -116,6 +117,7 @@ func (h *Hub) Call(ctx context.Context, name string, arguments any) (Result, err
 	return Result{}, fmt.Errorf("calling %q: %w", name, &RPCError{refusal.Code, refusal.Message, refusal.Data})
 }
 
+// encodeArguments encodes a call's arguments as a JSON object. Nil becomes the empty object.
 func encodeArguments(arguments any) (json.RawMessage, error) {
 	raw, err := json.Marshal(arguments)
 	switch {
@@ -129,7 +131,8 @@ func encodeArguments(arguments any) (json.RawMessage, error) {
 	return raw, wire.Validate(raw, wire.UniqueKeys)
 }
 
-// program is the peer of a call from Go. It takes no questions or notifications.
+// program is the [registry.Peer] of a call from Go. It drops notifications and refuses server
+// requests.
 type program struct{}
 
 func (program) Client() string                  { return "program" }

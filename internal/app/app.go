@@ -1,5 +1,12 @@
-// Package app assembles the system from a config. Commands and the Go API get
-// their hub from here, so that all of them apply the same rules.
+// Package app assembles the system from a config. The commands and the Go API both get their
+// hub from here, so that all of them apply the same rules.
+//
+// [Open] starts the servers and returns an [App]. To offer it to MCP clients, call
+// [App.ServeStdio], or [Listen] and then [App.ServeEndpoint]. [Attach] instead relays a client
+// to a gateway that is already running.
+//
+// [CachedSnapshot], [ReviewListings], [ServerEdit] and [ForgetServer] work on the cached
+// listings and the pins, and start no server.
 package app
 
 import (
@@ -28,36 +35,41 @@ import (
 	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 )
 
-// Options say how much of a config to run, and in what surroundings.
+// Options say which part of a config to run, and how.
 type Options struct {
+	// Environ is the process's environment, in the form of [os.Environ].
 	Environ []string
-	// Log takes the log, redacted. Nil discards it.
+	// Log receives the log, with secrets redacted. If it is nil, the log is discarded.
 	Log      io.Writer
 	LogLevel slog.Level
 	LogJSON  bool
 
-	// Selects says which servers to run. Nil selects all that are on.
+	// Selects reports whether to run a server. If it is nil, every server that is on runs.
 	Selects func(*config.Server) bool
 	// Toolsets are the names that the user gave. The built-in ones among them are offered.
 	Toolsets []string
-	MaxName  int
+	// MaxName is the maximum length of an offered name. Zero means [registry.DefaultMaxName].
+	MaxName int
 	// Eager starts lazy servers too.
 	Eager bool
-	// Browser, if set, is opened for a server that needs signing in. Unless Serving, that is waited for.
+	// Browser opens the sign-in page of a server that needs it, and may be nil. Unless Serving is
+	// set, the server's start waits for the sign-in.
 	Browser oauth.Browser
-	// Serving marks a process that stays up for clients.
+	// Serving is set in a process that keeps running for clients, as opposed to a single command.
 	Serving bool
-	// Listen receives messages from the chat platforms, if Serving.
+	// Listen makes a serving process receive messages from the chat platforms.
 	Listen bool
-	// Model is what flags say of the model that answers sampling.
+	// Model holds the flags that choose the model which answers sampling requests.
 	Model config.ModelChoice
 	// SampleForAllServers lets that model answer servers that have no sampling block too.
 	SampleForAllServers bool
-	// Reloads asks a serving process to read its config again.
+	// Reloads makes a serving process read its config again each time that it delivers a signal.
 	Reloads <-chan os.Signal
 }
 
-// An App is a running hub and what surrounds it.
+// An App is a running hub together with its store, guard, logs and chat platforms. Only [Open]
+// makes one, and its owner must call [App.Close] once. The exported fields never change, and
+// are safe for concurrent use.
 type App struct {
 	Hub      *hub.Hub
 	Logger   *slog.Logger
@@ -67,14 +79,15 @@ type App struct {
 
 	activity *activity.Log
 	bridge   *messaging.Bridge
-	metrics  *telemetry.Metrics // while it serves
-	trend    activity.Trend     // likewise
+	metrics  *telemetry.Metrics // nil unless Options.Serving
+	trend    activity.Trend     // recent calls for the console; empty unless Options.Serving
 	options  Options
-	opened   chan struct{} // closed once Hub is set, which a server's first request may come before
+	// opened is closed once Hub is set. A server's first sampling request can arrive before that.
+	opened   chan struct{}
 	log      *logWriter
 	journal  journal
-	instance atomic.Pointer[instance] // while it serves
-	onClose  []func()                 // what built-in toolsets and telemetry opened
+	instance atomic.Pointer[instance] // nil except while the app serves clients
+	onClose  []func()                 // cleanups that Close runs after the hub has stopped
 }
 
 // Open starts the selected servers, and returns without waiting for them.
@@ -90,7 +103,8 @@ func Open(cfg *config.Config, options Options) *App {
 		handlers = append(handlers, journalHandler{journal: a.journal})
 	}
 	a.Logger = slog.New(a.Redactor.Handler(slog.NewMultiHandler(handlers...)))
-	selects, ancestors := options.Selects, lineageOf(options.Environ)
+	selects := options.Selects
+	ancestors := lineageOf(options.Environ)
 	if options.Serving {
 		a.logProblems(cfg)
 		if ancestors.includes(cfg) {
@@ -102,7 +116,7 @@ func Open(cfg *config.Config, options Options) *App {
 	a.Guard = guard.New(a.Store, a.Redactor)
 	if options.Serving && len(cfg.Servers) > 0 {
 		var preparing sync.WaitGroup
-		preparing.Go(a.Guard.Prepare) // while the database opens
+		preparing.Go(a.Guard.Prepare) // The scanner gets ready while the database opens.
 		a.onClose = append(a.onClose, preparing.Wait)
 	}
 	a.activity = activity.NewLog(cfg.Home, a.Redactor, func(err error) { a.Logger.Warn("calls can't be recorded", "error", err) })
@@ -119,7 +133,8 @@ func Open(cfg *config.Config, options Options) *App {
 		},
 	})
 	close(a.opened)
-	if a.openBuiltins(); options.Serving {
+	a.openBuiltins()
+	if options.Serving {
 		a.bridge.SyncListeners()
 	}
 	return a
@@ -127,12 +142,13 @@ func Open(cfg *config.Config, options Options) *App {
 
 // Close stops every server. Calls still in flight fail.
 func (a *App) Close() {
-	ended, end := context.WithCancel(context.Background())
-	end()
-	a.Hub.Close(ended)
+	// With a context that is already cancelled, the hub does not wait for calls.
+	cancelled, cancel := context.WithCancel(context.Background())
+	cancel()
+	a.Hub.Close(cancelled)
 	a.bridge.Close()
-	for _, closeToolset := range a.onClose {
-		closeToolset()
+	for _, cleanup := range a.onClose {
+		cleanup()
 	}
 	a.Store.Close()
 	a.activity.Close()
@@ -142,6 +158,7 @@ func (a *App) Close() {
 	}
 }
 
+// logProblems logs the config's errors and warnings. Notes are left to talaria check.
 func (a *App) logProblems(cfg *config.Config) {
 	if cfg.SafeMode {
 		a.Logger.Warn("HERMES_SAFE_MODE is set, so every server is off")
@@ -157,8 +174,8 @@ func (a *App) logProblems(cfg *config.Config) {
 	}
 }
 
-// CachedSnapshot returns the registry as servers last listed it, without starting
-// any. Its entries can't be called.
+// CachedSnapshot builds the registry from the servers' cached listings, without starting any
+// server. Its entries can't be called.
 func CachedSnapshot(cfg *config.Config) *registry.Snapshot {
 	var sources []registry.Source
 	for _, server := range cfg.Servers {
@@ -169,16 +186,18 @@ func CachedSnapshot(cfg *config.Config) *registry.Snapshot {
 	return registry.Build(sources, nil, registry.DefaultMaxName)
 }
 
+// cacheDir returns the folder of the servers' cached listings.
 func cacheDir(home config.Home) string { return filepath.Join(home.StateDir(), "cache") }
 
+// newInstanceID returns a random id that distinguishes this app from other Talaria processes.
 func newInstanceID() string {
 	var id [8]byte
 	_, _ = rand.Read(id[:]) // it never fails
 	return hex.EncodeToString(id[:])
 }
 
-// nodeDirs are the places where Hermes looks for Node when PATH lacks it, as a
-// desktop launcher's often does.
+// nodeDirs returns the folders in which Hermes looks for Node when it is not on PATH, as is
+// common for programs started from a desktop launcher.
 func nodeDirs(home config.Home) []string {
 	dirs := []string{filepath.Join(home.Dir, "node", "bin")}
 	if user, err := os.UserHomeDir(); err == nil {

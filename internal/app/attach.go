@@ -13,14 +13,16 @@ import (
 	"github.com/talaria-mcp/talaria/internal/redact"
 )
 
-// Attach relays a client on in and out to the gateway at url, until its input
-// ends or ctx does. It starts no servers, and of options it uses the environment and the log.
+// Attach relays the client on in and out to the gateway at url, until its input ends or ctx is
+// done. It starts no servers, and uses only the environment and the log settings of options.
 func Attach(ctx context.Context, url string, cfg *config.Config, in io.Reader, out io.Writer, options Options) error {
-	redactor, log := redact.New(cfg.Secrets), newLogWriter(options.Log, options.logHandler)
+	redactor := redact.New(cfg.Secrets)
+	log := newLogWriter(options.Log, options.logHandler)
 	defer log.close()
 	return attach.Serve(ctx, in, out, attach.Options{
 		URL: url, Limits: cfg.Limits, Capabilities: gateway.Capabilities,
 		Logger: slog.New(redactor.Handler(options.logHandler(log))),
+		// .env is read each time, so that a new token needs no restart.
 		Token: func() string {
 			now, err := LoadDotenv(cfg.Home, options.Environ)
 			if err != nil {
@@ -32,7 +34,8 @@ func Attach(ctx context.Context, url string, cfg *config.Config, in io.Reader, o
 	})
 }
 
-// LoadDotenv reads .env alone, for what must work while config.yaml is broken.
+// LoadDotenv returns a config with the home's .env and no config.yaml, for commands that must
+// work while config.yaml is broken.
 func LoadDotenv(home config.Home, environ []string) (*config.Config, error) {
 	return config.Load(home, os.DevNull, environ)
 }

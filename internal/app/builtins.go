@@ -8,10 +8,12 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
-// A builtinToolset is a toolset of Talaria's own. It is offered only when named.
+// A builtinToolset is a toolset that Talaria implements itself. It is offered only when the
+// user names it.
 type builtinToolset struct {
 	name string
-	// open runs once the hub has started. It adds to the app's onClose what must be closed.
+	// open returns the tools. It runs after the hub has started, and adds any cleanup to
+	// App.onClose.
 	open func(*App) ([]*registry.Entry, error)
 }
 
@@ -19,7 +21,7 @@ func builtinToolsets() []builtinToolset {
 	return []builtinToolset{{messaging.Toolset, (*App).messagingTools}}
 }
 
-// BuiltinToolsets returns the names of Talaria's own toolsets.
+// BuiltinToolsets returns the names of the built-in toolsets.
 func BuiltinToolsets() []string {
 	var names []string
 	for _, toolset := range builtinToolsets() {

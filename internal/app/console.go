@@ -12,21 +12,23 @@ import (
 
 // openConsole returns the console of an endpoint that is being served. It must be closed.
 func (a *App) openConsole(e *Endpoint) *console.Console {
-	// A JSON log is collected, and whoever reads it there must not become an admin. A token is a way in too.
+	// The link signs its reader in as an admin. A JSON log usually goes to a collector that
+	// many can read, so it gets the link only if there is no token to sign in with.
 	announces := a.log != nil && (e.noAuth || !a.options.LogJSON)
 	origin := e.consoleOrigin(a.Hub.Config())
 	return console.New(console.Options{
 		Hub: a.Hub, Gate: e.gate, Store: a.Store, Guard: a.Guard, Trend: &a.trend, Redactor: a.Redactor, Logger: a.Logger,
 		Status: a.instance.Load().consoleStatus, Reports: a.Reports, Reload: a.Reload,
 		Announce: func(link string) {
-			if announces { // not a.Logger, which would keep the link in the log files
+			if announces { // a.Logger is not used, because it would also write the link to the log files.
 				slog.New(a.options.logHandler(a.log)).Info("open the console with this link, which works once", "link", origin+link)
 			}
 		},
 	})
 }
 
-// consoleOrigin is where a browser finds this very process, under a name that its certificate has, if any fits.
+// consoleOrigin returns the origin at which a browser reaches this process, and not another
+// replica. With TLS it prefers a host name that the certificate is valid for.
 func (e *Endpoint) consoleOrigin(cfg *config.Config) string {
 	host := e.host
 	_, port, _ := net.SplitHostPort(e.Addr().String())
@@ -40,7 +42,7 @@ func (e *Endpoint) consoleOrigin(cfg *config.Config) string {
 	if net.ParseIP(host).IsLoopback() {
 		names = append(names, "localhost")
 	}
-	// The public name may lead to another replica, and --no-auth refuses what comes from outside.
+	// The public name is of no use if it may lead to another replica, or if --no-auth refuses remote requests.
 	if public := cfg.HTTP.PublicURL; public != nil && !cfg.Database.Shared() && !e.noAuth {
 		names = append(names, public.Hostname())
 	}
@@ -50,6 +52,7 @@ func (e *Endpoint) consoleOrigin(cfg *config.Config) string {
 	return "https://" + net.JoinHostPort(host, port)
 }
 
+// consoleStatus returns the instance's status in the form that the console shows.
 func (i *instance) consoleStatus(ctx context.Context) console.Status {
 	status, _ := i.status(ctx, struct{}{}) // it never fails
 	shown := console.Status{Version: status.Version, Started: status.Started}

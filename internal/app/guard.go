@@ -17,44 +17,48 @@ import (
 // OpenStore returns the config's store, which must be closed.
 func OpenStore(cfg *config.Config) *store.Store { return setup.OpenStore(cfg) }
 
-// Reports returns what the guard has to say of the running servers. An error
-// means that pins and approvals could not be taken into account.
+// Reports returns the guard's reports on the running servers. An error means that pins and
+// approvals could not be taken into account; the reports are returned even then.
 func (a *App) Reports(ctx context.Context) ([]*guard.Report, error) {
 	type key struct{ server, kind, name string }
-	cfg, admitted := a.Hub.Config(), map[key]bool{}
+	cfg := a.Hub.Config()
+	admitted := map[key]bool{} // the items that pass the config's filters
 	for _, kind := range registry.Kinds() {
 		for _, e := range a.Hub.Snapshot().All(kind) {
 			admitted[key{e.Server, kind.String(), e.Item.Name}] = e.Hidden == "" || e.Held
 		}
 	}
 	all := []*guard.Report{}
-	var trouble error
+	var firstErr error
 	for _, running := range a.Hub.Status() {
 		server := cfg.Server(running.Name)
 		if server == nil { // a reload has just added it
 			continue
 		}
-		cases, err := a.Guard.Reports(ctx, server, a.Hub.Listing(server.Name))
-		for _, c := range cases {
-			c.Filtered = c.Kind != guard.KindCommand && c.Kind != guard.KindInstructions && !admitted[key{c.Server, c.Kind, c.Name}]
+		reports, err := a.Guard.Reports(ctx, server, a.Hub.Listing(server.Name))
+		for _, r := range reports {
+			isItem := r.Kind != guard.KindCommand && r.Kind != guard.KindInstructions
+			r.Filtered = isItem && !admitted[key{r.Server, r.Kind, r.Name}]
 		}
-		all, trouble = append(all, cases...), cmp.Or(trouble, err)
+		all = append(all, reports...)
+		firstErr = cmp.Or(firstErr, err)
 	}
-	return all, trouble
+	return all, firstErr
 }
 
-// openCases tells another process of definitions that it may not get to see
-// itself, since a server can change them while it runs.
+// openCases handles [control.UnapprovedReports]. A server can change its definitions while it
+// runs, so the calling process may never see the same ones itself. A caller with another
+// config gets none.
 func (a *App) openCases(ctx context.Context, configPath string) ([]*guard.Report, error) {
 	if a.Hub.Config().Path != configPath {
 		return nil, nil
 	}
-	cases, _ := a.Reports(ctx) // the asker shares the store, and meets its trouble too
-	return slices.DeleteFunc(cases, func(c *guard.Report) bool { return c.Approved }), nil
+	reports, _ := a.Reports(ctx) // The caller uses the same store, so it gets the same error itself.
+	return slices.DeleteFunc(reports, func(r *guard.Report) bool { return r.Approved }), nil
 }
 
-// ReportsOfAllInstances returns the app's own reports, and those on the same
-// servers that only a running instance has seen. The warnings say what could not be taken into account.
+// ReportsOfAllInstances returns the app's reports, and those about the same servers that only
+// a running instance has seen. The warnings say what could not be taken into account.
 func (a *App) ReportsOfAllInstances(ctx context.Context) (reports []*guard.Report, warnings []error, err error) {
 	reports, err = a.Reports(ctx)
 	if err != nil {

@@ -17,21 +17,23 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// An instance is an app while it serves: it follows the user's files, and other
-// processes on the home can ask it things.
+// An instance is an app while it serves clients. It reloads the user's files when they change,
+// and answers other processes on the home's control socket. Its methods are safe for
+// concurrent use.
 type instance struct {
 	*App
-	serving  context.Context
-	endpoint *Endpoint      // nil on stdio
-	first    *config.Config // what it started with
+	serving  context.Context // done once shutdown has begun
+	endpoint *Endpoint       // nil on stdio
+	first    *config.Config  // the config that it started with
 	started  time.Time
 	watcher  *reload.Watcher[control.Reloaded]
 
-	mu      sync.Mutex // guards what follows
-	loaded  time.Time
-	refusal string
+	mu      sync.Mutex // guards the fields below
+	loaded  time.Time  // when the current config was applied
+	refusal string     // why the files as they are now were not applied, or ""
 }
 
+// newInstance starts watching the user's files. The caller must close the instance's watcher.
 func (a *App) newInstance(serving context.Context, endpoint *Endpoint) *instance {
 	cfg := a.Hub.Config()
 	i := &instance{App: a, serving: serving, endpoint: endpoint, first: cfg, started: time.Now(), loaded: time.Now()}
@@ -42,7 +44,7 @@ func (a *App) newInstance(serving context.Context, endpoint *Endpoint) *instance
 	return i
 }
 
-// Reload puts the user's files in force now, whether or not the app serves.
+// Reload reads the user's files and applies them now, whether or not the app is serving.
 func (a *App) Reload(ctx context.Context) error {
 	i := a.instance.Load()
 	if i == nil {
@@ -53,8 +55,9 @@ func (a *App) Reload(ctx context.Context) error {
 	return err
 }
 
-// becomeInstance lasts until leave is called. Draining begins when serving ends.
-func (a *App) becomeInstance(serving context.Context, endpoint *Endpoint) (leave func()) {
+// becomeInstance makes the app an [instance] until stop is called. The instance reports that
+// it is draining once the serving context is done.
+func (a *App) becomeInstance(serving context.Context, endpoint *Endpoint) (stop func()) {
 	i := a.newInstance(serving, endpoint)
 	a.instance.Store(i)
 	server, err := control.Listen(i.first.Home, control.GetStatus.Handle(i.status), control.Reload.Handle(i.reload), control.UnapprovedReports.Handle(a.openCases))
@@ -68,12 +71,14 @@ func (a *App) becomeInstance(serving context.Context, endpoint *Endpoint) (leave
 		a.instance.CompareAndSwap(i, nil)
 		cancel()
 		i.watcher.Close()
-		if signals.Wait(); server != nil {
+		signals.Wait()
+		if server != nil {
 			server.Close()
 		}
 	}
 }
 
+// reloadOnSignal reloads for each signal on [Options.Reloads], until ctx is done.
 func (i *instance) reloadOnSignal(ctx context.Context) {
 	for {
 		select {
@@ -85,6 +90,7 @@ func (i *instance) reloadOnSignal(ctx context.Context) {
 	}
 }
 
+// reload handles [control.Reload].
 func (i *instance) reload(ctx context.Context, _ struct{}) (control.Reloaded, error) {
 	reloaded, err := i.watcher.Reload(ctx)
 	if err != nil {
@@ -93,6 +99,7 @@ func (i *instance) reload(ctx context.Context, _ struct{}) (control.Reloaded, er
 	return reloaded, err
 }
 
+// apply makes a newly loaded config the current one. If the hub refuses it, the old one stays.
 func (i *instance) apply(cfg *config.Config) (control.Reloaded, error) {
 	i.Redactor.Add(cfg.Secrets...)
 	changes, err := i.Hub.Apply(cfg)
@@ -107,7 +114,8 @@ func (i *instance) apply(cfg *config.Config) (control.Reloaded, error) {
 	i.loaded = time.Now()
 	i.mu.Unlock()
 	caveats := i.caveats(cfg)
-	if i.logProblems(cfg); i.lacksToken(cfg) {
+	i.logProblems(cfg)
+	if i.lacksToken(cfg) {
 		i.Logger.Error(noTokenProblem(cfg).String())
 	}
 	for _, setting := range caveats.NeedsRestart {
@@ -117,11 +125,12 @@ func (i *instance) apply(cfg *config.Config) (control.Reloaded, error) {
 	return control.Reloaded{Changes: changes, Caveats: caveats}, nil
 }
 
-func (i *instance) judged(refusal error) {
+// judged records and logs the result of a reload. The error is nil if the files were applied.
+func (i *instance) judged(err error) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if refusal != nil {
-		i.refusal = i.Redactor.String(refusal.Error())
+	if err != nil {
+		i.refusal = i.Redactor.String(err.Error())
 		i.Logger.Error("the running config is kept", "because", i.refusal)
 	} else if i.refusal != "" {
 		i.refusal = ""
@@ -129,6 +138,8 @@ func (i *instance) judged(refusal error) {
 	}
 }
 
+// lacksToken reports whether the endpoint started with TALARIA_TOKEN, and cfg no longer has
+// one.
 func (i *instance) lacksToken(cfg *config.Config) bool {
 	return i.endpoint != nil && !i.endpoint.noAuth && auth.OwnerToken(i.first) != "" && auth.OwnerToken(cfg) == ""
 }
@@ -140,6 +151,8 @@ func noTokenProblem(cfg *config.Config) config.Problem {
 	}
 }
 
+// caveats returns the errors in cfg that concern this instance, and the changed settings that
+// need a restart.
 func (i *instance) caveats(cfg *config.Config) (c control.Caveats) {
 	for _, p := range cfg.Problems {
 		if server := cfg.Server(p.Server); p.Severity == config.Error && (server == nil || i.selects(server)) {
@@ -150,7 +163,7 @@ func (i *instance) caveats(cfg *config.Config) (c control.Caveats) {
 	if i.lacksToken(cfg) {
 		c.Problems = append(c.Problems, noTokenProblem(cfg))
 	}
-	// The reader of stdin has its limit for life.
+	// The reader of stdin keeps the limit that it was created with.
 	if i.endpoint == nil && cfg.Limits.MessageBytes != i.first.Limits.MessageBytes {
 		c.NeedsRestart = append(c.NeedsRestart, "talaria.limits.message_bytes")
 	}
@@ -169,10 +182,13 @@ func (i *instance) caveats(cfg *config.Config) (c control.Caveats) {
 	return c
 }
 
+// selects applies [Options.Selects].
 func (a *App) selects(server *config.Server) bool {
 	return a.options.Selects == nil || a.options.Selects(server)
 }
 
+// status handles [control.GetStatus]. It lists the running servers, and the selected ones that
+// are off.
 func (i *instance) status(context.Context, struct{}) (control.Status, error) {
 	cfg, running := i.Hub.Config(), i.Hub.Status()
 	status := control.Status{

@@ -14,21 +14,23 @@ import (
 	"github.com/talaria-mcp/talaria/internal/logfile"
 )
 
-// journalBytes bounds the log files of all processes on a home.
+// journalBytes limits the total size of the log files of all processes on a home.
 const journalBytes = 16 << 20
 
-// LogDir holds the log that talaria logs shows. Its lines are [LogLine] values.
+// LogDir returns the folder of the log that talaria logs shows. Its lines are [LogLine]
+// values.
 func LogDir(home config.Home) string { return filepath.Join(home.StateDir(), "logs") }
 
 // A LogLine is a line of a server's stderr or, if it has a level, of Talaria's own log.
 type LogLine struct {
-	PID    int    `json:"pid"` // of the Talaria
+	PID    int    `json:"pid"` // of the Talaria process
 	Server string `json:"server,omitempty"`
 	Level  string `json:"level,omitempty"`
 	Text   string `json:"text"`
 }
 
-// A journal is this process's part of the home's log. All it gets is redacted already.
+// A journal writes this process's part of the log in [LogDir]. Its callers redact the text
+// first.
 type journal struct{ *logfile.Writer }
 
 func (a *App) openJournal(home config.Home) journal {
@@ -43,12 +45,14 @@ func (j journal) add(line LogLine) {
 	j.Append(encoded)
 }
 
+// stderr logs one line of a server's stderr.
 func (j journal) stderr(server, text string) { j.add(LogLine{Server: server, Text: text}) }
 
-// A journalHandler keeps Talaria's own log, since many clients hide its stderr.
+// A journalHandler is the [slog.Handler] that copies Talaria's log to [LogDir], because many
+// clients hide the stderr of the programs that they start.
 type journalHandler struct {
 	journal journal
-	bound   LogLine // the attributes so far
+	bound   LogLine // holds the attributes that WithAttrs added
 }
 
 func (journalHandler) Enabled(_ context.Context, level slog.Level) bool {
@@ -74,6 +78,8 @@ func (h journalHandler) Handle(_ context.Context, record slog.Record) error {
 	return nil
 }
 
+// note adds an attribute to the line's text as key=value, except that "server" sets the Server
+// field.
 func (l *LogLine) note(attr slog.Attr) {
 	value := attr.Value.String()
 	if attr.Key == "server" {

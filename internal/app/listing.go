@@ -16,20 +16,21 @@ func CachedListing(cfg *config.Config, server *config.Server) *registry.Listing 
 	return upstream.Cached(cacheDir(cfg.Home), server)
 }
 
-// ReviewListings gives each source's listing the guard's verdicts as they are now. As
-// when a server lists, one that has no pins yet gets them.
+// ReviewListings sets the Review of each source's listing to the guard's current verdicts. A
+// server that has no pins yet gets them, just as when it lists.
 func ReviewListings(ctx context.Context, cfg *config.Config, sources ...registry.Source) {
-	pins := OpenStore(cfg)
-	defer pins.Close()
-	judge := guard.New(pins, redact.New(cfg.Secrets))
+	s := OpenStore(cfg)
+	defer s.Close()
+	g := guard.New(s, redact.New(cfg.Secrets))
 	for _, src := range sources {
 		if src.Listing != nil {
-			src.Listing.Review = judge.Review(ctx, src.Config, src.Listing)
+			src.Listing.Review = g.Review(ctx, src.Config, src.Listing)
 		}
 	}
 }
 
-// ReviewedCachedSnapshot is [CachedSnapshot] with the tools that the guard holds hidden, which takes a scan.
+// ReviewedCachedSnapshot is like [CachedSnapshot], but hides the tools that the guard holds.
+// It is slower, because it scans the definitions.
 func ReviewedCachedSnapshot(ctx context.Context, cfg *config.Config) *registry.Snapshot {
 	var sources []registry.Source
 	for _, server := range cfg.Servers {

@@ -9,19 +9,23 @@ import (
 )
 
 const (
-	logBacklog = 1024 // records
-	logFlush   = time.Second
+	// logBacklog is how many records may wait to be written.
+	logBacklog = 1024
+	// logFlush is how long closing the log waits for those records.
+	logFlush = time.Second
 )
 
-// A logWriter never makes a logger wait. Some clients don't read our stderr,
-// and a full pipe would otherwise stop every server's supervisor.
+// A logWriter writes log records in the background, and drops them if too many are waiting.
+// Some clients don't read our stderr, and a full pipe would otherwise block every goroutine
+// that logs.
 type logWriter struct {
 	records chan []byte
-	dropped atomic.Int64
-	stop    chan struct{}
-	stopped chan struct{}
+	dropped atomic.Int64  // records dropped since that was last reported
+	stop    chan struct{} // closed to end copyTo once the backlog is written
+	stopped chan struct{} // closed when copyTo has returned
 }
 
+// logHandler returns a handler that writes to w in the chosen format and at the chosen level.
 func (o Options) logHandler(w io.Writer) slog.Handler {
 	if o.LogJSON {
 		return slog.NewJSONHandler(w, &slog.HandlerOptions{Level: o.LogLevel, ReplaceAttr: withUnit})
@@ -37,6 +41,8 @@ func withUnit(_ []string, a slog.Attr) slog.Attr {
 	return a
 }
 
+// newLogWriter starts a writer that must be closed. It uses format for its own warning about
+// dropped records.
 func newLogWriter(out io.Writer, format func(io.Writer) slog.Handler) *logWriter {
 	w := &logWriter{records: make(chan []byte, logBacklog), stop: make(chan struct{}), stopped: make(chan struct{})}
 	go w.copyTo(out, slog.New(format(out)))
@@ -52,6 +58,8 @@ func (w *logWriter) Write(record []byte) (int, error) {
 	return len(record), nil
 }
 
+// copyTo writes the queued records to out. The direct logger writes there too, and bypasses
+// the queue.
 func (w *logWriter) copyTo(out io.Writer, direct *slog.Logger) {
 	defer close(w.stopped)
 	for {

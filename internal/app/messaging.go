@@ -10,7 +10,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
-// newBridge may run before the hub has started.
+// newBridge creates the bridge to the chat platforms. It runs before a.Hub is set, so only its
+// callbacks may use the hub.
 func (a *App) newBridge() *messaging.Bridge {
 	return messaging.New(messaging.Options{
 		Config: func() *config.Config { return a.Hub.Config() },
@@ -26,7 +27,8 @@ func (a *App) newBridge() *messaging.Bridge {
 
 func (a *App) messagingTools() ([]*registry.Entry, error) { return a.bridge.Tools() }
 
-// MessagingProblems finds the mistakes in a config that only the chat platforms' adapters can see.
+// MessagingProblems returns the mistakes in a config that only the chat platforms' adapters
+// can detect.
 func MessagingProblems(ctx context.Context, cfg *config.Config) []config.Problem {
 	s := OpenStore(cfg)
 	defer s.Close()

@@ -19,13 +19,14 @@ import (
 	"github.com/talaria-mcp/talaria/internal/upstream/proc"
 )
 
-// Bounds on a key_cmd.
+// Limits on the command that key_cmd names.
 const (
 	keyCommandPatience = time.Minute
 	maxKeyBytes        = 16 << 10
 )
 
-// ConnectModel makes a model ready to be asked, and has redactor hide its secrets. It sends nothing.
+// ConnectModel returns a client for a model, and adds the model's secrets to redactor. It runs
+// the key_cmd if there is one, but sends no request.
 func ConnectModel(ctx context.Context, m config.Model, environ []string, redactor *redact.Redactor) (_ *agent.Model, err error) {
 	if m.KeyCommand != "" {
 		if m.Key, err = runKeyCommand(ctx, m.KeyCommand, environ); err != nil {
@@ -47,6 +48,7 @@ func ConnectModel(ctx context.Context, m config.Model, environ []string, redacto
 	}
 }
 
+// runKeyCommand runs a shell command, and returns the first line that it prints.
 func runKeyCommand(ctx context.Context, command string, environ []string) (string, error) {
 	spec := proc.Spec{Command: "/bin/sh", Args: []string{"-c", command}, Env: environ}
 	if runtime.GOOS == "windows" {
@@ -60,7 +62,7 @@ func runKeyCommand(ctx context.Context, command string, environ []string) (strin
 	ctx, cancel := context.WithTimeout(ctx, keyCommandPatience)
 	defer cancel()
 	defer context.AfterFunc(ctx, tree.Stop)()
-	printed, _ := io.ReadAll(io.LimitReader(tree.Stdout, maxKeyBytes)) // the exit says more
+	printed, _ := io.ReadAll(io.LimitReader(tree.Stdout, maxKeyBytes)) // The exit status explains a failure better.
 	select {
 	case <-tree.Exited():
 	case <-ctx.Done():
@@ -73,6 +75,8 @@ func runKeyCommand(ctx context.Context, command string, environ []string) (strin
 	return strings.TrimSpace(key), nil
 }
 
+// newSampler returns the handler of servers' sampling requests. It looks up the model in the
+// current config.
 func (a *App) newSampler() *agent.Sampler {
 	return &agent.Sampler{Logger: a.Logger, Redactor: a.Redactor, Connect: func(ctx context.Context, name string) (*agent.Model, error) {
 		<-a.opened

@@ -8,20 +8,23 @@ import (
 	"github.com/talaria-mcp/talaria/internal/gateway/auth"
 )
 
-// alive answers for as long as the process serves. Like ready, it is public, so it names no server.
+// alive serves /healthz, which succeeds for as long as the process serves. Like /readyz it
+// needs no token, so it names no server.
 func alive(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }
 
-// ready tells a balancer whether to send us calls. A server that is down is no
-// reason not to: it would be down for every replica.
+// ready returns the handler of /readyz, which a load balancer uses to decide whether to send
+// calls here. A server that is down does not make it fail, because that server would be down
+// for every replica.
 func (a *App) ready(serving context.Context, gate *auth.Gate) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		switch trouble := gate.Unavailable(); {
+		refusal := gate.Unavailable()
+		switch {
 		case serving.Err() != nil:
 			http.Error(w, "shutting down", http.StatusServiceUnavailable)
 		case !a.Hub.IsReady():
 			http.Error(w, "servers are starting", http.StatusServiceUnavailable)
-		case trouble != nil:
-			trouble.Write(w)
+		case refusal != nil:
+			refusal.Write(w)
 		default:
 			alive(w, r)
 		}

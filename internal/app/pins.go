@@ -28,9 +28,9 @@ func ForgetServer(ctx context.Context, cfg *config.Config, name string) error {
 	return s.ForgetServer(ctx, name)
 }
 
-// A ServerEdit adds or overwrites one server's entry, and keeps the pins under
-// its name right. Call [ServerEdit.Draft] to try the entry, [ServerEdit.Save] to
-// write it, and then [ServerEdit.Pin].
+// A ServerEdit adds or overwrites one server's entry, and updates the pins that are stored
+// under its name. Call [ServerEdit.Draft] to try the entry, [ServerEdit.Save] to write it, and
+// then [ServerEdit.Pin].
 type ServerEdit struct {
 	Name string
 	// Apply writes the entry. It is called once for the draft and once for the files.

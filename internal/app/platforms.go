@@ -10,7 +10,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging/whatsapp"
 )
 
-// Platforms returns the chat platforms: one line for each adapter's Kind().
+// Platforms returns the supported chat platforms. A new adapter must be added here.
 func Platforms() []platform.Kind {
 	return []platform.Kind{
 		telegram.Kind(),

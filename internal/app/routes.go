@@ -10,8 +10,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
-// routes is all that serve --http answers. Host and Origin are checked for
-// every route; credentials are for each route to ask of the gate.
+// routes returns the handler of all that serve --http answers. The Host and Origin headers are
+// checked for every route, but each route checks credentials itself, through the gate.
 func (a *App) routes(serving context.Context, e *Endpoint, g *gateway.Gateway, view registry.View, gate *auth.Gate, pages *console.Console) http.Handler {
 	mux := http.NewServeMux()
 	mcp := g.Endpoint(gate.Authenticate, view)
@@ -24,7 +24,7 @@ func (a *App) routes(serving context.Context, e *Endpoint, g *gateway.Gateway, v
 	pages.Mount(mux)
 	mux.HandleFunc("/", gateway.NotFound)
 	return g.CheckSite(e.host, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == gateway.Path { // nearly every request, which need not pay for the search
+		if r.URL.Path == gateway.Path { // Nearly every request is for this path, so it skips the mux.
 			mcp.ServeHTTP(w, r)
 		} else {
 			mux.ServeHTTP(w, r)

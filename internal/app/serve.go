@@ -26,21 +26,22 @@ func (a *App) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, view 
 	return g.ServeStdio(ctx, in, out, registry.LocalUser(), view)
 }
 
-// An Endpoint is an open HTTP port. It is made before any server starts, so that
-// a wrong address or a missing token costs nothing.
+// An Endpoint is an open HTTP port, which [Listen] makes and [App.ServeEndpoint] serves once.
+// The command opens it before any server starts, so that a wrong address or a missing token is
+// reported at once.
 type Endpoint struct {
 	net.Listener
-	host   string
+	host   string // as the user gave it, or 127.0.0.1
 	noAuth bool
 	tls    *certificate // nil for plain HTTP
-	gate   *auth.Gate   // once it is served
+	gate   *auth.Gate   // set by ServeEndpoint
 }
 
-// ErrNoCredentials is an HTTP endpoint that nobody could use.
+// ErrNoCredentials is returned by [Listen] if no client could authenticate.
 var ErrNoCredentials = errors.New("serving HTTP needs a token: run talaria token create NAME, or set TALARIA_TOKEN in the environment or in .env, or pass --no-auth to serve only this machine")
 
-// Listen opens an address: HOST:PORT, :PORT or PORT. Without a host it is
-// 127.0.0.1, so that serving other machines is always asked for by name.
+// Listen opens an address of the form HOST:PORT, :PORT or PORT. The default host is 127.0.0.1,
+// so other machines are served only if the user asks for that.
 func Listen(cfg *config.Config, address string, noAuth bool) (*Endpoint, error) {
 	if cfg.HTTP.Off != "" {
 		return nil, fmt.Errorf("not serving HTTP, because of a mistake under talaria.http: %s", cfg.HTTP.Off)
@@ -74,7 +75,8 @@ func Listen(cfg *config.Config, address string, noAuth bool) (*Endpoint, error) 
 	return e, nil
 }
 
-// anyoneMayCall gives a database that is away the benefit of the doubt, so that a replica can start without it.
+// anyoneMayCall reports whether any credential exists. It assumes so if the database can't be
+// reached, so that a replica can start while the database is down.
 func anyoneMayCall(cfg *config.Config) bool {
 	if auth.OwnerToken(cfg) != "" || cfg.HTTP.OIDC.Issuer != "" {
 		return true
@@ -87,7 +89,7 @@ func anyoneMayCall(cfg *config.Config) bool {
 	return err != nil || len(tokens) > 0
 }
 
-// URL is where clients reach the endpoint.
+// URL returns the address at which clients reach the MCP endpoint.
 func (e *Endpoint) URL() string {
 	if e.tls != nil {
 		return "https://" + e.Addr().String() + gateway.Path

@@ -8,7 +8,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/telemetry"
 )
 
-// openTelemetry returns what begins a call's span, or nil if traces are off.
+// openTelemetry sets up metrics and traces. It returns the function that begins a call's span,
+// or nil if traces are off.
 func (a *App) openTelemetry(cfg *config.Config) func(*registry.Call) func(*activity.Record) {
 	if a.options.Serving {
 		a.metrics = telemetry.NewMetrics(func() []hub.ServerStatus { return a.Hub.Status() })
@@ -21,6 +22,8 @@ func (a *App) openTelemetry(cfg *config.Config) func(*registry.Call) func(*activ
 	return tracer.Begin
 }
 
+// record adds a finished call to the activity log and, in a serving process, to the metrics
+// and the console's trend.
 func (a *App) record(r activity.Record) {
 	a.activity.Add(&r, a.Hub.Config().Activity)
 	// A task is counted once, when its outcome is known.

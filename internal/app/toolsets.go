@@ -9,9 +9,9 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 )
 
-// SelectToolsets returns the [Options.Selects] for a list of toolsets, each
-// written as mcp-github or github. No name at all, "all" and "*" select every server.
-// The name of a built-in toolset selects none.
+// SelectToolsets returns the [Options.Selects] for a list of toolset names, which
+// [config.Config.ResolveToolset] resolves. An empty list selects every server. A built-in
+// toolset selects none.
 func SelectToolsets(cfg *config.Config, names []string) (func(*config.Server) bool, error) {
 	var chosen []string
 	for _, name := range names {

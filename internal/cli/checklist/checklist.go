@@ -1,5 +1,8 @@
-// Package checklist is the terminal screen on which a person picks tools. It
-// writes nothing: [setup.Editor.Choose] saves what it returns.
+// Package checklist is the terminal screen on which a person chooses tools. [Run] shows it and
+// returns the choices. It writes no file: [setup.Editor.Choose] saves them.
+//
+// It is a Bubble Tea program. model.go handles the keys, page.go holds the state of one
+// server's list, and view.go draws the screen.
 package checklist
 
 import (
@@ -21,10 +24,10 @@ type Terminal struct {
 	Environ []string
 }
 
-// Run shows a page for each offer, of which there must be at least one, and
-// returns a choice for each. Nothing else may be reading the terminal.
-func Run(ctx context.Context, term Terminal, offers ...setup.Selection) ([]setup.Choice, error) {
-	m := newModel(offers)
+// Run shows a page for each server's selection, and returns a choice for each. There must be
+// at least one selection. Nothing else may read the terminal while it runs.
+func Run(ctx context.Context, term Terminal, selections ...setup.Selection) ([]setup.Choice, error) {
+	m := newModel(selections)
 	_, err := tea.NewProgram(m, tea.WithContext(ctx), tea.WithoutSignalHandler(),
 		tea.WithInput(term.In), tea.WithOutput(term.Out), tea.WithEnvironment(term.Environ)).Run()
 	switch {

@@ -10,28 +10,32 @@ import (
 	"github.com/talaria-mcp/talaria/internal/setup"
 )
 
-const maxQuery = 100 // characters
+// maxQuery limits the length of a search, in characters.
+const maxQuery = 100
 
+// model is the [tea.Model] of the checklist. Only Bubble Tea's event loop uses it while the
+// program runs.
 type model struct {
 	pages         []*page
-	active        int
+	active        int // index of the page that is shown
 	width, height int
 
-	typing  bool   // keys go to the search
-	leaving bool   // the next key answers whether to discard changes
-	notice  string // until the next key
-	saved   bool
-	done    bool // keys that were typed ahead count no more
+	typing  bool   // keys edit the search query
+	leaving bool   // the next key answers whether to discard the changes
+	notice  string // a message that is shown until the next key
+	saved   bool   // the person chose to save
+	done    bool   // the program is quitting, so keys that were typed ahead are ignored
 }
 
-func newModel(offers []setup.Selection) *model {
+func newModel(selections []setup.Selection) *model {
 	m := &model{width: 80, height: 24}
-	for _, offer := range offers {
-		m.pages = append(m.pages, newPage(offer))
+	for _, selection := range selections {
+		m.pages = append(m.pages, newPage(selection))
 	}
 	return m
 }
 
+// page returns the page that is shown.
 func (m *model) page() *page { return m.pages[m.active] }
 
 func (m *model) Init() tea.Cmd { return nil }
@@ -52,7 +56,8 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	case tea.KeyPressMsg:
 		m.press(msg)
 	}
-	if m.page().move(0, m.listHeight()); m.done {
+	m.page().move(0, m.listHeight()) // Keep the cursor visible after a resize or a search.
+	if m.done {
 		return m, tea.Quit
 	}
 	return m, nil
@@ -60,14 +65,15 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 
 func (m *model) press(key tea.KeyPressMsg) {
 	m.notice = ""
-	switch name := key.String(); {
+	name := key.String()
+	switch {
 	case name == "ctrl+c":
 		m.done = true
 	case m.leaving:
 		m.done, m.leaving = name == "y", false
 	case m.typing && key.Text != "":
 		m.extendQuery(key.Text)
-	case m.navigate(name):
+	case m.navigate(name): // The key has moved the cursor.
 	case m.typing:
 		m.editQuery(name)
 	default:
@@ -75,8 +81,10 @@ func (m *model) press(key tea.KeyPressMsg) {
 	}
 }
 
+// navigate moves the cursor if the key is one for that, and reports whether it is.
 func (m *model) navigate(key string) bool {
-	p, height := m.page(), m.listHeight()
+	p := m.page()
+	height := m.listHeight()
 	by, ok := map[string]int{
 		"up": -1, "k": -1, "down": 1, "j": 1, "pgup": -height, "pgdown": height,
 		"home": -len(p.rows), "g": -len(p.rows), "end": len(p.rows), "G": len(p.rows),
@@ -85,6 +93,8 @@ func (m *model) navigate(key string) bool {
 	return ok
 }
 
+// extendQuery appends typed or pasted text to the search query. Unprintable characters become
+// spaces.
 func (m *model) extendQuery(text string) {
 	query := []rune(m.page().query + strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) {
@@ -95,8 +105,10 @@ func (m *model) extendQuery(text string) {
 	m.page().search(string(query[:min(len(query), maxQuery)]))
 }
 
+// editQuery handles a key without text while the search query is being typed.
 func (m *model) editQuery(key string) {
-	switch p := m.page(); key {
+	p := m.page()
+	switch key {
 	case "enter", "ctrl+j", "tab":
 		m.typing = false
 	case "esc":
@@ -110,8 +122,10 @@ func (m *model) editQuery(key string) {
 	}
 }
 
+// command handles a key while no search query is being typed.
 func (m *model) command(key string) {
-	switch p := m.page(); key {
+	p := m.page()
+	switch key {
 	case "space", "x":
 		if r := p.current(); r != nil {
 			r.ticked = !r.ticked
@@ -122,7 +136,8 @@ func (m *model) command(key string) {
 		p.tickShown(setup.NewToolsOff, func(*row) bool { return false })
 	case "r":
 		readOnly := func(r *row) bool { return r.ReadOnly }
-		if p.tickShown(setup.NewToolsOff, readOnly); !slices.ContainsFunc(p.shown, readOnly) {
+		p.tickShown(setup.NewToolsOff, readOnly)
+		if !slices.ContainsFunc(p.shown, readOnly) {
 			m.notice = "The server marks none of these tools as read-only."
 		}
 	case "/":

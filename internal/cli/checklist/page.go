@@ -13,40 +13,42 @@ import (
 // maxText is how much of a server's text is shown and searched, in characters.
 const maxText = 1000
 
-// A row is a tool or a switch. Option.On is how it was found.
+// A row is a tool, or the switch for a server's resources or prompts. Option.On is its state
+// in the config, and checked is its state on the screen.
 type row struct {
 	setup.Option
 	isSwitch bool
 	ticked   bool
 
-	label, about string // fit for a terminal
-	searched     string
+	label, about string // the name and description, made safe for a terminal
+	searched     string // both in lower case, for the search
 }
 
 // A page is one server's list.
 type page struct {
 	server, title string
 	rows          []*row
-	labelWidth    int
-	future        setup.NewToolPolicy
+	labelWidth    int                 // of the widest label, in cells
+	newTools      setup.NewToolPolicy // whether tools that the server adds later are on
 
 	query       string
-	shown       []*row
-	cursor, top int // in shown
+	shown       []*row // the rows that match the query
+	cursor, top int    // indexes in shown of the current row and the first visible one
 }
 
-func newPage(offer setup.Selection) *page {
-	p := &page{server: offer.Server, title: redact.OneLine(offer.Server, maxText)}
-	for i, option := range slices.Concat(offer.Switches, offer.Tools) {
+func newPage(selection setup.Selection) *page {
+	p := &page{server: selection.Server, title: redact.OneLine(selection.Server, maxText)}
+	for i, option := range slices.Concat(selection.Switches, selection.Tools) {
 		r := &row{
-			Option: option, isSwitch: i < len(offer.Switches), ticked: option.On,
+			Option: option, isSwitch: i < len(selection.Switches), ticked: option.On,
 			label: redact.OneLine(option.Name, maxText), about: redact.OneLine(option.Description, maxText),
 		}
 		if r.Held != "" {
 			r.about = redact.OneLine("Held: "+r.Held+". "+option.Description, maxText)
 		}
 		r.searched = strings.ToLower(r.label + " " + r.about)
-		p.rows, p.labelWidth = append(p.rows, r), max(p.labelWidth, ansi.StringWidth(r.label))
+		p.rows = append(p.rows, r)
+		p.labelWidth = max(p.labelWidth, ansi.StringWidth(r.label))
 	}
 	p.search("")
 	return p
@@ -55,7 +57,8 @@ func newPage(offer setup.Selection) *page {
 // search shows the rows that have every word of the query in their name or description.
 func (p *page) search(query string) {
 	words := strings.Fields(strings.ToLower(query))
-	p.query, p.shown, p.cursor, p.top = query, nil, 0, 0
+	p.query, p.shown = query, nil
+	p.cursor, p.top = 0, 0
 	for _, r := range p.rows {
 		if !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(r.searched, word) }) {
 			p.shown = append(p.shown, r)
@@ -71,27 +74,33 @@ func (p *page) current() *row {
 	return p.shown[p.cursor]
 }
 
-// move shifts the cursor, and scrolls a window of that height to hold it.
+// move moves the cursor by a number of rows, and scrolls so that it is visible in a list of
+// that height.
 func (p *page) move(by, height int) {
 	p.cursor = max(0, min(p.cursor+by, len(p.shown)-1))
 	p.top = max(0, min(p.top, p.cursor, len(p.shown)-height), p.cursor-height+1)
 }
 
-// tickShown sets every tool that is shown. Only a choice about the whole server
-// says anything about its future tools.
-func (p *page) tickShown(future setup.NewToolPolicy, ticks func(*row) bool) {
+// tickShown checks or unchecks every tool that is shown. The policy for new tools is set only
+// if there is no search query, because only then is the choice about the whole server.
+func (p *page) tickShown(newTools setup.NewToolPolicy, isChecked func(*row) bool) {
 	for _, r := range p.shown {
 		if !r.isSwitch {
-			r.ticked = ticks(r)
+			r.ticked = isChecked(r)
 		}
 	}
 	if strings.TrimSpace(p.query) == "" {
-		p.future = future
+		p.newTools = newTools
 	}
 }
 
-// A tally counts tools, and the tokens of those that would be offered and of switches.
-type tally struct{ ticked, tools, tokens, changes int }
+// A tally sums up one or more pages.
+type tally struct {
+	ticked  int // tools that would be offered: checked, and not held
+	tools   int // all tools
+	tokens  int // estimated size of the tools and switches that would be offered
+	changes int // rows that differ from the config
+}
 
 func count(pages ...*page) (t tally) {
 	for _, p := range pages {
@@ -104,7 +113,8 @@ func count(pages ...*page) (t tally) {
 				t.changes++
 			}
 			if !r.isSwitch {
-				if t.tools++; offered {
+				t.tools++
+				if offered {
 					t.ticked++
 				}
 			}
@@ -113,8 +123,9 @@ func count(pages ...*page) (t tally) {
 	return t
 }
 
+// choice returns the rows that the person changed.
 func (p *page) choice() setup.Choice {
-	c := setup.Choice{Server: p.server, Tools: map[string]bool{}, Switches: map[string]bool{}, NewTools: p.future}
+	c := setup.Choice{Server: p.server, Tools: map[string]bool{}, Switches: map[string]bool{}, NewTools: p.newTools}
 	for _, r := range p.rows {
 		switch {
 		case r.ticked == r.On:

@@ -12,8 +12,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/setup"
 )
 
-// A style is a list of SGR parameters. The terminal's own palette suits a light
-// theme as well as a dark one, with no need to ask which it is.
+// A style is a list of ANSI SGR parameters. The styles use the terminal's own palette, which
+// suits both light and dark themes.
 type style string
 
 const (
@@ -28,17 +28,19 @@ const (
 	selected style = "1;7;36"
 )
 
+// on wraps text in the style's escape sequences.
 func (s style) on(text string) string { return "\x1b[" + string(s) + "m" + text + "\x1b[m" }
 
 const (
-	frameLines  = 7 // title, tabs, heading, two rules and two of help
-	detailLines = 3
-	tallHeight  = 18 // from which there is room for the detail
+	frameLines  = 7  // the title, the tabs, the heading, two horizontal rules and two lines of help
+	detailLines = 3  // the current row's full description
+	tallHeight  = 18 // the least screen height at which that description is shown
 	hintWidth   = 11
 	tokensWidth = 6
 	maxTabWidth = 24
 )
 
+// listHeight returns how many rows fit on the screen.
 func (m *model) listHeight() int {
 	if m.height < tallHeight {
 		return max(1, m.height-frameLines)
@@ -81,12 +83,14 @@ func (m *model) title() string {
 	return fit(" "+accent.on("Talaria")+"  Choose the tools to offer", m.width-ansi.StringWidth(total)) + total
 }
 
-// tabs drops servers from the left until the active one fits.
+// tabs draws a tab for each server. It leaves out tabs on the left until the active one fits.
 func (m *model) tabs() string {
 	var tabs []string
 	for i, p := range m.pages {
-		t, title := count(p), ansi.Truncate(p.title, maxTabWidth, "…")
-		if share := fmt.Sprintf("%s/%s", thousands(t.ticked), thousands(t.tools)); i == m.active {
+		t := count(p)
+		title := ansi.Truncate(p.title, maxTabWidth, "…")
+		share := fmt.Sprintf("%s/%s", thousands(t.ticked), thousands(t.tools))
+		if i == m.active {
 			tabs = append(tabs, selected.on(" "+title+" "+share+" "))
 		} else {
 			tabs = append(tabs, " "+title+" "+faint.on(share)+" ")
@@ -110,8 +114,10 @@ func (m *model) rule(left, right string) string {
 	return faint.on("─") + left + faint.on(strings.Repeat("─", max(0, m.width-2-ansi.StringWidth(left+right)))) + right + faint.on("─")
 }
 
+// searchRule draws the rule above the list, with the search query if there is one.
 func (m *model) searchRule() string {
-	switch p := m.page(); {
+	p := m.page()
+	switch {
 	case m.typing:
 		return m.rule(accent.on("/")+p.query+selected.on(" "), thousands(len(p.shown))+" found")
 	case p.query != "":
@@ -120,22 +126,25 @@ func (m *model) searchRule() string {
 	return m.rule("", "")
 }
 
+// positionRule draws the rule below the list, with the number of changes and the cursor's
+// position.
 func (m *model) positionRule() string {
-	var news, position string
+	var summary, position string
 	p := m.page()
 	if changes := count(m.pages...).changes; changes > 0 {
-		news = yellow.on("• " + thousands(changes) + " changed")
+		summary = yellow.on("• " + thousands(changes) + " changed")
 	}
-	if p.future == setup.NewToolsOff {
-		news = strings.TrimPrefix(news+", new tools stay off", ", ")
+	if p.newTools == setup.NewToolsOff {
+		summary = strings.TrimPrefix(summary+", new tools stay off", ", ")
 	}
 	if len(p.shown) > m.listHeight() {
 		position = faint.on(thousands(p.cursor+1) + " of " + thousands(len(p.shown)))
 	}
-	return m.rule(news, position)
+	return m.rule(summary, position)
 }
 
-// columns lays out a line of the list after its six cells of marks.
+// columns lays out the part of a list line that follows the six cells of cursor, change mark
+// and checkbox.
 func (m *model) columns(label, about, hint, tokens string) string {
 	room := m.width - 6 - hintWidth - tokensWidth - 5
 	labelWidth := min(max(m.page().labelWidth, len("TOOL")), room/2)
@@ -147,8 +156,10 @@ func (m *model) heading() string {
 	return faint.on("      " + m.columns("TOOL", "DESCRIPTION", "HINT", "TOKENS"))
 }
 
+// list draws the visible rows.
 func (m *model) list() []string {
-	p, lines := m.page(), make([]string, m.listHeight())
+	p := m.page()
+	lines := make([]string, m.listHeight())
 	for i, r := range p.shown[p.top:min(len(p.shown), p.top+len(lines))] {
 		lines[i] = m.line(r, r == p.current())
 	}
@@ -161,7 +172,8 @@ func (m *model) list() []string {
 }
 
 func (m *model) line(r *row, current bool) string {
-	cursor, box, changed, label, text := " ", faint.on("[ ]"), " ", faint, faint
+	cursor, changed, box := " ", " ", faint.on("[ ]")
+	label, text := faint, faint // the styles of the name and of the other columns
 	if r.ticked {
 		box, label, text = green.on("[✓]"), bold, plain
 	}
@@ -185,6 +197,7 @@ func (m *model) line(r *row, current bool) string {
 	return cursor + changed + box + " " + m.columns(label.on(r.label), text.on(r.about), hint, text.on(thousands(r.Tokens)))
 }
 
+// detail draws the current row's name and description, wrapped over several lines.
 func (m *model) detail() []string {
 	lines := make([]string, detailLines)
 	r := m.page().current()
@@ -201,6 +214,7 @@ func (m *model) detail() []string {
 	return lines
 }
 
+// help draws the two lines that list the keys.
 func (m *model) help() []string {
 	const save = "enter:save"
 	choose := keys("space:toggle", "a:all", "n:none", "r:read-only", "/:search")

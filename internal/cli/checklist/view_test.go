@@ -12,14 +12,14 @@ import (
 	"github.com/talaria-mcp/talaria/internal/setup"
 )
 
-func offerOf(server string, tools int) setup.Selection {
-	offer := setup.Selection{Server: server}
+func selectionOf(server string, tools int) setup.Selection {
+	selection := setup.Selection{Server: server}
 	for i := range tools {
-		offer.Tools = append(offer.Tools, setup.Option{
+		selection.Tools = append(selection.Tools, setup.Option{
 			Name: fmt.Sprint("tool_", i, strings.Repeat("長", i%40)), Description: strings.Repeat("A wide 説明\n", i%90), Tokens: i * 100, ReadOnly: i%2 == 0,
 		})
 	}
-	return offer
+	return selection
 }
 
 func typed(r rune) tea.Msg { return tea.KeyPressMsg{Code: r, Text: string(r)} }
@@ -34,7 +34,7 @@ func TestAnyKeysAtAnySizeFitTheScreenAndShowTheCursor(t *testing.T) {
 	}
 	random := rand.New(rand.NewPCG(1, 4))
 	for range 25 {
-		m := newModel([]setup.Selection{offerOf("one", 50), offerOf(strings.Repeat("long", 30), 3), offerOf("empty", 0)})
+		m := newModel([]setup.Selection{selectionOf("one", 50), selectionOf(strings.Repeat("long", 30), 3), selectionOf("empty", 0)})
 		size := tea.WindowSizeMsg{Width: 1 + random.IntN(120), Height: 1 + random.IntN(40)}
 		m.Update(size)
 		for range 20 {
@@ -53,8 +53,8 @@ func TestAnyKeysAtAnySizeFitTheScreenAndShowTheCursor(t *testing.T) {
 	}
 }
 
-func TestTheTotalFollowsTheTicks(t *testing.T) {
-	m := newModel([]setup.Selection{offerOf("one", 6)})
+func TestTheTotalFollowsTheCheckboxes(t *testing.T) {
+	m := newModel([]setup.Selection{selectionOf("one", 6)})
 	for _, step := range []struct {
 		key  rune
 		want string
@@ -67,7 +67,7 @@ func TestTheTotalFollowsTheTicks(t *testing.T) {
 }
 
 func BenchmarkKeyPressWith3000Tools(b *testing.B) {
-	m := newModel([]setup.Selection{offerOf("big", 3000)})
+	m := newModel([]setup.Selection{selectionOf("big", 3000)})
 	m.Update(typed('/'))
 	for b.Loop() {
 		m.page().query = ""
