@@ -52,7 +52,7 @@ func Register[In, Out any](h *Hub, f Func, run func(context.Context, In) (Out, e
 	if run == nil {
 		return fmt.Errorf("tool %q has no function", f.Name)
 	}
-	_, done, err := h.use(context.Background())
+	_, done, err := h.begin(context.Background())
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func Register[In, Out any](h *Hub, f Func, run func(context.Context, In) (Out, e
 	if err != nil {
 		return err
 	}
-	registration := registry.Registration{Plugin: f.Plugin, MayOverride: slices.Contains(h.admitted, f.Plugin), Override: f.Override}
+	registration := registry.Registration{Plugin: f.Plugin, MayOverride: slices.Contains(h.allowOverride, f.Plugin), Override: f.Override}
 	err = h.app.Hub.AddBuiltins(registration, entry)
 	if errors.Is(err, registry.ErrNameTaken) {
 		return nameTakenError(err.Error())

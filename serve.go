@@ -14,7 +14,7 @@ import (
 //
 // While it serves, the hub reloads its config whenever the files change.
 func (h *Hub) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) error {
-	ctx, done, err := h.use(ctx)
+	ctx, done, err := h.begin(ctx)
 	if err != nil {
 		return err
 	}
@@ -39,7 +39,7 @@ type HTTPOptions struct {
 // It serves the console at / too, and writes to [Options.Log] a link that signs
 // one person in to it as an admin.
 func (h *Hub) ListenAndServe(ctx context.Context, options HTTPOptions) error {
-	ctx, done, err := h.use(ctx)
+	ctx, done, err := h.begin(ctx)
 	if err != nil {
 		return err
 	}

@@ -54,15 +54,15 @@ type Options struct {
 
 // A Hub is a running gateway, which only [Open] makes. It is safe for concurrent use.
 type Hub struct {
-	app      *app.App
-	admitted []string      // a copy of Options.AllowOverride
-	view     registry.View // what each MCP client is offered
+	app           *app.App
+	allowOverride []string      // a copy of Options.AllowOverride
+	view          registry.View // what each MCP client is offered
 
-	mu     sync.Mutex         // ensures that no operation begins after Close has started waiting
-	open   context.Context    // done once Close is called
-	close  context.CancelFunc // ends that context
-	uses   sync.WaitGroup     // counts the operations in progress
-	closed sync.Once
+	mu          sync.Mutex         // ensures that no operation begins after Close has started waiting
+	lifetime    context.Context    // done once Close is called
+	endLifetime context.CancelFunc // ends that context
+	operations  sync.WaitGroup     // counts the operations in progress
+	closeOnce   sync.Once
 }
 
 // Open reads the config and starts its servers, without waiting for them. A
@@ -85,38 +85,38 @@ func Open(options Options) (*Hub, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Hub{admitted: slices.Clone(options.AllowOverride), app: app.Open(cfg, app.Options{
+	h := &Hub{allowOverride: slices.Clone(options.AllowOverride), app: app.Open(cfg, app.Options{
 		Environ: environ, Log: options.Log, Selects: selects, Toolsets: slices.Clone(options.Toolsets), Serving: true,
 	})}
 	if options.ToolSearch {
 		h.view.Mode = registry.SearchTools
 	}
-	h.open, h.close = context.WithCancel(context.Background())
+	h.lifetime, h.endLifetime = context.WithCancel(context.Background())
 	return h, nil
 }
 
-// use begins an operation on the hub, or returns [ErrClosed]. The returned context is also
+// begin begins an operation on the hub, or returns [ErrClosed]. The returned context is also
 // cancelled when the hub closes, and [Hub.Close] waits until done is called.
-func (h *Hub) use(ctx context.Context) (_ context.Context, done func(), _ error) {
+func (h *Hub) begin(ctx context.Context) (_ context.Context, done func(), _ error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.open.Err() != nil {
+	if h.lifetime.Err() != nil {
 		return nil, nil, ErrClosed
 	}
-	h.uses.Add(1)
+	h.operations.Add(1)
 	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(h.open, func() { cancel(ErrClosed) })
+	stop := context.AfterFunc(h.lifetime, func() { cancel(ErrClosed) })
 	return ctx, func() {
 		stop()
 		cancel(nil)
-		h.uses.Done()
+		h.operations.Done()
 	}, nil
 }
 
 // Reload reads the config again. Only servers whose connection settings changed
 // restart, and calls in flight finish. After an error the old config stays in force.
 func (h *Hub) Reload(ctx context.Context) error {
-	ctx, done, err := h.use(ctx)
+	ctx, done, err := h.begin(ctx)
 	if err != nil {
 		return err
 	}
@@ -131,11 +131,11 @@ func (h *Hub) Reload(ctx context.Context) error {
 // Close cancels what [Hub.Call] has in flight, ends serving, and stops every
 // server. It waits for registered functions to return, so they must not call it.
 func (h *Hub) Close() error {
-	h.closed.Do(func() {
+	h.closeOnce.Do(func() {
 		h.mu.Lock()
-		h.close()
+		h.endLifetime()
 		h.mu.Unlock()
-		h.uses.Wait()
+		h.operations.Wait()
 		h.app.Close()
 	})
 	return nil

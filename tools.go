@@ -55,7 +55,7 @@ func (e *RPCError) Error() string { return fmt.Sprintf("%s (code %d)", e.Message
 // Tools returns the offered tools: registered functions, and then the servers'
 // in the config's order. It waits until each server has started or failed.
 func (h *Hub) Tools(ctx context.Context) ([]Tool, error) {
-	ctx, done, err := h.use(ctx)
+	ctx, done, err := h.begin(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -87,14 +87,14 @@ func (h *Hub) Call(ctx context.Context, name string, arguments any) (Result, err
 	if err != nil {
 		return Result{}, fmt.Errorf("the arguments of %q: %w", name, err)
 	}
-	ctx, done, err := h.use(ctx)
+	ctx, done, err := h.begin(ctx)
 	if err != nil {
 		return Result{}, err
 	}
 	defer done()
 	call := &registry.Call{
 		Method: wire.CallTool, Params: wire.Object{}.WithText("name", name).With("arguments", raw),
-		Caller: registry.LocalUser(), Peer: program{},
+		Caller: registry.LocalUser(), Peer: programPeer{},
 	}
 	if len(h.app.Hub.Resolve(ctx, call)) == 0 {
 		h.app.Hub.Settled(ctx) // The tool's server may still be starting.
@@ -131,14 +131,14 @@ func encodeArguments(arguments any) (json.RawMessage, error) {
 	return raw, wire.Validate(raw, wire.UniqueKeys)
 }
 
-// program is the [registry.Peer] of a call from Go. It drops notifications and refuses server
+// programPeer is the [registry.Peer] of a call from Go. It drops notifications and refuses server
 // requests.
-type program struct{}
+type programPeer struct{}
 
-func (program) Client() string                  { return "program" }
-func (program) Capabilities() wire.Capabilities { return wire.Capabilities{} }
-func (program) Notify(string, wire.Object)      {}
+func (programPeer) Client() string                  { return "program" }
+func (programPeer) Capabilities() wire.Capabilities { return wire.Capabilities{} }
+func (programPeer) Notify(string, wire.Object)      {}
 
-func (program) Ask(context.Context, string, wire.Object) (json.RawMessage, error) {
+func (programPeer) Ask(context.Context, string, wire.Object) (json.RawMessage, error) {
 	return nil, errors.New("the calling program can't be asked")
 }

@@ -85,7 +85,7 @@ type App struct {
 	// opened is closed once Hub is set. A server's first sampling request can arrive before that.
 	opened   chan struct{}
 	log      *logWriter
-	journal  journal
+	homeLog  homeLog
 	instance atomic.Pointer[instance] // nil except while the app serves clients
 	onClose  []func()                 // cleanups that Close runs after the hub has stopped
 }
@@ -93,21 +93,21 @@ type App struct {
 // Open starts the selected servers, and returns without waiting for them.
 func Open(cfg *config.Config, options Options) *App {
 	a := &App{Redactor: redact.New(cfg.Secrets), options: options, opened: make(chan struct{})}
-	a.journal = a.openJournal(cfg.Home)
+	a.homeLog = a.openHomeLog(cfg.Home)
 	var handlers []slog.Handler
 	if options.Log != nil {
 		a.log = newLogWriter(options.Log, options.logHandler)
 		handlers = append(handlers, options.logHandler(a.log))
 	}
 	if options.Serving {
-		handlers = append(handlers, journalHandler{journal: a.journal})
+		handlers = append(handlers, homeLogHandler{log: a.homeLog})
 	}
 	a.Logger = slog.New(a.Redactor.Handler(slog.NewMultiHandler(handlers...)))
 	selects := options.Selects
-	ancestors := lineageOf(options.Environ)
+	parents := parentConfigsOf(options.Environ)
 	if options.Serving {
 		a.logProblems(cfg)
-		if ancestors.includes(cfg) {
+		if parents.includes(cfg) {
 			a.Logger.Warn("this Talaria was started by one that uses the same config, so it starts no servers", "config", cfg.Path)
 			selects = func(*config.Server) bool { return false }
 		}
@@ -123,11 +123,11 @@ func Open(cfg *config.Config, options Options) *App {
 	a.bridge = a.newBridge()
 	broker := &approval.Broker{Store: a.Store, Logger: a.Logger, OnWaiting: a.bridge.PostApprovalRequest}
 	a.Hub = hub.Start(cfg, hub.Options{
-		Selects: selects, MaxName: options.MaxName, Stderr: a.journal.stderr, Approve: broker.Await, Record: a.record,
+		Selects: selects, MaxName: options.MaxName, Stderr: a.homeLog.stderr, Approve: broker.Await, Record: a.record,
 		Trace: a.openTelemetry(cfg),
 		Upstream: upstream.Options{
 			Logger: a.Logger, Redactor: a.Redactor, Instance: newInstanceID(), Eager: options.Eager,
-			Environ: options.Environ, ChildEnv: []string{ancestors.with(cfg)}, NodeDirs: nodeDirs(cfg.Home),
+			Environ: options.Environ, ChildEnv: []string{parents.childEnv(cfg)}, NodeDirs: nodeDirs(cfg.Home),
 			CacheDir: cacheDir(cfg.Home), Guard: a.Guard, Sample: a.newSampler().Sample, SamplesForAll: options.SampleForAllServers,
 			OAuth: oauth.Options{Store: setup.SignIns(cfg, a.Store), Browser: options.Browser}, AwaitsSignIn: !options.Serving,
 		},
@@ -152,7 +152,7 @@ func (a *App) Close() {
 	}
 	a.Store.Close()
 	a.activity.Close()
-	a.journal.Close()
+	a.homeLog.Close()
 	if a.log != nil {
 		a.log.close()
 	}

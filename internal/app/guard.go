@@ -46,10 +46,10 @@ func (a *App) Reports(ctx context.Context) ([]*guard.Report, error) {
 	return all, firstErr
 }
 
-// openCases handles [control.UnapprovedReports]. A server can change its definitions while it
+// unapprovedReports handles [control.UnapprovedReports]. A server can change its definitions while it
 // runs, so the calling process may never see the same ones itself. A caller with another
 // config gets none.
-func (a *App) openCases(ctx context.Context, configPath string) ([]*guard.Report, error) {
+func (a *App) unapprovedReports(ctx context.Context, configPath string) ([]*guard.Report, error) {
 	if a.Hub.Config().Path != configPath {
 		return nil, nil
 	}

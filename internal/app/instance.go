@@ -22,24 +22,24 @@ import (
 // concurrent use.
 type instance struct {
 	*App
-	serving  context.Context // done once shutdown has begun
-	endpoint *Endpoint       // nil on stdio
-	first    *config.Config  // the config that it started with
-	started  time.Time
-	watcher  *reload.Watcher[control.Reloaded]
+	serving       context.Context // done once shutdown has begun
+	endpoint      *Endpoint       // nil on stdio
+	initialConfig *config.Config  // the config that it started with
+	started       time.Time
+	watcher       *reload.Watcher[control.Reloaded]
 
-	mu      sync.Mutex // guards the fields below
-	loaded  time.Time  // when the current config was applied
-	refusal string     // why the files as they are now were not applied, or ""
+	mu          sync.Mutex // guards the fields below
+	loaded      time.Time  // when the current config was applied
+	reloadError string     // why the files as they are now were not applied, or ""
 }
 
 // newInstance starts watching the user's files. The caller must close the instance's watcher.
 func (a *App) newInstance(serving context.Context, endpoint *Endpoint) *instance {
 	cfg := a.Hub.Config()
-	i := &instance{App: a, serving: serving, endpoint: endpoint, first: cfg, started: time.Now(), loaded: time.Now()}
+	i := &instance{App: a, serving: serving, endpoint: endpoint, initialConfig: cfg, started: time.Now(), loaded: time.Now()}
 	i.watcher = reload.Watch(cfg, reload.Options[control.Reloaded]{
 		Load:  func() (*config.Config, error) { return config.Load(cfg.Home, cfg.Path, a.options.Environ) },
-		Apply: i.apply, OnResult: i.judged,
+		Apply: i.apply, OnResult: i.recordReload,
 	})
 	return i
 }
@@ -55,12 +55,12 @@ func (a *App) Reload(ctx context.Context) error {
 	return err
 }
 
-// becomeInstance makes the app an [instance] until stop is called. The instance reports that
+// startInstance makes the app an [instance] until stop is called. The instance reports that
 // it is draining once the serving context is done.
-func (a *App) becomeInstance(serving context.Context, endpoint *Endpoint) (stop func()) {
+func (a *App) startInstance(serving context.Context, endpoint *Endpoint) (stop func()) {
 	i := a.newInstance(serving, endpoint)
 	a.instance.Store(i)
-	server, err := control.Listen(i.first.Home, control.GetStatus.Handle(i.status), control.Reload.Handle(i.reload), control.UnapprovedReports.Handle(a.openCases))
+	server, err := control.Listen(i.initialConfig.Home, control.GetStatus.Handle(i.status), control.Reload.Handle(i.reload), control.UnapprovedReports.Handle(a.unapprovedReports))
 	if err != nil {
 		a.Logger.Warn("talaria status and talaria reload will not find this instance", "error", err)
 	}
@@ -125,15 +125,15 @@ func (i *instance) apply(cfg *config.Config) (control.Reloaded, error) {
 	return control.Reloaded{Changes: changes, Caveats: caveats}, nil
 }
 
-// judged records and logs the result of a reload. The error is nil if the files were applied.
-func (i *instance) judged(err error) {
+// recordReload records and logs the result of a reload. The error is nil if the files were applied.
+func (i *instance) recordReload(err error) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if err != nil {
-		i.refusal = i.Redactor.String(err.Error())
-		i.Logger.Error("the running config is kept", "because", i.refusal)
-	} else if i.refusal != "" {
-		i.refusal = ""
+		i.reloadError = i.Redactor.String(err.Error())
+		i.Logger.Error("the running config is kept", "because", i.reloadError)
+	} else if i.reloadError != "" {
+		i.reloadError = ""
 		i.Logger.Info("the config files are in force again")
 	}
 }
@@ -141,7 +141,7 @@ func (i *instance) judged(err error) {
 // lacksToken reports whether the endpoint started with TALARIA_TOKEN, and cfg no longer has
 // one.
 func (i *instance) lacksToken(cfg *config.Config) bool {
-	return i.endpoint != nil && !i.endpoint.noAuth && auth.OwnerToken(i.first) != "" && auth.OwnerToken(cfg) == ""
+	return i.endpoint != nil && !i.endpoint.noAuth && auth.OwnerToken(i.initialConfig) != "" && auth.OwnerToken(cfg) == ""
 }
 
 func noTokenProblem(cfg *config.Config) config.Problem {
@@ -164,19 +164,19 @@ func (i *instance) caveats(cfg *config.Config) (c control.Caveats) {
 		c.Problems = append(c.Problems, noTokenProblem(cfg))
 	}
 	// The reader of stdin keeps the limit that it was created with.
-	if i.endpoint == nil && cfg.Limits.MessageBytes != i.first.Limits.MessageBytes {
+	if i.endpoint == nil && cfg.Limits.MessageBytes != i.initialConfig.Limits.MessageBytes {
 		c.NeedsRestart = append(c.NeedsRestart, "talaria.limits.message_bytes")
 	}
-	if i.endpoint != nil && cfg.Limits.Request != i.first.Limits.Request {
+	if i.endpoint != nil && cfg.Limits.Request != i.initialConfig.Limits.Request {
 		c.NeedsRestart = append(c.NeedsRestart, "talaria.limits.request_seconds")
 	}
 	if i.endpoint != nil && (cfg.HTTP.TLSCert == "") != (i.endpoint.tls == nil) {
 		c.NeedsRestart = append(c.NeedsRestart, "talaria.http.tls_cert")
 	}
-	if cfg.Database != i.first.Database {
+	if cfg.Database != i.initialConfig.Database {
 		c.NeedsRestart = append(c.NeedsRestart, "talaria.database")
 	}
-	if !reflect.DeepEqual(cfg.Traces, i.first.Traces) {
+	if !reflect.DeepEqual(cfg.Traces, i.initialConfig.Traces) {
 		c.NeedsRestart = append(c.NeedsRestart, "talaria.traces")
 	}
 	return c
@@ -199,7 +199,7 @@ func (i *instance) status(context.Context, struct{}) (control.Status, error) {
 		status.URL = i.endpoint.URL()
 	}
 	i.mu.Lock()
-	status.Loaded, status.ReloadError = i.loaded, i.refusal
+	status.Loaded, status.ReloadError = i.loaded, i.reloadError
 	i.mu.Unlock()
 	for _, server := range cfg.Servers {
 		var s control.ServerStatus

@@ -14,8 +14,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/logfile"
 )
 
-// journalBytes limits the total size of the log files of all processes on a home.
-const journalBytes = 16 << 20
+// maxHomeLogBytes limits the total size of the log files of all processes on a home.
+const maxHomeLogBytes = 16 << 20
 
 // LogDir returns the folder of the log that talaria logs shows. Its lines are [LogLine]
 // values.
@@ -29,58 +29,58 @@ type LogLine struct {
 	Text   string `json:"text"`
 }
 
-// A journal writes this process's part of the log in [LogDir]. Its callers redact the text
+// A homeLog writes this process's part of the log in [LogDir]. Its callers redact the text
 // first.
-type journal struct{ *logfile.Writer }
+type homeLog struct{ *logfile.Writer }
 
-func (a *App) openJournal(home config.Home) journal {
-	return journal{logfile.NewWriter(LogDir(home), journalBytes, func(err error) {
+func (a *App) openHomeLog(home config.Home) homeLog {
+	return homeLog{logfile.NewWriter(LogDir(home), maxHomeLogBytes, func(err error) {
 		a.Logger.Warn("the log can't be written, so talaria logs will lack these lines", "error", err)
 	})}
 }
 
-func (j journal) add(line LogLine) {
+func (j homeLog) add(line LogLine) {
 	line.PID = os.Getpid()
 	encoded, _ := json.Marshal(line) // strings and numbers always encode
 	j.Append(encoded)
 }
 
 // stderr logs one line of a server's stderr.
-func (j journal) stderr(server, text string) { j.add(LogLine{Server: server, Text: text}) }
+func (j homeLog) stderr(server, text string) { j.add(LogLine{Server: server, Text: text}) }
 
-// A journalHandler is the [slog.Handler] that copies Talaria's log to [LogDir], because many
+// A homeLogHandler is the [slog.Handler] that copies Talaria's log to [LogDir], because many
 // clients hide the stderr of the programs that they start.
-type journalHandler struct {
-	journal journal
-	bound   LogLine // holds the attributes that WithAttrs added
+type homeLogHandler struct {
+	log   homeLog
+	bound LogLine // holds the attributes that WithAttrs added
 }
 
-func (journalHandler) Enabled(_ context.Context, level slog.Level) bool {
+func (homeLogHandler) Enabled(_ context.Context, level slog.Level) bool {
 	return level >= slog.LevelInfo
 }
 
-func (h journalHandler) WithGroup(string) slog.Handler { return h }
+func (h homeLogHandler) WithGroup(string) slog.Handler { return h }
 
-func (h journalHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+func (h homeLogHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
 	for _, attr := range attrs {
-		h.bound.note(attr)
+		h.bound.addAttr(attr)
 	}
 	return h
 }
 
-func (h journalHandler) Handle(_ context.Context, record slog.Record) error {
+func (h homeLogHandler) Handle(_ context.Context, record slog.Record) error {
 	line := h.bound
 	for attr := range record.Attrs {
-		line.note(attr)
+		line.addAttr(attr)
 	}
 	line.Level, line.Text = strings.ToLower(record.Level.String()), record.Message+line.Text
-	h.journal.add(line)
+	h.log.add(line)
 	return nil
 }
 
-// note adds an attribute to the line's text as key=value, except that "server" sets the Server
+// addAttr adds an attribute to the line's text as key=value, except that "server" sets the Server
 // field.
-func (l *LogLine) note(attr slog.Attr) {
+func (l *LogLine) addAttr(attr slog.Attr) {
 	value := attr.Value.String()
 	if attr.Key == "server" {
 		l.Server = value

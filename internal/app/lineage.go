@@ -10,33 +10,33 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 )
 
-// lineageVariable starts the environment entry in which child processes inherit the [lineage].
-const lineageVariable = "TALARIA_PARENTS="
+// parentsEnvPrefix starts the environment entry in which child processes inherit the [parentConfigs].
+const parentsEnvPrefix = "TALARIA_PARENTS="
 
-// A lineage identifies the configs of the Talaria processes that are ancestors of this one. It
+// parentConfigs identifies the configs of the Talaria processes that are ancestors of this one. It
 // detects a Talaria that starts itself in a way that the config does not show, such as through
 // a shell script.
-type lineage []string
+type parentConfigs []string
 
-func lineageOf(environ []string) lineage {
+func parentConfigsOf(environ []string) parentConfigs {
 	for _, pair := range environ {
-		if value, ok := strings.CutPrefix(pair, lineageVariable); ok && value != "" {
+		if value, ok := strings.CutPrefix(pair, parentsEnvPrefix); ok && value != "" {
 			return strings.Split(value, ",")
 		}
 	}
 	return nil
 }
 
-func (l lineage) includes(cfg *config.Config) bool { return slices.Contains(l, markOf(cfg)) }
+func (l parentConfigs) includes(cfg *config.Config) bool { return slices.Contains(l, configID(cfg)) }
 
-// with returns the environment entry that the servers of cfg inherit: these ids and that of
+// childEnv returns the environment entry that the servers of cfg inherit: these ids and that of
 // cfg.
-func (l lineage) with(cfg *config.Config) string {
-	return lineageVariable + strings.Join(append(slices.Clip(l), markOf(cfg)), ",")
+func (l parentConfigs) childEnv(cfg *config.Config) string {
+	return parentsEnvPrefix + strings.Join(append(slices.Clip(l), configID(cfg)), ",")
 }
 
-// markOf returns a short id of the config's path, with symbolic links resolved.
-func markOf(cfg *config.Config) string {
+// configID returns a short id of the config's path, with symbolic links resolved.
+func configID(cfg *config.Config) string {
 	path, err := filepath.EvalSymlinks(cfg.Path)
 	if err != nil {
 		path = cfg.Path

@@ -11,8 +11,8 @@ import (
 const (
 	// logBacklog is how many records may wait to be written.
 	logBacklog = 1024
-	// logFlush is how long closing the log waits for those records.
-	logFlush = time.Second
+	// logFlushTimeout is how long closing the log waits for those records.
+	logFlushTimeout = time.Second
 )
 
 // A logWriter writes log records in the background, and drops them if too many are waiting.
@@ -82,6 +82,6 @@ func (w *logWriter) close() {
 	close(w.stop)
 	select {
 	case <-w.stopped:
-	case <-time.After(logFlush):
+	case <-time.After(logFlushTimeout):
 	}
 }

@@ -21,8 +21,8 @@ import (
 
 // Limits on the command that key_cmd names.
 const (
-	keyCommandPatience = time.Minute
-	maxKeyBytes        = 16 << 10
+	keyCommandTimeout = time.Minute
+	maxKeyBytes       = 16 << 10
 )
 
 // ConnectModel returns a client for a model, and adds the model's secrets to redactor. It runs
@@ -59,7 +59,7 @@ func runKeyCommand(ctx context.Context, command string, environ []string) (strin
 		return "", err
 	}
 	defer tree.Stop()
-	ctx, cancel := context.WithTimeout(ctx, keyCommandPatience)
+	ctx, cancel := context.WithTimeout(ctx, keyCommandTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, tree.Stop)()
 	printed, _ := io.ReadAll(io.LimitReader(tree.Stdout, maxKeyBytes)) // The exit status explains a failure better.

@@ -8,14 +8,14 @@ import (
 	"github.com/talaria-mcp/talaria/internal/gateway/auth"
 )
 
-// alive serves /healthz, which succeeds for as long as the process serves. Like /readyz it
+// serveHealth serves /healthz, which succeeds for as long as the process serves. Like /readyz it
 // needs no token, so it names no server.
-func alive(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }
+func serveHealth(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }
 
-// ready returns the handler of /readyz, which a load balancer uses to decide whether to send
+// readinessHandler returns the handler of /readyz, which a load balancer uses to decide whether to send
 // calls here. A server that is down does not make it fail, because that server would be down
 // for every replica.
-func (a *App) ready(serving context.Context, gate *auth.Gate) http.HandlerFunc {
+func (a *App) readinessHandler(serving context.Context, gate *auth.Gate) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		refusal := gate.Unavailable()
 		switch {
@@ -26,7 +26,7 @@ func (a *App) ready(serving context.Context, gate *auth.Gate) http.HandlerFunc {
 		case refusal != nil:
 			refusal.Write(w)
 		default:
-			alive(w, r)
+			serveHealth(w, r)
 		}
 	}
 }

@@ -20,7 +20,7 @@ import (
 
 // ServeStdio serves the local user's client until its input ends or ctx does.
 func (a *App) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, view registry.View) error {
-	defer a.becomeInstance(ctx, nil)()
+	defer a.startInstance(ctx, nil)()
 	g := gateway.New(a.Hub, a.Logger)
 	defer g.Close()
 	return g.ServeStdio(ctx, in, out, registry.LocalUser(), view)
@@ -51,7 +51,7 @@ func Listen(cfg *config.Config, address string, noAuth bool) (*Endpoint, error) 
 	} else if d.URL != "" && d.Key == "" {
 		return nil, fmt.Errorf("not serving HTTP on PostgreSQL: %w", store.ErrNoKey)
 	}
-	if !noAuth && !anyoneMayCall(cfg) {
+	if !noAuth && !hasCredentials(cfg) {
 		return nil, ErrNoCredentials
 	}
 	e := &Endpoint{noAuth: noAuth}
@@ -75,9 +75,9 @@ func Listen(cfg *config.Config, address string, noAuth bool) (*Endpoint, error) 
 	return e, nil
 }
 
-// anyoneMayCall reports whether any credential exists. It assumes so if the database can't be
+// hasCredentials reports whether any credential exists. It assumes so if the database can't be
 // reached, so that a replica can start while the database is down.
-func anyoneMayCall(cfg *config.Config) bool {
+func hasCredentials(cfg *config.Config) bool {
 	if auth.OwnerToken(cfg) != "" || cfg.HTTP.OIDC.Issuer != "" {
 		return true
 	}
@@ -102,9 +102,9 @@ func (a *App) ServeEndpoint(ctx context.Context, e *Endpoint, view registry.View
 	e.gate = auth.NewGate(auth.Options{Config: a.Hub.Config, Store: a.Store, Logger: a.Logger, NoAuth: e.noAuth})
 	defer e.gate.Close()
 	if e.tls != nil {
-		e.Listener = tls.NewListener(e.Listener, e.tls.config(a.Hub.Config, a.Logger))
+		e.Listener = tls.NewListener(e.Listener, e.tls.tlsConfig(a.Hub.Config, a.Logger))
 	}
-	defer a.becomeInstance(ctx, e)()
+	defer a.startInstance(ctx, e)()
 	g := gateway.New(a.Hub, a.Logger)
 	defer g.Close()
 	if a.Hub.Config().Database.Shared() {

@@ -20,11 +20,11 @@ type model struct {
 	active        int // index of the page that is shown
 	width, height int
 
-	typing  bool   // keys edit the search query
-	leaving bool   // the next key answers whether to discard the changes
-	notice  string // a message that is shown until the next key
-	saved   bool   // the person chose to save
-	done    bool   // the program is quitting, so keys that were typed ahead are ignored
+	typing            bool   // keys edit the search query
+	confirmingDiscard bool   // the next key answers whether to discard the changes
+	notice            string // a message that is shown until the next key
+	saved             bool   // the person chose to save
+	done              bool   // the program is quitting, so keys that were typed ahead are ignored
 }
 
 func newModel(selections []setup.Selection) *model {
@@ -69,8 +69,8 @@ func (m *model) press(key tea.KeyPressMsg) {
 	switch {
 	case name == "ctrl+c":
 		m.done = true
-	case m.leaving:
-		m.done, m.leaving = name == "y", false
+	case m.confirmingDiscard:
+		m.done, m.confirmingDiscard = name == "y", false
 	case m.typing && key.Text != "":
 		m.extendQuery(key.Text)
 	case m.navigate(name): // The key has moved the cursor.
@@ -128,15 +128,15 @@ func (m *model) command(key string) {
 	switch key {
 	case "space", "x":
 		if r := p.current(); r != nil {
-			r.ticked = !r.ticked
+			r.checked = !r.checked
 		}
 	case "a":
-		p.tickShown(setup.NewToolsOn, func(*row) bool { return true })
+		p.checkShown(setup.NewToolsOn, func(*row) bool { return true })
 	case "n":
-		p.tickShown(setup.NewToolsOff, func(*row) bool { return false })
+		p.checkShown(setup.NewToolsOff, func(*row) bool { return false })
 	case "r":
 		readOnly := func(r *row) bool { return r.ReadOnly }
-		p.tickShown(setup.NewToolsOff, readOnly)
+		p.checkShown(setup.NewToolsOff, readOnly)
 		if !slices.ContainsFunc(p.shown, readOnly) {
 			m.notice = "The server marks none of these tools as read-only."
 		}
@@ -153,7 +153,7 @@ func (m *model) command(key string) {
 			p.search("")
 			return
 		}
-		m.leaving = count(m.pages...).changes > 0
-		m.done = !m.leaving
+		m.confirmingDiscard = totalsOf(m.pages...).changes > 0
+		m.done = !m.confirmingDiscard
 	}
 }

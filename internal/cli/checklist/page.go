@@ -18,10 +18,10 @@ const maxText = 1000
 type row struct {
 	setup.Option
 	isSwitch bool
-	ticked   bool
+	checked  bool
 
-	label, about string // the name and description, made safe for a terminal
-	searched     string // both in lower case, for the search
+	label, description string // the name and description, made safe for a terminal
+	searchText         string // both in lower case, for the search
 }
 
 // A page is one server's list.
@@ -40,13 +40,13 @@ func newPage(selection setup.Selection) *page {
 	p := &page{server: selection.Server, title: redact.OneLine(selection.Server, maxText)}
 	for i, option := range slices.Concat(selection.Switches, selection.Tools) {
 		r := &row{
-			Option: option, isSwitch: i < len(selection.Switches), ticked: option.On,
-			label: redact.OneLine(option.Name, maxText), about: redact.OneLine(option.Description, maxText),
+			Option: option, isSwitch: i < len(selection.Switches), checked: option.On,
+			label: redact.OneLine(option.Name, maxText), description: redact.OneLine(option.Description, maxText),
 		}
 		if r.Held != "" {
-			r.about = redact.OneLine("Held: "+r.Held+". "+option.Description, maxText)
+			r.description = redact.OneLine("Held: "+r.Held+". "+option.Description, maxText)
 		}
-		r.searched = strings.ToLower(r.label + " " + r.about)
+		r.searchText = strings.ToLower(r.label + " " + r.description)
 		p.rows = append(p.rows, r)
 		p.labelWidth = max(p.labelWidth, ansi.StringWidth(r.label))
 	}
@@ -60,7 +60,7 @@ func (p *page) search(query string) {
 	p.query, p.shown = query, nil
 	p.cursor, p.top = 0, 0
 	for _, r := range p.rows {
-		if !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(r.searched, word) }) {
+		if !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(r.searchText, word) }) {
 			p.shown = append(p.shown, r)
 		}
 	}
@@ -81,12 +81,12 @@ func (p *page) move(by, height int) {
 	p.top = max(0, min(p.top, p.cursor, len(p.shown)-height), p.cursor-height+1)
 }
 
-// tickShown checks or unchecks every tool that is shown. The policy for new tools is set only
+// checkShown checks or unchecks every tool that is shown. The policy for new tools is set only
 // if there is no search query, because only then is the choice about the whole server.
-func (p *page) tickShown(newTools setup.NewToolPolicy, isChecked func(*row) bool) {
+func (p *page) checkShown(newTools setup.NewToolPolicy, isChecked func(*row) bool) {
 	for _, r := range p.shown {
 		if !r.isSwitch {
-			r.ticked = isChecked(r)
+			r.checked = isChecked(r)
 		}
 	}
 	if strings.TrimSpace(p.query) == "" {
@@ -94,28 +94,28 @@ func (p *page) tickShown(newTools setup.NewToolPolicy, isChecked func(*row) bool
 	}
 }
 
-// A tally sums up one or more pages.
-type tally struct {
-	ticked  int // tools that would be offered: checked, and not held
+// totals sums up one or more pages.
+type totals struct {
+	offered int // tools that would be offered: checked, and not held
 	tools   int // all tools
 	tokens  int // estimated size of the tools and switches that would be offered
 	changes int // rows that differ from the config
 }
 
-func count(pages ...*page) (t tally) {
+func totalsOf(pages ...*page) (t totals) {
 	for _, p := range pages {
 		for _, r := range p.rows {
-			offered := r.ticked && r.Held == ""
+			offered := r.checked && r.Held == ""
 			if offered {
 				t.tokens += r.Tokens
 			}
-			if r.ticked != r.On {
+			if r.checked != r.On {
 				t.changes++
 			}
 			if !r.isSwitch {
 				t.tools++
 				if offered {
-					t.ticked++
+					t.offered++
 				}
 			}
 		}
@@ -128,11 +128,11 @@ func (p *page) choice() setup.Choice {
 	c := setup.Choice{Server: p.server, Tools: map[string]bool{}, Switches: map[string]bool{}, NewTools: p.newTools}
 	for _, r := range p.rows {
 		switch {
-		case r.ticked == r.On:
+		case r.checked == r.On:
 		case r.isSwitch:
-			c.Switches[r.Name] = r.ticked
+			c.Switches[r.Name] = r.checked
 		default:
-			c.Tools[r.Name] = r.ticked
+			c.Tools[r.Name] = r.checked
 		}
 	}
 	return c

@@ -28,8 +28,8 @@ const (
 	selected style = "1;7;36"
 )
 
-// on wraps text in the style's escape sequences.
-func (s style) on(text string) string { return "\x1b[" + string(s) + "m" + text + "\x1b[m" }
+// render wraps text in the style's escape sequences.
+func (s style) render(text string) string { return "\x1b[" + string(s) + "m" + text + "\x1b[m" }
 
 const (
 	frameLines  = 7  // the title, the tabs, the heading, two horizontal rules and two lines of help
@@ -69,31 +69,31 @@ func fit(text string, width int) string {
 	return text + strings.Repeat(" ", max(0, width-ansi.StringWidth(text)))
 }
 
-// thousands writes 12345 as 12,345.
-func thousands(n int) string {
+// formatCount writes 12345 as 12,345.
+func formatCount(n int) string {
 	if n < 1000 {
 		return strconv.Itoa(n)
 	}
-	return fmt.Sprintf("%s,%03d", thousands(n/1000), n%1000)
+	return fmt.Sprintf("%s,%03d", formatCount(n/1000), n%1000)
 }
 
 func (m *model) title() string {
-	t := count(m.pages...)
-	total := bold.on(thousands(t.ticked)) + " of " + thousands(t.tools) + " tools" + faint.on(" · ") + bold.on("~"+thousands(t.tokens)) + " tokens "
-	return fit(" "+accent.on("Talaria")+"  Choose the tools to offer", m.width-ansi.StringWidth(total)) + total
+	t := totalsOf(m.pages...)
+	total := bold.render(formatCount(t.offered)) + " of " + formatCount(t.tools) + " tools" + faint.render(" · ") + bold.render("~"+formatCount(t.tokens)) + " tokens "
+	return fit(" "+accent.render("Talaria")+"  Choose the tools to offer", m.width-ansi.StringWidth(total)) + total
 }
 
 // tabs draws a tab for each server. It leaves out tabs on the left until the active one fits.
 func (m *model) tabs() string {
 	var tabs []string
 	for i, p := range m.pages {
-		t := count(p)
+		t := totalsOf(p)
 		title := ansi.Truncate(p.title, maxTabWidth, "…")
-		share := fmt.Sprintf("%s/%s", thousands(t.ticked), thousands(t.tools))
+		share := fmt.Sprintf("%s/%s", formatCount(t.offered), formatCount(t.tools))
 		if i == m.active {
-			tabs = append(tabs, selected.on(" "+title+" "+share+" "))
+			tabs = append(tabs, selected.render(" "+title+" "+share+" "))
 		} else {
-			tabs = append(tabs, " "+title+" "+faint.on(share)+" ")
+			tabs = append(tabs, " "+title+" "+faint.render(share)+" ")
 		}
 	}
 	first, lead := 0, " "
@@ -111,7 +111,7 @@ func (m *model) rule(left, right string) string {
 	if right != "" {
 		right = " " + right + " "
 	}
-	return faint.on("─") + left + faint.on(strings.Repeat("─", max(0, m.width-2-ansi.StringWidth(left+right)))) + right + faint.on("─")
+	return faint.render("─") + left + faint.render(strings.Repeat("─", max(0, m.width-2-ansi.StringWidth(left+right)))) + right + faint.render("─")
 }
 
 // searchRule draws the rule above the list, with the search query if there is one.
@@ -119,9 +119,9 @@ func (m *model) searchRule() string {
 	p := m.page()
 	switch {
 	case m.typing:
-		return m.rule(accent.on("/")+p.query+selected.on(" "), thousands(len(p.shown))+" found")
+		return m.rule(accent.render("/")+p.query+selected.render(" "), formatCount(len(p.shown))+" found")
 	case p.query != "":
-		return m.rule(accent.on("/")+p.query, thousands(len(p.shown))+" found")
+		return m.rule(accent.render("/")+p.query, formatCount(len(p.shown))+" found")
 	}
 	return m.rule("", "")
 }
@@ -131,14 +131,14 @@ func (m *model) searchRule() string {
 func (m *model) positionRule() string {
 	var summary, position string
 	p := m.page()
-	if changes := count(m.pages...).changes; changes > 0 {
-		summary = yellow.on("• " + thousands(changes) + " changed")
+	if changes := totalsOf(m.pages...).changes; changes > 0 {
+		summary = yellow.render("• " + formatCount(changes) + " changed")
 	}
 	if p.newTools == setup.NewToolsOff {
 		summary = strings.TrimPrefix(summary+", new tools stay off", ", ")
 	}
 	if len(p.shown) > m.listHeight() {
-		position = faint.on(thousands(p.cursor+1) + " of " + thousands(len(p.shown)))
+		position = faint.render(formatCount(p.cursor+1) + " of " + formatCount(len(p.shown)))
 	}
 	return m.rule(summary, position)
 }
@@ -153,7 +153,7 @@ func (m *model) columns(label, about, hint, tokens string) string {
 }
 
 func (m *model) heading() string {
-	return faint.on("      " + m.columns("TOOL", "DESCRIPTION", "HINT", "TOKENS"))
+	return faint.render("      " + m.columns("TOOL", "DESCRIPTION", "HINT", "TOKENS"))
 }
 
 // list draws the visible rows.
@@ -172,29 +172,29 @@ func (m *model) list() []string {
 }
 
 func (m *model) line(r *row, current bool) string {
-	cursor, changed, box := " ", " ", faint.on("[ ]")
+	cursor, changed, box := " ", " ", faint.render("[ ]")
 	label, text := faint, faint // the styles of the name and of the other columns
-	if r.ticked {
-		box, label, text = green.on("[✓]"), bold, plain
+	if r.checked {
+		box, label, text = green.render("[✓]"), bold, plain
 	}
 	if current {
-		cursor, label = accent.on("❯"), accent
+		cursor, label = accent.render("❯"), accent
 	}
-	if r.ticked != r.On {
-		changed = yellow.on("•")
+	if r.checked != r.On {
+		changed = yellow.render("•")
 	}
 	hint := ""
 	switch {
 	case r.isSwitch:
-		hint = cyan.on("switch")
+		hint = cyan.render("switch")
 	case r.Held != "":
-		hint = yellow.on("held")
+		hint = yellow.render("held")
 	case r.Destructive:
-		hint = red.on("destructive")
+		hint = red.render("destructive")
 	case r.ReadOnly:
-		hint = green.on("read-only")
+		hint = green.render("read-only")
 	}
-	return cursor + changed + box + " " + m.columns(label.on(r.label), text.on(r.about), hint, text.on(thousands(r.Tokens)))
+	return cursor + changed + box + " " + m.columns(label.render(r.label), text.render(r.description), hint, text.render(formatCount(r.Tokens)))
 }
 
 // detail draws the current row's name and description, wrapped over several lines.
@@ -204,10 +204,10 @@ func (m *model) detail() []string {
 	if r == nil {
 		return lines
 	}
-	wrapped := strings.SplitN(ansi.Wrap(r.label+": "+cmp.Or(r.about, "no description"), max(1, m.width-2), ""), "\n", detailLines)
+	wrapped := strings.SplitN(ansi.Wrap(r.label+": "+cmp.Or(r.description, "no description"), max(1, m.width-2), ""), "\n", detailLines)
 	for i, line := range wrapped {
 		if rest, ok := strings.CutPrefix(line, r.label); ok && i == 0 {
-			line = bold.on(r.label) + rest
+			line = bold.render(r.label) + rest
 		}
 		lines[i] = " " + fit(strings.ReplaceAll(line, "\n", " "), m.width-2)
 	}
@@ -217,30 +217,30 @@ func (m *model) detail() []string {
 // help draws the two lines that list the keys.
 func (m *model) help() []string {
 	const save = "enter:save"
-	choose := keys("space:toggle", "a:all", "n:none", "r:read-only", "/:search")
+	choose := helpLine("space:toggle", "a:all", "n:none", "r:read-only", "/:search")
 	leave := "esc:cancel"
 	if m.page().query != "" {
-		choose, leave = keys("space:toggle", "a:all found", "n:none found", "r:read-only found", "/:search"), "esc:clear search"
+		choose, leave = helpLine("space:toggle", "a:all found", "n:none found", "r:read-only found", "/:search"), "esc:clear search"
 	}
 	if m.notice != "" {
-		choose = " " + yellow.on(m.notice)
+		choose = " " + yellow.render(m.notice)
 	}
 	switch {
-	case m.leaving:
-		return []string{" " + yellow.on("Discard your changes?"), keys("y:discard", "n:go back")}
+	case m.confirmingDiscard:
+		return []string{" " + yellow.render("Discard your changes?"), helpLine("y:discard", "n:go back")}
 	case m.typing:
-		return []string{faint.on(" Type to search names and descriptions."), keys("↑↓:move", "enter:done", "esc:clear search")}
+		return []string{faint.render(" Type to search names and descriptions."), helpLine("↑↓:move", "enter:done", "esc:clear search")}
 	case len(m.pages) > 1:
-		return []string{choose, keys("↑↓:move", "←→:server", save, leave)}
+		return []string{choose, helpLine("↑↓:move", "←→:server", save, leave)}
 	}
-	return []string{choose, keys("↑↓:move", save, leave)}
+	return []string{choose, helpLine("↑↓:move", save, leave)}
 }
 
-// keys writes a line of help from pairs of the form key:action.
-func keys(pairs ...string) string {
+// helpLine writes a line of help from pairs of the form key:action.
+func helpLine(pairs ...string) string {
 	for i, pair := range pairs {
 		key, action, _ := strings.Cut(pair, ":")
-		pairs[i] = cyan.on(key) + " " + faint.on(action)
+		pairs[i] = cyan.render(key) + " " + faint.render(action)
 	}
 	return " " + strings.Join(pairs, "   ")
 }
