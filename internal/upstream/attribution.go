@@ -9,45 +9,44 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
+// These are reasons why a server's message can't be attributed to a client.
 var (
 	errNoCall    = errors.New("no client's call is under way, so there is nobody to ask")
 	errAmbiguous = errors.New("calls of several clients are under way or were lately cancelled, and the request does not say which caused it")
 )
 
-// unfinishedCalls returns the calls that the server may be working on, tasks included.
+// unfinishedCalls returns the calls that the server may be working on, including those that have
+// returned a task that is still running.
 func (c *conn) unfinishedCalls() []*inflightCall {
-	c.mu.Lock()
-	var visits []*inflightCall
-	for call := range c.visits {
-		visits = append(visits, call)
-	}
-	c.mu.Unlock()
-	return append(visits, c.server.tasks.running(c)...)
+	return append(c.calls.list(), c.shared.tasks.running(c)...)
 }
 
-// candidates are the calls that may have caused a server's message, likeliest
-// first. There is at least one, and all are one caller's.
+// candidates are the calls that may have caused a server's message, with the most likely first.
+// There is at least one, and all belong to the same caller.
 type candidates []*inflightCall
 
-// best returns the first that fits, or else the first.
+// best returns the first call that fits, or else the first call.
 func (s candidates) best(fits func(*inflightCall) bool) *inflightCall {
 	return s[max(0, slices.IndexFunc(s, fits))]
 }
 
-// hold stops their timeouts while a question is open, and calls moot if all of
-// them end meanwhile. A call that left a task at work has not ended.
-func (s candidates) hold(moot func()) (release func()) {
+// pause pauses the calls' timeouts while a server request is open, until resume is called. The
+// returned context ends if all the calls end, because nobody needs the answer then. A call that
+// returned a task does not count as ended.
+func (s candidates) pause(parent context.Context) (ctx context.Context, resume func()) {
+	ctx, cancel := context.WithCancel(parent)
 	var ended atomic.Int64
 	stops := make([]func() bool, len(s))
 	for i, call := range s {
 		call.timer.pause()
 		stops[i] = context.AfterFunc(call.ctx, func() {
 			if !call.returnedTask.Load() && ended.Add(1) == int64(len(s)) {
-				moot()
+				cancel()
 			}
 		})
 	}
-	return func() {
+	return ctx, func() {
+		cancel()
 		for i, call := range s {
 			stops[i]()
 			call.timer.resume()
@@ -55,61 +54,54 @@ func (s candidates) hold(moot func()) (release func()) {
 	}
 }
 
-// attribute finds the calls that may have caused a server's message. One
-// client's business must never reach another, so in doubt it fails.
+// attribute returns the calls that may have caused a server request or a log message. via is the
+// request on whose HTTP response it arrived, or nil. One client's data must never reach another,
+// so attribute fails unless all the possible causes belong to one client.
 func (c *conn) attribute(params wire.Object, via *request) (candidates, error) {
 	task := params.Meta().Object(wire.MetaRelatedTask).Text("taskId")
 	if via != nil && via.call != nil {
 		return append(candidates{via.call}, c.taskOwner(task)...), nil
 	}
-	visits := c.unfinishedCalls()
+	calls := c.unfinishedCalls()
 	if task != "" {
-		// A task may speak before the answer that names it has been handled.
-		starting := slices.DeleteFunc(slices.Clone(visits), func(call *inflightCall) bool { return !call.awaitsTaskID() })
-		waiting := slices.DeleteFunc(slices.Clone(visits), func(call *inflightCall) bool { return !call.waitsFor(task) })
-		if known := append(waiting, c.taskOwner(task)...); len(known) > 0 { // one that waits has a stream open
+		// A task's message may arrive before the response that gives the task's id has been handled.
+		starting := slices.DeleteFunc(slices.Clone(calls), func(call *inflightCall) bool { return !call.awaitsTaskID() })
+		waiting := slices.DeleteFunc(slices.Clone(calls), func(call *inflightCall) bool { return !call.waitsFor(task) })
+		// A call that waits for the task comes first, because it has a stream to its client open.
+		if known := append(waiting, c.taskOwner(task)...); len(known) > 0 {
 			return known, nil
 		}
 		if len(starting) > 0 {
-			visits = starting
+			calls = starting
 		}
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.forgetAbandonedLocked()
-	if via != nil || len(visits) == 0 && len(c.abandoned) == 0 {
+	abandoned := c.calls.abandonedClients()
+	// A message on the response to a request of Talaria's own was caused by no call.
+	if via != nil || len(calls) == 0 && len(abandoned) == 0 {
 		return nil, errNoCall
 	}
-	if len(visits) == 0 {
+	if len(calls) == 0 {
 		return nil, errors.New("the call that may have caused it was cancelled")
 	}
-	first := visits[0]
-	for _, call := range visits {
+	first := calls[0]
+	for _, call := range calls {
 		if call.peer != first.peer && (call.client == "" || call.client != first.client) {
 			return nil, errAmbiguous
 		}
 	}
-	for client := range c.abandoned {
+	for _, client := range abandoned {
 		if client == "" || client != first.client {
 			return nil, errAmbiguous
 		}
 	}
-	slices.SortFunc(visits, func(a, b *inflightCall) int { return b.began.Compare(a.began) })
-	return visits, nil
+	slices.SortFunc(calls, func(a, b *inflightCall) int { return b.began.Compare(a.began) })
+	return calls, nil
 }
 
+// taskOwner returns the call that started a task, or nothing if the task is unknown.
 func (c *conn) taskOwner(task string) candidates {
-	if owner := c.server.tasks.observe(task, ""); owner != nil {
+	if owner := c.shared.tasks.observe(task, ""); owner != nil {
 		return candidates{owner}
 	}
 	return nil
-}
-
-func (call *inflightCall) awaitsTaskID() bool {
-	return call.startsTask.Load() && !call.returnedTask.Load() && call.awaitedTask.Load() == nil
-}
-
-func (call *inflightCall) waitsFor(task string) bool {
-	waited := call.awaitedTask.Load()
-	return waited != nil && *waited == task
 }

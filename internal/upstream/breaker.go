@@ -10,33 +10,37 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
+// An outcome is what a finished call shows about the server's health.
 type outcome int
 
 const (
-	answered     outcome = iota // even with an error
-	inconclusive                // says nothing of the server's health
-	timedOut
-	transportFailed // the transport failed under the call
-	unreachable     // there was no connection
+	answered        outcome = iota // the server responded, even if with an error
+	inconclusive                   // the call shows nothing, for example because it was cancelled
+	timedOut                       // the server did not respond within the call's timeout
+	transportFailed                // the connection failed during the call
+	unreachable                    // there was no connection
 )
 
-// A breaker pauses calls to a server that keeps failing.
+// A breaker is a circuit breaker: it pauses calls to a server that keeps failing. It opens after
+// several failures in a row. After the cooldown it is half-open, and admits one call at a time as
+// a probe. The zero value is closed, and is safe for concurrent use.
 type breaker struct {
-	mu        sync.Mutex // guards what follows
-	failures  int        // in a row
-	last      outcome
-	epoch     int // grows with each counted failure
-	resets    int
-	openUntil time.Time
-	probing   bool
+	mu        sync.Mutex // guards the fields below
+	failures  int        // consecutive failures
+	last      outcome    // the kind of the last counted failure
+	epoch     int        // increases with each counted failure
+	resets    int        // increases with each reset
+	openUntil time.Time  // the end of the cooldown; zero while the breaker is closed
+	probing   bool       // whether a probe is in flight
 }
 
-// A ticket admits one call, whose outcome must be recorded.
+// A ticket is the breaker's state when it admitted a call. It must be passed to record.
 type ticket struct {
 	epoch, resets int
 	probe         bool
 }
 
+// admit returns a ticket for one call, or the error to give the caller while calls are paused.
 func (b *breaker) admit(server string) (ticket, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -50,14 +54,14 @@ func (b *breaker) admit(server string) (ticket, error) {
 	return ticket{}, b.refusalLocked(server)
 }
 
-// Paused returns why no call should wait for the server, or nil while its breaker is closed.
-func (s *Server) Paused() error {
-	s.breaker.mu.Lock()
-	defer s.breaker.mu.Unlock()
-	if s.breaker.openUntil.IsZero() {
+// paused returns nil while the breaker is closed, and otherwise the error to give a caller.
+func (b *breaker) paused(server string) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.openUntil.IsZero() {
 		return nil
 	}
-	return s.breaker.refusalLocked(s.name)
+	return b.refusalLocked(server)
 }
 
 func (b *breaker) refusalLocked(server string) error {
@@ -66,11 +70,11 @@ func (b *breaker) refusalLocked(server string) error {
 		server, b.failures, max(1, int(math.Ceil(time.Until(b.openUntil).Seconds()))))}
 }
 
-// record reports whether the outcome opened the breaker.
+// record counts the outcome of an admitted call, and reports whether it opened the breaker.
 func (b *breaker) record(t ticket, result outcome, settings config.Breaker) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if t.resets != b.resets { // the call was to the server as it used to be configured
+	if t.resets != b.resets { // The call was made with the server's previous settings.
 		return false
 	}
 	if t.probe {
@@ -81,9 +85,11 @@ func (b *breaker) record(t ticket, result outcome, settings config.Breaker) bool
 		b.failures, b.openUntil = 0, time.Time{}
 	case result == inconclusive:
 	case result != timedOut && t.epoch != b.epoch && !t.probe:
-		// Calls that were under way together fell to the same fault.
+		// A failure was counted while this call was in flight, so both probably had the same cause.
 	default:
-		b.failures, b.epoch, b.last = b.failures+1, b.epoch+1, result
+		b.failures++
+		b.epoch++
+		b.last = result
 		if settings.Failures > 0 && b.failures >= settings.Failures {
 			b.openUntil = time.Now().Add(settings.Cooldown)
 			return true
@@ -101,10 +107,14 @@ func (b *breaker) reconnected() {
 	}
 }
 
+// reset closes the breaker, and makes it ignore the outcomes of calls that are in flight.
 func (b *breaker) reset() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.failures, b.resets, b.openUntil, b.probing = 0, b.resets+1, time.Time{}, false
+	b.resets++
+	b.failures = 0
+	b.openUntil = time.Time{}
+	b.probing = false
 }
 
 // BreakerStatus is the state of a server's breaker.

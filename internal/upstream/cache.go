@@ -10,12 +10,13 @@ import (
 	"slices"
 
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/safefile"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// cacheFormat is part of each fingerprint, so a file of another format is only a miss.
+// cacheFormat is part of each fingerprint, so a file in another format is simply a cache miss.
 const cacheFormat = "1"
 
 func digest(data []byte) string {
@@ -23,26 +24,30 @@ func digest(data []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
+// cachePath returns a server's cache file. The name is hashed because it may contain any
+// character.
 func cachePath(dir, server string) string {
 	return filepath.Join(dir, digest([]byte(server))[:16]+".json")
 }
 
-// Fingerprint is equal for settings that reach the same server in the same way.
-// It gives away none of them.
+// Fingerprint returns a digest that is equal for settings that reach the same server in the same
+// way. It reveals none of the settings.
 func Fingerprint(settings config.Connection) string {
 	isRelativePath := func(word string) bool {
 		_, err := os.Stat(word)
 		return err == nil && !filepath.IsAbs(word)
 	}
-	if settings.Transport == config.Stdio && (settings.Dir != "" || slices.ContainsFunc(append([]string{settings.Command}, settings.Args...), isRelativePath)) {
-		settings.Dir, _ = filepath.Abs(settings.Dir) // without a working directory, nothing starts either
+	// If the command depends on the working directory, that directory is part of the fingerprint.
+	words := append([]string{settings.Command}, settings.Args...)
+	if settings.Transport == config.Stdio && (settings.Dir != "" || slices.ContainsFunc(words, isRelativePath)) {
+		settings.Dir, _ = filepath.Abs(settings.Dir) // If this fails, the server can't start either.
 	}
-	encoded, _ := json.Marshal(settings) // strings and booleans always encode
+	encoded, _ := json.Marshal(settings) // Strings and booleans always encode.
 	return digest(append(encoded, cacheFormat...))
 }
 
-// Cached returns the listing that a server last gave under its present settings, or
-// nil. It is kept unfiltered, so filters and names need no part in the fingerprint.
+// Cached returns the listing that a server last gave under its current settings, or nil. The
+// listing is cached unfiltered, so filters and naming are not part of the fingerprint.
 func Cached(dir string, server *config.Server) *registry.Listing {
 	if dir == "" {
 		return nil
@@ -61,6 +66,7 @@ func Cached(dir string, server *config.Server) *registry.Listing {
 	for _, kind := range registry.Kinds() {
 		definitions, _ := wire.Elements(file.Get(kind.Field()))
 		listing.Items[kind] = parseItems(kind, definitions, needsHeaders)
+		// A redacted definition gets the digest of the original back, so that it matches its pin.
 		originals := file.Object("digests")
 		for _, item := range listing.Items[kind] {
 			if original := originals.Text(item.Digest); original != "" {
@@ -71,33 +77,38 @@ func Cached(dir string, server *config.Server) *registry.Listing {
 	return listing
 }
 
-func (s *Server) saveCache(settings config.Connection, listing *registry.Listing) error {
-	if s.CacheDir == "" {
-		return nil
-	}
-	// A server may repeat its credentials in a description or a URI.
-	clean := s.Redactor.JSON
+// encodeCache returns the content of the cache file for a listing. It is redacted, because a server
+// may repeat its credentials in a description or a URI.
+func encodeCache(settings config.Connection, listing *registry.Listing, redactor *redact.Redactor) []byte {
+	clean := redactor.JSON
 	file := wire.Object{}.WithText("version", listing.Version).With("capabilities", clean(listing.Capabilities.JSON())).
 		With("instructions", clean(wire.Quote(listing.Instructions)))
-	var digests wire.Object // of what redaction changed, which must still match its pin
+	// digests maps the digest of each definition that redaction changed to that of the original.
+	var digests wire.Object
 	if listing.Info != nil {
 		file = file.With("info", clean(listing.Info))
 	}
 	for _, kind := range registry.Kinds() {
 		definitions := make([]json.RawMessage, len(listing.Items[kind]))
 		for i, item := range listing.Items[kind] {
-			if definitions[i] = clean(item.Raw); !bytes.Equal(definitions[i], item.Raw) {
+			definitions[i] = clean(item.Raw)
+			if !bytes.Equal(definitions[i], item.Raw) {
 				digests = append(digests, wire.Member{Name: wire.Digest(definitions[i]), Value: wire.Quote(item.Digest)})
 			}
 		}
 		file = file.With(kind.Field(), wire.Array(definitions...))
 	}
-	data := file.With("digests", digests.JSON()).WithText("fingerprint", Fingerprint(settings)).JSON()
-	if old, err := os.ReadFile(cachePath(s.CacheDir, s.name)); err == nil && bytes.Equal(old, data) {
+	return file.With("digests", digests.JSON()).WithText("fingerprint", Fingerprint(settings)).JSON()
+}
+
+// writeCache replaces a server's cache file, unless it has that content already.
+func writeCache(dir, server string, data []byte) error {
+	path := cachePath(dir, server)
+	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, data) {
 		return nil
 	}
-	if err := os.MkdirAll(s.CacheDir, 0o700); err != nil {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	return safefile.Write(cachePath(s.CacheDir, s.name), data, 0o600)
+	return safefile.Write(path, data, 0o600)
 }

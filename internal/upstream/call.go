@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/config"
@@ -16,101 +15,20 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// Call is the server's [registry.Handler]. It connects if need be, and repeats
-// a call only if it provably did not run.
-func (s *Server) Call(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
-	if err := s.tasks.checkOwner(call); err != nil {
-		return nil, err
-	}
-	ticket, err := s.breaker.admit(s.name)
-	if err != nil {
-		return nil, err
-	}
-	result, err := s.deliverSignedIn(ctx, call)
-	if settings := s.config().Breaker; s.breaker.record(ticket, outcomeOf(ctx, err), settings) {
-		s.Logger.Warn("calls are paused after repeated failures", "for", settings.Cooldown)
-	}
-	if err != nil {
-		return nil, s.explain(ctx, err)
-	}
-	if reportsError(call.Outline.Of(result)) {
-		return s.Redactor.JSON(result), nil
-	}
-	return result, nil
-}
-
-func reportsError(fields wire.Object) bool {
-	return fields.IsTrue("isError") || fields.Text("status") == "failed" || fields.Object("result").IsTrue("isError")
-}
-
-func (s *Server) deliver(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
-	for resent := false; ; resent = true {
-		c, err := s.acquire(ctx)
-		if err != nil {
-			return nil, err
-		}
-		listing, _ := s.Listing()
-		if err := call.CheckCurrent(s.config(), listing); err != nil {
-			s.release(c)
-			return nil, err
-		}
-		result, err := c.call(ctx, call)
-		s.release(c)
-		if need, ok := errors.AsType[*oauth.NeededError](err); ok {
-			if !need.MoreScopes {
-				c.retire(need)
-			}
-			return nil, err
-		}
-		switch outcomeOf(ctx, err) {
-		case answered:
-			c.proven.Store(true)
-		case transportFailed, timedOut:
-			c.suspect.raise()
-		default:
-		}
-		if resent || !is[notRunError](err) || c.inService.Err() == nil {
-			return result, err
-		}
-	}
-}
-
-// A inflightCall is one call's stay on one connection. It may take several requests.
-type inflightCall struct {
-	ctx context.Context
-	*registry.Call
-	peer          registry.Peer
-	client        string
-	capabilities  wire.Capabilities
-	progressToken json.RawMessage
-	timer         callTimer
-	began         time.Time
-
-	firstRequestID atomic.Int64
-	awaitedTask    atomic.Pointer[string] // the one whose end it waits for
-	startsTask     atomic.Bool            // it asked for a task
-	returnedTask   atomic.Bool            // it returned, leaving a task at work
-}
-
+// call runs one call on this connection, under the server's timeout. It translates between the
+// client's era and the server's where they differ.
 func (c *conn) call(ctx context.Context, routed *registry.Call) (json.RawMessage, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
 	call := &inflightCall{
-		Call: routed, ctx: ctx, peer: routed.Peer, client: routed.Peer.Client(), capabilities: routed.Peer.Capabilities(),
+		Call: routed, peer: routed.Peer, client: routed.Peer.Client(), capabilities: routed.Peer.Capabilities(),
 		progressToken: routed.Params.Meta().Get("progressToken"), began: time.Now(),
 	}
-	call.timer.start(c.server.config().Timeout, cancel)
+	call.ctx = call.timer.start(ctx, c.server.config().Timeout)
 	defer call.timer.stop()
+	c.calls.add(call)
+	defer c.calls.remove(call)
 
-	c.mu.Lock()
-	c.visits[call] = struct{}{}
-	c.mu.Unlock()
-	defer func() {
-		c.mu.Lock()
-		delete(c.visits, call)
-		c.mu.Unlock()
-	}()
-
+	// The first protocol version had no completions capability, so only a later server that does not
+	// declare it is known to have no completions.
 	if call.Method == wire.Complete && !c.declared.Has("completions") && c.declared.Version >= wire.VersionBatches {
 		return json.RawMessage(`{"completion":{"values":[]}}`), nil
 	}
@@ -119,7 +37,8 @@ func (c *conn) call(ctx context.Context, routed *registry.Call) (json.RawMessage
 	}
 	result, err := c.callHandshakeEra(call)
 	if call.capabilities.Stateless {
-		// resultType means nothing in the server's era, and could get a question past the config in the client's.
+		// resultType has no meaning in the server's era. A stateless client would act on it, so the
+		// server could use it to send input requests that the config forbids.
 		isResultType := func(m wire.Member) bool { return strings.EqualFold(m.Name, "resultType") }
 		if fields := call.Outline.Of(result); slices.ContainsFunc(fields, isResultType) {
 			result = slices.DeleteFunc(slices.Clone(fields), isResultType).JSON()
@@ -128,10 +47,10 @@ func (c *conn) call(ctx context.Context, routed *registry.Call) (json.RawMessage
 	return result, err
 }
 
-// requestFor makes one of a visit's requests.
+// requestFor makes one request on behalf of a call, which may already have made others.
 func (c *conn) requestFor(call *inflightCall, method string, params wire.Object) (json.RawMessage, error) {
 	r := &request{method: method, params: params, stateless: c.stateless, call: call}
-	if method == wire.CallTool && c.kind == config.HTTPStream && call.Entry != nil {
+	if method == wire.CallTool && c.settings.Transport == config.HTTPStream && call.Entry != nil {
 		r.headers = call.Entry.Item.Headers
 	}
 	result, err := c.roundTrip(call.ctx, r)
@@ -142,8 +61,9 @@ func (c *conn) requestFor(call *inflightCall, method string, params wire.Object)
 		c.retire(errSessionExpired)
 		err = notRunError{errSessionExpired}
 	}
-	if first := call.firstRequestID.CompareAndSwap(0, r.id); !first && is[notRunError](err) && !is[*wire.Error](err) {
-		// An earlier request of this call did run.
+	first := call.firstRequestID.CompareAndSwap(0, r.id)
+	if !first && is[notRunError](err) && !is[*wire.Error](err) {
+		// An earlier request of this call did run, so the error must not let the call be sent again.
 		if is[*oauth.NeededError](err) {
 			return nil, c.failuref("needs signing in again, halfway through a call whose outcome is unknown. Ask the user to %v", err)
 		}
@@ -152,8 +72,9 @@ func (c *conn) requestFor(call *inflightCall, method string, params wire.Object)
 	return result, err
 }
 
+// callHandshakeEra runs a call on a server of the handshake era.
 func (c *conn) callHandshakeEra(call *inflightCall) (json.RawMessage, error) {
-	c.syncRoots(call.ctx, call)
+	c.syncRoots(call)
 	c.lowerLogLevel(call)
 	method, params := call.Method, call.Params.Without("inputResponses", "requestState")
 	switch {
@@ -165,10 +86,11 @@ func (c *conn) callHandshakeEra(call *inflightCall) (json.RawMessage, error) {
 		return c.relayTaskRequest(call)
 	}
 	result, err := c.requestFor(call, method, params)
+	// This error carries URL elicitations, so the config's rule on elicitation applies to it.
 	if refusal, ok := errors.AsType[*wire.Error](err); ok && refusal.Code == wire.CodeURLElicitation {
 		elicitations, _ := wire.Elements(wire.Fields(refusal.Data).Get("elicitations"))
 		for _, elicitation := range elicitations {
-			c.expectElicitation(wire.Fields(elicitation).Text("elicitationId"), call.peer)
+			c.serverRequests.expectCompletion(wire.Fields(elicitation).Text("elicitationId"), call.peer)
 		}
 		if refused := c.checkAllowed(wire.Elicit); refused != nil {
 			return nil, wire.Errorf(wire.CodeInternal, "%s (%v)", refusal.Message, refused)
@@ -177,26 +99,7 @@ func (c *conn) callHandshakeEra(call *inflightCall) (json.RawMessage, error) {
 	return result, err
 }
 
-// lowerLogLevel has the server log as much as its most curious caller wants.
-// Each client is sent only what it asked for.
-func (c *conn) lowerLogLevel(call *inflightCall) {
-	level := call.capabilities.LogLevel
-	if level == 0 || !c.declared.Has("logging") {
-		return
-	}
-	c.mu.Lock()
-	due := c.logLevel == 0 || level < c.logLevel
-	if due {
-		c.logLevel = level
-	}
-	c.mu.Unlock()
-	if due {
-		ctx, cancel := context.WithTimeout(call.ctx, auxiliaryTimeout)
-		defer cancel()
-		_, _ = c.ownRequest(ctx, wire.SetLevel, wire.Object{}.WithText("level", level.String())) // the call matters more than its logs
-	}
-}
-
+// failuref returns a [registry.Failure] whose text is a sentence with the server as its subject.
 func (c *conn) failuref(format string, args ...any) error {
 	return &registry.Failure{Text: fmt.Sprintf("MCP server '%s' ", c.server.name) + fmt.Sprintf(format, args...)}
 }

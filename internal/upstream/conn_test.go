@@ -23,11 +23,11 @@ func TestAnAnswerThatOvertakesTheCancellationIsNoResult(t *testing.T) {
 		woken := make(chan struct{})
 		time.AfterFunc(time.Second, func() { cancel(nil) })
 		time.AfterFunc(3*time.Second, func() { close(woken) })
-		c, err := r.acquire(ctx)
+		c, err := r.supervisor.acquire(ctx)
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer r.release(c)
+		defer r.supervisor.release(c)
 		_, err = c.ownRequest(lateDoneContext{ctx, woken}, wire.CallTool, wire.Object{}.WithText("name", "2s"))
 		if !errors.Is(err, context.Canceled) {
 			t.Fatalf("got %v, want the cancellation", err)

@@ -12,28 +12,29 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A notRunError is a request that provably did not run. Only such a one may be sent again.
+// A notRunError means that a request provably did not run. Only such a request may be sent
+// again.
 type notRunError struct{ error }
 
 func (e notRunError) Unwrap() error { return e.error }
 
-// A notConnectedError is a call that found no connection.
+// A notConnectedError means that there was no connection to make a call on.
 type notConnectedError struct{ error }
 
-// An unreadableError is an answer that arrived and was refused.
+// An unreadableError means that a response arrived, but was malformed or too large.
 type unreadableError struct{ error }
 
-// A timeoutError is a call that got no answer in time.
+// A timeoutError means that no response arrived within that time.
 type timeoutError time.Duration
 
 func (e timeoutError) Error() string { return fmt.Sprintf("no answer within %v", time.Duration(e)) }
 
-// A statusError is an HTTP response that is no success.
+// A statusError is an HTTP response whose status is not 2xx.
 type statusError struct {
 	status   int
-	detail   string
-	signedIn bool        // the request had an OAuth token
-	answer   *wire.Error // if the body is the server's answer to the request
+	detail   string      // the start of the body, redacted
+	signedIn bool        // whether the request had an OAuth token
+	answer   *wire.Error // set if the body is the server's JSON-RPC response to the request
 }
 
 func (e *statusError) Error() string {
@@ -58,6 +59,7 @@ func (e *statusError) refusesCredentials() bool {
 	return e.status == http.StatusUnauthorized || e.status == http.StatusForbidden
 }
 
+// These are reasons why a connection goes out of service.
 var (
 	errSessionExpired = errors.New("the server no longer knows the session")
 	errReconfigured   = errors.New("its settings changed")
@@ -65,6 +67,7 @@ var (
 	errStopped        = errors.New("it was stopped")
 )
 
+// is reports whether err's chain has an error of type E.
 func is[E error](err error) bool {
 	_, ok := errors.AsType[E](err)
 	return ok
@@ -86,38 +89,39 @@ func outcomeOf(ctx context.Context, err error) outcome {
 	return transportFailed
 }
 
-// explain restates a call's error for whoever reads it, without secrets.
-func (s *Server) explain(ctx context.Context, err error) error {
+// explain turns a call's error into one for the client or model to read, with secrets removed.
+// Its text says whether the call may have run.
+func (c *serverConfig) explain(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	if rpc, ok := errors.AsType[*wire.Error](err); ok {
-		clean := &wire.Error{Code: rpc.Code, Message: s.Redactor.String(rpc.Message)}
+		clean := &wire.Error{Code: rpc.Code, Message: c.Redactor.String(rpc.Message)}
 		if rpc.Data != nil {
-			clean.Data = s.Redactor.JSON(rpc.Data)
+			clean.Data = c.Redactor.JSON(rpc.Data)
 		}
 		return clean
 	}
 	if failure, ok := errors.AsType[*registry.Failure](err); ok {
 		clean := *failure
-		clean.Text = s.Redactor.String(err.Error())
+		clean.Text = c.Redactor.String(err.Error())
 		return &clean
 	}
 	const unknown = "The outcome is unknown: the call may have run, so check its effect before repeating it."
 	var text string
 	switch {
 	case is[*oauth.NeededError](err):
-		text = fmt.Sprintf("MCP server '%s' needs signing in, so the call did not run. Do NOT retry it until the user has done so. Ask them to %v", s.name, err)
+		text = fmt.Sprintf("MCP server '%s' needs signing in, so the call did not run. Do NOT retry it until the user has done so. Ask them to %v", c.name, err)
 	case is[notConnectedError](err):
-		text = fmt.Sprintf("MCP server '%s' is not connected, so the call did not run. Try again later or use another tool. Reason: %v", s.name, err)
+		text = fmt.Sprintf("MCP server '%s' is not connected, so the call did not run. Try again later or use another tool. Reason: %v", c.name, err)
 	case is[notRunError](err):
-		text = fmt.Sprintf("MCP server '%s' did not take the call, so it did not run. Reason: %v", s.name, err)
+		text = fmt.Sprintf("MCP server '%s' did not take the call, so it did not run. Reason: %v", c.name, err)
 	case is[timeoutError](err):
-		text = fmt.Sprintf("MCP call to server '%s' timed out: %v, its configured timeout. %s", s.name, err, unknown)
+		text = fmt.Sprintf("MCP call to server '%s' timed out: %v, its configured timeout. %s", c.name, err, unknown)
 	case is[unreadableError](err):
-		text = fmt.Sprintf("MCP server '%s' ran the call, but its answer was refused: %v", s.name, err)
+		text = fmt.Sprintf("MCP server '%s' ran the call, but its answer was refused: %v", c.name, err)
 	default:
-		text = fmt.Sprintf("The connection to MCP server '%s' was lost during the call (%v). %s", s.name, err, unknown)
+		text = fmt.Sprintf("The connection to MCP server '%s' was lost during the call (%v). %s", c.name, err, unknown)
 	}
-	return &registry.Failure{Text: s.Redactor.String(text)}
+	return &registry.Failure{Text: c.Redactor.String(text)}
 }

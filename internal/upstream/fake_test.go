@@ -28,13 +28,13 @@ type fixture struct {
 	*Server
 	t *testing.T
 
-	mu       sync.Mutex // guards what follows, and each child's fields
+	mu       sync.Mutex // guards the fields below, and each child's fields
 	behavior behavior
 	attempts []time.Time
 	children []*fakeChild
 }
 
-// behavior are how a rig's children behave.
+// behavior says how a fixture's children behave.
 type behavior struct {
 	missing    bool          // none can be started
 	startDelay time.Duration // before it answers initialize
@@ -67,8 +67,8 @@ func inFakeTime(t *testing.T, h behavior, adjust func(*config.Server), test func
 		}
 		r := &fixture{t: t, behavior: h}
 		r.Server = newServer(settings, defaultLimits(), Options{Logger: slog.New(slog.DiscardHandler), Redactor: redact.New(nil)})
-		r.startChild = r.start
-		r.workers.Go(r.supervise)
+		r.supervisor.connector.startChild = r.startChild
+		r.start()
 		defer func() {
 			ended, end := context.WithCancel(t.Context())
 			end()
@@ -95,7 +95,7 @@ func (r *fixture) locked(f func()) {
 func (r *fixture) behave(h behavior) { r.locked(func() { r.behavior = h }) }
 
 func (r *fixture) reconfigure(adjust func(*config.Server)) (restarts bool) {
-	settings := *r.config()
+	settings := *r.config.config()
 	adjust(&settings)
 	defer synctest.Wait()
 	return r.Update(&settings, defaultLimits())
@@ -197,10 +197,11 @@ func (c *fakeChild) Exited() <-chan struct{} { return c.life.Done() }
 func (c *fakeChild) ExitError() error        { return errors.New("exit status 1") }
 func (c *fakeChild) Stop()                   { c.die() }
 
-func (r *fixture) start(conn *conn) (transport, error) {
+func (r *fixture) startChild(conn *conn) (transport, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.attempts = append(r.attempts, time.Now()); r.behavior.missing {
+	r.attempts = append(r.attempts, time.Now())
+	if r.behavior.missing {
 		return nil, errors.New("no such command")
 	}
 	theirStdin, ourStdin := io.Pipe()

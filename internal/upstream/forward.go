@@ -6,17 +6,14 @@ import (
 	"errors"
 	"time"
 
-	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// Bounds on a server's requests to clients.
-const (
-	maxServerRequests    = 64
-	maxElicitations      = 1024 // that await notifications/elicitation/complete
-	serverRequestTimeout = 5 * time.Minute
-)
+// serverRequestTimeout is how long a client may take to answer a sampling or roots request.
+const serverRequestTimeout = 5 * time.Minute
 
+// handleRequest answers a server request, usually by forwarding it to the client whose call
+// caused it. It does not block: the answer is awaited in a worker.
 func (c *conn) handleRequest(m *wire.Message, via *request) {
 	if m.Method == wire.Ping {
 		c.respond(m.ID, wire.Empty(), nil)
@@ -28,50 +25,53 @@ func (c *conn) handleRequest(m *wire.Message, via *request) {
 		return
 	}
 	if m.Method == wire.ListRoots {
-		c.rootsWanted()
+		c.roots.noteRequested()
 	}
-	suspects, err := c.attribute(params, via)
+	calls, err := c.attribute(params, via)
+	// The user's own model can answer a sampling request that belongs to no particular client.
 	unclaimed := c.hasOwnModel(m.Method) && (errors.Is(err, errNoCall) || errors.Is(err, errAmbiguous))
 	if err != nil && !unclaimed {
 		c.server.Logger.Debug("refused a request", "method", m.Method, "reason", err)
 		c.respond(m.ID, nil, wire.Errorf(wire.CodeInvalidRequest, "Talaria can't pass on %s: %v", m.Method, err))
 		return
 	}
-	ctx, cancel := context.WithCancel(c.ctx)
-	if !c.openAsk(m.ID, cancel) {
-		cancel()
+	ctx, ok := c.serverRequests.begin(c.ctx, m.ID)
+	if !ok {
 		c.respond(m.ID, nil, wire.Errorf(wire.CodeInvalidRequest, "more than %d requests are open, or this id is in use", maxServerRequests))
 		return
 	}
 	if unclaimed {
-		c.spawn(func() {
-			defer c.cancelAsk(m.ID)
-			if result, err := c.sampleWithOwnModel(ctx, params); c.askIsOpen(m.ID) {
+		c.workers.spawn(func() {
+			defer c.serverRequests.end(m.ID)
+			result, err := c.sampleWithOwnModel(ctx, params)
+			if c.serverRequests.isOpen(m.ID) {
 				c.respond(m.ID, result, err)
 			}
 		})
 		return
 	}
-	call := suspects.best(func(call *inflightCall) bool {
+	call := calls.best(func(call *inflightCall) bool {
 		return call.Method != wire.Complete && call.capabilities.CanAnswer(m.Method, params)
 	})
 	if id := params.Text("elicitationId"); id != "" {
-		c.expectElicitation(id, call.peer)
+		c.serverRequests.expectCompletion(id, call.peer)
 	}
-	c.spawn(func() {
-		defer c.cancelAsk(m.ID)
-		defer suspects.hold(cancel)()
+	c.workers.spawn(func() {
+		defer c.serverRequests.end(m.ID)
+		ctx, resume := calls.pause(ctx)
+		defer resume()
 		result, err := c.forwardToClient(ctx, call, m.Method, params)
-		if c.askIsOpen(m.ID) {
+		if c.serverRequests.isOpen(m.ID) {
 			c.respond(m.ID, result, err)
 		}
 		if m.Method == wire.ListRoots {
-			c.rootsGiven(call, result)
+			c.roots.noteAnswered(call, result)
 		}
 	})
 }
 
-// checkAllowed refuses a kind of request that the config does not let this server make.
+// checkAllowed returns an error for a kind of request that the config does not let this server
+// make.
 func (c *conn) checkAllowed(method string) error {
 	capability := wire.CapabilityFor(method)
 	switch {
@@ -83,10 +83,11 @@ func (c *conn) checkAllowed(method string) error {
 	return nil
 }
 
-// forwardToClient puts a server's request to a call's client. The call's timeout stands still meanwhile.
+// forwardToClient gets the answer to a server request from call's client, or from the user's own
+// model if that client can't sample. The call's timeout is paused meanwhile.
 func (c *conn) forwardToClient(ctx context.Context, call *inflightCall, method string, params wire.Object) (json.RawMessage, error) {
-	takes := call.capabilities.CanAnswer(method, params)
-	if !takes && !c.hasOwnModel(method) {
+	clientCanAnswer := call.capabilities.CanAnswer(method, params)
+	if !clientCanAnswer && !c.hasOwnModel(method) {
 		advice := ""
 		if method == wire.Sample {
 			advice = "; with sampling: true for this server in Talaria's config, the user's own model would answer"
@@ -95,7 +96,7 @@ func (c *conn) forwardToClient(ctx context.Context, call *inflightCall, method s
 	}
 	call.timer.pause()
 	defer call.timer.resume()
-	if !takes {
+	if !clientCanAnswer {
 		return c.sampleWithOwnModel(ctx, params)
 	}
 	limit := serverRequestTimeout
@@ -105,50 +106,9 @@ func (c *conn) forwardToClient(ctx context.Context, call *inflightCall, method s
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	result, err := call.peer.Ask(ctx, method, params)
+	// To the server, an elicitation that got no answer in time is one that the user dismissed.
 	if err != nil && ctx.Err() != nil && method == wire.Elicit {
 		return json.RawMessage(`{"action":"cancel"}`), nil
 	}
 	return result, err
-}
-
-func (c *conn) openAsk(id json.RawMessage, cancel context.CancelFunc) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.asks) >= maxServerRequests || c.asks[string(id)] != nil {
-		return false
-	}
-	c.asks[string(id)] = cancel
-	return true
-}
-
-func (c *conn) askIsOpen(id json.RawMessage) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.asks[string(id)] != nil
-}
-
-func (c *conn) cancelAsk(id json.RawMessage) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if cancel := c.asks[string(id)]; cancel != nil {
-		cancel()
-		delete(c.asks, string(id))
-	}
-}
-
-func (c *conn) expectElicitation(id string, peer registry.Peer) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.elicitations) >= maxElicitations {
-		clear(c.elicitations) // the notice is optional, and many servers never send it
-	}
-	c.elicitations[id[:min(len(id), 256)]] = peer
-}
-
-func (c *conn) takeElicitation(id string) registry.Peer {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	peer := c.elicitations[id]
-	delete(c.elicitations, id)
-	return peer
 }

@@ -17,10 +17,12 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/redact"
+	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// An httpClient makes HTTP requests to one server, and to nobody else.
+// An httpClient makes the HTTP requests of one connection. It sends them only to the server's
+// own origin, because they carry credentials. It is immutable once the connection is dialed.
 type httpClient struct {
 	url      *url.URL
 	client   *http.Client
@@ -54,6 +56,7 @@ func newHTTPClient(settings config.Connection, redactor *redact.Redactor) (*http
 	return h, nil
 }
 
+// sameOrigin reports whether other has the server's scheme, host and port.
 func (h *httpClient) sameOrigin(other *url.URL) bool {
 	port := func(u *url.URL) string {
 		if u.Port() != "" {
@@ -76,7 +79,8 @@ func (h *httpClient) checkRedirect(next *http.Request, earlier []*http.Request) 
 	return nil
 }
 
-// do sends one request. Any status but a success comes back as a [*statusError].
+// do sends one request, with m as its body unless m is nil. protocol holds MCP's own headers. A
+// response whose status is not 2xx is returned as a [*statusError].
 func (h *httpClient) do(ctx context.Context, method string, address *url.URL, protocol http.Header, m *wire.Message) (*http.Response, error) {
 	var body []byte
 	if m != nil {
@@ -92,6 +96,8 @@ func (h *httpClient) do(ctx context.Context, method string, address *url.URL, pr
 	return res, err
 }
 
+// send makes one HTTP request, with the access token unless that is empty. A failure before
+// there was a socket to write to is a [notRunError].
 func (h *httpClient) send(ctx context.Context, method string, address *url.URL, protocol http.Header, body []byte, access string) (*http.Response, error) {
 	var connected atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
@@ -100,11 +106,12 @@ func (h *httpClient) send(ctx context.Context, method string, address *url.URL, 
 		return nil, notRunError{errors.New("its address is not valid")}
 	}
 	req.Header, req.Host = h.headers.Clone(), h.headers.Get("Host")
-	// With either of these, net/http would repeat a POST by itself.
+	// With either of these headers, net/http would repeat a POST by itself, unless GetBody is nil.
 	if req.Header.Get("Idempotency-Key")+req.Header.Get("X-Idempotency-Key") != "" && body != nil {
 		req.GetBody = nil
 	}
-	if req.Header.Set("Accept", contentEvents); body != nil {
+	req.Header.Set("Accept", contentEvents)
+	if body != nil {
 		req.Header.Set("Accept", contentJSON+", "+contentEvents)
 		req.Header.Set("Content-Type", contentJSON)
 	}
@@ -113,7 +120,7 @@ func (h *httpClient) send(ctx context.Context, method string, address *url.URL, 
 		req.Header.Set("Authorization", "Bearer "+access)
 	}
 	res, err := h.client.Do(req)
-	if failed, ok := errors.AsType[*url.Error](err); ok { // its text holds the URL, which may hold a secret
+	if failed, ok := errors.AsType[*url.Error](err); ok { // Unwrap it, because its text has the URL, which may hold a secret.
 		if connected.Load() {
 			return nil, adviseOnTLS(failed.Err)
 		}
@@ -122,6 +129,8 @@ func (h *httpClient) send(ctx context.Context, method string, address *url.URL, 
 	return res, err
 }
 
+// errorFrom returns the [*statusError] for an unsuccessful response to sent, which may be nil. A
+// status below 500, other than 408, shows that the request did not run.
 func (h *httpClient) errorFrom(res *http.Response, sent *wire.Message) error {
 	refusal := &statusError{status: res.StatusCode, signedIn: h.signIn != nil}
 	var body []byte
@@ -129,7 +138,7 @@ func (h *httpClient) errorFrom(res *http.Response, sent *wire.Message) error {
 		event, _ := wire.NewEventReader(res.Body, 64<<10).Next()
 		body = event.Data
 	} else {
-		body, _ = io.ReadAll(io.LimitReader(res.Body, 64<<10)) // the status is reason enough
+		body, _ = io.ReadAll(io.LimitReader(res.Body, 64<<10)) // The status is enough if the body can't be read.
 	}
 	if m, err := wire.Parse(body, wire.AnyKeys); err == nil && m.Error != nil {
 		body = []byte(m.Error.Message)
@@ -156,4 +165,17 @@ func contentType(res *http.Response) string {
 func discard(res *http.Response) {
 	_, _ = io.CopyN(io.Discard, res.Body, 64<<10)
 	_ = res.Body.Close()
+}
+
+// authorized calls send with the server's OAuth access token, or with "" if it does not use
+// OAuth.
+func (h *httpClient) authorized(ctx context.Context, send func(access string) (*http.Response, error)) (*http.Response, error) {
+	if h.signIn == nil {
+		return send("")
+	}
+	res, err := h.signIn.Do(ctx, send)
+	if is[*oauth.NeededError](err) || is[oauth.UnavailableError](err) {
+		err = notRunError{err}
+	}
+	return res, err
 }

@@ -48,14 +48,15 @@ func TestTimeoutPromptsAKeepalive(t *testing.T) {
 }
 
 func TestCallersWhoKeepTryingDoNotHideAHungServer(t *testing.T) {
-	for name, patience := range map[string]time.Duration{"they time out": time.Hour, "they cancel": 50 * time.Second} {
+	for name, timeout := range map[string]time.Duration{"they time out": time.Hour, "they cancel": 50 * time.Second} {
 		t.Run(name, func(t *testing.T) {
 			inFakeTime(t, behavior{}, func(s *config.Server) { s.Breaker.Cooldown = 10 * time.Second }, func(t *testing.T, r *fixture) {
 				r.newest().hang()
 				for start := time.Now(); time.Since(start) < 15*time.Minute; advance(time.Second) {
-					ctx, cancel := context.WithTimeout(t.Context(), patience)
+					ctx, cancel := context.WithTimeout(t.Context(), timeout)
 					err := r.callAs(ctx, person{}, "work")
-					if cancel(); err == nil {
+					cancel()
+					if err == nil {
 						return
 					}
 				}
@@ -91,13 +92,13 @@ func TestKeepaliveSparesABusyServer(t *testing.T) {
 	})
 }
 
-func TestKeepaliveSparesAServerThatShunsPing(t *testing.T) {
-	for habit, starts := range map[string]int{"refuse": 1, "ignore": 1, "die": 2} {
-		t.Run(habit, func(t *testing.T) {
-			inFakeTime(t, behavior{ping: habit}, nil, func(t *testing.T, r *fixture) {
+func TestKeepaliveSparesAServerThatMishandlesPing(t *testing.T) {
+	for onPing, starts := range map[string]int{"refuse": 1, "ignore": 1, "die": 2} {
+		t.Run(onPing, func(t *testing.T) {
+			inFakeTime(t, behavior{ping: onPing}, nil, func(t *testing.T, r *fixture) {
 				advance(24 * time.Hour)
 				r.want(Ready, starts)
-				if habit != "refuse" {
+				if onPing != "refuse" {
 					wantEqual(t, "pings", r.received(wire.Ping), 1)
 				}
 				r.newest().hang()

@@ -10,29 +10,32 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// forgotHandshake reports whether err shows that the server restarted behind a
-// connection that lasted. Its words prove nothing, since a tool that ran may use
-// them too. It takes a list that is refused in the very same words.
+// forgotHandshake reports whether err shows that the server has lost the handshake, for example
+// by restarting behind a connection that stayed open. The error's text alone proves nothing,
+// because a tool that ran may use the same words. So it also requests a list, and checks that
+// the server refuses that with exactly the same text.
 func (c *conn) forgotHandshake(ctx context.Context, method string, err error) bool {
-	words := lostHandshakeText(method, err)
-	if words == "" || c.stateless {
+	text := lostHandshakeText(method, err)
+	if text == "" || c.stateless {
 		return false
 	}
+	// Use the first kind of list that the server declares.
 	kind, kinds := registry.Tool, registry.Kinds()
 	if i := slices.IndexFunc(kinds, func(k registry.Kind) bool { return c.declared.Has(k.Capability()) }); i >= 0 {
 		kind = kinds[i]
 	}
 	ctx, cancel := context.WithTimeout(ctx, auxiliaryTimeout)
 	defer cancel()
-	if _, err := c.ownRequest(ctx, kind.Method(), nil); lostHandshakeText(kind.Method(), err) == words {
-		c.confirmedRefusal.Store(&words)
+	if _, err := c.ownRequest(ctx, kind.Method(), nil); lostHandshakeText(kind.Method(), err) == text {
+		c.health.lostHandshake.Store(&text)
 	}
-	// Another call may have found out first, and had the server greeted again already.
-	confirmed := c.confirmedRefusal.Load()
-	return confirmed != nil && *confirmed == words
+	// Another call may have confirmed it first and caused a new handshake, so that the list succeeded.
+	confirmed := c.health.lostHandshake.Load()
+	return confirmed != nil && *confirmed == text
 }
 
-// lostHandshakeText returns the text of a refusal, less the method's name, if it may be about a missing handshake.
+// lostHandshakeText returns the text of a refusal, in lower case and without the method's name,
+// if it may be about a missing handshake. Otherwise it returns "".
 func lostHandshakeText(method string, err error) string {
 	var text string
 	if answer, ok := errors.AsType[*wire.Error](err); ok {
@@ -41,7 +44,7 @@ func lostHandshakeText(method string, err error) string {
 		text = refusal.detail
 	}
 	text = strings.ToLower(strings.ReplaceAll(text, method, ""))
-	const vague = "invalid request parameters" // all that some servers say of an early request
+	const vague = "invalid request parameters" // Some servers say only this about a request before initialize.
 	if strings.Contains(text, "initiali") || strings.Contains(text, "session") || text == vague {
 		return text
 	}

@@ -4,14 +4,14 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"strconv"
 
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// receiveFrame takes what a framing reader returned, and reports whether to read
-// on. via is the request on whose own stream it came, if any. It never blocks.
+// receiveFrame handles the result of reading one line or event, and reports whether to keep
+// reading. via is the request on whose own HTTP response the data arrived, or nil. It never
+// blocks.
 func (c *conn) receiveFrame(data []byte, err error, via *request) bool {
 	if tooLarge, ok := errors.AsType[*wire.TooLargeError](err); ok {
 		c.server.Logger.Warn("skipped a message", "error", err)
@@ -24,6 +24,7 @@ func (c *conn) receiveFrame(data []byte, err error, via *request) bool {
 	return err == nil
 }
 
+// receiveEvent is receiveFrame for a server-sent event. It skips events that are not messages.
 func (c *conn) receiveEvent(event wire.Event, err error, via *request) bool {
 	if err == nil && event.Name != "" && event.Name != "message" {
 		return true
@@ -31,6 +32,7 @@ func (c *conn) receiveEvent(event wire.Event, err error, via *request) bool {
 	return c.receiveFrame(event.Data, err, via)
 }
 
+// receive handles one message, or a batch of them.
 func (c *conn) receive(data []byte, via *request) {
 	if batch, ok := wire.Batch(data); ok {
 		for _, element := range batch {
@@ -44,30 +46,30 @@ func (c *conn) receive(data []byte, via *request) {
 func (c *conn) receiveOne(data []byte, via *request) {
 	m, invalid := wire.Parse(data, wire.AnyKeys)
 	if invalid != nil {
-		// A JSON log line with an id is no attempt at an answer.
+		// A JSON log line may have an id too, so only text that mentions jsonrpc can end a request.
 		if m.ID != nil && bytes.Contains(data, []byte(`"jsonrpc"`)) {
 			c.rejectMessage(&m, errors.New(invalid.Message))
 		}
-		c.server.stderr.add("not a protocol message: " + string(data[:min(len(data), lineBytes+lineSlack)]))
+		c.shared.stderr.add("not a protocol message: " + string(data[:min(len(data), lineBytes+lineSlack)]))
 		return
 	}
-	c.heard.Add(1)
+	c.health.received.Add(1)
 	switch {
 	case m.IsRequest():
-		c.handleRequest(new(m), via) // a copy, so that answers can stay on the stack
+		c.handleRequest(new(m), via) // Passing a copy keeps m on the stack for responses.
 	case m.Method != "":
 		c.handleNotification(m.Method, wire.Fields(m.Params), via)
 	case m.Error != nil && m.ID == nil && via != nil:
 		via.resolve(nil, m.Error)
 	case m.Error != nil && m.ID == nil:
-		c.server.stderr.add("an error for no request: " + m.Error.Message)
+		c.shared.stderr.add("an error for no request: " + m.Error.Message)
 	default:
 		c.handleResponse(&m)
 	}
 }
 
 func (c *conn) handleResponse(m *wire.Message) {
-	switch r := c.pendingRequest(m.ID); {
+	switch r := c.pending.find(m.ID); {
 	case r == nil:
 	case m.Error != nil:
 		r.resolve(nil, m.Error)
@@ -80,32 +82,24 @@ func (c *conn) handleResponse(m *wire.Message) {
 	}
 }
 
-// rejectMessage ends the wait of whoever a message that we can't take was for.
+// rejectMessage handles an invalid or oversized message so that nobody waits for it: a server
+// request gets an error response, and a response fails the request that it belongs to.
 func (c *conn) rejectMessage(m *wire.Message, reason error) {
 	if m.IsRequest() {
 		c.respond(m.ID, nil, wire.Errorf(wire.CodeInvalidRequest, "%v", reason))
-	} else if r := c.pendingRequest(m.ID); r != nil {
+	} else if r := c.pending.find(m.ID); r != nil {
 		r.resolve(nil, unreadableError{reason})
 	}
 }
 
+// respond sends the response to a server request.
 func (c *conn) respond(id, result json.RawMessage, err error) {
 	response := wire.Response(id, result, err)
 	c.postAsync(&response)
 }
 
-// requestID reads one of our ids, which some servers give back as a string, or as 7.0.
-func requestID(raw json.RawMessage) int64 {
-	id, _ := strconv.ParseInt(string(bytes.TrimSuffix(bytes.Trim(raw, `"`), []byte(".0"))), 10, 64)
-	return id
-}
-
-func (c *conn) pendingRequest(id json.RawMessage) *request {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.pending[requestID(id)]
-}
-
+// handleNotification acts on a notification from the server, and drops one that it does not
+// know.
 func (c *conn) handleNotification(method string, params wire.Object, via *request) {
 	switch method {
 	case wire.Progress:
@@ -115,39 +109,41 @@ func (c *conn) handleNotification(method string, params wire.Object, via *reques
 	case wire.Log:
 		c.handleLog(params, via)
 	case wire.ToolsChanged:
-		c.markStale(registry.Tool)
+		c.freshness.markStale(registry.Tool)
 	case wire.PromptsChanged:
-		c.markStale(registry.Prompt)
+		c.freshness.markStale(registry.Prompt)
 	case wire.ResourcesChanged:
-		c.markStale(registry.Resource, registry.Template)
+		c.freshness.markStale(registry.Resource, registry.Template)
 	case wire.ResourceUpdated:
-		c.server.topics.notify(params.WithoutMeta(wire.MetaSubscription))
+		c.shared.subscribers.notify(params.WithoutMeta(wire.MetaSubscription))
 	case wire.Acknowledged:
-		if r := c.pendingRequest(params.Meta().Get(wire.MetaSubscription)); r != nil && r.acknowledged != nil {
+		if r := c.pending.find(params.Meta().Get(wire.MetaSubscription)); r != nil && r.acknowledged != nil {
 			r.acknowledged(params.Object("notifications"))
 		}
 	case wire.TaskStatus:
-		if owner := c.server.tasks.observe(params.Text("taskId"), params.Text("status")); owner != nil {
+		if owner := c.shared.tasks.observe(params.Text("taskId"), params.Text("status")); owner != nil {
 			owner.peer.Notify(method, params)
 		}
 	case wire.Cancelled:
-		c.cancelAsk(params.Get("requestId"))
-		if r := c.pendingRequest(params.Get("requestId")); r != nil && r.method == wire.Listen {
+		c.serverRequests.end(params.Get("requestId"))
+		if r := c.pending.find(params.Get("requestId")); r != nil && r.method == wire.Listen {
 			r.resolve(nil, errors.New("the server ended the subscription"))
 		}
 	case wire.ElicitationDone:
-		if peer := c.takeElicitation(params.Text("elicitationId")); peer != nil {
+		if peer := c.serverRequests.takeCompletion(params.Text("elicitationId")); peer != nil {
 			peer.Notify(method, params)
 		}
 	}
 }
 
+// progressOwner returns the call that a progress token belongs to, or nil. The tokens that the
+// server sees are our request ids.
 func (c *conn) progressOwner(token json.RawMessage) *inflightCall {
-	if r := c.pendingRequest(token); r != nil {
+	if r := c.pending.find(token); r != nil {
 		return r.call
 	}
 	// A task reports under the token of the request that made it.
-	id := requestID(token)
+	id := parseRequestID(token)
 	for _, call := range c.unfinishedCalls() {
 		if id != 0 && call.firstRequestID.Load() == id {
 			return call
@@ -156,18 +152,20 @@ func (c *conn) progressOwner(token json.RawMessage) *inflightCall {
 	return nil
 }
 
+// handleLog adds a log message to the server's log, and passes it to the client whose call
+// caused it. A message that belongs to no call goes to [Options.Log].
 func (c *conn) handleLog(params wire.Object, via *request) {
 	params = wire.Fields(c.server.Redactor.JSON(params.JSON()))
 	text, isText := wire.Text(params.Get("data"))
 	if !isText {
 		text = string(params.Get("data"))
 	}
-	c.server.stderr.add(params.Text("level") + ": " + text)
+	c.shared.stderr.add(params.Text("level") + ": " + text)
 	if params.Get("logger") == nil {
 		params = params.WithText("logger", c.server.name)
 	}
-	if suspects, err := c.attribute(params, via); err == nil {
-		suspects.best(func(call *inflightCall) bool { return call.capabilities.LogLevel != 0 }).peer.Notify(wire.Log, params)
+	if calls, err := c.attribute(params, via); err == nil {
+		calls.best(func(call *inflightCall) bool { return call.capabilities.LogLevel != 0 }).peer.Notify(wire.Log, params)
 	} else if errors.Is(err, errNoCall) && c.server.Log != nil {
 		c.server.Log(params)
 	}

@@ -2,93 +2,91 @@ package upstream
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
-// A Guard judges a server's command before it runs, and each listing before it is offered.
+// A Guard checks a server's command before it runs, and each listing before it is offered.
 type Guard interface {
+	// Admit returns an error if the server's command must not run.
 	Admit(context.Context, *config.Server) (warning string, err error)
+	// Review returns the verdicts on a listing.
 	Review(context.Context, *config.Server, *registry.Listing) registry.Review
-	// Watch signals at once, and then whenever something may have been approved.
+	// Watch signals once immediately, and then whenever something may have been approved.
 	Watch() (changed <-chan struct{}, stop func())
 }
 
-func (s *Server) admit(ctx context.Context, settings *config.Server) error {
-	if s.Guard == nil {
+// A guardWatcher keeps the guard's verdicts on one server's command and listing in step with
+// approvals and settings. One goroutine calls run, and any may call the other methods.
+type guardWatcher struct {
+	ctx     context.Context // bounds run's calls of the guard
+	server  *serverConfig
+	listing *listingStore
+
+	reviewNeeded signal
+	commandHeld  atomic.Bool // whether the guard refused the command at the last attempt to connect
+	stopped      atomic.Bool
+}
+
+func newGuardWatcher(ctx context.Context, server *serverConfig, listing *listingStore) *guardWatcher {
+	return &guardWatcher{ctx: ctx, server: server, listing: listing, reviewNeeded: newSignal()}
+}
+
+// admit returns an error if the guard holds the server's command. run then watches for its approval.
+func (w *guardWatcher) admit(ctx context.Context, settings *config.Server) error {
+	if w.server.Guard == nil {
 		return nil
 	}
-	warning, err := s.Guard.Admit(ctx, settings)
+	warning, err := w.server.Guard.Admit(ctx, settings)
 	if warning != "" {
-		s.Logger.Warn("its command: " + warning)
+		w.server.Logger.Warn("its command: " + warning)
 	}
-	if wasHeld := s.commandHeld.Swap(err != nil); wasHeld != (err != nil) {
-		s.restudy.raise()
+	held := err != nil
+	if wasHeld := w.commandHeld.Swap(held); wasHeld != held {
+		w.requestReview()
 	}
 	return err
 }
 
-// reviewed returns a copy of a listing that carries the guard's verdicts.
-func (s *Server) reviewed(listing *registry.Listing) *registry.Listing {
-	if s.Guard == nil || listing == nil {
-		return listing
-	}
-	judged := *listing
-	judged.Review = s.Guard.Review(s.ctx, s.config(), listing)
-	return &judged
+// requestReview makes run check the verdicts again.
+func (w *guardWatcher) requestReview() { w.reviewNeeded.raise() }
+
+// stop makes run return. It does not wait for that.
+func (w *guardWatcher) stop() {
+	w.stopped.Store(true)
+	w.reviewNeeded.raise()
 }
 
-// reconsider is the goroutine that keeps verdicts in step with approvals and
-// settings. It watches the store only while something is held.
-func (s *Server) reconsider() {
-	var approvals <-chan struct{}
-	stop := func() {}
-	defer func() { stop() }()
+// run renews the verdicts until stop is called, and calls commandApproved when a held command may
+// run. It watches the database for approvals only while something is held.
+func (w *guardWatcher) run(commandApproved func()) {
+	var approvals <-chan struct{} // nil while nothing is held
+	stopWatching := func() {}
+	defer func() { stopWatching() }()
 	for {
 		select {
-		case <-s.restudy:
+		case <-w.reviewNeeded:
+		case <-w.listing.replaced:
 		case <-approvals:
 		}
-		s.mu.Lock()
-		listing, closing := s.listing, s.closing
-		s.mu.Unlock()
-		if closing {
+		if w.stopped.Load() {
 			return
 		}
-		if listing != nil && (listing.Review.Pending() || listing.Review.Guard != s.config().Guard) {
-			listing = s.reviewAgain(listing)
-		}
-		held := s.commandHeld.Load()
-		if held {
-			if _, err := s.Guard.Admit(s.ctx, s.config()); err == nil {
-				s.wake.raise()
+		listingPending := w.listing.reviewAgain()
+		commandHeld := w.commandHeld.Load()
+		if commandHeld {
+			if _, err := w.server.Guard.Admit(w.ctx, w.server.config()); err == nil {
+				commandApproved()
 			}
 		}
-		if pending := held || listing != nil && listing.Review.Pending(); pending && approvals == nil {
-			approvals, stop = s.Guard.Watch()
-		} else if !pending {
-			stop()
-			approvals, stop = nil, func() {}
+		switch {
+		case !listingPending && !commandHeld:
+			stopWatching()
+			approvals, stopWatching = nil, func() {}
+		case approvals == nil:
+			approvals, stopWatching = w.server.Guard.Watch()
 		}
 	}
-}
-
-func (s *Server) reviewAgain(listing *registry.Listing) *registry.Listing {
-	fresh := s.reviewed(listing)
-	if fresh.Review.Equal(&listing.Review) {
-		return listing
-	}
-	defer s.changed()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.listing == listing { // whoever replaced it has asked for another look
-		s.listing = fresh
-	}
-	return fresh
-}
-
-func (s *Server) setListingLocked(listing *registry.Listing) {
-	s.listing = listing
-	s.restudy.raise()
 }

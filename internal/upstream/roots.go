@@ -2,67 +2,81 @@ package upstream
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
+	"sync"
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// rootsState is whose roots a handshake-era server has. Such a server asks for
-// them as it starts, when there is no client to ask, and then only if told to.
-type rootsState struct {
-	wanted   bool // it has asked at least once
-	client   string
-	revision int
-	answer   json.RawMessage
-	given    chan bool // tells offerRoots whether the answer was news
-}
-
-// How long a server gets to ask for the roots, and then to apply new ones.
 const (
+	// rootsRequestTimeout is how long a call waits for the server to fetch the client's roots.
 	rootsRequestTimeout = time.Second
-	rootsApplyDelay     = 100 * time.Millisecond
+	// rootsApplyDelay is how long the server then gets to apply roots that have changed.
+	rootsApplyDelay = 100 * time.Millisecond
 )
 
-func (c *conn) rootsWanted() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.roots.wanted = true
+// rootsState records whose roots a handshake-era server has. Such a server asks for roots as it
+// starts, when there is no client to answer, and asks again only after a notification that they
+// have changed. The zero value is ready, and is safe for concurrent use.
+type rootsState struct {
+	mu        sync.Mutex // guards the fields below
+	requested bool       // whether the server has ever asked for roots
+	client    string     // the client whose roots it has, or is about to fetch
+	revision  int        // the revision of that client's roots
+	answer    json.RawMessage
+	changed   chan bool // while a call waits for the fetch, receives whether the answer was different
 }
 
-// syncRoots has the server fetch the caller's roots before the call, unless it has them.
-func (c *conn) syncRoots(ctx context.Context, call *inflightCall) {
+// noteRequested records that the server uses roots.
+func (r *rootsState) noteRequested() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.requested = true
+}
+
+// beginUpdate returns nil if the server uses no roots, or has those of call's client. Otherwise it
+// returns a channel that receives, once the server has fetched roots, whether they were different.
+func (r *rootsState) beginUpdate(call *inflightCall) <-chan bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	current := call.client != "" && call.client == r.client && call.capabilities.RootsRevision == r.revision
+	if !r.requested || current {
+		return nil
+	}
+	r.client, r.revision = call.client, call.capabilities.RootsRevision
+	r.changed = make(chan bool, 1)
+	return r.changed
+}
+
+// noteAnswered records the roots that call's client gave to the server.
+func (r *rootsState) noteAnswered(call *inflightCall, answer json.RawMessage) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.changed != nil {
+		r.changed <- !bytes.Equal(answer, r.answer)
+		r.changed = nil
+	}
+	r.client, r.revision = call.client, call.capabilities.RootsRevision
+	r.answer = answer
+}
+
+// syncRoots has the server fetch the roots of call's client before the call, unless it has them.
+func (c *conn) syncRoots(call *inflightCall) {
 	if !c.settings.Roots || !call.capabilities.CanAnswer(wire.ListRoots, nil) {
 		return
 	}
-	given := make(chan bool, 1)
-	c.mu.Lock()
-	current := call.client != "" && call.client == c.roots.client && call.capabilities.RootsRevision == c.roots.revision
-	due := c.roots.wanted && !current
-	if due {
-		c.roots.client, c.roots.revision, c.roots.given = call.client, call.capabilities.RootsRevision, given
-	}
-	c.mu.Unlock()
-	if !due {
+	fetched := c.roots.beginUpdate(call)
+	if fetched == nil {
 		return
 	}
 	c.postAsync(&wire.Message{Method: wire.RootsChanged})
 	select {
-	case news := <-given:
-		if news {
-			sleep(ctx, rootsApplyDelay)
+	case changed := <-fetched:
+		if changed {
+			sleep(call.ctx, rootsApplyDelay)
 		}
 	case <-time.After(rootsRequestTimeout):
-	case <-ctx.Done():
+	case <-call.ctx.Done():
 	}
-}
-
-func (c *conn) rootsGiven(call *inflightCall, answer json.RawMessage) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.roots.given != nil {
-		c.roots.given <- !bytes.Equal(answer, c.roots.answer)
-	}
-	c.roots = rootsState{true, call.client, call.capabilities.RootsRevision, answer, nil}
 }

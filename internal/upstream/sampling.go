@@ -7,13 +7,15 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// hasOwnModel reports whether the user's own model answers what no client takes of a kind of request.
+// hasOwnModel reports whether method is sampling, and the user's own model may answer it when no
+// client can.
 func (c *conn) hasOwnModel(method string) bool {
 	s := c.server
 	return method == wire.Sample && s.Sample != nil && c.settings.Sampling && (s.SamplesForAll || s.config().Sampling.Configured)
 }
 
-// needsOwnModel reports whether one of a result's input requests is for us to answer.
+// needsOwnModel reports whether a result has an input request that the client can't answer, and
+// the user's own model can.
 func (c *conn) needsOwnModel(call *inflightCall, result wire.Object) bool {
 	for _, request := range result.Object("inputRequests") {
 		fields := wire.Fields(request.Value)

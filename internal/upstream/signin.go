@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/config"
@@ -15,74 +14,83 @@ import (
 )
 
 const (
-	// tokenPollInterval is how often a server that needs signing in looks for a token.
+	// tokenPollInterval is how often the store is checked for a new token while a sign-in is needed.
 	tokenPollInterval = 500 * time.Millisecond
-	// signInRetryInterval is how often it tries the token that it has, in case the refusal was a passing one.
+	// signInRetryInterval is how often the stored token is tried again, in case its refusal was
+	// temporary.
 	signInRetryInterval = time.Minute
-	// signInWaitTimeout is how long a client's call waits for a tab that has just opened.
+	// signInWaitTimeout is how long after a browser tab opened a client's call still waits for it.
 	signInWaitTimeout = 20 * time.Second
-	// maxSignIns bounds those of one call.
+	// maxSignIns limits the sign-ins that one call may cause.
 	maxSignIns = 3
 )
 
-// NewSignIn returns the sign-in of a server with auth: oauth. It must be closed.
+// NewSignIn returns the OAuth session of a server with auth: oauth. It must be closed.
 func NewSignIn(server *config.Server, options oauth.Options) *oauth.Session {
 	options.TLS = func() (*tls.Config, error) { return loadTLS(server.Connection.TLS) }
 	return oauth.NewSession(server, options)
 }
 
-// A signIn belongs to one set of connection settings.
+// A signIn is an OAuth session together with the connection settings that it was made for.
 type signIn struct {
 	*oauth.Session
 	connection config.Connection
-	offered    bool // the supervisor's own: the first connection is past
+	// pastFirstConnect is set once the first connection has been made or has asked for a sign-in.
+	// Only the supervisor's goroutine uses it.
+	pastFirstConnect bool
 }
 
-// matchSignIn makes the sign-in fit the settings. Only the supervisor calls it, with nil at the end.
-func (s *Server) matchSignIn(settings *config.Server) {
-	old := s.signIn.Load()
+// updateSignIn replaces the OAuth session if it does not fit settings. With nil it only closes
+// the session. Only the supervisor's goroutine calls it.
+func (s *supervisor) updateSignIn(settings *config.Server) {
+	old := s.shared.signIn.Load()
 	if old != nil && settings != nil && old.connection.Equal(settings.Connection) {
 		return
 	}
 	var next *signIn
 	if settings != nil && settings.Connection.OAuth.On {
-		options := s.OAuth
-		options.Logger, options.Redactor = s.Logger, s.Redactor
+		options := s.server.OAuth
+		options.Logger, options.Redactor = s.server.Logger, s.server.Redactor
 		next = &signIn{Session: NewSignIn(settings, options), connection: settings.Connection}
 	}
-	if s.signIn.Store(next); old != nil {
+	s.shared.signIn.Store(next)
+	if old != nil {
 		s.workers.Go(old.Close)
 	}
 }
 
-// awaitSignIn lasts until there is reason to connect again. Only a server's
-// first connection opens the browser by itself; later it takes a call.
-func (s *Server) awaitSignIn(need *oauth.NeededError) {
-	session := s.signIn.Load()
+// awaitSignIn reports that a sign-in is needed, and blocks the supervisor's goroutine until
+// there is a reason to connect again. Only a server's first connection opens the browser by
+// itself. Later, only a call does.
+func (s *supervisor) awaitSignIn(need *oauth.NeededError) {
+	session := s.shared.signIn.Load()
 	var attempt *oauth.Attempt
-	var ended <-chan struct{}
-	if !session.offered {
-		session.offered, attempt = true, session.BeginSignIn(need)
+	var ended <-chan struct{} // not nil while the browser is open
+	if !session.pastFirstConnect {
+		session.pastFirstConnect = true
+		attempt = session.BeginSignIn(need)
 	}
 	text := need.Error()
 	if attempt != nil {
-		ended, text = attempt.Done, "finish it in the browser, or "+text
+		ended = attempt.Done
+		text = "finish it in the browser, or " + text
 	}
-	s.needSignIn(need, text)
-	holding := attempt != nil && s.AwaitsSignIn
-	if !holding {
-		s.finish(nil, nil, need)
+	s.reportNeedsSignIn(need, text)
+	callersWait := attempt != nil && s.server.AwaitsSignIn
+	if !callersWait {
+		s.failAttempt(need)
 	}
 	for retryAt := time.Now().Add(signInRetryInterval); ended != nil || time.Now().Before(retryAt); {
 		select {
 		case <-ended:
 			if attempt.Err == nil {
-				session.offered = false // the first connection is still to be made
+				session.pastFirstConnect = false // The first connection has still to be made.
 				return
 			}
 			ended = nil
-			if s.needSignIn(need, fmt.Sprintf("%v; %v", attempt.Err, need)); holding {
-				s.finish(nil, nil, need)
+			s.reportNeedsSignIn(need, fmt.Sprintf("%v; %v", attempt.Err, need))
+			if callersWait {
+				s.failAttempt(need)
 			}
 		case <-time.After(tokenPollInterval):
 			if ended == nil && session.SignedInSince(s.ctx, need) {
@@ -96,39 +104,35 @@ func (s *Server) awaitSignIn(need *oauth.NeededError) {
 	}
 }
 
-func (s *Server) needSignIn(need *oauth.NeededError, text string) {
-	s.mu.Lock()
-	repeated := s.state == NeedsSignIn
+func (s *supervisor) reportNeedsSignIn(need *oauth.NeededError, text string) {
+	repeated := s.status.setNeedsSignIn(need, s.server.Redactor.String(text))
+	s.server.notifyChanged()
 	if !repeated {
-		s.state, s.since = NeedsSignIn, time.Now()
-	}
-	s.need, s.lastErr, s.lastTail = need, s.Redactor.String(text), nil
-	s.mu.Unlock()
-	if s.changed(); !repeated {
-		s.Logger.Warn("the server needs signing in: " + text)
+		s.server.Logger.Warn("the server needs signing in: " + text)
 	}
 }
 
-// unmetNeed returns the sign-in that the server is waiting for, or nil.
-func (s *Server) unmetNeed(ctx context.Context) error {
-	session := s.signIn.Load()
+// checkSignedIn returns an [oauth.NeededError] if the server waits for a sign-in that has not happened.
+func (s *supervisor) checkSignedIn(ctx context.Context) error {
+	session := s.shared.signIn.Load()
 	if session == nil {
 		return nil
 	}
 	s.mu.Lock()
-	need, waiting := s.need, s.state == NeedsSignIn && !s.outdated
+	need, outdated := s.status.neededSignIn(), s.outdated
 	s.mu.Unlock()
-	if !waiting || session.SignedInSince(ctx, need) {
+	if need == nil || outdated || session.SignedInSince(ctx, need) {
 		return nil
 	}
 	return need
 }
 
-// deliverSignedIn repeats a call that was refused for want of a sign-in, if the user gives one.
-func (s *Server) deliverSignedIn(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
+// deliverSignedIn is deliver with OAuth: if the call is refused because a sign-in is needed, it
+// opens the browser if it may, and sends the call again once the user has signed in.
+func (s *supervisor) deliverSignedIn(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 	for signIns := 0; ; signIns++ {
 		result, err := s.deliver(ctx, call)
-		session := s.signIn.Load()
+		session := s.shared.signIn.Load()
 		if session == nil {
 			return result, err
 		} else if err == nil {
@@ -142,26 +146,14 @@ func (s *Server) deliverSignedIn(ctx context.Context, call *registry.Call) (json
 		if attempt == nil {
 			return nil, err
 		}
-		patience := time.Until(attempt.Began.Add(signInWaitTimeout))
-		if s.AwaitsSignIn {
-			patience = forever
+		timeout := time.Until(attempt.Began.Add(signInWaitTimeout))
+		if s.server.AwaitsSignIn {
+			timeout = forever
 		}
-		if !await(ctx, attempt.Done, patience) {
+		if !await(ctx, attempt.Done, timeout) {
 			return nil, fmt.Errorf("finish it in the browser tab that is open, or %w", need)
 		} else if attempt.Err != nil {
 			return nil, fmt.Errorf("%w. The browser's attempt failed: %s", need, attempt.Err.Error())
 		}
 	}
-}
-
-// authorized sends a request with the server's token, if it has one.
-func (h *httpClient) authorized(ctx context.Context, send func(access string) (*http.Response, error)) (*http.Response, error) {
-	if h.signIn == nil {
-		return send("")
-	}
-	res, err := h.signIn.Do(ctx, send)
-	if is[*oauth.NeededError](err) || is[oauth.UnavailableError](err) {
-		err = notRunError{err}
-	}
-	return res, err
 }

@@ -11,15 +11,17 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// sseTransport is 2024-11-05's HTTP+SSE transport: everything arrives on one GET
-// stream, whose first event says where to POST.
+// An sseTransport is the HTTP+SSE transport of protocol version 2024-11-05. All of the server's
+// messages arrive on one GET stream, whose first event names the endpoint to POST to.
 type sseTransport struct {
 	*httpClient
 	conn     *conn
 	endpoint *url.URL
 }
 
+// openSSE opens the event stream, waits for its endpoint, and starts reading messages.
 func openSSE(ctx context.Context, c *conn, h *httpClient) (transport, error) {
+	// The stream must outlive ctx, so it uses c.ctx, and ctx only limits the time to open it.
 	defer context.AfterFunc(ctx, func() { c.fail(context.Cause(ctx)) })()
 	res, err := h.do(c.ctx, http.MethodGet, h.url, nil, nil)
 	if err != nil {
@@ -31,7 +33,7 @@ func openSSE(ctx context.Context, c *conn, h *httpClient) (transport, error) {
 		_ = res.Body.Close()
 		return nil, err
 	}
-	c.spawn(func() {
+	c.workers.spawn(func() {
 		defer res.Body.Close()
 		for {
 			if event, err := events.Next(); !c.receiveEvent(event, err, nil) {
@@ -43,6 +45,7 @@ func openSSE(ctx context.Context, c *conn, h *httpClient) (transport, error) {
 	return &sseTransport{h, c, endpoint}, nil
 }
 
+// readEndpoint reads events up to the endpoint event, and returns its URL.
 func readEndpoint(res *http.Response, events *wire.EventReader, h *httpClient) (*url.URL, error) {
 	if contentType(res) != contentEvents {
 		return nil, fmt.Errorf("it sent %q in place of an event stream; is url the server's SSE endpoint?", contentType(res))
@@ -83,6 +86,7 @@ func (t *sseTransport) post(ctx context.Context, m *wire.Message) error {
 	defer cancel()
 	res, err := t.do(ctx, http.MethodPost, t.endpoint, nil, m)
 	if err == nil {
+		// Reading the body frees the socket, but is not worth a long wait.
 		defer time.AfterFunc(100*time.Millisecond, cancel).Stop()
 		discard(res)
 	}
@@ -92,7 +96,7 @@ func (t *sseTransport) post(ctx context.Context, m *wire.Message) error {
 func (t *sseTransport) reached(*request) bool { return true }
 
 func (t *sseTransport) established(ctx context.Context, _ string) {
-	_ = t.post(ctx, &wire.Message{Method: wire.Initialized}) // if this fails, the first list does
+	_ = t.post(ctx, &wire.Message{Method: wire.Initialized}) // If this fails, so does the first list.
 }
 
 func (t *sseTransport) close() { t.client.CloseIdleConnections() }

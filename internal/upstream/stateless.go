@@ -11,6 +11,9 @@ import (
 // maxRounds bounds how often a server may answer one call with input_required.
 const maxRounds = 32
 
+// callStatelessEra runs a call on a server of the stateless era. A task or an input_required
+// result goes to the client if the client can handle it. Otherwise Talaria polls the task, or
+// gathers the input and repeats the request.
 func (c *conn) callStatelessEra(call *inflightCall) (json.RawMessage, error) {
 	method, params := call.Method, call.Params
 	switch {
@@ -22,7 +25,7 @@ func (c *conn) callStatelessEra(call *inflightCall) (json.RawMessage, error) {
 	for range maxRounds {
 		raw, err := c.requestFor(call, method, params)
 		if wire.HasCode(err, wire.CodeHeaderMismatch) {
-			c.markStale() // its x-mcp-header annotations may have changed
+			c.freshness.markStale() // The tool's x-mcp-header annotations may have changed.
 		}
 		if err != nil {
 			return nil, err
@@ -33,7 +36,7 @@ func (c *conn) callStatelessEra(call *inflightCall) (json.RawMessage, error) {
 		}
 		switch kind := result.Text("resultType"); {
 		case kind == wire.ResultTask && call.capabilities.Tasks():
-			return raw, c.server.tasks.add(c, call, result)
+			return raw, c.shared.tasks.add(c, call, result)
 		case kind == wire.ResultTask:
 			if result, err = c.pollTask(call, result); err != nil {
 				return nil, err
@@ -43,7 +46,9 @@ func (c *conn) callStatelessEra(call *inflightCall) (json.RawMessage, error) {
 			return call.adapt(result), nil
 		case kind != wire.ResultInputRequired:
 			return nil, c.failuref("answered with a result of type %.80q, which this client's protocol version does not have. The call may have run.", kind)
-		case call.capabilities.Stateless && call.Approved == "" && !c.needsOwnModel(call, result): // a retry by the client would be another call to approve
+		case call.capabilities.Stateless && call.Approved == "" && !c.needsOwnModel(call, result):
+			// The client gathers the input and retries by itself. An approved call does not take this
+			// path, because that retry would need another approval.
 			return raw, call.checkCanAnswer(result.Object("inputRequests"))
 		}
 		if params, err = c.nextRound(call, params, result); err != nil {
@@ -80,7 +85,8 @@ func (call *inflightCall) checkCanAnswer(requests wire.Object) error {
 	return nil
 }
 
-// checkInputRequests refuses a result that asks what the config does not let the server ask.
+// checkInputRequests returns an error for a result with input requests that the config does not
+// allow, or one that a client's JSON parser could read differently from ours.
 func (c *conn) checkInputRequests(result wire.Object) error {
 	_, lookalike := result.Lookalike("resultType", "inputRequests")
 	if lookalike || countMembers(result, "resultType") > 1 || countMembers(result, "inputRequests") > 1 {
@@ -103,15 +109,15 @@ func (c *conn) checkInputRequests(result wire.Object) error {
 	return nil
 }
 
-// nextRound puts a server's input requests to a client that can't take them as
-// a result, and returns the params of the retry.
+// nextRound gathers the input that an input_required result asks for, and returns the params
+// with which to repeat the request.
 func (c *conn) nextRound(call *inflightCall, params, result wire.Object) (wire.Object, error) {
 	params = params.Without("inputResponses", "requestState")
 	if state := result.Get("requestState"); state != nil {
 		params = params.With("requestState", state)
 	}
 	requests := result.Object("inputRequests")
-	if len(requests) == 0 { // the server only wants to be asked again
+	if len(requests) == 0 { // The server needs no input, only a retry.
 		sleep(call.ctx, 100*time.Millisecond)
 		return params, nil
 	}
@@ -119,13 +125,15 @@ func (c *conn) nextRound(call *inflightCall, params, result wire.Object) (wire.O
 	return params.With("inputResponses", responses.JSON()), err
 }
 
+// gatherInput sends each input request to the client as a server request, and returns the
+// answers by name.
 func (c *conn) gatherInput(call *inflightCall, requests wire.Object) (wire.Object, error) {
 	var responses wire.Object
 	for _, request := range requests {
 		fields := wire.Fields(request.Value)
 		method, params := fields.Text("method"), fields.Object("params")
 		if method == wire.Elicit && params.Text("mode") == "url" && params.Get("elicitationId") == nil {
-			params = params.WithText("elicitationId", rand.Text()) // the handshake era requires one
+			params = params.WithText("elicitationId", rand.Text()) // The handshake era requires an id.
 		}
 		answer, err := c.forwardToClient(call.ctx, call, method, params)
 		if err != nil {
@@ -136,12 +144,13 @@ func (c *conn) gatherInput(call *inflightCall, requests wire.Object) (wire.Objec
 	return responses, nil
 }
 
-// adapt makes a stateless server's complete result fit the caller's era.
+// adapt converts a stateless server's complete result to the client's era.
 func (call *inflightCall) adapt(result wire.Object) json.RawMessage {
 	result = result.WithoutMeta(wire.MetaServerInfo)
 	if call.capabilities.Stateless {
 		return result.JSON()
 	}
+	// In the handshake era, structuredContent must be an object, so other values are wrapped in one.
 	wraps := call.Method == wire.CallTool && call.Entry != nil && call.Entry.Item.WrapsOutput
 	for _, m := range result {
 		if m.Name == "structuredContent" && (wraps || !wire.IsObject(m.Value)) {

@@ -1,26 +1,27 @@
 package upstream
 
 import (
+	"sync"
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 )
 
-// A State is where a server stands.
+// A State is the stage of its life cycle that a server is in.
 type State string
 
-// The states.
+// The states of a server.
 const (
-	Starting State = "starting"
-	Ready    State = "ready"
-	Idle     State = "idle" // lazy or recycled: the next call starts it
-	Down     State = "down" // being retried
-	// NeedsSignIn ends when a token appears, whoever signed in.
+	Starting State = "starting" // connecting and listing
+	Ready    State = "ready"    // connected
+	Idle     State = "idle"     // lazy or recycled; the next call starts it
+	Down     State = "down"     // the last attempt or connection failed, and it is being retried
+	// NeedsSignIn lasts until a token appears in the store, whichever process signed in.
 	NeedsSignIn State = "needs-sign-in"
 )
 
-// Status is what there is to see of a server at one moment.
+// Status describes a server at one moment.
 type Status struct {
 	State        State            `json:"state"`
 	Since        time.Time        `json:"since,omitzero"`
@@ -31,38 +32,92 @@ type Status struct {
 	FailedStarts int              `json:"failed_starts"`
 	Breaker      BreakerStatus    `json:"breaker,omitzero"`
 	LastError    string           `json:"last_error,omitempty"`
-	Stderr       []string         `json:"stderr,omitempty"` // its end, as of the last error
+	Stderr       []string         `json:"stderr,omitempty"` // the last lines, as of the last error
 	RetryAt      time.Time        `json:"retry_at,omitzero"`
 }
 
-// Status returns the server's present state.
-func (s *Server) Status() Status {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	status := Status{
-		State: s.state, Since: s.since, Transport: s.config().Connection.Transport, Starts: s.starts,
-		FailedStarts: s.failedStarts, Breaker: s.breaker.status(), LastError: s.lastErr, Stderr: s.lastTail,
+// A statusTracker records a supervisor's state and its last failure. Only the supervisor's
+// goroutine changes it, and any goroutine may read it.
+type statusTracker struct {
+	mu     sync.Mutex         // guards the fields below
+	status Status             // without Protocol and Breaker, which other parts know
+	need   *oauth.NeededError // the sign-in that was found to be needed since the last connection
+}
+
+// report returns the status, without the fields that do not apply to its state.
+func (t *statusTracker) report() Status {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	status := t.status
+	if status.State != Down {
+		status.RetryAt = time.Time{}
 	}
-	if s.listing != nil {
-		status.Protocol = s.listing.Version
-	}
-	if s.state == Down {
-		status.RetryAt = s.retryAt
-	}
-	if s.state == Ready && s.conn != nil {
-		status.PID, status.Transport = s.conn.pid, s.conn.kind
+	if status.State != Ready {
+		status.Transport, status.PID = "", 0
 	}
 	return status
 }
 
-// Listing returns what the server last listed, perhaps from the cache, or nil.
-// settled is false until the first attempt to connect with the present settings
-// has ended, unless none is due.
-func (s *Server) Listing() (listing *registry.Listing, settled bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.listing, s.settled
+// neededSignIn returns the sign-in that the server waits for, or nil in any other state.
+func (t *statusTracker) neededSignIn() *oauth.NeededError {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.status.State != NeedsSignIn {
+		return nil
+	}
+	return t.need
 }
 
-// Tail returns the last lines of the newest process's stderr, redacted.
-func (s *Server) Tail() []string { return s.stderr.lines() }
+// setState enters the state Starting or Idle.
+func (t *statusTracker) setState(state State) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.status.State, t.status.Since = state, time.Now()
+}
+
+// setReady records a new connection. The last error stays visible, unless it only asked for the
+// sign-in that has now happened.
+func (t *statusTracker) setReady(transport config.Transport, pid int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.status.State, t.status.Since = Ready, time.Now()
+	t.status.Transport, t.status.PID = transport, pid
+	t.status.Starts++
+	if t.need != nil {
+		t.need = nil
+		t.status.LastError = ""
+	}
+}
+
+// setDown records a failure, and reports whether the server was already down with the same text.
+func (t *statusTracker) setDown(text string, stderr []string, retryAfter time.Duration) (repeated bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	repeated = t.status.State == Down && t.status.LastError == text
+	if t.status.State != Down {
+		t.status.State, t.status.Since = Down, time.Now()
+	}
+	t.status.LastError, t.status.Stderr = text, stderr
+	t.status.RetryAt = time.Now().Add(retryAfter)
+	return repeated
+}
+
+// setNeedsSignIn records a needed sign-in, and reports whether the server was already in that state.
+func (t *statusTracker) setNeedsSignIn(need *oauth.NeededError, text string) (repeated bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	repeated = t.status.State == NeedsSignIn
+	if !repeated {
+		t.status.State, t.status.Since = NeedsSignIn, time.Now()
+	}
+	t.need = need
+	t.status.LastError, t.status.Stderr = text, nil
+	return repeated
+}
+
+// countFailedStart counts an attempt that ended without a connection.
+func (t *statusTracker) countFailedStart() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.status.FailedStarts++
+}

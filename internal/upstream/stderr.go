@@ -9,20 +9,22 @@ import (
 	"github.com/talaria-mcp/talaria/internal/redact"
 )
 
-// Bounds on what is kept of a child's stderr.
 const (
-	tailLines = 12
-	lineBytes = 4 << 10
-	// A line is redacted before it is cut, so that no secret is cut in two.
+	tailLines = 12      // lines that are kept for the status
+	lineBytes = 4 << 10 // bytes that are kept of each line
+	// lineSlack is how much more of a line is read. A line is redacted before it is cut to
+	// lineBytes, so that a secret that spans the cut is still recognized.
 	lineSlack = 8 << 10
 )
 
-// A stderrLog takes what a server's processes say outside the protocol.
+// A stderrLog collects a server's diagnostic output: its processes' stderr, its log messages,
+// and lines on stdout that are not messages. It redacts each line, passes it to sink, and keeps
+// the last few. It is safe for concurrent use.
 type stderrLog struct {
 	redactor *redact.Redactor
 	sink     func(line string) // may be nil
 
-	mu      sync.Mutex // guards what follows, and the writers' buffers
+	mu      sync.Mutex // guards the fields below, and the writers' buffers
 	tail    []string
 	current *stderrWriter
 }
@@ -33,7 +35,7 @@ type stderrWriter struct {
 	partial []byte
 }
 
-// newWriter starts the tail afresh, for a new process.
+// newWriter returns the stderr of a new process, and forgets the lines of earlier ones.
 func (l *stderrLog) newWriter() *stderrWriter {
 	l.flush()
 	l.mu.Lock()
@@ -62,7 +64,7 @@ func (w *stderrWriter) flush() {
 	w.log.add(line)
 }
 
-// flush takes the last words of a process that ended in mid-line.
+// flush adds the last line of a process whose output ended without a newline.
 func (l *stderrLog) flush() {
 	l.mu.Lock()
 	current := l.current
@@ -73,10 +75,12 @@ func (l *stderrLog) flush() {
 }
 
 func (l *stderrLog) add(line string) {
-	if line = strings.TrimRight(line[:min(len(line), lineBytes+lineSlack)], " \t\r\n"); line == "" {
+	line = strings.TrimRight(line[:min(len(line), lineBytes+lineSlack)], " \t\r\n")
+	if line == "" {
 		return
 	}
-	if line = l.redactor.String(line); len(line) > lineBytes {
+	line = l.redactor.String(line)
+	if len(line) > lineBytes {
 		line = strings.ToValidUTF8(line[:lineBytes], "") + " [cut]"
 	}
 	l.mu.Lock()

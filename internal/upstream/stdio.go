@@ -11,22 +11,24 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A stdioTransport is the stdio transport: one message a line, each way.
+// A stdioTransport exchanges messages with a child process, one on each line. Writes go through
+// a bounded outbox, so sending never blocks.
 type stdioTransport struct {
 	out  *wire.Outbox
 	stop func()
 }
 
-// exitTimeout is how long the output of a child that exited, or the exit of a
-// child whose pipes broke, is waited for.
+// exitTimeout is how long to wait for the remaining output of a child that has exited, and for
+// the exit of a child whose pipes have broken.
 const exitTimeout = 200 * time.Millisecond
 
+// startChild starts the server's process, and sets c.pid.
 func startChild(c *conn) (transport, error) {
 	s := c.server
 	tree, err := proc.Start(proc.Spec{
 		Command: c.settings.Command, Args: c.settings.Args, Dir: c.settings.Dir,
 		Env:          append(proc.SafeEnv(s.Environ, c.settings.Env), s.ChildEnv...),
-		FallbackDirs: s.NodeDirs, Stderr: s.stderr.newWriter(),
+		FallbackDirs: s.NodeDirs, Stderr: c.shared.stderr.newWriter(),
 	})
 	if err != nil {
 		return nil, err
@@ -35,18 +37,21 @@ func startChild(c *conn) (transport, error) {
 	return newStdioTransport(c, tree.Stdout, tree.Stdin, tree), nil
 }
 
-// A child is the process at the other end of a pipe.
+// A child is the process at the other end of a stdioTransport: a [proc.Tree], or a fake in
+// tests.
 type child interface {
 	Exited() <-chan struct{}
 	ExitError() error
 	Stop()
 }
 
+// newStdioTransport starts two workers. One reads the child's messages. The other fails the
+// connection, with the most precise reason it can find, when the child exits or a pipe breaks.
 func newStdioTransport(c *conn, stdout io.Reader, stdin io.Writer, process child) *stdioTransport {
 	writeFailed, readEnded := newSignal(), make(chan struct{})
 	t := &stdioTransport{wire.NewOutbox(stdin, wire.Lines, c.limits.MessageBytes), process.Stop}
 	t.out.Failed = writeFailed.raise
-	c.spawn(func() {
+	c.workers.spawn(func() {
 		defer close(readEnded)
 		for lines := wire.NewLineReader(stdout, c.limits.MessageBytes); ; {
 			if line, err := lines.Next(); !c.receiveFrame(line, err, nil) {
@@ -54,7 +59,7 @@ func newStdioTransport(c *conn, stdout io.Reader, stdin io.Writer, process child
 			}
 		}
 	})
-	c.spawn(func() {
+	c.workers.spawn(func() {
 		select {
 		case <-c.ctx.Done():
 			return
@@ -65,7 +70,8 @@ func newStdioTransport(c *conn, stdout io.Reader, stdin io.Writer, process child
 		await(c.ctx, readEnded, exitTimeout)
 		cause := errors.New("it closed its stdin or stdout")
 		if await(c.ctx, process.Exited(), exitTimeout) {
-			if cause = errors.New("it exited"); process.ExitError() != nil {
+			cause = errors.New("it exited")
+			if process.ExitError() != nil {
 				cause = fmt.Errorf("it exited: %w", process.ExitError())
 			}
 		}
@@ -74,6 +80,7 @@ func newStdioTransport(c *conn, stdout io.Reader, stdin io.Writer, process child
 	return t
 }
 
+// neverQueued is the position of a request that the outbox did not accept.
 const neverQueued = -1
 
 func (t *stdioTransport) send(_ context.Context, r *request) error {
@@ -81,7 +88,7 @@ func (t *stdioTransport) send(_ context.Context, r *request) error {
 	switch {
 	case errors.Is(err, wire.ErrBacklog):
 		return notRunError{err}
-	case err != nil: // the connection is about to fail, and will say why
+	case err != nil: // The connection is about to fail, and its cause will be a better error.
 		position = neverQueued
 	}
 	r.position = position
@@ -94,12 +101,13 @@ func (t *stdioTransport) post(_ context.Context, m *wire.Message) error {
 }
 
 func (t *stdioTransport) reached(r *request) bool {
+	// Stop writing first, so that the answer can't change afterwards.
 	t.out.Abandon()
 	return r.position != neverQueued && t.out.Reached(r.position)
 }
 
 func (t *stdioTransport) established(ctx context.Context, _ string) {
-	_ = t.post(ctx, &wire.Message{Method: wire.Initialized}) // if this fails, the first list does
+	_ = t.post(ctx, &wire.Message{Method: wire.Initialized}) // If this fails, so does the first list.
 }
 
 func (t *stdioTransport) close() {

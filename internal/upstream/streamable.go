@@ -14,7 +14,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// streamableTransport is the Streamable HTTP transport, of both eras.
+// A streamableTransport is the Streamable HTTP transport, for both eras. Each request is a POST,
+// which is answered with JSON or with an event stream.
 type streamableTransport struct {
 	*httpClient
 	conn *conn
@@ -41,7 +42,7 @@ func (t *streamableTransport) send(caller context.Context, r *request) error {
 		headers = http.Header{}
 		wire.SetHeaders(headers, r.method, r.params, r.headers)
 	}
-	// The stream outlives the caller by a moment, so that its socket can be reused.
+	// The response may be read for a moment after send returns, so that its socket can be reused.
 	ctx, cancel := context.WithCancel(t.conn.ctx)
 	defer context.AfterFunc(caller, cancel)()
 	res, err := t.do(ctx, http.MethodPost, t.url, headers, &r.message)
@@ -54,7 +55,7 @@ func (t *streamableTransport) send(caller context.Context, r *request) error {
 		t.setSessionHeader(wire.HeaderSession, id)
 	}
 	switch {
-	case res.StatusCode == http.StatusAccepted: // the answer is to come on the GET stream
+	case res.StatusCode == http.StatusAccepted: // The response will arrive on the GET stream.
 		return nil
 	case contentType(res) == contentEvents:
 		return t.readResponseStream(ctx, res, r)
@@ -66,25 +67,29 @@ func (t *streamableTransport) send(caller context.Context, r *request) error {
 	case len(body) > t.conn.limits.MessageBytes:
 		return unreadableError{&wire.TooLargeError{Limit: t.conn.limits.MessageBytes}}
 	}
-	if t.conn.receive(body, r); !r.answered() {
+	t.conn.receive(body, r)
+	if !r.answered() {
 		return unreadableError{fmt.Errorf("it sent %s in place of an MCP answer; is url the server's MCP endpoint?", cmp.Or(contentType(res), "something else"))}
 	}
 	return nil
 }
 
+// discardAsync reads the rest of a response in the background, for up to a second, so that its
+// socket can be reused. It takes over res, and the function that cancels res's HTTP request.
 func (t *streamableTransport) discardAsync(res *http.Response, cancel func()) {
 	finish := func() {
 		defer cancel()
 		defer time.AfterFunc(time.Second, cancel).Stop()
 		discard(res)
 	}
-	if !t.conn.spawn(finish) {
+	if !t.conn.workers.spawn(finish) {
 		cancel()
 		finish()
 	}
 }
 
-// checkSession retires the connection if err means that the server forgot it.
+// checkSession retires the connection if err means that the server no longer knows the session.
+// It returns the error to report.
 func (t *streamableTransport) checkSession(err error, headers http.Header) error {
 	refusal, ok := errors.AsType[*statusError](err)
 	if !ok || headers.Get(wire.HeaderSession) == "" {
@@ -99,17 +104,20 @@ func (t *streamableTransport) checkSession(err error, headers http.Header) error
 	return err
 }
 
-// readResponseStream reads a request's stream until the answer. A handshake-era server may
-// close it early and have us pick it up again, which repeats nothing.
+// readResponseStream reads a request's event stream until the response arrives. A handshake-era
+// server may close the stream early and expect us to resume it with a GET, which does not run
+// the request again.
 func (t *streamableTransport) readResponseStream(ctx context.Context, res *http.Response, r *request) error {
 	at := streamPosition{retry: time.Second}
-	for t.read(res, &at, r); !r.answered(); {
+	t.read(res, &at, r)
+	for !r.answered() {
 		if r.stateless || at.lastID == "" || !sleep(ctx, at.retry) {
 			return errors.New("it closed the response stream without an answer")
 		}
 		resumed, err := t.get(ctx, at)
 		if err != nil {
-			return fmt.Errorf("its response stream broke and could not be resumed: %s", err.Error()) // the call did run, whatever err says of the GET
+			// err is not wrapped: it may say that the GET did not run, but the call did.
+			return fmt.Errorf("its response stream broke and could not be resumed: %s", err.Error())
 		}
 		t.read(resumed, &at, r)
 		_ = resumed.Body.Close()
@@ -117,7 +125,7 @@ func (t *streamableTransport) readResponseStream(ctx context.Context, res *http.
 	return nil
 }
 
-// A streamPosition is where an event stream can be picked up, and how soon.
+// A streamPosition says from which event a stream can be resumed, and after what delay.
 type streamPosition struct {
 	lastID string
 	retry  time.Duration
@@ -135,6 +143,8 @@ func (t *streamableTransport) read(res *http.Response, at *streamPosition, r *re
 	at.retry = min(max(cmp.Or(events.Retry, at.retry), 50*time.Millisecond), time.Minute)
 }
 
+// get opens or resumes an event stream. A response that is not an event stream counts as HTTP
+// 405.
 func (t *streamableTransport) get(ctx context.Context, at streamPosition) (*http.Response, error) {
 	headers := t.sessionHeaders()
 	if at.lastID != "" {
@@ -160,15 +170,16 @@ func (t *streamableTransport) reached(*request) bool { return true }
 
 func (t *streamableTransport) established(ctx context.Context, version string) {
 	t.setSessionHeader(wire.HeaderVersion, version)
-	_ = t.post(ctx, &wire.Message{Method: wire.Initialized}) // some servers refuse it and work all the same
+	_ = t.post(ctx, &wire.Message{Method: wire.Initialized}) // Some servers refuse it and work anyway.
 	tried := newSignal()
-	t.conn.spawn(func() { t.listen(tried) })
-	// Some servers send no headers until they have an event.
+	t.conn.workers.spawn(func() { t.listen(tried) })
+	// Wait for the GET stream, but only briefly: some servers send no headers until they have an event.
 	await(ctx, tried, 250*time.Millisecond)
 }
 
-// listen keeps the optional GET stream open. Its troubles are its own: they
-// only prompt a keepalive, which judges the connection.
+// listen keeps the optional GET stream open, and raises tried after each attempt. A failure of
+// this stream does not fail the connection. It only asks for a keepalive probe, which decides
+// that.
 func (t *streamableTransport) listen(tried signal) {
 	ctx, at := t.conn.ctx, streamPosition{retry: time.Second}
 	var delays backoff
@@ -178,20 +189,22 @@ func (t *streamableTransport) listen(tried signal) {
 		delay := at.retry
 		if err == nil {
 			if !first && at.lastID == "" {
-				t.conn.markStale() // a notice may have fallen into the gap
+				t.conn.freshness.markStale() // A notification may have been missed while the stream was closed.
 			}
 			t.read(res, &at, nil)
 			_ = res.Body.Close()
-			opened, delays = true, backoff{}
+			opened = true
+			delays.reset()
 		} else {
 			refusal, refused := errors.AsType[*statusError](err)
 			if opened {
-				t.conn.suspect.raise()
+				t.conn.health.probeNow.raise()
 			}
 			if refused && (refusal.status == http.StatusMethodNotAllowed || !opened && refusal.status < 500) {
 				return
 			}
-			if delay = delays.next(); refused {
+			delay = delays.next()
+			if refused {
 				at.lastID = ""
 			}
 		}
@@ -201,6 +214,7 @@ func (t *streamableTransport) listen(tried signal) {
 	}
 }
 
+// close asks the server to end the session, if there is one.
 func (t *streamableTransport) close() {
 	defer t.client.CloseIdleConnections()
 	if headers := t.sessionHeaders(); headers.Get(wire.HeaderSession) != "" {

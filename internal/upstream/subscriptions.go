@@ -3,138 +3,84 @@ package upstream
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
-	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// subscriberTable are the resources that clients follow. They outlive connections.
-type subscriberTable struct {
-	mu    sync.Mutex // guards byURI
-	byURI map[string][]*subscriber
+// A subscriptionSet holds the subscriptions that one connection has made at the server, at most
+// one for each URI. It is safe for concurrent use.
+type subscriptionSet struct {
+	// lock guards byURI, and is held during the request that changes a subscription. It is a
+	// channel so that waiting for it can be cancelled.
+	lock  chan struct{}
+	byURI map[string]func() // the function that ends each subscription
 }
 
-type subscriber struct{ updated func(params wire.Object) }
-
-func (t *subscriberTable) add(uri string, f *subscriber) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.byURI[uri] = append(t.byURI[uri], f)
+func newSubscriptionSet() *subscriptionSet {
+	return &subscriptionSet{lock: make(chan struct{}, 1), byURI: map[string]func(){}}
 }
 
-func (t *subscriberTable) remove(uri string, f *subscriber) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.byURI[uri] = slices.DeleteFunc(t.byURI[uri], func(other *subscriber) bool { return other == f }); len(t.byURI[uri]) == 0 {
-		delete(t.byURI, uri)
-	}
-}
-
-func (t *subscriberTable) has(uri string) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.byURI[uri] != nil
-}
-
-func (t *subscriberTable) uris() []string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return slices.Collect(maps.Keys(t.byURI))
-}
-
-// notify tells those who follow the updated resource, or one that it is part of.
-func (t *subscriberTable) notify(params wire.Object) {
-	updated := params.Text("uri")
-	var followers []*subscriber
-	t.mu.Lock()
-	for uri, theirs := range t.byURI {
-		if rest, ok := strings.CutPrefix(updated, uri); ok && (rest == "" || strings.HasSuffix(uri, "/") || strings.ContainsAny(rest[:1], "/?#")) {
-			followers = append(followers, theirs...)
-		}
-	}
-	t.mu.Unlock()
-	for _, f := range followers {
-		f.updated(params)
-	}
-}
-
-// Subscribe follows a resource until stop is called, across reconnections. The
-// server gets one subscription however many follow it. updated must not block.
-func (s *Server) Subscribe(ctx context.Context, uri string, updated func(params wire.Object)) (stop func(), err error) {
-	c, err := s.acquire(ctx)
-	if err != nil {
-		return nil, s.explain(ctx, err)
-	}
-	defer s.release(c)
-	f := &subscriber{updated}
-	s.topics.add(uri, f)
-	if err := c.reconcile(ctx, uri); err != nil {
-		s.topics.remove(uri, f)
-		return nil, s.explain(ctx, err)
-	}
-	return sync.OnceFunc(func() {
-		s.topics.remove(uri, f)
-		if c := s.current(); c != nil {
-			c.spawn(func() { _ = c.reconcile(c.ctx, uri) }) // at worst, updates come that nobody hears
-		}
-	}), nil
-}
-
-// resubscribe gives a new connection the subscriptions of the last.
-func (c *conn) resubscribe() {
-	for _, uri := range c.server.topics.uris() {
-		if err := c.reconcile(c.inService, uri); err != nil && c.inService.Err() == nil {
-			c.server.Logger.Warn("a subscription could not be renewed", "uri", uri, "error", err)
-		}
-	}
-}
-
-// reconcile subscribes or unsubscribes, by whether anyone follows uri.
-func (c *conn) reconcile(ctx context.Context, uri string) error {
-	limit := c.server.config().Timeout
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, timeoutError(limit))
-	defer cancel()
+// sync calls subscribe if uri has subscribers and no subscription, and ends the subscription if the
+// opposite is true. It reads subscribers under its lock, so concurrent calls end in the right state.
+func (s *subscriptionSet) sync(ctx context.Context, uri string, subscribers *subscriberTable, subscribe func(context.Context, string) (end func(), err error)) error {
 	select {
-	case c.subscribing <- struct{}{}:
-		defer func() { <-c.subscribing }()
+	case s.lock <- struct{}{}:
+		defer func() { <-s.lock }()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	switch end, wanted := c.subscribed[uri], c.server.topics.has(uri); {
+	switch end, wanted := s.byURI[uri], subscribers.has(uri); {
 	case wanted && end == nil:
-		end, err := c.subscribe(ctx, uri)
+		end, err := subscribe(ctx, uri)
 		if err == nil {
-			c.subscribed[uri] = end
+			s.byURI[uri] = end
 		}
 		return err
 	case !wanted && end != nil:
-		delete(c.subscribed, uri)
+		delete(s.byURI, uri)
 		end()
 	}
 	return nil
 }
 
+// resubscribe subscribes a new connection to every resource that has subscribers.
+func (c *conn) resubscribe() {
+	for _, uri := range c.shared.subscribers.uris() {
+		if err := c.syncSubscription(c.inService, uri); err != nil && c.inService.Err() == nil {
+			c.server.Logger.Warn("a subscription could not be renewed", "uri", uri, "error", err)
+		}
+	}
+}
+
+// syncSubscription subscribes to uri or unsubscribes from it, depending on whether it has subscribers.
+func (c *conn) syncSubscription(ctx context.Context, uri string) error {
+	limit := c.server.config().Timeout
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, timeoutError(limit))
+	defer cancel()
+	return c.subscriptions.sync(ctx, uri, &c.shared.subscribers, c.subscribe)
+}
+
+// subscribe makes a subscription in the way of the server's era, and returns the function that
+// ends it.
 func (c *conn) subscribe(ctx context.Context, uri string) (end func(), err error) {
 	unsupported := wire.Errorf(wire.CodeMethodNotFound, "MCP server '%s' offers no subscription to this resource", c.server.name)
-	about := wire.Object{}.WithText("uri", uri)
+	uriParams := wire.Object{}.WithText("uri", uri)
 	if !c.declared.Capabilities.Object("resources").IsTrue("subscribe") {
 		return nil, unsupported
 	}
 	if !c.stateless {
-		_, err := c.ownRequest(ctx, wire.Subscribe, about)
+		_, err := c.ownRequest(ctx, wire.Subscribe, uriParams)
 		return func() {
 			ctx, cancel := context.WithTimeout(c.ctx, auxiliaryTimeout)
 			defer cancel()
-			_, _ = c.ownRequest(ctx, wire.Unsubscribe, about)
+			_, _ = c.ownRequest(ctx, wire.Unsubscribe, uriParams)
 		}, err
 	}
 	lifetime, end := context.WithCancel(c.inService)
 	filter := wire.Object{}.With("resourceSubscriptions", wire.Array(wire.Quote(uri)))
-	agreed, err := c.listen(ctx, lifetime, filter, func() { c.server.topics.notify(about) })
+	agreed, err := c.listen(ctx, lifetime, filter, func() { c.shared.subscribers.notify(uriParams) })
 	if err == nil && !slices.Contains(wire.Texts(agreed.Get("resourceSubscriptions")), uri) {
 		err = unsupported
 	}
@@ -144,12 +90,13 @@ func (c *conn) subscribe(ctx context.Context, uri string) (end func(), err error
 	return end, err
 }
 
-// listen keeps a subscriptions/listen open for lifetime, and returns the filter
-// that the server first agreed to. afterGap is called when it takes effect
-// later than that, since notices may have been missed.
+// listen keeps a subscriptions/listen request open until lifetime ends, and sends it again
+// whenever it breaks. It waits, for as long as ctx allows, for the first acknowledgment, and
+// returns the filter that the server agreed to. Any later acknowledgment calls afterGap instead,
+// because notifications may have been missed.
 func (c *conn) listen(ctx, lifetime context.Context, filter wire.Object, afterGap func()) (wire.Object, error) {
 	agreed, failed := make(chan wire.Object, 1), make(chan error, 1)
-	var late atomic.Bool
+	var late atomic.Bool // whether listen's result has been decided
 	defer late.Store(true)
 	acknowledged := func(filter wire.Object) {
 		if late.Swap(true) {
@@ -158,22 +105,23 @@ func (c *conn) listen(ctx, lifetime context.Context, filter wire.Object, afterGa
 			agreed <- filter
 		}
 	}
-	c.spawn(func() {
+	c.workers.spawn(func() {
 		for delays := (backoff{}); ; {
-			heard := c.heard.Load()
+			received := c.health.received.Load()
 			_, err := c.roundTrip(lifetime, &request{
 				method: wire.Listen, params: wire.Object{}.With("notifications", filter.JSON()), stateless: true, acknowledged: acknowledged,
 			})
 			if !late.Swap(true) {
 				failed <- errors.Join(err, errors.New("the subscription ended before it began"))
 			}
-			if c.heard.Load() > heard+1 {
-				delays = backoff{}
+			// If more than the acknowledgment arrived, the connection was working, so retry promptly.
+			if c.health.received.Load() > received+1 {
+				delays.reset()
 			}
 			if is[*wire.Error](err) || !sleep(lifetime, delays.next()) {
 				return
 			}
-			c.suspect.raise()
+			c.health.probeNow.raise()
 		}
 	})
 	select {

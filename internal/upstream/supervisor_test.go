@@ -108,7 +108,7 @@ func TestNewSettingsStartAfresh(t *testing.T) {
 			wantJittered(t, time.Until(r.Status().RetryAt), time.Second)
 		})
 	})
-	t.Run("patience of calls", func(t *testing.T) {
+	t.Run("how long calls wait", func(t *testing.T) {
 		inFakeTime(t, behavior{missing: true}, nil, func(t *testing.T, r *fixture) {
 			r.behave(behavior{startDelay: 20 * time.Second})
 			r.reconfigure(newArguments)
@@ -120,7 +120,7 @@ func TestNewSettingsStartAfresh(t *testing.T) {
 		inFakeTime(t, behavior{}, idleAfter(time.Minute), func(t *testing.T, r *fixture) {
 			advance(time.Minute)
 			r.reconfigure(func(s *config.Server) { s.Connection.Protocol = config.ProtocolStateless })
-			wantEqual(t, "stateless greetings", r.received(wire.Discover), 1)
+			wantEqual(t, "stateless handshakes", r.received(wire.Discover), 1)
 		})
 	})
 	t.Run("attempt under way", func(t *testing.T) {

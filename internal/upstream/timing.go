@@ -2,28 +2,38 @@ package upstream
 
 import (
 	"context"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"time"
 )
 
-// A callTimer is a call's timeout. It is paused while a person is being asked.
+// A callTimer enforces a call's timeout. It is paused while the server waits for a client's
+// answer. Pauses may overlap, and pause and resume may be called from any goroutine.
 type callTimer struct {
+	cancel context.CancelCauseFunc // cancels the context that start returned
+
 	mu       sync.Mutex // guards the fields below
 	timer    *time.Timer
 	deadline time.Time
 	pausedAt time.Time
-	pauses   int
+	pauses   int // calls of pause that have not been resumed
 	stopped  bool
 }
 
-// start makes the clock cancel the call with a [timeoutError] once limit has passed.
-func (t *callTimer) start(limit time.Duration, cancel context.CancelCauseFunc) {
+// start returns a context that ends with a [timeoutError] once limit has passed, not counting
+// pauses. The caller must call stop.
+func (t *callTimer) start(parent context.Context, limit time.Duration) context.Context {
+	ctx, cancel := context.WithCancelCause(parent)
+	t.cancel = cancel
 	t.deadline = time.Now().Add(limit)
 	t.timer = time.AfterFunc(limit, func() { cancel(timeoutError(limit)) })
+	return ctx
 }
 
+// stop ends the timer, and cancels the context that start returned.
 func (t *callTimer) stop() {
+	defer t.cancel(nil)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.stopped = true
@@ -50,8 +60,9 @@ func (t *callTimer) resume() {
 	}
 }
 
-// A backoff yields delays from a second, doubling to a minute. The jitter keeps
-// processes that lost a server together from returning together.
+// A backoff yields delays that start at a second and double up to a minute. They are jittered,
+// so that processes that lost a server together do not all retry together. The zero value is
+// ready.
 type backoff struct{ step time.Duration }
 
 func (b *backoff) next() time.Duration {
@@ -59,7 +70,12 @@ func (b *backoff) next() time.Duration {
 	return time.Duration(float64(b.step) * (0.8 + 0.4*rand.Float64()))
 }
 
-// sleep reports whether the time passed before ctx ended.
+func (b *backoff) reset() { b.step = 0 }
+
+// forever is a delay that only an event can end.
+const forever = time.Duration(math.MaxInt64)
+
+// sleep waits for d, and returns false if ctx ends first.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
@@ -69,7 +85,7 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// await waits for an event, but no longer than limit.
+// await waits for an event, and returns false if limit passes or ctx ends first.
 func await(ctx context.Context, event <-chan struct{}, limit time.Duration) bool {
 	select {
 	case <-event:
@@ -80,7 +96,8 @@ func await(ctx context.Context, event <-chan struct{}, limit time.Duration) bool
 	return false
 }
 
-// A signal wakes one goroutine. Raising it twice before that is raising it once.
+// A signal wakes one goroutine, which receives from it. Raising it never blocks, and raising it
+// several times before it is received has the same effect as raising it once.
 type signal chan struct{}
 
 func newSignal() signal { return make(signal, 1) }
@@ -92,6 +109,7 @@ func (s signal) raise() {
 	}
 }
 
+// clear undoes a raise that has not been received.
 func (s signal) clear() {
 	select {
 	case <-s:

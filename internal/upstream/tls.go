@@ -16,7 +16,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 )
 
-// loadTLS reads the files anew for each connection, so renewed ones are picked up.
+// loadTLS builds the TLS configuration. It is called for each connection, so renewed certificate
+// files are picked up.
 func loadTLS(settings config.TLS) (*tls.Config, error) {
 	loaded := &tls.Config{InsecureSkipVerify: settings.SkipVerify}
 	if settings.CAFile != "" {
@@ -24,7 +25,8 @@ func loadTLS(settings config.TLS) (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("ssl_verify: %w", err)
 		}
-		if loaded.RootCAs = x509.NewCertPool(); !loaded.RootCAs.AppendCertsFromPEM(bundle) {
+		loaded.RootCAs = x509.NewCertPool()
+		if !loaded.RootCAs.AppendCertsFromPEM(bundle) {
 			return nil, fmt.Errorf("ssl_verify: %s holds no PEM certificate", settings.CAFile)
 		}
 	}
@@ -86,7 +88,8 @@ func decryptPKCS8(der []byte, passphrase string) ([]byte, error) {
 	return x509.MarshalPKCS8PrivateKey(key)
 }
 
-// adviseOnTLS adds the setting that would mend a failed handshake.
+// adviseOnTLS adds to a TLS error the setting that would fix it. It returns other errors
+// unchanged.
 func adviseOnTLS(err error) error {
 	alert, isAlert := errors.AsType[*net.OpError](err)
 	switch {

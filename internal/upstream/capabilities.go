@@ -1,0 +1,50 @@
+package upstream
+
+import (
+	"encoding/json"
+
+	"github.com/talaria-mcp/talaria/internal/wire"
+)
+
+// allowedCapabilities returns the client capabilities that the config lets this server use.
+func (c *conn) allowedCapabilities() wire.Object {
+	var allowed wire.Object
+	if c.settings.Sampling && c.settings.SamplingTools {
+		allowed = allowed.With("sampling", json.RawMessage(`{"tools":{}}`))
+	} else if c.settings.Sampling {
+		allowed = allowed.With("sampling", wire.Empty())
+	}
+	if c.settings.Elicitation {
+		allowed = allowed.With("elicitation", json.RawMessage(`{"form":{},"url":{}}`))
+	}
+	if c.settings.Roots {
+		allowed = allowed.With("roots", json.RawMessage(`{"listChanged":true}`))
+	}
+	return allowed
+}
+
+// capabilitiesFor returns the client capabilities that a stateless request declares. They are
+// those of the call's client, as far as the config allows, plus what Talaria can do in the
+// client's place: sampling with the user's own model, and waiting for a task.
+func (c *conn) capabilitiesFor(r *request) wire.Object {
+	allowed := c.allowedCapabilities()
+	if r.call == nil {
+		if c.settings.Roots {
+			allowed = allowed.With("roots", wire.Empty())
+		}
+		return allowed
+	}
+	declared := r.call.capabilities.Declared.Without("tasks")
+	for _, name := range []string{"sampling", "elicitation", "roots"} {
+		if allowed.Get(name) == nil {
+			declared = declared.Without(name)
+		}
+	}
+	if c.hasOwnModel(wire.Sample) && (c.settings.SamplingTools || declared.Get("sampling") == nil) {
+		declared = declared.With("sampling", allowed.Get("sampling"))
+	}
+	if c.declared.Capabilities.Object("extensions").Get(wire.ExtensionTasks) != nil && !r.call.capabilities.Tasks() {
+		declared = declared.With("extensions", declared.Object("extensions").With(wire.ExtensionTasks, wire.Empty()).JSON())
+	}
+	return declared
+}
