@@ -54,21 +54,21 @@ func (h *Hub) AddBuiltins(claim registry.Registration, entries ...*registry.Entr
 	var added []*builtin
 	for _, e := range entries {
 		offered := *e
-		offered.Handler = h.supervised(e)
+		offered.Handler = h.wrapBuiltin(e)
 		hidden := offered
 		hidden.Hidden = "it is not available just now"
 		tool := &builtin{offered: &offered, hidden: &hidden}
 		tool.available.Store(h.isAvailable(e))
 		added = append(added, tool)
 	}
-	if err := h.admit(claim, added); err != nil {
+	if err := h.registerBuiltins(claim, added); err != nil {
 		return err
 	}
 	_, err := h.Apply(nil)
 	return err
 }
 
-func (h *Hub) admit(claim registry.Registration, added []*builtin) error {
+func (h *Hub) registerBuiltins(claim registry.Registration, added []*builtin) error {
 	h.builtins.mu.Lock()
 	defer h.builtins.mu.Unlock()
 	all := slices.Clone(h.builtins.all)
@@ -89,8 +89,8 @@ func (h *Hub) admit(claim registry.Registration, added []*builtin) error {
 	return nil
 }
 
-// supervised logs a built-in's panics, and keeps secrets out of its errors.
-func (h *Hub) supervised(e *registry.Entry) registry.Handler {
+// wrapBuiltin logs a built-in's panics, and keeps secrets out of its errors.
+func (h *Hub) wrapBuiltin(e *registry.Entry) registry.Handler {
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 		result, err := e.Handler(ctx, call)
 		if crash, ok := errors.AsType[*registry.PanicError](err); ok {
@@ -99,7 +99,7 @@ func (h *Hub) supervised(e *registry.Entry) registry.Handler {
 		if err != nil || !wire.Fields(result).IsTrue("isError") {
 			return result, err
 		}
-		return rewriteEach(result, "content", func(block wire.Object) wire.Object {
+		return editEach(result, "content", func(block wire.Object) wire.Object {
 			if block.Text("type") != "text" {
 				return nil
 			}
@@ -123,7 +123,7 @@ func (h *Hub) checkAvailability() bool {
 	for _, tool := range h.builtins.list() {
 		tool.available.Store(h.isAvailable(tool.offered))
 	}
-	if slices.Equal(h.builtins.entries(), h.view.Load().builtins) {
+	if slices.Equal(h.builtins.entries(), h.state.Load().builtins) {
 		return false
 	}
 	_, err := h.Apply(nil)

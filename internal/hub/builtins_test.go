@@ -14,7 +14,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-func addBuiltin[In, Out any](r *rig, b registry.Builtin, run func(context.Context, *registry.Call, In) (Out, error)) {
+func addBuiltin[In, Out any](r *testHub, b registry.Builtin, run func(context.Context, *registry.Call, In) (Out, error)) {
 	r.t.Helper()
 	b.Toolset, b.Description = "own", "A tool for tests"
 	e, err := registry.NewBuiltin(b, run)
@@ -34,7 +34,7 @@ func TestBuiltinArgumentsAreValidatedAndExact(t *testing.T) {
 		Huge *big.Int `json:"huge,omitempty"`
 		Mode string   `json:"mode,omitempty"`
 	}
-	r := startRig(t)
+	r := startHub(t)
 	addBuiltin(r, registry.Builtin{Name: "same", Refine: func(s *jsonschema.Schema) { s.Properties["mode"].Enum = []any{"<a>"} }},
 		func(_ context.Context, _ *registry.Call, in arguments) (arguments, error) { return in, nil })
 
@@ -51,7 +51,7 @@ func TestBuiltinArgumentsAreValidatedAndExact(t *testing.T) {
 
 func TestBuiltinErrorsAndPanicsAreResults(t *testing.T) {
 	t.Parallel()
-	r := startRig(t)
+	r := startHub(t)
 	r.options.Upstream.Redactor.Add("open-sesame-42")
 	addBuiltin(r, registry.Builtin{Name: "who"}, principal)
 	addBuiltin(r, registry.Builtin{Name: "fail"}, func(context.Context, *registry.Call, struct{}) (string, error) {
@@ -76,9 +76,9 @@ func (c *changeCounter) Changed(before, after *registry.Snapshot) {
 	}
 }
 
-func TestWatchersHearOfBuiltinsAndTheirAvailability(t *testing.T) {
+func TestWatchersAreNotifiedOfBuiltinsAndTheirAvailability(t *testing.T) {
 	t.Parallel()
-	r := startRig(t)
+	r := startHub(t)
 	var changes changeCounter
 	defer r.Watch(&changes)()
 	var available atomic.Bool

@@ -16,21 +16,21 @@ import (
 // Call dispatches tools/call, prompts/get, resources/read and completion/complete by the
 // names that the registry offers, and a request about a task to call.Server. It may change call.
 func (h *Hub) Call(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
-	return h.dispatch(ctx, call)
+	return h.handler(ctx, call)
 }
 
 func (h *Hub) chain() registry.Handler {
 	handler := deliver
 	for _, step := range slices.Backward([]func(registry.Handler) registry.Handler{
-		reportToModel, unwrap, h.record, h.limitRate, validate, h.answerSearchTools, h.route, h.approve, h.enqueue, h.recheck, h.relink,
+		failureToResult, unwrapToolCall, h.record, h.limitRate, validate, h.answerSearchTools, h.route, h.approve, h.enqueue, h.recheck, h.rewriteLinks,
 	}) {
 		handler = step(handler)
 	}
 	return handler
 }
 
-// reportToModel makes a failed tool call a result, which the model gets to read.
-func reportToModel(next registry.Handler) registry.Handler {
+// failureToResult makes a failed tool call a result, which the model gets to read.
+func failureToResult(next registry.Handler) registry.Handler {
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 		result, err := next(ctx, call)
 		if failure, ok := errors.AsType[*registry.Failure](err); ok && call.Method == wire.CallTool {
@@ -56,14 +56,14 @@ func (h *Hub) approve(next registry.Handler) registry.Handler {
 // enqueue holds a call until its server has room for it.
 func (h *Hub) enqueue(next registry.Handler) registry.Handler {
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
-		m := h.view.Load().members[call.Entry.Server]
+		m := h.state.Load().servers[call.Entry.Server]
 		isList := call.Method == wire.Complete || call.Entry.Wrapper && strings.HasPrefix(call.Entry.Item.Name, "list_")
 		// The call that started a task has had its turn, and tasks/result may block for hours.
 		if m == nil || isList || wire.IsTaskMethod(call.Method) {
 			registry.NotifyQueued(call.Peer)
 			return next(ctx, call)
 		}
-		err := m.queue.enter(ctx, laneKey{call.Caller.Principal, call.Peer.Client()}, func() { registry.NotifyQueued(call.Peer) })
+		err := m.queue.acquire(ctx, clientKey{call.Caller.Principal, call.Peer.Client()}, func() { registry.NotifyQueued(call.Peer) })
 		if errors.Is(err, errQueueFull) {
 			call.RetryAfter = time.Second
 		}
@@ -72,7 +72,7 @@ func (h *Hub) enqueue(next registry.Handler) registry.Handler {
 		} else if err != nil {
 			return nil, err
 		}
-		defer m.queue.leave()
+		defer m.queue.release()
 		return next(ctx, call)
 	}
 }
@@ -111,7 +111,7 @@ func reroute(snapshot *registry.Snapshot, call *registry.Call) error {
 	if routed.IsOfferedBy(snapshot) && !routed.NeedsApproval && call.Approved == "" { // Nothing has changed.
 		return nil
 	}
-	for _, e := range candidates(snapshot, call) {
+	for _, e := range matchingEntries(snapshot, call) {
 		if e.Server != routed.Server || e.Item.Name != routed.Item.Name {
 			continue
 		}

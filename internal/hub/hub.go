@@ -38,40 +38,40 @@ type Options struct {
 type Hub struct {
 	options  Options
 	logger   *slog.Logger
-	dispatch registry.Handler
-	view     atomic.Pointer[view]
+	handler  registry.Handler
+	state    atomic.Pointer[state]
 	builtins builtins
 
-	changed chan struct{}
-	configs chan reconfiguration
-	stop    chan struct{}
-	stopped chan struct{}
-	// leaving holds servers that are finishing their calls, until halt ends those too.
-	leaving sync.WaitGroup
-	halted  context.Context
-	halt    context.CancelFunc
+	serverChanged chan struct{}
+	applyRequests chan applyRequest
+	stop          chan struct{}
+	stopped       chan struct{}
+	// background holds servers that are finishing their calls, until halt ends those too.
+	background sync.WaitGroup
+	abortCtx   context.Context
+	abort      context.CancelFunc
 
 	mu       sync.Mutex // guards watchers
 	watchers map[Watcher]struct{}
 }
 
-// A view is the hub's state at one moment. It never changes.
-type view struct {
-	snapshot *registry.Snapshot
-	index    func() *search.Index // of the snapshot
-	config   *config.Config
-	members  map[string]*member
-	builtins []*registry.Entry
-	unlisted bool // some server is still starting, and nothing is known of its tools
-	settled  bool // no server is on its first attempt
-	ready    bool // the first list need wait no longer
-	replaced chan struct{}
+// A state is the hub's state at one moment. It never changes.
+type state struct {
+	snapshot      *registry.Snapshot
+	index         func() *search.Index // of the snapshot
+	config        *config.Config
+	servers       map[string]*runningServer
+	builtins      []*registry.Entry
+	awaitsListing bool // some server is still starting, and nothing is known of its tools
+	settled       bool // no server is on its first attempt
+	ready         bool // the first list need wait no longer
+	replaced      chan struct{}
 }
 
-type member struct {
-	server *upstream.Server
-	queue  *queue
-	tasks  openTasks
+type runningServer struct {
+	upstream *upstream.Server
+	queue    *queue
+	tasks    openTasks
 }
 
 // A Watcher hears of what concerns every client. Its methods must not block.
@@ -86,11 +86,11 @@ type Watcher interface {
 func Start(cfg *config.Config, options Options) *Hub {
 	h := &Hub{
 		options: options, logger: options.Upstream.Logger, watchers: map[Watcher]struct{}{},
-		changed: make(chan struct{}, 1), configs: make(chan reconfiguration), stop: make(chan struct{}), stopped: make(chan struct{}),
+		serverChanged: make(chan struct{}, 1), applyRequests: make(chan applyRequest), stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
-	h.halted, h.halt = context.WithCancel(context.Background())
-	h.dispatch = h.chain()
-	o := &owner{Hub: h, members: map[string]*member{}, started: time.Now()}
+	h.abortCtx, h.abort = context.WithCancel(context.Background())
+	h.handler = h.chain()
+	o := &reconciler{Hub: h, servers: map[string]*runningServer{}, started: time.Now()}
 	o.apply(cfg)
 	o.publish()
 	go o.run()
@@ -99,30 +99,30 @@ func Start(cfg *config.Config, options Options) *Hub {
 
 // Close lets calls in flight finish until ctx ends, and stops every server.
 func (h *Hub) Close(ctx context.Context) {
-	defer context.AfterFunc(ctx, h.halt)()
+	defer context.AfterFunc(ctx, h.abort)()
 	close(h.stop)
 	<-h.stopped
-	h.leaving.Wait()
-	h.halt()
+	h.background.Wait()
+	h.abort()
 }
 
 // Snapshot returns the registry as it is now.
-func (h *Hub) Snapshot() *registry.Snapshot { return h.view.Load().snapshot }
+func (h *Hub) Snapshot() *registry.Snapshot { return h.state.Load().snapshot }
 
 // Instance identifies this process among those on its home.
 func (h *Hub) Instance() string { return h.options.Upstream.Instance }
 
 // Config returns the config in force.
-func (h *Hub) Config() *config.Config { return h.view.Load().config }
+func (h *Hub) Config() *config.Config { return h.state.Load().config }
 
 // Ready returns the registry once it is worth listing: when every server has
 // started or failed, or the first list's patience has run out, or ctx ends.
 func (h *Hub) Ready(ctx context.Context) *registry.Snapshot {
-	return h.await(ctx, func(v *view) bool { return v.ready }).snapshot
+	return h.waitForState(ctx, func(v *state) bool { return v.ready }).snapshot
 }
 
 // IsReady reports whether [Hub.Ready] would return at once.
-func (h *Hub) IsReady() bool { return h.view.Load().ready }
+func (h *Hub) IsReady() bool { return h.state.Load().ready }
 
 // Revalidate has the lists of a kind whose time to live is over fetched again.
 // It waits for no server: a difference comes as a new snapshot.
@@ -130,24 +130,24 @@ func (h *Hub) Revalidate(kind registry.Kind) {
 	if kind == registry.Tool {
 		h.checkAvailability()
 	}
-	for _, m := range h.view.Load().members {
-		m.server.Revalidate(kind)
+	for _, m := range h.state.Load().servers {
+		m.upstream.Revalidate(kind)
 	}
 }
 
 // ReadyOrCached is [Hub.Ready] for those content with what servers listed last time.
 func (h *Hub) ReadyOrCached(ctx context.Context) *registry.Snapshot {
-	return h.await(ctx, func(v *view) bool { return v.ready || !v.unlisted }).snapshot
+	return h.waitForState(ctx, func(v *state) bool { return v.ready || !v.awaitsListing }).snapshot
 }
 
 // Settled returns the registry once every server has started or failed, or ctx ends.
 func (h *Hub) Settled(ctx context.Context) *registry.Snapshot {
-	return h.await(ctx, func(v *view) bool { return v.settled }).snapshot
+	return h.waitForState(ctx, func(v *state) bool { return v.settled }).snapshot
 }
 
-func (h *Hub) await(ctx context.Context, enough func(*view) bool) *view {
+func (h *Hub) waitForState(ctx context.Context, enough func(*state) bool) *state {
 	for {
-		v := h.view.Load()
+		v := h.state.Load()
 		if enough(v) {
 			return v
 		}
@@ -173,7 +173,7 @@ func (h *Hub) Watch(w Watcher) (stop func()) {
 	}
 }
 
-func (h *Hub) tell(news func(Watcher)) {
+func (h *Hub) notifyWatchers(news func(Watcher)) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for w := range h.watchers {

@@ -14,16 +14,16 @@ import (
 
 const lazy = "lazy: true"
 
-// warmRig returns a rig that has run once, and so has a cache.
-func warmRig(t *testing.T, entries ...string) *rig {
+// startHubWithCache returns a hub that has run once, and so has a cache.
+func startHubWithCache(t *testing.T, entries ...string) *testHub {
 	t.Helper()
-	r := startRig(t, entries...)
+	r := startHub(t, entries...)
 	r.tools()
 	r.shutDown()
 	return r
 }
 
-func (r *rig) cacheFile() string {
+func (r *testHub) cacheFile() string {
 	r.t.Helper()
 	files, err := filepath.Glob(filepath.Join(r.cacheDir(), "*"))
 	if err != nil || len(files) != 1 {
@@ -33,7 +33,7 @@ func (r *rig) cacheFile() string {
 }
 
 // wantOneWake has many callers ask a sleeping server for its process id.
-func (r *rig) wantOneWake(s *mcptest.Server) {
+func (r *testHub) wantOneWake(s *mcptest.Server) {
 	r.t.Helper()
 	before, results := s.Count(mcptest.Started), r.begin(32, "mcp_s_pid", "{}")
 	first := (<-results).wantPID()
@@ -46,7 +46,7 @@ func (r *rig) wantOneWake(s *mcptest.Server) {
 func TestLazyServerIsListedFromTheCacheAndStartsOnceOnFirstUse(t *testing.T) {
 	t.Parallel()
 	s := mcptest.Stdio(t, mcptest.Spec{Tools: []string{"pid", "old"}})
-	r := warmRig(t, entry("s", s, lazy))
+	r := startHubWithCache(t, entry("s", s, lazy))
 	s.SetSpec(mcptest.Spec{Tools: []string{"pid", "new"}})
 	r.restart(entry("s", s, lazy, parallel))
 	wantEqual(t, "tools", r.tools(), "mcp_s_old mcp_s_pid")
@@ -64,7 +64,7 @@ func TestLazyServerIsListedFromTheCacheAndStartsOnceOnFirstUse(t *testing.T) {
 func TestRecycledChildIsGoneAndOneWakeServesAll(t *testing.T) {
 	each(t, map[string]string{"idle": "idle_timeout_seconds: 0.05", "old": "max_lifetime_seconds: 0.05"}, func(t *testing.T, limit string) {
 		s := mcptest.Stdio(t, mcptest.Spec{Tools: []string{"pid"}})
-		r := startRig(t, entry("s", s, limit))
+		r := startHub(t, entry("s", s, limit))
 		awaitExit(t, r.call("mcp_s_pid", "{}").wantPID())
 		wantEqual(t, "tools", r.tools(), "mcp_s_pid")
 		r.reload(entry("s", s, parallel))
@@ -96,7 +96,7 @@ func TestWhichSettingsInvalidateTheCache(t *testing.T) {
 			kind.listen = mcptest.HTTP
 		}
 		s := kind.start(t)
-		r := warmRig(t, entry("s", s, lazy))
+		r := startHubWithCache(t, entry("s", s, lazy))
 		s.SetSpec(mcptest.Spec{Tools: []string{"new"}})
 		r.restart(entry("s", s, lazy, c.key))
 		wantEqual(t, "tools", r.tools(), c.tools)
@@ -105,7 +105,7 @@ func TestWhichSettingsInvalidateTheCache(t *testing.T) {
 
 func TestAnotherServerUnderTheSameNameIsNotListedFromTheCache(t *testing.T) {
 	each(t, allKinds(), func(t *testing.T, kind serverKind) {
-		r := warmRig(t, entry("s", kind.start(t), lazy))
+		r := startHubWithCache(t, entry("s", kind.start(t), lazy))
 		kind.spec.Tools = []string{"other"}
 		r.restart(entry("s", kind.start(t), lazy))
 		defer r.shutDown()
@@ -116,7 +116,7 @@ func TestAnotherServerUnderTheSameNameIsNotListedFromTheCache(t *testing.T) {
 func TestDamagedCacheIsOnlyAMiss(t *testing.T) {
 	t.Parallel()
 	s := mcptest.Stdio(t, mcptest.Spec{Tools: []string{"echo"}})
-	r := warmRig(t, entry("s", s, lazy))
+	r := startHubWithCache(t, entry("s", s, lazy))
 	must(t, os.Truncate(r.cacheFile(), 100))
 	r.restart(entry("s", s, lazy))
 	wantEqual(t, "tools", r.tools(), "mcp_s_echo")
@@ -134,7 +134,7 @@ func TestCacheHoldsNoSecret(t *testing.T) {
 		if kind.listen != nil {
 			key = "headers: {X-Api-Key: " + secret + "}"
 		}
-		path := warmRig(t, entry("s", kind.start(t), key)).cacheFile()
+		path := startHubWithCache(t, entry("s", kind.start(t), key)).cacheFile()
 		text, err := os.ReadFile(path)
 		must(t, err)
 		if strings.Contains(string(text), secret) || !strings.Contains(string(text), `"query"`) {
@@ -151,7 +151,7 @@ func TestCacheHoldsNoSecret(t *testing.T) {
 func TestFirstListUsesTheCacheForAServerThatIsStillStarting(t *testing.T) {
 	t.Parallel()
 	s := mcptest.Stdio(t, mcptest.Spec{Tools: []string{"echo", "old"}})
-	r := warmRig(t, entry("s", s))
+	r := startHubWithCache(t, entry("s", s))
 	gate, _, open := newGate(t)
 	s.SetSpec(mcptest.Spec{Tools: []string{"echo", "new"}, StartAfter: gate})
 	r.restart(entry("s", s))

@@ -37,7 +37,7 @@ func countHoldings(t *testing.T) holdings {
 // awaitHoldings waits until the process holds no more than limit.
 func awaitHoldings(t *testing.T, when string, limit holdings) {
 	t.Helper()
-	for deadline := time.Now().Add(testPatience); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); ; time.Sleep(20 * time.Millisecond) {
 		h := countHoldings(t)
 		if h.goroutines <= limit.goroutines && h.descriptors <= limit.descriptors && h.children <= limit.children {
 			t.Logf("%s: %+v", when, h)
@@ -50,12 +50,12 @@ func awaitHoldings(t *testing.T, when string, limit holdings) {
 }
 
 // wantFlat runs 200 rounds on a stdio, an HTTP and an SSE server.
-func wantFlat(t *testing.T, round func(r *rig, n int, servers map[string]*mcptest.Server)) {
+func wantFlat(t *testing.T, round func(r *testHub, n int, servers map[string]*mcptest.Server)) {
 	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // finalizers would close what was leaked
 	spec := mcptest.Spec{Tools: []string{"echo", "crash"}}
 	servers := map[string]*mcptest.Server{"stdio": mcptest.Stdio(t, spec), "http": mcptest.HTTP(t, spec), "sse": mcptest.SSE(t, spec)}
 	atRest := countHoldings(t)
-	r := startRig(t, entry("stdio", servers["stdio"]), entry("http", servers["http"]), entry("sse", servers["sse"]))
+	r := startHub(t, entry("stdio", servers["stdio"]), entry("http", servers["http"]), entry("sse", servers["sse"]))
 	r.tools()
 	limit := countHoldings(t)
 	t.Logf("at rest: %+v; running: %+v", atRest, limit)
@@ -70,7 +70,7 @@ func wantFlat(t *testing.T, round func(r *rig, n int, servers map[string]*mcptes
 }
 
 func TestNothingPilesUpOver200Reloads(t *testing.T) {
-	wantFlat(t, func(r *rig, n int, servers map[string]*mcptest.Server) {
+	wantFlat(t, func(r *testHub, n int, servers map[string]*mcptest.Server) {
 		if n%4 == 0 {
 			r.reload()
 		}
@@ -88,7 +88,7 @@ func TestNothingPilesUpOver200Reloads(t *testing.T) {
 }
 
 func TestNothingPilesUpOver200Crashes(t *testing.T) {
-	wantFlat(t, func(r *rig, n int, _ map[string]*mcptest.Server) {
+	wantFlat(t, func(r *testHub, n int, _ map[string]*mcptest.Server) {
 		for i, name := range []string{"stdio", "http", "sse"} {
 			r.call("mcp_"+name+"_crash", "{}").wantFailure("outcome is unknown")
 			eventually(t, name+" to answer again", func() bool {

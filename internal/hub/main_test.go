@@ -26,11 +26,11 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// testPatience is how long a test waits for what should happen at once.
-const testPatience = 45 * time.Second
+// testTimeout is how long a test waits for what should happen at once.
+const testTimeout = 45 * time.Second
 
-// A rig is a hub on real servers. Its home, and so its cache, outlasts a restart.
-type rig struct {
+// A testHub is a hub on real servers. Its home, and so its cache, outlasts a restart.
+type testHub struct {
 	*Hub
 	t    *testing.T
 	home string
@@ -46,15 +46,15 @@ func entry(name string, s *mcptest.Server, keys ...string) string {
 	return "  " + name + ":\n    " + strings.Join(append(reach, keys...), "\n    ")
 }
 
-func startRig(t *testing.T, entries ...string) *rig {
+func startHub(t *testing.T, entries ...string) *testHub {
 	t.Helper()
-	r := &rig{t: t, home: t.TempDir()}
+	r := &testHub{t: t, home: t.TempDir()}
 	t.Cleanup(r.shutDown)
 	r.restart(entries...)
 	return r
 }
 
-func (r *rig) shutDown() {
+func (r *testHub) shutDown() {
 	if r.Hub != nil {
 		ended, end := context.WithCancel(context.Background())
 		end()
@@ -63,7 +63,7 @@ func (r *rig) shutDown() {
 	}
 }
 
-func (r *rig) restart(entries ...string) {
+func (r *testHub) restart(entries ...string) {
 	r.t.Helper()
 	r.shutDown()
 	cfg := r.load(entries)
@@ -72,9 +72,9 @@ func (r *rig) restart(entries ...string) {
 	}})
 }
 
-func (r *rig) cacheDir() string { return filepath.Join(r.home, "cache") }
+func (r *testHub) cacheDir() string { return filepath.Join(r.home, "cache") }
 
-func (r *rig) load(entries []string) *config.Config {
+func (r *testHub) load(entries []string) *config.Config {
 	r.t.Helper()
 	text := "talaria: {limits: {first_list_seconds: 600}}\nmcp_servers:\n" + strings.Join(entries, "\n") + "\n"
 	must(r.t, os.WriteFile(filepath.Join(r.home, "config.yaml"), []byte(text), 0o600))
@@ -88,7 +88,7 @@ func (r *rig) load(entries []string) *config.Config {
 	return cfg
 }
 
-func (r *rig) reload(entries ...string) Changes {
+func (r *testHub) reload(entries ...string) Changes {
 	r.t.Helper()
 	changes, err := r.Apply(r.load(entries))
 	must(r.t, err)
@@ -96,9 +96,9 @@ func (r *rig) reload(entries ...string) Changes {
 }
 
 // tools returns the offered tools, once the first list can be served.
-func (r *rig) tools() string {
+func (r *testHub) tools() string {
 	r.t.Helper()
-	ctx, cancel := context.WithTimeout(r.t.Context(), testPatience)
+	ctx, cancel := context.WithTimeout(r.t.Context(), testTimeout)
 	defer cancel()
 	var names []string
 	for _, e := range r.Ready(ctx).All(registry.Tool) {
@@ -111,24 +111,24 @@ func (r *rig) tools() string {
 	return strings.Join(names, " ")
 }
 
-func (r *rig) awaitTools(names string) {
+func (r *testHub) awaitTools(names string) {
 	r.t.Helper()
 	eventually(r.t, "the tools "+names, func() bool { return r.tools() == names })
 }
 
 // awaitState waits until the first server is in a state.
-func (r *rig) awaitState(state upstream.State) {
+func (r *testHub) awaitState(state upstream.State) {
 	r.t.Helper()
 	eventually(r.t, "the state "+string(state), func() bool { return r.Status()[0].State == state })
 }
 
-type mutePeer struct{}
+type silentPeer struct{}
 
-func (mutePeer) Client() string                  { return "test" }
-func (mutePeer) Capabilities() wire.Capabilities { return wire.Capabilities{} }
-func (mutePeer) Notify(string, wire.Object)      {}
+func (silentPeer) Client() string                  { return "test" }
+func (silentPeer) Capabilities() wire.Capabilities { return wire.Capabilities{} }
+func (silentPeer) Notify(string, wire.Object)      {}
 
-func (mutePeer) Ask(context.Context, string, wire.Object) (json.RawMessage, error) {
+func (silentPeer) Ask(context.Context, string, wire.Object) (json.RawMessage, error) {
 	return nil, errors.New("nobody is here")
 }
 
@@ -139,11 +139,11 @@ type toolResult struct {
 	failed bool
 }
 
-func (r *rig) call(tool, arguments string) toolResult {
-	ctx, cancel := context.WithTimeout(r.t.Context(), testPatience)
+func (r *testHub) call(tool, arguments string) toolResult {
+	ctx, cancel := context.WithTimeout(r.t.Context(), testTimeout)
 	defer cancel()
 	params := wire.Object{}.WithText("name", tool).With("arguments", json.RawMessage(arguments))
-	raw, err := r.Call(ctx, &registry.Call{Method: wire.CallTool, Params: params, Caller: registry.LocalUser(), Peer: mutePeer{}})
+	raw, err := r.Call(ctx, &registry.Call{Method: wire.CallTool, Params: params, Caller: registry.LocalUser(), Peer: silentPeer{}})
 	if err != nil {
 		return toolResult{r.t, err.Error(), true}
 	}
@@ -152,7 +152,7 @@ func (r *rig) call(tool, arguments string) toolResult {
 }
 
 // begin starts n calls at once, and returns where their results arrive.
-func (r *rig) begin(n int, tool, arguments string) <-chan toolResult {
+func (r *testHub) begin(n int, tool, arguments string) <-chan toolResult {
 	results := make(chan toolResult, n)
 	for range n {
 		go func() { results <- r.call(tool, arguments) }()
@@ -190,7 +190,7 @@ func newGate(t *testing.T) (path, arguments string, open func()) {
 
 func eventually(t *testing.T, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(testPatience); !condition(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !condition(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}

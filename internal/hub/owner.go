@@ -14,21 +14,21 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// cachedPatience is how long the first list waits for a server whose last list is known.
-const cachedPatience = time.Second
+// cachedListWait is how long the first list waits for a server whose last list is known.
+const cachedListWait = time.Second
 
-// The owner is the goroutine that changes the set of servers. It never waits on I/O.
-type owner struct {
+// The reconciler is the goroutine that changes the set of servers. It never waits on I/O.
+type reconciler struct {
 	*Hub
 	started time.Time
 	config  *config.Config
-	members map[string]*member // replaced, never changed: views share it
+	servers map[string]*runningServer // replaced, never changed: views share it
 	sources []registry.Source
-	noticed map[registry.Notice]bool
+	logged  map[registry.Notice]bool
 	polling bool // the built-ins' availability
 }
 
-type reconfiguration struct {
+type applyRequest struct {
 	config *config.Config
 	done   chan Changes
 }
@@ -43,24 +43,24 @@ type Changes struct {
 // Apply puts a new config in force. Only servers whose connection settings
 // changed restart, and calls in flight finish. Nil keeps the config, and only publishes.
 func (h *Hub) Apply(cfg *config.Config) (Changes, error) {
-	r := reconfiguration{cfg, make(chan Changes, 1)}
+	r := applyRequest{cfg, make(chan Changes, 1)}
 	select {
-	case h.configs <- r:
+	case h.applyRequests <- r:
 		return <-r.done, nil
 	case <-h.stop:
 		return Changes{}, errors.New("this Talaria is shutting down")
 	}
 }
 
-func (o *owner) run() {
+func (o *reconciler) run() {
 	defer close(o.stopped)
-	cachedDeadline, deadline := time.After(cachedPatience), time.After(o.config.Limits.FirstListWait)
+	cachedDeadline, deadline := time.After(cachedListWait), time.After(o.config.Limits.FirstListWait)
 	for {
 		select {
-		case <-o.changed:
+		case <-o.serverChanged:
 		case <-cachedDeadline:
 		case <-deadline:
-		case r := <-o.configs:
+		case r := <-o.applyRequests:
 			var changes Changes
 			if r.config != nil {
 				changes = o.apply(r.config)
@@ -69,8 +69,8 @@ func (o *owner) run() {
 			r.done <- changes
 			continue
 		case <-o.stop:
-			for _, m := range o.members {
-				o.dismiss(m)
+			for _, m := range o.servers {
+				o.stopServer(m)
 			}
 			return
 		}
@@ -78,76 +78,76 @@ func (o *owner) run() {
 	}
 }
 
-func (o *owner) selects(server *config.Server) bool {
+func (o *reconciler) selects(server *config.Server) bool {
 	return o.options.Selects == nil || o.options.Selects(server)
 }
 
-func (o *owner) apply(cfg *config.Config) Changes {
+func (o *reconciler) apply(cfg *config.Config) Changes {
 	changes := Changes{[]string{}, []string{}, []string{}}
-	members := map[string]*member{}
+	members := map[string]*runningServer{}
 	for _, server := range cfg.Servers {
 		if server.Off != nil || !o.selects(server) {
 			continue
 		}
-		m := o.members[server.Name]
+		m := o.servers[server.Name]
 		if m == nil {
-			m = &member{server: upstream.Start(server, cfg.Limits, o.upstreamOptions(server)), queue: newQueue()}
-			m.queue.paused = m.server.Paused
+			m = &runningServer{upstream: upstream.Start(server, cfg.Limits, o.upstreamOptions(server)), queue: newQueue()}
+			m.queue.paused = m.upstream.Paused
 			changes.Started = append(changes.Started, server.Name)
-		} else if m.server.Update(server, cfg.Limits) {
+		} else if m.upstream.Update(server, cfg.Limits) {
 			changes.Restarted = append(changes.Restarted, server.Name)
 		}
 		m.queue.configure(server, cfg.Limits)
 		members[server.Name] = m
 	}
-	for _, name := range slices.Sorted(maps.Keys(o.members)) {
+	for _, name := range slices.Sorted(maps.Keys(o.servers)) {
 		if members[name] == nil {
-			o.dismiss(o.members[name])
+			o.stopServer(o.servers[name])
 			changes.Stopped = append(changes.Stopped, name)
 		}
 	}
-	o.config, o.members = cfg, members
+	o.config, o.servers = cfg, members
 	return changes
 }
 
-func (o *owner) dismiss(m *member) {
-	o.leaving.Go(func() { m.server.Close(o.halted) })
+func (o *reconciler) stopServer(m *runningServer) {
+	o.background.Go(func() { m.upstream.Close(o.abortCtx) })
 }
 
 func (h *Hub) upstreamOptions(server *config.Server) upstream.Options {
 	options := h.options.Upstream
 	options.Changed = func() {
 		select {
-		case h.changed <- struct{}{}:
+		case h.serverChanged <- struct{}{}:
 		default:
 		}
 	}
-	options.Log = func(params wire.Object) { h.tell(func(w Watcher) { w.Logged(server.Toolset(), params) }) }
+	options.Log = func(params wire.Object) { h.notifyWatchers(func(w Watcher) { w.Logged(server.Toolset(), params) }) }
 	if h.options.Stderr != nil {
 		options.Stderr = func(line string) { h.options.Stderr(server.Name, line) }
 	}
 	return options
 }
 
-func (o *owner) publish() {
-	before := o.view.Load()
-	v := &view{config: o.config, members: o.members, builtins: o.builtins.entries(), settled: true, replaced: make(chan struct{})}
+func (o *reconciler) publish() {
+	before := o.state.Load()
+	v := &state{config: o.config, servers: o.servers, builtins: o.builtins.entries(), settled: true, replaced: make(chan struct{})}
 	var sources []registry.Source
 	for _, server := range o.config.Servers {
-		if m := o.members[server.Name]; m != nil {
-			listing, settled := m.server.Listing()
-			v.settled, v.unlisted = v.settled && settled, v.unlisted || !settled && listing == nil
-			sources = append(sources, registry.Source{Config: server, Listing: listing, Handler: m.server.Call})
+		if m := o.servers[server.Name]; m != nil {
+			listing, settled := m.upstream.Listing()
+			v.settled, v.awaitsListing = v.settled && settled, v.awaitsListing || !settled && listing == nil
+			sources = append(sources, registry.Source{Config: server, Listing: listing, Handler: m.upstream.Call})
 		} else if server.Off != nil && server.Off.Kind == config.OffInvalid && o.selects(server) {
 			sources = append(sources, registry.Source{Config: server}) // a typo must not hand its names to another
 		}
 	}
 	waited := time.Since(o.started)
-	v.ready = before != nil && before.ready || v.settled || waited >= o.config.Limits.FirstListWait || !v.unlisted && waited >= cachedPatience
+	v.ready = before != nil && before.ready || v.settled || waited >= o.config.Limits.FirstListWait || !v.awaitsListing && waited >= cachedListWait
 
 	if !o.polling && slices.ContainsFunc(v.builtins, func(e *registry.Entry) bool { return e.Available != nil }) {
 		o.polling = true
-		o.leaving.Go(o.pollAvailability)
+		o.background.Go(o.pollAvailability)
 	}
 
 	sameSource := func(a, b registry.Source) bool { return a.Config == b.Config && a.Listing == b.Listing }
@@ -156,23 +156,23 @@ func (o *owner) publish() {
 	} else {
 		v.snapshot, o.sources = registry.Build(sources, v.builtins, o.options.MaxName), sources
 		v.index = lazyIndex(v.snapshot)
-		o.report(v.snapshot.Notices)
+		o.logNotices(v.snapshot.Notices)
 	}
-	o.view.Store(v)
+	o.state.Store(v)
 	if before == nil {
 		return
 	}
 	close(before.replaced)
 	if before.ready && before.snapshot != v.snapshot {
-		o.tell(func(w Watcher) { w.Changed(before.snapshot, v.snapshot) })
+		o.notifyWatchers(func(w Watcher) { w.Changed(before.snapshot, v.snapshot) })
 	}
 }
 
-// report logs each notice once for as long as it holds.
-func (o *owner) report(notices []registry.Notice) {
+// logNotices logs each notice once for as long as it holds.
+func (o *reconciler) logNotices(notices []registry.Notice) {
 	noticed := make(map[registry.Notice]bool, len(notices))
 	for _, n := range notices {
-		if !o.noticed[n] && !noticed[n] {
+		if !o.logged[n] && !noticed[n] {
 			attributes := []any{"server", n.Server}
 			if n.Line > 0 {
 				attributes = append(attributes, "at", fmt.Sprintf("%s:%d", o.config.Path, n.Line))
@@ -181,5 +181,5 @@ func (o *owner) report(notices []registry.Notice) {
 		}
 		noticed[n] = true
 	}
-	o.noticed = noticed
+	o.logged = noticed
 }

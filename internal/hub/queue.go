@@ -23,31 +23,31 @@ var (
 type queue struct {
 	paused func() error // says why a call is not to wait; may be nil
 
-	mu       sync.Mutex // guards what follows
-	slots    int
-	depth    int // of one lane
-	patience time.Duration
-	running  int
-	lanes    map[laneKey][]chan struct{}
-	turns    []laneKey
+	mu         sync.Mutex // guards what follows
+	slots      int
+	maxWaiting int // of one lane
+	timeout    time.Duration
+	running    int
+	waiting    map[clientKey][]chan struct{}
+	turns      []clientKey
 }
 
-type laneKey struct{ principal, client string }
+type clientKey struct{ principal, client string }
 
-func newQueue() *queue { return &queue{lanes: map[laneKey][]chan struct{}{}} }
+func newQueue() *queue { return &queue{waiting: map[clientKey][]chan struct{}{}} }
 
 func (q *queue) configure(server *config.Server, limits config.Limits) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.slots, q.depth, q.patience = 1, limits.QueuedCalls, server.Timeout; server.Parallel {
+	if q.slots, q.maxWaiting, q.timeout = 1, limits.QueuedCalls, server.Timeout; server.Parallel {
 		q.slots = maxParallelCalls
 	}
 	q.grantLocked()
 }
 
-// enter waits for a slot, which leave gives back. It calls queued once it has its place.
-func (q *queue) enter(ctx context.Context, key laneKey, queued func()) error {
-	granted, patience, err := q.join(key)
+// acquire waits for a slot, which leave gives back. It calls queued once it has its place.
+func (q *queue) acquire(ctx context.Context, key clientKey, queued func()) error {
+	granted, patience, err := q.takeSlotOrEnqueue(key)
 	if queued != nil {
 		queued()
 	}
@@ -65,13 +65,13 @@ func (q *queue) enter(ctx context.Context, key laneKey, queued func()) error {
 		err = context.Cause(ctx)
 	}
 	if !q.withdraw(key, granted) {
-		q.leave()
+		q.release()
 	}
 	return err
 }
 
-// join takes a free slot, or else returns what to wait on.
-func (q *queue) join(key laneKey) (granted chan struct{}, patience time.Duration, err error) {
+// takeSlotOrEnqueue takes a free slot, or else returns what to wait on.
+func (q *queue) takeSlotOrEnqueue(key clientKey) (granted chan struct{}, patience time.Duration, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.running < q.slots {
@@ -83,33 +83,33 @@ func (q *queue) join(key laneKey) (granted chan struct{}, patience time.Duration
 			return nil, 0, err
 		}
 	}
-	switch waiting := len(q.lanes[key]); {
-	case waiting >= q.depth:
+	switch waiting := len(q.waiting[key]); {
+	case waiting >= q.maxWaiting:
 		return nil, 0, errQueueFull
 	case waiting == 0:
 		q.turns = append(q.turns, key)
 	}
 	granted = make(chan struct{})
-	q.lanes[key] = append(q.lanes[key], granted)
-	return granted, q.patience, nil
+	q.waiting[key] = append(q.waiting[key], granted)
+	return granted, q.timeout, nil
 }
 
 // withdraw reports false if the slot was granted meanwhile.
-func (q *queue) withdraw(key laneKey, granted chan struct{}) bool {
+func (q *queue) withdraw(key clientKey, granted chan struct{}) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	i := slices.Index(q.lanes[key], granted)
+	i := slices.Index(q.waiting[key], granted)
 	if i < 0 {
 		return false
 	}
-	if q.lanes[key] = slices.Delete(q.lanes[key], i, i+1); len(q.lanes[key]) == 0 {
-		delete(q.lanes, key)
-		q.turns = slices.DeleteFunc(q.turns, func(other laneKey) bool { return other == key })
+	if q.waiting[key] = slices.Delete(q.waiting[key], i, i+1); len(q.waiting[key]) == 0 {
+		delete(q.waiting, key)
+		q.turns = slices.DeleteFunc(q.turns, func(other clientKey) bool { return other == key })
 	}
 	return true
 }
 
-func (q *queue) leave() {
+func (q *queue) release() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.running--
@@ -119,26 +119,26 @@ func (q *queue) leave() {
 func (q *queue) grantLocked() {
 	for ; q.running < q.slots && len(q.turns) > 0; q.running++ {
 		key := q.turns[0]
-		lane := q.lanes[key]
+		lane := q.waiting[key]
 		close(lane[0])
 		if q.turns = q.turns[1:]; len(lane) > 1 {
-			q.lanes[key], q.turns = lane[1:], append(q.turns, key)
+			q.waiting[key], q.turns = lane[1:], append(q.turns, key)
 		} else {
-			delete(q.lanes, key)
+			delete(q.waiting, key)
 		}
 		// Opening more sessions must not earn a principal more turns.
-		if isOther := func(lane laneKey) bool { return lane.principal != key.principal }; slices.ContainsFunc(q.turns, isOther) {
+		if isOther := func(lane clientKey) bool { return lane.principal != key.principal }; slices.ContainsFunc(q.turns, isOther) {
 			own := slices.DeleteFunc(slices.Clone(q.turns), isOther)
-			q.turns = append(slices.DeleteFunc(q.turns, func(lane laneKey) bool { return !isOther(lane) }), own...)
+			q.turns = append(slices.DeleteFunc(q.turns, func(lane clientKey) bool { return !isOther(lane) }), own...)
 		}
 	}
 }
 
-func (q *queue) length() int {
+func (q *queue) waitingCalls() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	total := 0
-	for _, lane := range q.lanes {
+	for _, lane := range q.waiting {
 		total += len(lane)
 	}
 	return total

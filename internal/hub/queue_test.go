@@ -14,27 +14,27 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 )
 
-// A queueRig puts calls named like a1 into a queue, where a is the client.
-type queueRig struct {
+// A testQueue puts calls named like a1 into a queue, where a is the client.
+type testQueue struct {
 	*queue
 	outcomes sync.Map // by call: nil once it has a slot, else why it gave up
 }
 
-func newQueueRig(depth int) *queueRig {
-	r := &queueRig{queue: newQueue()}
+func newTestQueue(depth int) *testQueue {
+	r := &testQueue{queue: newQueue()}
 	r.configure(&config.Server{Timeout: time.Minute}, config.Limits{QueuedCalls: depth})
 	return r
 }
 
-func (r *queueRig) add(ctx context.Context, calls string) {
+func (r *testQueue) add(ctx context.Context, calls string) {
 	for call := range strings.FieldsSeq(calls) {
-		go func() { r.outcomes.Store(call, r.enter(ctx, laneKey{"local", call[:1]}, nil)) }()
+		go func() { r.outcomes.Store(call, r.acquire(ctx, clientKey{"local", call[:1]}, nil)) }()
 		synctest.Wait()
 	}
 }
 
 // expect checks that just these calls have come out since it last looked, with err.
-func (r *queueRig) expect(t *testing.T, err error, calls ...string) {
+func (r *testQueue) expect(t *testing.T, err error, calls ...string) {
 	t.Helper()
 	synctest.Wait()
 	for _, call := range calls {
@@ -49,30 +49,30 @@ func (r *queueRig) expect(t *testing.T, err error, calls ...string) {
 }
 
 // serve ends the running call and each of those that should follow it, in order.
-func (r *queueRig) serve(t *testing.T, order string) {
+func (r *testQueue) serve(t *testing.T, order string) {
 	t.Helper()
 	for call := range strings.FieldsSeq(order) {
-		r.leave()
+		r.release()
 		r.expect(t, nil, call)
 	}
-	r.leave()
+	r.release()
 	r.expectIdle(t)
 }
 
-func (r *queueRig) expectIdle(t *testing.T) {
+func (r *testQueue) expectIdle(t *testing.T) {
 	t.Helper()
-	if r.running != 0 || len(r.lanes) != 0 || len(r.turns) != 0 {
-		t.Errorf("left behind: %d running, lanes %v, turns %v", r.running, r.lanes, r.turns)
+	if r.running != 0 || len(r.waiting) != 0 || len(r.turns) != 0 {
+		t.Errorf("left behind: %d running, waiting %v, turns %v", r.running, r.waiting, r.turns)
 	}
 }
 
 func TestQueueServesCallersInTurnAndEachInOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newQueueRig(10)
+		r := newTestQueue(10)
 		r.add(t.Context(), "a0 a1 a2 a3 a4 b1 b2 c1")
 		r.expect(t, nil, "a0")
-		if r.length() != 7 {
-			t.Errorf("%d calls wait", r.length())
+		if r.waitingCalls() != 7 {
+			t.Errorf("%d calls wait", r.waitingCalls())
 		}
 		r.serve(t, "a1 b1 c1 a2 b2 a3 a4")
 	})
@@ -80,7 +80,7 @@ func TestQueueServesCallersInTurnAndEachInOrder(t *testing.T) {
 
 func TestQueueBoundsEachCallerApart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newQueueRig(2)
+		r := newTestQueue(2)
 		r.add(t.Context(), "a0 a1 a2")
 		r.expect(t, nil, "a0")
 		r.add(t.Context(), "a3 b1")
@@ -91,7 +91,7 @@ func TestQueueBoundsEachCallerApart(t *testing.T) {
 
 func TestQueueGivesUpAfterTheServersTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newQueueRig(10)
+		r := newTestQueue(10)
 		r.add(t.Context(), "a0 a1 b1")
 		time.Sleep(time.Minute - time.Second)
 		r.add(t.Context(), "a2")
@@ -104,7 +104,7 @@ func TestQueueGivesUpAfterTheServersTimeout(t *testing.T) {
 
 func TestQueueForgetsACancelledCall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, cause := newQueueRig(10), errors.New("the client left")
+		r, cause := newTestQueue(10), errors.New("the client left")
 		ctx, cancel := context.WithCancelCause(t.Context())
 		r.add(t.Context(), "a0 a1")
 		r.add(ctx, "a2 b1")
@@ -118,19 +118,19 @@ func TestQueueForgetsACancelledCall(t *testing.T) {
 
 func TestQueueFollowsItsSettings(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, limits := newQueueRig(10), config.Limits{QueuedCalls: 10}
+		r, limits := newTestQueue(10), config.Limits{QueuedCalls: 10}
 		r.add(t.Context(), "a0 a1 b1")
 		r.configure(&config.Server{Timeout: time.Minute, Parallel: true}, limits)
 		r.expect(t, nil, "a0", "a1", "b1")
 		for range maxParallelCalls - 3 {
-			if err := r.enter(t.Context(), laneKey{}, nil); err != nil {
+			if err := r.acquire(t.Context(), clientKey{}, nil); err != nil {
 				t.Fatal(err)
 			}
 		}
 		r.add(t.Context(), "c1")
 		r.configure(&config.Server{Timeout: time.Minute}, limits)
 		for range maxParallelCalls - 1 {
-			r.leave()
+			r.release()
 		}
 		r.expect(t, nil)
 		r.serve(t, "c1")
@@ -140,18 +140,18 @@ func TestQueueFollowsItsSettings(t *testing.T) {
 // Deadlines fall on the very instants at which slots are given, and none may be lost or doubled.
 func TestQueueKeepsItsSlotThroughRaces(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, random := newQueueRig(3), rand.New(rand.NewPCG(3, 3))
+		r, random := newTestQueue(3), rand.New(rand.NewPCG(3, 3))
 		var inside, placed, served atomic.Int32
 		var calls sync.WaitGroup
 		const total = 1000
 		for range total {
-			start, patience := time.Duration(random.IntN(300))*time.Second, time.Duration(random.IntN(4))*time.Second
-			key := laneKey{client: string(rune('a' + random.IntN(4)))}
+			start, timeout := time.Duration(random.IntN(300))*time.Second, time.Duration(random.IntN(4))*time.Second
+			key := clientKey{client: string(rune('a' + random.IntN(4)))}
 			calls.Go(func() {
 				time.Sleep(start)
-				ctx, cancel := context.WithTimeout(t.Context(), patience)
+				ctx, cancel := context.WithTimeout(t.Context(), timeout)
 				defer cancel()
-				if r.enter(ctx, key, func() { placed.Add(1) }) != nil {
+				if r.acquire(ctx, key, func() { placed.Add(1) }) != nil {
 					return
 				}
 				if served.Add(1); inside.Add(1) > 1 {
@@ -159,12 +159,12 @@ func TestQueueKeepsItsSlotThroughRaces(t *testing.T) {
 				}
 				time.Sleep(time.Second)
 				inside.Add(-1)
-				r.leave()
+				r.release()
 			})
 		}
 		calls.Wait()
 		if r.expectIdle(t); placed.Load() != total || served.Load() < 200 {
-			t.Errorf("%d calls were told of their place, and %d ran", placed.Load(), served.Load())
+			t.Errorf("%d calls were reported as queued, and %d ran", placed.Load(), served.Load())
 		}
 	})
 }

@@ -49,7 +49,7 @@ func allKinds() map[string]serverKind {
 func TestCrashFailsCallsInFlightAndNoneIsRepeated(t *testing.T) {
 	each(t, allKinds(), func(t *testing.T, kind serverKind) {
 		s := kind.start(t)
-		r := startRig(t, entry("s", s, parallel))
+		r := startHub(t, entry("s", s, parallel))
 		waiting := r.begin(4, "mcp_s_wait", "{}")
 		awaitCalls(t, s, 4)
 		r.call("mcp_s_crash", "{}").wantFailure("outcome is unknown")
@@ -93,7 +93,7 @@ func TestDroppedEndpointKeepsItsToolsAndComesBack(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			o := &outage{t: t}
 			s := kind.start(t, o.setup)
-			r := startRig(t, entry("s", s, "tools: {include: [echo, wait]}"))
+			r := startHub(t, entry("s", s, "tools: {include: [echo, wait]}"))
 			waiting := r.begin(1, "mcp_s_wait", "{}")
 			awaitCalls(t, s, 1)
 			o.begin()
@@ -112,7 +112,7 @@ func TestExpiredSessionIsRenewedOnceAndRefusedCallsRunOnce(t *testing.T) {
 	t.Parallel()
 	spec := mcptest.Spec{NoGETStream: true}
 	s := mcptest.HTTP(t, spec)
-	r := startRig(t, entry("s", s, parallel))
+	r := startHub(t, entry("s", s, parallel))
 	r.call("mcp_s_echo", "{}").wantSuccess()
 	s.SetSpec(spec)
 	results := r.begin(16, "mcp_s_echo", "{}")
@@ -126,7 +126,7 @@ func TestExpiredSessionIsRenewedOnceAndRefusedCallsRunOnce(t *testing.T) {
 func TestExpiredSessionIsNoticedWithoutACall(t *testing.T) {
 	t.Parallel()
 	s := mcptest.HTTP(t, mcptest.Spec{Tools: []string{"old"}})
-	r := startRig(t, entry("s", s))
+	r := startHub(t, entry("s", s))
 	r.awaitTools("mcp_s_old")
 	s.SetSpec(mcptest.Spec{Tools: []string{"new"}})
 	r.awaitTools("mcp_s_new")
@@ -166,7 +166,7 @@ func TestOnlyACallThatProvablyDidNotRunIsSentAgain(t *testing.T) {
 			}
 		}))
 		// That header would make net/http repeat a POST by itself.
-		startRig(t, entry("s", s, "headers: {Idempotency-Key: k}")).call("mcp_s_echo", "{}").wantFailure(c.says)
+		startHub(t, entry("s", s, "headers: {Idempotency-Key: k}")).call("mcp_s_echo", "{}").wantFailure(c.says)
 		wantEqual(t, "times sent", sent.Load(), c.sent)
 	})
 }
@@ -195,7 +195,7 @@ func TestLostGETStreamCostsNeitherSessionNorCall(t *testing.T) {
 				next.ServeHTTP(w, req)
 			}
 		}))
-		r := startRig(t, entry("s", s, parallel))
+		r := startHub(t, entry("s", s, parallel))
 		_, gate, open := newGate(t)
 		waiting := r.begin(1, "mcp_s_wait", gate)
 		awaitCalls(t, s, 1)
@@ -221,7 +221,7 @@ func TestListsAreFetchedAgainWhenTheGETStreamOpensLate(t *testing.T) {
 			next.ServeHTTP(w, req)
 		}
 	}))
-	startRig(t, entry("s", s))
+	startHub(t, entry("s", s))
 	eventually(t, "a second list", func() bool { return s.Count(wire.ListTools) == 2 })
 }
 
@@ -236,7 +236,7 @@ func TestServerThatWasDownAtTheStartJoins(t *testing.T) {
 				w.WriteHeader(http.StatusBadGateway)
 			}
 		}))
-		r := startRig(t, entry("late", late), entry("well", mcptest.Stdio(t, mcptest.Spec{Tools: []string{"echo"}})))
+		r := startHub(t, entry("late", late), entry("well", mcptest.Stdio(t, mcptest.Spec{Tools: []string{"echo"}})))
 		wantEqual(t, "first list", r.tools(), "mcp_well_echo")
 		kind.spec.ExitAtStart = false
 		late.SetSpec(kind.spec)
@@ -249,7 +249,7 @@ func TestServerThatWasDownAtTheStartJoins(t *testing.T) {
 func TestReloadLetsCallsFinishAndTouchesOnlyWhatChanged(t *testing.T) {
 	each(t, allKinds(), func(t *testing.T, kind serverKind) {
 		changed, removed, filtered := kind.start(t), kind.start(t), kind.start(t)
-		r := startRig(t, entry("changed", changed), entry("removed", removed), entry("filtered", filtered))
+		r := startHub(t, entry("changed", changed), entry("removed", removed), entry("filtered", filtered))
 		_, gate, open := newGate(t)
 		var results []<-chan toolResult
 		for name, s := range map[string]*mcptest.Server{"changed": changed, "removed": removed, "filtered": filtered} {
@@ -273,7 +273,7 @@ func TestReloadLetsCallsFinishAndTouchesOnlyWhatChanged(t *testing.T) {
 func TestQueueingIsNoFailureOfTheServer(t *testing.T) {
 	t.Parallel()
 	s := mcptest.Stdio(t, mcptest.Spec{})
-	r := startRig(t, entry("s", s))
+	r := startHub(t, entry("s", s))
 	_, gate, open := newGate(t)
 	holder := r.begin(1, "mcp_s_wait", gate)
 	awaitCalls(t, s, 1)

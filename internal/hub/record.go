@@ -60,7 +60,7 @@ func (h *Hub) recordCall(ctx context.Context, call *registry.Call, started time.
 	fields := call.Outline.Of(result)
 	r.Outcome = resultOutcome(fields)
 	task := startedTask(call, fields)
-	m := h.view.Load().members[r.Server]
+	m := h.state.Load().servers[r.Server]
 	if task == nil || m == nil {
 		h.options.Record(r)
 		return r
@@ -78,7 +78,7 @@ func (h *Hub) recordTaskOutcome(call *registry.Call, id string, outcome activity
 	if outcome == "" || call.Entry == nil {
 		return
 	}
-	m := h.view.Load().members[call.Entry.Server]
+	m := h.state.Load().servers[call.Entry.Server]
 	if m == nil {
 		return
 	}

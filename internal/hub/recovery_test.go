@@ -29,7 +29,7 @@ func refusing(t *testing.T, status int, words string, refuses func(method string
 	}))
 }
 
-func TestServerThatForgotTheHandshakeIsGreetedAgain(t *testing.T) {
+func TestServerThatForgotTheHandshakeGetsANewOne(t *testing.T) {
 	type refusal struct {
 		status int
 		words  string
@@ -47,7 +47,7 @@ func TestServerThatForgotTheHandshakeIsGreetedAgain(t *testing.T) {
 			}
 			return forgot.Load()
 		})
-		r := startRig(t, entry("s", s, parallel))
+		r := startHub(t, entry("s", s, parallel))
 		r.call("mcp_s_echo", "{}").wantSuccess()
 		forgot.Store(true)
 		results := r.begin(8, "mcp_s_echo", "{}")
@@ -65,7 +65,7 @@ func TestToolThatSaysNotInitializedIsNotRepeated(t *testing.T) {
 	s := refusing(t, http.StatusOK, "database not initialized", func(method string) bool {
 		return method == wire.CallTool && ran.Add(1) > 0
 	})
-	startRig(t, entry("s", s)).call("mcp_s_echo", "{}").wantFailure("database not initialized")
+	startHub(t, entry("s", s)).call("mcp_s_echo", "{}").wantFailure("database not initialized")
 	wantEqual(t, "runs", ran.Load(), 1)
 	wantEqual(t, "handshakes", s.Count(wire.Initialize), 1)
 }
@@ -73,7 +73,7 @@ func TestToolThatSaysNotInitializedIsNotRepeated(t *testing.T) {
 func TestCallsDoNotQueueBehindTheProbe(t *testing.T) {
 	t.Parallel()
 	s := mcptest.Stdio(t, mcptest.Spec{})
-	r := startRig(t, entry("s", s, "breaker: {failures: 1, cooldown_seconds: 0.01}"))
+	r := startHub(t, entry("s", s, "breaker: {failures: 1, cooldown_seconds: 0.01}"))
 	r.call("mcp_s_crash", "{}").wantFailure("outcome is unknown")
 	eventually(t, "the cooldown to end", func() bool { return r.Status()[0].Breaker.State == "half-open" })
 	eventually(t, "the restart", func() bool { return r.Status()[0].Starts == 2 })
@@ -89,7 +89,7 @@ func TestCallsDoNotQueueBehindTheProbe(t *testing.T) {
 
 func TestUnknownToolNamesTheServerThatHasNotConnected(t *testing.T) {
 	t.Parallel()
-	r := startRig(t, entry("late", mcptest.Stdio(t, mcptest.Spec{ExitAtStart: true})), entry("well", mcptest.Stdio(t, mcptest.Spec{})))
+	r := startHub(t, entry("late", mcptest.Stdio(t, mcptest.Spec{ExitAtStart: true})), entry("well", mcptest.Stdio(t, mcptest.Spec{})))
 	r.call("mcp_late_echo", "{}").wantFailure("MCP server 'late' may have it, but has not connected yet")
 	wantEqual(t, "it speaks of connecting", strings.Contains(r.call("mcp_well_nothing", "{}").text, "connected"), false)
 }
@@ -99,7 +99,7 @@ func TestWrongPathGetsAHint(t *testing.T) {
 	s := mcptest.HTTP(t, mcptest.Spec{}, mcptest.Wrap(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		w.WriteHeader(http.StatusNotFound)
 	}))
-	r := startRig(t, entry("s", s))
+	r := startHub(t, entry("s", s))
 	r.tools()
 	wantEqual(t, "error", r.Status()[0].LastError, "HTTP 404 Not Found; is url the server's MCP endpoint? It often ends in /mcp or /sse")
 }

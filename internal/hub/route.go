@@ -18,13 +18,13 @@ func (h *Hub) Resolve(ctx context.Context, call *registry.Call) []*registry.Entr
 		return nil
 	}
 	var found []*registry.Entry
-	h.await(ctx, func(v *view) bool {
-		found = candidates(v.snapshot, call)
+	h.waitForState(ctx, func(v *state) bool {
+		found = matchingEntries(v.snapshot, call)
 		// A URI that is not listed may yet be, by a server that is still starting.
-		return v.ready || len(found) > 0 && (found[0].Item.Raw != nil || !v.unlisted)
+		return v.ready || len(found) > 0 && (found[0].Item.Raw != nil || !v.awaitsListing)
 	})
 	if len(found) == 0 && call.Method == wire.CallTool && h.checkAvailability() {
-		return candidates(h.Snapshot(), call)
+		return matchingEntries(h.Snapshot(), call)
 	}
 	return found
 }
@@ -46,7 +46,7 @@ func target(call *registry.Call) (registry.Kind, string) {
 	return registry.Resource, call.Params.Text("uri")
 }
 
-func candidates(snapshot *registry.Snapshot, call *registry.Call) []*registry.Entry {
+func matchingEntries(snapshot *registry.Snapshot, call *registry.Call) []*registry.Entry {
 	kind, name := target(call)
 	var found []*registry.Entry
 	if e := snapshot.Lookup(kind, name, call.Caller.Scope); e != nil {
@@ -111,31 +111,31 @@ func (h *Hub) route(next registry.Handler) registry.Handler {
 			}
 		}
 		if firstErr == nil {
-			return nil, h.explainAbsence(call)
+			return nil, h.notFoundWithHint(call)
 		}
 		return nil, firstErr
 	}
 }
 
-// explainAbsence is notFound, with a word on a server that may have the tool but has not listed yet.
-func (h *Hub) explainAbsence(call *registry.Call) error {
-	v := h.view.Load()
+// notFoundWithHint is notFound, with a word on a server that may have the tool but has not listed yet.
+func (h *Hub) notFoundWithHint(call *registry.Call) error {
+	v := h.state.Load()
 	kind, name := target(call)
 	for _, server := range v.config.Servers {
-		m := v.members[server.Name]
+		m := v.servers[server.Name]
 		if kind != registry.Tool || m == nil || !call.Caller.Scope.CoversServer(server.Toolset()) || !registry.CouldOwn(server, name, h.options.MaxName) {
 			continue
 		}
-		if listing, _ := m.server.Listing(); listing == nil {
+		if listing, _ := m.upstream.Listing(); listing == nil {
 			return wire.Errorf(wire.CodeInvalidParams, "Unknown tool: %.200s. MCP server '%s' may have it, but has not connected yet. Try again later; talaria status shows its state.", name, server.Name)
 		}
 	}
 	return notFound(call)
 }
 
-// relink makes the URIs in a result lead back to the server that gave them,
+// rewriteLinks makes the URIs in a result lead back to the server that gave them,
 // where another server has the same ones.
-func (h *Hub) relink(next registry.Handler) registry.Handler {
+func (h *Hub) rewriteLinks(next registry.Handler) registry.Handler {
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 		result, err := next(ctx, call)
 		snapshot, e := h.Snapshot(), call.Entry
@@ -143,16 +143,16 @@ func (h *Hub) relink(next registry.Handler) registry.Handler {
 		case err != nil:
 			return nil, err
 		case call.Method == wire.Read && e.Name != e.Item.Name:
-			return rewriteEach(result, "contents", withURI(func(uri string) string { return aliasOf(e, uri) })), nil
+			return editEach(result, "contents", editURI(func(uri string) string { return aliasOf(e, uri) })), nil
 		case call.Method != wire.Read && snapshot.SharesResources() && bytes.Contains(result, []byte(`"resource_link"`)):
-			offered := withURI(func(uri string) string { return snapshot.OfferedURI(e.Server, uri, call.Caller.Scope) })
+			offered := editURI(func(uri string) string { return snapshot.OfferedURI(e.Server, uri, call.Caller.Scope) })
 			if call.Method == wire.GetPrompt {
-				return rewriteEach(result, "messages", inContent(offered)), nil
+				return editEach(result, "messages", editContent(offered)), nil
 			}
 			if fields := wire.Fields(result); call.Method == wire.GetTask && fields.Get("result") != nil {
-				return fields.With("result", rewriteEach(fields.Get("result"), "content", offered)).JSON(), nil
+				return fields.With("result", editEach(fields.Get("result"), "content", offered)).JSON(), nil
 			}
-			return rewriteEach(result, "content", offered), nil
+			return editEach(result, "content", offered), nil
 		}
 		return result, nil
 	}
@@ -163,10 +163,10 @@ func aliasOf(e *registry.Entry, uri string) string {
 	return strings.TrimSuffix(e.Name, e.Item.Name) + uri
 }
 
-// A rewrite returns an object's new form, or nil if it keeps the old one.
-type rewrite func(wire.Object) wire.Object
+// A editFunc returns an object's new form, or nil if it keeps the old one.
+type editFunc func(wire.Object) wire.Object
 
-func withURI(offered func(string) string) rewrite {
+func editURI(offered func(string) string) editFunc {
 	return func(block wire.Object) wire.Object {
 		if uri := block.Text("uri"); uri != "" && offered(uri) != uri {
 			return block.WithText("uri", offered(uri))
@@ -175,7 +175,7 @@ func withURI(offered func(string) string) rewrite {
 	}
 }
 
-func inContent(edit rewrite) rewrite {
+func editContent(edit editFunc) editFunc {
 	return func(message wire.Object) wire.Object {
 		if content := edit(message.Object("content")); content != nil {
 			return message.With("content", content.JSON())
@@ -184,7 +184,7 @@ func inContent(edit rewrite) rewrite {
 	}
 }
 
-func rewriteEach(result json.RawMessage, list string, edit rewrite) json.RawMessage {
+func editEach(result json.RawMessage, list string, edit editFunc) json.RawMessage {
 	fields := wire.Fields(result)
 	blocks, _ := wire.Elements(fields.Get(list))
 	changed := false
@@ -207,12 +207,12 @@ func (h *Hub) Subscribe(ctx context.Context, call *registry.Call, updated func(w
 	}
 	err = notFound(call)
 	for _, e := range h.Resolve(ctx, call) {
-		m := h.view.Load().members[e.Server]
+		m := h.state.Load().servers[e.Server]
 		if m == nil {
 			continue
 		}
-		stop, err = m.server.Subscribe(ctx, e.Item.Name, func(params wire.Object) {
-			for _, now := range candidates(h.Snapshot(), call) {
+		stop, err = m.upstream.Subscribe(ctx, e.Item.Name, func(params wire.Object) {
+			for _, now := range matchingEntries(h.Snapshot(), call) {
 				if now.Server == e.Server {
 					updated(params.WithText("uri", aliasOf(e, params.Text("uri"))))
 				}

@@ -25,12 +25,12 @@ func lazyIndex(snapshot *registry.Snapshot) func() *search.Index {
 // It waits for servers as the first list does.
 func (h *Hub) Search(ctx context.Context, scope registry.Scope, query string, limit int) []*registry.Entry {
 	h.Revalidate(registry.Tool)
-	v := h.await(ctx, func(v *view) bool { return v.ready })
+	v := h.waitForState(ctx, func(v *state) bool { return v.ready })
 	return v.index().Search(query, limit, func(e *registry.Entry) bool { return v.snapshot.Lookup(registry.Tool, e.Name, scope) == e })
 }
 
-// unwrap makes a tool_call take the path of the call that it stands for.
-func unwrap(next registry.Handler) registry.Handler {
+// unwrapToolCall makes a tool_call take the path of the call that it stands for.
+func unwrapToolCall(next registry.Handler) registry.Handler {
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 		unwrapped := call.Unwrap()
 		result, err := next(ctx, call)

@@ -12,13 +12,13 @@ import (
 func TestTheSearchViewKeepsToTheCallersScope(t *testing.T) {
 	t.Parallel()
 	private := mcptest.HTTP(t, mcptest.Spec{Tools: []string{"who"}})
-	r := startRig(t, entry("private", private))
+	r := startHub(t, entry("private", private))
 	addBuiltin(r, registry.Builtin{Name: "who"}, principal)
 	r.awaitTools("mcp_private_who who")
 	view, guest := registry.View{Mode: registry.SearchTools}, registry.Caller{Principal: "guest", Scope: registry.Scope{Toolsets: []string{"own"}}}
 	ask := func(caller registry.Caller, tool, key, value string) string {
 		params := wire.Object{}.WithText("name", tool).With("arguments", wire.Object{}.WithText(key, value).JSON())
-		raw, err := r.Call(t.Context(), &registry.Call{Method: wire.CallTool, Params: params, Caller: caller, View: view, Peer: mutePeer{}})
+		raw, err := r.Call(t.Context(), &registry.Call{Method: wire.CallTool, Params: params, Caller: caller, View: view, Peer: silentPeer{}})
 		must(t, err)
 		blocks, _ := wire.Elements(wire.Fields(raw).Get("content"))
 		return wire.Fields(blocks[0]).Text("text")
@@ -31,6 +31,6 @@ func TestTheSearchViewKeepsToTheCallersScope(t *testing.T) {
 		wantEqual(t, tool+" refuses", strings.HasPrefix(ask(guest, tool, "name", "mcp_private_who"), "Unknown tool"), true)
 	}
 	told := ask(guest, registry.ToolSearch, "query", "private") + string(view.List(r.Snapshot(), registry.Tool, guest.Scope, false))
-	wantEqual(t, "the guest hears of the server", strings.Contains(told, "private"), false)
+	wantEqual(t, "the guest learns of the server", strings.Contains(told, "private"), false)
 	wantEqual(t, "calls to it", private.Count(wire.CallTool), 0)
 }

@@ -16,7 +16,7 @@ type ServerStatus struct {
 
 // Status returns the servers that the hub runs, in the config's order.
 func (h *Hub) Status() []ServerStatus {
-	v := h.view.Load()
+	v := h.state.Load()
 	offered, hidden := map[string]int{}, map[string]int{}
 	for _, e := range v.snapshot.All(registry.Tool) {
 		if e.Hidden == "" {
@@ -27,8 +27,8 @@ func (h *Hub) Status() []ServerStatus {
 	}
 	statuses := []ServerStatus{}
 	for _, server := range v.config.Servers {
-		if m := v.members[server.Name]; m != nil {
-			statuses = append(statuses, ServerStatus{server.Name, m.server.Status(), offered[server.Name], hidden[server.Name], m.queue.length()})
+		if m := v.servers[server.Name]; m != nil {
+			statuses = append(statuses, ServerStatus{server.Name, m.upstream.Status(), offered[server.Name], hidden[server.Name], m.queue.waitingCalls()})
 		}
 	}
 	return statuses
@@ -36,18 +36,18 @@ func (h *Hub) Status() []ServerStatus {
 
 // Listing returns all that a running server listed, unfiltered, or nil.
 func (h *Hub) Listing(server string) *registry.Listing {
-	m := h.view.Load().members[server]
+	m := h.state.Load().servers[server]
 	if m == nil {
 		return nil
 	}
-	listing, _ := m.server.Listing()
+	listing, _ := m.upstream.Listing()
 	return listing
 }
 
 // Tail returns the last lines of a running server's stderr.
 func (h *Hub) Tail(server string) []string {
-	if m := h.view.Load().members[server]; m != nil {
-		return m.server.Tail()
+	if m := h.state.Load().servers[server]; m != nil {
+		return m.upstream.Tail()
 	}
 	return nil
 }
@@ -55,9 +55,9 @@ func (h *Hub) Tail(server string) []string {
 // Restart has a server connect afresh, and reports whether the hub runs it.
 // Calls in flight finish on the old connection.
 func (h *Hub) Restart(server string) bool {
-	m := h.view.Load().members[server]
+	m := h.state.Load().servers[server]
 	if m != nil {
-		m.server.Restart()
+		m.upstream.Restart()
 	}
 	return m != nil
 }

@@ -32,7 +32,7 @@ const DefaultMaxName = 64
 // built-in tools. It is a pure function.
 func Build(sources []Source, builtins []*Entry, maxName int) *Snapshot {
 	b := &builder{Snapshot: new(Snapshot), maxName: cmp.Or(maxName, DefaultMaxName)}
-	for kind := range kinds {
+	for kind := range numKinds {
 		b.offered[kind] = map[string]*Entry{}
 	}
 	for _, e := range builtins {
@@ -49,19 +49,19 @@ func Build(sources []Source, builtins []*Entry, maxName int) *Snapshot {
 	}
 	for _, src := range b.sources {
 		if src.Listing != nil {
-			b.admit(src)
+			b.addEntries(src)
 		}
 		if src.serves(Resource) {
 			b.resourceServers++
 		}
 	}
-	b.name(Tool)
-	b.name(Prompt)
-	b.address(Resource)
-	b.address(Template)
+	b.assignNames(Tool)
+	b.assignNames(Prompt)
+	b.assignURIs(Resource)
+	b.assignURIs(Template)
 	for _, src := range b.sources {
 		if src.Listing != nil {
-			b.enforce(src)
+			b.applyReview(src)
 		}
 		for kind, entries := range src.entries {
 			b.entries[kind] = append(b.entries[kind], entries...)
@@ -79,14 +79,14 @@ type source struct {
 	Source
 	namespace
 	toolset string
-	entries [kinds][]*Entry
+	entries [numKinds][]*Entry
 }
 
 func newSource(s Source) *source {
 	return &source{Source: s, namespace: namespaceOf(s.Config), toolset: s.Config.Toolset()}
 }
 
-func (src *source) entry(kind Kind, item *Item) *Entry {
+func (src *source) newEntry(kind Kind, item *Item) *Entry {
 	return &Entry{Kind: kind, Name: item.Name, Server: src.Config.Name, Toolset: src.toolset, Item: item, Handler: src.Handler, config: src.Config, listing: src.Listing}
 }
 
@@ -104,31 +104,31 @@ func (src *source) serves(kind Kind) bool {
 	return true
 }
 
-func (b *builder) notice(level slog.Level, src *source, line int, format string, args ...any) {
+func (b *builder) noticef(level slog.Level, src *source, line int, format string, args ...any) {
 	b.Notices = append(b.Notices, Notice{level, src.Config.Name, line, fmt.Sprintf(format, args...)})
 }
 
-// admit makes a source's entries, and hides those that must not be offered.
-func (b *builder) admit(src *source) {
+// addEntries makes a source's entries, and hides those that must not be offered.
+func (b *builder) addEntries(src *source) {
 	filter := newFilter(b, src)
-	for kind := range kinds {
+	for kind := range numKinds {
 		if !src.serves(kind) {
 			continue
 		}
 		for _, item := range src.Listing.Items[kind] {
-			e := src.entry(kind, item)
+			e := src.newEntry(kind, item)
 			src.entries[kind] = append(src.entries[kind], e)
 			if kind == Tool {
-				e.Hidden = filter.hides(item.Name)
+				e.Hidden = filter.hiddenReason(item.Name)
 				e.unwrappedOutput = item.WrapsOutput && src.Listing.Version != wire.VersionStateless
 			}
 			switch {
 			case e.Hidden != "":
 			case item.Withheld != "":
 				e.Hidden = "withheld: " + item.Withheld
-				b.notice(slog.LevelWarn, src, 0, "%s %q is withheld: %s", kind, item.Name, item.Withheld)
+				b.noticef(slog.LevelWarn, src, 0, "%s %q is withheld: %s", kind, item.Name, item.Withheld)
 			case len(item.Repairs) > 0:
-				b.notice(slog.LevelDebug, src, 0, "%s %q was repaired: %s", kind, item.Name, strings.Join(item.Repairs, "; "))
+				b.noticef(slog.LevelDebug, src, 0, "%s %q was repaired: %s", kind, item.Name, strings.Join(item.Repairs, "; "))
 			}
 		}
 	}

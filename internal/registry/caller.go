@@ -107,19 +107,19 @@ func (s Scope) CoversServer(toolset string) bool {
 
 // CoversWhole reports whether the scope leaves out nothing of a server's toolset.
 func (s Scope) CoversWhole(toolset string) bool {
-	return s.CoversServer(toolset) && !s.ReadOnly && !s.narrows(toolset)
+	return s.CoversServer(toolset) && !s.ReadOnly && !s.hasToolRules(toolset)
 }
 
-func (s Scope) narrows(toolset string) bool {
+func (s Scope) hasToolRules(toolset string) bool {
 	return slices.ContainsFunc(s.Tools, func(r ToolRule) bool { return r.Toolset == toolset })
 }
 
 // coversContent reports whether the scope includes a toolset's prompts and resources.
 func (s Scope) coversContent(toolset string) bool {
-	return s.CoversServer(toolset) && !s.narrows(toolset)
+	return s.CoversServer(toolset) && !s.hasToolRules(toolset)
 }
 
-func (s Scope) admits(e *Entry) bool {
+func (s Scope) allows(e *Entry) bool {
 	switch {
 	case e.Kind != Tool:
 		return s.coversContent(e.Toolset)
@@ -128,7 +128,7 @@ func (s Scope) admits(e *Entry) bool {
 	case !slices.Contains(s.Toolsets, e.Toolset) && (!s.All || e.Private && !s.Private):
 		return false
 	}
-	return !s.narrows(e.Toolset) || slices.ContainsFunc(s.Tools, func(r ToolRule) bool {
+	return !s.hasToolRules(e.Toolset) || slices.ContainsFunc(s.Tools, func(r ToolRule) bool {
 		return r.Toolset == e.Toolset && config.Pattern{Text: r.Glob}.Match(e.Item.Name)
 	})
 }

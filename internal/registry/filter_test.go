@@ -28,7 +28,7 @@ func TestFilters(t *testing.T) {
 		{"exposed glob without its start", git().excluding("*_git_get_*"), "log git_gc", `write "get_tree"`},
 		{"sanitised glob", git().excluding("get_*"), "log git_gc", `write "get-file"`},
 		{"shortened name", server("git", long).excluding(shorten("mcp_git_"+long, 64)), "", "own names"},
-		{"suffixed name", server("git", "a-b", "a_b").excluding(suffixed("mcp_git_a_b", "git", "a-b", 64)), "a_b", "own names"},
+		{"suffixed name", server("git", "a-b", "a_b").excluding(hashedName("mcp_git_a_b", "git", "a-b", 64)), "a_b", "own names"},
 		{"an original name is taken at its word", server("git", "a-b", "a_b").excluding("a_b"), "a-b", ""},
 		{"a glob that fits the prefix", git().excluding("*git*"), "log get-file get_tree", ""},
 		{"a glob that fits the prefix's end", git().excluding("*_g*"), "log get-file get_tree", ""},

@@ -12,44 +12,44 @@ import (
 // A Kind is one of the lists that a server has.
 type Kind int
 
-// The kinds.
+// The numKinds.
 const (
 	Tool Kind = iota
 	Prompt
 	Resource
 	Template
-	kinds
+	numKinds
 )
 
 // Kinds returns every kind.
 func Kinds() []Kind { return []Kind{Tool, Prompt, Resource, Template} }
 
 func (k Kind) String() string {
-	return [kinds]string{"tool", "prompt", "resource", "resource template"}[k]
+	return [numKinds]string{"tool", "prompt", "resource", "resource template"}[k]
 }
 
 // Method is the request that lists the kind.
 func (k Kind) Method() string {
-	return [kinds]string{wire.ListTools, wire.ListPrompts, wire.ListResources, wire.ListTemplates}[k]
+	return [numKinds]string{wire.ListTools, wire.ListPrompts, wire.ListResources, wire.ListTemplates}[k]
 }
 
 // Field is the member of that request's result which holds the list.
 func (k Kind) Field() string {
-	return [kinds]string{"tools", "prompts", "resources", "resourceTemplates"}[k]
+	return [numKinds]string{"tools", "prompts", "resources", "resourceTemplates"}[k]
 }
 
 // Capability is what a server declares if it has the kind.
 func (k Kind) Capability() string {
-	return [kinds]string{"tools", "prompts", "resources", "resources"}[k]
+	return [numKinds]string{"tools", "prompts", "resources", "resources"}[k]
 }
 
 // Notification announces a change to the list.
 func (k Kind) Notification() string {
-	return [kinds]string{wire.ToolsChanged, wire.PromptsChanged, wire.ResourcesChanged, wire.ResourcesChanged}[k]
+	return [numKinds]string{wire.ToolsChanged, wire.PromptsChanged, wire.ResourcesChanged, wire.ResourcesChanged}[k]
 }
 
 // key is the member of a definition that identifies it.
-func (k Kind) key() string { return [kinds]string{"name", "name", "uri", "uriTemplate"}[k] }
+func (k Kind) key() string { return [numKinds]string{"name", "name", "uri", "uriTemplate"}[k] }
 
 // A Listing is all that one server offers. It is not changed once shared.
 type Listing struct {
@@ -57,7 +57,7 @@ type Listing struct {
 	Info         json.RawMessage
 	Capabilities wire.Object
 	Instructions string
-	Items        [kinds][]*Item
+	Items        [numKinds][]*Item
 	Review       Review
 }
 

@@ -39,8 +39,8 @@ func shorten(name string, maxName int) string {
 	return withHash(name, name, maxName)
 }
 
-// suffixed is the name of a tool that lost its plain one to another.
-func suffixed(name, server, original string, maxName int) string {
+// hashedName is the name of a tool that lost its plain one to another.
+func hashedName(name, server, original string, maxName int) string {
 	return withHash(name, server+"\x00"+original, maxName)
 }
 
@@ -67,9 +67,9 @@ func CouldOwn(server *config.Server, name string, maxName int) bool {
 	return strings.HasPrefix(name, prefix[:min(len(prefix), cmp.Or(maxName, DefaultMaxName)-hashLength)])
 }
 
-// couldClaim reports whether a server that has not listed yet might turn out to
+// couldHaveName reports whether a server that has not listed yet might turn out to
 // have an entry with that full name.
-func (src *source) couldClaim(kind Kind, name string) bool {
+func (src *source) couldHaveName(kind Kind, name string) bool {
 	rest, hasPrefix := strings.CutPrefix(name, src.prefix)
 	rest, hasSuffix := strings.CutSuffix(rest, src.suffix)
 	tools := src.Config.Tools
@@ -86,12 +86,12 @@ func (src *source) couldClaim(kind Kind, name string) bool {
 	})
 }
 
-// name gives each tool or prompt its offered name. Servers claim names in an
+// assignNames gives each tool or prompt its offered name. Servers claim names in an
 // order that the config fixes, and one that has not listed yet keeps its claim,
 // so a name never leads to one server today and to another tomorrow.
-func (b *builder) name(kind Kind) {
+func (b *builder) assignNames(kind Kind) {
 	ranked := slices.Clone(b.sources)
-	slices.SortStableFunc(ranked, func(x, y *source) int { return firstIf(x.Config.AllowToolOverride, y.Config.AllowToolOverride) })
+	slices.SortStableFunc(ranked, func(x, y *source) int { return trueFirst(x.Config.AllowToolOverride, y.Config.AllowToolOverride) })
 
 	var unlisted []*source
 	overriding := map[string]bool{}
@@ -100,27 +100,27 @@ func (b *builder) name(kind Kind) {
 		if src.Listing == nil {
 			unlisted = append(unlisted, src)
 		}
-		for _, e := range slices.SortedStableFunc(slices.Values(src.entries[kind]), byClaim) {
+		for _, e := range slices.SortedStableFunc(slices.Values(src.entries[kind]), byNamePriority) {
 			full := src.fullName(e.Item.Name)
 			e.Name = shorten(full, b.maxName)
-			mightClaim := func(rival *source) bool { return rival.couldClaim(kind, full) }
+			mightClaim := func(rival *source) bool { return rival.couldHaveName(kind, full) }
 			switch holder := b.offered[kind][e.Name]; {
 			case e.Hidden != "":
 			case holder == nil && !slices.ContainsFunc(unlisted, mightClaim):
 				b.offered[kind][e.Name] = e
 			case holder != nil && holder.Server == "":
 				e.Hidden = "a built-in tool has its name"
-				b.notice(slog.LevelWarn, src, 0, "tool %q is skipped: %s is the name of a built-in tool", e.Item.Name, e.Name)
+				b.noticef(slog.LevelWarn, src, 0, "tool %q is skipped: %s is the name of a built-in tool", e.Item.Name, e.Name)
 			case holder != nil && holder.Server != e.Server && overriding[holder.Server] && !src.Config.AllowToolOverride:
 				e.Hidden = fmt.Sprintf("replaced by the tool of server %q (allow_tool_override)", holder.Server)
-				b.notice(slog.LevelDebug, src, 0, "tool %q is %s", e.Item.Name, e.Hidden)
+				b.noticef(slog.LevelDebug, src, 0, "tool %q is %s", e.Item.Name, e.Hidden)
 			case holder != nil:
-				plain := b.offerSuffixed(src, e)
-				b.notice(slog.LevelWarn, src, 0, "%s %q is offered as %s, because %s is %q of server %q", kind, e.Item.Name, e.Name, plain, holder.Item.Name, holder.Server)
+				plain := b.offerWithHash(src, e)
+				b.noticef(slog.LevelWarn, src, 0, "%s %q is offered as %s, because %s is %q of server %q", kind, e.Item.Name, e.Name, plain, holder.Item.Name, holder.Server)
 			default:
-				b.offerSuffixed(src, e)
+				b.offerWithHash(src, e)
 				rival := unlisted[slices.IndexFunc(unlisted, mightClaim)]
-				if n := (Notice{slog.LevelInfo, src.Config.Name, 0, fmt.Sprintf(waitingForRival, rival.Config.Name)}); !slices.Contains(b.Notices, n) {
+				if n := (Notice{slog.LevelInfo, src.Config.Name, 0, fmt.Sprintf(waitingForListing, rival.Config.Name)}); !slices.Contains(b.Notices, n) {
 					b.Notices = append(b.Notices, n)
 				}
 			}
@@ -128,30 +128,30 @@ func (b *builder) name(kind Kind) {
 	}
 }
 
-const waitingForRival = "some of its names end in a hash until server %q, which has the first claim to them, has listed"
+const waitingForListing = "some of its names end in a hash until server %q, which has the first claim to them, has listed"
 
-// offerSuffixed offers an entry whose plain name is taken, and returns that name.
+// offerWithHash offers an entry whose plain name is taken, and returns that name.
 // It does so at once, or a server further down could take the suffixed name too.
-func (b *builder) offerSuffixed(src *source, e *Entry) (plain string) {
+func (b *builder) offerWithHash(src *source, e *Entry) (plain string) {
 	plain = e.Name
 	for original := e.Item.Name; e.Name == plain || b.offered[e.Kind][e.Name] != nil; original += "\x00" {
-		e.Name = suffixed(src.fullName(e.Item.Name), e.Server, original, b.maxName)
+		e.Name = hashedName(src.fullName(e.Item.Name), e.Server, original, b.maxName)
 	}
 	b.offered[e.Kind][e.Name] = e
 	return plain
 }
 
-// byClaim orders one server's entries by their right to a plain name: its own
+// byNamePriority orders one server's entries by their right to a plain name: its own
 // tools before wrappers, and names that needed no change first.
-func byClaim(x, y *Entry) int {
+func byNamePriority(x, y *Entry) int {
 	return cmp.Or(
-		firstIf(!x.Wrapper, !y.Wrapper),
-		firstIf(sanitize(x.Item.Name) == x.Item.Name, sanitize(y.Item.Name) == y.Item.Name),
+		trueFirst(!x.Wrapper, !y.Wrapper),
+		trueFirst(sanitize(x.Item.Name) == x.Item.Name, sanitize(y.Item.Name) == y.Item.Name),
 		strings.Compare(x.Item.Name, y.Item.Name),
 	)
 }
 
-func firstIf(x, y bool) int {
+func trueFirst(x, y bool) int {
 	switch {
 	case x == y:
 		return 0

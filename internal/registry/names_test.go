@@ -11,7 +11,7 @@ import (
 
 func TestNames(t *testing.T) {
 	bare := func(name string, tools ...string) Source { return server(name, tools...).named("{tool}") }
-	second := suffixed("find", "b", "find", 64)
+	second := hashedName("find", "b", "find", 64)
 	tests := []struct {
 		name    string
 		sources []Source
@@ -23,7 +23,7 @@ func TestNames(t *testing.T) {
 		{"prefixes keep servers apart", []Source{server("a", "find"), server("b", "find")}, map[string]string{"mcp_a_find": "a:find", "mcp_b_find": "b:find"}, ""},
 		{
 			"within a server", []Source{bare("s", "a.b", "a_b", "a-b")},
-			map[string]string{"a_b": "s:a_b", suffixed("a_b", "s", "a.b", 64): "s:a.b", suffixed("a_b", "s", "a-b", 64): "s:a-b"}, `because a_b is "a_b" of server "s"`,
+			map[string]string{"a_b": "s:a_b", hashedName("a_b", "s", "a.b", 64): "s:a.b", hashedName("a_b", "s", "a-b", 64): "s:a-b"}, `because a_b is "a_b" of server "s"`,
 		},
 		{"first in the config", []Source{bare("a", "find"), bare("b", "find")}, map[string]string{"find": "a:find", second: "b:find"}, `WARN b:0 tool "find" is offered as ` + second},
 		{"a server that is down keeps its claim", []Source{bare("a").unlisted(), bare("b", "find")}, map[string]string{second: "b:find"}, `until server "a"`},
@@ -32,14 +32,14 @@ func TestNames(t *testing.T) {
 		{"a filtered tool claims nothing", []Source{bare("a", "find").excluding("find"), bare("b", "find")}, map[string]string{"find": "b:find"}, ""},
 		{
 			"a suffixed name can't be taken from below", []Source{bare("a", "find"), bare("b", "find"), bare("c", second)},
-			map[string]string{"find": "a:find", second: "b:find", suffixed(second, "c", second, 64): "c:" + second}, "WARN c:0",
+			map[string]string{"find": "a:find", second: "b:find", hashedName(second, "c", second, 64): "c:" + second}, "WARN c:0",
 		},
 		{"override", []Source{bare("a", "find", "x"), bare("b", "find").overriding()}, map[string]string{"find": "b:find", "x": "a:x"}, `DEBUG a:0 tool "find" is replaced`},
 		{"two overrides", []Source{bare("a", "find").overriding(), bare("b", "find").overriding()}, map[string]string{"find": "a:find", second: "b:find"}, "WARN b:0"},
 		{"an overrider that is down", []Source{bare("b", "find"), bare("c").overriding().unlisted()}, map[string]string{second: "b:find"}, `until server "c"`},
 		{
 			"a tool before a wrapper", []Source{bare("a", "get-prompt").with(Prompt)},
-			map[string]string{"get_prompt": "a:get-prompt", "list_prompts": "a:list_prompts", suffixed("get_prompt", "a", "get_prompt", 64): "a:get_prompt"}, "WARN a:0",
+			map[string]string{"get_prompt": "a:get-prompt", "list_prompts": "a:list_prompts", hashedName("get_prompt", "a", "get_prompt", 64): "a:get_prompt"}, "WARN a:0",
 		},
 	}
 	for _, tt := range tests {
@@ -80,8 +80,8 @@ func TestOverrideLeavesPrompts(t *testing.T) {
 	expect(t, slices.Sorted(maps.Values(routes(s, Prompt))), []string{"a:p", "b:p"})
 }
 
-// crowd makes servers whose names and tools are apt to clash.
-func crowd(r *rand.Rand) (sources []Source, maxName int) {
+// clashingServers makes servers whose names and tools are apt to clash.
+func clashingServers(r *rand.Rand) (sources []Source, maxName int) {
 	pick := func(choices ...string) string { return choices[r.IntN(len(choices))] }
 	long := strings.Repeat("long", 16)
 	names := []string{"a", "a_b", "a-b", "a.b", "b", long, long + "er"}
@@ -106,10 +106,10 @@ func crowd(r *rand.Rand) (sources []Source, maxName int) {
 	return sources, []int{MinMaxName, 30, DefaultMaxName}[r.IntN(3)]
 }
 
-func forCrowds(t *testing.T, check func(r *rand.Rand, sources []Source, maxName int, s *Snapshot)) {
+func forClashingServers(t *testing.T, check func(r *rand.Rand, sources []Source, maxName int, s *Snapshot)) {
 	for seed := range uint64(500) {
 		r := rand.New(rand.NewPCG(seed, 0))
-		sources, maxName := crowd(r)
+		sources, maxName := clashingServers(r)
 		if check(r, sources, maxName, Build(sources, nil, maxName)); t.Failed() {
 			t.Fatalf("with seed %d", seed)
 		}
@@ -118,7 +118,7 @@ func forCrowds(t *testing.T, check func(r *rand.Rand, sources []Source, maxName 
 
 func TestEveryToolHasOneFitName(t *testing.T) {
 	fit := regexp.MustCompile(`^\w+$`)
-	forCrowds(t, func(_ *rand.Rand, _ []Source, maxName int, s *Snapshot) {
+	forClashingServers(t, func(_ *rand.Rand, _ []Source, maxName int, s *Snapshot) {
 		for _, e := range s.All(Tool) {
 			if e.Hidden == "" && (s.Lookup(Tool, e.Name, everything()) != e || len(e.Name) > maxName || !fit.MatchString(e.Name)) {
 				t.Errorf("%s:%s is offered as %q", e.Server, e.Item.Name, e.Name)
@@ -128,7 +128,7 @@ func TestEveryToolHasOneFitName(t *testing.T) {
 }
 
 func TestNamesIgnoreTheOrderOfAList(t *testing.T) {
-	forCrowds(t, func(_ *rand.Rand, sources []Source, maxName int, s *Snapshot) {
+	forClashingServers(t, func(_ *rand.Rand, sources []Source, maxName int, s *Snapshot) {
 		for _, src := range sources {
 			slices.Reverse(src.Listing.Items[Tool])
 		}
@@ -137,7 +137,7 @@ func TestNamesIgnoreTheOrderOfAList(t *testing.T) {
 }
 
 func TestANameLeadsToOneToolWhoeverIsUp(t *testing.T) {
-	forCrowds(t, func(_ *rand.Rand, sources []Source, maxName int, s *Snapshot) {
+	forClashingServers(t, func(_ *rand.Rand, sources []Source, maxName int, s *Snapshot) {
 		known := routes(s, Tool)
 		for down := range 1 << len(sources) {
 			some := slices.Clone(sources)
@@ -157,7 +157,7 @@ func TestANameLeadsToOneToolWhoeverIsUp(t *testing.T) {
 }
 
 func TestTheServersThatCouldOwnANameAreEnoughToRouteIt(t *testing.T) {
-	forCrowds(t, func(_ *rand.Rand, sources []Source, maxName int, s *Snapshot) {
+	forClashingServers(t, func(_ *rand.Rand, sources []Source, maxName int, s *Snapshot) {
 		for name, target := range routes(s, Tool) {
 			owners := slices.DeleteFunc(slices.Clone(sources), func(src Source) bool { return !CouldOwn(src.Config, name, maxName) })
 			if got := routes(Build(owners, nil, maxName), Tool)[name]; got != target {

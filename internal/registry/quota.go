@@ -14,8 +14,8 @@ import (
 // Bounds on one caller that have no setting.
 const (
 	maxStreams = 1024
-	// heldMessages is how many messages of the largest size one caller's open requests may add up to.
-	heldMessages = 4
+	// maxOpenMessages is how many messages of the largest size one caller's open requests may add up to.
+	maxOpenMessages = 4
 )
 
 // A Quota is what one principal has in use. Each method takes the limits in
@@ -24,9 +24,9 @@ type Quota struct {
 	// Rate, if set, replaces talaria.limits.calls_per_minute.
 	Rate int
 
-	mu       sync.Mutex // guards what follows
-	open     Usage
-	refilled time.Time // when the rate bucket is full again
+	mu     sync.Mutex // guards what follows
+	open   Usage
+	fullAt time.Time // when the rate bucket is full again
 }
 
 // A Usage is what one HTTP request takes from a quota.
@@ -63,8 +63,8 @@ func (q *Quota) Take(d Usage, limits *config.Limits) *LimitError {
 		return &LimitError{fmt.Sprintf("a caller may have %d requests open (talaria.limits.open_calls)", limits.OpenCalls), time.Second}
 	case d.Streams > 0 && q.open.Streams+d.Streams > maxStreams:
 		return &LimitError{fmt.Sprintf("a caller may have %d streams open", maxStreams), 10 * time.Second}
-	case d.Bytes > 0 && (q.open.Bytes+d.Bytes-1)/heldMessages >= limits.MessageBytes:
-		return &LimitError{fmt.Sprintf("a caller's open requests may add up to %d times talaria.limits.message_bytes", heldMessages), time.Second}
+	case d.Bytes > 0 && (q.open.Bytes+d.Bytes-1)/maxOpenMessages >= limits.MessageBytes:
+		return &LimitError{fmt.Sprintf("a caller's open requests may add up to %d times talaria.limits.message_bytes", maxOpenMessages), time.Second}
 	}
 	q.open = q.open.Plus(d)
 	return nil
@@ -76,7 +76,7 @@ func (q *Quota) CountCall(limits *config.Limits) *LimitError {
 	defer q.mu.Unlock()
 	refilled, excess := q.afterCallsLocked(1, limits)
 	if excess == nil {
-		q.refilled = refilled
+		q.fullAt = refilled
 	}
 	return excess
 }
@@ -94,12 +94,12 @@ func (q *Quota) CheckCalls(calls int, limits *config.Limits) *LimitError {
 func (q *Quota) afterCallsLocked(calls int, limits *config.Limits) (refilled time.Time, _ *LimitError) {
 	rate := cmp.Or(q.Rate, limits.CallsPerMinute)
 	if rate <= 0 || calls == 0 {
-		return q.refilled, nil
+		return q.fullAt, nil
 	}
 	now := time.Now()
-	debt := max(q.refilled.Sub(now), 0) + time.Duration(calls)*(time.Minute/time.Duration(rate))
+	debt := max(q.fullAt.Sub(now), 0) + time.Duration(calls)*(time.Minute/time.Duration(rate))
 	if debt > time.Minute {
-		return q.refilled, &LimitError{fmt.Sprintf("this caller may make %d calls a minute", rate), min(debt-time.Minute, time.Minute)}
+		return q.fullAt, &LimitError{fmt.Sprintf("this caller may make %d calls a minute", rate), min(debt-time.Minute, time.Minute)}
 	}
 	return now.Add(debt), nil
 }
@@ -115,5 +115,5 @@ func (q *Quota) Release(d Usage) {
 func (q *Quota) Idle() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.open == Usage{} && !q.refilled.After(time.Now())
+	return q.open == Usage{} && !q.fullAt.After(time.Now())
 }

@@ -12,7 +12,7 @@ import (
 // maxRepairNotes bounds what is said about one definition.
 const maxRepairNotes = 8
 
-func (it *Item) note(format string, args ...any) {
+func (it *Item) noteRepair(format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); len(it.Repairs) < maxRepairNotes && !slices.Contains(it.Repairs, text) {
 		it.Repairs = append(it.Repairs, text)
 	}
@@ -25,7 +25,7 @@ func (it *Item) repair(kind Kind) {
 		"annotations": "{", "execution": "{", "outputSchema": "{", "_meta": "{",
 	})
 	if annotations := it.fields.Object("annotations"); annotations != nil {
-		it.replace("annotations", annotations, it.dropMistyped(annotations, map[string]string{
+		it.replaceIfShorter("annotations", annotations, it.dropMistyped(annotations, map[string]string{
 			"title": `"`, "readOnlyHint": "tf", "destructiveHint": "tf", "idempotentHint": "tf", "openWorldHint": "tf",
 		}))
 	}
@@ -41,7 +41,7 @@ func (it *Item) repair(kind Kind) {
 	}
 }
 
-func (it *Item) replace(name string, before, after wire.Object) {
+func (it *Item) replaceIfShorter(name string, before, after wire.Object) {
 	if len(after) != len(before) {
 		it.fields = it.fields.With(name, after.JSON())
 	}
@@ -53,7 +53,7 @@ func (it *Item) dropMistyped(fields wire.Object, starts map[string]string) wire.
 	for _, m := range fields {
 		if allowed, known := starts[m.Name]; known && !slices.Contains([]byte(allowed), m.Value[0]) {
 			if fields = fields.Without(m.Name); string(m.Value) != "null" {
-				it.note("dropped %s, which has the wrong type", m.Name)
+				it.noteRepair("dropped %s, which has the wrong type", m.Name)
 			}
 		}
 	}
@@ -96,7 +96,7 @@ func (it *Item) repairTool() {
 	output := it.fields.Get("outputSchema")
 	if output != nil {
 		if output, err = it.repairSchema(output); err != nil {
-			it.note("dropped the output schema: %v", err)
+			it.noteRepair("dropped the output schema: %v", err)
 			it.fields = it.fields.Without("outputSchema")
 		} else {
 			it.fields = it.fields.With("outputSchema", output)

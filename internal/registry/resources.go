@@ -17,25 +17,25 @@ func (src *source) aliasPrefix() string {
 	return "mcp-" + strings.ReplaceAll(scheme, "_", "-") + "+"
 }
 
-// address offers each resource or template under its own URI, unless a server
+// assignURIs offers each resource or template under its own URI, unless a server
 // earlier in the config has that URI too.
-func (b *builder) address(kind Kind) {
+func (b *builder) assignURIs(kind Kind) {
 	for _, src := range b.sources {
 		for _, e := range src.entries[kind] {
 			if e.Hidden != "" {
 				continue
 			}
-			if holder := b.offered[kind][e.Name]; holder != nil || b.aliased(e.Name) != nil {
+			if holder := b.offered[kind][e.Name]; holder != nil || b.sourceOfAlias(e.Name) != nil {
 				e.Name = src.aliasPrefix() + e.Name
-				b.notice(slog.LevelDebug, src, 0, "%s %q is offered as %q, because another server has that URI", kind, e.Item.Name, e.Name)
+				b.noticef(slog.LevelDebug, src, 0, "%s %q is offered as %q, because another server has that URI", kind, e.Item.Name, e.Name)
 			}
 			b.offered[kind][e.Name] = e
 		}
 	}
 }
 
-// aliased returns the source whose alias prefix uri bears, or nil.
-func (s *Snapshot) aliased(uri string) *source {
+// sourceOfAlias returns the source whose alias prefix uri bears, or nil.
+func (s *Snapshot) sourceOfAlias(uri string) *source {
 	if strings.HasPrefix(uri, "mcp-") {
 		for _, src := range s.sources {
 			if strings.HasPrefix(uri, src.aliasPrefix()) {
@@ -53,7 +53,7 @@ func (s *Snapshot) Locate(uri string, scope Scope) []*Entry {
 	if e := s.Lookup(Resource, uri, scope); e != nil {
 		return []*Entry{e}
 	}
-	alias := s.aliased(uri)
+	alias := s.sourceOfAlias(uri)
 	if alias != nil && !scope.coversContent(alias.toolset) {
 		alias = nil // it must fare as the prefix of a server that does not exist would
 	}
@@ -62,7 +62,7 @@ func (s *Snapshot) Locate(uri string, scope Scope) []*Entry {
 		if !src.serves(Resource) || !scope.coversContent(src.toolset) || alias != nil && alias != src {
 			continue
 		}
-		e := src.entry(Resource, &Item{Name: uri})
+		e := src.newEntry(Resource, &Item{Name: uri})
 		scheme, _, _ := strings.Cut(uri, ":")
 		switch {
 		case alias != nil:

@@ -39,31 +39,31 @@ func (r *Review) Equal(other *Review) bool {
 	return r.Guard == other.Guard && r.Instructions == other.Instructions && r.Problem == other.Problem && maps.Equal(r.Verdicts, other.Verdicts)
 }
 
-// enforce applies the review. It comes after naming, so a held tool keeps its name.
-func (b *builder) enforce(src *source) {
+// applyReview applies the review. It comes after naming, so a held tool keeps its name.
+func (b *builder) applyReview(src *source) {
 	review := &src.Listing.Review
 	if review.Problem != "" {
-		b.notice(slog.LevelWarn, src, 0, "%s", review.Problem)
+		b.noticef(slog.LevelWarn, src, 0, "%s", review.Problem)
 	}
-	b.announce(src, "the text of its instructions", review.Instructions)
+	b.noticeVerdict(src, "the text of its instructions", review.Instructions)
 	for _, entries := range src.entries {
 		for _, e := range entries {
 			verdict, judged := review.Verdicts[e.Item]
 			if !judged || e.Hidden != "" {
 				continue
 			}
-			if b.announce(src, fmt.Sprintf("%s %.200q", e.Kind, e.Item.Name), verdict); verdict.Held != "" {
+			if b.noticeVerdict(src, fmt.Sprintf("%s %.200q", e.Kind, e.Item.Name), verdict); verdict.Held != "" {
 				e.Hidden, e.Held = "held: "+verdict.Held, true
 			}
 		}
 	}
 }
 
-func (b *builder) announce(src *source, what string, verdict Verdict) {
+func (b *builder) noticeVerdict(src *source, what string, verdict Verdict) {
 	if verdict.Held != "" {
-		b.notice(slog.LevelWarn, src, 0, "%s is held: %s", what, verdict.Held)
+		b.noticef(slog.LevelWarn, src, 0, "%s is held: %s", what, verdict.Held)
 	} else if verdict.Warning != "" {
-		b.notice(slog.LevelWarn, src, 0, "%s: %s", what, verdict.Warning)
+		b.noticef(slog.LevelWarn, src, 0, "%s: %s", what, verdict.Warning)
 	}
 }
 
@@ -75,20 +75,20 @@ func (b *builder) markApprovals(src *source) {
 		for _, i := range matched {
 			approve.used[i] = true
 		}
-		e.NeedsApproval = len(matched) > 0 || distrusts(src.Config, e.Item)
+		e.NeedsApproval = len(matched) > 0 || isUntrustedWrite(src.Config, e.Item)
 	}
 	approve.reportUnused()
 }
 
-func distrusts(server *config.Server, tool *Item) bool {
+func isUntrustedWrite(server *config.Server, tool *Item) bool {
 	return server.Untrusted && !tool.ReadOnly()
 }
 
 // ReadOnly reports whether the server marks a tool as one that changes nothing.
 func (it *Item) ReadOnly() bool { return it.fields.Object("annotations").IsTrue("readOnlyHint") }
 
-// named returns the listed item of that kind and name, or nil.
-func (l *Listing) named(kind Kind, name string) *Item {
+// find returns the listed item of that kind and name, or nil.
+func (l *Listing) find(kind Kind, name string) *Item {
 	if i := slices.IndexFunc(l.Items[kind], func(item *Item) bool { return item.Name == name }); i >= 0 {
 		return l.Items[kind][i]
 	}
@@ -110,7 +110,7 @@ func (c *Call) CheckCurrent(server *config.Server, now *Listing) error {
 	if e.listing == now || now == nil || e.Wrapper || e.Kind > Prompt {
 		return nil
 	}
-	item := now.named(e.Kind, e.Item.Name)
+	item := now.find(e.Kind, e.Item.Name)
 	if now.Review.Verdicts[item].Held != "" {
 		return &Failure{Text: fmt.Sprintf("The call did not run. The %s's definition changed, and Talaria holds it back until the user approves it.", e.Kind)}
 	}

@@ -16,11 +16,11 @@ import (
 func (it *Item) repairInput(raw json.RawMessage) (json.RawMessage, error) {
 	if text, ok := wire.Text(raw); ok && wire.IsObject([]byte(text)) && wire.Depth([]byte(text)) <= maxDefinitionDepth &&
 		wire.Validate([]byte(text), wire.UniqueKeys) == nil {
-		it.note("decoded the input schema, which was sent as a string")
+		it.noteRepair("decoded the input schema, which was sent as a string")
 		raw = json.RawMessage(text)
 	}
 	if slices.Contains([]string{"", "true", "{}", "[]"}, string(raw)) {
-		it.note("supplied the missing input schema")
+		it.noteRepair("supplied the missing input schema")
 		return json.RawMessage(`{"type":"object","properties":{}}`), nil
 	}
 	raw, err := it.repairSchema(raw)
@@ -32,7 +32,7 @@ func (it *Item) repairInput(raw json.RawMessage) (json.RawMessage, error) {
 	case schema.Text("type") == "object":
 		return raw, nil
 	case ok && (kind == nil || bytes.Contains(kind, []byte(`"object"`))):
-		it.note(`set the input schema's type to "object"`)
+		it.noteRepair(`set the input schema's type to "object"`)
 		return schema.WithText("type", "object").JSON(), nil
 	}
 	return nil, errors.New("it does not describe an object")
@@ -67,13 +67,13 @@ func (it *Item) repairNonObject(raw json.RawMessage) (json.RawMessage, error) {
 	case string(raw) == "true" || string(raw) == "false":
 		return raw, nil
 	case text == "true" || text == "false":
-		it.note("read the string %s as a boolean", raw)
+		it.noteRepair("read the string %s as a boolean", raw)
 		return json.RawMessage(text), nil
 	case typeName(text) != "":
-		it.note("read the string %s as a schema of that type", raw)
+		it.noteRepair("read the string %s as a schema of that type", raw)
 		return wire.Object{}.WithText("type", typeName(text)).JSON(), nil
 	case string(raw) == "[]":
-		it.note("read [] as an empty schema")
+		it.noteRepair("read [] as an empty schema")
 		return wire.Empty(), nil
 	}
 	return nil, fmt.Errorf("%.40s is not a schema", raw)
@@ -87,7 +87,7 @@ func (it *Item) repairKeyword(keyword wire.Member) (json.RawMessage, error) {
 	case !structural:
 		return value, nil
 	case string(value) == "null":
-		it.note("dropped %s: null from a schema", keyword.Name)
+		it.noteRepair("dropped %s: null from a schema", keyword.Name)
 		return nil, nil
 	case shape != wire.NoSchema:
 		return it.repairSubschemas(keyword, shape)
@@ -98,7 +98,7 @@ func (it *Item) repairKeyword(keyword wire.Member) (json.RawMessage, error) {
 	case keyword.Name == "required":
 		return it.repairRequired(value)
 	case keyword.Name != "enum" && value[0] != '"':
-		it.note("dropped a %s that is not a string from a schema", keyword.Name)
+		it.noteRepair("dropped a %s that is not a string from a schema", keyword.Name)
 		return nil, nil
 	}
 	return value, nil
@@ -109,7 +109,7 @@ func (it *Item) repairSubschemas(keyword wire.Member, shape wire.Shape) (json.Ra
 	case shape == wire.OneSchema:
 		return it.repairSchema(value)
 	case shape == wire.SchemaMap && string(value) == "[]": // how PHP writes an empty map
-		it.note("read %s: [] as an empty object", keyword.Name)
+		it.noteRepair("read %s: [] as an empty object", keyword.Name)
 		return wire.Empty(), nil
 	case shape == wire.SchemaMap && !wire.IsObject(value):
 		return nil, errors.New("it is not an object")
@@ -148,12 +148,12 @@ func (it *Item) repairType(value json.RawMessage) (json.RawMessage, error) {
 		text, _ := wire.Text(raw)
 		switch proper := typeName(strings.ToLower(text)); {
 		case strings.EqualFold(text, "any"):
-			it.note(`dropped the type "any"`)
+			it.noteRepair(`dropped the type "any"`)
 			return nil, nil
 		case proper == "":
 			return nil, fmt.Errorf("%.40s is not a JSON Schema type", raw)
 		case proper != text:
-			it.note("read the type %q as %q", text, proper)
+			it.noteRepair("read the type %q as %q", text, proper)
 			names[i], changed = wire.Quote(proper), true
 		}
 	}
@@ -171,10 +171,10 @@ func (it *Item) repairRequired(value json.RawMessage) (json.RawMessage, error) {
 	names, isList := wire.Elements(value)
 	switch {
 	case string(value) == "true" || string(value) == "false": // draft 3 said it on the property
-		it.note("dropped required: %s from a schema", value)
+		it.noteRepair("dropped required: %s from a schema", value)
 		return nil, nil
 	case value[0] == '"':
-		it.note("made a list of required: %.40s", value)
+		it.noteRepair("made a list of required: %.40s", value)
 		return wire.Array(value), nil
 	case !isList || slices.ContainsFunc(names, func(name json.RawMessage) bool { return name[0] != '"' }):
 		return nil, errors.New("it is not a list of names")

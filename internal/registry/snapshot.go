@@ -63,7 +63,7 @@ func (e *Entry) Definition(stateless bool) wire.Object {
 
 // visibleTo is the one check behind listing, describing and calling.
 func (e *Entry) visibleTo(scope Scope) bool {
-	return e.Hidden == "" && scope.admits(e)
+	return e.Hidden == "" && scope.allows(e)
 }
 
 // A Snapshot is the registry at one moment. It never changes.
@@ -71,8 +71,8 @@ type Snapshot struct {
 	// Notices are what Build found worth telling the user.
 	Notices []Notice
 
-	entries [kinds][]*Entry // hidden ones too
-	offered [kinds]map[string]*Entry
+	entries [numKinds][]*Entry // hidden ones too
+	offered [numKinds]map[string]*Entry
 	sources []*source
 
 	resourceServers int
@@ -163,7 +163,7 @@ func (src *source) offersTo(scope Scope) bool {
 func (s *Snapshot) ServerEntry(server string, scope Scope) *Entry {
 	for _, src := range s.sources {
 		if src.Config.Name == server && src.Listing != nil && scope.CoversServer(src.toolset) {
-			return src.entry(Tool, &Item{})
+			return src.newEntry(Tool, &Item{})
 		}
 	}
 	return nil

@@ -17,10 +17,10 @@ type wrapper struct {
 	kind        Kind
 	description string // of the server %s
 	schema      string
-	run         func(ctx context.Context, ask askServer, arguments wire.Object) (wire.Object, error)
+	run         func(ctx context.Context, ask sendFunc, arguments wire.Object) (wire.Object, error)
 }
 
-type askServer func(ctx context.Context, method string, params wire.Object) (wire.Object, error)
+type sendFunc func(ctx context.Context, method string, params wire.Object) (wire.Object, error)
 
 func wrapperTable() []wrapper {
 	const paged = `{"type":"object","properties":{"cursor":{"type":"string","description":"The nextCursor of the previous page, if there was one"}}}`
@@ -46,7 +46,7 @@ func wrappers(src *source) []*Entry {
 		}
 		fields := wire.Object{}.WithText("name", w.name).WithText("description", fmt.Sprintf(w.description, src.Config.Name)).
 			With("inputSchema", json.RawMessage(w.schema)).With("annotations", json.RawMessage(`{"readOnlyHint":true}`))
-		e := src.entry(Tool, &Item{Name: w.name, Raw: fields.JSON(), Digest: wire.Digest(fields.JSON()), fields: fields})
+		e := src.newEntry(Tool, &Item{Name: w.name, Raw: fields.JSON(), Digest: wire.Digest(fields.JSON()), fields: fields})
 		e.Wrapper, e.Handler = true, w.handler(src)
 		if !src.serves(w.kind) {
 			e.Hidden = fmt.Sprintf("tools.%s is off", w.kind.Capability())
@@ -65,11 +65,11 @@ func (w wrapper) handler(src *source) Handler {
 			if uri, aliased := strings.CutPrefix(params.Text("uri"), src.aliasPrefix()); aliased {
 				params = params.WithText("uri", uri)
 			}
-			if method == wire.GetPrompt && src.Listing.Review.Verdicts[src.Listing.named(Prompt, params.Text("name"))].Held != "" {
+			if method == wire.GetPrompt && src.Listing.Review.Verdicts[src.Listing.find(Prompt, params.Text("name"))].Held != "" {
 				return nil, &Failure{Text: fmt.Sprintf("Unknown prompt: %.200s", params.Text("name"))}
 			}
-			result, err := src.Handler(ctx, &Call{Method: method, Params: params, Caller: call.Caller, Peer: finalResults{call.Peer}, Entry: call.Entry})
-			return src.screen(ctx, method, wire.Fields(result)), err
+			result, err := src.Handler(ctx, &Call{Method: method, Params: params, Caller: call.Caller, Peer: finalResultPeer{call.Peer}, Entry: call.Entry})
+			return src.screenPage(ctx, method, wire.Fields(result)), err
 		}
 		result, err := w.run(ctx, ask, call.Params.Object("arguments"))
 		if refusal, ok := errors.AsType[*wire.Error](err); ok {
@@ -81,8 +81,8 @@ func (w wrapper) handler(src *source) Handler {
 	}
 }
 
-// screen keeps from a page that was fetched just now what the registry would hold back.
-func (src *source) screen(ctx context.Context, method string, page wire.Object) wire.Object {
+// screenPage keeps from a page that was fetched just now what the registry would hold back.
+func (src *source) screenPage(ctx context.Context, method string, page wire.Object) wire.Object {
 	for _, kind := range Kinds() {
 		definitions, isList := wire.Elements(page.Get(kind.Field()))
 		if method != kind.Method() || !isList || src.Listing.Review.Screen == nil {
@@ -103,17 +103,17 @@ func (src *source) screen(ctx context.Context, method string, page wire.Object) 
 	return page
 }
 
-// finalResults makes a server's questions go through Ask, since a wrapper can
+// finalResultPeer makes a server's questions go through Ask, since a wrapper can
 // only reshape a result that is complete.
-type finalResults struct{ Peer }
+type finalResultPeer struct{ Peer }
 
-func (p finalResults) Capabilities() wire.Capabilities {
+func (p finalResultPeer) Capabilities() wire.Capabilities {
 	capabilities := p.Peer.Capabilities()
 	capabilities.Stateless = false
 	return capabilities
 }
 
-func page(ctx context.Context, ask askServer, kind Kind, arguments wire.Object) (wire.Object, error) {
+func fetchPage(ctx context.Context, ask sendFunc, kind Kind, arguments wire.Object) (wire.Object, error) {
 	var params wire.Object
 	if cursor := arguments.Text("cursor"); cursor != "" {
 		params = params.WithText("cursor", cursor)
@@ -122,16 +122,16 @@ func page(ctx context.Context, ask askServer, kind Kind, arguments wire.Object) 
 	return result.Without("_meta", "ttlMs", "cacheScope"), err
 }
 
-func listPrompts(ctx context.Context, ask askServer, arguments wire.Object) (wire.Object, error) {
-	result, err := page(ctx, ask, Prompt, arguments)
+func listPrompts(ctx context.Context, ask sendFunc, arguments wire.Object) (wire.Object, error) {
+	result, err := fetchPage(ctx, ask, Prompt, arguments)
 	return wire.TextResult(string(result.JSON())), err
 }
 
-func listResources(ctx context.Context, ask askServer, arguments wire.Object) (wire.Object, error) {
-	result, err := page(ctx, ask, Resource, arguments)
+func listResources(ctx context.Context, ask sendFunc, arguments wire.Object) (wire.Object, error) {
+	result, err := fetchPage(ctx, ask, Resource, arguments)
 	if err == nil && arguments.Text("cursor") == "" {
 		// Many servers have no templates, and say so with an error.
-		templates, _ := page(ctx, ask, Template, nil)
+		templates, _ := fetchPage(ctx, ask, Template, nil)
 		if list, _ := wire.Elements(templates.Get(Template.Field())); len(list) > 0 {
 			result = result.With(Template.Field(), wire.Array(list...))
 		}
@@ -143,7 +143,7 @@ func missingParameter(name string) error {
 	return &Failure{Text: fmt.Sprintf("Missing required parameter '%s'", name)}
 }
 
-func readResource(ctx context.Context, ask askServer, arguments wire.Object) (wire.Object, error) {
+func readResource(ctx context.Context, ask sendFunc, arguments wire.Object) (wire.Object, error) {
 	if arguments.Text("uri") == "" {
 		return nil, missingParameter("uri")
 	}
@@ -166,7 +166,7 @@ func contentBlock(contents wire.Object) wire.Object {
 	return wire.Object{}.WithText("type", "resource").With("resource", contents.JSON())
 }
 
-func getPrompt(ctx context.Context, ask askServer, arguments wire.Object) (wire.Object, error) {
+func getPrompt(ctx context.Context, ask sendFunc, arguments wire.Object) (wire.Object, error) {
 	if arguments.Text("name") == "" {
 		return nil, missingParameter("name")
 	}

@@ -47,7 +47,7 @@ type Record struct {
 
 // Bounds on the log.
 const (
-	logBytes         = 64 << 20 // of all processes on a home
+	maxLogBytes      = 64 << 20 // of all processes on a home
 	maxNameBytes     = 512
 	maxArgumentBytes = 16 << 10
 )
@@ -63,7 +63,7 @@ type Log struct {
 
 // NewLog returns a log that must be closed. It tells failed when it can't write.
 func NewLog(home config.Home, redactor *redact.Redactor, failed func(error)) *Log {
-	return &Log{logfile.NewWriter(Dir(home), logBytes, failed), redactor}
+	return &Log{logfile.NewWriter(Dir(home), maxLogBytes, failed), redactor}
 }
 
 // Add appends a record without waiting for the disk. It is encoded by hand,

@@ -23,19 +23,19 @@ type Filter struct {
 // Wants also takes each note of lost records, since whose they were is not known.
 func (f Filter) Wants(entry logfile.Entry) bool {
 	var r Record
-	return entry.Dropped > 0 || json.Unmarshal(entry.JSON, &r) == nil && f.admits(r)
+	return entry.Dropped > 0 || json.Unmarshal(entry.JSON, &r) == nil && f.matchesRecord(r)
 }
 
-func (f Filter) admits(r Record) bool {
+func (f Filter) matchesRecord(r Record) bool {
 	return (f.Server == "" || f.Server == r.Server) &&
-		(f.Tool == "" || f.admitsTool(r)) &&
+		(f.Tool == "" || f.matchesTool(r)) &&
 		(f.Caller == "" || f.Caller == r.Caller || strings.HasPrefix(r.Caller, "token:"+strings.TrimPrefix(f.Caller, "token:")+":")) &&
 		(f.Outcomes == nil || slices.Contains(f.Outcomes, string(r.Outcome))) &&
 		(f.Since == 0 || time.Since(r.Time) <= f.Since)
 }
 
-// admitsTool goes by the glob's form, so that git* does not take every tool of github.
-func (f Filter) admitsTool(r Record) bool {
+// matchesTool goes by the glob's form, so that git* does not take every tool of github.
+func (f Filter) matchesTool(r Record) bool {
 	glob := config.Pattern{Text: f.Tool}
 	switch {
 	case glob.Match(r.Tool):
