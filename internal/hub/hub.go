@@ -12,9 +12,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/hub/activity"
 	"github.com/talaria-mcp/talaria/internal/registry"
-	"github.com/talaria-mcp/talaria/internal/registry/search"
 	"github.com/talaria-mcp/talaria/internal/upstream"
-	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
 // Options set up a hub.
@@ -55,33 +53,6 @@ type Hub struct {
 	watchers map[Watcher]struct{}
 }
 
-// A state is the hub's state at one moment. It never changes.
-type state struct {
-	snapshot      *registry.Snapshot
-	index         func() *search.Index // of the snapshot
-	config        *config.Config
-	servers       map[string]*runningServer
-	builtins      []*registry.Entry
-	awaitsListing bool // some server is still starting, and nothing is known of its tools
-	settled       bool // no server is on its first attempt
-	ready         bool // the first list need wait no longer
-	replaced      chan struct{}
-}
-
-type runningServer struct {
-	upstream *upstream.Server
-	queue    *queue
-	tasks    openTasks
-}
-
-// A Watcher hears of what concerns every client. Its methods must not block.
-type Watcher interface {
-	// Changed is called for each new snapshot, once the first list can be served.
-	Changed(before, after *registry.Snapshot)
-	// Logged is called for a server's log message that belongs to no call.
-	Logged(toolset string, params wire.Object)
-}
-
 // Start starts the servers side by side, and returns without waiting for them.
 func Start(cfg *config.Config, options Options) *Hub {
 	h := &Hub{
@@ -106,23 +77,8 @@ func (h *Hub) Close(ctx context.Context) {
 	h.abort()
 }
 
-// Snapshot returns the registry as it is now.
-func (h *Hub) Snapshot() *registry.Snapshot { return h.state.Load().snapshot }
-
 // Instance identifies this process among those on its home.
 func (h *Hub) Instance() string { return h.options.Upstream.Instance }
-
-// Config returns the config in force.
-func (h *Hub) Config() *config.Config { return h.state.Load().config }
-
-// Ready returns the registry once it is worth listing: when every server has
-// started or failed, or the first list's patience has run out, or ctx ends.
-func (h *Hub) Ready(ctx context.Context) *registry.Snapshot {
-	return h.waitForState(ctx, func(v *state) bool { return v.ready }).snapshot
-}
-
-// IsReady reports whether [Hub.Ready] would return at once.
-func (h *Hub) IsReady() bool { return h.state.Load().ready }
 
 // Revalidate has the lists of a kind whose time to live is over fetched again.
 // It waits for no server: a difference comes as a new snapshot.
@@ -132,51 +88,5 @@ func (h *Hub) Revalidate(kind registry.Kind) {
 	}
 	for _, m := range h.state.Load().servers {
 		m.upstream.Revalidate(kind)
-	}
-}
-
-// ReadyOrCached is [Hub.Ready] for those content with what servers listed last time.
-func (h *Hub) ReadyOrCached(ctx context.Context) *registry.Snapshot {
-	return h.waitForState(ctx, func(v *state) bool { return v.ready || !v.awaitsListing }).snapshot
-}
-
-// Settled returns the registry once every server has started or failed, or ctx ends.
-func (h *Hub) Settled(ctx context.Context) *registry.Snapshot {
-	return h.waitForState(ctx, func(v *state) bool { return v.settled }).snapshot
-}
-
-func (h *Hub) waitForState(ctx context.Context, enough func(*state) bool) *state {
-	for {
-		v := h.state.Load()
-		if enough(v) {
-			return v
-		}
-		select {
-		case <-v.replaced:
-		case <-ctx.Done():
-			return v
-		case <-h.stop:
-			return v
-		}
-	}
-}
-
-// Watch tells w of changes until stop is called.
-func (h *Hub) Watch(w Watcher) (stop func()) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.watchers[w] = struct{}{}
-	return func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		delete(h.watchers, w)
-	}
-}
-
-func (h *Hub) notifyWatchers(news func(Watcher)) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for w := range h.watchers {
-		news(w)
 	}
 }

@@ -2,12 +2,17 @@ package hub
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
 // maxParallelCalls bounds the calls in flight on a server that takes them in parallel.
@@ -142,4 +147,28 @@ func (q *queue) waitingCalls() int {
 		total += len(lane)
 	}
 	return total
+}
+
+// enqueue holds a call until its server has room for it.
+func (h *Hub) enqueue(next registry.Handler) registry.Handler {
+	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
+		m := h.state.Load().servers[call.Entry.Server]
+		isList := call.Method == wire.Complete || call.Entry.Wrapper && strings.HasPrefix(call.Entry.Item.Name, "list_")
+		// The call that started a task has had its turn, and tasks/result may block for hours.
+		if m == nil || isList || wire.IsTaskMethod(call.Method) {
+			registry.NotifyQueued(call.Peer)
+			return next(ctx, call)
+		}
+		err := m.queue.acquire(ctx, clientKey{call.Caller.Principal, call.Peer.Client()}, func() { registry.NotifyQueued(call.Peer) })
+		if errors.Is(err, errQueueFull) {
+			call.RetryAfter = time.Second
+		}
+		if errors.Is(err, errQueueFull) || errors.Is(err, errQueueTimeout) {
+			return nil, &registry.Failure{Text: fmt.Sprintf("The call did not run, and is safe to repeat later. MCP server '%s' had no room for it: %v.", call.Entry.Server, err)}
+		} else if err != nil {
+			return nil, err
+		}
+		defer m.queue.release()
+		return next(ctx, call)
+	}
 }

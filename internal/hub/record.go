@@ -114,8 +114,3 @@ func errorOutcome(ctx context.Context, call *registry.Call, err error) activity.
 	}
 	return activity.Error
 }
-
-func isProtocolError(err error) bool {
-	_, ok := errors.AsType[*wire.Error](err)
-	return ok
-}

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"errors"
 	"sync"
 	"time"
 
@@ -95,12 +96,7 @@ func taskOutcome(method string, answer wire.Object, err error) activity.Outcome 
 	return ""
 }
 
-// routeTask finds the server of a request about a task. The task's own tool was checked when it
-// started, and its caller must still be able to cancel it or fetch its result if that tool is hidden since.
-func (h *Hub) routeTask(call *registry.Call) error {
-	call.Entry = h.Snapshot().ServerEntry(call.Server, call.Caller.Scope)
-	if call.Entry == nil {
-		return wire.Errorf(wire.CodeInvalidParams, "task not found")
-	}
-	return nil
+func isProtocolError(err error) bool {
+	_, ok := errors.AsType[*wire.Error](err)
+	return ok
 }

@@ -72,16 +72,6 @@ func Matches(server *config.Server, listing *Listing) [][]string {
 	return tools
 }
 
-// SwitchOf returns the key under tools that switches a wrapper, or "" for any other name.
-func SwitchOf(name string) string {
-	for _, w := range wrapperTable() {
-		if w.name == name {
-			return w.kind.Capability()
-		}
-	}
-	return ""
-}
-
 // matching returns the entries that apply to a tool.
 func (f *filter) matching(tool string) []int {
 	entries := slices.Clone(f.exact[tool])

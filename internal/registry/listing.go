@@ -9,48 +9,6 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A Kind is one of the lists that a server has.
-type Kind int
-
-// The numKinds.
-const (
-	Tool Kind = iota
-	Prompt
-	Resource
-	Template
-	numKinds
-)
-
-// Kinds returns every kind.
-func Kinds() []Kind { return []Kind{Tool, Prompt, Resource, Template} }
-
-func (k Kind) String() string {
-	return [numKinds]string{"tool", "prompt", "resource", "resource template"}[k]
-}
-
-// Method is the request that lists the kind.
-func (k Kind) Method() string {
-	return [numKinds]string{wire.ListTools, wire.ListPrompts, wire.ListResources, wire.ListTemplates}[k]
-}
-
-// Field is the member of that request's result which holds the list.
-func (k Kind) Field() string {
-	return [numKinds]string{"tools", "prompts", "resources", "resourceTemplates"}[k]
-}
-
-// Capability is what a server declares if it has the kind.
-func (k Kind) Capability() string {
-	return [numKinds]string{"tools", "prompts", "resources", "resources"}[k]
-}
-
-// Notification announces a change to the list.
-func (k Kind) Notification() string {
-	return [numKinds]string{wire.ToolsChanged, wire.PromptsChanged, wire.ResourcesChanged, wire.ResourcesChanged}[k]
-}
-
-// key is the member of a definition that identifies it.
-func (k Kind) key() string { return [numKinds]string{"name", "name", "uri", "uriTemplate"}[k] }
-
 // A Listing is all that one server offers. It is not changed once shared.
 type Listing struct {
 	Version      string // of the protocol
@@ -137,4 +95,15 @@ func (it *Item) Description() string { return it.fields.Text("description") }
 // SameItems reports whether two lists hold the same definitions.
 func SameItems(a, b []*Item) bool {
 	return slices.EqualFunc(a, b, func(x, y *Item) bool { return bytes.Equal(x.Raw, y.Raw) })
+}
+
+// ReadOnly reports whether the server marks a tool as one that changes nothing.
+func (it *Item) ReadOnly() bool { return it.fields.Object("annotations").IsTrue("readOnlyHint") }
+
+// find returns the listed item of that kind and name, or nil.
+func (l *Listing) find(kind Kind, name string) *Item {
+	if i := slices.IndexFunc(l.Items[kind], func(item *Item) bool { return item.Name == name }); i >= 0 {
+		return l.Items[kind][i]
+	}
+	return nil
 }

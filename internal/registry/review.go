@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"slices"
 
 	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
 // A Review is what the guard says of a listing.
@@ -65,66 +63,4 @@ func (b *builder) noticeVerdict(src *source, what string, verdict Verdict) {
 	} else if verdict.Warning != "" {
 		b.noticef(slog.LevelWarn, src, 0, "%s: %s", what, verdict.Warning)
 	}
-}
-
-// markApprovals finds the tools whose calls wait for a person.
-func (b *builder) markApprovals(src *source) {
-	approve := newPatternFilter(b, src, "approve", src.Config.Approve)
-	for _, e := range src.entries[Tool] {
-		matched := approve.matching(e.Item.Name)
-		for _, i := range matched {
-			approve.used[i] = true
-		}
-		e.NeedsApproval = len(matched) > 0 || isUntrustedWrite(src.Config, e.Item)
-	}
-	approve.reportUnused()
-}
-
-func isUntrustedWrite(server *config.Server, tool *Item) bool {
-	return server.Untrusted && !tool.ReadOnly()
-}
-
-// ReadOnly reports whether the server marks a tool as one that changes nothing.
-func (it *Item) ReadOnly() bool { return it.fields.Object("annotations").IsTrue("readOnlyHint") }
-
-// find returns the listed item of that kind and name, or nil.
-func (l *Listing) find(kind Kind, name string) *Item {
-	if i := slices.IndexFunc(l.Items[kind], func(item *Item) bool { return item.Name == name }); i >= 0 {
-		return l.Items[kind][i]
-	}
-	return nil
-}
-
-// CheckCurrent stops a call whose entry was made from another config or definition
-// than the server has now. That happens when a call waits for its server to
-// connect. The error is a [*Failure], and the hub checks a stale call again.
-func (c *Call) CheckCurrent(server *config.Server, now *Listing) error {
-	e := c.Entry
-	if e == nil || wire.IsTaskMethod(c.Method) {
-		return nil
-	}
-	if e.config != server {
-		return errStale()
-	}
-	// A wrapper or a resource has no definition that decides who may use it.
-	if e.listing == now || now == nil || e.Wrapper || e.Kind > Prompt {
-		return nil
-	}
-	item := now.find(e.Kind, e.Item.Name)
-	if now.Review.Verdicts[item].Held != "" {
-		return &Failure{Text: fmt.Sprintf("The call did not run. The %s's definition changed, and Talaria holds it back until the user approves it.", e.Kind)}
-	}
-	if item == nil || item.Digest != e.Item.Digest {
-		return errStale()
-	}
-	return nil
-}
-
-func errStale() error {
-	return &Failure{Text: "The call did not run, and is safe to repeat. Its definition or its server's settings kept changing while it waited.", Stale: true}
-}
-
-// ErrApprovalOutdated is a call that needs another approval than the one it has, if any.
-func ErrApprovalOutdated() error {
-	return &Failure{Text: "The call did not run. The tool or its settings changed while it waited, so it needs a new approval; call it again to ask.", Unapproved: true}
 }

@@ -174,3 +174,13 @@ func getPrompt(ctx context.Context, ask sendFunc, arguments wire.Object) (wire.O
 	result, err := ask(ctx, wire.GetPrompt, params)
 	return wire.TextResult(string(result.Without("_meta").JSON())), err
 }
+
+// SwitchOf returns the key under tools that switches a wrapper, or "" for any other name.
+func SwitchOf(name string) string {
+	for _, w := range wrapperTable() {
+		if w.name == name {
+			return w.kind.Capability()
+		}
+	}
+	return ""
+}
