@@ -39,6 +39,9 @@ func mayImport(importer, imported string) bool {
 	case from == "testutil" || to == "testutil":
 		// The stand-ins share no code with the product, so neither can hide a fault of the other.
 		return false
+	case from == "upstream" && to == "store":
+		// Reaching a server needs no database. What must be stored goes through an interface.
+		return false
 	}
 	return layerOf(from) < layerOf(to)
 }
@@ -53,6 +56,9 @@ func TestMayImport(t *testing.T) {
 		{"agent/anthropic", "agent", true},
 		{"hub", "gateway/auth", false},
 		{"upstream", "policy/guard", false},
+		{"policy/guard", "store", true},
+		{"upstream", "store", false},
+		{"upstream/oauth", "store", false},
 		{"wire", "unlisted", false},
 		{"cli", "testutil/mcptest", false},
 		{"testutil/mcptest", "wire", false},
@@ -80,7 +86,7 @@ func TestImportsRunDownward(t *testing.T) {
 		for _, spec := range file.Imports {
 			imported, isInternal := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`), importPrefix)
 			if isInternal && !mayImport(importer, imported) {
-				t.Errorf("%s imports %s, which is not in a lower row", path, imported)
+				t.Errorf("%s imports %s, which mayImport does not allow", path, imported)
 			}
 		}
 		return nil

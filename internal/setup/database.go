@@ -34,7 +34,7 @@ func CopyDatabase(ctx context.Context, cfg *config.Config) (map[string]int, erro
 	}
 	var signIns []store.SignIn
 	for _, server := range cfg.Servers {
-		parts, err := oauth.Export(ctx, oauth.Files(cfg.Home), cfg.TokenKey(server.Name))
+		parts, err := exportSignIn(ctx, oauth.Files(cfg.Home), cfg.TokenKey(server.Name))
 		if err != nil {
 			return nil, fmt.Errorf("reading the sign-in of %q: %w", server.Name, err)
 		}

@@ -15,7 +15,7 @@ import (
 // the database is shared, and otherwise files in the home.
 func SignIns(cfg *config.Config, s *store.Store) oauth.Store {
 	if cfg.Database.Shared() {
-		return oauth.Database(s)
+		return databaseSignIns{s}
 	}
 	return oauth.Files(cfg.Home)
 }

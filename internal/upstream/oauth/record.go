@@ -141,7 +141,7 @@ func (s *Session) write(ctx context.Context, part Part, value any) error {
 }
 
 func (s *Session) readToken(ctx context.Context) (t token, damaged bool, err error) {
-	t, written, err := read[token](ctx, s, tokenPart)
+	t, written, err := read[token](ctx, s, TokenPart)
 	if t.Access, t.Refresh = strings.TrimSpace(t.Access), strings.TrimSpace(t.Refresh); !fitsHeader(t.Access) {
 		return token{}, !written.IsZero(), err
 	}
@@ -192,14 +192,14 @@ func (s *Session) replace(ctx context.Context, r *record, g *tokenRequest, t tok
 	r.notes.Binding = binding{s.name, s.urlDigest, g.provider.Issuer, g.client.ID, g.resource, g.scopes, digest(t.Access)}
 	if old.URL != s.urlDigest || old.Server != s.name || !sameIssuer(old.Issuer, g.provider.Issuer) {
 		r.notes.Wanted = nil
-		if err := s.Store.Write(ctx, s.key, tokenPart, nil); err != nil {
+		if err := s.Store.Write(ctx, s.key, TokenPart, nil); err != nil {
 			return err
 		}
 	}
 	for _, p := range []struct {
 		part  Part
 		value any
-	}{{clientPart, r.client}, {providerPart, r.provider}, {notesPart, r.notes}, {tokenPart, r.token}} {
+	}{{clientPart, r.client}, {providerPart, r.provider}, {notesPart, r.notes}, {TokenPart, r.token}} {
 		if err := s.write(ctx, p.part, p.value); err != nil {
 			return err
 		}

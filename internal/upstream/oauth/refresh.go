@@ -186,7 +186,7 @@ func (s *Session) saveRefreshed(ctx context.Context, r *record, fresh token) {
 		stored = rescue.replaces
 	}
 	r.token = fresh
-	if err := s.write(context.WithoutCancel(ctx), tokenPart, fresh); err != nil {
+	if err := s.write(context.WithoutCancel(ctx), TokenPart, fresh); err != nil {
 		s.unsaved.Store(&unsavedToken{fresh, stored})
 		s.Logger.Error("a refreshed token could not be saved, so other processes may have to sign in again", "error", err)
 		return

@@ -32,16 +32,29 @@ type Store interface {
 // Hermes changes its own without a lock.
 type Part string
 
-// Hermes knows the first five, and alone writes the last two of those.
+// Hermes reads and writes these parts too.
 const (
-	tokenPart     Part = ".json"
-	clientPart    Part = ".client.json"
-	providerPart  Part = ".meta.json"
+	TokenPart    Part = ".json"        // the access token and the refresh token
+	clientPart   Part = ".client.json" // the client that the token was issued to
+	providerPart Part = ".meta.json"   // the provider's metadata
+)
+
+// Only Hermes writes these parts. Talaria deletes them with the rest of a sign-in.
+const (
 	oldClientPart Part = ".client.json.bak"
 	cimdOffPart   Part = ".cimd-off"
-	notesPart     Part = ".notes.json"
-	claimPart     Part = ".claim.json"
 )
+
+// Only Talaria knows these parts.
+const (
+	notesPart Part = ".notes.json"
+	claimPart Part = ".claim.json" // a random text that each explicit login replaces
+)
+
+// PortableParts returns the parts to copy when a sign-in moves to another store.
+func PortableParts() []Part {
+	return []Part{TokenPart, clientPart, providerPart, cimdOffPart, notesPart}
+}
 
 // maxDocument bounds a stored part, and an answer from a provider.
 const maxDocument = 1 << 20
@@ -125,11 +138,11 @@ func sleep(ctx context.Context, d time.Duration) bool {
 // Forget deletes a sign-in, with its registration, and reports whether it had a token.
 func Forget(ctx context.Context, store Store, key string) (hadToken bool, err error) {
 	found := false
-	parts := []Part{tokenPart, clientPart, providerPart, oldClientPart, cimdOffPart, notesPart, claimPart}
+	parts := []Part{TokenPart, clientPart, providerPart, oldClientPart, cimdOffPart, notesPart, claimPart}
 	for _, part := range parts {
 		data, _, err := store.Read(ctx, key, part)
 		found = found || data != nil || err != nil
-		hadToken = hadToken || data != nil && part == tokenPart
+		hadToken = hadToken || data != nil && part == TokenPart
 	}
 	if !found {
 		return false, nil
