@@ -52,6 +52,8 @@ func outcomeNames() string {
 	return strings.Join(names, ", ")
 }
 
+// showActivity prints the last calls that match the flags and, with --follow, new ones as they
+// are recorded.
 func (c *cli) showActivity(ctx context.Context, flags activityFlags) error {
 	if flags.lines < 0 {
 		return usageErrorf("--lines must be 0 or more")
@@ -75,7 +77,7 @@ func (c *cli) showActivity(ctx context.Context, flags activityFlags) error {
 			return err
 		}
 	}
-	var last []logfile.Entry
+	var last []logfile.Entry // newest first
 	for i := len(entries) - 1; i >= 0 && len(last) < flags.lines; i-- {
 		if flags.Wants(entries[i]) {
 			last = append(last, entries[i])
@@ -124,6 +126,8 @@ func (c *cli) recordedServerName(name string, entries []logfile.Entry) (string, 
 	return name, unknown
 }
 
+// printActivity prints one record on one line, or a warning if the entry stands for dropped
+// records.
 func (c *cli) printActivity(entry logfile.Entry) error {
 	if entry.Dropped > 0 {
 		c.say("warning: %s came faster than the log could be written, and went unrecorded", count(entry.Dropped, "call"))

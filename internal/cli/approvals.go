@@ -14,17 +14,20 @@ import (
 	"github.com/talaria-mcp/talaria/internal/store"
 )
 
+// An approvalsReport is the JSON of approvals list.
 type approvalsReport struct {
 	Waiting []store.Request `json:"waiting"`
 	Always  []store.Grant   `json:"always"`
 }
 
+// A decisionReport is the JSON of approvals allow and approvals deny.
 type decisionReport struct {
 	ID       string         `json:"id"`
 	Decision store.Decision `json:"decision"`
 }
 
-// A revokeReport names a token, or has the id of an "always".
+// A revokeReport is the JSON of token revoke, with the token's name, and of approvals revoke,
+// with the grant's id.
 type revokeReport struct {
 	Revoked string `json:"revoked"`
 }
@@ -55,6 +58,7 @@ func (c *cli) approvalsCommand() *cobra.Command {
 	)
 }
 
+// approvalsVerb makes a subcommand of approvals that applies act to one ID.
 func (c *cli) approvalsVerb(verb, short string, act func(context.Context, *store.Store, string) error) *cobra.Command {
 	return c.reporting(&cobra.Command{
 		Use: verb + " ID", Short: short, Args: needs("ID"),
@@ -64,6 +68,7 @@ func (c *cli) approvalsVerb(verb, short string, act func(context.Context, *store
 	})
 }
 
+// withStore loads the config, and keeps its store open while use runs.
 func (c *cli) withStore(use func(*store.Store) error) error {
 	cfg, err := c.load()
 	if err != nil {
@@ -113,6 +118,7 @@ func (c *cli) listApprovals(ctx context.Context, s *store.Store) (err error) {
 	return nil
 }
 
+// decide stores a person's decision on the waiting call with that id.
 func (c *cli) decide(ctx context.Context, s *store.Store, id string, decision store.Decision) error {
 	err := s.Decide(ctx, id, decision)
 	switch {

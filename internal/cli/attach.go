@@ -9,6 +9,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/gateway/attach"
 )
 
+// attach implements serve --attach: it relays stdio to the gateway at url. It needs only the
+// token and the limits from the user's files, so a broken config.yaml is just a warning.
 func (c *cli) attach(ctx context.Context, url string) error {
 	address, err := attach.ParseURL(url)
 	if err != nil {
@@ -25,7 +27,9 @@ func (c *cli) attach(ctx context.Context, url string) error {
 			return err
 		}
 	}
-	if ip, _ := netip.ParseAddr(address.Hostname()); address.Scheme == "http" && !ip.IsLoopback() && address.Hostname() != "localhost" {
+	ip, _ := netip.ParseAddr(address.Hostname()) // A host name gives the zero address.
+	isLocal := ip.IsLoopback() || address.Hostname() == "localhost"
+	if address.Scheme == "http" && !isLocal {
 		c.say("warning: %s is reached without TLS, so the token and all messages cross the network unencrypted", address.Host)
 	}
 	if isTerminal(c.stdin) {

@@ -19,7 +19,7 @@ import (
 )
 
 func (c *cli) callCommand() *cobra.Command {
-	var chosen selection
+	var flags selection
 	peer := &terminalPeer{cli: c}
 	cmd := &cobra.Command{
 		Use:   "call TOOL [JSON | - | key=value ...]",
@@ -31,14 +31,16 @@ func (c *cli) callCommand() *cobra.Command {
   talaria call github:list_issues '{"owner": "golang", "repo": "go"}' --json`,
 		Args:              needsAtLeast("TOOL"),
 		ValidArgsFunction: c.completeTool,
-		RunE:              run(func(ctx context.Context, args []string) error { return c.call(ctx, args[0], args[1:], chosen, peer) }),
+		RunE:              run(func(ctx context.Context, args []string) error { return c.call(ctx, args[0], args[1:], flags, peer) }),
 	}
 	peer.addFlags(cmd)
-	c.addSelection(cmd, &chosen)
+	c.addSelection(cmd, &flags)
 	return c.reporting(cmd)
 }
 
-func (c *cli) call(ctx context.Context, name string, words []string, chosen selection, peer *terminalPeer) error {
+// call calls one tool and prints its result. The words are the tool's arguments, as JSON or as
+// key=value pairs.
+func (c *cli) call(ctx context.Context, name string, words []string, flags selection, peer *terminalPeer) error {
 	arguments, err := c.jsonArguments(ctx, words)
 	if err == nil && arguments == nil {
 		err = checkPairs(words)
@@ -46,11 +48,11 @@ func (c *cli) call(ctx context.Context, name string, words []string, chosen sele
 	if err := cmp.Or(err, checkPairs(peer.answers)); err != nil {
 		return err
 	}
-	return c.withTool(ctx, name, chosen, func(a *app.App, e *registry.Entry) error {
+	return c.withTool(ctx, name, flags, func(a *app.App, e *registry.Entry) error {
 		if e.Hidden != "" {
 			return unknownErrorf("the tool %q is not offered: %s", name, e.Hidden)
 		}
-		if arguments == nil {
+		if arguments == nil { // Pairs can be parsed only now, since their types come from the tool's schema.
 			values, err := form.ParsePairs(e.Definition(true).Object("inputSchema"), words)
 			if err != nil {
 				return exitError{err, exitUsage}
@@ -76,9 +78,14 @@ func (c *cli) call(ctx context.Context, name string, words []string, chosen sele
 // maxArgumentBytes bounds the arguments that are read from stdin.
 const maxArgumentBytes = 64 << 20
 
-// jsonArguments returns nil if the arguments are not given as JSON.
+// jsonArguments returns the tool's arguments if they are given as JSON, on the command line or
+// on stdin. It returns nil if they are not.
 func (c *cli) jsonArguments(ctx context.Context, words []string) (json.RawMessage, error) {
-	if len(words) == 0 || words[0] != "-" && !strings.ContainsAny(strings.TrimSpace(words[0] + "x")[:1], "{[") {
+	if len(words) == 0 {
+		return nil, nil
+	}
+	first := strings.TrimSpace(words[0])
+	if words[0] != "-" && !strings.HasPrefix(first, "{") && !strings.HasPrefix(first, "[") {
 		return nil, nil
 	}
 	if len(words) > 1 {
@@ -98,6 +105,7 @@ func (c *cli) jsonArguments(ctx context.Context, words []string) (json.RawMessag
 	return arguments, nil
 }
 
+// checkPairs returns a usage error unless every word has the form key=value.
 func checkPairs(pairs []string) error {
 	for _, pair := range pairs {
 		if name, _, ok := strings.Cut(pair, "="); !ok || name == "" {
@@ -107,17 +115,20 @@ func checkPairs(pairs []string) error {
 	return nil
 }
 
+// printResult prints a tool's result. If the tool failed, the text goes to stderr and the
+// command fails.
 func (c *cli) printResult(raw json.RawMessage) error {
 	result := wire.Fields(raw)
 	var err error
-	switch text := resultText(result); {
+	text := resultText(result)
+	switch {
 	case c.json:
 		err = c.printJSON(raw)
 	case result.IsTrue("isError"):
 		c.say("%s", cmp.Or(strings.TrimSuffix(text, "\n"), "The tool failed, and gave no reason."))
 	case isTerminal(c.stdout):
 		_, err = io.WriteString(c.stdout, redact.Printable(text))
-	default: // a pipe gets the text as it is
+	default: // A pipe gets the text unchanged.
 		_, err = io.WriteString(c.stdout, text)
 	}
 	if err == nil && result.IsTrue("isError") {
@@ -126,7 +137,8 @@ func (c *cli) printResult(raw json.RawMessage) error {
 	return err
 }
 
-// resultText gives each block of a result its own lines.
+// resultText returns a result's content blocks as text, each starting on a new line. If there
+// are none, it returns the structured content.
 func resultText(result wire.Object) string {
 	var text strings.Builder
 	blocks, _ := wire.Elements(result.Get("content"))

@@ -11,38 +11,39 @@ import (
 	"github.com/talaria-mcp/talaria/internal/redact"
 )
 
-// gatherCases waits for the servers, and returns their cases along with those
-// that only a running gateway has seen.
+// gatherCases waits for the servers to start, and returns the guard's reports on them,
+// including those that only a running instance has seen.
 func (c *cli) gatherCases(ctx context.Context, a *app.App) ([]*guard.Report, error) {
 	if err := c.awaitServers(ctx, a.Hub, nil); err != nil {
 		return nil, err
 	}
-	cases, warnings, err := a.ReportsOfAllInstances(ctx)
+	reports, warnings, err := a.ReportsOfAllInstances(ctx)
 	for _, warning := range warnings {
 		c.say("warning: %v", warning)
 	}
-	return cases, err
+	return reports, err
 }
 
-// describeCase shows a case's standing, findings and diff.
+// describeCase formats a report for people: its status, its findings, and its diff from the
+// pin.
 func describeCase(c *guard.Report) string {
-	var standing []string
+	var status []string
 	if c.Kind != c.Name {
-		standing = append(standing, c.Kind)
+		status = append(status, c.Kind)
 	}
 	if c.Change != "" {
-		standing = append(standing, string(c.Change))
+		status = append(status, string(c.Change))
 	}
 	switch {
 	case c.Approved:
-		standing = append(standing, "approved")
+		status = append(status, "approved")
 	case c.Filtered:
-		standing = append(standing, "hidden by your filter")
+		status = append(status, "hidden by your filter")
 	case c.Held != "":
-		standing = append(standing, "HELD")
+		status = append(status, "HELD")
 	}
-	standing = append(standing, "digest "+c.Digest[:guard.ShortDigestLength])
-	lines := []string{fmt.Sprintf("%s (%s)", redact.OneLine(c.Target(), 0), strings.Join(standing, ", "))}
+	status = append(status, "digest "+c.Digest[:guard.ShortDigestLength])
+	lines := []string{fmt.Sprintf("%s (%s)", redact.OneLine(c.Target(), 0), strings.Join(status, ", "))}
 	lines = append(lines, describeFindings(c.Findings)...)
 	for _, line := range c.Diff {
 		lines = append(lines, "  "+line)

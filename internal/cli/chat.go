@@ -45,12 +45,14 @@ func (c *cli) chatCommand() *cobra.Command {
   talaria chat --model qwen3 --base-url http://127.0.0.1:11434/v1`,
 	}
 	cmd.RunE = run(func(ctx context.Context, _ []string) error {
+		// A prompt from --query or from a pipe gets one answer. Otherwise the chat is interactive.
 		once := cmd.Flags().Changed("query") || !c.interactive()
 		if flags.query == "-" || once && !cmd.Flags().Changed("query") {
 			text, err := c.readAll(ctx, maxPromptBytes)
-			if flags.query = string(text); err != nil {
+			if err != nil {
 				return err
 			}
+			flags.query = string(text)
 		}
 		switch {
 		case once && strings.TrimSpace(flags.query) == "":
@@ -76,7 +78,7 @@ func (c *cli) chatCommand() *cobra.Command {
 	return c.reporting(cmd)
 }
 
-// A conversation is a chat under way.
+// A conversation is the state of one run of talaria chat. One goroutine uses it.
 type conversation struct {
 	*cli
 	app   *app.App
@@ -84,6 +86,8 @@ type conversation struct {
 	view  *chatView
 }
 
+// chat connects to the model and the servers, and then answers the one prompt or reads prompts
+// from the terminal.
 func (c *cli) chat(ctx context.Context, flags chatFlags, peer *terminalPeer) error {
 	cfg, err := c.load()
 	if err != nil {
@@ -113,34 +117,35 @@ func (c *cli) chat(ctx context.Context, flags chatFlags, peer *terminalPeer) err
 		return err
 	}
 	c.sayTrouble(a.Hub)
-	talk := &conversation{cli: c, app: a, view: &chatView{terminalPeer: peer, streams: isTerminal(c.stdout) && !c.json}}
-	talk.agent = agent.New(agent.Options{
-		Hub: a.Hub, Caller: registry.LocalUser(), User: talk.view, Model: model,
+	conv := &conversation{cli: c, app: a, view: &chatView{terminalPeer: peer, streams: isTerminal(c.stdout) && !c.json}}
+	conv.agent = agent.New(agent.Options{
+		Hub: a.Hub, Caller: registry.LocalUser(), User: conv.view, Model: model,
 		Search: settings.Search, ResultChars: settings.ResultChars, MaxRounds: flags.maxRounds,
 	})
 	if flags.query != "" {
-		return talk.turn(ctx, flags.query)
+		return conv.turn(ctx, flags.query)
 	}
-	return talk.converse(ctx)
+	return conv.converse(ctx)
 }
 
-func (talk *conversation) turn(ctx context.Context, prompt string) error {
-	talk.view.start()
-	outcome, err := talk.agent.Turn(ctx, prompt)
-	talk.view.endLine()
-	talk.view.stop()
+// turn sends one prompt to the model, lets it call tools, and prints the answer.
+func (conv *conversation) turn(ctx context.Context, prompt string) error {
+	conv.view.start()
+	outcome, err := conv.agent.Turn(ctx, prompt)
+	conv.view.endLine()
+	conv.view.stop()
 	switch {
-	case talk.json:
+	case conv.json:
 		report := struct {
 			agent.Outcome
 			Error string `json:"error,omitempty"`
 		}{Outcome: outcome}
 		if err != nil {
-			report.Error = talk.redactor.String(err.Error())
+			report.Error = conv.redactor.String(err.Error())
 		}
-		return cmp.Or(talk.printJSON(report), err)
-	case err == nil && !talk.view.streams && outcome.Answer != "":
-		_, err = fmt.Fprintln(talk.stdout, strings.TrimSuffix(outcome.Answer, "\n"))
+		return cmp.Or(conv.printJSON(report), err)
+	case err == nil && !conv.view.streams && outcome.Answer != "":
+		_, err = fmt.Fprintln(conv.stdout, strings.TrimSuffix(outcome.Answer, "\n"))
 	}
 	return err
 }
@@ -151,79 +156,87 @@ const chatHelp = `  /tools        list what the model is offered
   /exit         leave, as Ctrl-D does
 Ctrl-C cancels a turn. End a line with \ to go on in the next.`
 
-func (talk *conversation) converse(ctx context.Context) error {
+// converse reads prompts and slash commands from the terminal until the person leaves.
+func (conv *conversation) converse(ctx context.Context) error {
 	// From here on Ctrl-C ends a turn, not the program.
 	ctx, stop := signal.NotifyContext(context.WithoutCancel(ctx), syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	// Nothing reads this channel. It keeps an interrupt between turns from ending the process.
 	caught := make(chan os.Signal, 1)
 	signal.Notify(caught, os.Interrupt)
 	defer signal.Stop(caught)
 
-	talk.say("%s, with %s. /help lists the commands, and Ctrl-D leaves.", talk.agent.Model.Name, count(len(talk.visibleTools()), "tool"))
-	lines := talk.newEditor(ctx)
+	conv.say("%s, with %s. /help lists the commands, and Ctrl-D leaves.", conv.agent.Model.Name, count(len(conv.visibleTools()), "tool"))
+	lines := conv.newEditor(ctx)
 	lines.clears = true
 	for {
 		text, err := lines.readMessage()
 		switch {
 		case errors.Is(err, io.EOF), text == "/exit", text == "/quit":
 			return nil
-		case errors.Is(err, errLineTooLong):
+		case errors.Is(err, errLineTooLong): // It is reported below, and the chat continues.
 		case err != nil:
 			return err
 		case text != "":
-			turn, endTurn := signal.NotifyContext(ctx, os.Interrupt)
-			if err = talk.take(turn, text); turn.Err() != nil {
+			turnCtx, endTurn := signal.NotifyContext(ctx, os.Interrupt)
+			err = conv.take(turnCtx, text)
+			if turnCtx.Err() != nil {
 				err = errors.New("the turn was cancelled")
 			}
 			endTurn()
 		}
 		if err != nil {
-			talk.say("talaria: %v", err)
+			conv.say("talaria: %v", err)
 		}
 	}
 }
 
-func (talk *conversation) visibleTools() (names []string) {
-	for e := range talk.app.Hub.Snapshot().Visible(registry.Tool, talk.agent.Caller.Scope) {
+// visibleTools returns the names of the tools that the model may call, directly or through
+// tool search.
+func (conv *conversation) visibleTools() (names []string) {
+	for e := range conv.app.Hub.Snapshot().Visible(registry.Tool, conv.agent.Caller.Scope) {
 		names = append(names, e.Name)
 	}
 	return names
 }
 
-func (talk *conversation) take(ctx context.Context, text string) error {
+// take runs a slash command, or sends any other text to the model as a prompt.
+func (conv *conversation) take(ctx context.Context, text string) error {
 	switch text {
 	case "/help":
-		talk.say(chatHelp)
+		conv.say(chatHelp)
 	case "/clear":
-		talk.agent.Clear()
-		talk.say("The conversation is forgotten.")
+		conv.agent.Clear()
+		conv.say("The conversation is forgotten.")
 	case "/tools":
-		talk.listTools(ctx)
+		conv.listTools(ctx)
 	case "/reload-mcp":
-		if err := talk.app.Reload(ctx); err != nil {
+		if err := conv.app.Reload(ctx); err != nil {
 			return err
 		}
-		talk.sayProblems(talk.app.Hub.Config(), everyServer)
-		if err := talk.awaitServers(ctx, talk.app.Hub, nil); err != nil {
+		conv.sayProblems(conv.app.Hub.Config(), everyServer)
+		if err := conv.awaitServers(ctx, conv.app.Hub, nil); err != nil {
 			return err
 		}
-		talk.sayTrouble(talk.app.Hub)
-		talk.say("Reloaded: %s.", count(len(talk.visibleTools()), "tool"))
+		conv.sayTrouble(conv.app.Hub)
+		conv.say("Reloaded: %s.", count(len(conv.visibleTools()), "tool"))
 	default:
-		if command, _, _ := strings.Cut(text, " "); strings.Contains(chatHelp, "  "+command+" ") && strings.HasPrefix(command, "/") {
+		command, _, _ := strings.Cut(text, " ")
+		if strings.HasPrefix(command, "/") && strings.Contains(chatHelp, "  "+command+" ") {
 			return fmt.Errorf("%s takes nothing after it", command)
 		}
-		// A prompt may begin with a path.
+		// A single word after a slash is a mistyped command, unless it looks like a path.
 		if strings.HasPrefix(text, "/") && !strings.ContainsAny(text[1:], "/. \n") {
 			return fmt.Errorf("there is no command %s; /help lists them", text)
 		}
-		return talk.turn(ctx, text)
+		return conv.turn(ctx, text)
 	}
 	return nil
 }
 
-func (talk *conversation) listTools(ctx context.Context) {
-	offer := talk.agent.ToolList(ctx)
+// listTools prints the tools that the model is offered, and those that are withheld from it.
+func (conv *conversation) listTools(ctx context.Context) {
+	offer := conv.agent.ToolList(ctx)
 	rows := [][]string{{"TOOL", "DESCRIPTION"}}
 	for _, tool := range offer.Tools {
 		rows = append(rows, []string{tool.Name, tool.Description})
@@ -231,7 +244,8 @@ func (talk *conversation) listTools(ctx context.Context) {
 	for _, withheld := range offer.Withheld {
 		rows = append(rows, []string{withheld.Tool, "WITHHELD: " + withheld.Reason})
 	}
-	if talk.printTable(rows); offer.View.Mode == registry.SearchTools {
-		talk.say("Through these the model finds: %s", strings.Join(talk.visibleTools(), ", "))
+	conv.printTable(rows)
+	if offer.View.Mode == registry.SearchTools {
+		conv.say("Through these the model finds: %s", strings.Join(conv.visibleTools(), ", "))
 	}
 }

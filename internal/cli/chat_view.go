@@ -11,12 +11,16 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
-// A chatView shows a turn as it goes. It is the [agent.User].
+// A chatView is the [agent.User] that prints a turn's progress. Its methods queue their output
+// on the [terminalPeer], so they may be called concurrently.
 type chatView struct {
 	*terminalPeer
-	// streams is set for a terminal. A pipe gets only the answer.
+	// streams is set if the model's text is printed as it arrives, which it is on a terminal. A
+	// pipe gets only the final answer.
 	streams bool
-	midLine bool // guarded by the screen
+	// midLine is set while the streamed text does not end in a line break. Only queued functions
+	// use it.
+	midLine bool
 }
 
 func (v *chatView) Text(text string) {
@@ -28,6 +32,7 @@ func (v *chatView) Text(text string) {
 	}
 }
 
+// endLine finishes an incomplete line of streamed text.
 func (v *chatView) endLine() {
 	v.inTurn(func() {
 		if v.midLine {
@@ -54,12 +59,13 @@ func (v *chatView) CallEnded(call *agent.CallReport) {
 	v.showLine(fmt.Sprintf("%s %s (%v) %s", mark, call.Tool, time.Duration(call.Milliseconds)*time.Millisecond, call.Result))
 }
 
+// showLine prints one line on stderr, cut to the terminal's width.
 func (v *chatView) showLine(text string) {
 	columns, _ := sizeOf(v.stderr)
 	v.endLine()
 	v.inTurn(func() {
 		if v.canRedraw() {
-			fmt.Fprint(v.stderr, "\r\x1b[K") // an echoed ^C would push the line over the edge
+			fmt.Fprint(v.stderr, "\r\x1b[K") // Clear the line, since an echoed ^C would make the text wrap.
 		}
 		v.say("%s", redact.OneLine(v.redactor.String(text), cmp.Or(columns, pipedLastColumn)-1))
 	})

@@ -16,6 +16,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/store"
 )
 
+// A checkReport is the result of talaria check, and its JSON.
 type checkReport struct {
 	OK         bool             `json:"ok"`
 	Home       string           `json:"home"`
@@ -36,6 +37,8 @@ func (c *cli) checkCommand() *cobra.Command {
 	})
 }
 
+// check reports the config's problems, and fails if one is an error. A file that can't be
+// parsed is reported as a problem too.
 func (c *cli) check(ctx context.Context) error {
 	home, err := c.findHome()
 	if err != nil {
@@ -70,6 +73,8 @@ func (c *cli) check(ctx context.Context) error {
 	return nil
 }
 
+// examine fills in the report for a config that could be loaded. It also checks the chat
+// platforms' settings and the database.
 func (c *cli) examine(ctx context.Context, cfg *config.Config, report *checkReport) {
 	report.Config, report.SafeMode = cfg.Path, cfg.SafeMode
 	if !cfg.Found {
@@ -78,6 +83,8 @@ func (c *cli) examine(ctx context.Context, cfg *config.Config, report *checkRepo
 	report.Problems = append(report.Problems, cfg.Problems...)
 	report.Problems = append(report.Problems, c.emptyIncludeNotes(ctx, cfg)...)
 	report.Problems = append(report.Problems, app.MessagingProblems(ctx, cfg)...)
+	// A problem with the database is attributed to the SQLite file, or to the config that names
+	// PostgreSQL.
 	path := setup.DatabasePath(cfg.Home)
 	if cfg.Database.Shared() {
 		path = cfg.Path
@@ -85,6 +92,7 @@ func (c *cli) examine(ctx context.Context, cfg *config.Config, report *checkRepo
 	if cfg.Database.URL != "" && cfg.Database.Key == "" {
 		report.Problems = append(report.Problems, config.Problem{Severity: config.Warning, File: path, Message: "serve --http and OAuth will not work: " + store.ErrNoKey.Error()})
 	}
+	// Checking an SQLite database that does not exist yet would create it.
 	if cfg.Database.URL != "" || !cfg.Database.Shared() && fileExists(path) {
 		s := app.OpenStore(cfg)
 		defer s.Close()
@@ -119,8 +127,9 @@ func (c *cli) printCheck(r checkReport) {
 	c.print("%s, %d of them on; %s, %s.", count(len(r.Servers), "server"), on, count(r.tally(config.Error), "error"), count(r.tally(config.Warning), "warning"))
 }
 
-// emptyIncludeNotes says how much each "include: []" hides, since some read it as
-// "no filter". A server is asked only if its tools are not remembered.
+// emptyIncludeNotes returns a note for each "include: []" that says how many tools it hides,
+// because some people read it as "no filter". A server is started only if its listing is not
+// cached.
 func (c *cli) emptyIncludeNotes(ctx context.Context, cfg *config.Config) []config.Problem {
 	emptied := *cfg
 	emptied.Servers = nil
@@ -138,7 +147,7 @@ func (c *cli) emptyIncludeNotes(ctx context.Context, cfg *config.Config) []confi
 	defer a.Close()
 	ctx, cancel := context.WithTimeout(ctx, cfg.Limits.FirstListWait)
 	defer cancel()
-	_ = c.awaitServers(ctx, a.Hub, nil) // without a list, the note has no number
+	_ = c.awaitServers(ctx, a.Hub, nil) // After a timeout, the note just lacks the number.
 
 	var notes []config.Problem
 	for _, server := range emptied.Servers {

@@ -1,5 +1,13 @@
-// Package cli is the talaria command: one file for each subcommand, and a few
-// for what they share.
+// Package cli implements the talaria command. [Main] is its entry point.
+//
+// Each subcommand has a file, in which a method such as callCommand builds its
+// [cobra.Command]. The package parses flags, asks questions and prints. It holds no policy: it
+// gets the running system from [app], and changes the user's files through [setup].
+//
+// The commands share load.go (the config and the app), input.go and output.go (the terminal),
+// and exit.go (errors and exit statuses). Data goes to stdout, and everything else to stderr.
+// A type whose name ends in Report is a command's --json output, so its members must not
+// change.
 package cli
 
 import (
@@ -15,7 +23,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A cli is one run of the program: its streams and global flags.
+// A cli is one run of the program: its streams, environment and global flags.
 type cli struct {
 	stdin, stdout, stderr *os.File
 	environ               []string
@@ -23,8 +31,8 @@ type cli struct {
 	home, profile, configFile string
 	verbose, json             bool
 
-	redactor *redact.Redactor // nil, which is usable, until the config is read
-	input    input
+	redactor *redact.Redactor // hides the config's secrets; nil, which is usable, until the config is loaded
+	input    input            // buffers stdin for every [stdinReader]
 }
 
 // Main runs the command line of this process, and returns its exit status.
@@ -91,13 +99,13 @@ func (c *cli) rootCommand() *cobra.Command {
 	root.SetIn(c.stdin)
 	root.SetOut(c.stdout)
 	root.SetErr(c.stderr)
-	// Cobra's own would answer an unknown shell with its help, and succeed.
+	// By default, the completion command prints its help and succeeds for an unknown shell.
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil {
 		completion.Args, completion.RunE = root.Args, root.RunE
 	}
 
-	// Its help would answer an unknown command with that of the nearest group.
+	// By default, the help command prints the nearest group's help for an unknown command.
 	root.InitDefaultHelpCmd()
 	if help, _, err := root.Find([]string{"help"}); err == nil {
 		help.Args = func(_ *cobra.Command, args []string) error {
@@ -119,7 +127,7 @@ func (c *cli) rootCommand() *cobra.Command {
 	return root
 }
 
-// group makes a command that only holds others.
+// group makes a command that only holds subcommands. Run alone, it prints its help.
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: name, Short: short, SuggestionsMinimumDistance: 2,
@@ -127,7 +135,7 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 			if len(args) == 0 {
 				return nil
 			}
-			return fmt.Errorf("unknown command %q%s", args[0], didYouMean(append(cmd.SuggestionsFor(args[0]), "")[0]))
+			return fmt.Errorf("unknown command %q%s", args[0], didYouMean(firstOrEmpty(cmd.SuggestionsFor(args[0]))))
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
@@ -141,7 +149,7 @@ func (c *cli) reporting(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// needs accepts exactly the named arguments.
+// needs returns a validator that accepts exactly the named arguments.
 func needs(names ...string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) > len(names) {
@@ -166,7 +174,7 @@ func refuseTogether(cmd *cobra.Command, flag string, others ...string) error {
 	return nil
 }
 
-// needsAtLeast accepts the named arguments, and any more.
+// needsAtLeast returns a validator that requires the named arguments, and accepts more.
 func needsAtLeast(names ...string) cobra.PositionalArgs {
 	return func(_ *cobra.Command, args []string) error {
 		if len(args) < len(names) {
@@ -176,6 +184,15 @@ func needsAtLeast(names ...string) cobra.PositionalArgs {
 	}
 }
 
+// firstOrEmpty returns the first word, or "" if there is none.
+func firstOrEmpty(words []string) string {
+	if len(words) == 0 {
+		return ""
+	}
+	return words[0]
+}
+
+// didYouMean returns the end of an error message that suggests a name, or "" if the name is empty.
 func didYouMean(name string) string {
 	if name == "" {
 		return ""

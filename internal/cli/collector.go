@@ -9,30 +9,34 @@ import (
 )
 
 const (
-	// busyHeadroom is the least garbage that a busy gateway lets pile up. Its live
-	// heap is so small that Go's own pace would collect hundreds of times a second.
+	// busyHeadroom is how much garbage a busy gateway may accumulate before a collection, at
+	// least. Its live heap is so small that Go's default would collect hundreds of times a second.
 	busyHeadroom = 24 << 20
-	busyGarbage  = 4 << 20 // in one interval
+	// busyGarbage is how many bytes must be allocated in one paceInterval for the gateway to count
+	// as busy.
+	busyGarbage  = 4 << 20
 	paceInterval = 250 * time.Millisecond
-	restAfter    = 10 * time.Second
-	// leastHeap is what Go counts a smaller heap as.
+	// restAfter is how long after it was last busy the gateway returns to Go's default.
+	restAfter = 10 * time.Second
+	// leastHeap is Go's minimum heap size, which it uses in place of a smaller live heap.
 	leastHeap = 4 << 20
 )
 
-// paceCollector trades memory for speed while starting and under load, and gives
-// it back afterwards. A user's own GOGC stands.
+// paceCollector makes the garbage collector run less often during startup and under load, and
+// returns the memory to the system afterwards. It does nothing if the user has set GOGC.
 func (c *cli) paceCollector() (stop func()) {
 	if c.getenv("GOGC") != "" {
 		return func() {}
 	}
-	hasten := func(live uint64) { debug.SetGCPercent(max(100, int(100*busyHeadroom/max(live, leastHeap)))) }
-	hasten(busyHeadroom / 3)
+	// allowHeadroom sets GOGC so that a live heap of that size may grow by busyHeadroom.
+	allowHeadroom := func(live uint64) { debug.SetGCPercent(max(100, int(100*busyHeadroom/max(live, leastHeap)))) }
+	allowHeadroom(busyHeadroom / 3)
 	ctx, cancel := context.WithCancel(context.Background())
 	var pacing sync.WaitGroup
 	pacing.Go(func() {
 		samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
 		var allocated uint64
-		restAt := time.Now() // zero while at rest
+		restAt := time.Now() // when to restore the default; zero while it is in effect
 		for ticks := time.Tick(paceInterval); ; {
 			select {
 			case <-ctx.Done():
@@ -43,7 +47,7 @@ func (c *cli) paceCollector() (stop func()) {
 			garbage := samples[0].Value.Uint64() - allocated
 			if garbage >= busyGarbage && allocated > 0 {
 				restAt = time.Now().Add(restAfter)
-				hasten(samples[1].Value.Uint64())
+				allowHeadroom(samples[1].Value.Uint64())
 			} else if !restAt.IsZero() && time.Now().After(restAt) {
 				restAt = time.Time{}
 				debug.SetGCPercent(100)

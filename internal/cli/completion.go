@@ -8,6 +8,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
+// completeServers completes the names of the config's servers for the shell.
 func (c *cli) completeServers(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 	var names []string
 	if cfg, err := c.load(); err == nil {
@@ -18,7 +19,8 @@ func (c *cli) completeServers(*cobra.Command, []string, string) ([]string, cobra
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
-// completeTool offers what servers listed last time: a key press starts none.
+// completeTool completes a tool's name from the cached listings, so that pressing Tab starts
+// no server.
 func (c *cli) completeTool(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 	var names []string
 	if cfg, err := c.load(); err == nil && len(args) == 0 {

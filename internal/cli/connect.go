@@ -19,9 +19,10 @@ import (
 type connectFlags struct {
 	name, scope, attach                 string
 	replace, undo, print, yes, noVerify bool
-	offersReplace                       bool // --replace was not answered
+	offersReplace                       bool // ask about --replace, since the command line did not decide it
 }
 
+// A connectReport is the result of talaria connect, and its JSON.
 type connectReport struct {
 	Client   clientconfig.Client `json:"client"`
 	File     string              `json:"file"`
@@ -29,11 +30,11 @@ type connectReport struct {
 	Changed  bool                `json:"changed"`
 	Verified bool                `json:"verified"`
 	Tools    int                 `json:"tools"`
-	Removed  []clientEntry       `json:"removed"`
-	Left     []clientEntry       `json:"left"`
+	Removed  []clientEntry       `json:"removed"` // the client's entries that Talaria replaces
+	Left     []clientEntry       `json:"left"`    // the client's entries that still bypass Talaria
 }
 
-// A clientEntry is one of a client's own servers.
+// A clientEntry is a server in the client's own config.
 type clientEntry struct {
 	Name   string `json:"name"`
 	File   string `json:"file"`
@@ -67,8 +68,10 @@ func (c *cli) connectCommand() *cobra.Command {
 		if flags.undo {
 			return c.disconnect(ctx, client)
 		}
-		if _, err := attach.ParseURL(flags.attach); cmd.Flags().Changed("attach") && err != nil {
-			return exitError{err, exitUsage}
+		if cmd.Flags().Changed("attach") {
+			if _, err := attach.ParseURL(flags.attach); err != nil {
+				return exitError{err, exitUsage}
+			}
 		}
 		flags.offersReplace = !cmd.Flags().Changed("replace") && !flags.yes && c.interactive()
 		return c.connect(ctx, client, flags)
@@ -85,6 +88,8 @@ func (c *cli) connectCommand() *cobra.Command {
 	return c.reporting(cmd)
 }
 
+// connect adds an entry that starts Talaria to a client's config. It first checks that the
+// entry works, and may remove the client's entries for the servers that Talaria has too.
 func (c *cli) connect(ctx context.Context, client clientconfig.Client, flags connectFlags) error {
 	cfg, err := c.load()
 	if err != nil {
@@ -98,13 +103,14 @@ func (c *cli) connect(ctx context.Context, client clientconfig.Client, flags con
 	if !ok {
 		return usageErrorf("%s has no scope %q; use --scope user", client.Title(), flags.scope)
 	}
-	clientSetup := m.Read(client)
-	var earlier []string
-	for _, s := range clientSetup.Servers {
+	clientConfig := m.Read(client)
+	var earlier []string // the arguments of the entry that is overwritten, if there is one
+	for _, s := range clientConfig.Servers {
 		if s.Name != flags.name || s.Place.Path != place.Path || s.Place.ConfigScope != place.ConfigScope {
 			continue
 		}
-		if earlier = s.Args; !s.IsTalaria() && !flags.print {
+		earlier = s.Args
+		if !s.IsTalaria() && !flags.print {
 			return fmt.Errorf("%s has another server named %q; choose a name with --name", place.Path, s.Name)
 		}
 	}
@@ -116,10 +122,10 @@ func (c *cli) connect(ctx context.Context, client clientconfig.Client, flags con
 	if flags.print {
 		return c.printSnippet(place, flags.name, report)
 	}
-	for _, problem := range clientSetup.Problems {
+	for _, problem := range clientConfig.Problems {
 		c.say("warning: %v", problem)
 	}
-	if reason := clientSetup.Forbids(place, flags.name, l.entry); reason != "" {
+	if reason := clientConfig.Forbids(place, flags.name, l.entry); reason != "" {
 		return fmt.Errorf("%s would not run %q: %s; change that first", client.Title(), flags.name, reason)
 	}
 	if _, err := clientconfig.Open(place.Path); err != nil {
@@ -138,7 +144,7 @@ func (c *cli) connect(ctx context.Context, client clientconfig.Client, flags con
 		report.Verified = true
 	}
 
-	served, left, err := sortEntries(cfg, clientSetup, place, flags.name, l)
+	served, left, err := sortEntries(cfg, clientConfig, place, flags.name, l)
 	if err != nil {
 		return err
 	}
@@ -148,7 +154,8 @@ func (c *cli) connect(ctx context.Context, client clientconfig.Client, flags con
 	}
 	for _, entry := range served {
 		if flags.replace {
-			change.Remove, report.Removed = append(change.Remove, entry.source), append(report.Removed, entry)
+			change.Remove = append(change.Remove, entry.source)
+			report.Removed = append(report.Removed, entry)
 		} else {
 			entry.Reason = "Talaria has it too; --replace removes this entry"
 			left = append(left, entry)
@@ -161,6 +168,7 @@ func (c *cli) connect(ctx context.Context, client clientconfig.Client, flags con
 	return c.printConnected(cfg, flags.name, report)
 }
 
+// printSnippet implements --print: it prints the entry in the format of the client's file.
 func (c *cli) printSnippet(place clientconfig.Place, name string, report connectReport) error {
 	if c.json {
 		return c.printJSON(report)
@@ -173,13 +181,14 @@ func (c *cli) printSnippet(place clientconfig.Place, name string, report connect
 	return err
 }
 
-// sortEntries tells the client's entries that Talaria can stand in for from those that it can't.
-func sortEntries(cfg *config.Config, clientSetup *clientconfig.Config, place clientconfig.Place, name string, l *launcher) (served, left []clientEntry, err error) {
+// sortEntries divides the client's entries into those that Talaria can replace, and those that
+// must be left, each with its reason. Talaria's own entry is in neither.
+func sortEntries(cfg *config.Config, clientConfig *clientconfig.Config, place clientconfig.Place, name string, l *launcher) (served, left []clientEntry, err error) {
 	e, err := setup.Preview(cfg)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, s := range clientSetup.Servers {
+	for _, s := range clientConfig.Servers {
 		entry := clientEntry{Name: s.Name, File: s.Place.Path, Off: s.Off, source: s}
 		server, obstacle := e.FindReplacement(cfg, s)
 		switch {
@@ -202,6 +211,8 @@ func sortEntries(cfg *config.Config, clientSetup *clientconfig.Config, place cli
 	return served, left, nil
 }
 
+// offerReplace reports whether to remove the client's entries that Talaria can replace. It
+// asks the person if the flags did not decide.
 func (c *cli) offerReplace(ctx context.Context, served []clientEntry, flags connectFlags) (bool, error) {
 	if !flags.offersReplace || len(served) == 0 {
 		return flags.replace, nil
@@ -217,6 +228,8 @@ func (c *cli) offerReplace(ctx context.Context, served []clientEntry, flags conn
 	return yes, err
 }
 
+// printConnected prints what connect changed, and warns about the entries that still bypass
+// Talaria.
 func (c *cli) printConnected(cfg *config.Config, name string, r connectReport) error {
 	for _, entry := range r.Left {
 		if entry.Off == "" {
@@ -225,7 +238,7 @@ func (c *cli) printConnected(cfg *config.Config, name string, r connectReport) e
 			c.say("warning: %q in %s bypasses Talaria wherever it is on (%s): %s", entry.Name, entry.File, entry.Off, entry.Reason)
 		}
 	}
-	var shared []string
+	var shared []string // the project files that already have a note
 	for _, entry := range r.Removed {
 		if entry.source.Place.ConfigScope == clientconfig.Project && !slices.Contains(shared, entry.File) {
 			shared = append(shared, entry.File)
@@ -254,6 +267,8 @@ func (c *cli) printConnected(cfg *config.Config, name string, r connectReport) e
 	return nil
 }
 
+// disconnect implements --undo: it removes Talaria's entry and restores those that connect
+// removed.
 func (c *cli) disconnect(ctx context.Context, client clientconfig.Client) error {
 	home, err := c.findHome()
 	if err != nil {
@@ -261,7 +276,7 @@ func (c *cli) disconnect(ctx context.Context, client clientconfig.Client) error 
 	}
 	done, err := setup.Disconnect(ctx, home, client)
 	if err != nil {
-		return fmt.Errorf("%w; the removed entries are still saved, so mend that and run this again", err)
+		return fmt.Errorf("%w; the removed entries are still saved, so fix that and run this again", err)
 	}
 	switch {
 	case c.json:

@@ -11,6 +11,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/setup"
 )
 
+// A copyReport is the JSON of database copy.
 type copyReport struct {
 	From string         `json:"from"`
 	Rows map[string]int `json:"rows"` // by table

@@ -14,23 +14,27 @@ import (
 	"github.com/talaria-mcp/talaria/internal/redact"
 )
 
-// maxEditedLine is where [term.Terminal] stops taking characters.
+// maxEditedLine is the length at which [term.Terminal] stops accepting characters.
 const maxEditedLine = 4096
 
 var errLineTooLong = fmt.Errorf("a line can't be longer than %d characters; break it up, or pipe it to talaria chat", maxEditedLine-1)
 
-// An editor reads lines from a terminal, with the usual keys and a history.
+// An editor reads lines from a terminal, with the usual editing keys and a history.
+// It is the reader of its own [term.Terminal], so that it sees the keys first.
 type editor struct {
 	in     stdinReader
 	screen *term.Terminal
-	// clears makes Ctrl-C empty the message. Otherwise it ends the input.
+	// clears makes Ctrl-C discard the message that is being typed. Otherwise Ctrl-C ends the input.
 	clears bool
-	// earlier has the lines of the message before the one that is being edited.
+	// earlier holds the finished lines of a message of several lines.
 	earlier []string
-	dropped bool // whether Ctrl-C ended the last line
-	// pasting is whether the last line break came inside a paste. The screen tells that only of whole lines.
+	// dropped is set when Ctrl-C has discarded such a message.
+	dropped bool
+	// pasting is set while the input is inside a bracketed paste. [term.Terminal]
+	// reports a paste only if it makes up a whole line.
 	pasting bool
-	tail    string // of the last read, which may have split a paste's mark
+	// tail is the end of the previous read, which may hold part of a paste's escape sequence.
+	tail string
 }
 
 func (c *cli) newEditor(ctx context.Context) *editor {
@@ -42,25 +46,31 @@ func (c *cli) newEditor(ctx context.Context) *editor {
 	return e
 }
 
+// Read passes keys on to the [term.Terminal]. That would treat Ctrl-C as the end of input, so
+// Read replaces it with the keys that erase the line, if the editor is set to do so.
 func (e *editor) Read(p []byte) (int, error) {
 	if !e.clears || len(p) < 3 {
 		return e.in.Read(p)
 	}
-	n, err := e.in.Read(p[:len(p)/3]) // Ctrl-C becomes up to three keys
+	n, err := e.in.Read(p[:len(p)/3]) // Leave room, since Ctrl-C becomes up to three keys.
 	const pasteBegins, pasteEnds = "\x1b[200~", "\x1b[201~"
 	recent := e.tail + string(p[:n])
 	if begin, end := strings.LastIndex(recent, pasteBegins), strings.LastIndex(recent, pasteEnds); begin != end {
 		e.pasting = begin > end
 	}
 	e.tail = recent[max(0, len(recent)-len(pasteEnds)+1):]
-	keys, interrupt := p[:n], []byte("\x03")
-	if len(e.earlier) > 0 && !e.pasting && bytes.Contains(keys, interrupt) {
-		keys, e.dropped = bytes.Replace(keys, interrupt, []byte("\x03\r"), 1), true
+	const ctrlC, eraseLine = "\x03", "\x05\x15" // Ctrl-E goes to the end, and Ctrl-U erases to the start.
+	keys := p[:n]
+	if len(e.earlier) > 0 && !e.pasting && bytes.Contains(keys, []byte(ctrlC)) {
+		// Add Enter, so that readMessage gets control and discards the finished lines too.
+		keys = bytes.Replace(keys, []byte(ctrlC), []byte(ctrlC+"\r"), 1)
+		e.dropped = true
 	}
-	return copy(p, bytes.ReplaceAll(keys, interrupt, []byte("\x05\x15"))), err // to the end, and erase to the start
+	return copy(p, bytes.ReplaceAll(keys, []byte(ctrlC), []byte(eraseLine))), err
 }
 
-// raw has the terminal in raw mode only while read runs, so that Ctrl-C is a signal at other times.
+// raw runs read with the terminal in raw mode, and returns its text trimmed. The mode is
+// restored afterwards, so that Ctrl-C is a signal at other times.
 func (e *editor) raw(read func() (string, error)) (string, error) {
 	fd := int(e.in.stdin.Fd())
 	state, err := term.MakeRaw(fd)
@@ -69,7 +79,7 @@ func (e *editor) raw(read func() (string, error)) (string, error) {
 	}
 	defer func() { _ = term.Restore(fd, state) }()
 	if columns, rows := sizeOf(e.in.stderr); columns > 0 {
-		_ = e.screen.SetSize(columns, rows) // it fails only with the terminal
+		_ = e.screen.SetSize(columns, rows) // If the terminal is broken, the read fails too.
 	}
 	text, err := read()
 	if err != nil && !errors.Is(err, errLineTooLong) {
@@ -78,14 +88,16 @@ func (e *editor) raw(read func() (string, error)) (string, error) {
 	return strings.TrimSpace(text), err
 }
 
-// readMessage reads until Enter is pressed. A pasted line break, or a backslash before one, goes on.
+// readMessage reads until Enter is pressed. A line break that is pasted, or that follows a
+// backslash, continues the message on a new line.
 func (e *editor) readMessage() (string, error) {
 	return e.raw(func() (string, error) {
 		e.screen.SetBracketedPasteMode(true)
 		defer e.screen.SetBracketedPasteMode(false)
 		defer func() { e.earlier, e.dropped = nil, false }()
 		var problem error
-		for e.screen.SetPrompt("> "); ; e.screen.SetPrompt(". ") {
+		e.screen.SetPrompt("> ")
+		for {
 			line, err := e.screen.ReadLine()
 			if err != nil && !errors.Is(err, term.ErrPasteIndicator) {
 				return "", err
@@ -96,18 +108,21 @@ func (e *editor) readMessage() (string, error) {
 			if utf8.RuneCountInString(line) >= maxEditedLine {
 				problem = errLineTooLong
 			}
-			goesOn := e.pasting
-			if !goesOn {
-				line, goesOn = strings.CutSuffix(line, `\`)
+			continues := e.pasting
+			if !continues {
+				line, continues = strings.CutSuffix(line, `\`)
 			}
-			if e.earlier = append(e.earlier, line); !goesOn {
+			e.earlier = append(e.earlier, line)
+			if !continues {
 				return strings.Join(e.earlier, "\n"), problem
 			}
+			e.screen.SetPrompt(". ")
 		}
 	})
 }
 
-// askSecret is [cli.ask] without an echo. It needs a terminal.
+// askSecret is like [cli.ask], but does not echo the answer, and redacts it from later output.
+// It needs a terminal.
 func (c *cli) askSecret(ctx context.Context, prompt string) (string, error) {
 	e := c.newEditor(ctx)
 	secret, err := e.raw(func() (string, error) { return e.screen.ReadPassword(redact.OneLine(prompt, 0) + " (not shown): ") })

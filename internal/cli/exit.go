@@ -27,18 +27,22 @@ type exitError struct {
 
 func (e exitError) Unwrap() error { return e.error }
 
-// errReported fails a command that has already said why.
+// errReported makes a command fail without a further message, because it has already printed
+// the reason.
 var errReported = errors.New("failed")
 
+// usageErrorf returns an error about the command line, which exits with [exitUsage].
 func usageErrorf(format string, args ...any) error {
 	return exitError{fmt.Errorf(format, args...), exitUsage}
 }
 
+// unknownErrorf returns an error about an unknown name, which exits with [exitUnknown].
 func unknownErrorf(format string, args ...any) error {
 	return exitError{fmt.Errorf(format, args...), exitUnknown}
 }
 
-// run makes a command's body. An error without a status of its own exits 1.
+// run adapts a command's body to [cobra.Command.RunE], and gives its error an exit status if
+// it has none.
 func run(body func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		err := body(cmd.Context(), args)
@@ -55,6 +59,8 @@ func run(body func(ctx context.Context, args []string) error) func(*cobra.Comman
 	}
 }
 
+// exitStatus prints the error that a command returned, and returns the process's exit status.
+// A closed stdout gets no message.
 func (c *cli) exitStatus(cmd *cobra.Command, err error) int {
 	if err == nil {
 		return 0

@@ -16,26 +16,27 @@ import (
 	"github.com/talaria-mcp/talaria/internal/upstream"
 )
 
-// withTool starts only the servers that could own a tool, and hands use its
-// entry, which may be hidden. The name is as offered, or SERVER:TOOL.
-func (c *cli) withTool(ctx context.Context, name string, chosen selection, use func(*app.App, *registry.Entry) error) error {
+// withTool starts only the servers that could own a tool, and calls use with the tool's entry,
+// which may be hidden. The name is the offered one, or SERVER:TOOL.
+func (c *cli) withTool(ctx context.Context, name string, flags selection, use func(*app.App, *registry.Entry) error) error {
 	cfg, err := c.load()
 	if err != nil {
 		return err
 	}
-	options, err := chosen.options(cfg)
+	options, err := flags.options(cfg)
 	if err != nil {
 		return err
 	}
 	inToolsets := options.Selects
-	options.Eager, options.Selects = true, func(server *config.Server) bool {
-		return inToolsets(server) && registry.CouldHaveTool(cfg, server, name, chosen.maxName)
+	options.Eager = true
+	options.Selects = func(server *config.Server) bool {
+		return inToolsets(server) && registry.CouldHaveTool(cfg, server, name, flags.maxName)
 	}
 	c.sayProblemsOf(cfg, options)
 	a := c.open(cfg, options)
 	defer a.Close()
 
-	// A slow server is not waited for once another has the name for good.
+	// Stop waiting for slower servers once the tool is offered by a server that has finished starting.
 	err = c.awaitServers(ctx, a.Hub, func() bool {
 		e := a.Hub.Snapshot().LookUpTool(cfg, name)
 		return e != nil && e.Hidden == "" && !slices.ContainsFunc(a.Hub.Status(), func(s hub.ServerStatus) bool {
@@ -48,12 +49,15 @@ func (c *cli) withTool(ctx context.Context, name string, chosen selection, use f
 	if e := a.Hub.Snapshot().LookUpTool(cfg, name); e != nil {
 		return use(a, e)
 	}
-	if !namesBuiltin(chosen.toolsets) && messaging.HasTool(strings.TrimPrefix(name, messaging.Toolset+":")) {
+	if !namesBuiltin(flags.toolsets) && messaging.HasTool(strings.TrimPrefix(name, messaging.Toolset+":")) {
 		return unknownErrorf("the tool %q is offered only with --toolsets %s", name, messaging.Toolset)
 	}
 	return whyNoTool(a.Hub, name, options.Selects)
 }
 
+// whyNoTool returns the most helpful error for a tool that was not found: a server that
+// failed, a server that is off, or a similar name. The function concerned reports whether a
+// server could have the tool.
 func whyNoTool(h *hub.Hub, name string, concerned func(*config.Server) bool) error {
 	var failures []error
 	for _, s := range h.Status() {

@@ -12,19 +12,21 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry/form"
 )
 
-// input lets a wait for stdin be given up, without losing what is typed afterwards.
-// Only one goroutine may read at a time.
+// input buffers stdin, so that a read can be cancelled without losing what is typed
+// afterwards. Only one goroutine may read at a time.
 type input struct {
 	unread  []byte
-	pending chan chunk // the read under way, which ends with stdin or the process
+	pending chan chunk // delivers the read in progress, if any; its goroutine ends with stdin or the process
 }
 
+// A chunk is the result of one read of stdin.
 type chunk struct {
 	data []byte
 	err  error
 }
 
-// A stdinReader reads stdin until ctx ends, and never past the end of a line.
+// A stdinReader reads stdin until ctx is done. One Read never goes past the end of a line, so
+// input that was typed ahead is kept for the next prompt.
 type stdinReader struct {
 	*cli
 	ctx context.Context
@@ -44,7 +46,8 @@ func (r stdinReader) Read(p []byte) (int, error) {
 		}
 		select {
 		case got := <-in.pending:
-			if in.pending, in.unread = nil, got.data; len(got.data) == 0 && got.err != nil {
+			in.pending, in.unread = nil, got.data
+			if len(got.data) == 0 && got.err != nil {
 				return 0, got.err
 			}
 		case <-r.ctx.Done():
@@ -59,16 +62,18 @@ func (r stdinReader) Read(p []byte) (int, error) {
 	return copy(p, next), nil
 }
 
-// interactive reports whether there is a person to ask.
+// interactive reports whether stdin and stderr are terminals, so that a person can be asked.
 func (c *cli) interactive() bool { return isTerminal(c.stdin) && isTerminal(c.stderr) }
 
 // ask shows a prompt and returns the answer, trimmed, or [io.EOF] at the end of input.
 func (c *cli) ask(ctx context.Context, prompt string) (string, error) {
 	fmt.Fprint(c.stderr, redact.Printable(prompt))
 	var line []byte
-	for piece := make([]byte, 256); !bytes.HasSuffix(line, []byte("\n")); {
+	piece := make([]byte, 256)
+	for !bytes.HasSuffix(line, []byte("\n")) {
 		n, err := stdinReader{c, ctx}.Read(piece)
-		if line = append(line, piece[:n]...); errors.Is(err, io.EOF) && len(line) > 0 {
+		line = append(line, piece[:n]...)
+		if errors.Is(err, io.EOF) && len(line) > 0 {
 			break
 		} else if err != nil {
 			fmt.Fprintln(c.stderr)
@@ -78,16 +83,17 @@ func (c *cli) ask(ctx context.Context, prompt string) (string, error) {
 	return strings.TrimSpace(string(line)), nil
 }
 
-// confirm asks a question of yes or no. Enter gives the usual answer.
-func (c *cli) confirm(ctx context.Context, question string, usual bool) (bool, error) {
+// confirm asks a yes-or-no question until it gets a valid answer. An empty answer means
+// defaultYes.
+func (c *cli) confirm(ctx context.Context, question string, defaultYes bool) (bool, error) {
 	choices := " [y/N] "
-	if usual {
+	if defaultYes {
 		choices = " [Y/n] "
 	}
 	for {
 		answer, err := c.ask(ctx, question+choices)
 		if err != nil || answer == "" {
-			return usual && err == nil, err
+			return defaultYes && err == nil, err
 		}
 		if yes, ok := form.ParseYesNo(answer); ok {
 			return yes, nil
@@ -95,7 +101,7 @@ func (c *cli) confirm(ctx context.Context, question string, usual bool) (bool, e
 	}
 }
 
-// readAll reads stdin to its end.
+// readAll reads stdin to its end, and fails if it holds more than limit bytes.
 func (c *cli) readAll(ctx context.Context, limit int) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(stdinReader{c, ctx}, int64(limit)+1))
 	if len(data) > limit {

@@ -26,24 +26,28 @@ import (
 	"github.com/talaria-mcp/talaria/internal/upstream/proc"
 )
 
+// maxReportBytes limits the output of tools list that verifyServers reads.
 const maxReportBytes = 64 << 20
 
+// joinedToolsets matches the --toolsets flag with its value in the same word.
 var joinedToolsets = regexp.MustCompile(`^(?:--toolsets=|-t=?)(.+)`)
 
-// A launcher is the entry that a client gets, and the surroundings in which a desktop starts it.
+// A launcher holds the entry that connect writes to a client's config, and the
+// environment in which a client that was opened from the desktop would start it.
 type launcher struct {
 	entry    clientconfig.Launch
-	files    []string // the flags that name Talaria's files
-	toolsets []string // likewise, for an earlier entry's choice of them
-	maxName  int
-	attached bool
+	files    []string // the entry's --home and --config arguments
+	toolsets []string // its --toolsets arguments, taken from the entry that it overwrites
+	maxName  int      // its --max-name, which leaves room for the client's own prefix
+	attached bool     // whether it relays to a running gateway
 
-	environ []string
-	dir     string
-	missing map[string]string // why the entry does not offer a server, by its name
+	environ []string          // the variables that a desktop program has
+	dir     string            // the client's working folder
+	missing map[string]string // why the entry does not offer a server, by the server's name
 }
 
-// newLauncher makes an entry. Of an earlier one's arguments it keeps the choice of toolsets.
+// newLauncher builds the entry for a client. The arguments of the entry that it overwrites are
+// in earlier, and it keeps their --toolsets.
 func (c *cli) newLauncher(cfg *config.Config, m clientconfig.Machine, client clientconfig.Client, flags connectFlags, earlier []string) (*launcher, error) {
 	binary, err := ownBinary()
 	if err != nil {
@@ -89,6 +93,7 @@ func (c *cli) newLauncher(cfg *config.Config, m clientconfig.Machine, client cli
 	return l, nil
 }
 
+// noteUnselected records in l.missing the servers that the entry's --toolsets leave out.
 func (l *launcher) noteUnselected(cfg *config.Config) error {
 	if l.toolsets == nil {
 		return nil
@@ -106,7 +111,9 @@ func (l *launcher) noteUnselected(cfg *config.Config) error {
 	return nil
 }
 
-// ownBinary prefers the path that was typed: a package manager's link outlasts its target.
+// ownBinary returns the absolute path of this program. It prefers the path by which the
+// program was started, because a package manager's link stays valid after an upgrade and its
+// target does not.
 func ownBinary() (string, error) {
 	binary, err := os.Executable()
 	if err != nil {
@@ -125,7 +132,7 @@ func ownBinary() (string, error) {
 	return filepath.Abs(binary)
 }
 
-// lastingPath drops what is relative, missing or repeated from a PATH.
+// lastingPath returns a PATH without its relative, missing and repeated folders.
 func lastingPath(path string) string {
 	var dirs []string
 	for _, dir := range filepath.SplitList(path) {
@@ -136,7 +143,8 @@ func lastingPath(path string) string {
 	return strings.Join(dirs, string(filepath.ListSeparator))
 }
 
-// saveShellVariables offers to copy to .env what the entry needs and only this shell has.
+// saveShellVariables offers to copy to .env the variables that the entry needs and that only
+// this shell has. It returns the config as it is afterwards.
 func (c *cli) saveShellVariables(ctx context.Context, cfg *config.Config, l *launcher, flags connectFlags) (*config.Config, error) {
 	e, err := setup.Preview(cfg)
 	if err != nil {
@@ -146,20 +154,23 @@ func (c *cli) saveShellVariables(ctx context.Context, cfg *config.Config, l *lau
 	if l.attached && !cfg.InDotenv("TALARIA_TOKEN") && cfg.Getenv("TALARIA_TOKEN") != "" {
 		names = append(names, "TALARIA_TOKEN")
 	}
-	needs := map[string][]string{}
+	needs := map[string][]string{} // the variables by server
 	for _, server := range cfg.Servers {
 		for _, v := range e.Variables(cfg, server.Name) {
 			given := v.Name == "PWD" || slices.ContainsFunc(l.environ, func(pair string) bool { return strings.HasPrefix(pair, v.Name+"=") })
 			if !l.attached && server.Off == nil && v.From == setup.FromEnvironment && !given {
-				names, needs[server.Name] = append(names, v.Name), append(needs[server.Name], v.Name)
+				names = append(names, v.Name)
+				needs[server.Name] = append(needs[server.Name], v.Name)
 			}
 		}
 	}
 	slices.Sort(names)
-	if names = slices.Compact(names); len(names) == 0 {
+	names = slices.Compact(names)
+	if len(names) == 0 {
 		return cfg, nil
 	}
-	list, agreed := strings.Join(names, ", "), flags.yes
+	list := strings.Join(names, ", ")
+	agreed := flags.yes
 	if !agreed && c.interactive() {
 		if agreed, err = c.confirm(ctx, "A desktop launcher won't have this shell's "+list+". Copy to "+cfg.DotenvPath()+"?", true); err != nil {
 			return nil, errUnchanged
@@ -209,7 +220,8 @@ func (c *cli) verify(ctx context.Context, cfg *config.Config, l *launcher) (int,
 	return len(tools), nil
 }
 
-// verifyServers finds out which servers start in the entry's surroundings.
+// verifyServers runs talaria tools list in the entry's environment, and records in l.missing
+// the servers that do not start there.
 func (c *cli) verifyServers(ctx context.Context, l *launcher) error {
 	var stderr strings.Builder
 	tree, err := proc.Start(proc.Spec{
@@ -223,7 +235,8 @@ func (c *cli) verifyServers(ctx context.Context, l *launcher) error {
 	defer stop()
 	var report toolsReport
 	err = json.NewDecoder(io.LimitReader(tree.Stdout, maxReportBytes)).Decode(&report)
-	if tree.Stop(); ctx.Err() != nil {
+	tree.Stop()
+	if ctx.Err() != nil {
 		return ctx.Err()
 	} else if err != nil {
 		return errors.New(redact.OneLine(stderr.String(), 2000))
@@ -239,7 +252,8 @@ func (c *cli) verifyServers(ctx context.Context, l *launcher) error {
 	return nil
 }
 
-// listThrough is an MCP client of the entry. Its state goes to a folder that it removes.
+// listThrough starts the entry, connects to it as an MCP client, and returns the names of its
+// tools. The client is an app in a temporary home, whose only server is the entry.
 func (c *cli) listThrough(ctx context.Context, l *launcher) (tools []string, err error) {
 	dir, err := os.MkdirTemp("", "talaria-connect")
 	if err != nil {

@@ -14,7 +14,8 @@ import (
 
 func (c *cli) findHome() (config.Home, error) { return config.FindHome(c.home, c.profile, c.environ) }
 
-// load reads the user's files. Only a config that was named must exist.
+// load reads the user's files, and from then on redacts their secrets from messages. A missing
+// config is an error only if --config named it.
 func (c *cli) load() (*config.Config, error) {
 	home, err := c.findHome()
 	if err != nil {
@@ -31,8 +32,8 @@ func (c *cli) load() (*config.Config, error) {
 	return cfg, nil
 }
 
-// open starts the system for one command, which reports for itself: the log
-// shows only with --verbose.
+// open starts the app for one command, which must close it. A command that does not serve
+// prints its own messages, so its log is shown only with --verbose.
 func (c *cli) open(cfg *config.Config, options app.Options) *app.App {
 	options.Environ = c.environ
 	if c.verbose {
@@ -48,13 +49,13 @@ func (c *cli) open(cfg *config.Config, options app.Options) *app.App {
 
 func everyServer(*config.Server) bool { return true }
 
-// sayProblems tells of what is wrong with the config, or missing from it, as
-// far as it concerns the servers that a command is about.
+// sayProblems prints the config's errors and warnings, apart from those about servers that the
+// command does not concern.
 func (c *cli) sayProblems(cfg *config.Config, concerns func(*config.Server) bool) {
 	c.sayProblemsOf(cfg, app.Options{Selects: concerns})
 }
 
-// sayProblemsOf is sayProblems for a command that takes --toolsets.
+// sayProblemsOf is like [cli.sayProblems], for a command that takes --toolsets.
 func (c *cli) sayProblemsOf(cfg *config.Config, options app.Options) {
 	for _, p := range cfg.Problems {
 		if server := cfg.Server(p.Server); p.Severity != config.Note && (server == nil || options.Selects(server)) {
@@ -70,11 +71,13 @@ func (c *cli) sayProblemsOf(cfg *config.Config, options app.Options) {
 	}
 }
 
-// namesBuiltin reports whether some of these toolsets need no server.
+// namesBuiltin reports whether one of the toolset names is that of a built-in toolset, which
+// needs no server.
 func namesBuiltin(toolsets []string) bool {
 	return slices.ContainsFunc(toolsets, func(name string) bool { return slices.Contains(app.BuiltinToolsets(), strings.TrimSpace(name)) })
 }
 
+// sayIfEmpty explains how to add servers if the config has none.
 func (c *cli) sayIfEmpty(cfg *config.Config) {
 	const ways = `
   talaria mcp import     take them from Claude, Cursor, VS Code and other clients

@@ -20,10 +20,11 @@ type logsFlags struct {
 	lines  int
 }
 
+// A logReport is one line of the log, and of the JSON of talaria logs.
 type logReport struct {
 	Time time.Time `json:"time"`
 	app.LogLine
-	Dropped int `json:"dropped,omitempty"`
+	Dropped int `json:"dropped,omitempty"` // how many lines were lost here
 }
 
 func (c *cli) logsCommand() *cobra.Command {
@@ -32,13 +33,15 @@ func (c *cli) logsCommand() *cobra.Command {
 		Use:   "logs [SERVER]",
 		Short: "Show servers' stderr and Talaria's own log, from all processes on this home",
 		Args:  atMostOne, ValidArgsFunction: c.completeServers,
-		RunE: run(func(ctx context.Context, args []string) error { return c.logs(ctx, append(args, "")[0], flags) }),
+		RunE: run(func(ctx context.Context, args []string) error { return c.logs(ctx, firstOrEmpty(args), flags) }),
 	})
 	cmd.Flags().BoolVarP(&flags.follow, "follow", "f", false, "go on printing new lines")
 	cmd.Flags().IntVarP(&flags.lines, "lines", "n", 100, "start with the last `N` lines")
 	return cmd
 }
 
+// logs prints the last lines about one server, or about all if server is "". With --follow it
+// then prints new ones.
 func (c *cli) logs(ctx context.Context, server string, flags logsFlags) error {
 	if flags.lines < 0 {
 		return usageErrorf("--lines must be 0 or more")
@@ -47,7 +50,8 @@ func (c *cli) logs(ctx context.Context, server string, flags logsFlags) error {
 	if err != nil {
 		return err
 	}
-	// A broken config is a reason to read the log, and a removed server may still be in it.
+	// The log must be readable while the config is broken, and a removed server may still
+	// be in it. So an unknown server is an error only if it has no lines.
 	var unknown error
 	if cfg, err := c.load(); err == nil && server != "" {
 		if entry, err := cfg.ResolveServer(server); err == nil {
@@ -61,11 +65,12 @@ func (c *cli) logs(ctx context.Context, server string, flags logsFlags) error {
 	if err != nil {
 		return fmt.Errorf("reading the log: %w", err)
 	}
-	var lines []logReport
-	found := false
+	var lines []logReport // newest first
+	found := false        // whether there is a real line, and not just a notice of dropped ones
 	for _, entry := range slices.Backward(entries) {
 		if line, ok := decodeLog(entry, server); ok {
-			lines, found = append(lines, line), found || line.Dropped == 0
+			lines = append(lines, line)
+			found = found || line.Dropped == 0
 		}
 		if found && len(lines) >= flags.lines {
 			break
@@ -92,19 +97,20 @@ func (c *cli) logs(ctx context.Context, server string, flags logsFlags) error {
 	})
 }
 
-// decodeLog reports whether the entry concerns the server, or any if that is "".
+// decodeLog decodes an entry, and reports whether it concerns the server. Every entry concerns
+// the server "".
 func decodeLog(entry logfile.Entry, server string) (line logReport, concerns bool) {
 	if err := json.Unmarshal(entry.JSON, &line); err != nil {
 		return line, false
 	}
-	if line.Dropped > 0 { // whose they were is not known
+	if line.Dropped > 0 { // The dropped lines may have been about any server.
 		line.Level, line.Text = "warn", count(line.Dropped, "line")+" came faster than the log could be written, and went unrecorded"
 	}
 	return line, server == "" || line.Server == server || line.Dropped > 0
 }
 
 func (c *cli) printLog(line logReport) error {
-	line.Text = c.redactor.String(line.Text) // the config may have called it a secret only since
+	line.Text = c.redactor.String(line.Text) // A secret may have been added to the config after the line was logged.
 	var text string
 	if c.json {
 		encoded, err := json.Marshal(line)

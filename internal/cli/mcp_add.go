@@ -24,7 +24,7 @@ type addFlags struct {
 	include, exclude           []string
 	connectTimeout             float64
 	yes, noProbe               bool
-	misplaced                  string // a flag of ours that --args took
+	misplaced                  string // a flag of mcp add that stands after --args, probably by mistake
 }
 
 func (c *cli) mcpAddCommand() *cobra.Command {
@@ -62,10 +62,12 @@ func (c *cli) mcpAddCommand() *cobra.Command {
 	return c.reporting(cmd)
 }
 
-// parse reads the command line as Hermes does, and returns NAME.
+// parse parses the command line as Hermes does, and returns NAME. Everything after --args or
+// -- belongs to the server, and --env takes several values.
 func (f *addFlags) parse(cmd *cobra.Command, words []string) (string, error) {
 	var rest []string
-	if i := slices.IndexFunc(words, func(w string) bool { return w == "--args" || w == "--" || strings.HasPrefix(w, "--args=") }); i >= 0 {
+	startsRest := func(word string) bool { return word == "--args" || word == "--" || strings.HasPrefix(word, "--args=") }
+	if i := slices.IndexFunc(words, startsRest); i >= 0 {
 		marker := words[i]
 		words, rest = words[:i], words[i+1:]
 		if first, joined := strings.CutPrefix(marker, "--args="); joined {
@@ -88,11 +90,14 @@ func (f *addFlags) parse(cmd *cobra.Command, words []string) (string, error) {
 			names = append(names, word)
 		}
 	}
-	if f.args = rest; f.preset != "" && f.preset != "codex" {
+	f.args = rest
+	hasTarget := f.command != "" || f.url != ""
+	switch {
+	case f.preset != "" && f.preset != "codex":
 		return "", fmt.Errorf("there is no preset %q, only codex; see also talaria mcp catalog", f.preset)
-	} else if f.command == "" && f.url == "" && f.preset != "" {
+	case !hasTarget && f.preset != "":
 		f.command, f.args = "codex", append([]string{"mcp-server"}, rest...)
-	} else if f.command == "" && f.url == "" && len(rest) > 0 {
+	case !hasTarget && len(rest) > 0:
 		f.command, f.args = rest[0], rest[1:]
 	}
 	if err := needs("NAME")(cmd, names); err != nil {
@@ -104,11 +109,12 @@ func (f *addFlags) parse(cmd *cobra.Command, words []string) (string, error) {
 	return names[0], nil
 }
 
-// ownFlagIn finds a word that was probably meant for mcp add. Servers and their
-// launchers have a --yes or --json too, but seldom at the end.
+// ownFlagIn returns a flag among a server's arguments that was probably meant for mcp add, or
+// "". Servers and their launchers have --yes and --json too, so those count only at the end.
 func ownFlagIn(args []string) string {
 	for i, arg := range args {
-		switch flag, _, _ := strings.Cut(arg, "="); flag {
+		flag, _, _ := strings.Cut(arg, "=")
+		switch flag {
 		case "--include", "--exclude", "--no-probe", "--connect-timeout":
 			return flag
 		case "--yes", "-y", "--json":
@@ -126,15 +132,20 @@ func needsFolder(command string, args []string) bool {
 		_, err := os.Stat(path)
 		return err == nil && !filepath.IsAbs(path)
 	}
-	return filepath.Base(command) != command && isHere(command) || slices.ContainsFunc(args, func(arg string) bool {
+	if filepath.Base(command) != command && isHere(command) {
+		return true
+	}
+	return slices.ContainsFunc(args, func(arg string) bool {
 		_, value, _ := strings.Cut(arg, "=")
 		// A bare word such as "run" may match a folder by chance.
 		return strings.ContainsAny(arg, `./\`) && (isHere(arg) || isHere(value))
 	})
 }
 
+// definition checks the flags, and returns the server's entry that they describe.
 func (f addFlags) definition() (d setup.Definition, err error) {
-	address, badURL := url.Parse(f.url)
+	address, parseErr := url.Parse(f.url)
+	isHTTP := parseErr == nil && address.Host != "" && (address.Scheme == "http" || address.Scheme == "https")
 	switch {
 	case (f.url == "") == (f.command == ""):
 		return d, usageErrorf("give either --url or --command")
@@ -142,7 +153,7 @@ func (f addFlags) definition() (d setup.Definition, err error) {
 		return d, usageErrorf("--args and --env go with --command; a remote server takes --header")
 	case f.url == "" && (len(f.headers) > 0 || f.auth != "" && f.auth != "none"):
 		return d, usageErrorf("--header and --auth go with --url; a local server takes --env")
-	case f.url != "" && !strings.Contains(f.url, "${") && (badURL != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https"):
+	case f.url != "" && !strings.Contains(f.url, "${") && !isHTTP:
 		return d, usageErrorf("--url must be an http:// or https:// address")
 	case !slices.Contains([]string{"", "none", "header", "oauth"}, f.auth):
 		return d, usageErrorf("--auth must be oauth, header or none")
@@ -152,14 +163,16 @@ func (f addFlags) definition() (d setup.Definition, err error) {
 		return d, usageErrorf("--connect-timeout must be above 0")
 	}
 	d.Connection = config.Connection{Command: f.command, Args: f.args, URL: f.url, Env: map[string]string{}, Headers: map[string]string{}}
-	if d.ConnectTimeout = f.connectTimeout; f.auth == "oauth" {
+	d.ConnectTimeout = f.connectTimeout
+	if f.auth == "oauth" {
 		d.OAuth = map[string]string{}
 	}
 	for _, pair := range f.env {
 		name, value, ok := strings.Cut(pair, "=")
-		if d.Env[name] = value; !ok || name == "" {
+		if !ok || name == "" {
 			return d, usageErrorf("--env takes NAME=VALUE")
 		}
+		d.Env[name] = value
 	}
 	for _, header := range f.headers {
 		i := strings.IndexAny(header, ":=")
@@ -171,13 +184,15 @@ func (f addFlags) definition() (d setup.Definition, err error) {
 	return d, nil
 }
 
+// addServer tries a new entry and saves it. A server that does not connect is saved only with
+// the person's consent, and then as disabled.
 func (c *cli) addServer(ctx context.Context, name string, flags addFlags) error {
 	cfg, err := c.load()
 	if err != nil {
 		return err
 	}
-	asks := c.interactive() && !flags.yes
-	if asks && flags.url == "" && flags.command == "" {
+	mayPrompt := c.interactive() && !flags.yes
+	if mayPrompt && flags.url == "" && flags.command == "" {
 		if err := c.askTarget(ctx, &flags); err != nil {
 			return err
 		}
@@ -205,7 +220,7 @@ func (c *cli) addServer(ctx context.Context, name string, flags addFlags) error 
 		return err
 	}
 
-	var secrets []string
+	var secrets []string // the variables that the edit writes to .env
 	apply := func(e *setup.Editor) (err error) {
 		if _, exists := e.Server(name); exists && !existed && !flags.yes {
 			return fmt.Errorf("another command has just added %q; run this one again to overwrite it", name)
@@ -224,12 +239,12 @@ func (c *cli) addServer(ctx context.Context, name string, flags addFlags) error 
 	}
 	if t.failure != nil {
 		c.say("talaria: %v", t.failure)
-		if !asks && !flags.yes {
+		if !mayPrompt && !flags.yes {
 			return errors.Join(errors.New("nothing was saved; --yes saves it as disabled, and --no-probe as it is"), c.conclude(c.describeTrial(t)))
 		}
 		err = c.consent(ctx, flags.yes, "Save it anyway, disabled?", false)
 	} else {
-		err = c.review(ctx, t, asks)
+		err = c.review(ctx, t, mayPrompt)
 	}
 	if err == nil {
 		err = c.keep(ctx, t, t.failure == nil)
@@ -243,9 +258,10 @@ func (c *cli) addServer(ctx context.Context, name string, flags addFlags) error 
 	if err := c.conclude(c.describeTrial(t)); err != nil || t.failure == nil {
 		return err
 	}
-	return fmt.Errorf("%q is disabled, since it did not connect; once it is mended, run: talaria tools enable %s", name, t.cfg.ShortToolsetName(t.server))
+	return fmt.Errorf("%q is disabled, since it did not connect; once that is fixed, run: talaria tools enable %s", name, t.cfg.ShortToolsetName(t.server))
 }
 
+// askTarget asks for the server's URL or command, and stores the answer in flags.
 func (c *cli) askTarget(ctx context.Context, flags *addFlags) error {
 	answer, err := c.ask(ctx, "The server's URL, or the command that starts it: ")
 	words, closed := config.SplitWords(answer)
@@ -264,9 +280,12 @@ func (c *cli) askTarget(ctx context.Context, flags *addFlags) error {
 	return nil
 }
 
-// settleAuth finds out how a remote server without credentials is signed in to.
+// settleAuth decides whether a remote server uses OAuth, a bearer token or neither, and
+// updates d to match. Where the flags do not say, it probes the server and then asks the
+// person.
 func (c *cli) settleAuth(ctx context.Context, cfg *config.Config, name string, d *setup.Definition, flags addFlags) (err error) {
-	needsToken, asks := flags.auth == "header" && len(d.Headers) == 0, c.interactive() && !flags.yes
+	needsToken := flags.auth == "header" && len(d.Headers) == 0
+	mayPrompt := c.interactive() && !flags.yes
 	if flags.auth == "" && d.IsAnonymous() {
 		if !flags.noProbe {
 			// A server that can't be reached is reported by the probe.
@@ -275,7 +294,7 @@ func (c *cli) settleAuth(ctx context.Context, cfg *config.Config, name string, d
 				return nil
 			}
 		}
-		if asks {
+		if mayPrompt {
 			if needsToken, err = c.confirm(ctx, "Does the server need a token?", true); err != nil {
 				return errUnchanged
 			}
@@ -286,7 +305,7 @@ func (c *cli) settleAuth(ctx context.Context, cfg *config.Config, name string, d
 	}
 	variable := catalog.KeyVariable(name)
 	token := cfg.Getenv(variable)
-	if asks {
+	if mayPrompt {
 		prompt := "Token"
 		if token != "" {
 			prompt = "Token, or Enter for " + variable

@@ -11,6 +11,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/setup/catalog"
 )
 
+// A catalogEntry is one server in the JSON of mcp catalog.
 type catalogEntry struct {
 	Name        string `json:"name"`
 	Status      string `json:"status"`
@@ -19,7 +20,7 @@ type catalogEntry struct {
 	Version     string `json:"version,omitempty"`
 	Auth        string `json:"auth"`
 	Source      string `json:"source,omitempty"`
-	Manifest    string `json:"manifest,omitempty"` // the user's own file
+	Manifest    string `json:"manifest,omitempty"` // the manifest's path, if the user supplied it
 }
 
 func (c *cli) mcpCatalogCommand() *cobra.Command {
@@ -31,6 +32,8 @@ func (c *cli) mcpCatalogCommand() *cobra.Command {
 	})
 }
 
+// loadCatalog returns the built-in manifests and the user's own, and an error for each that
+// can't be read.
 func loadCatalog(cfg *config.Config) ([]*catalog.Manifest, []error) {
 	return catalog.Load(cmp.Or(cfg.Getenv("HERMES_OPTIONAL_MCPS"), filepath.Join(cfg.Home.Dir, "optional-mcps")))
 }

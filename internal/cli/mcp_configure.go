@@ -27,6 +27,8 @@ func (c *cli) mcpConfigureCommand() *cobra.Command {
 	}
 }
 
+// configure shows the checklist for the server that args name, or for all that are on, and
+// saves the choices.
 func (c *cli) configure(ctx context.Context, args []string) error {
 	cfg, err := c.load()
 	if err != nil {
@@ -42,7 +44,8 @@ func (c *cli) configure(ctx context.Context, args []string) error {
 		if server.Off != nil {
 			return errServerOff(cfg, server)
 		}
-		servers, concerns = []*config.Server{server}, func(s *config.Server) bool { return s == server }
+		servers = []*config.Server{server}
+		concerns = func(s *config.Server) bool { return s == server }
 	}
 	if !c.interactive() || slices.Contains(c.environ, "TERM=dumb") {
 		return usageErrorf("the checklist needs a terminal; use talaria tools list --all, and talaria tools enable|disable SERVER:TOOL")
@@ -52,19 +55,19 @@ func (c *cli) configure(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	var offers []setup.Selection
+	var selections []setup.Selection
 	for _, server := range servers {
 		if listing := listings[server.Name]; listing != nil {
-			offers = append(offers, setup.SelectionOf(server, listing))
+			selections = append(selections, setup.SelectionOf(server, listing))
 		}
 	}
 	for _, failure := range failures {
 		c.say("warning: %v", failure)
 	}
-	if len(offers) == 0 {
+	if len(selections) == 0 {
 		return errors.New("no server is on and connected, so there is nothing to choose from; talaria mcp list shows them")
 	}
-	choices, err := checklist.Run(ctx, checklist.Terminal{In: c.stdin, Out: c.stderr, Environ: c.environ}, offers...)
+	choices, err := checklist.Run(ctx, checklist.Terminal{In: c.stdin, Out: c.stderr, Environ: c.environ}, selections...)
 	if errors.Is(err, checklist.ErrCancelled) {
 		c.say("Cancelled; nothing was written.")
 		return nil
@@ -74,7 +77,8 @@ func (c *cli) configure(ctx context.Context, args []string) error {
 	return c.saveChoices(ctx, cfg, choices, listings)
 }
 
-// saveChoices saves each server on its own, so that a refusal costs no other's choices.
+// saveChoices saves each server's choice in a separate edit, so that one that fails does not
+// lose the others.
 func (c *cli) saveChoices(ctx context.Context, cfg *config.Config, choices []setup.Choice, listings map[string]*registry.Listing) error {
 	var failures []error
 	changed := false
@@ -99,6 +103,7 @@ func (c *cli) saveChoices(ctx context.Context, cfg *config.Config, choices []set
 	return errors.Join(failures...)
 }
 
+// errServerOff returns the error for a server whose tools can't be listed because it is off.
 func errServerOff(cfg *config.Config, server *config.Server) error {
 	advice := ""
 	if server.Off.Kind == config.OffDisabled {
@@ -107,7 +112,8 @@ func errServerOff(cfg *config.Config, server *config.Server) error {
 	return fmt.Errorf("server %q is off, so its tools can't be listed: %s%s", server.Name, server.Off.Reason, advice)
 }
 
-// listingsOf starts servers side by side, and stops them once they have listed.
+// listingsOf starts the servers concurrently, and stops them once they have listed. It returns
+// the listings by server name, and a failure for each server that gave none.
 func (c *cli) listingsOf(ctx context.Context, cfg *config.Config, servers []*config.Server) (listings map[string]*registry.Listing, failures []error, err error) {
 	listings = map[string]*registry.Listing{}
 	if len(servers) == 0 {
@@ -128,19 +134,20 @@ func (c *cli) listingsOf(ctx context.Context, cfg *config.Config, servers []*con
 	return listings, failures, nil
 }
 
-// maxNamed is how many tools a line of a report names.
+// maxNamed is how many tools [cli.printOutcome] names on one line.
 const maxNamed = 8
 
+// printOutcome prints what an edit enabled and disabled, and its notes.
 func (c *cli) printOutcome(o setup.Outcome) {
-	say := func(verb string, names []string) {
+	printNames := func(verb string, names []string) {
 		if len(names) > maxNamed {
 			c.print("%s: %s %s and %d more", o.Server, verb, strings.Join(names[:maxNamed], ", "), len(names)-maxNamed)
 		} else if len(names) > 0 {
 			c.print("%s: %s %s", o.Server, verb, strings.Join(names, ", "))
 		}
 	}
-	say("enabled", o.On)
-	say("disabled", o.Off)
+	printNames("enabled", o.On)
+	printNames("disabled", o.Off)
 	for _, note := range o.Notes {
 		c.say("note: %s: %s", o.Server, note)
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/setup/clientconfig"
 )
 
+// maxChallenges is how many servers [cli.findOAuth] contacts at once.
 const maxChallenges = 8 // at once
 
 type importFlags struct {
@@ -27,6 +28,7 @@ type importFlags struct {
 	yes, dryRun, noProbe, allProjects, keepBoth bool
 }
 
+// An importReport is the JSON of mcp import.
 type importReport struct {
 	Written bool              `json:"written"`
 	Servers []*setup.Imported `json:"servers"`
@@ -50,7 +52,7 @@ func (c *cli) mcpImportCommand() *cobra.Command {
 		Args:              atMostOne,
 		ValidArgsFunction: cobra.FixedCompletions(clientNames(), cobra.ShellCompDirectiveDefault),
 		RunE: run(func(ctx context.Context, args []string) error {
-			return c.importServers(ctx, append(args, "")[0], flags)
+			return c.importServers(ctx, firstOrEmpty(args), flags)
 		}),
 	}
 	f := cmd.Flags()
@@ -64,6 +66,8 @@ func (c *cli) mcpImportCommand() *cobra.Command {
 	return c.reporting(cmd)
 }
 
+// machine describes this computer, from which [clientconfig] works out where the clients'
+// files are.
 func (c *cli) machine() (clientconfig.Machine, error) {
 	home, err := os.UserHomeDir()
 	if err != nil {
@@ -73,23 +77,26 @@ func (c *cli) machine() (clientconfig.Machine, error) {
 	return clientconfig.Machine{OS: runtime.GOOS, Home: home, Dir: dir, Getenv: c.getenv}, err
 }
 
+// readSource reads the servers to import. The source is a client's name, "-" for stdin, a file
+// or a snippet. An empty source means every client.
 func (c *cli) readSource(ctx context.Context, source, name string) (*clientconfig.Config, error) {
 	m, err := c.machine()
 	if err != nil {
 		return nil, err
 	}
 	client, isClient := clientconfig.Named(source)
-	_, noFile := os.Stat(source)
+	_, statErr := os.Stat(source)
 	switch {
 	case source == "":
 		all := &clientconfig.Config{}
 		for _, client := range clientconfig.All() {
-			clientSetup := m.Read(client)
+			clientConfig := m.Read(client)
 			// VS Code and Claude Code read the same .mcp.json.
-			clientSetup.Servers = slices.DeleteFunc(clientSetup.Servers, func(s *clientconfig.Server) bool {
+			clientConfig.Servers = slices.DeleteFunc(clientConfig.Servers, func(s *clientconfig.Server) bool {
 				return slices.ContainsFunc(all.Servers, func(seen *clientconfig.Server) bool { return seen.Place.Path == s.Place.Path })
 			})
-			all.Servers, all.Problems = append(all.Servers, clientSetup.Servers...), append(all.Problems, clientSetup.Problems...)
+			all.Servers = append(all.Servers, clientConfig.Servers...)
+			all.Problems = append(all.Problems, clientConfig.Problems...)
 		}
 		return all, nil
 	case isClient:
@@ -103,7 +110,7 @@ func (c *cli) readSource(ctx context.Context, source, name string) (*clientconfi
 			return nil, err
 		}
 		return m.Parse("stdin", data, name)
-	case noFile == nil:
+	case statErr == nil:
 		return m.ReadFile(source, name)
 	case strings.ContainsAny(source, "{\n"):
 		return m.Parse("the snippet", []byte(source), name)
@@ -130,23 +137,25 @@ func (c *cli) chooseImports(servers []*clientconfig.Server, flags importFlags) (
 	}), nil
 }
 
+// importServers prints a preview of the import, asks for consent, and writes the servers to
+// the config.
 func (c *cli) importServers(ctx context.Context, source string, flags importFlags) error {
 	cfg, err := c.load()
 	if err != nil {
 		return err
 	}
-	clientSetup, err := c.readSource(ctx, source, flags.name)
+	clientConfig, err := c.readSource(ctx, source, flags.name)
 	if err != nil {
 		return err
 	}
 	report := importReport{Servers: []*setup.Imported{}, Errors: []string{}}
-	for _, problem := range clientSetup.Problems {
+	for _, problem := range clientConfig.Problems {
 		if text := c.redactor.String(problem.Error()); !slices.Contains(report.Errors, text) {
 			c.say("error: %s", text)
 			report.Errors = append(report.Errors, text)
 		}
 	}
-	servers, err := c.chooseImports(clientSetup.Servers, flags)
+	servers, err := c.chooseImports(clientConfig.Servers, flags)
 	if err != nil {
 		return err
 	}
@@ -184,7 +193,8 @@ func (c *cli) importServers(ctx context.Context, source string, flags importFlag
 	return c.endImport(report, nil)
 }
 
-// endImport prints the JSON, which is the preview too, whether or not the import failed.
+// endImport prints the JSON report, even after an error, because it also serves as the
+// preview. A file that could not be read makes the command fail.
 func (c *cli) endImport(report importReport, err error) error {
 	err = cmp.Or(err, c.conclude(report))
 	if err == nil && len(report.Errors) > 0 {
@@ -193,6 +203,7 @@ func (c *cli) endImport(report importReport, err error) error {
 	return err
 }
 
+// pairsLine formats a map as sorted NAME=VALUE words.
 func pairsLine(pairs map[string]string) string {
 	var words []string
 	for _, name := range slices.Sorted(maps.Keys(pairs)) {
@@ -201,6 +212,7 @@ func pairsLine(pairs map[string]string) string {
 	return setup.CommandLine(words...)
 }
 
+// printImports prints the preview of what would be written for each server.
 func (c *cli) printImports(rows []*setup.Imported) {
 	for _, row := range rows {
 		c.print("%s: %s", strings.ReplaceAll(row.Name, "\n", `\n`), strings.TrimSuffix(string(row.Action)+", because "+row.Reason, ", because "))
@@ -240,6 +252,8 @@ func (c *cli) printImports(rows []*setup.Imported) {
 	}
 }
 
+// sayImportCaveats notes that some clients' settings are not in their files, and that Hermes
+// may see the new servers.
 func (c *cli) sayImportCaveats(draft *setup.Editor, servers []*clientconfig.Server) {
 	for _, client := range clientconfig.All() {
 		if client.HasHiddenToggles() && slices.ContainsFunc(servers, func(s *clientconfig.Server) bool { return s.Place.Client == client }) {
@@ -251,16 +265,18 @@ func (c *cli) sayImportCaveats(draft *setup.Editor, servers []*clientconfig.Serv
 	}
 }
 
-// findOAuth asks each new remote server that is on and has no credentials.
+// findOAuth contacts each new remote server that is on and has no credentials, and returns the
+// set of URLs that require OAuth.
 func (c *cli) findOAuth(ctx context.Context, rows []*setup.Imported) map[string]bool {
-	asks, errs := make([]bool, len(rows)), make([]error, len(rows))
+	required := make([]bool, len(rows))
+	errs := make([]error, len(rows))
 	var running sync.WaitGroup
 	slots := make(chan struct{}, maxChallenges)
 	for i, row := range rows {
 		if row.Anonymous != nil && row.Off == "" {
 			slots <- struct{}{}
 			running.Go(func() {
-				asks[i], errs[i] = setup.RequiresOAuth(ctx, *row.Anonymous)
+				required[i], errs[i] = setup.RequiresOAuth(ctx, *row.Anonymous)
 				<-slots
 			})
 		}
@@ -268,7 +284,7 @@ func (c *cli) findOAuth(ctx context.Context, rows []*setup.Imported) map[string]
 	running.Wait()
 	found := map[string]bool{}
 	for i, row := range rows {
-		if asks[i] {
+		if required[i] {
 			found[row.Anonymous.URL] = true
 		} else if errs[i] != nil && ctx.Err() == nil {
 			c.say("warning: can't tell whether %q needs auth: oauth: %v", row.Name, errs[i])
@@ -277,14 +293,18 @@ func (c *cli) findOAuth(ctx context.Context, rows []*setup.Imported) map[string]
 	return found
 }
 
+// writeImports imports the servers into the user's files, and says what to do next. If mayPrompt is
+// set, it first prompts for the MCP_ variables that the new servers in the preview need and
+// that have no value.
 func (c *cli) writeImports(ctx context.Context, cfg *config.Config, servers []*clientconfig.Server, options setup.ImportOptions,
-	preview []*setup.Imported, asks bool,
+	preview []*setup.Imported, mayPrompt bool,
 ) (rows []*setup.Imported, err error) {
 	inputs := map[string]string{}
 	for _, row := range preview {
 		for _, v := range row.Variables {
-			if _, asked := inputs[v.Name]; asks && !asked && row.Action == setup.Add && row.Off == "" && v.From == setup.FromNowhere &&
-				strings.HasPrefix(v.Name, "MCP_") {
+			_, asked := inputs[v.Name]
+			needed := row.Action == setup.Add && row.Off == "" && v.From == setup.FromNowhere && strings.HasPrefix(v.Name, "MCP_")
+			if mayPrompt && needed && !asked {
 				if inputs[v.Name], err = c.askSecret(ctx, v.Name+", or Enter to set it later"); err != nil {
 					return nil, err
 				}
@@ -306,10 +326,12 @@ func (c *cli) writeImports(ctx context.Context, cfg *config.Config, servers []*c
 	if cfg, err = c.load(); err != nil {
 		return nil, err
 	}
-	changed, client := map[string]bool{}, clientconfig.Client("")
+	changed := map[string]bool{}
+	var client clientconfig.Client // the first that a server came from, for the hint below
 	for _, row := range rows {
 		if row.Action == setup.Add || row.Action == setup.Restrict {
-			changed[row.Name], client = true, cmp.Or(client, row.Sources[0].Client)
+			changed[row.Name] = true
+			client = cmp.Or(client, row.Sources[0].Client)
 		}
 		if row.Auth != "" {
 			c.say("%q signs in with OAuth, so it has auth: oauth. Next: talaria mcp login %s", row.Name, row.Name)

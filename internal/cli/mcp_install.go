@@ -21,6 +21,7 @@ type installFlags struct {
 	yes, noProbe, dryRun bool
 }
 
+// An installReport is the JSON of mcp install.
 type installReport struct {
 	trialReport
 	Plan installPlan `json:"plan"`
@@ -51,6 +52,9 @@ func (c *cli) mcpInstallCommand() *cobra.Command {
 	return c.reporting(cmd)
 }
 
+// install sets up a server from the catalog. It shows the plan, asks for consent and for the
+// manifest's variables, builds the server if necessary, tries it, and saves it even if it did
+// not connect.
 func (c *cli) install(ctx context.Context, name string, flags installFlags) error {
 	cfg, err := c.load()
 	if err != nil {
@@ -63,9 +67,10 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 	values := map[string]string{}
 	for _, pair := range flags.env {
 		variable, value, ok := strings.Cut(pair, "=")
-		if values[variable] = value; !ok || !m.Declares(variable) {
+		if !ok || !m.Declares(variable) {
 			return usageErrorf("--env takes NAME=VALUE for a variable that %s asks for; --dry-run lists them", m.Name)
 		}
+		values[variable] = value
 	}
 	plan := planInstall(cfg, m)
 	c.printPlan(plan)
@@ -75,17 +80,19 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 	if err := c.consent(ctx, flags.yes, "Install it?", true); err != nil {
 		return err
 	}
-	asks := !flags.yes
+	mayPrompt := !flags.yes
 	for _, v := range m.Auth.Env {
 		if _, given := values[v.Name]; !given {
-			if values[v.Name], err = c.askVariable(ctx, cfg, v, asks); err != nil {
+			if values[v.Name], err = c.askVariable(ctx, cfg, v, mayPrompt); err != nil {
 				return err
 			}
 		}
-		switch value := values[v.Name]; {
+		value := values[v.Name]
+		isRelativePath := value == "." || value == ".." || strings.HasPrefix(value, "./") || strings.HasPrefix(value, "../")
+		switch {
 		case value == "" && v.IsRequired():
 			return usageErrorf("%s needs %s; pass it as --env %[2]s=VALUE, or set that variable", m.Name, v.Name)
-		case !v.IsSecret() && (value == "." || value == ".." || strings.HasPrefix(value, "./") || strings.HasPrefix(value, "../")):
+		case !v.IsSecret() && isRelativePath:
 			// Clients start Talaria in other folders.
 			if values[v.Name], err = filepath.Abs(value); err != nil {
 				return err
@@ -106,7 +113,7 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 	if t.failure != nil {
 		c.say("warning: %v\nIt is installed all the same. Try it again with: talaria mcp test %s", t.failure, m.Name)
 	}
-	if err := c.review(ctx, t, asks); err != nil {
+	if err := c.review(ctx, t, mayPrompt); err != nil {
 		return err
 	}
 	if err := c.keep(ctx, t, true); err != nil {
@@ -136,27 +143,32 @@ func (c *cli) manifestNamed(cfg *config.Config, name string) (*catalog.Manifest,
 	return nil, unknownErrorf("there is no %q in talaria mcp catalog%s", name, didYouMean(config.Suggest(name, names)))
 }
 
-func (c *cli) askVariable(ctx context.Context, cfg *config.Config, v catalog.Variable, asks bool) (string, error) {
-	usual, prompt := cmp.Or(cfg.Getenv(v.Name), v.Default), cmp.Or(v.Prompt, v.Name)
-	for asks {
+// askVariable returns the value of a manifest's variable. The default comes from the
+// environment or the manifest. If mayPrompt is set it prompts, and repeats that while a required
+// value is empty.
+func (c *cli) askVariable(ctx context.Context, cfg *config.Config, v catalog.Variable, mayPrompt bool) (string, error) {
+	defaultValue := cmp.Or(cfg.Getenv(v.Name), v.Default)
+	prompt := cmp.Or(v.Prompt, v.Name)
+	for mayPrompt {
 		var answer string
 		var err error
 		switch {
-		case v.IsSecret() && usual != "":
+		case v.IsSecret() && defaultValue != "":
 			answer, err = c.askSecret(ctx, prompt+", or Enter to keep it")
 		case v.IsSecret():
 			answer, err = c.askSecret(ctx, prompt)
-		case usual != "":
-			answer, err = c.ask(ctx, prompt+" ["+usual+"]: ")
+		case defaultValue != "":
+			answer, err = c.ask(ctx, prompt+" ["+defaultValue+"]: ")
 		default:
 			answer, err = c.ask(ctx, prompt+": ")
 		}
 		if err != nil {
 			return "", cmp.Or(ctx.Err(), errUnchanged)
 		}
-		if answer = cmp.Or(answer, usual); answer != "" || !v.IsRequired() {
+		answer = cmp.Or(answer, defaultValue)
+		if answer != "" || !v.IsRequired() {
 			return answer, nil
 		}
 	}
-	return usual, nil
+	return defaultValue, nil
 }

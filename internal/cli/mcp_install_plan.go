@@ -11,7 +11,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/setup/catalog"
 )
 
-// An installPlan is all that installing would run, contact or read.
+// An installPlan lists everything that installing a manifest would run, contact or read. The
+// person sees it before consenting.
 type installPlan struct {
 	Name        string            `json:"name"`
 	Description string            `json:"description"`
@@ -28,6 +29,8 @@ type installPlan struct {
 	Replaces    bool              `json:"replaces"`
 }
 
+// A neededVariable is a variable that a manifest asks for. Set says whether it has a value
+// already.
 type neededVariable struct {
 	Name     string `json:"name"`
 	Prompt   string `json:"prompt,omitempty"`

@@ -13,19 +13,21 @@ import (
 	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 )
 
+// A serversReport is the JSON of mcp list.
 type serversReport struct {
 	Servers []serverReport `json:"servers"`
 }
 
+// A serverReport describes one server of the config, in the JSON of several commands.
 type serverReport struct {
 	Name      string           `json:"name"`
 	Toolset   string           `json:"toolset"`
 	Transport config.Transport `json:"transport,omitempty"`
-	Target    string           `json:"target,omitempty"` // for people: it is redacted
+	Target    string           `json:"target,omitempty"` // the command or URL, redacted, so it is only for display
 	Status    string           `json:"status"`
 	Reason    string           `json:"reason,omitempty"`
 	OAuth     *oauth.Status    `json:"oauth,omitempty"`
-	Include   []string         `json:"include,omitzero"`
+	Include   []string         `json:"include,omitzero"` // nil if there is no include list; an empty one hides every tool
 	Exclude   []string         `json:"exclude,omitempty"`
 }
 
@@ -45,14 +47,18 @@ func (c *cli) describeServer(server *config.Server) serverReport {
 	return report
 }
 
+// describeWithSignIn is like [cli.describeServer], but also looks up the server's OAuth
+// status.
 func (c *cli) describeWithSignIn(ctx context.Context, cfg *config.Config, server *config.Server) serverReport {
 	report := c.describeServer(server)
-	if report.OAuth = c.signInStatus(ctx, cfg, server); report.OAuth != nil && server.Off == nil && report.OAuth.Needed {
+	report.OAuth = c.signInStatus(ctx, cfg, server)
+	if report.OAuth != nil && server.Off == nil && report.OAuth.Needed {
 		report.Status, report.Reason = string(upstream.NeedsSignIn), report.OAuth.Reason
 	}
 	return report
 }
 
+// targetOf returns a server's command line or URL for display, without credentials.
 func (c *cli) targetOf(connection config.Connection) string {
 	if connection.URL == "" {
 		return c.redactor.String(strings.Join(append([]string{connection.Command}, connection.Args...), " "))
@@ -74,6 +80,7 @@ func patternTexts(patterns []config.Pattern) []string {
 	return texts
 }
 
+// filter summarizes the server's tool filter for the table.
 func (r serverReport) filter() string {
 	switch {
 	case r.Include != nil && len(r.Include) == 0:

@@ -13,10 +13,11 @@ import (
 	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 )
 
+// A loginReport is one server in the JSON of mcp login and mcp reauth.
 type loginReport struct {
 	Server string `json:"server"`
 	oauth.Status
-	Error string `json:"error,omitempty"` // why this sign-in failed; an earlier one may stand
+	Error string `json:"error,omitempty"` // why this sign-in failed; an earlier one may still be valid
 }
 
 type loginFlags struct {
@@ -64,7 +65,8 @@ func (c *cli) mcpReauthCommand() *cobra.Command {
 	return c.reporting(cmd)
 }
 
-// login signs in to the server that args name, or else to all.
+// login signs in to the server that args name, or to each OAuth server in turn if args is
+// empty.
 func (c *cli) login(ctx context.Context, args []string, flags loginFlags) error {
 	if !slices.Contains([]config.Flow{"", config.FlowBrowser, config.FlowDevice}, config.Flow(flags.flow)) {
 		return usageErrorf("--flow must be browser or device")
@@ -91,8 +93,10 @@ func (c *cli) login(ctx context.Context, args []string, flags loginFlags) error 
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case err != nil:
-			report.Error, outcome = c.redactor.String(err.Error()), errReported
-			if c.say("talaria: can't sign in to %q: %v", server.Name, err); status.SignedIn {
+			report.Error = c.redactor.String(err.Error())
+			outcome = errReported
+			c.say("talaria: can't sign in to %q: %v", server.Name, err)
+			if status.SignedIn {
 				c.say("The earlier sign-in is kept.")
 			}
 		case !c.json:
@@ -111,6 +115,8 @@ func (c *cli) login(ctx context.Context, args []string, flags loginFlags) error 
 	return outcome
 }
 
+// serversToSignIn returns the server that args name, or all that are on and use OAuth if args
+// is empty.
 func serversToSignIn(cfg *config.Config, args []string) ([]*config.Server, error) {
 	if len(args) == 0 {
 		return slices.DeleteFunc(slices.Clone(cfg.Servers), func(s *config.Server) bool { return s.Off != nil || !s.Connection.OAuth.On }), nil
@@ -127,6 +133,8 @@ func serversToSignIn(cfg *config.Config, args []string) ([]*config.Server, error
 	return []*config.Server{server}, nil
 }
 
+// signIn runs one server's OAuth flow on the terminal. It returns the status afterwards, even
+// if the flow failed.
 func (c *cli) signIn(ctx context.Context, cfg *config.Config, server *config.Server, flags loginFlags) (oauth.Status, error) {
 	var browser oauth.Browser
 	if !flags.noBrowser {
@@ -142,12 +150,13 @@ func (c *cli) signIn(ctx context.Context, cfg *config.Config, server *config.Ser
 	return session.Status(ctx), err
 }
 
-// showAddress does not redact: a client id from .env is part of an address that must work.
+// showAddress prints the URL of a sign-in page. It does not redact, because the URL may
+// contain a client id from .env and must still work.
 func (c *cli) showAddress(address string) {
 	fmt.Fprintf(c.stderr, "\n  %s\n\n", redact.OneLine(address, 0))
 }
 
-// signInStatus is nil for a server without auth: oauth.
+// signInStatus returns a server's OAuth status, or nil if it does not have auth: oauth.
 func (c *cli) signInStatus(ctx context.Context, cfg *config.Config, server *config.Server) *oauth.Status {
 	if !server.Connection.OAuth.On {
 		return nil
@@ -159,7 +168,8 @@ func (c *cli) signInStatus(ctx context.Context, cfg *config.Config, server *conf
 	return &status
 }
 
-// attended reports whether someone would see a browser that a command opens unasked.
+// attended reports whether a command may open a browser without being asked to: a person is at
+// the terminal, or BROWSER is set.
 func (c *cli) attended(cfg *config.Config) bool {
 	return isTerminal(c.stderr) || cfg.Getenv("BROWSER") != ""
 }

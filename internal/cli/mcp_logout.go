@@ -8,6 +8,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/setup"
 )
 
+// A logoutReport is the JSON of mcp logout.
 type logoutReport struct {
 	Server      string `json:"server"`
 	WasSignedIn bool   `json:"was_signed_in"`

@@ -18,6 +18,8 @@ func (c *cli) mcpPickerCommand() *cobra.Command {
 	}
 }
 
+// pick prints the catalog and asks for a server. It installs that server, or offers to enable,
+// disable or remove it if it is installed.
 func (c *cli) pick(ctx context.Context) error {
 	if !c.interactive() {
 		return usageErrorf("the picker needs a terminal; use talaria mcp catalog, mcp install, mcp remove and tools enable|disable")
@@ -39,7 +41,8 @@ func (c *cli) pick(ctx context.Context) error {
 	}
 	for {
 		answer, err := c.ask(ctx, fmt.Sprintf("%s is installed. [enable/disable/remove] ", name))
-		switch answer = strings.ToLower(answer); {
+		answer = strings.ToLower(answer)
+		switch {
 		case err != nil || answer == "":
 			return cmp.Or(ctx.Err(), errUnchanged)
 		case strings.HasPrefix("enable", answer), strings.HasPrefix("disable", answer):

@@ -21,6 +21,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
+// A probeReport is the result of mcp test, and its JSON.
 type probeReport struct {
 	Server       string           `json:"server"`
 	Connected    bool             `json:"connected"`
@@ -74,7 +75,8 @@ func (c *cli) testServer(ctx context.Context, name string) error {
 	return err
 }
 
-// probe connects to a server once. A server that fails is in the report, not the error.
+// probe connects to a server once. If the server fails, the report says so and the error is
+// nil.
 func (c *cli) probe(ctx context.Context, cfg *config.Config, server *config.Server) (probeReport, error) {
 	report := probeReport{
 		Server: server.Name, Transport: server.Connection.Transport, Target: c.targetOf(server.Connection),
@@ -92,8 +94,10 @@ func (c *cli) probe(ctx context.Context, cfg *config.Config, server *config.Serv
 	}
 	report.Milliseconds = time.Since(started).Milliseconds()
 	status := a.Hub.Status()[0]
-	report.OAuth, report.NeedsSignIn = c.signInStatus(ctx, cfg, server), status.State == upstream.NeedsSignIn
-	if report.Connected = status.State == upstream.Ready; !report.Connected {
+	report.OAuth = c.signInStatus(ctx, cfg, server)
+	report.NeedsSignIn = status.State == upstream.NeedsSignIn
+	report.Connected = status.State == upstream.Ready
+	if !report.Connected {
 		report.Error, report.Stderr = status.LastError, status.Stderr
 		return report, nil
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/setup"
 )
 
+// A removeReport is the JSON of mcp remove.
 type removeReport struct {
 	Server          string   `json:"server"`
 	UnusedVariables []string `json:"unused_variables,omitempty"`
@@ -30,6 +31,8 @@ func (c *cli) mcpRemoveCommand() *cobra.Command {
 	return c.reporting(cmd)
 }
 
+// removeServer removes a server from the config after asking, and then forgets its pins and
+// grants.
 func (c *cli) removeServer(ctx context.Context, name string, yes bool) error {
 	cfg, err := c.load()
 	if err != nil {

@@ -6,7 +6,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/messaging"
 )
 
-// mcpServeCommand is serve, with the messaging tools as its default toolset.
+// mcpServeCommand returns mcp serve, which is serve with the messaging tools as its default
+// toolset.
 func (c *cli) mcpServeCommand() *cobra.Command {
 	cmd := c.servingCommand([]string{messaging.Toolset})
 	cmd.Short = "Offer your chat conversations to MCP clients"

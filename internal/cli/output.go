@@ -13,13 +13,14 @@ import (
 	"github.com/talaria-mcp/talaria/internal/redact"
 )
 
-// say writes a line that is not data to stderr, without secrets or terminal escapes.
+// say writes a message to stderr, followed by a line break. Secrets and terminal escapes are
+// removed.
 func (c *cli) say(format string, args ...any) {
 	fmt.Fprintln(c.stderr, redact.Printable(c.redactor.String(fmt.Sprintf(format, args...))))
 }
 
-// print writes a line of a report for people, without terminal escapes. It goes
-// to stdout, unless that is kept for JSON.
+// print writes a line of a command's output for people, without terminal escapes. It goes to
+// stdout, or to stderr if --json reserves stdout.
 func (c *cli) print(format string, args ...any) {
 	if c.json {
 		c.say(format, args...)
@@ -35,7 +36,7 @@ func (c *cli) printField(label, text string) {
 	}
 }
 
-// conclude prints what a command changed, if JSON was asked for.
+// conclude prints a report if --json was given, and otherwise does nothing.
 func (c *cli) conclude(report any) error {
 	if !c.json {
 		return nil
@@ -56,7 +57,7 @@ func (c *cli) printJSON(report any) error {
 	return err
 }
 
-// toUTC prepares a report's times: in JSON they are in UTC, as in the logs.
+// toUTC converts a report's times in place. JSON output has its times in UTC, as the logs do.
 func toUTC(times ...*time.Time) {
 	for _, t := range times {
 		*t = t.UTC()
@@ -74,7 +75,7 @@ func sizeOf(f *os.File) (columns, rows int) {
 	return columns, rows
 }
 
-// Widths of a table's last column.
+// The least width of a table's last column on a terminal, and its width in a pipe.
 const (
 	minLastColumn   = 24
 	pipedLastColumn = 200
@@ -84,7 +85,8 @@ const (
 // and the last is cut to fit a terminal.
 func (c *cli) printTable(rows [][]string) {
 	last := len(rows[0]) - 1
-	widths, used := make([]int, last), 0
+	widths := make([]int, last) // of all columns but the last, with two spaces after each
+	used := 0
 	for i := range widths {
 		for _, row := range rows {
 			widths[i] = max(widths[i], utf8.RuneCountInString(redact.OneLine(row[i], 0))+2)
@@ -104,7 +106,7 @@ func (c *cli) printTable(rows [][]string) {
 	}
 }
 
-// count writes "1 tool" or "2 tools".
+// count formats a number with a noun, as in "1 tool" or "2 tools".
 func count(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
@@ -112,6 +114,7 @@ func count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
+// indent puts prefix before each line of text, and drops trailing line breaks.
 func indent(text, prefix string) string {
 	return prefix + strings.ReplaceAll(strings.TrimRight(text, "\n"), "\n", "\n"+prefix)
 }

@@ -20,21 +20,23 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// noticeBacklog is how much may wait to be shown.
+// noticeBacklog is how many functions may wait in a [terminalPeer]'s queue.
 const noticeBacklog = 1024
 
-// A terminalPeer stands for the person at the command line during calls.
+// A terminalPeer is the client side of the calls that a command makes. It prints
+// servers' notifications, and answers their elicitation requests from the flags or
+// by asking the person. Calls may use it concurrently between start and stop.
 type terminalPeer struct {
 	*cli
-	accept  bool
-	answers []string // key=value
+	accept  bool     // --yes
+	answers []string // --answer, as key=value pairs
 
-	notices  chan func()
-	finished chan struct{}
-	shown    sync.WaitGroup
+	notices  chan func()    // functions that print, which one goroutine runs in order
+	finished chan struct{}  // closed by stop
+	shown    sync.WaitGroup // waits for that goroutine
 
-	screen sync.Mutex // held while a question is open; guards drawn
-	drawn  int        // lines of progress
+	screen sync.Mutex // held while printing or prompting; guards the field below
+	drawn  int        // how many lines of progress are on the screen
 }
 
 // A serverPeer is the [registry.Peer] of the calls to one server.
@@ -48,6 +50,7 @@ func (p *terminalPeer) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&p.accept, "yes", "y", false, "if a server asks for input, accept with its defaults")
 }
 
+// start starts the goroutine that prints. Each call needs a matching stop.
 func (p *terminalPeer) start() {
 	p.notices, p.finished = make(chan func(), noticeBacklog), make(chan struct{})
 	p.shown.Go(func() {
@@ -57,7 +60,7 @@ func (p *terminalPeer) start() {
 				p.onScreen(show)
 			case <-p.finished:
 				if len(p.notices) == 0 {
-					p.onScreen(func() {})
+					p.onScreen(func() {}) // Erase the progress line.
 					return
 				}
 			}
@@ -65,12 +68,13 @@ func (p *terminalPeer) start() {
 	})
 }
 
+// stop waits until everything in the queue has been printed.
 func (p *terminalPeer) stop() {
 	close(p.finished)
 	p.shown.Wait()
 }
 
-// onScreen gives show the screen, without the line of progress.
+// onScreen erases the progress line, and runs show with exclusive use of the terminal.
 func (p *terminalPeer) onScreen(show func()) {
 	p.screen.Lock()
 	defer p.screen.Unlock()
@@ -78,11 +82,14 @@ func (p *terminalPeer) onScreen(show func()) {
 	show()
 }
 
-// inTurn has show run after all that waits to be shown, and does not wait for that.
+// inTurn queues show to run after what is already queued. It blocks only while the queue is
+// full.
 func (p *terminalPeer) inTurn(show func()) { p.notices <- show }
 
 func (p *terminalPeer) Client() string { return "terminal" }
 
+// scripted reports whether the flags answer elicitation requests, so that the person is not
+// asked.
 func (p *terminalPeer) scripted() bool { return p.accept || len(p.answers) > 0 }
 
 func (p *terminalPeer) Capabilities() wire.Capabilities {
@@ -94,6 +101,7 @@ func (p *terminalPeer) Capabilities() wire.Capabilities {
 	return capabilities
 }
 
+// Notify queues a notification for printing, or drops it if the queue is full.
 func (p serverPeer) Notify(method string, params wire.Object) {
 	raw := params.JSON()
 	select {
@@ -102,6 +110,7 @@ func (p serverPeer) Notify(method string, params wire.Object) {
 	}
 }
 
+// show prints a progress or log notification. The caller holds the screen lock.
 func (p serverPeer) show(method string, params wire.Object) {
 	switch {
 	case method == wire.Progress && p.canRedraw():
@@ -115,7 +124,7 @@ func (p serverPeer) show(method string, params wire.Object) {
 	}
 }
 
-// Ask answers an elicitation, from the flags or else from the person.
+// Ask answers an elicitation request, after the queued output has been printed.
 func (p serverPeer) Ask(ctx context.Context, _ string, params wire.Object) (answer json.RawMessage, err error) {
 	caughtUp := make(chan struct{})
 	p.inTurn(func() { close(caughtUp) })
@@ -128,6 +137,8 @@ func (p serverPeer) Ask(ctx context.Context, _ string, params wire.Object) (answ
 	}
 }
 
+// elicit returns the result for an elicitation request, which is a server's or Talaria's own
+// request for approval.
 func (p serverPeer) elicit(ctx context.Context, params wire.Object) json.RawMessage {
 	if approval.IsApprovalRequest(ctx) {
 		return p.askApproval(ctx, params)
@@ -151,7 +162,9 @@ func (p serverPeer) elicit(ctx context.Context, params wire.Object) json.RawMess
 	return wire.Object{}.WithText("action", "accept").With("content", content.JSON()).JSON()
 }
 
-// askApproval leaves the request open unless a person, or --answer, decides it: --yes does not.
+// askApproval asks the person whether a call may run. Only their answer or --answer decides
+// that, and --yes does not. Without a decision it cancels the request, and the call keeps
+// waiting for approval.
 func (p *terminalPeer) askApproval(ctx context.Context, params wire.Object) json.RawMessage {
 	p.say("%s", params.Text("message"))
 	decisions := []string{string(store.Once), string(store.Always), string(store.Deny)}
@@ -172,8 +185,11 @@ func (p *terminalPeer) askApproval(ctx context.Context, params wire.Object) json
 	return wire.Object{}.WithText("action", "accept").With("content", wire.Object{}.WithText("decision", decisions[chosen]).JSON()).JSON()
 }
 
+// errDeclined means that the person refused an elicitation request.
 var errDeclined = errors.New("declined")
 
+// answer fills in an elicitation request's form from --answer, the person and the schema's
+// defaults.
 func (p *terminalPeer) answer(ctx context.Context, params wire.Object) (wire.Object, error) {
 	schema := params.Object("requestedSchema")
 	fields := form.Fields(schema)
@@ -185,7 +201,7 @@ func (p *terminalPeer) answer(ctx context.Context, params wire.Object) (wire.Obj
 			return nil, cmp.Or(err, errDeclined)
 		}
 	}
-	// An answer meant for another question must not reach this one.
+	// Use only the answers for this form's fields, since others may be meant for another request.
 	given, err := form.ParsePairs(schema, slices.DeleteFunc(slices.Clone(p.answers), func(pair string) bool {
 		return !slices.ContainsFunc(fields, func(f form.Field) bool { return strings.HasPrefix(pair, f.Name+"=") })
 	}))
@@ -212,7 +228,8 @@ func (p *terminalPeer) answer(ctx context.Context, params wire.Object) (wire.Obj
 	return content, nil
 }
 
-// askField returns nil if the person leaves a field as it is.
+// askField prompts for one field until the answer is valid. It returns nil if the person skips
+// a field that is optional or has a default.
 func (p *terminalPeer) askField(ctx context.Context, f form.Field) (json.RawMessage, error) {
 	if description := f.Schema.Text("description"); description != "" {
 		p.say("%s", indent(description, "  # "))
@@ -230,7 +247,8 @@ func (p *terminalPeer) askField(ctx context.Context, f form.Field) (json.RawMess
 	}
 }
 
-// parseAnswer is [form.Field.Parse] for a person at a prompt, who separates a list's items with commas.
+// parseAnswer converts what a person typed to a field's JSON value. The items of a list are
+// separated by commas.
 func parseAnswer(f form.Field, text string) (json.RawMessage, error) {
 	if text == "" {
 		return nil, errors.New("an answer is required; Ctrl-D cancels")
@@ -241,11 +259,14 @@ func parseAnswer(f form.Field, text string) (json.RawMessage, error) {
 	}
 	var pairs []string
 	for _, word := range words {
-		if word = strings.TrimSpace(word); f.Choices() != nil && !slices.Contains(f.Choices(), word) {
+		word = strings.TrimSpace(word)
+		if f.Choices() != nil && !slices.Contains(f.Choices(), word) {
 			return nil, fmt.Errorf("choose from: %s", strings.Join(f.Choices(), ", "))
 		}
 		pairs = append(pairs, "answer="+word)
 	}
-	values, err := form.ParsePairs(wire.Object{}.With("properties", wire.Object{}.With("answer", f.Schema.JSON()).JSON()), pairs)
+	// Parse the words as the arguments of a schema that has only this field.
+	properties := wire.Object{}.With("answer", f.Schema.JSON())
+	values, err := form.ParsePairs(wire.Object{}.With("properties", properties.JSON()), pairs)
 	return values.Get("answer"), err
 }

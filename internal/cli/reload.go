@@ -11,11 +11,13 @@ import (
 	"github.com/talaria-mcp/talaria/internal/hub"
 )
 
+// A reloadReport is the JSON of talaria reload.
 type reloadReport struct {
 	OK        bool             `json:"ok"`
 	Instances []reloadedReport `json:"instances"`
 }
 
+// A reloadedReport is one instance's result in a [reloadReport].
 type reloadedReport struct {
 	PID   int    `json:"pid"`
 	Error string `json:"error,omitempty"` // why it kept its config
@@ -31,6 +33,8 @@ func (c *cli) reloadCommand() *cobra.Command {
 	})
 }
 
+// reload makes every running instance reload. It fails if there is none, or if one reports a
+// problem.
 func (c *cli) reload(ctx context.Context) error {
 	home, err := c.findHome()
 	if err != nil {

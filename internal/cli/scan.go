@@ -12,11 +12,12 @@ import (
 	"github.com/talaria-mcp/talaria/internal/upstream"
 )
 
+// A scanReport is the result of talaria scan, and its JSON.
 type scanReport struct {
-	Scanned int             `json:"scanned"` // definitions
-	High    int             `json:"high"`    // those of them that fail the scan
+	Scanned int             `json:"scanned"` // how many definitions were scanned
+	High    int             `json:"high"`    // how many have a high finding, and are neither approved nor filtered out
 	Cases   []*guard.Report `json:"cases"`
-	// Unreachable servers were not scanned, or only as they last listed.
+	// Unreachable names the servers that were not scanned, or only from their cached listings.
 	Unreachable []string `json:"unreachable"`
 }
 
@@ -41,6 +42,8 @@ func (c *cli) scanCommand() *cobra.Command {
 	return c.reporting(cmd)
 }
 
+// scanServers starts the named servers, or all if none is named, and prints the guard's
+// reports on them.
 func (c *cli) scanServers(ctx context.Context, names []string) error {
 	cfg, err := c.load()
 	if err != nil {
@@ -83,8 +86,10 @@ func (c *cli) scanServers(ctx context.Context, names []string) error {
 	return c.printScan(report)
 }
 
+// printScan counts and prints the findings. It fails if a high one is neither approved nor
+// filtered out.
 func (c *cli) printScan(report scanReport) error {
-	warned, held, changed, settled := 0, 0, 0, 0
+	var warned, held, changed, settled int // settled counts the approved and the filtered
 	for _, found := range report.Cases {
 		if found.Approved || found.Filtered {
 			settled++

@@ -17,15 +17,20 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
+// maxScannedFile limits the size of the file that scan --file reads.
 const maxScannedFile = 256 << 20
 
+// scanFile scans the definitions in a file of one or more JSON values. It uses no config and
+// no pins.
 func (c *cli) scanFile(ctx context.Context, path string) error {
 	data, err := c.readText(ctx, path, maxScannedFile)
 	if err != nil {
 		return err
 	}
-	report, judge := scanReport{Cases: []*guard.Report{}, Unreachable: []string{}}, guard.New(nil, nil)
-	values, lists := json.NewDecoder(bytes.NewReader(data)), 0
+	report := scanReport{Cases: []*guard.Report{}, Unreachable: []string{}}
+	scanner := guard.New(nil, nil)
+	values := json.NewDecoder(bytes.NewReader(data))
+	lists := 0
 	for {
 		var value json.RawMessage
 		if err := values.Decode(&value); errors.Is(err, io.EOF) {
@@ -44,7 +49,7 @@ func (c *cli) scanFile(ctx context.Context, path string) error {
 		lists++
 		for _, d := range definitions {
 			report.Scanned++
-			if findings := judge.Scan(d.raw); len(findings) > 0 {
+			if findings := scanner.Scan(d.raw); len(findings) > 0 {
 				fields := wire.Fields(d.raw)
 				report.Cases = append(report.Cases, &guard.Report{
 					Server: cmp.Or(fields.Text("server"), filepath.Base(path)), Kind: d.kind, Findings: findings,
@@ -75,12 +80,15 @@ func (c *cli) readText(ctx context.Context, path string, limit int) (data []byte
 	return bytes.ToValidUTF8(textenc.Decode(data), []byte("\uFFFD")), nil
 }
 
+// A savedDefinition is a definition from a file, with its kind, such as "tool" or "prompt".
 type savedDefinition struct {
 	kind string
 	raw  json.RawMessage
 }
 
-// definitionsIn reads a definition, a list of them, a list's result, or a whole response.
+// definitionsIn returns the definitions in a JSON value, which may be one definition, an
+// array, the result of a list request, or a whole JSON-RPC response. The kind applies where
+// the value does not show it. The result ok is false for any other value.
 func definitionsIn(value json.RawMessage, kind string) (found []savedDefinition, ok bool) {
 	if elements, isList := wire.Elements(value); isList {
 		for _, element := range elements {
@@ -109,7 +117,9 @@ func definitionsIn(value json.RawMessage, kind string) (found []savedDefinition,
 		}
 	}
 	if instructions := fields.Get(guard.KindInstructions); instructions != nil {
-		found, ok = append(found, savedDefinition{guard.KindInstructions, wire.Object{}.With(guard.KindInstructions, instructions).JSON()}), true
+		definition := wire.Object{}.With(guard.KindInstructions, instructions).JSON()
+		found = append(found, savedDefinition{guard.KindInstructions, definition})
+		ok = true
 	}
 	if !ok && (fields.Get("name") != nil || fields.Get("function") != nil) {
 		return []savedDefinition{{kind, value}}, true

@@ -10,13 +10,15 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
-// A selection holds the flags that say which tools there are, and under which names.
+// selection holds --toolsets and --max-name, which decide which tools are offered and under
+// which names.
 type selection struct {
 	toolsets []string
 	maxName  int
-	cmd      *cobra.Command
+	cmd      *cobra.Command // the command that has the flags
 }
 
+// addSelection adds the flags to a command, and binds them to s.
 func (c *cli) addSelection(cmd *cobra.Command, s *selection) {
 	s.cmd = cmd
 	cmd.Flags().StringSliceVarP(&s.toolsets, "toolsets", "t", nil, "use only these `toolsets`, such as mcp-github or github")
@@ -27,13 +29,14 @@ func (c *cli) addSelection(cmd *cobra.Command, s *selection) {
 	})
 }
 
-// openSelection returns once the chosen servers have started or failed, and has told of any trouble.
-func (c *cli) openSelection(ctx context.Context, chosen selection) (*app.App, app.Options, error) {
+// openSelection starts the selected servers, waits until each has started or failed, and
+// prints any warnings. The caller must close the app.
+func (c *cli) openSelection(ctx context.Context, flags selection) (*app.App, app.Options, error) {
 	cfg, err := c.load()
 	if err != nil {
 		return nil, app.Options{}, err
 	}
-	options, err := chosen.options(cfg)
+	options, err := flags.options(cfg)
 	if err != nil {
 		return nil, options, err
 	}
@@ -47,6 +50,7 @@ func (c *cli) openSelection(ctx context.Context, chosen selection) (*app.App, ap
 	return a, options, nil
 }
 
+// options checks the flags, and returns the app's options for them.
 func (s selection) options(cfg *config.Config) (app.Options, error) {
 	if s.maxName < registry.MinMaxName {
 		return app.Options{}, usageErrorf("--max-name must be at least %d", registry.MinMaxName)

@@ -30,6 +30,8 @@ type serveFlags struct {
 
 func (c *cli) serveCommand() *cobra.Command { return c.servingCommand(nil) }
 
+// servingCommand builds the serve command. The default toolsets apply without --toolsets, and
+// nil means every server.
 func (c *cli) servingCommand(defaultToolsets []string) *cobra.Command {
 	var flags serveFlags
 	cmd := &cobra.Command{
@@ -68,15 +70,17 @@ func (c *cli) servingCommand(defaultToolsets []string) *cobra.Command {
 	cmd.Flags().BoolVar(&flags.toolSearch, "tool-search", false, "offer just three tools, by which a model finds, reads and calls the others")
 	cmd.Flags().BoolVar(&flags.listen, "listen", false, "receive and store messages from the chat platforms that are set up")
 	cmd.Flags().Func("log-format", "write the log on stderr as `text|json`", func(format string) error {
-		if flags.logJSON = format == "json"; !flags.logJSON && format != "text" {
+		if format != "json" && format != "text" {
 			return errors.New("it must be text or json")
 		}
+		flags.logJSON = format == "json"
 		return nil
 	})
 	c.addSelection(cmd, &flags.selection)
 	return cmd
 }
 
+// isAddress reports whether address has the form PORT or HOST:PORT.
 func isAddress(address string) bool {
 	_, port, err := net.SplitHostPort(address)
 	if err != nil {
@@ -86,6 +90,7 @@ func isAddress(address string) bool {
 	return err == nil
 }
 
+// serve runs the gateway on stdio or HTTP until ctx is done, or until the stdio client leaves.
 func (c *cli) serve(ctx context.Context, flags serveFlags, reloads <-chan os.Signal) error {
 	if flags.noAuth && flags.address == "" {
 		return usageErrorf("--no-auth needs --http")
@@ -102,9 +107,9 @@ func (c *cli) serve(ctx context.Context, flags serveFlags, reloads <-chan os.Sig
 	if err != nil {
 		return err
 	}
-	options.Serving, options.Log, options.LogLevel = true, c.stderr, slog.LevelInfo
-	options.Reloads, options.LogJSON = reloads, flags.logJSON
-	options.Listen = flags.listen
+	options.Serving, options.Listen = true, flags.listen
+	options.Log, options.LogLevel, options.LogJSON = c.stderr, slog.LevelInfo, flags.logJSON
+	options.Reloads = reloads
 	var view registry.View
 	if flags.toolSearch {
 		view.Mode = registry.SearchTools

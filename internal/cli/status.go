@@ -15,15 +15,17 @@ import (
 	"github.com/talaria-mcp/talaria/internal/upstream"
 )
 
+// A statusReport is the result of talaria status, and its JSON.
 type statusReport struct {
 	Home       string           `json:"home"`
 	Instances  []instanceReport `json:"instances"`
 	Duplicates []duplicate      `json:"duplicates"`
 }
 
+// An instanceReport describes one running Talaria.
 type instanceReport struct {
 	PID   int    `json:"pid"`
-	Error string `json:"error,omitempty"` // why there is no more to say
+	Error string `json:"error,omitempty"` // why the instance gave no status
 	*control.Status
 }
 
@@ -70,7 +72,8 @@ func (c *cli) status(ctx context.Context) error {
 		}
 		report.Instances = append(report.Instances, instanceReport{reply.PID, errorText(reply.Err), reply.Out})
 	}
-	if report.Duplicates = takeDuplicates(report.Instances); c.json {
+	report.Duplicates = takeDuplicates(report.Instances)
+	if c.json {
 		return c.printJSON(report)
 	}
 	if len(replies) == 0 {
@@ -86,25 +89,29 @@ func (c *cli) status(ctx context.Context) error {
 	return nil
 }
 
-// takeDuplicates also clears the fingerprints: a digest of settings with a weak
-// password in them should not end up in a bug report.
+// takeDuplicates returns the servers that several instances run with the same settings. It
+// also clears the fingerprints that it compares, because a digest of settings with a weak
+// password should not end up in a bug report.
 func takeDuplicates(instances []instanceReport) []duplicate {
-	all, places := []duplicate{}, map[string]int{}
+	all := []duplicate{}
+	indexes := map[string]int{} // into all, by fingerprint
 	for _, instance := range instances {
 		if instance.Status == nil {
 			continue
 		}
-		counted := map[string]bool{"": true}
+		counted := map[string]bool{"": true} // A server that is off has no fingerprint.
 		for i, s := range instance.Servers {
 			instance.Servers[i].Fingerprint = ""
 			if counted[s.Fingerprint] || instance.Draining {
 				continue
 			}
-			if _, known := places[s.Fingerprint]; !known {
-				places[s.Fingerprint], all = len(all), append(all, duplicate{Server: s.Name})
+			if _, known := indexes[s.Fingerprint]; !known {
+				indexes[s.Fingerprint] = len(all)
+				all = append(all, duplicate{Server: s.Name})
 			}
-			d := &all[places[s.Fingerprint]]
-			d.PIDs, counted[s.Fingerprint] = append(d.PIDs, instance.PID), true
+			d := &all[indexes[s.Fingerprint]]
+			d.PIDs = append(d.PIDs, instance.PID)
+			counted[s.Fingerprint] = true
 		}
 	}
 	return slices.DeleteFunc(all, func(d duplicate) bool { return len(d.PIDs) < 2 })
@@ -139,22 +146,26 @@ func (c *cli) printInstance(i instanceReport) {
 	c.printTable(rows)
 }
 
+// statusRow returns a server's cells in the table of [cli.printInstance].
 func statusRow(s control.ServerStatus) []string {
-	state, process, tools, breaker := string(s.State), "-", strconv.Itoa(s.Tools), s.Breaker.State
+	state := string(s.State)
 	if wait := time.Until(s.RetryAt); s.State == upstream.Down && wait >= time.Second {
 		state += ", retry in " + roughly(wait)
 	} else if s.Queued > 0 {
 		state += fmt.Sprintf(", %d queued", s.Queued)
 	}
+	process := "-"
 	if s.PID != 0 {
 		process = strconv.Itoa(s.PID)
 	} else if s.Transport != "" && s.Transport != config.Stdio {
 		process = string(s.Transport)
 	}
+	tools := strconv.Itoa(s.Tools)
 	if s.Hidden > 0 {
 		tools += fmt.Sprintf(" (+%d hidden)", s.Hidden)
 	}
-	if breaker == "" { // the server is off
+	breaker := s.Breaker.State
+	if breaker == "" { // The server is off.
 		tools, breaker = "-", "-"
 	} else if !s.Breaker.OpenUntil.IsZero() {
 		breaker += " for " + roughly(time.Until(s.Breaker.OpenUntil))
@@ -162,6 +173,7 @@ func statusRow(s control.ServerStatus) []string {
 	return []string{s.Name, state, process, tools, breaker, s.LastError}
 }
 
+// printCaveats prints an instance's config errors, and the settings that need a restart.
 func (c *cli) printCaveats(caveats control.Caveats) {
 	for _, p := range caveats.Problems {
 		c.print("%s: %s", p.Severity, p)
@@ -171,6 +183,8 @@ func (c *cli) printCaveats(caveats control.Caveats) {
 	}
 }
 
+// printDuplicates lists the servers that run several times, and explains how clients can share
+// one gateway.
 func (c *cli) printDuplicates(report statusReport) {
 	if len(report.Duplicates) == 0 {
 		return
@@ -190,9 +204,10 @@ func (c *cli) printDuplicates(report statusReport) {
 	c.print("Then have each client run: talaria serve --attach http://127.0.0.1:8080/mcp")
 }
 
-// roughly writes a duration in its largest unit that leaves a useful number.
+// roughly formats a duration as a whole number of seconds, minutes, hours or days.
 func roughly(d time.Duration) string {
-	switch d = max(d, 0); {
+	d = max(d, 0)
+	switch {
 	case d < 2*time.Minute:
 		return fmt.Sprintf("%.0fs", d.Seconds())
 	case d < 2*time.Hour:

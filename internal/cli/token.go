@@ -36,6 +36,8 @@ func (c *cli) tokenCommand() *cobra.Command {
 	)
 }
 
+// tokenFlags holds the flags of token create. Some are bound directly to the token's fields,
+// and createToken converts the rest.
 type tokenFlags struct {
 	auth.Token
 	scope   auth.ScopeRequest
@@ -73,16 +75,17 @@ func (c *cli) tokenCreateCommand() *cobra.Command {
 	return c.reporting(cmd)
 }
 
+// createToken stores a new token, and prints its secret.
 func (c *cli) createToken(ctx context.Context, flags *tokenFlags) error {
 	if !regexp.MustCompile(`^[\pL\pN][\pL\pN_.@-]{0,63}$`).MatchString(flags.Name) {
 		return usageErrorf("a token's name is up to 64 letters, digits and _ . @ -, and starts with a letter or digit")
 	}
 	if flags.expires != "" {
-		life, err := parseSpan(flags.expires)
+		lifetime, err := parseSpan(flags.expires)
 		if err != nil {
 			return usageErrorf("--expires: %v", err)
 		}
-		flags.Expires = time.Now().Add(life).Truncate(time.Millisecond)
+		flags.Expires = time.Now().Add(lifetime).Truncate(time.Millisecond)
 	}
 	cfg, err := c.load()
 	if err != nil {
@@ -115,7 +118,8 @@ func (c *cli) createToken(ctx context.Context, flags *tokenFlags) error {
 	return err
 }
 
-// parseSpan reads a time above zero, in Go's units or in days.
+// parseSpan parses a positive duration, in the units of [time.ParseDuration] or in whole days,
+// such as "30d".
 func parseSpan(text string) (time.Duration, error) {
 	span, err := time.ParseDuration(text)
 	if days, ok := strings.CutSuffix(text, "d"); ok {
@@ -129,6 +133,7 @@ func parseSpan(text string) (time.Duration, error) {
 	return span, nil
 }
 
+// describeToken summarizes what a token allows, in one line.
 func describeToken(t *auth.Token) string {
 	var parts []string
 	if t.Scope.All {

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// withSummary makes a bare "tools" do as Hermes's does: show the checklist on
-// a terminal, or with --summary each server's filter.
+// withSummary makes "talaria tools" without a subcommand behave as in Hermes: it shows the
+// checklist on a terminal, or each server's filter with --summary.
 func (c *cli) withSummary(cmd *cobra.Command) *cobra.Command {
 	summary := cmd.Flags().Bool("summary", false, "show each server's filter, as mcp list does")
 	cmd.RunE = run(func(ctx context.Context, _ []string) error {
@@ -23,8 +23,8 @@ func (c *cli) withSummary(cmd *cobra.Command) *cobra.Command {
 	return c.reporting(cmd)
 }
 
-// withPlatform accepts Hermes's --platform for its default. Another would
-// promise a setting for that platform alone, and Talaria has one for all.
+// withPlatform adds Hermes's --platform flag, but accepts only its default. Any other value
+// would suggest a setting for that platform alone, and Talaria's settings apply to all.
 func withPlatform(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().Func("platform", "Hermes's `platform`; only cli", func(platform string) error {
 		if platform != "cli" {

@@ -19,6 +19,7 @@ type approveFlags struct {
 	digest string
 }
 
+// An approveReport is the JSON of tools approve.
 type approveReport struct {
 	Approved []*guard.Report `json:"approved"`
 }
@@ -31,7 +32,7 @@ func (c *cli) toolsApproveCommand() *cobra.Command {
 		Long: "Accept a held or changed definition, exactly as it is now.\n\n" +
 			"Name a tool as it is offered, or as talaria scan does: SERVER:NAME, which also\n" +
 			"reaches prompts, resources, SERVER:instructions and SERVER:command. A server's\n" +
-			"name alone accepts all that is open for it.",
+			"name alone accepts all of its unapproved definitions.",
 		Args:              needsAtLeast("TOOL"),
 		ValidArgsFunction: c.completeServers,
 		RunE:              run(func(ctx context.Context, args []string) error { return c.approveTools(ctx, args, flags) }),
@@ -41,6 +42,8 @@ func (c *cli) toolsApproveCommand() *cobra.Command {
 	return c.reporting(cmd)
 }
 
+// approveTools starts the servers that the names could refer to, shows the selected
+// definitions, and approves them. On a terminal it asks first.
 func (c *cli) approveTools(ctx context.Context, names []string, flags approveFlags) error {
 	if flags.digest != "" && len(flags.digest) < guard.ShortDigestLength {
 		return usageErrorf("--digest takes the %d digits that talaria scan shows", guard.ShortDigestLength)
@@ -58,13 +61,13 @@ func (c *cli) approveTools(ctx context.Context, names []string, flags approveFla
 	c.sayProblems(cfg, selects)
 	a := c.open(cfg, app.Options{Eager: true, Selects: selects})
 	defer a.Close()
-	cases, err := c.gatherCases(ctx, a)
+	reports, err := c.gatherCases(ctx, a)
 	if err != nil {
 		return err
 	}
 	report := approveReport{Approved: []*guard.Report{}}
 	for _, name := range names {
-		named, err := c.selectReports(a, cases, guard.Selector{Name: name, Digest: flags.digest})
+		named, err := c.selectReports(a, reports, guard.Selector{Name: name, Digest: flags.digest})
 		if err != nil {
 			return err
 		}
@@ -87,9 +90,9 @@ func (c *cli) approveTools(ctx context.Context, names []string, flags approveFla
 	}
 	if c.json {
 		for i, found := range report.Approved {
-			now := *found
-			now.Approved, now.Held = true, ""
-			report.Approved[i] = &now
+			approved := *found // The report was made before the approval, so update a copy.
+			approved.Approved, approved.Held = true, ""
+			report.Approved[i] = &approved
 		}
 		return c.printJSON(report)
 	}

@@ -10,20 +10,23 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
+// A toolsReport is the JSON of tools list.
 type toolsReport struct {
 	Tools   []toolReport  `json:"tools"`
 	Servers []serverState `json:"servers"`
 }
 
+// A toolReport describes one tool, in the JSON of several commands.
 type toolReport struct {
 	Name         string `json:"name"`
 	Toolset      string `json:"toolset"`
 	Server       string `json:"server,omitempty"`
 	OriginalName string `json:"original_name"`
 	Description  string `json:"description"`
-	Hidden       string `json:"hidden,omitempty"` // why
+	Hidden       string `json:"hidden,omitempty"` // why the tool is hidden, if it is
 }
 
+// A serverState is one server in a [toolsReport].
 type serverState struct {
 	Name   string `json:"name"`
 	State  string `json:"state"`
@@ -37,27 +40,28 @@ func describeTool(e *registry.Entry) toolReport {
 }
 
 func (c *cli) toolsListCommand() *cobra.Command {
-	var chosen selection
+	var flags selection
 	var all bool
 	cmd := &cobra.Command{
 		Use: "list", Aliases: []string{"ls"},
 		Short: "List the tools that clients are offered",
 		Args:  needs(),
-		RunE:  run(func(ctx context.Context, _ []string) error { return c.listTools(ctx, chosen, all) }),
+		RunE:  run(func(ctx context.Context, _ []string) error { return c.listTools(ctx, flags, all) }),
 	}
 	cmd.Flags().BoolVarP(&all, "all", "a", false, "add the hidden tools, and why they are")
-	c.addSelection(cmd, &chosen)
+	c.addSelection(cmd, &flags)
 	return withPlatform(c.reporting(cmd))
 }
 
-func (c *cli) listTools(ctx context.Context, chosen selection, all bool) error {
-	a, options, err := c.openSelection(ctx, chosen)
+func (c *cli) listTools(ctx context.Context, flags selection, all bool) error {
+	a, options, err := c.openSelection(ctx, flags)
 	if err != nil {
 		return err
 	}
 	defer a.Close()
 
-	report, hidden := toolsReport{Tools: []toolReport{}, Servers: serverStates(a.Hub, options.Selects)}, 0
+	report := toolsReport{Tools: []toolReport{}, Servers: serverStates(a.Hub, options.Selects)}
+	hidden := 0
 	for _, e := range a.Hub.Snapshot().All(registry.Tool) {
 		if e.Hidden != "" {
 			hidden++
@@ -70,14 +74,14 @@ func (c *cli) listTools(ctx context.Context, chosen selection, all bool) error {
 		return c.printJSON(report)
 	}
 	c.printTools(report.Tools)
-	askedInVain := len(chosen.toolsets) > 0 && len(report.Tools) == 0
+	toolsetsAreEmpty := len(flags.toolsets) > 0 && len(report.Tools) == 0
 	for _, server := range a.Hub.Config().Servers {
-		if (all || askedInVain) && server.Off != nil && options.Selects(server) {
+		if (all || toolsetsAreEmpty) && server.Off != nil && options.Selects(server) {
 			c.say("Server %q is off: %s", server.Name, server.Off.Reason)
 		}
 	}
 	switch {
-	case len(a.Hub.Config().Servers) == 0:
+	case len(a.Hub.Config().Servers) == 0: // There is nothing to count.
 	case all:
 		c.say("%s offered, %d hidden.", count(len(report.Tools)-hidden, "tool"), hidden)
 	case hidden > 0:
@@ -102,6 +106,8 @@ func (c *cli) printTools(tools []toolReport) {
 	c.printTable(rows)
 }
 
+// serverStates returns the running servers and the selected ones that are off, in the config's
+// order.
 func serverStates(h *hub.Hub, selects func(*config.Server) bool) []serverState {
 	running := map[string]hub.ServerStatus{}
 	for _, s := range h.Status() {

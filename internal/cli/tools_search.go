@@ -10,13 +10,14 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry/search"
 )
 
+// A searchHit is one tool in the JSON of tools search.
 type searchHit struct {
 	toolReport
 	Signature string `json:"signature"`
 }
 
 func (c *cli) toolsSearchCommand() *cobra.Command {
-	var chosen selection
+	var flags selection
 	var limit int
 	cmd := &cobra.Command{
 		Use:     "search QUERY",
@@ -24,21 +25,21 @@ func (c *cli) toolsSearchCommand() *cobra.Command {
 		Example: "  talaria tools search open a pull request\n  talaria tools search 'read file' --limit 10 --json",
 		Args:    needsAtLeast("QUERY"),
 		RunE: run(func(ctx context.Context, args []string) error {
-			return c.searchTools(ctx, strings.Join(args, " "), limit, chosen)
+			return c.searchTools(ctx, strings.Join(args, " "), limit, flags)
 		}),
 	}
 	cmd.Flags().IntVarP(&limit, "limit", "n", registry.DefaultSearchHits, "show at most this `number` of tools")
-	c.addSelection(cmd, &chosen)
+	c.addSelection(cmd, &flags)
 	return c.reporting(cmd)
 }
 
-func (c *cli) searchTools(ctx context.Context, query string, limit int, chosen selection) error {
+func (c *cli) searchTools(ctx context.Context, query string, limit int, flags selection) error {
 	if strings.TrimSpace(query) == "" {
 		return usageErrorf("QUERY is empty; say in a few words what the tool should do")
 	} else if limit < 1 {
 		return usageErrorf("--limit must be at least 1")
 	}
-	a, _, err := c.openSelection(ctx, chosen)
+	a, _, err := c.openSelection(ctx, flags)
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,6 +14,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
+// toolDetails is the JSON of tools show.
 type toolDetails struct {
 	toolReport
 	Repairs    []string        `json:"repairs,omitempty"`
@@ -22,7 +22,7 @@ type toolDetails struct {
 }
 
 func (c *cli) toolsShowCommand() *cobra.Command {
-	var chosen selection
+	var flags selection
 	cmd := &cobra.Command{
 		Use:               "show TOOL",
 		Short:             "Show a tool's description and arguments",
@@ -30,10 +30,10 @@ func (c *cli) toolsShowCommand() *cobra.Command {
 		Args:              needs("TOOL"),
 		ValidArgsFunction: c.completeTool,
 		RunE: run(func(ctx context.Context, args []string) error {
-			return c.withTool(ctx, args[0], chosen, func(_ *app.App, e *registry.Entry) error { return c.showTool(e) })
+			return c.withTool(ctx, args[0], flags, func(_ *app.App, e *registry.Entry) error { return c.showTool(e) })
 		}),
 	}
-	c.addSelection(cmd, &chosen)
+	c.addSelection(cmd, &flags)
 	return c.reporting(cmd)
 }
 
@@ -72,12 +72,14 @@ func (c *cli) showTool(e *registry.Entry) error {
 	return nil
 }
 
-// toolHints returns what the server claims of a tool.
+// toolHints lists the hints that a tool's annotations set. They are only the server's claims.
 func toolHints(annotations wire.Object) string {
 	var hints []string
-	for _, hint := range [][2]string{{"readOnly", "read-only"}, {"destructive", "destructive"}, {"idempotent", "idempotent"}, {"openWorld", "open world"}} {
-		if annotations.IsTrue(fmt.Sprintf("%sHint", hint[0])) {
-			hints = append(hints, hint[1])
+	for _, hint := range []struct{ member, label string }{
+		{"readOnlyHint", "read-only"}, {"destructiveHint", "destructive"}, {"idempotentHint", "idempotent"}, {"openWorldHint", "open world"},
+	} {
+		if annotations.IsTrue(hint.member) {
+			hints = append(hints, hint.label)
 		}
 	}
 	return strings.Join(hints, ", ")

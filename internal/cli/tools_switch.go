@@ -16,12 +16,12 @@ import (
 	"github.com/talaria-mcp/talaria/internal/setup"
 )
 
-// A switchRequest is all that the arguments name of one server.
+// A switchRequest is what the arguments of tools enable or tools disable name of one server.
 type switchRequest struct {
 	server  *config.Server
-	toolset bool
-	tools   []string
-	listing *registry.Listing
+	toolset bool              // whether the whole toolset is named
+	tools   []string          // the original names of single tools, or "resources" or "prompts"
+	listing *registry.Listing // what those names are checked against; nil if there are none
 }
 
 func (c *cli) toolsEnableCommand() *cobra.Command {
@@ -32,6 +32,7 @@ func (c *cli) toolsDisableCommand() *cobra.Command {
 	return c.switchCommand("disable", "Stop offering a toolset or a tool", false)
 }
 
+// switchCommand builds tools enable or tools disable.
 func (c *cli) switchCommand(verb, short string, on bool) *cobra.Command {
 	return withPlatform(c.reporting(&cobra.Command{
 		Use:               verb + " NAME...",
@@ -43,7 +44,8 @@ func (c *cli) switchCommand(verb, short string, on bool) *cobra.Command {
 	}))
 }
 
-// switchTools makes all the changes, or none.
+// switchTools enables or disables the named toolsets and tools. It makes either all the
+// changes or none.
 func (c *cli) switchTools(ctx context.Context, names []string, on bool) error {
 	cfg, err := c.load()
 	if err != nil {
@@ -59,6 +61,7 @@ func (c *cli) switchTools(ctx context.Context, names []string, on bool) error {
 	if err := c.findListings(ctx, cfg, requests); err != nil {
 		return err
 	}
+	// The guard's verdicts are needed to note that an enabled tool is still held.
 	for _, r := range requests {
 		if on && r.listing != nil {
 			app.ReviewListings(ctx, cfg, registry.Source{Config: r.server, Listing: r.listing})
@@ -72,7 +75,8 @@ func (c *cli) switchTools(ctx context.Context, names []string, on bool) error {
 			if err != nil {
 				return err
 			}
-			outcomes, unchanged = append(outcomes, done...), append(unchanged, already...)
+			outcomes = append(outcomes, done...)
+			unchanged = append(unchanged, already...)
 		}
 		return nil
 	})
@@ -87,13 +91,18 @@ func (c *cli) switchTools(ctx context.Context, names []string, on bool) error {
 	for _, outcome := range outcomes {
 		c.printOutcome(outcome)
 	}
+	state := "disabled"
+	if on {
+		state = "enabled"
+	}
 	for _, name := range unchanged {
-		c.say("%s is already %s.", name, map[bool]string{true: "enabled", false: "disabled"}[on])
+		c.say("%s is already %s.", name, state)
 	}
 	return nil
 }
 
-// apply also returns the names that were as wanted before.
+// apply makes the request's changes in the editor. It also returns the names that were already
+// in the wanted state.
 func (r *switchRequest) apply(e *setup.Editor, on bool) (outcomes []setup.Outcome, already []string, err error) {
 	if r.toolset {
 		change := e.DisableToolset
@@ -104,7 +113,8 @@ func (r *switchRequest) apply(e *setup.Editor, on bool) (outcomes []setup.Outcom
 		if err != nil {
 			return nil, nil, err
 		}
-		if outcomes = append(outcomes, outcome); !outcome.Changed {
+		outcomes = append(outcomes, outcome)
+		if !outcome.Changed {
 			already = append(already, r.server.Toolset())
 		}
 	}
@@ -133,6 +143,7 @@ func (r *switchRequest) apply(e *setup.Editor, on bool) (outcomes []setup.Outcom
 	return append(outcomes, outcome), already, err
 }
 
+// switchRequests groups the arguments by server.
 func switchRequests(cfg *config.Config, names []string) (requests []*switchRequest, err error) {
 	for _, name := range names {
 		server, tool, err := switchTarget(cfg, name)
@@ -141,9 +152,11 @@ func switchRequests(cfg *config.Config, names []string) (requests []*switchReque
 		}
 		i := slices.IndexFunc(requests, func(r *switchRequest) bool { return r.server == server })
 		if i < 0 {
-			i, requests = len(requests), append(requests, &switchRequest{server: server})
+			i = len(requests)
+			requests = append(requests, &switchRequest{server: server})
 		}
-		if r := requests[i]; tool == "" {
+		r := requests[i]
+		if tool == "" {
 			r.toolset = true
 		} else if !slices.Contains(r.tools, tool) {
 			r.tools = append(r.tools, tool)
@@ -188,14 +201,16 @@ func switchTarget(cfg *config.Config, name string) (server *config.Server, tool 
 	return nil, "", err
 }
 
-// findListings starts only the servers whose last list lacks a tool that is named.
+// findListings sets the listing of each request that names tools. It uses the cached listing,
+// and starts a server only if that lacks one of the names.
 func (c *cli) findListings(ctx context.Context, cfg *config.Config, requests []*switchRequest) error {
 	var stale []*config.Server
 	for _, r := range requests {
 		if r.tools == nil {
 			continue
 		}
-		if r.listing = app.CachedListing(cfg, r.server); r.listing != nil {
+		r.listing = app.CachedListing(cfg, r.server)
+		if r.listing != nil {
 			if _, err := setup.ChoiceOf(r.server.Name, r.listing, r.tools, true); err == nil || r.server.Off != nil {
 				continue
 			}
@@ -217,7 +232,7 @@ func (c *cli) findListings(ctx context.Context, cfg *config.Config, requests []*
 	return err
 }
 
-// completeSwitch offers toolsets, and after a colon the tools that were last listed.
+// completeSwitch completes a server's name or, after a colon, one of its cached tools.
 func (c *cli) completeSwitch(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	cfg, err := c.load()
 	if err != nil || !strings.Contains(typed, ":") {

@@ -18,18 +18,20 @@ import (
 	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 )
 
-// A trial is a server's new entry, tried out before it is saved.
+// A trial is a server's new entry, which mcp add and mcp install try before they save it.
+// The steps are [cli.try], [cli.review] and [cli.keep], and each fills in more fields.
 type trial struct {
 	cfg  *config.Config
 	edit app.ServerEdit
 
-	server  *config.Server
-	listing *registry.Listing // nil unless it connected
-	failure error             // why it did not
-	choices []setup.Choice
-	saved   *serverReport
+	server  *config.Server    // the entry in the draft config
+	listing *registry.Listing // nil unless the server connected
+	failure error             // why it did not connect
+	choices []setup.Choice    // what the person chose in the checklist
+	saved   *serverReport     // nil until the entry is saved
 }
 
+// A trialReport is the JSON of mcp add, and part of that of mcp install.
 type trialReport struct {
 	Written   bool   `json:"written"`
 	Connected bool   `json:"connected"`
@@ -45,18 +47,21 @@ func (c *cli) describeTrial(t *trial) trialReport {
 	return report
 }
 
-// try applies the change to a draft, and if probe is set signs in and connects.
+// try applies the edit to a draft config and, if probe is set, signs in to the server and
+// lists its tools. If the server fails, that is stored in t.failure and is not an error.
 func (c *cli) try(ctx context.Context, t *trial, probe bool) error {
 	draft, err := t.edit.Draft(t.cfg)
 	if err != nil {
 		return err
 	}
 	c.redactor.Add(draft.Secrets...)
-	if t.server = draft.Server(t.edit.Name); t.server == nil {
+	t.server = draft.Server(t.edit.Name)
+	if t.server == nil {
 		return usageErrorf("%q can't be a server's name", t.edit.Name)
 	}
 	t.listing, t.failure = nil, nil
-	switch off := t.server.Off; {
+	off := t.server.Off
+	switch {
 	case !probe:
 	case off != nil && off.Kind == config.OffInvalid:
 		t.failure = fmt.Errorf("server %q can't be started: %s", t.edit.Name, off.Reason)
@@ -68,7 +73,8 @@ func (c *cli) try(ctx context.Context, t *trial, probe bool) error {
 	return ctx.Err()
 }
 
-// signInFirst signs in to a new entry if it has to, and reports whether it can connect now.
+// signInFirst signs in to the server if that is needed and a person is there to do it. It
+// reports whether the server can connect now.
 func (c *cli) signInFirst(ctx context.Context, draft *config.Config, t *trial) bool {
 	status := c.signInStatus(ctx, draft, t.server)
 	if status == nil || !status.Needed {
@@ -82,21 +88,22 @@ func (c *cli) signInFirst(ctx context.Context, draft *config.Config, t *trial) b
 	return t.failure == nil
 }
 
-// review shows what a connected server offers and, if ask is set, lets the person choose.
+// review shows the tools of a server that connected and, if ask is set, lets the person choose
+// among them.
 func (c *cli) review(ctx context.Context, t *trial, ask bool) error {
 	if t.listing == nil {
 		return nil
 	}
-	offer := setup.SelectionOf(t.server, t.listing)
+	selection := setup.SelectionOf(t.server, t.listing)
 	var off, held []string
-	for _, tool := range offer.Tools {
+	for _, tool := range selection.Tools {
 		if !tool.On {
 			off = append(off, tool.Name)
 		} else if tool.Held != "" {
 			held = append(held, tool.Name)
 		}
 	}
-	c.print("Connected to %q: %s, %d on.", t.edit.Name, count(len(offer.Tools), "tool"), len(offer.Tools)-len(off)-len(held))
+	c.print("Connected to %q: %s, %d on.", t.edit.Name, count(len(selection.Tools), "tool"), len(selection.Tools)-len(off)-len(held))
 	if len(off) > 0 {
 		c.print("  Off: %s", redact.OneLine(strings.Join(off, ", "), 400))
 	}
@@ -108,7 +115,7 @@ func (c *cli) review(ctx context.Context, t *trial, ask bool) error {
 			c.say("warning: %s", n.Message)
 		}
 	}
-	for ask && len(offer.Tools) > 0 && !slices.Contains(c.environ, "TERM=dumb") {
+	for ask && len(selection.Tools) > 0 && !slices.Contains(c.environ, "TERM=dumb") {
 		answer, err := c.ask(ctx, "Save it with these tools? [Y/n/select] ")
 		yes, known := form.ParseYesNo(answer)
 		switch {
@@ -119,7 +126,7 @@ func (c *cli) review(ctx context.Context, t *trial, ask bool) error {
 		case yes || answer == "":
 			return nil
 		case strings.HasPrefix("select", strings.ToLower(answer)):
-			t.choices, err = checklist.Run(ctx, checklist.Terminal{In: c.stdin, Out: c.stderr, Environ: c.environ}, offer)
+			t.choices, err = checklist.Run(ctx, checklist.Terminal{In: c.stdin, Out: c.stderr, Environ: c.environ}, selection)
 			if !errors.Is(err, checklist.ErrCancelled) {
 				return err
 			}
@@ -128,7 +135,8 @@ func (c *cli) review(ctx context.Context, t *trial, ask bool) error {
 	return nil
 }
 
-// keep saves the entry and the chosen tools in one step, so that no other tool is ever offered.
+// keep saves the entry and the chosen tools in one edit, so that no other tool is offered even
+// briefly. It then pins the listing that the person saw.
 func (c *cli) keep(ctx context.Context, t *trial, enabled bool) error {
 	var outcomes []setup.Outcome
 	var shared bool
@@ -140,7 +148,8 @@ func (c *cli) keep(ctx context.Context, t *trial, enabled bool) error {
 			}
 			outcomes = append(outcomes, outcome)
 		}
-		if shared = e.SharedWithHermes(); !enabled {
+		shared = e.SharedWithHermes()
+		if !enabled {
 			return e.SetKey(t.edit.Name, "enabled", false)
 		}
 		return nil

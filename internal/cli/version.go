@@ -10,6 +10,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
+// A versionReport is the JSON of talaria version.
 type versionReport struct {
 	Version   string   `json:"version"`
 	Go        string   `json:"go"`

@@ -15,11 +15,11 @@ import (
 
 const (
 	frameInterval = 80 * time.Millisecond
-	quietFrames   = 2 // a short wait shows nothing
+	quietFrames   = 2 // frames before the first is drawn, so that a short wait shows nothing
 )
 
-// awaitServers waits until every server has started or failed, or enough (which
-// may be nil) says so. On a terminal it shows each server's progress meanwhile.
+// awaitServers waits until every server has started or failed, or until enough, which may be
+// nil, returns true. On a terminal it shows each server's progress meanwhile.
 func (c *cli) awaitServers(ctx context.Context, h *hub.Hub, enough func() bool) error {
 	waiting, stop := context.WithCancel(ctx)
 	settled := make(chan struct{})
@@ -34,7 +34,8 @@ func (c *cli) awaitServers(ctx context.Context, h *hub.Hub, enough func() bool) 
 
 	var drawn int
 	defer func() { c.redraw(drawn, nil) }()
-	frames, started := time.NewTicker(frameInterval), time.Now()
+	started := time.Now()
+	frames := time.NewTicker(frameInterval)
 	defer frames.Stop()
 	for frame := 0; enough == nil || !enough(); frame++ {
 		if frame >= quietFrames && c.canRedraw() {
@@ -49,11 +50,14 @@ func (c *cli) awaitServers(ctx context.Context, h *hub.Hub, enough func() bool) 
 	return nil
 }
 
+// canRedraw reports whether lines on stderr can be erased and drawn again. With --verbose the
+// log would come between them.
 func (c *cli) canRedraw() bool {
 	return isTerminal(c.stderr) && !c.verbose && !slices.Contains(c.environ, "TERM=dumb")
 }
 
-// progressLines puts the servers that are waited for first, in case the screen is too short.
+// progressLines returns a line for each server. Those that are still starting come first, in
+// case the screen is too short for all.
 func progressLines(servers []hub.ServerStatus, frame int, waited time.Duration) []string {
 	spinner := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
 	var starting, finished []string
@@ -72,7 +76,8 @@ func progressLines(servers []hub.ServerStatus, frame int, waited time.Duration) 
 	return append(starting, finished...)
 }
 
-// redraw replaces the last lines drawn on stderr, and returns how many there are now.
+// redraw erases the given number of lines at the end of stderr, and prints lines in their
+// place. It returns how many it printed.
 func (c *cli) redraw(drawn int, lines []string) int {
 	var out strings.Builder
 	if drawn > 0 {
@@ -83,7 +88,7 @@ func (c *cli) redraw(drawn int, lines []string) int {
 		lines = lines[:min(len(lines), rows-1)]
 	}
 	for _, line := range lines {
-		// With wrapping off, wide characters can't spoil the count of lines.
+		// Turn off wrapping around each line, so that wide characters can't make it take two rows.
 		fmt.Fprintf(&out, "\x1b[?7l%s\x1b[?7h\n", redact.OneLine(line, columns-1))
 	}
 	if out.Len() > 0 {
@@ -92,8 +97,7 @@ func (c *cli) redraw(drawn int, lines []string) int {
 	return len(lines)
 }
 
-// sayTrouble tells of the servers that did not start, and of filters and tools
-// that need the user's attention.
+// sayTrouble warns about the servers that did not start, and prints the registry's notices.
 func (c *cli) sayTrouble(h *hub.Hub) {
 	for _, s := range h.Status() {
 		if s.State == upstream.Down || s.State == upstream.NeedsSignIn {
@@ -103,6 +107,8 @@ func (c *cli) sayTrouble(h *hub.Hub) {
 	c.sayNotices(h)
 }
 
+// sayNotices prints the registry's notices about filters and tools, apart from those at debug
+// level.
 func (c *cli) sayNotices(h *hub.Hub) {
 	for _, n := range h.Snapshot().Notices {
 		label, place := "warning", ""
@@ -118,6 +124,7 @@ func (c *cli) sayNotices(h *hub.Hub) {
 	}
 }
 
+// describeFailure says why a server is not connected, and includes the end of its stderr.
 func describeFailure(s hub.ServerStatus) string {
 	if s.State == upstream.NeedsSignIn {
 		return fmt.Sprintf("server %q needs signing in: %s", s.Name, s.LastError)
