@@ -27,21 +27,21 @@ func (c *cli) activityCommand() *cobra.Command {
 		Use:     "activity",
 		Short:   "Show past calls, from all processes on this home",
 		Example: "  talaria activity --server github --outcome error,failed --since 2h\n  talaria activity -f --json",
-		Args:    needs(),
-		RunE:    run(func(ctx context.Context, _ []string) error { return c.showActivity(ctx, flags) }),
+		Args:    exactArgs(),
+		RunE:    runE(func(ctx context.Context, _ []string) error { return c.showActivity(ctx, flags) }),
 	}
 	cmd.Flags().StringVar(&flags.Server, "server", "", "only calls to the server of this `name`")
 	cmd.Flags().StringVar(&flags.Tool, "tool", "", "only tools that fit this `glob`, such as delete_*, github:* or mcp_github_get_issue")
 	cmd.Flags().StringVar(&flags.Caller, "caller", "", "only calls by the caller of this `name`")
 	cmd.Flags().StringSliceVar(&flags.Outcomes, "outcome", nil, "only these `outcomes`: "+outcomeNames())
 	cmd.Flags().Func("since", "only calls in the last `time`, such as 90m, 12h or 7d", func(text string) (err error) {
-		flags.Since, err = parseSpan(text)
+		flags.Since, err = parseDuration(text)
 		return err
 	})
 	cmd.Flags().IntVarP(&flags.lines, "lines", "n", 100, "start with the last `N` calls")
 	cmd.Flags().BoolVarP(&flags.follow, "follow", "f", false, "go on printing new calls")
 	_ = cmd.RegisterFlagCompletionFunc("server", c.completeServers)
-	return c.reporting(cmd)
+	return c.withJSONFlag(cmd)
 }
 
 func outcomeNames() string {
@@ -90,7 +90,7 @@ func (c *cli) showActivity(ctx context.Context, flags activityFlags) error {
 	}
 	if !flags.follow {
 		if last == nil && flags.lines > 0 {
-			c.say("No such call is on record.")
+			c.eprintf("No such call is on record.")
 		}
 		return nil
 	}
@@ -113,7 +113,7 @@ func (c *cli) recordedServerName(name string, entries []logfile.Entry) (string, 
 		return name, nil
 	}
 	var unknown error // stays nil if the config is broken, which must not hide the log
-	if cfg, err := c.load(); err == nil {
+	if cfg, err := c.loadConfig(); err == nil {
 		server, err := cfg.ResolveServer(name)
 		if err == nil {
 			return server.Name, nil
@@ -130,7 +130,7 @@ func (c *cli) recordedServerName(name string, entries []logfile.Entry) (string, 
 // records.
 func (c *cli) printActivity(entry logfile.Entry) error {
 	if entry.Dropped > 0 {
-		c.say("warning: %s came faster than the log could be written, and went unrecorded", count(entry.Dropped, "call"))
+		c.eprintf("warning: %s came faster than the log could be written, and went unrecorded", pluralize(entry.Dropped, "call"))
 		return nil
 	}
 	line := redact.PrintableJSON(entry.JSON)

@@ -34,35 +34,35 @@ type revokeReport struct {
 
 func (c *cli) approvalsCommand() *cobra.Command {
 	var always bool
-	allow := c.approvalsVerb("allow", "Let a waiting call run", func(ctx context.Context, s *store.Store, id string) error {
+	allow := c.approvalsSubcommand("allow", "Let a waiting call run", func(ctx context.Context, s *store.Store, id string) error {
 		if always {
 			return c.decide(ctx, s, id, store.Always)
 		}
 		return c.decide(ctx, s, id, store.Once)
 	})
 	allow.Flags().BoolVar(&always, "always", false, "also allow this caller's later calls of the tool, until its definition changes")
-	return group("approvals", "Answer the calls that wait for a person",
-		c.reporting(&cobra.Command{
+	return groupCommand("approvals", "Answer the calls that wait for a person",
+		c.withJSONFlag(&cobra.Command{
 			Use: "list", Aliases: []string{"ls"},
 			Short: "Show the waiting calls, and what is always allowed",
-			Args:  needs(),
-			RunE: run(func(ctx context.Context, _ []string) error {
+			Args:  exactArgs(),
+			RunE: runE(func(ctx context.Context, _ []string) error {
 				return c.withStore(func(s *store.Store) error { return c.listApprovals(ctx, s) })
 			}),
 		}),
 		allow,
-		c.approvalsVerb("deny", "Refuse a waiting call", func(ctx context.Context, s *store.Store, id string) error {
+		c.approvalsSubcommand("deny", "Refuse a waiting call", func(ctx context.Context, s *store.Store, id string) error {
 			return c.decide(ctx, s, id, store.Deny)
 		}),
-		c.approvalsVerb("revoke", `Take back an "always"`, c.revokeGrant),
+		c.approvalsSubcommand("revoke", `Take back an "always"`, c.revokeGrant),
 	)
 }
 
-// approvalsVerb makes a subcommand of approvals that applies act to one ID.
-func (c *cli) approvalsVerb(verb, short string, act func(context.Context, *store.Store, string) error) *cobra.Command {
-	return c.reporting(&cobra.Command{
-		Use: verb + " ID", Short: short, Args: needs("ID"),
-		RunE: run(func(ctx context.Context, args []string) error {
+// approvalsSubcommand makes a subcommand of approvals that applies act to one ID.
+func (c *cli) approvalsSubcommand(verb, short string, act func(context.Context, *store.Store, string) error) *cobra.Command {
+	return c.withJSONFlag(&cobra.Command{
+		Use: verb + " ID", Short: short, Args: exactArgs("ID"),
+		RunE: runE(func(ctx context.Context, args []string) error {
 			return c.withStore(func(s *store.Store) error { return act(ctx, s, args[0]) })
 		}),
 	})
@@ -70,7 +70,7 @@ func (c *cli) approvalsVerb(verb, short string, act func(context.Context, *store
 
 // withStore loads the config, and keeps its store open while use runs.
 func (c *cli) withStore(use func(*store.Store) error) error {
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
@@ -101,12 +101,12 @@ func (c *cli) listApprovals(ctx context.Context, s *store.Store) (err error) {
 		if r.CallerLeft {
 			left = "; its caller left, so a yes covers one retry"
 		}
-		c.print("%s  from %s, expires in %v%s\n%s\n", r.ID, r.Principal, time.Until(r.Expires).Round(time.Second), left, indent(approval.Describe(&r), "  "))
+		c.printf("%s  from %s, expires in %v%s\n%s\n", r.ID, r.Principal, time.Until(r.Expires).Round(time.Second), left, indent(approval.Describe(&r), "  "))
 	}
 	if len(report.Waiting) == 0 {
-		c.say("No call is waiting.")
+		c.eprintf("No call is waiting.")
 	} else {
-		c.say("Answer with: talaria approvals allow ID [--always], or deny ID")
+		c.eprintf("Answer with: talaria approvals allow ID [--always], or deny ID")
 	}
 	if len(report.Always) > 0 {
 		rows := [][]string{{"ALWAYS", "CALLER", "SINCE", "DIGEST", "TOOL"}}
@@ -127,13 +127,13 @@ func (c *cli) decide(ctx context.Context, s *store.Store, id string, decision st
 	case err != nil:
 		return err
 	case decision == store.Deny:
-		c.say("Denied.")
+		c.eprintf("Denied.")
 	case decision == store.Always:
-		c.say("Allowed, now and later. To take that back, see: talaria approvals list")
+		c.eprintf("Allowed, now and later. To take that back, see: talaria approvals list")
 	default:
-		c.say("Allowed once.")
+		c.eprintf("Allowed once.")
 	}
-	return c.conclude(decisionReport{id, decision})
+	return c.printJSONIfRequested(decisionReport{id, decision})
 }
 
 func (c *cli) revokeGrant(ctx context.Context, s *store.Store, id string) error {
@@ -143,6 +143,6 @@ func (c *cli) revokeGrant(ctx context.Context, s *store.Store, id string) error 
 	} else if err != nil {
 		return err
 	}
-	c.say("Revoked. The tool's next call asks again.")
-	return c.conclude(revokeReport{id})
+	c.eprintf("Revoked. The tool's next call asks again.")
+	return c.printJSONIfRequested(revokeReport{id})
 }

@@ -20,9 +20,9 @@ func (c *cli) attach(ctx context.Context, url string) error {
 	if err != nil {
 		return err
 	}
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
-		c.say("warning: using the default limits: %v", err)
+		c.eprintf("warning: using the default limits: %v", err)
 		if cfg, err = app.LoadDotenv(home, c.environ); err != nil {
 			return err
 		}
@@ -30,10 +30,10 @@ func (c *cli) attach(ctx context.Context, url string) error {
 	ip, _ := netip.ParseAddr(address.Hostname()) // A host name gives the zero address.
 	isLocal := ip.IsLoopback() || address.Hostname() == "localhost"
 	if address.Scheme == "http" && !isLocal {
-		c.say("warning: %s is reached without TLS, so the token and all messages cross the network unencrypted", address.Host)
+		c.eprintf("warning: %s is reached without TLS, so the token and all messages cross the network unencrypted", address.Host)
 	}
 	if isTerminal(c.stdin) {
-		c.say("Waiting for an MCP client on stdin; Ctrl-C ends it. Your editor should run this command.")
+		c.eprintf("Waiting for an MCP client on stdin; Ctrl-C ends it. Your editor should run this command.")
 	}
 	options := app.Options{Environ: c.environ, Log: c.stderr, LogLevel: slog.LevelInfo}
 	if c.verbose {

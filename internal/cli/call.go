@@ -19,7 +19,7 @@ import (
 )
 
 func (c *cli) callCommand() *cobra.Command {
-	var flags selection
+	var flags toolsetFlags
 	peer := &terminalPeer{cli: c}
 	cmd := &cobra.Command{
 		Use:   "call TOOL [JSON | - | key=value ...]",
@@ -29,18 +29,18 @@ func (c *cli) callCommand() *cobra.Command {
 			"key=value pairs, which are typed by the tool's schema.",
 		Example: `  talaria call mcp_files_read_file path=README.md
   talaria call github:list_issues '{"owner": "golang", "repo": "go"}' --json`,
-		Args:              needsAtLeast("TOOL"),
+		Args:              minimumArgs("TOOL"),
 		ValidArgsFunction: c.completeTool,
-		RunE:              run(func(ctx context.Context, args []string) error { return c.call(ctx, args[0], args[1:], flags, peer) }),
+		RunE:              runE(func(ctx context.Context, args []string) error { return c.call(ctx, args[0], args[1:], flags, peer) }),
 	}
 	peer.addFlags(cmd)
-	c.addSelection(cmd, &flags)
-	return c.reporting(cmd)
+	c.addToolsetFlags(cmd, &flags)
+	return c.withJSONFlag(cmd)
 }
 
 // call calls one tool and prints its result. The words are the tool's arguments, as JSON or as
 // key=value pairs.
-func (c *cli) call(ctx context.Context, name string, words []string, flags selection, peer *terminalPeer) error {
+func (c *cli) call(ctx context.Context, name string, words []string, flags toolsetFlags, peer *terminalPeer) error {
 	arguments, err := c.jsonArguments(ctx, words)
 	if err == nil && arguments == nil {
 		err = checkPairs(words)
@@ -125,7 +125,7 @@ func (c *cli) printResult(raw json.RawMessage) error {
 	case c.json:
 		err = c.printJSON(raw)
 	case result.IsTrue("isError"):
-		c.say("%s", cmp.Or(strings.TrimSuffix(text, "\n"), "The tool failed, and gave no reason."))
+		c.eprintf("%s", cmp.Or(strings.TrimSuffix(text, "\n"), "The tool failed, and gave no reason."))
 	case isTerminal(c.stdout):
 		_, err = io.WriteString(c.stdout, redact.Printable(text))
 	default: // A pipe gets the text unchanged.
@@ -155,7 +155,7 @@ func resultText(result wire.Object) string {
 func blockText(raw json.RawMessage) string {
 	block := wire.DecodeContentBlock(raw)
 	describeData := func(label string) string {
-		return fmt.Sprintf("[%s, %s; --json has the data]", label, count(block.Size(), "byte"))
+		return fmt.Sprintf("[%s, %s; --json has the data]", label, pluralize(block.Size(), "byte"))
 	}
 	switch block.Kind {
 	case wire.TextBlock:

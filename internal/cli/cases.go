@@ -11,22 +11,22 @@ import (
 	"github.com/talaria-mcp/talaria/internal/redact"
 )
 
-// gatherCases waits for the servers to start, and returns the guard's reports on them,
+// collectReports waits for the servers to start, and returns the guard's reports on them,
 // including those that only a running instance has seen.
-func (c *cli) gatherCases(ctx context.Context, a *app.App) ([]*guard.Report, error) {
+func (c *cli) collectReports(ctx context.Context, a *app.App) ([]*guard.Report, error) {
 	if err := c.awaitServers(ctx, a.Hub, nil); err != nil {
 		return nil, err
 	}
 	reports, warnings, err := a.ReportsOfAllInstances(ctx)
 	for _, warning := range warnings {
-		c.say("warning: %v", warning)
+		c.eprintf("warning: %v", warning)
 	}
 	return reports, err
 }
 
-// describeCase formats a report for people: its status, its findings, and its diff from the
+// describeReport formats a report for people: its status, its findings, and its diff from the
 // pin.
-func describeCase(c *guard.Report) string {
+func describeReport(c *guard.Report) string {
 	var status []string
 	if c.Kind != c.Name {
 		status = append(status, c.Kind)

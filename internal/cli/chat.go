@@ -23,7 +23,7 @@ import (
 const maxPromptBytes = 8 << 20
 
 type chatFlags struct {
-	selection
+	toolsetFlags
 	model     config.ModelChoice
 	query     string
 	maxRounds int
@@ -35,7 +35,7 @@ func (c *cli) chatCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "chat", Short: "Let a model use the tools",
 		Args: func(cmd *cobra.Command, args []string) error {
-			if err := needs()(cmd, args); err != nil {
+			if err := exactArgs()(cmd, args); err != nil {
 				return fmt.Errorf(`%w; give a prompt in quotes, as -q "PROMPT"`, err)
 			}
 			return nil
@@ -44,7 +44,7 @@ func (c *cli) chatCommand() *cobra.Command {
   talaria chat -q "Which of my issues are still open?" --toolsets github
   talaria chat --model qwen3 --base-url http://127.0.0.1:11434/v1`,
 	}
-	cmd.RunE = run(func(ctx context.Context, _ []string) error {
+	cmd.RunE = runE(func(ctx context.Context, _ []string) error {
 		// A prompt from --query or from a pipe gets one answer. Otherwise the chat is interactive.
 		once := cmd.Flags().Changed("query") || !c.interactive()
 		if flags.query == "-" || once && !cmd.Flags().Changed("query") {
@@ -74,22 +74,22 @@ func (c *cli) chatCommand() *cobra.Command {
 	set.StringVar(&flags.model.BaseURL, "base-url", "", "the `URL` of the model's API (default model.base_url)")
 	set.IntVar(&flags.maxRounds, "max-rounds", agent.DefaultMaxRounds, "ask the model at most `N` times for one prompt")
 	peer.addFlags(cmd)
-	c.addSelection(cmd, &flags.selection)
-	return c.reporting(cmd)
+	c.addToolsetFlags(cmd, &flags.toolsetFlags)
+	return c.withJSONFlag(cmd)
 }
 
 // A conversation is the state of one run of talaria chat. One goroutine uses it.
 type conversation struct {
 	*cli
-	app   *app.App
-	agent *agent.Agent
-	view  *chatView
+	app     *app.App
+	agent   *agent.Agent
+	printer *chatPrinter
 }
 
 // chat connects to the model and the servers, and then answers the one prompt or reads prompts
 // from the terminal.
 func (c *cli) chat(ctx context.Context, flags chatFlags, peer *terminalPeer) error {
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
@@ -107,33 +107,33 @@ func (c *cli) chat(ctx context.Context, flags chatFlags, peer *terminalPeer) err
 	}
 	settings, problems := cfg.Chat()
 	cfg.Problems = append(cfg.Problems, problems...)
-	c.sayProblemsOf(cfg, options)
+	c.printProblemsFor(cfg, options)
 
 	options.Model, options.SampleForAllServers = flags.model, true
-	a := c.open(cfg, options)
+	a := c.openApp(cfg, options)
 	defer a.Close()
 	a.Redactor.Add(model.Secrets...)
 	if err := c.awaitServers(ctx, a.Hub, a.Hub.IsReady); err != nil {
 		return err
 	}
-	c.sayTrouble(a.Hub)
-	conv := &conversation{cli: c, app: a, view: &chatView{terminalPeer: peer, streams: isTerminal(c.stdout) && !c.json}}
+	c.printStartupWarnings(a.Hub)
+	conv := &conversation{cli: c, app: a, printer: &chatPrinter{terminalPeer: peer, streams: isTerminal(c.stdout) && !c.json}}
 	conv.agent = agent.New(agent.Options{
-		Hub: a.Hub, Caller: registry.LocalUser(), User: conv.view, Model: model,
+		Hub: a.Hub, Caller: registry.LocalUser(), User: conv.printer, Model: model,
 		Search: settings.Search, ResultChars: settings.ResultChars, MaxRounds: flags.maxRounds,
 	})
 	if flags.query != "" {
 		return conv.turn(ctx, flags.query)
 	}
-	return conv.converse(ctx)
+	return conv.runInteractive(ctx)
 }
 
 // turn sends one prompt to the model, lets it call tools, and prints the answer.
 func (conv *conversation) turn(ctx context.Context, prompt string) error {
-	conv.view.start()
+	conv.printer.start()
 	outcome, err := conv.agent.Turn(ctx, prompt)
-	conv.view.endLine()
-	conv.view.stop()
+	conv.printer.endLine()
+	conv.printer.stop()
 	switch {
 	case conv.json:
 		report := struct {
@@ -144,7 +144,7 @@ func (conv *conversation) turn(ctx context.Context, prompt string) error {
 			report.Error = conv.redactor.String(err.Error())
 		}
 		return cmp.Or(conv.printJSON(report), err)
-	case err == nil && !conv.view.streams && outcome.Answer != "":
+	case err == nil && !conv.printer.streams && outcome.Answer != "":
 		_, err = fmt.Fprintln(conv.stdout, strings.TrimSuffix(outcome.Answer, "\n"))
 	}
 	return err
@@ -156,8 +156,8 @@ const chatHelp = `  /tools        list what the model is offered
   /exit         leave, as Ctrl-D does
 Ctrl-C cancels a turn. End a line with \ to go on in the next.`
 
-// converse reads prompts and slash commands from the terminal until the person leaves.
-func (conv *conversation) converse(ctx context.Context) error {
+// runInteractive reads prompts and slash commands from the terminal until the person leaves.
+func (conv *conversation) runInteractive(ctx context.Context) error {
 	// From here on Ctrl-C ends a turn, not the program.
 	ctx, stop := signal.NotifyContext(context.WithoutCancel(ctx), syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
@@ -166,9 +166,9 @@ func (conv *conversation) converse(ctx context.Context) error {
 	signal.Notify(caught, os.Interrupt)
 	defer signal.Stop(caught)
 
-	conv.say("%s, with %s. /help lists the commands, and Ctrl-D leaves.", conv.agent.Model.Name, count(len(conv.visibleTools()), "tool"))
-	lines := conv.newEditor(ctx)
-	lines.clears = true
+	conv.eprintf("%s, with %s. /help lists the commands, and Ctrl-D leaves.", conv.agent.Model.Name, pluralize(len(conv.visibleTools()), "tool"))
+	lines := conv.newLineEditor(ctx)
+	lines.ctrlCDiscards = true
 	for {
 		text, err := lines.readMessage()
 		switch {
@@ -179,14 +179,14 @@ func (conv *conversation) converse(ctx context.Context) error {
 			return err
 		case text != "":
 			turnCtx, endTurn := signal.NotifyContext(ctx, os.Interrupt)
-			err = conv.take(turnCtx, text)
+			err = conv.handleInput(turnCtx, text)
 			if turnCtx.Err() != nil {
 				err = errors.New("the turn was cancelled")
 			}
 			endTurn()
 		}
 		if err != nil {
-			conv.say("talaria: %v", err)
+			conv.eprintf("talaria: %v", err)
 		}
 	}
 }
@@ -200,26 +200,26 @@ func (conv *conversation) visibleTools() (names []string) {
 	return names
 }
 
-// take runs a slash command, or sends any other text to the model as a prompt.
-func (conv *conversation) take(ctx context.Context, text string) error {
+// handleInput runs a slash command, or sends any other text to the model as a prompt.
+func (conv *conversation) handleInput(ctx context.Context, text string) error {
 	switch text {
 	case "/help":
-		conv.say(chatHelp)
+		conv.eprintf(chatHelp)
 	case "/clear":
 		conv.agent.Clear()
-		conv.say("The conversation is forgotten.")
+		conv.eprintf("The conversation is forgotten.")
 	case "/tools":
 		conv.listTools(ctx)
 	case "/reload-mcp":
 		if err := conv.app.Reload(ctx); err != nil {
 			return err
 		}
-		conv.sayProblems(conv.app.Hub.Config(), everyServer)
+		conv.printProblems(conv.app.Hub.Config(), anyServer)
 		if err := conv.awaitServers(ctx, conv.app.Hub, nil); err != nil {
 			return err
 		}
-		conv.sayTrouble(conv.app.Hub)
-		conv.say("Reloaded: %s.", count(len(conv.visibleTools()), "tool"))
+		conv.printStartupWarnings(conv.app.Hub)
+		conv.eprintf("Reloaded: %s.", pluralize(len(conv.visibleTools()), "tool"))
 	default:
 		command, _, _ := strings.Cut(text, " ")
 		if strings.HasPrefix(command, "/") && strings.Contains(chatHelp, "  "+command+" ") {
@@ -246,6 +246,6 @@ func (conv *conversation) listTools(ctx context.Context) {
 	}
 	conv.printTable(rows)
 	if offer.View.Mode == registry.SearchTools {
-		conv.say("Through these the model finds: %s", strings.Join(conv.visibleTools(), ", "))
+		conv.eprintf("Through these the model finds: %s", strings.Join(conv.visibleTools(), ", "))
 	}
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
-// A chatView is the [agent.User] that prints a turn's progress. Its methods queue their output
+// A chatPrinter is the [agent.User] that prints a turn's progress. Its methods queue their output
 // on the [terminalPeer], so they may be called concurrently.
-type chatView struct {
+type chatPrinter struct {
 	*terminalPeer
 	// streams is set if the model's text is printed as it arrives, which it is on a terminal. A
 	// pipe gets only the final answer.
@@ -23,9 +23,9 @@ type chatView struct {
 	midLine bool
 }
 
-func (v *chatView) Text(text string) {
+func (v *chatPrinter) Text(text string) {
 	if v.streams {
-		v.inTurn(func() {
+		v.enqueue(func() {
 			fmt.Fprint(v.stdout, redact.Printable(text))
 			v.midLine = !strings.HasSuffix(text, "\n")
 		})
@@ -33,8 +33,8 @@ func (v *chatView) Text(text string) {
 }
 
 // endLine finishes an incomplete line of streamed text.
-func (v *chatView) endLine() {
-	v.inTurn(func() {
+func (v *chatPrinter) endLine() {
+	v.enqueue(func() {
 		if v.midLine {
 			fmt.Fprintln(v.stdout)
 		}
@@ -42,16 +42,16 @@ func (v *chatView) endLine() {
 	})
 }
 
-func (v *chatView) Notice(text string) {
+func (v *chatPrinter) Notice(text string) {
 	v.endLine()
-	v.inTurn(func() { v.say("note: %s", text) })
+	v.enqueue(func() { v.eprintf("note: %s", text) })
 }
 
-func (v *chatView) CallBegan(call *agent.CallReport) {
+func (v *chatPrinter) CallBegan(call *agent.CallReport) {
 	v.showLine("→ " + call.Tool + " " + string(call.Arguments))
 }
 
-func (v *chatView) CallEnded(call *agent.CallReport) {
+func (v *chatPrinter) CallEnded(call *agent.CallReport) {
 	mark := "←"
 	if call.IsError {
 		mark = "✗"
@@ -60,15 +60,15 @@ func (v *chatView) CallEnded(call *agent.CallReport) {
 }
 
 // showLine prints one line on stderr, cut to the terminal's width.
-func (v *chatView) showLine(text string) {
-	columns, _ := sizeOf(v.stderr)
+func (v *chatPrinter) showLine(text string) {
+	columns, _ := terminalSize(v.stderr)
 	v.endLine()
-	v.inTurn(func() {
+	v.enqueue(func() {
 		if v.canRedraw() {
 			fmt.Fprint(v.stderr, "\r\x1b[K") // Clear the line, since an echoed ^C would make the text wrap.
 		}
-		v.say("%s", redact.OneLine(v.redactor.String(text), cmp.Or(columns, pipedLastColumn)-1))
+		v.eprintf("%s", redact.OneLine(v.redactor.String(text), cmp.Or(columns, pipedLastColumn)-1))
 	})
 }
 
-func (v *chatView) PeerFor(server string) registry.Peer { return serverPeer{v.terminalPeer, server} }
+func (v *chatPrinter) PeerFor(server string) registry.Peer { return serverPeer{v.terminalPeer, server} }

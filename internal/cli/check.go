@@ -29,11 +29,11 @@ type checkReport struct {
 }
 
 func (c *cli) checkCommand() *cobra.Command {
-	return c.reporting(&cobra.Command{
+	return c.withJSONFlag(&cobra.Command{
 		Use:   "check",
 		Short: "Look for mistakes in the config",
-		Args:  needs(),
-		RunE:  run(func(ctx context.Context, _ []string) error { return c.check(ctx) }),
+		Args:  exactArgs(),
+		RunE:  runE(func(ctx context.Context, _ []string) error { return c.check(ctx) }),
 	})
 }
 
@@ -45,18 +45,18 @@ func (c *cli) check(ctx context.Context) error {
 		return err
 	}
 	report := checkReport{Home: home.Dir, HomeSource: home.Source, Profile: home.Profile, Servers: []serverReport{}, Problems: []config.Problem{}}
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if problem, ok := errors.AsType[config.Problem](err); ok {
 		report.Config, report.Problems = problem.File, append(report.Problems, problem)
 	} else if err != nil {
 		return err
 	} else {
-		c.examine(ctx, cfg, &report)
+		c.collectProblems(ctx, cfg, &report)
 	}
 	for i, p := range report.Problems {
 		report.Problems[i].Message, report.Problems[i].Hint = c.redactor.String(p.Message), c.redactor.String(p.Hint)
 	}
-	report.OK = report.tally(config.Error) == 0
+	report.OK = report.countProblems(config.Error) == 0
 	if c.json {
 		if err := c.printJSON(report); err != nil {
 			return err
@@ -65,7 +65,7 @@ func (c *cli) check(ctx context.Context) error {
 		c.printCheck(report)
 	}
 	if cfg != nil {
-		c.sayIfEmpty(cfg)
+		c.printHintIfNoServers(cfg)
 	}
 	if !report.OK {
 		return errReported
@@ -73,9 +73,9 @@ func (c *cli) check(ctx context.Context) error {
 	return nil
 }
 
-// examine fills in the report for a config that could be loaded. It also checks the chat
+// collectProblems fills in the report for a config that could be loaded. It also checks the chat
 // platforms' settings and the database.
-func (c *cli) examine(ctx context.Context, cfg *config.Config, report *checkReport) {
+func (c *cli) collectProblems(ctx context.Context, cfg *config.Config, report *checkReport) {
 	report.Config, report.SafeMode = cfg.Path, cfg.SafeMode
 	if !cfg.Found {
 		report.Problems = append(report.Problems, config.Problem{Severity: config.Error, File: cfg.Path, Message: "the file does not exist"})
@@ -105,7 +105,7 @@ func (c *cli) examine(ctx context.Context, cfg *config.Config, report *checkRepo
 	}
 }
 
-func (r checkReport) tally(severity config.Severity) int {
+func (r checkReport) countProblems(severity config.Severity) int {
 	n := 0
 	for _, p := range r.Problems {
 		if p.Severity == severity {
@@ -116,15 +116,15 @@ func (r checkReport) tally(severity config.Severity) int {
 }
 
 func (c *cli) printCheck(r checkReport) {
-	c.print("Home:   %s (%s)\nConfig: %s", r.Home, r.HomeSource, r.Config)
+	c.printf("Home:   %s (%s)\nConfig: %s", r.Home, r.HomeSource, r.Config)
 	if r.SafeMode {
-		c.print("note: HERMES_SAFE_MODE is set, so every server is off")
+		c.printf("note: HERMES_SAFE_MODE is set, so every server is off")
 	}
 	for _, p := range r.Problems {
-		c.print("%s: %s", p.Severity, p)
+		c.printf("%s: %s", p.Severity, p)
 	}
 	on := len(slices.DeleteFunc(slices.Clone(r.Servers), func(s serverReport) bool { return s.Status != "enabled" }))
-	c.print("%s, %d of them on; %s, %s.", count(len(r.Servers), "server"), on, count(r.tally(config.Error), "error"), count(r.tally(config.Warning), "warning"))
+	c.printf("%s, %d of them on; %s, %s.", pluralize(len(r.Servers), "server"), on, pluralize(r.countProblems(config.Error), "error"), pluralize(r.countProblems(config.Warning), "warning"))
 }
 
 // emptyIncludeNotes returns a note for each "include: []" that says how many tools it hides,
@@ -143,7 +143,7 @@ func (c *cli) emptyIncludeNotes(ctx context.Context, cfg *config.Config) []confi
 	if emptied.Servers == nil {
 		return nil
 	}
-	a := c.open(&emptied, app.Options{})
+	a := c.openApp(&emptied, app.Options{})
 	defer a.Close()
 	ctx, cancel := context.WithTimeout(ctx, cfg.Limits.FirstListWait)
 	defer cancel()

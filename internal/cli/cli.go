@@ -32,7 +32,7 @@ type cli struct {
 	verbose, json             bool
 
 	redactor *redact.Redactor // hides the config's secrets; nil, which is usable, until the config is loaded
-	input    input            // buffers stdin for every [stdinReader]
+	input    stdinBuffer      // buffers stdin for every [stdinReader]
 }
 
 // Main runs the command line of this process, and returns its exit status.
@@ -53,11 +53,11 @@ func Main() int {
 }
 
 func (c *cli) rootCommand() *cobra.Command {
-	root := group("talaria", "One MCP gateway for all your servers",
+	root := groupCommand("talaria", "One MCP gateway for all your servers",
 		c.serveCommand(),
 		c.callCommand(),
 		c.chatCommand(),
-		c.withSummary(group("tools", "See and choose the tools that are offered",
+		c.withSummary(groupCommand("tools", "See and choose the tools that are offered",
 			c.toolsListCommand(),
 			c.toolsShowCommand(),
 			c.toolsSearchCommand(),
@@ -65,7 +65,7 @@ func (c *cli) rootCommand() *cobra.Command {
 			c.toolsEnableCommand(),
 			c.toolsDisableCommand(),
 		)),
-		group("mcp", "Manage the MCP servers in the config",
+		groupCommand("mcp", "Manage the MCP servers in the config",
 			c.mcpListCommand(),
 			c.mcpTestCommand(),
 			c.mcpConfigureCommand(),
@@ -127,8 +127,8 @@ func (c *cli) rootCommand() *cobra.Command {
 	return root
 }
 
-// group makes a command that only holds subcommands. Run alone, it prints its help.
-func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+// groupCommand makes a command that only holds subcommands. Run alone, it prints its help.
+func groupCommand(name, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: name, Short: short, SuggestionsMinimumDistance: 2,
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -143,29 +143,29 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// reporting gives a command the --json flag.
-func (c *cli) reporting(cmd *cobra.Command) *cobra.Command {
+// withJSONFlag gives a command the --json flag.
+func (c *cli) withJSONFlag(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().BoolVar(&c.json, "json", false, "print JSON")
 	return cmd
 }
 
-// needs returns a validator that accepts exactly the named arguments.
-func needs(names ...string) cobra.PositionalArgs {
+// exactArgs returns a validator that accepts exactly the named arguments.
+func exactArgs(names ...string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) > len(names) {
 			return fmt.Errorf("unexpected argument %q", args[len(names)])
 		}
-		return needsAtLeast(names...)(cmd, args)
+		return minimumArgs(names...)(cmd, args)
 	}
 }
 
-// atMostOne accepts one argument, or none.
-func atMostOne(cmd *cobra.Command, args []string) error {
-	return needs()(cmd, args[min(1, len(args)):])
+// atMostOneArg accepts one argument, or none.
+func atMostOneArg(cmd *cobra.Command, args []string) error {
+	return exactArgs()(cmd, args[min(1, len(args)):])
 }
 
-// refuseTogether fails if the flag is given with one of the others.
-func refuseTogether(cmd *cobra.Command, flag string, others ...string) error {
+// checkExclusiveFlags fails if the flag is given with one of the others.
+func checkExclusiveFlags(cmd *cobra.Command, flag string, others ...string) error {
 	for _, other := range others {
 		if cmd.Flags().Changed(flag) && cmd.Flags().Changed(other) {
 			return usageErrorf("--%s can't go with --%s", other, flag)
@@ -174,8 +174,8 @@ func refuseTogether(cmd *cobra.Command, flag string, others ...string) error {
 	return nil
 }
 
-// needsAtLeast returns a validator that requires the named arguments, and accepts more.
-func needsAtLeast(names ...string) cobra.PositionalArgs {
+// minimumArgs returns a validator that requires the named arguments, and accepts more.
+func minimumArgs(names ...string) cobra.PositionalArgs {
 	return func(_ *cobra.Command, args []string) error {
 		if len(args) < len(names) {
 			return fmt.Errorf("%s is missing", names[len(args)])

@@ -18,8 +18,8 @@ const (
 	paceInterval = 250 * time.Millisecond
 	// restAfter is how long after it was last busy the gateway returns to Go's default.
 	restAfter = 10 * time.Second
-	// leastHeap is Go's minimum heap size, which it uses in place of a smaller live heap.
-	leastHeap = 4 << 20
+	// minHeap is Go's minimum heap size, which it uses in place of a smaller live heap.
+	minHeap = 4 << 20
 )
 
 // paceCollector makes the garbage collector run less often during startup and under load, and
@@ -29,7 +29,7 @@ func (c *cli) paceCollector() (stop func()) {
 		return func() {}
 	}
 	// allowHeadroom sets GOGC so that a live heap of that size may grow by busyHeadroom.
-	allowHeadroom := func(live uint64) { debug.SetGCPercent(max(100, int(100*busyHeadroom/max(live, leastHeap)))) }
+	allowHeadroom := func(live uint64) { debug.SetGCPercent(max(100, int(100*busyHeadroom/max(live, minHeap)))) }
 	allowHeadroom(busyHeadroom / 3)
 	ctx, cancel := context.WithCancel(context.Background())
 	var pacing sync.WaitGroup

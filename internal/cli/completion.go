@@ -11,7 +11,7 @@ import (
 // completeServers completes the names of the config's servers for the shell.
 func (c *cli) completeServers(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 	var names []string
-	if cfg, err := c.load(); err == nil {
+	if cfg, err := c.loadConfig(); err == nil {
 		for _, server := range cfg.Servers {
 			names = append(names, redact.OneLine(server.Name, 0))
 		}
@@ -23,7 +23,7 @@ func (c *cli) completeServers(*cobra.Command, []string, string) ([]string, cobra
 // no server.
 func (c *cli) completeTool(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 	var names []string
-	if cfg, err := c.load(); err == nil && len(args) == 0 {
+	if cfg, err := c.loadConfig(); err == nil && len(args) == 0 {
 		for e := range app.ReviewedCachedSnapshot(cmd.Context(), cfg).Visible(registry.Tool, registry.LocalUser().Scope) {
 			names = append(names, e.Name)
 		}

@@ -51,15 +51,15 @@ func (c *cli) connectCommand() *cobra.Command {
 		Short:     "Add Talaria to an MCP client's config",
 		Long:      "CLIENT is one of " + strings.Join(clientNames(), ", ") + ".",
 		Example:   "  talaria connect cursor --replace\n  talaria connect cursor --undo\n  talaria connect codex --attach http://127.0.0.1:8080/mcp",
-		Args:      needs("CLIENT"),
+		Args:      exactArgs("CLIENT"),
 		ValidArgs: clientNames(),
 	}
-	cmd.RunE = run(func(ctx context.Context, args []string) error {
+	cmd.RunE = runE(func(ctx context.Context, args []string) error {
 		client, ok := clientconfig.Named(args[0])
 		if !ok {
 			return usageErrorf("%q is not one of %s%s", args[0], strings.Join(clientNames(), ", "), didYouMean(config.Suggest(args[0], clientNames())))
 		}
-		if err := cmp.Or(refuseTogether(cmd, "undo", "replace", "print", "attach"), refuseTogether(cmd, "print", "replace")); err != nil {
+		if err := cmp.Or(checkExclusiveFlags(cmd, "undo", "replace", "print", "attach"), checkExclusiveFlags(cmd, "print", "replace")); err != nil {
 			return err
 		}
 		if scope := clientconfig.ConfigScope(flags.scope); scope != clientconfig.User && scope != clientconfig.Project {
@@ -85,13 +85,13 @@ func (c *cli) connectCommand() *cobra.Command {
 	f.StringVar(&flags.name, "name", "talaria", "the entry's `name`")
 	f.BoolVarP(&flags.yes, "yes", "y", false, "ask nothing, and copy the variables that servers need from this shell to .env")
 	f.BoolVar(&flags.noVerify, "no-verify", false, "don't start the entry first")
-	return c.reporting(cmd)
+	return c.withJSONFlag(cmd)
 }
 
 // connect adds an entry that starts Talaria to a client's config. It first checks that the
 // entry works, and may remove the client's entries for the servers that Talaria has too.
 func (c *cli) connect(ctx context.Context, client clientconfig.Client, flags connectFlags) error {
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func (c *cli) connect(ctx context.Context, client clientconfig.Client, flags con
 		return c.printSnippet(place, flags.name, report)
 	}
 	for _, problem := range clientConfig.Problems {
-		c.say("warning: %v", problem)
+		c.eprintf("warning: %v", problem)
 	}
 	if reason := clientConfig.Forbids(place, flags.name, l.entry); reason != "" {
 		return fmt.Errorf("%s would not run %q: %s; change that first", client.Title(), flags.name, reason)
@@ -132,7 +132,7 @@ func (c *cli) connect(ctx context.Context, client clientconfig.Client, flags con
 		return fmt.Errorf("%w; --print gives the entry to add by hand", err)
 	}
 	if flags.attach == "" {
-		c.sayIfEmpty(cfg)
+		c.printHintIfNoServers(cfg)
 	}
 	if cfg, err = c.saveShellVariables(ctx, cfg, l, flags); err != nil {
 		return err
@@ -144,7 +144,7 @@ func (c *cli) connect(ctx context.Context, client clientconfig.Client, flags con
 		report.Verified = true
 	}
 
-	served, left, err := sortEntries(cfg, clientConfig, place, flags.name, l)
+	served, left, err := partitionEntries(cfg, clientConfig, place, flags.name, l)
 	if err != nil {
 		return err
 	}
@@ -175,15 +175,15 @@ func (c *cli) printSnippet(place clientconfig.Place, name string, report connect
 	}
 	snippet, err := clientconfig.Snippet(place, name, report.Entry)
 	if err == nil {
-		c.say("For %s:", place.Path)
-		c.print("%s", strings.TrimSpace(snippet))
+		c.eprintf("For %s:", place.Path)
+		c.printf("%s", strings.TrimSpace(snippet))
 	}
 	return err
 }
 
-// sortEntries divides the client's entries into those that Talaria can replace, and those that
+// partitionEntries divides the client's entries into those that Talaria can replace, and those that
 // must be left, each with its reason. Talaria's own entry is in neither.
-func sortEntries(cfg *config.Config, clientConfig *clientconfig.Config, place clientconfig.Place, name string, l *launcher) (served, left []clientEntry, err error) {
+func partitionEntries(cfg *config.Config, clientConfig *clientconfig.Config, place clientconfig.Place, name string, l *launcher) (served, left []clientEntry, err error) {
 	e, err := setup.Preview(cfg)
 	if err != nil {
 		return nil, nil, err
@@ -217,9 +217,9 @@ func (c *cli) offerReplace(ctx context.Context, served []clientEntry, flags conn
 	if !flags.offersReplace || len(served) == 0 {
 		return flags.replace, nil
 	}
-	c.say("Talaria has these servers too. While the client keeps its own entries, they bypass Talaria's filters:")
+	c.eprintf("Talaria has these servers too. While the client keeps its own entries, they bypass Talaria's filters:")
 	for _, entry := range served {
-		c.say("  %q in %s", entry.Name, entry.File)
+		c.eprintf("  %q in %s", entry.Name, entry.File)
 	}
 	yes, err := c.confirm(ctx, "Remove them? --undo restores them.", true)
 	if err != nil && ctx.Err() == nil {
@@ -233,37 +233,37 @@ func (c *cli) offerReplace(ctx context.Context, served []clientEntry, flags conn
 func (c *cli) printConnected(cfg *config.Config, name string, r connectReport) error {
 	for _, entry := range r.Left {
 		if entry.Off == "" {
-			c.say("warning: %q in %s bypasses Talaria: %s", entry.Name, entry.File, entry.Reason)
+			c.eprintf("warning: %q in %s bypasses Talaria: %s", entry.Name, entry.File, entry.Reason)
 		} else {
-			c.say("warning: %q in %s bypasses Talaria wherever it is on (%s): %s", entry.Name, entry.File, entry.Off, entry.Reason)
+			c.eprintf("warning: %q in %s bypasses Talaria wherever it is on (%s): %s", entry.Name, entry.File, entry.Off, entry.Reason)
 		}
 	}
 	var shared []string // the project files that already have a note
 	for _, entry := range r.Removed {
 		if entry.source.Place.ConfigScope == clientconfig.Project && !slices.Contains(shared, entry.File) {
 			shared = append(shared, entry.File)
-			c.say("note: %s belongs to the project, so other people and clients may miss what was removed from it", entry.File)
+			c.eprintf("note: %s belongs to the project, so other people and clients may miss what was removed from it", entry.File)
 		}
 	}
 	if c.json {
 		return c.printJSON(r)
 	}
 	if r.Verified {
-		c.print("The entry starts from a bare environment, and offers %s.", count(r.Tools, "tool"))
+		c.printf("The entry starts from a bare environment, and offers %s.", pluralize(r.Tools, "tool"))
 	}
 	if !r.Changed {
-		c.print("%s already has %q; nothing changed.", r.File, name)
+		c.printf("%s already has %q; nothing changed.", r.File, name)
 		return nil
 	}
-	c.print("%s now has %q.", r.File, name)
+	c.printf("%s now has %q.", r.File, name)
 	for _, entry := range r.Removed {
-		c.print("Removed %q from %s.", entry.Name, entry.File)
+		c.printf("Removed %q from %s.", entry.Name, entry.File)
 	}
 	undo := []string{"talaria", "connect", string(r.Client), "--undo"}
 	if c.home != "" || c.profile != "" {
 		undo = append(undo, "--home", cfg.Home.Dir)
 	}
-	c.say("Restart %s to use it. To go back: %s", r.Client.Title(), setup.CommandLine(undo...))
+	c.eprintf("Restart %s to use it. To go back: %s", r.Client.Title(), setup.CommandLine(undo...))
 	return nil
 }
 
@@ -282,11 +282,11 @@ func (c *cli) disconnect(ctx context.Context, client clientconfig.Client) error 
 	case c.json:
 		err = c.printJSON(done)
 	case len(done.Files) == 0:
-		c.print("There is nothing to undo for %s in %s.", client.Title(), home.Dir)
+		c.printf("There is nothing to undo for %s in %s.", client.Title(), home.Dir)
 	default:
-		c.print("Undid the changes to %s.", strings.Join(done.Files, ", "))
+		c.printf("Undid the changes to %s.", strings.Join(done.Files, ", "))
 		for _, name := range done.Restored {
-			c.print("Restored %q.", name)
+			c.printf("Restored %q.", name)
 		}
 	}
 	for _, name := range done.Blocked {

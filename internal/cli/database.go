@@ -18,17 +18,17 @@ type copyReport struct {
 }
 
 func (c *cli) databaseCommand() *cobra.Command {
-	return group("database", "Move to PostgreSQL, for replicas", c.reporting(&cobra.Command{
+	return groupCommand("database", "Move to PostgreSQL, for replicas", c.withJSONFlag(&cobra.Command{
 		Use:   "copy",
 		Short: "Copy the home's SQLite database and sign-ins into an empty PostgreSQL database",
 		Long:  "Copy the home's SQLite database and sign-ins into the empty PostgreSQL database that TALARIA_DATABASE or talaria.database names.",
-		Args:  needs(),
-		RunE:  run(func(ctx context.Context, _ []string) error { return c.copyDatabase(ctx) }),
+		Args:  exactArgs(),
+		RunE:  runE(func(ctx context.Context, _ []string) error { return c.copyDatabase(ctx) }),
 	}))
 }
 
 func (c *cli) copyDatabase(ctx context.Context) error {
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
@@ -44,6 +44,6 @@ func (c *cli) copyDatabase(ctx context.Context) error {
 		rows = append(rows, []string{table, strconv.Itoa(report.Rows[table])})
 	}
 	c.printTable(rows)
-	c.say("Copied from %s, which keeps its data. Restart any Talaria that still uses it.", report.From)
+	c.eprintf("Copied from %s, which keeps its data. Restart any Talaria that still uses it.", report.From)
 	return nil
 }

@@ -41,9 +41,9 @@ func unknownErrorf(format string, args ...any) error {
 	return exitError{fmt.Errorf(format, args...), exitUnknown}
 }
 
-// run adapts a command's body to [cobra.Command.RunE], and gives its error an exit status if
+// runE adapts a command's body to [cobra.Command.RunE], and gives its error an exit status if
 // it has none.
-func run(body func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+func runE(body func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		err := body(cmd.Context(), args)
 		if _, hasStatus := errors.AsType[exitError](err); err == nil || hasStatus {
@@ -70,10 +70,10 @@ func (c *cli) exitStatus(cmd *cobra.Command, err error) int {
 		status = exit.status
 	}
 	if !errors.Is(err, errReported) && !errors.Is(err, syscall.EPIPE) {
-		c.say("talaria: %v", err)
+		c.eprintf("talaria: %v", err)
 	}
 	if status == exitUsage {
-		c.say("Run '%s --help' for usage.", cmd.CommandPath())
+		c.eprintf("Run '%s --help' for usage.", cmd.CommandPath())
 	}
 	return status
 }

@@ -18,8 +18,8 @@ import (
 
 // withTool starts only the servers that could own a tool, and calls use with the tool's entry,
 // which may be hidden. The name is the offered one, or SERVER:TOOL.
-func (c *cli) withTool(ctx context.Context, name string, flags selection, use func(*app.App, *registry.Entry) error) error {
-	cfg, err := c.load()
+func (c *cli) withTool(ctx context.Context, name string, flags toolsetFlags, use func(*app.App, *registry.Entry) error) error {
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
@@ -32,8 +32,8 @@ func (c *cli) withTool(ctx context.Context, name string, flags selection, use fu
 	options.Selects = func(server *config.Server) bool {
 		return inToolsets(server) && registry.CouldHaveTool(cfg, server, name, flags.maxName)
 	}
-	c.sayProblemsOf(cfg, options)
-	a := c.open(cfg, options)
+	c.printProblemsFor(cfg, options)
+	a := c.openApp(cfg, options)
 	defer a.Close()
 
 	// Stop waiting for slower servers once the tool is offered by a server that has finished starting.
@@ -49,16 +49,16 @@ func (c *cli) withTool(ctx context.Context, name string, flags selection, use fu
 	if e := a.Hub.Snapshot().LookUpTool(cfg, name); e != nil {
 		return use(a, e)
 	}
-	if !namesBuiltin(flags.toolsets) && messaging.HasTool(strings.TrimPrefix(name, messaging.Toolset+":")) {
+	if !includesBuiltin(flags.toolsets) && messaging.HasTool(strings.TrimPrefix(name, messaging.Toolset+":")) {
 		return unknownErrorf("the tool %q is offered only with --toolsets %s", name, messaging.Toolset)
 	}
-	return whyNoTool(a.Hub, name, options.Selects)
+	return toolNotFoundError(a.Hub, name, options.Selects)
 }
 
-// whyNoTool returns the most helpful error for a tool that was not found: a server that
+// toolNotFoundError returns the most helpful error for a tool that was not found: a server that
 // failed, a server that is off, or a similar name. The function concerned reports whether a
 // server could have the tool.
-func whyNoTool(h *hub.Hub, name string, concerned func(*config.Server) bool) error {
+func toolNotFoundError(h *hub.Hub, name string, concerned func(*config.Server) bool) error {
 	var failures []error
 	for _, s := range h.Status() {
 		if s.State != upstream.Ready {

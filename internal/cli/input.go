@@ -12,15 +12,15 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry/form"
 )
 
-// input buffers stdin, so that a read can be cancelled without losing what is typed
+// stdinBuffer buffers stdin, so that a read can be cancelled without losing what is typed
 // afterwards. Only one goroutine may read at a time.
-type input struct {
+type stdinBuffer struct {
 	unread  []byte
-	pending chan chunk // delivers the read in progress, if any; its goroutine ends with stdin or the process
+	pending chan readResult // delivers the read in progress, if any; its goroutine ends with stdin or the process
 }
 
-// A chunk is the result of one read of stdin.
-type chunk struct {
+// A readResult is the result of one read of stdin.
+type readResult struct {
 	data []byte
 	err  error
 }
@@ -36,12 +36,12 @@ func (r stdinReader) Read(p []byte) (int, error) {
 	in := &r.input
 	for len(in.unread) == 0 {
 		if in.pending == nil {
-			read := make(chan chunk, 1)
+			read := make(chan readResult, 1)
 			in.pending = read
 			go func() {
 				data := make([]byte, 32<<10)
 				n, err := r.stdin.Read(data)
-				read <- chunk{data[:n], err}
+				read <- readResult{data[:n], err}
 			}()
 		}
 		select {

@@ -49,7 +49,7 @@ type launcher struct {
 // newLauncher builds the entry for a client. The arguments of the entry that it overwrites are
 // in earlier, and it keeps their --toolsets.
 func (c *cli) newLauncher(cfg *config.Config, m clientconfig.Machine, client clientconfig.Client, flags connectFlags, earlier []string) (*launcher, error) {
-	binary, err := ownBinary()
+	binary, err := executablePath()
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +78,7 @@ func (c *cli) newLauncher(cfg *config.Config, m clientconfig.Machine, client cli
 		l.entry.Args = slices.Concat([]string{"serve", "--attach", flags.attach}, l.files)
 	} else {
 		l.entry.Args = slices.Concat([]string{"serve"}, l.files, []string{"--max-name", strconv.Itoa(l.maxName)}, l.toolsets)
-		l.entry.Env = map[string]string{"PATH": lastingPath(c.getenv("PATH"))}
+		l.entry.Env = map[string]string{"PATH": cleanPATH(c.getenv("PATH"))}
 	}
 	if err := l.noteUnselected(cfg); err != nil {
 		return nil, err
@@ -111,10 +111,10 @@ func (l *launcher) noteUnselected(cfg *config.Config) error {
 	return nil
 }
 
-// ownBinary returns the absolute path of this program. It prefers the path by which the
+// executablePath returns the absolute path of this program. It prefers the path by which the
 // program was started, because a package manager's link stays valid after an upgrade and its
 // target does not.
-func ownBinary() (string, error) {
+func executablePath() (string, error) {
 	binary, err := os.Executable()
 	if err != nil {
 		return "", err
@@ -132,8 +132,8 @@ func ownBinary() (string, error) {
 	return filepath.Abs(binary)
 }
 
-// lastingPath returns a PATH without its relative, missing and repeated folders.
-func lastingPath(path string) string {
+// cleanPATH returns a PATH without its relative, missing and repeated folders.
+func cleanPATH(path string) string {
 	var dirs []string
 	for _, dir := range filepath.SplitList(path) {
 		if _, err := os.Stat(dir); err == nil && filepath.IsAbs(dir) && !slices.Contains(dirs, dir) {
@@ -177,7 +177,7 @@ func (c *cli) saveShellVariables(ctx context.Context, cfg *config.Config, l *lau
 		}
 	}
 	if !agreed {
-		c.say("warning: a desktop launcher won't have this shell's %s; --yes copies that to %s", list, cfg.DotenvPath())
+		c.eprintf("warning: a desktop launcher won't have this shell's %s; --yes copies that to %s", list, cfg.DotenvPath())
 		for server, variables := range needs {
 			l.missing[server] = "Talaria's server needs " + strings.Join(variables, ", ") + " from this shell"
 		}
@@ -192,25 +192,25 @@ func (c *cli) saveShellVariables(ctx context.Context, cfg *config.Config, l *lau
 	if err != nil {
 		return nil, err
 	}
-	c.say("Copied %s to %s, whose values beat the shell's from now on.", list, cfg.DotenvPath())
-	return c.load()
+	c.eprintf("Copied %s to %s, whose values beat the shell's from now on.", list, cfg.DotenvPath())
+	return c.loadConfig()
 }
 
 // verify starts the entry as a desktop would, and returns how many tools it offers.
 func (c *cli) verify(ctx context.Context, cfg *config.Config, l *launcher) (int, error) {
-	c.say("Starting the entry as a desktop launcher would...")
+	c.eprintf("Starting the entry as a desktop launcher would...")
 	if !l.attached && len(cfg.Servers) > 0 {
 		// This also waits for first downloads, which a client's first list would not.
 		if err := c.verifyServers(ctx, l); err != nil {
 			return 0, err
 		}
 	}
-	tools, err := c.listThrough(ctx, l)
+	tools, err := c.listToolsAsClient(ctx, l)
 	if err != nil || !l.attached {
 		return len(tools), err
 	}
 	if slices.ContainsFunc(tools, func(name string) bool { return len(name) > l.maxName }) {
-		c.say("warning: some tools' names leave no room for the client's prefix; start the gateway with --max-name %d", l.maxName)
+		c.eprintf("warning: some tools' names leave no room for the client's prefix; start the gateway with --max-name %d", l.maxName)
 	}
 	for _, server := range cfg.Servers {
 		if !slices.ContainsFunc(tools, func(name string) bool { return registry.CouldOwn(server, name, l.maxName) }) {
@@ -245,16 +245,16 @@ func (c *cli) verifyServers(ctx context.Context, l *launcher) error {
 		switch s.State {
 		case string(upstream.Ready), string(upstream.Idle), string(config.OffDisabled), string(config.OffSelf):
 		default:
-			c.say("warning: server %q does not start there: %s", s.Name, s.Reason)
+			c.eprintf("warning: server %q does not start there: %s", s.Name, s.Reason)
 			l.missing[s.Name] = "Talaria's server does not start"
 		}
 	}
 	return nil
 }
 
-// listThrough starts the entry, connects to it as an MCP client, and returns the names of its
+// listToolsAsClient starts the entry, connects to it as an MCP client, and returns the names of its
 // tools. The client is an app in a temporary home, whose only server is the entry.
-func (c *cli) listThrough(ctx context.Context, l *launcher) (tools []string, err error) {
+func (c *cli) listToolsAsClient(ctx context.Context, l *launcher) (tools []string, err error) {
 	dir, err := os.MkdirTemp("", "talaria-connect")
 	if err != nil {
 		return nil, err

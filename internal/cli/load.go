@@ -14,9 +14,9 @@ import (
 
 func (c *cli) findHome() (config.Home, error) { return config.FindHome(c.home, c.profile, c.environ) }
 
-// load reads the user's files, and from then on redacts their secrets from messages. A missing
+// loadConfig reads the user's files, and from then on redacts their secrets from messages. A missing
 // config is an error only if --config named it.
-func (c *cli) load() (*config.Config, error) {
+func (c *cli) loadConfig() (*config.Config, error) {
 	home, err := c.findHome()
 	if err != nil {
 		return nil, err
@@ -32,14 +32,14 @@ func (c *cli) load() (*config.Config, error) {
 	return cfg, nil
 }
 
-// open starts the app for one command, which must close it. A command that does not serve
+// openApp starts the app for one command, which must close it. A command that does not serve
 // prints its own messages, so its log is shown only with --verbose.
-func (c *cli) open(cfg *config.Config, options app.Options) *app.App {
+func (c *cli) openApp(cfg *config.Config, options app.Options) *app.App {
 	options.Environ = c.environ
 	if c.verbose {
 		options.Log, options.LogLevel = c.stderr, slog.LevelDebug
 	}
-	if !options.Serving && c.attended(cfg) {
+	if !options.Serving && c.mayOpenBrowser(cfg) {
 		options.Browser = oauth.FindBrowser(c.environ, cfg.Getenv)
 	}
 	a := app.Open(cfg, options)
@@ -47,38 +47,38 @@ func (c *cli) open(cfg *config.Config, options app.Options) *app.App {
 	return a
 }
 
-func everyServer(*config.Server) bool { return true }
+func anyServer(*config.Server) bool { return true }
 
-// sayProblems prints the config's errors and warnings, apart from those about servers that the
+// printProblems prints the config's errors and warnings, apart from those about servers that the
 // command does not concern.
-func (c *cli) sayProblems(cfg *config.Config, concerns func(*config.Server) bool) {
-	c.sayProblemsOf(cfg, app.Options{Selects: concerns})
+func (c *cli) printProblems(cfg *config.Config, concerns func(*config.Server) bool) {
+	c.printProblemsFor(cfg, app.Options{Selects: concerns})
 }
 
-// sayProblemsOf is like [cli.sayProblems], for a command that takes --toolsets.
-func (c *cli) sayProblemsOf(cfg *config.Config, options app.Options) {
+// printProblemsFor is like [cli.printProblems], for a command that takes --toolsets.
+func (c *cli) printProblemsFor(cfg *config.Config, options app.Options) {
 	for _, p := range cfg.Problems {
 		if server := cfg.Server(p.Server); p.Severity != config.Note && (server == nil || options.Selects(server)) {
-			c.say("%s: %s", p.Severity, p)
+			c.eprintf("%s: %s", p.Severity, p)
 		}
 	}
 	if cfg.SafeMode {
-		c.say("note: HERMES_SAFE_MODE is set, so every server is off")
+		c.eprintf("note: HERMES_SAFE_MODE is set, so every server is off")
 	}
 	c.noteAmbiguousToolsets(cfg, options.Toolsets)
-	if !namesBuiltin(options.Toolsets) {
-		c.sayIfEmpty(cfg)
+	if !includesBuiltin(options.Toolsets) {
+		c.printHintIfNoServers(cfg)
 	}
 }
 
-// namesBuiltin reports whether one of the toolset names is that of a built-in toolset, which
+// includesBuiltin reports whether one of the toolset names is that of a built-in toolset, which
 // needs no server.
-func namesBuiltin(toolsets []string) bool {
+func includesBuiltin(toolsets []string) bool {
 	return slices.ContainsFunc(toolsets, func(name string) bool { return slices.Contains(app.BuiltinToolsets(), strings.TrimSpace(name)) })
 }
 
-// sayIfEmpty explains how to add servers if the config has none.
-func (c *cli) sayIfEmpty(cfg *config.Config) {
+// printHintIfNoServers explains how to add servers if the config has none.
+func (c *cli) printHintIfNoServers(cfg *config.Config) {
 	const ways = `
   talaria mcp import     take them from Claude, Cursor, VS Code and other clients
   talaria mcp catalog    see well-known ones, for talaria mcp install
@@ -86,9 +86,9 @@ func (c *cli) sayIfEmpty(cfg *config.Config) {
 `
 	switch {
 	case !cfg.Found:
-		c.say("There is no config yet. To put servers in %s:\n%s", cfg.Path, ways)
+		c.eprintf("There is no config yet. To put servers in %s:\n%s", cfg.Path, ways)
 	case len(cfg.Servers) == 0:
-		c.say("%s names no servers. To add some:\n%s", cfg.Path, ways)
+		c.eprintf("%s names no servers. To add some:\n%s", cfg.Path, ways)
 	}
 }
 
@@ -96,7 +96,7 @@ func (c *cli) sayIfEmpty(cfg *config.Config) {
 func (c *cli) noteAmbiguousToolsets(cfg *config.Config, names []string) {
 	for _, name := range names {
 		if note := cfg.ToolsetAmbiguity(strings.TrimSpace(name)); note != "" {
-			c.say("note: %s", note)
+			c.eprintf("note: %s", note)
 		}
 	}
 }

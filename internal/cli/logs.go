@@ -29,11 +29,11 @@ type logReport struct {
 
 func (c *cli) logsCommand() *cobra.Command {
 	var flags logsFlags
-	cmd := c.reporting(&cobra.Command{
+	cmd := c.withJSONFlag(&cobra.Command{
 		Use:   "logs [SERVER]",
 		Short: "Show servers' stderr and Talaria's own log, from all processes on this home",
-		Args:  atMostOne, ValidArgsFunction: c.completeServers,
-		RunE: run(func(ctx context.Context, args []string) error { return c.logs(ctx, firstOrEmpty(args), flags) }),
+		Args:  atMostOneArg, ValidArgsFunction: c.completeServers,
+		RunE: runE(func(ctx context.Context, args []string) error { return c.logs(ctx, firstOrEmpty(args), flags) }),
 	})
 	cmd.Flags().BoolVarP(&flags.follow, "follow", "f", false, "go on printing new lines")
 	cmd.Flags().IntVarP(&flags.lines, "lines", "n", 100, "start with the last `N` lines")
@@ -53,7 +53,7 @@ func (c *cli) logs(ctx context.Context, server string, flags logsFlags) error {
 	// The log must be readable while the config is broken, and a removed server may still
 	// be in it. So an unknown server is an error only if it has no lines.
 	var unknown error
-	if cfg, err := c.load(); err == nil && server != "" {
+	if cfg, err := c.loadConfig(); err == nil && server != "" {
 		if entry, err := cfg.ResolveServer(server); err == nil {
 			server = entry.Name
 		} else {
@@ -79,7 +79,7 @@ func (c *cli) logs(ctx context.Context, server string, flags logsFlags) error {
 	if !found && unknown != nil {
 		return unknown
 	} else if !found && !flags.follow {
-		c.say("Nothing has been logged yet.")
+		c.eprintf("Nothing has been logged yet.")
 	}
 	for _, line := range slices.Backward(lines[:min(len(lines), flags.lines)]) {
 		if err := c.printLog(line); err != nil {
@@ -104,7 +104,7 @@ func decodeLog(entry logfile.Entry, server string) (line logReport, concerns boo
 		return line, false
 	}
 	if line.Dropped > 0 { // The dropped lines may have been about any server.
-		line.Level, line.Text = "warn", count(line.Dropped, "line")+" came faster than the log could be written, and went unrecorded"
+		line.Level, line.Text = "warn", pluralize(line.Dropped, "line")+" came faster than the log could be written, and went unrecorded"
 	}
 	return line, server == "" || line.Server == server || line.Dropped > 0
 }

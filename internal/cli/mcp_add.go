@@ -37,7 +37,7 @@ func (c *cli) mcpAddCommand() *cobra.Command {
   talaria mcp add tracker --url https://tracker.example/mcp --auth oauth`,
 		DisableFlagParsing: true, // --args takes the rest of the line
 	}
-	cmd.RunE = run(func(ctx context.Context, words []string) error {
+	cmd.RunE = runE(func(ctx context.Context, words []string) error {
 		name, err := flags.parse(cmd, words)
 		if help, _ := cmd.Flags().GetBool("help"); help {
 			return cmd.Help()
@@ -59,7 +59,7 @@ func (c *cli) mcpAddCommand() *cobra.Command {
 	f.StringSliceVar(&flags.exclude, "exclude", nil, "offer all but these `tools`")
 	f.BoolVarP(&flags.yes, "yes", "y", false, "ask nothing: overwrite, and save a server that fails as disabled")
 	f.BoolVar(&flags.noProbe, "no-probe", false, "save without starting or contacting the server")
-	return c.reporting(cmd)
+	return c.withJSONFlag(cmd)
 }
 
 // parse parses the command line as Hermes does, and returns NAME. Everything after --args or
@@ -75,7 +75,7 @@ func (f *addFlags) parse(cmd *cobra.Command, words []string) (string, error) {
 		} else if marker == "--args" && len(rest) > 0 && rest[0] == "--" {
 			rest = rest[1:]
 		} else if marker == "--args" {
-			f.misplaced = ownFlagIn(rest)
+			f.misplaced = misplacedFlag(rest)
 		}
 	}
 	cmd.DisableFlagParsing = false
@@ -100,7 +100,7 @@ func (f *addFlags) parse(cmd *cobra.Command, words []string) (string, error) {
 	case !hasTarget && len(rest) > 0:
 		f.command, f.args = rest[0], rest[1:]
 	}
-	if err := needs("NAME")(cmd, names); err != nil {
+	if err := exactArgs("NAME")(cmd, names); err != nil {
 		return "", err
 	}
 	if strings.TrimSpace(names[0]) == "" {
@@ -109,9 +109,9 @@ func (f *addFlags) parse(cmd *cobra.Command, words []string) (string, error) {
 	return names[0], nil
 }
 
-// ownFlagIn returns a flag among a server's arguments that was probably meant for mcp add, or
+// misplacedFlag returns a flag among a server's arguments that was probably meant for mcp add, or
 // "". Servers and their launchers have --yes and --json too, so those count only at the end.
-func ownFlagIn(args []string) string {
+func misplacedFlag(args []string) string {
 	for i, arg := range args {
 		flag, _, _ := strings.Cut(arg, "=")
 		switch flag {
@@ -126,8 +126,8 @@ func ownFlagIn(args []string) string {
 	return ""
 }
 
-// needsFolder reports whether a command line names a file by a relative path.
-func needsFolder(command string, args []string) bool {
+// usesRelativePath reports whether a command line names a file by a relative path.
+func usesRelativePath(command string, args []string) bool {
 	isHere := func(path string) bool {
 		_, err := os.Stat(path)
 		return err == nil && !filepath.IsAbs(path)
@@ -187,7 +187,7 @@ func (f addFlags) definition() (d setup.Definition, err error) {
 // addServer tries a new entry and saves it. A server that does not connect is saved only with
 // the person's consent, and then as disabled.
 func (c *cli) addServer(ctx context.Context, name string, flags addFlags) error {
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
@@ -202,21 +202,21 @@ func (c *cli) addServer(ctx context.Context, name string, flags addFlags) error 
 		return err
 	}
 	if flags.misplaced != "" {
-		c.say("warning: %s goes to the server, since --args takes the rest of the line; put it before --args if it is meant for Talaria", flags.misplaced)
+		c.eprintf("warning: %s goes to the server, since --args takes the rest of the line; put it before --args if it is meant for Talaria", flags.misplaced)
 	}
-	if needsFolder(d.Command, d.Args) { // Clients start Talaria in other folders.
+	if usesRelativePath(d.Command, d.Args) { // Clients start Talaria in other folders.
 		if d.Dir, err = os.Getwd(); err != nil {
 			return err
 		}
-		c.say("note: it has a relative path, so its cwd is %s", d.Dir)
+		c.eprintf("note: it has a relative path, so its cwd is %s", d.Dir)
 	}
 	existed := cfg.Server(name) != nil
 	if existed {
-		if err := c.consent(ctx, flags.yes, fmt.Sprintf("Overwrite the server %s? Its filters stay.", name), false); err != nil {
+		if err := c.requireConsent(ctx, flags.yes, fmt.Sprintf("Overwrite the server %s? Its filters stay.", name), false); err != nil {
 			return err
 		}
 	}
-	if err := c.settleAuth(ctx, cfg, name, &d, flags); err != nil {
+	if err := c.chooseAuth(ctx, cfg, name, &d, flags); err != nil {
 		return err
 	}
 
@@ -234,28 +234,28 @@ func (c *cli) addServer(ctx context.Context, name string, flags addFlags) error 
 		return e.SetKey(name, "enabled", true)
 	}
 	t := &trial{cfg: cfg, edit: app.ServerEdit{Name: name, Apply: apply}}
-	if err := c.try(ctx, t, !flags.noProbe); err != nil {
+	if err := c.tryServer(ctx, t, !flags.noProbe); err != nil {
 		return err
 	}
 	if t.failure != nil {
-		c.say("talaria: %v", t.failure)
+		c.eprintf("talaria: %v", t.failure)
 		if !mayPrompt && !flags.yes {
-			return errors.Join(errors.New("nothing was saved; --yes saves it as disabled, and --no-probe as it is"), c.conclude(c.describeTrial(t)))
+			return errors.Join(errors.New("nothing was saved; --yes saves it as disabled, and --no-probe as it is"), c.printJSONIfRequested(c.describeTrial(t)))
 		}
-		err = c.consent(ctx, flags.yes, "Save it anyway, disabled?", false)
+		err = c.requireConsent(ctx, flags.yes, "Save it anyway, disabled?", false)
 	} else {
-		err = c.review(ctx, t, mayPrompt)
+		err = c.reviewTools(ctx, t, mayPrompt)
 	}
 	if err == nil {
-		err = c.keep(ctx, t, t.failure == nil)
+		err = c.saveServer(ctx, t, t.failure == nil)
 	}
 	if err != nil {
 		return err
 	}
 	if len(secrets) > 0 {
-		c.print("Saved %s in %s.", strings.Join(secrets, ", "), cfg.DotenvPath())
+		c.printf("Saved %s in %s.", strings.Join(secrets, ", "), cfg.DotenvPath())
 	}
-	if err := c.conclude(c.describeTrial(t)); err != nil || t.failure == nil {
+	if err := c.printJSONIfRequested(c.describeTrial(t)); err != nil || t.failure == nil {
 		return err
 	}
 	return fmt.Errorf("%q is disabled, since it did not connect; once that is fixed, run: talaria tools enable %s", name, t.cfg.ShortToolsetName(t.server))
@@ -280,10 +280,10 @@ func (c *cli) askTarget(ctx context.Context, flags *addFlags) error {
 	return nil
 }
 
-// settleAuth decides whether a remote server uses OAuth, a bearer token or neither, and
+// chooseAuth decides whether a remote server uses OAuth, a bearer token or neither, and
 // updates d to match. Where the flags do not say, it probes the server and then asks the
 // person.
-func (c *cli) settleAuth(ctx context.Context, cfg *config.Config, name string, d *setup.Definition, flags addFlags) (err error) {
+func (c *cli) chooseAuth(ctx context.Context, cfg *config.Config, name string, d *setup.Definition, flags addFlags) (err error) {
 	needsToken := flags.auth == "header" && len(d.Headers) == 0
 	mayPrompt := c.interactive() && !flags.yes
 	if flags.auth == "" && d.IsAnonymous() {

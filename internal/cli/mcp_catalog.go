@@ -24,11 +24,11 @@ type catalogEntry struct {
 }
 
 func (c *cli) mcpCatalogCommand() *cobra.Command {
-	return c.reporting(&cobra.Command{
+	return c.withJSONFlag(&cobra.Command{
 		Use:   "catalog",
 		Short: "List the well-known servers that mcp install can set up",
-		Args:  needs(),
-		RunE:  run(func(context.Context, []string) error { return c.listCatalog() }),
+		Args:  exactArgs(),
+		RunE:  runE(func(context.Context, []string) error { return c.listCatalog() }),
 	})
 }
 
@@ -39,13 +39,13 @@ func loadCatalog(cfg *config.Config) ([]*catalog.Manifest, []error) {
 }
 
 func (c *cli) listCatalog() error {
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
 	manifests, problems := loadCatalog(cfg)
 	for _, problem := range problems {
-		c.say("warning: %v", problem)
+		c.eprintf("warning: %v", problem)
 	}
 	var entries []catalogEntry
 	rows := [][]string{{"NAME", "STATUS", "DESCRIPTION"}}
@@ -66,6 +66,6 @@ func (c *cli) listCatalog() error {
 		return c.printJSON(map[string][]catalogEntry{"servers": entries})
 	}
 	c.printTable(rows)
-	c.say("Set one up with: talaria mcp install NAME")
+	c.eprintf("Set one up with: talaria mcp install NAME")
 	return nil
 }

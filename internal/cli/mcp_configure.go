@@ -21,28 +21,28 @@ func (c *cli) mcpConfigureCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "configure [SERVER]", Aliases: []string{"config"},
 		Short:             "Choose tools from a checklist",
-		Args:              atMostOne,
+		Args:              atMostOneArg,
 		ValidArgsFunction: c.completeServers,
-		RunE:              run(c.configure),
+		RunE:              runE(c.configure),
 	}
 }
 
 // configure shows the checklist for the server that args name, or for all that are on, and
 // saves the choices.
 func (c *cli) configure(ctx context.Context, args []string) error {
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
 	servers := slices.DeleteFunc(slices.Clone(cfg.Servers), func(s *config.Server) bool { return s.Off != nil })
-	concerns := everyServer
+	concerns := anyServer
 	if len(args) > 0 {
 		server, err := cfg.ResolveServer(args[0])
 		if err != nil {
 			return err
 		}
 		if server.Off != nil {
-			return errServerOff(cfg, server)
+			return serverOffError(cfg, server)
 		}
 		servers = []*config.Server{server}
 		concerns = func(s *config.Server) bool { return s == server }
@@ -50,8 +50,8 @@ func (c *cli) configure(ctx context.Context, args []string) error {
 	if !c.interactive() || slices.Contains(c.environ, "TERM=dumb") {
 		return usageErrorf("the checklist needs a terminal; use talaria tools list --all, and talaria tools enable|disable SERVER:TOOL")
 	}
-	c.sayProblems(cfg, concerns)
-	listings, failures, err := c.listingsOf(ctx, cfg, servers)
+	c.printProblems(cfg, concerns)
+	listings, failures, err := c.fetchListings(ctx, cfg, servers)
 	if err != nil {
 		return err
 	}
@@ -62,14 +62,14 @@ func (c *cli) configure(ctx context.Context, args []string) error {
 		}
 	}
 	for _, failure := range failures {
-		c.say("warning: %v", failure)
+		c.eprintf("warning: %v", failure)
 	}
 	if len(selections) == 0 {
 		return errors.New("no server is on and connected, so there is nothing to choose from; talaria mcp list shows them")
 	}
 	choices, err := checklist.Run(ctx, checklist.Terminal{In: c.stdin, Out: c.stderr, Environ: c.environ}, selections...)
 	if errors.Is(err, checklist.ErrCancelled) {
-		c.say("Cancelled; nothing was written.")
+		c.eprintf("Cancelled; nothing was written.")
 		return nil
 	} else if err != nil {
 		return err
@@ -96,15 +96,15 @@ func (c *cli) saveChoices(ctx context.Context, cfg *config.Config, choices []set
 		}
 	}
 	if changed {
-		c.say("Saved %s.", cfg.Path)
+		c.eprintf("Saved %s.", cfg.Path)
 	} else if failures == nil {
-		c.say("Nothing changed.")
+		c.eprintf("Nothing changed.")
 	}
 	return errors.Join(failures...)
 }
 
-// errServerOff returns the error for a server whose tools can't be listed because it is off.
-func errServerOff(cfg *config.Config, server *config.Server) error {
+// serverOffError returns the error for a server whose tools can't be listed because it is off.
+func serverOffError(cfg *config.Config, server *config.Server) error {
 	advice := ""
 	if server.Off.Kind == config.OffDisabled {
 		advice = "; first run talaria tools enable " + cfg.ShortToolsetName(server)
@@ -112,14 +112,14 @@ func errServerOff(cfg *config.Config, server *config.Server) error {
 	return fmt.Errorf("server %q is off, so its tools can't be listed: %s%s", server.Name, server.Off.Reason, advice)
 }
 
-// listingsOf starts the servers concurrently, and stops them once they have listed. It returns
+// fetchListings starts the servers concurrently, and stops them once they have listed. It returns
 // the listings by server name, and a failure for each server that gave none.
-func (c *cli) listingsOf(ctx context.Context, cfg *config.Config, servers []*config.Server) (listings map[string]*registry.Listing, failures []error, err error) {
+func (c *cli) fetchListings(ctx context.Context, cfg *config.Config, servers []*config.Server) (listings map[string]*registry.Listing, failures []error, err error) {
 	listings = map[string]*registry.Listing{}
 	if len(servers) == 0 {
 		return listings, nil, nil
 	}
-	a := c.open(cfg, app.Options{Eager: true, Selects: func(s *config.Server) bool { return slices.Contains(servers, s) }})
+	a := c.openApp(cfg, app.Options{Eager: true, Selects: func(s *config.Server) bool { return slices.Contains(servers, s) }})
 	defer a.Close()
 	if err := c.awaitServers(ctx, a.Hub, nil); err != nil {
 		return nil, nil, err
@@ -134,21 +134,21 @@ func (c *cli) listingsOf(ctx context.Context, cfg *config.Config, servers []*con
 	return listings, failures, nil
 }
 
-// maxNamed is how many tools [cli.printOutcome] names on one line.
-const maxNamed = 8
+// maxNamesPerLine is how many tools [cli.printOutcome] names on one line.
+const maxNamesPerLine = 8
 
 // printOutcome prints what an edit enabled and disabled, and its notes.
 func (c *cli) printOutcome(o setup.Outcome) {
 	printNames := func(verb string, names []string) {
-		if len(names) > maxNamed {
-			c.print("%s: %s %s and %d more", o.Server, verb, strings.Join(names[:maxNamed], ", "), len(names)-maxNamed)
+		if len(names) > maxNamesPerLine {
+			c.printf("%s: %s %s and %d more", o.Server, verb, strings.Join(names[:maxNamesPerLine], ", "), len(names)-maxNamesPerLine)
 		} else if len(names) > 0 {
-			c.print("%s: %s %s", o.Server, verb, strings.Join(names, ", "))
+			c.printf("%s: %s %s", o.Server, verb, strings.Join(names, ", "))
 		}
 	}
 	printNames("enabled", o.On)
 	printNames("disabled", o.Off)
 	for _, note := range o.Notes {
-		c.say("note: %s: %s", o.Server, note)
+		c.eprintf("note: %s: %s", o.Server, note)
 	}
 }

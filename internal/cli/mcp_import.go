@@ -19,8 +19,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/setup/clientconfig"
 )
 
-// maxChallenges is how many servers [cli.findOAuth] contacts at once.
-const maxChallenges = 8 // at once
+// maxConcurrentProbes is how many servers [cli.findOAuth] contacts at once.
+const maxConcurrentProbes = 8 // at once
 
 type importFlags struct {
 	name                                        string
@@ -49,9 +49,9 @@ func (c *cli) mcpImportCommand() *cobra.Command {
 		Use:               "import [CLIENT | FILE | - | SNIPPET]",
 		Short:             "Take over the servers of other MCP clients",
 		Long:              "Without a source, import reads every client that it finds: " + strings.Join(clientNames(), ", ") + ".",
-		Args:              atMostOne,
+		Args:              atMostOneArg,
 		ValidArgsFunction: cobra.FixedCompletions(clientNames(), cobra.ShellCompDirectiveDefault),
-		RunE: run(func(ctx context.Context, args []string) error {
+		RunE: runE(func(ctx context.Context, args []string) error {
 			return c.importServers(ctx, firstOrEmpty(args), flags)
 		}),
 	}
@@ -63,7 +63,7 @@ func (c *cli) mcpImportCommand() *cobra.Command {
 	f.BoolVar(&flags.allProjects, "all-projects", false, "also take what Claude Code keeps for other projects")
 	f.BoolVar(&flags.keepBoth, "keep-both", false, "add a server although the config has its name, command or URL with other settings")
 	f.StringVar(&flags.name, "name", "", "the `name` for a snippet that is one bare entry")
-	return c.reporting(cmd)
+	return c.withJSONFlag(cmd)
 }
 
 // machine describes this computer, from which [clientconfig] works out where the clients'
@@ -103,7 +103,7 @@ func (c *cli) readSource(ctx context.Context, source, name string) (*clientconfi
 		return m.Read(client), nil
 	case source == "-":
 		if isTerminal(c.stdin) {
-			c.say("Paste the snippet, and end it with Ctrl-D on a line of its own.")
+			c.eprintf("Paste the snippet, and end it with Ctrl-D on a line of its own.")
 		}
 		data, err := c.readAll(ctx, clientconfig.MaxFileBytes)
 		if err != nil {
@@ -130,7 +130,7 @@ func (c *cli) chooseImports(servers []*clientconfig.Server, flags importFlags) (
 			return true
 		}
 		if s.InOtherProject && !flags.allProjects {
-			c.say("note: %q belongs to the project %s; --all-projects imports it too", s.Name, s.Place.Project)
+			c.eprintf("note: %q belongs to the project %s; --all-projects imports it too", s.Name, s.Place.Project)
 			return true
 		}
 		return false
@@ -140,7 +140,7 @@ func (c *cli) chooseImports(servers []*clientconfig.Server, flags importFlags) (
 // importServers prints a preview of the import, asks for consent, and writes the servers to
 // the config.
 func (c *cli) importServers(ctx context.Context, source string, flags importFlags) error {
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
@@ -151,7 +151,7 @@ func (c *cli) importServers(ctx context.Context, source string, flags importFlag
 	report := importReport{Servers: []*setup.Imported{}, Errors: []string{}}
 	for _, problem := range clientConfig.Problems {
 		if text := c.redactor.String(problem.Error()); !slices.Contains(report.Errors, text) {
-			c.say("error: %s", text)
+			c.eprintf("error: %s", text)
 			report.Errors = append(report.Errors, text)
 		}
 	}
@@ -160,7 +160,7 @@ func (c *cli) importServers(ctx context.Context, source string, flags importFlag
 		return err
 	}
 	if len(servers) == 0 {
-		return c.endImport(report, errors.New("found no servers to import; name a client or a file, paste a snippet after talaria mcp import -, or see talaria mcp catalog"))
+		return c.finishImport(report, errors.New("found no servers to import; name a client or a file, paste a snippet after talaria mcp import -, or see talaria mcp catalog"))
 	}
 	draft, err := setup.Preview(cfg)
 	if err != nil {
@@ -174,13 +174,13 @@ func (c *cli) importServers(ctx context.Context, source string, flags importFlag
 		c.printImports(report.Servers)
 	}
 	if draft.Changed() {
-		c.sayImportCaveats(draft, servers)
+		c.printImportCaveats(draft, servers)
 	} else {
-		c.say("Nothing to change.")
+		c.eprintf("Nothing to change.")
 	}
 	if draft.Changed() && !flags.dryRun {
-		if err := c.consent(ctx, flags.yes, "Write this to "+cfg.Path+"?", true); err != nil {
-			return c.endImport(report, err)
+		if err := c.requireConsent(ctx, flags.yes, "Write this to "+cfg.Path+"?", true); err != nil {
+			return c.finishImport(report, err)
 		}
 		if !flags.noProbe {
 			options.OAuth = c.findOAuth(ctx, report.Servers)
@@ -190,21 +190,21 @@ func (c *cli) importServers(ctx context.Context, source string, flags importFlag
 		}
 		report.Written = true
 	}
-	return c.endImport(report, nil)
+	return c.finishImport(report, nil)
 }
 
-// endImport prints the JSON report, even after an error, because it also serves as the
+// finishImport prints the JSON report, even after an error, because it also serves as the
 // preview. A file that could not be read makes the command fail.
-func (c *cli) endImport(report importReport, err error) error {
-	err = cmp.Or(err, c.conclude(report))
+func (c *cli) finishImport(report importReport, err error) error {
+	err = cmp.Or(err, c.printJSONIfRequested(report))
 	if err == nil && len(report.Errors) > 0 {
 		return errReported
 	}
 	return err
 }
 
-// pairsLine formats a map as sorted NAME=VALUE words.
-func pairsLine(pairs map[string]string) string {
+// formatPairs formats a map as sorted NAME=VALUE words.
+func formatPairs(pairs map[string]string) string {
 	var words []string
 	for _, name := range slices.Sorted(maps.Keys(pairs)) {
 		words = append(words, name+"="+pairs[name])
@@ -215,7 +215,7 @@ func pairsLine(pairs map[string]string) string {
 // printImports prints the preview of what would be written for each server.
 func (c *cli) printImports(rows []*setup.Imported) {
 	for _, row := range rows {
-		c.print("%s: %s", strings.ReplaceAll(row.Name, "\n", `\n`), strings.TrimSuffix(string(row.Action)+", because "+row.Reason, ", because "))
+		c.printf("%s: %s", strings.ReplaceAll(row.Name, "\n", `\n`), strings.TrimSuffix(string(row.Action)+", because "+row.Reason, ", because "))
 		for _, from := range row.Sources {
 			text := from.Path
 			if from.Name != row.Name {
@@ -231,8 +231,8 @@ func (c *cli) printImports(rows []*setup.Imported) {
 		}
 		c.printField("target", row.Target)
 		c.printField("cwd", row.Dir)
-		c.printField("env", pairsLine(row.Env))
-		c.printField("headers", pairsLine(row.Headers))
+		c.printField("env", formatPairs(row.Env))
+		c.printField("headers", formatPairs(row.Headers))
 		c.printField("auth", row.Auth)
 		c.printField("off", row.Off)
 		if row.Include != nil {
@@ -252,16 +252,16 @@ func (c *cli) printImports(rows []*setup.Imported) {
 	}
 }
 
-// sayImportCaveats notes that some clients' settings are not in their files, and that Hermes
+// printImportCaveats notes that some clients' settings are not in their files, and that Hermes
 // may see the new servers.
-func (c *cli) sayImportCaveats(draft *setup.Editor, servers []*clientconfig.Server) {
+func (c *cli) printImportCaveats(draft *setup.Editor, servers []*clientconfig.Server) {
 	for _, client := range clientconfig.All() {
 		if client.HasHiddenToggles() && slices.ContainsFunc(servers, func(s *clientconfig.Server) bool { return s.Place.Client == client }) {
-			c.say("note: what you switched off in %s's own window is not in these files; switch it off again with talaria mcp configure", client.Title())
+			c.eprintf("note: what you switched off in %s's own window is not in these files; switch it off again with talaria mcp configure", client.Title())
 		}
 	}
 	if draft.SharedWithHermes() {
-		c.say("note: Hermes uses this config, and will see these servers too")
+		c.eprintf("note: Hermes uses this config, and will see these servers too")
 	}
 }
 
@@ -271,7 +271,7 @@ func (c *cli) findOAuth(ctx context.Context, rows []*setup.Imported) map[string]
 	required := make([]bool, len(rows))
 	errs := make([]error, len(rows))
 	var running sync.WaitGroup
-	slots := make(chan struct{}, maxChallenges)
+	slots := make(chan struct{}, maxConcurrentProbes)
 	for i, row := range rows {
 		if row.Anonymous != nil && row.Off == "" {
 			slots <- struct{}{}
@@ -287,7 +287,7 @@ func (c *cli) findOAuth(ctx context.Context, rows []*setup.Imported) map[string]
 		if required[i] {
 			found[row.Anonymous.URL] = true
 		} else if errs[i] != nil && ctx.Err() == nil {
-			c.say("warning: can't tell whether %q needs auth: oauth: %v", row.Name, errs[i])
+			c.eprintf("warning: can't tell whether %q needs auth: oauth: %v", row.Name, errs[i])
 		}
 	}
 	return found
@@ -323,7 +323,7 @@ func (c *cli) writeImports(ctx context.Context, cfg *config.Config, servers []*c
 	if err != nil {
 		return nil, err
 	}
-	if cfg, err = c.load(); err != nil {
+	if cfg, err = c.loadConfig(); err != nil {
 		return nil, err
 	}
 	changed := map[string]bool{}
@@ -334,10 +334,10 @@ func (c *cli) writeImports(ctx context.Context, cfg *config.Config, servers []*c
 			client = cmp.Or(client, row.Sources[0].Client)
 		}
 		if row.Auth != "" {
-			c.say("%q signs in with OAuth, so it has auth: oauth. Next: talaria mcp login %s", row.Name, row.Name)
+			c.eprintf("%q signs in with OAuth, so it has auth: oauth. Next: talaria mcp login %s", row.Name, row.Name)
 		}
 	}
-	c.sayProblems(cfg, func(s *config.Server) bool { return changed[s.Name] })
-	c.say("Wrote %s to %s. Next:\n  talaria mcp configure\n  talaria connect %s --replace", count(len(changed), "server"), cfg.Path, cmp.Or(client, "CLIENT"))
+	c.printProblems(cfg, func(s *config.Server) bool { return changed[s.Name] })
+	c.eprintf("Wrote %s to %s. Next:\n  talaria mcp configure\n  talaria connect %s --replace", pluralize(len(changed), "server"), cfg.Path, cmp.Or(client, "CLIENT"))
 	return rows, nil
 }

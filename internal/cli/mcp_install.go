@@ -33,10 +33,10 @@ func (c *cli) mcpInstallCommand() *cobra.Command {
 		Use:     "install NAME",
 		Short:   "Set up a server from the catalog",
 		Example: "  talaria mcp install filesystem --env FOLDER=$HOME/notes",
-		Args:    needs("NAME"),
-		RunE:    run(func(ctx context.Context, args []string) error { return c.install(ctx, args[0], flags) }),
+		Args:    exactArgs("NAME"),
+		RunE:    runE(func(ctx context.Context, args []string) error { return c.install(ctx, args[0], flags) }),
 		ValidArgsFunction: func(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
-			if cfg, err := c.load(); err == nil {
+			if cfg, err := c.loadConfig(); err == nil {
 				manifests, _ := loadCatalog(cfg)
 				for _, m := range manifests {
 					names = append(names, m.Name)
@@ -49,14 +49,14 @@ func (c *cli) mcpInstallCommand() *cobra.Command {
 	cmd.Flags().BoolVarP(&flags.yes, "yes", "y", false, "ask nothing")
 	cmd.Flags().BoolVar(&flags.noProbe, "no-probe", false, "save without starting or contacting the server")
 	cmd.Flags().BoolVar(&flags.dryRun, "dry-run", false, "only show what would run")
-	return c.reporting(cmd)
+	return c.withJSONFlag(cmd)
 }
 
 // install sets up a server from the catalog. It shows the plan, asks for consent and for the
 // manifest's variables, builds the server if necessary, tries it, and saves it even if it did
 // not connect.
 func (c *cli) install(ctx context.Context, name string, flags installFlags) error {
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
@@ -75,9 +75,9 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 	plan := planInstall(cfg, m)
 	c.printPlan(plan)
 	if flags.dryRun {
-		return c.conclude(installReport{Plan: plan})
+		return c.printJSONIfRequested(installReport{Plan: plan})
 	}
-	if err := c.consent(ctx, flags.yes, "Install it?", true); err != nil {
+	if err := c.requireConsent(ctx, flags.yes, "Install it?", true); err != nil {
 		return err
 	}
 	mayPrompt := !flags.yes
@@ -107,31 +107,31 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 
 	apply := func(e *setup.Editor) error { return e.Install(m, values) }
 	t := &trial{cfg: cfg, edit: app.ServerEdit{Name: m.Name, Apply: apply}}
-	if err := c.try(ctx, t, !flags.noProbe); err != nil {
+	if err := c.tryServer(ctx, t, !flags.noProbe); err != nil {
 		return err
 	}
 	if t.failure != nil {
-		c.say("warning: %v\nIt is installed all the same. Try it again with: talaria mcp test %s", t.failure, m.Name)
+		c.eprintf("warning: %v\nIt is installed all the same. Try it again with: talaria mcp test %s", t.failure, m.Name)
 	}
-	if err := c.review(ctx, t, mayPrompt); err != nil {
+	if err := c.reviewTools(ctx, t, mayPrompt); err != nil {
 		return err
 	}
-	if err := c.keep(ctx, t, true); err != nil {
+	if err := c.saveServer(ctx, t, true); err != nil {
 		return err
 	}
 	if m.Auth.Provider != "" {
-		c.say("Its sign-in is Hermes's: run hermes auth %s", redact.OneLine(m.Auth.Provider, 0))
+		c.eprintf("Its sign-in is Hermes's: run hermes auth %s", redact.OneLine(m.Auth.Provider, 0))
 	}
 	if m.PostInstall != "" {
-		c.print("%s", strings.TrimSpace(m.PostInstall))
+		c.printf("%s", strings.TrimSpace(m.PostInstall))
 	}
-	return c.conclude(installReport{c.describeTrial(t), plan})
+	return c.printJSONIfRequested(installReport{c.describeTrial(t), plan})
 }
 
 func (c *cli) manifestNamed(cfg *config.Config, name string) (*catalog.Manifest, error) {
 	manifests, problems := loadCatalog(cfg)
 	for _, problem := range problems {
-		c.say("warning: %v", problem)
+		c.eprintf("warning: %v", problem)
 	}
 	var names []string
 	for _, m := range manifests {

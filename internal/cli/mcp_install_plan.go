@@ -62,7 +62,7 @@ func planInstall(cfg *config.Config, m *catalog.Manifest) installPlan {
 }
 
 func (c *cli) printPlan(plan installPlan) {
-	c.print("%s: %s", plan.Name, redact.OneLine(plan.Description, 0))
+	c.printf("%s: %s", plan.Name, redact.OneLine(plan.Description, 0))
 	c.printField("source", plan.Source)
 	c.printField("manifest", plan.Manifest)
 	c.printField("folder", plan.Folder)

@@ -94,29 +94,29 @@ func (r serverReport) filter() string {
 }
 
 func (c *cli) mcpListCommand() *cobra.Command {
-	return c.reporting(&cobra.Command{
+	return c.withJSONFlag(&cobra.Command{
 		Use: "list", Aliases: []string{"ls"},
 		Short: "List the servers in the config",
-		Args:  needs(),
-		RunE:  run(func(ctx context.Context, _ []string) error { return c.listServers(ctx) }),
+		Args:  exactArgs(),
+		RunE:  runE(func(ctx context.Context, _ []string) error { return c.listServers(ctx) }),
 	})
 }
 
 func (c *cli) listServers(ctx context.Context) error {
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
-	c.sayProblems(cfg, everyServer)
+	c.printProblems(cfg, anyServer)
 	for _, p := range c.emptyIncludeNotes(ctx, cfg) {
-		c.say("%s: %s", p.Severity, p)
+		c.eprintf("%s: %s", p.Severity, p)
 	}
 	report := serversReport{Servers: []serverReport{}}
 	rows := [][]string{{"SERVER", "STATUS", "TOOLS", "TRANSPORT", "TARGET"}}
 	for _, server := range cfg.Servers {
 		s := c.describeWithSignIn(ctx, cfg, server)
 		if s.Status == string(upstream.NeedsSignIn) {
-			c.say("note: server %q needs signing in: run `%s` (%s)", s.Name, oauth.Command("login", s.Name), s.Reason)
+			c.eprintf("note: server %q needs signing in: run `%s` (%s)", s.Name, oauth.Command("login", s.Name), s.Reason)
 		}
 		report.Servers = append(report.Servers, s)
 		rows = append(rows, []string{s.Name, s.Status, s.filter(), string(s.Transport), s.Target})

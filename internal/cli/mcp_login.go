@@ -37,12 +37,12 @@ func (c *cli) mcpLoginCommand() *cobra.Command {
 		Use:               "login SERVER",
 		Short:             "Sign in to a server with OAuth",
 		Example:           "  talaria mcp login tracker\n  talaria mcp login tracker --flow device",
-		Args:              needs("SERVER"),
+		Args:              exactArgs("SERVER"),
 		ValidArgsFunction: c.completeServers,
-		RunE:              run(func(ctx context.Context, args []string) error { return c.login(ctx, args, flags) }),
+		RunE:              runE(func(ctx context.Context, args []string) error { return c.login(ctx, args, flags) }),
 	}
 	flags.addTo(cmd)
-	return c.reporting(cmd)
+	return c.withJSONFlag(cmd)
 }
 
 func (c *cli) mcpReauthCommand() *cobra.Command {
@@ -54,15 +54,15 @@ func (c *cli) mcpReauthCommand() *cobra.Command {
 		ValidArgsFunction: c.completeServers,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if all {
-				return needs()(cmd, args)
+				return exactArgs()(cmd, args)
 			}
-			return needs("SERVER or --all")(cmd, args)
+			return exactArgs("SERVER or --all")(cmd, args)
 		},
-		RunE: run(func(ctx context.Context, args []string) error { return c.login(ctx, args, flags) }),
+		RunE: runE(func(ctx context.Context, args []string) error { return c.login(ctx, args, flags) }),
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "every server that is on and has auth: oauth")
 	flags.addTo(cmd)
-	return c.reporting(cmd)
+	return c.withJSONFlag(cmd)
 }
 
 // login signs in to the server that args name, or to each OAuth server in turn if args is
@@ -71,7 +71,7 @@ func (c *cli) login(ctx context.Context, args []string, flags loginFlags) error 
 	if !slices.Contains([]config.Flow{"", config.FlowBrowser, config.FlowDevice}, config.Flow(flags.flow)) {
 		return usageErrorf("--flow must be browser or device")
 	}
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
@@ -79,9 +79,9 @@ func (c *cli) login(ctx context.Context, args []string, flags loginFlags) error 
 	if err != nil {
 		return err
 	}
-	c.sayProblems(cfg, func(s *config.Server) bool { return len(args) == 0 || s == servers[0] })
+	c.printProblems(cfg, func(s *config.Server) bool { return len(args) == 0 || s == servers[0] })
 	if len(servers) == 0 {
-		c.say("No server that is on has auth: oauth.")
+		c.eprintf("No server that is on has auth: oauth.")
 	}
 	reports := []loginReport{}
 	var outcome error
@@ -95,12 +95,12 @@ func (c *cli) login(ctx context.Context, args []string, flags loginFlags) error 
 		case err != nil:
 			report.Error = c.redactor.String(err.Error())
 			outcome = errReported
-			c.say("talaria: can't sign in to %q: %v", server.Name, err)
+			c.eprintf("talaria: can't sign in to %q: %v", server.Name, err)
 			if status.SignedIn {
-				c.say("The earlier sign-in is kept.")
+				c.eprintf("The earlier sign-in is kept.")
 			}
 		case !c.json:
-			c.print("Signed in to %q.", server.Name)
+			c.printf("Signed in to %q.", server.Name)
 		}
 		reports = append(reports, report)
 	}
@@ -146,13 +146,13 @@ func (c *cli) signIn(ctx context.Context, cfg *config.Config, server *config.Ser
 	}
 	session := setup.SignIn(cfg, server, c.redactor, browser)
 	defer session.Close()
-	err := session.Login(ctx, flow, &oauth.Terminal{Printf: c.say, ShowURL: c.showAddress, Ask: c.ask})
+	err := session.Login(ctx, flow, &oauth.Terminal{Printf: c.eprintf, ShowURL: c.printURL, Ask: c.ask})
 	return session.Status(ctx), err
 }
 
-// showAddress prints the URL of a sign-in page. It does not redact, because the URL may
+// printURL prints the URL of a sign-in page. It does not redact, because the URL may
 // contain a client id from .env and must still work.
-func (c *cli) showAddress(address string) {
+func (c *cli) printURL(address string) {
 	fmt.Fprintf(c.stderr, "\n  %s\n\n", redact.OneLine(address, 0))
 }
 
@@ -168,8 +168,8 @@ func (c *cli) signInStatus(ctx context.Context, cfg *config.Config, server *conf
 	return &status
 }
 
-// attended reports whether a command may open a browser without being asked to: a person is at
+// mayOpenBrowser reports whether a command may open a browser without being asked to: a person is at
 // the terminal, or BROWSER is set.
-func (c *cli) attended(cfg *config.Config) bool {
+func (c *cli) mayOpenBrowser(cfg *config.Config) bool {
 	return isTerminal(c.stderr) || cfg.Getenv("BROWSER") != ""
 }

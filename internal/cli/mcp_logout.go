@@ -15,17 +15,17 @@ type logoutReport struct {
 }
 
 func (c *cli) mcpLogoutCommand() *cobra.Command {
-	return c.reporting(&cobra.Command{
+	return c.withJSONFlag(&cobra.Command{
 		Use:               "logout SERVER",
 		Short:             "Delete a server's OAuth tokens, which signs Hermes out too",
-		Args:              needs("SERVER"),
+		Args:              exactArgs("SERVER"),
 		ValidArgsFunction: c.completeServers,
-		RunE:              run(func(ctx context.Context, args []string) error { return c.logout(ctx, args[0]) }),
+		RunE:              runE(func(ctx context.Context, args []string) error { return c.logout(ctx, args[0]) }),
 	})
 }
 
 func (c *cli) logout(ctx context.Context, name string) error {
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
@@ -38,15 +38,15 @@ func (c *cli) logout(ctx context.Context, name string) error {
 		return err
 	}
 	if hadToken {
-		c.say("note: this signs Hermes out too, because the two share their tokens")
+		c.eprintf("note: this signs Hermes out too, because the two share their tokens")
 	}
 	switch {
 	case c.json:
 		return c.printJSON(logoutReport{server.Name, hadToken})
 	case hadToken:
-		c.print("Signed out of %q.", server.Name)
+		c.printf("Signed out of %q.", server.Name)
 	default:
-		c.print("%q was not signed in.", server.Name)
+		c.printf("%q was not signed in.", server.Name)
 	}
 	return nil
 }

@@ -13,14 +13,14 @@ func (c *cli) mcpPickerCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "picker",
 		Short: "Install, enable, disable or remove a server of the catalog",
-		Args:  needs(),
-		RunE:  run(func(ctx context.Context, _ []string) error { return c.pick(ctx) }),
+		Args:  exactArgs(),
+		RunE:  runE(func(ctx context.Context, _ []string) error { return c.runPicker(ctx) }),
 	}
 }
 
-// pick prints the catalog and asks for a server. It installs that server, or offers to enable,
+// runPicker prints the catalog and asks for a server. It installs that server, or offers to enable,
 // disable or remove it if it is installed.
-func (c *cli) pick(ctx context.Context) error {
+func (c *cli) runPicker(ctx context.Context) error {
 	if !c.interactive() {
 		return usageErrorf("the picker needs a terminal; use talaria mcp catalog, mcp install, mcp remove and tools enable|disable")
 	}
@@ -31,7 +31,7 @@ func (c *cli) pick(ctx context.Context) error {
 	if err != nil || name == "" {
 		return ctx.Err()
 	}
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}

@@ -41,22 +41,22 @@ type probeReport struct {
 }
 
 func (c *cli) mcpTestCommand() *cobra.Command {
-	return c.reporting(&cobra.Command{
+	return c.withJSONFlag(&cobra.Command{
 		Use:               "test SERVER",
 		Short:             "Connect to one server, and show all its tools",
-		Args:              needs("SERVER"),
+		Args:              exactArgs("SERVER"),
 		ValidArgsFunction: c.completeServers,
-		RunE:              run(func(ctx context.Context, args []string) error { return c.testServer(ctx, args[0]) }),
+		RunE:              runE(func(ctx context.Context, args []string) error { return c.testServer(ctx, args[0]) }),
 	})
 }
 
 func (c *cli) testServer(ctx context.Context, name string) error {
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
 	server, err := cfg.ResolveServer(name)
-	c.sayProblems(cfg, func(other *config.Server) bool { return other == server })
+	c.printProblems(cfg, func(other *config.Server) bool { return other == server })
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (c *cli) probe(ctx context.Context, cfg *config.Config, server *config.Serv
 		return report, nil
 	}
 	started := time.Now()
-	a := c.open(cfg, app.Options{Eager: true, Selects: func(other *config.Server) bool { return other == server }})
+	a := c.openApp(cfg, app.Options{Eager: true, Selects: func(other *config.Server) bool { return other == server }})
 	defer a.Close()
 	if err := c.awaitServers(ctx, a.Hub, nil); err != nil {
 		return report, err
@@ -101,7 +101,7 @@ func (c *cli) probe(ctx context.Context, cfg *config.Config, server *config.Serv
 		report.Error, report.Stderr = status.LastError, status.Stderr
 		return report, nil
 	}
-	c.sayNotices(a.Hub)
+	c.printNotices(a.Hub)
 	listing := a.Hub.Listing(server.Name)
 	report.Transport, report.Protocol, report.Info = status.Transport, listing.Version, listing.Info
 	report.Prompts, report.Resources = len(listing.Items[registry.Prompt]), len(listing.Items[registry.Resource])
@@ -124,7 +124,7 @@ func describeSignIn(s *oauth.Status) string {
 	if s.Renews {
 		return text + "; renews itself"
 	} else if !s.Expires.IsZero() {
-		return text + "; ends in " + roughly(time.Until(s.Expires))
+		return text + "; ends in " + formatDuration(time.Until(s.Expires))
 	}
 	return text
 }
@@ -135,20 +135,20 @@ func (c *cli) printProbe(r probeReport) {
 		if r.NeedsSignIn {
 			status.State = upstream.NeedsSignIn
 		}
-		c.say("talaria: %s", describeFailure(hub.ServerStatus{Name: r.Server, Status: status}))
+		c.eprintf("talaria: %s", describeFailure(hub.ServerStatus{Name: r.Server, Status: status}))
 		return
 	}
-	c.print("Connected to %q in %d ms.", r.Server, r.Milliseconds)
-	c.print("  Transport: %s, %s", r.Transport, redact.OneLine(r.Target, 0))
+	c.printf("Connected to %q in %d ms.", r.Server, r.Milliseconds)
+	c.printf("  Transport: %s, %s", r.Transport, redact.OneLine(r.Target, 0))
 	if len(r.Headers) > 0 {
-		c.print("  Headers:   %s (values not shown)", strings.Join(r.Headers, ", "))
+		c.printf("  Headers:   %s (values not shown)", strings.Join(r.Headers, ", "))
 	}
 	if r.OAuth != nil {
-		c.print("  Sign-in:   %s", redact.OneLine(describeSignIn(r.OAuth), 300))
+		c.printf("  Sign-in:   %s", redact.OneLine(describeSignIn(r.OAuth), 300))
 	}
 	info := wire.Fields(r.Info)
-	c.print("  Server:    %s", redact.OneLine(fmt.Sprintf("%.80s %.40s (MCP %s)", info.Text("name"), info.Text("version"), r.Protocol), 0))
-	c.print("  It has:    %s, %s, %s", count(len(r.Tools), "tool"), count(r.Prompts, "prompt"), count(r.Resources, "resource"))
+	c.printf("  Server:    %s", redact.OneLine(fmt.Sprintf("%.80s %.40s (MCP %s)", info.Text("name"), info.Text("version"), r.Protocol), 0))
+	c.printf("  It has:    %s, %s, %s", pluralize(len(r.Tools), "tool"), pluralize(r.Prompts, "prompt"), pluralize(r.Resources, "resource"))
 	if len(r.Tools) == 0 {
 		return
 	}
@@ -160,6 +160,6 @@ func (c *cli) printProbe(r probeReport) {
 			rows = append(rows, []string{tool.OriginalName, "no", "[" + tool.Hidden + "]"})
 		}
 	}
-	c.print("")
+	c.printf("")
 	c.printTable(rows)
 }

@@ -23,18 +23,18 @@ func (c *cli) mcpRemoveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "remove SERVER", Aliases: []string{"rm"},
 		Short:             "Remove a server, with its OAuth tokens, pins and approvals",
-		Args:              needs("SERVER"),
+		Args:              exactArgs("SERVER"),
 		ValidArgsFunction: c.completeServers,
-		RunE:              run(func(ctx context.Context, args []string) error { return c.removeServer(ctx, args[0], yes) }),
+		RunE:              runE(func(ctx context.Context, args []string) error { return c.removeServer(ctx, args[0], yes) }),
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "don't ask first")
-	return c.reporting(cmd)
+	return c.withJSONFlag(cmd)
 }
 
 // removeServer removes a server from the config after asking, and then forgets its pins and
 // grants.
 func (c *cli) removeServer(ctx context.Context, name string, yes bool) error {
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
@@ -42,27 +42,27 @@ func (c *cli) removeServer(ctx context.Context, name string, yes bool) error {
 	if err != nil {
 		return err
 	}
-	if err := c.consent(ctx, yes, fmt.Sprintf("Remove the server %s?", server.Name), true); err != nil {
+	if err := c.requireConsent(ctx, yes, fmt.Sprintf("Remove the server %s?", server.Name), true); err != nil {
 		return err
 	}
 	unused, err := setup.Uninstall(ctx, cfg, server.Name)
 	if err != nil {
 		return err
 	}
-	c.print("Removed %q from %s.", server.Name, cfg.Path)
+	c.printf("Removed %q from %s.", server.Name, cfg.Path)
 	if err := app.ForgetServer(ctx, cfg, server.Name); err != nil {
 		c.warnPinsKept(server.Name, err)
 	}
 	if len(unused) > 0 {
-		c.say("note: %s still has %s, which no server reads now", cfg.DotenvPath(), strings.Join(unused, ", "))
+		c.eprintf("note: %s still has %s, which no server reads now", cfg.DotenvPath(), strings.Join(unused, ", "))
 	}
 	if _, err := os.Stat(setup.InstallDir(cfg.Home, server.Name)); err == nil {
-		c.say("note: its clone stays in %s", setup.InstallDir(cfg.Home, server.Name))
+		c.eprintf("note: its clone stays in %s", setup.InstallDir(cfg.Home, server.Name))
 	}
-	return c.conclude(removeReport{server.Name, unused})
+	return c.printJSONIfRequested(removeReport{server.Name, unused})
 }
 
 // warnPinsKept reports an error of [app.ForgetServer].
 func (c *cli) warnPinsKept(server string, err error) {
-	c.say("warning: the pins and approvals of %q stay, and talaria scan and talaria approvals list show them: %v", server, err)
+	c.eprintf("warning: the pins and approvals of %q stay, and talaria scan and talaria approvals list show them: %v", server, err)
 }

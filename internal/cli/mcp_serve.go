@@ -9,7 +9,7 @@ import (
 // mcpServeCommand returns mcp serve, which is serve with the messaging tools as its default
 // toolset.
 func (c *cli) mcpServeCommand() *cobra.Command {
-	cmd := c.servingCommand([]string{messaging.Toolset})
+	cmd := c.newServeCommand([]string{messaging.Toolset})
 	cmd.Short = "Offer your chat conversations to MCP clients"
 	cmd.Example = `  talaria mcp serve
   talaria mcp serve --listen

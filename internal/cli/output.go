@@ -13,17 +13,17 @@ import (
 	"github.com/talaria-mcp/talaria/internal/redact"
 )
 
-// say writes a message to stderr, followed by a line break. Secrets and terminal escapes are
+// eprintf writes a message to stderr, followed by a line break. Secrets and terminal escapes are
 // removed.
-func (c *cli) say(format string, args ...any) {
+func (c *cli) eprintf(format string, args ...any) {
 	fmt.Fprintln(c.stderr, redact.Printable(c.redactor.String(fmt.Sprintf(format, args...))))
 }
 
-// print writes a line of a command's output for people, without terminal escapes. It goes to
+// printf writes a line of a command's output for people, without terminal escapes. It goes to
 // stdout, or to stderr if --json reserves stdout.
-func (c *cli) print(format string, args ...any) {
+func (c *cli) printf(format string, args ...any) {
 	if c.json {
-		c.say(format, args...)
+		c.eprintf(format, args...)
 		return
 	}
 	fmt.Fprintln(c.stdout, redact.Printable(fmt.Sprintf(format, args...)))
@@ -32,12 +32,12 @@ func (c *cli) print(format string, args ...any) {
 // printField prints one indented line of a preview, unless it is empty.
 func (c *cli) printField(label, text string) {
 	if text != "" {
-		c.print("  %-10s %s", label+":", strings.ReplaceAll(text, "\n", `\n`))
+		c.printf("  %-10s %s", label+":", strings.ReplaceAll(text, "\n", `\n`))
 	}
 }
 
-// conclude prints a report if --json was given, and otherwise does nothing.
-func (c *cli) conclude(report any) error {
+// printJSONIfRequested prints a report if --json was given, and otherwise does nothing.
+func (c *cli) printJSONIfRequested(report any) error {
 	if !c.json {
 		return nil
 	}
@@ -66,8 +66,8 @@ func toUTC(times ...*time.Time) {
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
-// sizeOf returns a terminal's columns and rows, or zeros for anything else.
-func sizeOf(f *os.File) (columns, rows int) {
+// terminalSize returns a terminal's columns and rows, or zeros for anything else.
+func terminalSize(f *os.File) (columns, rows int) {
 	columns, rows, err := term.GetSize(int(f.Fd()))
 	if err != nil {
 		return 0, 0
@@ -94,7 +94,7 @@ func (c *cli) printTable(rows [][]string) {
 		used += widths[i]
 	}
 	room := pipedLastColumn
-	if columns, _ := sizeOf(c.stdout); columns > 0 {
+	if columns, _ := terminalSize(c.stdout); columns > 0 {
 		room = max(minLastColumn, columns-used)
 	}
 	for _, row := range rows {
@@ -102,12 +102,12 @@ func (c *cli) printTable(rows [][]string) {
 		for i, width := range widths {
 			fmt.Fprintf(&line, "%-*s", width, redact.OneLine(row[i], 0))
 		}
-		c.print("%s", strings.TrimRight(line.String()+redact.OneLine(row[last], room), " "))
+		c.printf("%s", strings.TrimRight(line.String()+redact.OneLine(row[last], room), " "))
 	}
 }
 
-// count formats a number with a noun, as in "1 tool" or "2 tools".
-func count(n int, noun string) string {
+// pluralize formats a number with a noun, as in "1 tool" or "2 tools".
+func pluralize(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}

@@ -20,8 +20,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// noticeBacklog is how many functions may wait in a [terminalPeer]'s queue.
-const noticeBacklog = 1024
+// maxQueuedOutput is how many functions may wait in a [terminalPeer]'s queue.
+const maxQueuedOutput = 1024
 
 // A terminalPeer is the client side of the calls that a command makes. It prints
 // servers' notifications, and answers their elicitation requests from the flags or
@@ -31,9 +31,9 @@ type terminalPeer struct {
 	accept  bool     // --yes
 	answers []string // --answer, as key=value pairs
 
-	notices  chan func()    // functions that print, which one goroutine runs in order
+	queue    chan func()    // functions that print, which one goroutine runs in order
 	finished chan struct{}  // closed by stop
-	shown    sync.WaitGroup // waits for that goroutine
+	printing sync.WaitGroup // waits for that goroutine
 
 	screen sync.Mutex // held while printing or prompting; guards the field below
 	drawn  int        // how many lines of progress are on the screen
@@ -52,15 +52,15 @@ func (p *terminalPeer) addFlags(cmd *cobra.Command) {
 
 // start starts the goroutine that prints. Each call needs a matching stop.
 func (p *terminalPeer) start() {
-	p.notices, p.finished = make(chan func(), noticeBacklog), make(chan struct{})
-	p.shown.Go(func() {
+	p.queue, p.finished = make(chan func(), maxQueuedOutput), make(chan struct{})
+	p.printing.Go(func() {
 		for {
 			select {
-			case show := <-p.notices:
-				p.onScreen(show)
+			case show := <-p.queue:
+				p.withScreen(show)
 			case <-p.finished:
-				if len(p.notices) == 0 {
-					p.onScreen(func() {}) // Erase the progress line.
+				if len(p.queue) == 0 {
+					p.withScreen(func() {}) // Erase the progress line.
 					return
 				}
 			}
@@ -71,26 +71,26 @@ func (p *terminalPeer) start() {
 // stop waits until everything in the queue has been printed.
 func (p *terminalPeer) stop() {
 	close(p.finished)
-	p.shown.Wait()
+	p.printing.Wait()
 }
 
-// onScreen erases the progress line, and runs show with exclusive use of the terminal.
-func (p *terminalPeer) onScreen(show func()) {
+// withScreen erases the progress line, and runs show with exclusive use of the terminal.
+func (p *terminalPeer) withScreen(show func()) {
 	p.screen.Lock()
 	defer p.screen.Unlock()
 	p.drawn = p.redraw(p.drawn, nil)
 	show()
 }
 
-// inTurn queues show to run after what is already queued. It blocks only while the queue is
+// enqueue queues show to run after what is already queued. It blocks only while the queue is
 // full.
-func (p *terminalPeer) inTurn(show func()) { p.notices <- show }
+func (p *terminalPeer) enqueue(show func()) { p.queue <- show }
 
 func (p *terminalPeer) Client() string { return "terminal" }
 
-// scripted reports whether the flags answer elicitation requests, so that the person is not
+// answersFromFlags reports whether the flags answer elicitation requests, so that the person is not
 // asked.
-func (p *terminalPeer) scripted() bool { return p.accept || len(p.answers) > 0 }
+func (p *terminalPeer) answersFromFlags() bool { return p.accept || len(p.answers) > 0 }
 
 func (p *terminalPeer) Capabilities() wire.Capabilities {
 	capabilities := wire.Capabilities{LogLevel: wire.ParseLevel("warning")}
@@ -105,7 +105,7 @@ func (p *terminalPeer) Capabilities() wire.Capabilities {
 func (p serverPeer) Notify(method string, params wire.Object) {
 	raw := params.JSON()
 	select {
-	case p.notices <- func() { p.show(method, wire.Fields(raw)) }:
+	case p.queue <- func() { p.show(method, wire.Fields(raw)) }:
 	default:
 	}
 }
@@ -120,17 +120,17 @@ func (p serverPeer) show(method string, params wire.Object) {
 		}
 		p.drawn = p.redraw(0, []string{p.server + ": " + cmp.Or(line, string(params.Get("progress")))})
 	case method == wire.Log && wire.ParseLevel(params.Text("level")) >= p.Capabilities().LogLevel:
-		p.say("%s: %s: %s", p.server, params.Text("level"), cmp.Or(params.Text("data"), string(params.Get("data"))))
+		p.eprintf("%s: %s: %s", p.server, params.Text("level"), cmp.Or(params.Text("data"), string(params.Get("data"))))
 	}
 }
 
 // Ask answers an elicitation request, after the queued output has been printed.
 func (p serverPeer) Ask(ctx context.Context, _ string, params wire.Object) (answer json.RawMessage, err error) {
 	caughtUp := make(chan struct{})
-	p.inTurn(func() { close(caughtUp) })
+	p.enqueue(func() { close(caughtUp) })
 	select {
 	case <-caughtUp:
-		p.onScreen(func() { answer = p.elicit(ctx, params) })
+		p.withScreen(func() { answer = p.elicit(ctx, params) })
 		return answer, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
@@ -143,17 +143,17 @@ func (p serverPeer) elicit(ctx context.Context, params wire.Object) json.RawMess
 	if approval.IsApprovalRequest(ctx) {
 		return p.askApproval(ctx, params)
 	}
-	p.say("Server %q asks:\n%s", p.server, indent(params.Text("message"), "  "))
+	p.eprintf("Server %q asks:\n%s", p.server, indent(params.Text("message"), "  "))
 	if params.Text("mode") == "url" {
-		p.say("It wants you to open this page: %s", redact.OneLine(params.Text("url"), 0))
+		p.eprintf("It wants you to open this page: %s", redact.OneLine(params.Text("url"), 0))
 	}
-	content, err := p.answer(ctx, params)
+	content, err := p.fillForm(ctx, params)
 	switch {
 	case errors.Is(err, errDeclined):
 		return json.RawMessage(`{"action":"decline"}`)
 	case err != nil:
 		if !errors.Is(err, io.EOF) && ctx.Err() == nil {
-			p.say("The question was cancelled: %v", err)
+			p.eprintf("The question was cancelled: %v", err)
 		}
 		return json.RawMessage(`{"action":"cancel"}`)
 	case params.Text("mode") == "url":
@@ -166,11 +166,11 @@ func (p serverPeer) elicit(ctx context.Context, params wire.Object) json.RawMess
 // that, and --yes does not. Without a decision it cancels the request, and the call keeps
 // waiting for approval.
 func (p *terminalPeer) askApproval(ctx context.Context, params wire.Object) json.RawMessage {
-	p.say("%s", params.Text("message"))
+	p.eprintf("%s", params.Text("message"))
 	decisions := []string{string(store.Once), string(store.Always), string(store.Deny)}
 	chosen := slices.IndexFunc(decisions, func(d string) bool { return slices.Contains(p.answers, "decision="+d) })
 	if chosen < 0 && !p.interactive() {
-		p.say("There is no terminal to ask on, so the call waits for that. In a script, pass --answer decision=once, always or deny.")
+		p.eprintf("There is no terminal to ask on, so the call waits for that. In a script, pass --answer decision=once, always or deny.")
 	}
 	for chosen < 0 && p.interactive() {
 		text, err := p.ask(ctx, "[o]nce, [a]lways or [d]eny? ")
@@ -188,15 +188,15 @@ func (p *terminalPeer) askApproval(ctx context.Context, params wire.Object) json
 // errDeclined means that the person refused an elicitation request.
 var errDeclined = errors.New("declined")
 
-// answer fills in an elicitation request's form from --answer, the person and the schema's
+// fillForm fills in an elicitation request's form from --answer, the person and the schema's
 // defaults.
-func (p *terminalPeer) answer(ctx context.Context, params wire.Object) (wire.Object, error) {
+func (p *terminalPeer) fillForm(ctx context.Context, params wire.Object) (wire.Object, error) {
 	schema := params.Object("requestedSchema")
 	fields := form.Fields(schema)
-	if !p.scripted() && !p.interactive() {
+	if !p.answersFromFlags() && !p.interactive() {
 		return nil, errors.New("there is no terminal to ask on; pass --answer key=value, or --yes for the defaults")
 	}
-	if !p.scripted() {
+	if !p.answersFromFlags() {
 		if yes, err := p.confirm(ctx, "Go on?", len(fields) > 0); !yes {
 			return nil, cmp.Or(err, errDeclined)
 		}
@@ -211,7 +211,7 @@ func (p *terminalPeer) answer(ctx context.Context, params wire.Object) (wire.Obj
 	var content wire.Object
 	for _, f := range fields {
 		value := given.Get(f.Name)
-		if !p.scripted() {
+		if !p.answersFromFlags() {
 			if value, err = p.askField(ctx, f); err != nil {
 				return nil, err
 			}
@@ -232,7 +232,7 @@ func (p *terminalPeer) answer(ctx context.Context, params wire.Object) (wire.Obj
 // a field that is optional or has a default.
 func (p *terminalPeer) askField(ctx context.Context, f form.Field) (json.RawMessage, error) {
 	if description := f.Schema.Text("description"); description != "" {
-		p.say("%s", indent(description, "  # "))
+		p.eprintf("%s", indent(description, "  # "))
 	}
 	for {
 		text, err := p.ask(ctx, "  "+redact.OneLine(fmt.Sprintf("%s (%s):", cmp.Or(f.Schema.Text("title"), f.Name), f.Summary()), 0)+" ")
@@ -243,7 +243,7 @@ func (p *terminalPeer) askField(ctx context.Context, f form.Field) (json.RawMess
 		if err == nil {
 			return value, nil
 		}
-		p.say("  %v", err)
+		p.eprintf("  %v", err)
 	}
 }
 

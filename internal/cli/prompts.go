@@ -11,9 +11,9 @@ import (
 // errUnchanged is the error of a command that the person cancelled before it changed anything.
 var errUnchanged = errors.New("nothing was changed")
 
-// consent returns nil if a change may go ahead: --yes was given, or the person agrees when
+// requireConsent returns nil if a change may go ahead: --yes was given, or the person agrees when
 // asked.
-func (c *cli) consent(ctx context.Context, yes bool, question string, defaultYes bool) error {
+func (c *cli) requireConsent(ctx context.Context, yes bool, question string, defaultYes bool) error {
 	if yes {
 		return nil
 	}

@@ -25,11 +25,11 @@ type reloadedReport struct {
 }
 
 func (c *cli) reloadCommand() *cobra.Command {
-	return c.reporting(&cobra.Command{
+	return c.withJSONFlag(&cobra.Command{
 		Use:   "reload",
 		Short: "Have each running Talaria on this home apply its config now",
-		Args:  needs(),
-		RunE:  run(func(ctx context.Context, _ []string) error { return c.reload(ctx) }),
+		Args:  exactArgs(),
+		RunE:  runE(func(ctx context.Context, _ []string) error { return c.reload(ctx) }),
 	})
 }
 
@@ -46,15 +46,15 @@ func (c *cli) reload(ctx context.Context) error {
 	}
 	report := reloadReport{OK: len(replies) > 0, Instances: []reloadedReport{}}
 	if len(replies) == 0 {
-		c.say("talaria: no Talaria is serving on %s, so there is nothing to reload; the next one reads the config when it starts", home.Dir)
+		c.eprintf("talaria: no Talaria is serving on %s, so there is nothing to reload; the next one reads the config when it starts", home.Dir)
 	}
 	for _, reply := range replies {
 		report.OK = report.OK && reply.Err == nil && len(reply.Out.Problems) == 0
 		report.Instances = append(report.Instances, reloadedReport{reply.PID, errorText(reply.Err), reply.Out})
 		if reply.Err != nil {
-			c.say("Talaria %d did not reload: %v", reply.PID, reply.Err)
+			c.eprintf("Talaria %d did not reload: %v", reply.PID, reply.Err)
 		} else if !c.json {
-			c.print("Talaria %d reloaded: %s", reply.PID, describeChanges(reply.Out.Changes))
+			c.printf("Talaria %d reloaded: %s", reply.PID, describeChanges(reply.Out.Changes))
 			c.printCaveats(reply.Out.Caveats)
 		}
 	}

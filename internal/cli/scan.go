@@ -29,7 +29,7 @@ func (c *cli) scanCommand() *cobra.Command {
 		Long: "Look for hostile text in servers' definitions, and for changes since they were pinned.\n" +
 			"It exits 1 on a high finding that you have neither approved nor filtered out.",
 		ValidArgsFunction: c.completeServers,
-		RunE: run(func(ctx context.Context, args []string) error {
+		RunE: runE(func(ctx context.Context, args []string) error {
 			if file != "" && len(args) > 0 {
 				return usageErrorf("give either servers or --file")
 			} else if file != "" {
@@ -39,13 +39,13 @@ func (c *cli) scanCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVar(&file, "file", "", "scan the tool list saved in this `file` (JSON or JSON Lines; - is stdin)")
-	return c.reporting(cmd)
+	return c.withJSONFlag(cmd)
 }
 
 // scanServers starts the named servers, or all if none is named, and prints the guard's
 // reports on them.
 func (c *cli) scanServers(ctx context.Context, names []string) error {
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
@@ -58,23 +58,23 @@ func (c *cli) scanServers(ctx context.Context, names []string) error {
 		chosen = append(chosen, server)
 	}
 	selects := func(server *config.Server) bool { return chosen == nil || slices.Contains(chosen, server) }
-	c.sayProblems(cfg, selects)
+	c.printProblems(cfg, selects)
 	report := scanReport{Unreachable: []string{}}
 	app.ForceScan(cfg)
 	for _, server := range cfg.Servers {
 		if server.Off != nil && slices.Contains(chosen, server) {
-			c.say("warning: server %q is off: %s", server.Name, server.Off.Reason)
+			c.eprintf("warning: server %q is off: %s", server.Name, server.Off.Reason)
 			report.Unreachable = append(report.Unreachable, server.Name)
 		}
 	}
-	a := c.open(cfg, app.Options{Eager: true, Selects: selects})
+	a := c.openApp(cfg, app.Options{Eager: true, Selects: selects})
 	defer a.Close()
-	if report.Cases, err = c.gatherCases(ctx, a); err != nil {
+	if report.Cases, err = c.collectReports(ctx, a); err != nil {
 		return err
 	}
 	for _, s := range a.Hub.Status() {
 		if s.State != upstream.Ready {
-			c.say("warning: %s", describeFailure(s))
+			c.eprintf("warning: %s", describeFailure(s))
 			report.Unreachable = append(report.Unreachable, s.Name)
 		}
 		if listing := a.Hub.Listing(s.Name); listing != nil {
@@ -113,14 +113,14 @@ func (c *cli) printScan(report scanReport) error {
 		}
 	} else {
 		for _, found := range report.Cases {
-			c.print("%s\n", describeCase(found))
+			c.printf("%s\n", describeReport(found))
 		}
-		c.print("Scanned %s: %d with a high finding, %d with lesser ones, %d changed or added.", count(report.Scanned, "definition"), report.High, warned, changed)
+		c.printf("Scanned %s: %d with a high finding, %d with lesser ones, %d changed or added.", pluralize(report.Scanned, "definition"), report.High, warned, changed)
 		if settled > 0 {
-			c.print("That leaves out %d that you approved or filtered out.", settled)
+			c.printf("That leaves out %d that you approved or filtered out.", settled)
 		}
 		if held+changed > 0 {
-			c.say("To accept a definition as it is now: talaria tools approve SERVER:NAME")
+			c.eprintf("To accept a definition as it is now: talaria tools approve SERVER:NAME")
 		}
 	}
 	if report.High > 0 {

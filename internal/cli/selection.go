@@ -10,16 +10,16 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
-// selection holds --toolsets and --max-name, which decide which tools are offered and under
+// toolsetFlags holds --toolsets and --max-name, which decide which tools are offered and under
 // which names.
-type selection struct {
+type toolsetFlags struct {
 	toolsets []string
 	maxName  int
 	cmd      *cobra.Command // the command that has the flags
 }
 
-// addSelection adds the flags to a command, and binds them to s.
-func (c *cli) addSelection(cmd *cobra.Command, s *selection) {
+// addToolsetFlags adds the flags to a command, and binds them to s.
+func (c *cli) addToolsetFlags(cmd *cobra.Command, s *toolsetFlags) {
 	s.cmd = cmd
 	cmd.Flags().StringSliceVarP(&s.toolsets, "toolsets", "t", nil, "use only these `toolsets`, such as mcp-github or github")
 	cmd.Flags().IntVar(&s.maxName, "max-name", registry.DefaultMaxName, "shorten tool names to this `length`")
@@ -29,10 +29,10 @@ func (c *cli) addSelection(cmd *cobra.Command, s *selection) {
 	})
 }
 
-// openSelection starts the selected servers, waits until each has started or failed, and
+// openToolsets starts the selected servers, waits until each has started or failed, and
 // prints any warnings. The caller must close the app.
-func (c *cli) openSelection(ctx context.Context, flags selection) (*app.App, app.Options, error) {
-	cfg, err := c.load()
+func (c *cli) openToolsets(ctx context.Context, flags toolsetFlags) (*app.App, app.Options, error) {
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return nil, app.Options{}, err
 	}
@@ -40,18 +40,18 @@ func (c *cli) openSelection(ctx context.Context, flags selection) (*app.App, app
 	if err != nil {
 		return nil, options, err
 	}
-	c.sayProblemsOf(cfg, options)
-	a := c.open(cfg, options)
+	c.printProblemsFor(cfg, options)
+	a := c.openApp(cfg, options)
 	if err := c.awaitServers(ctx, a.Hub, nil); err != nil {
 		a.Close()
 		return nil, options, err
 	}
-	c.sayTrouble(a.Hub)
+	c.printStartupWarnings(a.Hub)
 	return a, options, nil
 }
 
 // options checks the flags, and returns the app's options for them.
-func (s selection) options(cfg *config.Config) (app.Options, error) {
+func (s toolsetFlags) options(cfg *config.Config) (app.Options, error) {
 	if s.maxName < registry.MinMaxName {
 		return app.Options{}, usageErrorf("--max-name must be at least %d", registry.MinMaxName)
 	}

@@ -19,7 +19,7 @@ import (
 )
 
 type serveFlags struct {
-	selection
+	toolsetFlags
 	address    string
 	noAuth     bool
 	attach     string
@@ -28,11 +28,11 @@ type serveFlags struct {
 	logJSON    bool
 }
 
-func (c *cli) serveCommand() *cobra.Command { return c.servingCommand(nil) }
+func (c *cli) serveCommand() *cobra.Command { return c.newServeCommand(nil) }
 
-// servingCommand builds the serve command. The default toolsets apply without --toolsets, and
+// newServeCommand builds the serve command. The default toolsets apply without --toolsets, and
 // nil means every server.
-func (c *cli) servingCommand(defaultToolsets []string) *cobra.Command {
+func (c *cli) newServeCommand(defaultToolsets []string) *cobra.Command {
 	var flags serveFlags
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -43,12 +43,12 @@ func (c *cli) servingCommand(defaultToolsets []string) *cobra.Command {
   talaria serve --http 8080 --no-auth
   TALARIA_TOKEN=... talaria serve --http 0.0.0.0:8080
   talaria serve --attach http://127.0.0.1:8080/mcp`,
-		Args: needs(),
+		Args: exactArgs(),
 	}
-	cmd.RunE = run(func(ctx context.Context, _ []string) error {
+	cmd.RunE = runE(func(ctx context.Context, _ []string) error {
 		// SIGHUP asks for a reload, and must not end even a process that has nothing to reload.
-		hangUps := make(chan os.Signal, 1)
-		signal.Notify(hangUps, syscall.SIGHUP)
+		sighups := make(chan os.Signal, 1)
+		signal.Notify(sighups, syscall.SIGHUP)
 		if !cmd.Flags().Changed("toolsets") {
 			flags.toolsets = defaultToolsets
 		}
@@ -57,9 +57,9 @@ func (c *cli) servingCommand(defaultToolsets []string) *cobra.Command {
 			return usageErrorf("--http takes PORT or HOST:PORT, such as 127.0.0.1:8080, and %q is neither", flags.address)
 		}
 		if !cmd.Flags().Changed("attach") {
-			return c.serve(ctx, flags, hangUps)
+			return c.serve(ctx, flags, sighups)
 		}
-		if err := refuseTogether(cmd, "attach", "http", "no-auth", "toolsets", "max-name", "tool-search", "listen", "log-format"); err != nil {
+		if err := checkExclusiveFlags(cmd, "attach", "http", "no-auth", "toolsets", "max-name", "tool-search", "listen", "log-format"); err != nil {
 			return usageErrorf("%w; give it to the gateway itself", err)
 		}
 		return c.attach(ctx, flags.attach)
@@ -76,7 +76,7 @@ func (c *cli) servingCommand(defaultToolsets []string) *cobra.Command {
 		flags.logJSON = format == "json"
 		return nil
 	})
-	c.addSelection(cmd, &flags.selection)
+	c.addToolsetFlags(cmd, &flags.toolsetFlags)
 	return cmd
 }
 
@@ -95,12 +95,12 @@ func (c *cli) serve(ctx context.Context, flags serveFlags, reloads <-chan os.Sig
 	if flags.noAuth && flags.address == "" {
 		return usageErrorf("--no-auth needs --http")
 	}
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
-	if !namesBuiltin(flags.toolsets) {
-		c.sayIfEmpty(cfg)
+	if !includesBuiltin(flags.toolsets) {
+		c.printHintIfNoServers(cfg)
 	}
 	c.noteAmbiguousToolsets(cfg, flags.toolsets)
 	options, err := flags.options(cfg)
@@ -118,10 +118,10 @@ func (c *cli) serve(ctx context.Context, flags serveFlags, reloads <-chan os.Sig
 	defer c.paceCollector()()
 	if flags.address == "" {
 		if isTerminal(c.stdin) {
-			c.say("Waiting for an MCP client on stdin; Ctrl-C ends it. Your editor should run this command. To look around, try: talaria tools list")
+			c.eprintf("Waiting for an MCP client on stdin; Ctrl-C ends it. Your editor should run this command. To look around, try: talaria tools list")
 		}
 		options.Browser = oauth.FindBrowser(c.environ, cfg.Getenv)
-		a := c.open(cfg, options)
+		a := c.openApp(cfg, options)
 		defer a.Close()
 		in, restoreIn := wire.Polled(c.stdin, c.stderr)
 		defer restoreIn()
@@ -135,7 +135,7 @@ func (c *cli) serve(ctx context.Context, flags serveFlags, reloads <-chan os.Sig
 	} else if err != nil {
 		return err
 	}
-	a := c.open(cfg, options)
+	a := c.openApp(cfg, options)
 	defer a.Close()
 	return a.ServeEndpoint(ctx, endpoint, view)
 }

@@ -44,11 +44,11 @@ func errorText(err error) string {
 }
 
 func (c *cli) statusCommand() *cobra.Command {
-	return c.reporting(&cobra.Command{
+	return c.withJSONFlag(&cobra.Command{
 		Use:   "status",
 		Short: "Show each running Talaria on this home, and the state of its servers",
-		Args:  needs(),
-		RunE:  run(func(ctx context.Context, _ []string) error { return c.status(ctx) }),
+		Args:  exactArgs(),
+		RunE:  runE(func(ctx context.Context, _ []string) error { return c.status(ctx) }),
 	})
 }
 
@@ -77,11 +77,11 @@ func (c *cli) status(ctx context.Context) error {
 		return c.printJSON(report)
 	}
 	if len(replies) == 0 {
-		c.say("No Talaria is serving on %s. Your MCP client starts one, and so does: talaria serve", home.Dir)
+		c.eprintf("No Talaria is serving on %s. Your MCP client starts one, and so does: talaria serve", home.Dir)
 	}
 	for i, instance := range report.Instances {
 		if i > 0 {
-			c.print("")
+			c.printf("")
 		}
 		c.printInstance(instance)
 	}
@@ -119,7 +119,7 @@ func takeDuplicates(instances []instanceReport) []duplicate {
 
 func (c *cli) printInstance(i instanceReport) {
 	if i.Status == nil {
-		c.print("Talaria %d: %s", i.PID, i.Error)
+		c.printf("Talaria %d: %s", i.PID, i.Error)
 		return
 	}
 	where := "stdio"
@@ -129,14 +129,14 @@ func (c *cli) printInstance(i instanceReport) {
 	if i.Draining {
 		where += ", shutting down"
 	}
-	c.print("Talaria %d on %s, up %s, version %s", i.PID, where, roughly(time.Since(i.Started)), i.Version)
-	c.print("Config: %s, loaded %s ago", i.Config, roughly(time.Since(i.Loaded)))
+	c.printf("Talaria %d on %s, up %s, version %s", i.PID, where, formatDuration(time.Since(i.Started)), i.Version)
+	c.printf("Config: %s, loaded %s ago", i.Config, formatDuration(time.Since(i.Loaded)))
 	if i.ReloadError != "" {
-		c.print("The files have changed, but the running config is kept: %s", i.ReloadError)
+		c.printf("The files have changed, but the running config is kept: %s", i.ReloadError)
 	}
 	c.printCaveats(i.Caveats)
 	if len(i.Servers) == 0 {
-		c.print("It has no servers.")
+		c.printf("It has no servers.")
 		return
 	}
 	rows := [][]string{{"SERVER", "STATE", "PROCESS", "TOOLS", "BREAKER", "LAST ERROR"}}
@@ -150,7 +150,7 @@ func (c *cli) printInstance(i instanceReport) {
 func statusRow(s control.ServerStatus) []string {
 	state := string(s.State)
 	if wait := time.Until(s.RetryAt); s.State == upstream.Down && wait >= time.Second {
-		state += ", retry in " + roughly(wait)
+		state += ", retry in " + formatDuration(wait)
 	} else if s.Queued > 0 {
 		state += fmt.Sprintf(", %d queued", s.Queued)
 	}
@@ -168,7 +168,7 @@ func statusRow(s control.ServerStatus) []string {
 	if breaker == "" { // The server is off.
 		tools, breaker = "-", "-"
 	} else if !s.Breaker.OpenUntil.IsZero() {
-		breaker += " for " + roughly(time.Until(s.Breaker.OpenUntil))
+		breaker += " for " + formatDuration(time.Until(s.Breaker.OpenUntil))
 	}
 	return []string{s.Name, state, process, tools, breaker, s.LastError}
 }
@@ -176,10 +176,10 @@ func statusRow(s control.ServerStatus) []string {
 // printCaveats prints an instance's config errors, and the settings that need a restart.
 func (c *cli) printCaveats(caveats control.Caveats) {
 	for _, p := range caveats.Problems {
-		c.print("%s: %s", p.Severity, p)
+		c.printf("%s: %s", p.Severity, p)
 	}
 	for _, setting := range caveats.NeedsRestart {
-		c.print("note: the new %s takes full effect only after a restart", setting)
+		c.printf("note: the new %s takes full effect only after a restart", setting)
 	}
 }
 
@@ -189,23 +189,23 @@ func (c *cli) printDuplicates(report statusReport) {
 	if len(report.Duplicates) == 0 {
 		return
 	}
-	c.print("")
+	c.printf("")
 	for _, d := range report.Duplicates {
-		c.print("%d instances each run %q: %s.", len(d.PIDs), d.Server, strings.Trim(fmt.Sprint(d.PIDs), "[]"))
+		c.printf("%d instances each run %q: %s.", len(d.PIDs), d.Server, strings.Trim(fmt.Sprint(d.PIDs), "[]"))
 	}
 	for _, i := range report.Instances {
 		if i.Status != nil && i.URL != "" && !i.Draining {
 			url := strings.NewReplacer("//0.0.0.0:", "//127.0.0.1:", "//[::]:", "//127.0.0.1:").Replace(i.URL)
-			c.print("To share one copy, have each client run: talaria serve --attach %s", url)
+			c.printf("To share one copy, have each client run: talaria serve --attach %s", url)
 			return
 		}
 	}
-	c.print("To share one copy, run one gateway: talaria serve --http 8080 --no-auth")
-	c.print("Then have each client run: talaria serve --attach http://127.0.0.1:8080/mcp")
+	c.printf("To share one copy, run one gateway: talaria serve --http 8080 --no-auth")
+	c.printf("Then have each client run: talaria serve --attach http://127.0.0.1:8080/mcp")
 }
 
-// roughly formats a duration as a whole number of seconds, minutes, hours or days.
-func roughly(d time.Duration) string {
+// formatDuration formats a duration as a whole number of seconds, minutes, hours or days.
+func formatDuration(d time.Duration) string {
 	d = max(d, 0)
 	switch {
 	case d < 2*time.Minute:

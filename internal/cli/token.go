@@ -19,17 +19,17 @@ import (
 )
 
 func (c *cli) tokenCommand() *cobra.Command {
-	return group("token", "Give people and agents their own access over HTTP",
+	return groupCommand("token", "Give people and agents their own access over HTTP",
 		c.tokenCreateCommand(),
-		c.reporting(&cobra.Command{
-			Use: "list", Aliases: []string{"ls"}, Short: "Show the tokens, without their secrets", Args: needs(),
-			RunE: run(func(ctx context.Context, _ []string) error {
+		c.withJSONFlag(&cobra.Command{
+			Use: "list", Aliases: []string{"ls"}, Short: "Show the tokens, without their secrets", Args: exactArgs(),
+			RunE: runE(func(ctx context.Context, _ []string) error {
 				return c.withStore(func(s *store.Store) error { return c.listTokens(ctx, s) })
 			}),
 		}),
-		c.reporting(&cobra.Command{
-			Use: "revoke NAME", Short: "End a token, with its open calls and streams", Args: needs("NAME"),
-			RunE: run(func(ctx context.Context, args []string) error {
+		c.withJSONFlag(&cobra.Command{
+			Use: "revoke NAME", Short: "End a token, with its open calls and streams", Args: exactArgs("NAME"),
+			RunE: runE(func(ctx context.Context, args []string) error {
 				return c.withStore(func(s *store.Store) error { return c.revokeToken(ctx, s, args[0]) })
 			}),
 		}),
@@ -47,12 +47,12 @@ type tokenFlags struct {
 func (c *cli) tokenCreateCommand() *cobra.Command {
 	var flags tokenFlags
 	cmd := &cobra.Command{
-		Use: "create NAME", Short: "Make a token, and print its secret once", Args: needs("NAME"),
+		Use: "create NAME", Short: "Make a token, and print its secret once", Args: exactArgs("NAME"),
 		Long: "Make a token, and print its secret once.\n\nWithout --toolsets or --tools it covers every toolset but messaging, now and later.",
 		Example: `  talaria token create ci --toolsets github --read-only --expires 30d
   talaria token create triage --tools 'github:list_*' --tools github:create_issue --rate 60`,
 	}
-	cmd.RunE = run(func(ctx context.Context, args []string) error {
+	cmd.RunE = runE(func(ctx context.Context, args []string) error {
 		// An unset shell variable must not lift a restriction.
 		for name, empty := range map[string]bool{"toolsets": len(flags.scope.Toolsets) == 0, "expires": flags.expires == "", "rate": flags.Rate < 1} {
 			if empty && cmd.Flags().Changed(name) {
@@ -72,7 +72,7 @@ func (c *cli) tokenCreateCommand() *cobra.Command {
 	set.BoolVar(&flags.scope.Approvals, "allow-approvals", false, "with the messaging toolset: may allow other callers' waiting calls")
 	set.BoolVar(&flags.scope.OwnApprovals, "allow-own-approvals", false, "its client may ask its own user about calls that wait for a person")
 	_ = cmd.RegisterFlagCompletionFunc("toolsets", c.completeServers)
-	return c.reporting(cmd)
+	return c.withJSONFlag(cmd)
 }
 
 // createToken stores a new token, and prints its secret.
@@ -81,13 +81,13 @@ func (c *cli) createToken(ctx context.Context, flags *tokenFlags) error {
 		return usageErrorf("a token's name is up to 64 letters, digits and _ . @ -, and starts with a letter or digit")
 	}
 	if flags.expires != "" {
-		lifetime, err := parseSpan(flags.expires)
+		lifetime, err := parseDuration(flags.expires)
 		if err != nil {
 			return usageErrorf("--expires: %v", err)
 		}
 		flags.Expires = time.Now().Add(lifetime).Truncate(time.Millisecond)
 	}
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
@@ -106,7 +106,7 @@ func (c *cli) createToken(ctx context.Context, flags *tokenFlags) error {
 	} else if err != nil {
 		return err
 	}
-	c.say("The token %q covers %s. Its secret is shown only now.", flags.Name, describeToken(&flags.Token))
+	c.eprintf("The token %q covers %s. Its secret is shown only now.", flags.Name, describeToken(&flags.Token))
 	if c.json {
 		toUTC(&flags.Created, &flags.Expires)
 		return c.printJSON(struct {
@@ -118,9 +118,9 @@ func (c *cli) createToken(ctx context.Context, flags *tokenFlags) error {
 	return err
 }
 
-// parseSpan parses a positive duration, in the units of [time.ParseDuration] or in whole days,
+// parseDuration parses a positive duration, in the units of [time.ParseDuration] or in whole days,
 // such as "30d".
-func parseSpan(text string) (time.Duration, error) {
+func parseDuration(text string) (time.Duration, error) {
 	span, err := time.ParseDuration(text)
 	if days, ok := strings.CutSuffix(text, "d"); ok {
 		var n uint64
@@ -153,7 +153,7 @@ func describeToken(t *auth.Token) string {
 		has  bool
 		text string
 	}{
-		{t.Scope.ReadOnly, "read-only"}, {t.Rate > 0, count(t.Rate, "call") + " a minute"},
+		{t.Scope.ReadOnly, "read-only"}, {t.Rate > 0, pluralize(t.Rate, "call") + " a minute"},
 		{t.Scope.Approvals, "may allow others' calls"}, {t.Scope.OwnApprovals, "may allow its own calls"}, {t.Admin, "admin"},
 	} {
 		if extra.has {
@@ -176,7 +176,7 @@ func (c *cli) listTokens(ctx context.Context, s *store.Store) error {
 			Tokens []auth.Token `json:"tokens"`
 		}{tokens})
 	case len(tokens) == 0:
-		c.say("There are no tokens. To make one: talaria token create NAME")
+		c.eprintf("There are no tokens. To make one: talaria token create NAME")
 		return nil
 	}
 	rows := [][]string{{"NAME", "CREATED", "EXPIRES", "COVERS"}}
@@ -200,6 +200,6 @@ func (c *cli) revokeToken(ctx context.Context, s *store.Store, name string) erro
 	} else if err != nil {
 		return err
 	}
-	c.say("Revoked. Its calls and streams end within two seconds.")
-	return c.conclude(revokeReport{name})
+	c.eprintf("Revoked. Its calls and streams end within two seconds.")
+	return c.printJSONIfRequested(revokeReport{name})
 }

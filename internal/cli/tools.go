@@ -11,7 +11,7 @@ import (
 // checklist on a terminal, or each server's filter with --summary.
 func (c *cli) withSummary(cmd *cobra.Command) *cobra.Command {
 	summary := cmd.Flags().Bool("summary", false, "show each server's filter, as mcp list does")
-	cmd.RunE = run(func(ctx context.Context, _ []string) error {
+	cmd.RunE = runE(func(ctx context.Context, _ []string) error {
 		switch {
 		case *summary || c.json:
 			return c.listServers(ctx)
@@ -20,7 +20,7 @@ func (c *cli) withSummary(cmd *cobra.Command) *cobra.Command {
 		}
 		return cmd.Help()
 	})
-	return c.reporting(cmd)
+	return c.withJSONFlag(cmd)
 }
 
 // withPlatform adds Hermes's --platform flag, but accepts only its default. Any other value

@@ -33,13 +33,13 @@ func (c *cli) toolsApproveCommand() *cobra.Command {
 			"Name a tool as it is offered, or as talaria scan does: SERVER:NAME, which also\n" +
 			"reaches prompts, resources, SERVER:instructions and SERVER:command. A server's\n" +
 			"name alone accepts all of its unapproved definitions.",
-		Args:              needsAtLeast("TOOL"),
+		Args:              minimumArgs("TOOL"),
 		ValidArgsFunction: c.completeServers,
-		RunE:              run(func(ctx context.Context, args []string) error { return c.approveTools(ctx, args, flags) }),
+		RunE:              runE(func(ctx context.Context, args []string) error { return c.approveTools(ctx, args, flags) }),
 	}
 	cmd.Flags().BoolVarP(&flags.yes, "yes", "y", false, "don't ask first")
 	cmd.Flags().StringVar(&flags.digest, "digest", "", "accept only the definition with this `digest`, as talaria scan showed it")
-	return c.reporting(cmd)
+	return c.withJSONFlag(cmd)
 }
 
 // approveTools starts the servers that the names could refer to, shows the selected
@@ -48,7 +48,7 @@ func (c *cli) approveTools(ctx context.Context, names []string, flags approveFla
 	if flags.digest != "" && len(flags.digest) < guard.ShortDigestLength {
 		return usageErrorf("--digest takes the %d digits that talaria scan shows", guard.ShortDigestLength)
 	}
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
@@ -58,10 +58,10 @@ func (c *cli) approveTools(ctx context.Context, names []string, flags approveFla
 			return named == server || registry.CouldHaveTool(cfg, server, name, 0)
 		})
 	}
-	c.sayProblems(cfg, selects)
-	a := c.open(cfg, app.Options{Eager: true, Selects: selects})
+	c.printProblems(cfg, selects)
+	a := c.openApp(cfg, app.Options{Eager: true, Selects: selects})
 	defer a.Close()
-	reports, err := c.gatherCases(ctx, a)
+	reports, err := c.collectReports(ctx, a)
 	if err != nil {
 		return err
 	}
@@ -78,10 +78,10 @@ func (c *cli) approveTools(ctx context.Context, names []string, flags approveFla
 		}
 	}
 	for _, found := range report.Approved {
-		c.say("%s\n", describeCase(found))
+		c.eprintf("%s\n", describeReport(found))
 	}
 	if len(report.Approved) > 0 && !flags.yes && c.interactive() {
-		if yes, err := c.confirm(ctx, fmt.Sprintf("Accept %s?", count(len(report.Approved), "definition")), false); !yes {
+		if yes, err := c.confirm(ctx, fmt.Sprintf("Accept %s?", pluralize(len(report.Approved), "definition")), false); !yes {
 			return errors.Join(errors.New("nothing was approved"), err)
 		}
 	}
@@ -97,7 +97,7 @@ func (c *cli) approveTools(ctx context.Context, names []string, flags approveFla
 		return c.printJSON(report)
 	}
 	for _, found := range report.Approved {
-		c.print("Approved %.200q.", found.Target())
+		c.printf("Approved %.200q.", found.Target())
 	}
 	return nil
 }
@@ -112,8 +112,8 @@ func (c *cli) selectReports(a *app.App, reports []*guard.Report, selector guard.
 	}
 	name := selector.Name
 	if _, err := cfg.ResolveServer(name); err != nil && snapshot.LookUpTool(cfg, name) == nil {
-		return nil, whyNoTool(a.Hub, name, func(server *config.Server) bool { return registry.CouldHaveTool(cfg, server, name, 0) })
+		return nil, toolNotFoundError(a.Hub, name, func(server *config.Server) bool { return registry.CouldHaveTool(cfg, server, name, 0) })
 	}
-	c.say("There is nothing to approve for %s.", name)
+	c.eprintf("There is nothing to approve for %s.", name)
 	return nil, nil
 }

@@ -40,21 +40,21 @@ func describeTool(e *registry.Entry) toolReport {
 }
 
 func (c *cli) toolsListCommand() *cobra.Command {
-	var flags selection
+	var flags toolsetFlags
 	var all bool
 	cmd := &cobra.Command{
 		Use: "list", Aliases: []string{"ls"},
 		Short: "List the tools that clients are offered",
-		Args:  needs(),
-		RunE:  run(func(ctx context.Context, _ []string) error { return c.listTools(ctx, flags, all) }),
+		Args:  exactArgs(),
+		RunE:  runE(func(ctx context.Context, _ []string) error { return c.listTools(ctx, flags, all) }),
 	}
 	cmd.Flags().BoolVarP(&all, "all", "a", false, "add the hidden tools, and why they are")
-	c.addSelection(cmd, &flags)
-	return withPlatform(c.reporting(cmd))
+	c.addToolsetFlags(cmd, &flags)
+	return withPlatform(c.withJSONFlag(cmd))
 }
 
-func (c *cli) listTools(ctx context.Context, flags selection, all bool) error {
-	a, options, err := c.openSelection(ctx, flags)
+func (c *cli) listTools(ctx context.Context, flags toolsetFlags, all bool) error {
+	a, options, err := c.openToolsets(ctx, flags)
 	if err != nil {
 		return err
 	}
@@ -77,17 +77,17 @@ func (c *cli) listTools(ctx context.Context, flags selection, all bool) error {
 	toolsetsAreEmpty := len(flags.toolsets) > 0 && len(report.Tools) == 0
 	for _, server := range a.Hub.Config().Servers {
 		if (all || toolsetsAreEmpty) && server.Off != nil && options.Selects(server) {
-			c.say("Server %q is off: %s", server.Name, server.Off.Reason)
+			c.eprintf("Server %q is off: %s", server.Name, server.Off.Reason)
 		}
 	}
 	switch {
 	case len(a.Hub.Config().Servers) == 0: // There is nothing to count.
 	case all:
-		c.say("%s offered, %d hidden.", count(len(report.Tools)-hidden, "tool"), hidden)
+		c.eprintf("%s offered, %d hidden.", pluralize(len(report.Tools)-hidden, "tool"), hidden)
 	case hidden > 0:
-		c.say("%s offered, %d hidden (--all shows why).", count(len(report.Tools), "tool"), hidden)
+		c.eprintf("%s offered, %d hidden (--all shows why).", pluralize(len(report.Tools), "tool"), hidden)
 	default:
-		c.say("%s offered.", count(len(report.Tools), "tool"))
+		c.eprintf("%s offered.", pluralize(len(report.Tools), "tool"))
 	}
 	return nil
 }

@@ -17,29 +17,29 @@ type searchHit struct {
 }
 
 func (c *cli) toolsSearchCommand() *cobra.Command {
-	var flags selection
+	var flags toolsetFlags
 	var limit int
 	cmd := &cobra.Command{
 		Use:     "search QUERY",
 		Short:   "Find tools by what they do, as a model's tool_search does",
 		Example: "  talaria tools search open a pull request\n  talaria tools search 'read file' --limit 10 --json",
-		Args:    needsAtLeast("QUERY"),
-		RunE: run(func(ctx context.Context, args []string) error {
+		Args:    minimumArgs("QUERY"),
+		RunE: runE(func(ctx context.Context, args []string) error {
 			return c.searchTools(ctx, strings.Join(args, " "), limit, flags)
 		}),
 	}
 	cmd.Flags().IntVarP(&limit, "limit", "n", registry.DefaultSearchHits, "show at most this `number` of tools")
-	c.addSelection(cmd, &flags)
-	return c.reporting(cmd)
+	c.addToolsetFlags(cmd, &flags)
+	return c.withJSONFlag(cmd)
 }
 
-func (c *cli) searchTools(ctx context.Context, query string, limit int, flags selection) error {
+func (c *cli) searchTools(ctx context.Context, query string, limit int, flags toolsetFlags) error {
 	if strings.TrimSpace(query) == "" {
 		return usageErrorf("QUERY is empty; say in a few words what the tool should do")
 	} else if limit < 1 {
 		return usageErrorf("--limit must be at least 1")
 	}
-	a, _, err := c.openSelection(ctx, flags)
+	a, _, err := c.openToolsets(ctx, flags)
 	if err != nil {
 		return err
 	}
@@ -53,10 +53,10 @@ func (c *cli) searchTools(ctx context.Context, query string, limit int, flags se
 		return c.printJSON(map[string][]searchHit{"tools": hits})
 	}
 	for _, hit := range hits {
-		c.print("%s", hit.Signature)
+		c.printf("%s", hit.Signature)
 	}
 	if len(hits) == 0 {
-		c.say("No tool matches those words. Try others, or: talaria tools list")
+		c.eprintf("No tool matches those words. Try others, or: talaria tools list")
 	}
 	return nil
 }

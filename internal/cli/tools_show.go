@@ -22,19 +22,19 @@ type toolDetails struct {
 }
 
 func (c *cli) toolsShowCommand() *cobra.Command {
-	var flags selection
+	var flags toolsetFlags
 	cmd := &cobra.Command{
 		Use:               "show TOOL",
 		Short:             "Show a tool's description and arguments",
 		Example:           "  talaria tools show mcp_github_create_issue\n  talaria tools show github:create_issue --json",
-		Args:              needs("TOOL"),
+		Args:              exactArgs("TOOL"),
 		ValidArgsFunction: c.completeTool,
-		RunE: run(func(ctx context.Context, args []string) error {
+		RunE: runE(func(ctx context.Context, args []string) error {
 			return c.withTool(ctx, args[0], flags, func(_ *app.App, e *registry.Entry) error { return c.showTool(e) })
 		}),
 	}
-	c.addSelection(cmd, &flags)
-	return c.reporting(cmd)
+	c.addToolsetFlags(cmd, &flags)
+	return c.withJSONFlag(cmd)
 }
 
 func (c *cli) showTool(e *registry.Entry) error {
@@ -42,31 +42,31 @@ func (c *cli) showTool(e *registry.Entry) error {
 	if c.json {
 		return c.printJSON(toolDetails{describeTool(e), e.Item.Repairs, definition.JSON()})
 	}
-	c.print("%s\n  Toolset:  %s", e.Name, e.Toolset)
+	c.printf("%s\n  Toolset:  %s", e.Name, e.Toolset)
 	if e.Server != "" {
-		c.print("  Original: %s", redact.OneLine(e.Server+":"+e.Item.Name, 0))
+		c.printf("  Original: %s", redact.OneLine(e.Server+":"+e.Item.Name, 0))
 	}
 	if hints := toolHints(definition.Object("annotations")); hints != "" {
-		c.print("  Hints:    %s", hints)
+		c.printf("  Hints:    %s", hints)
 	}
 	if e.Hidden != "" {
-		c.print("  Hidden:   %s", e.Hidden)
+		c.printf("  Hidden:   %s", e.Hidden)
 	}
 	for _, repair := range e.Item.Repairs {
-		c.print("  Repaired: %s", redact.OneLine(repair, 0))
+		c.printf("  Repaired: %s", redact.OneLine(repair, 0))
 	}
-	c.print("\n%s\n", indent(definition.Text("description"), "  "))
+	c.printf("\n%s\n", indent(definition.Text("description"), "  "))
 
 	fields := form.Fields(definition.Object("inputSchema"))
 	if len(fields) == 0 {
-		c.print("It names no arguments.")
+		c.printf("It names no arguments.")
 		return nil
 	}
-	c.print("Arguments:")
+	c.printf("Arguments:")
 	for _, f := range fields {
-		c.print("  %s (%s)", redact.OneLine(f.Name, 0), redact.OneLine(f.Summary(), 0))
+		c.printf("  %s (%s)", redact.OneLine(f.Name, 0), redact.OneLine(f.Summary(), 0))
 		if description := f.Schema.Text("description"); description != "" {
-			c.print("%s", indent(description, "      "))
+			c.printf("%s", indent(description, "      "))
 		}
 	}
 	return nil

@@ -34,20 +34,20 @@ func (c *cli) toolsDisableCommand() *cobra.Command {
 
 // switchCommand builds tools enable or tools disable.
 func (c *cli) switchCommand(verb, short string, on bool) *cobra.Command {
-	return withPlatform(c.reporting(&cobra.Command{
+	return withPlatform(c.withJSONFlag(&cobra.Command{
 		Use:               verb + " NAME...",
 		Short:             short,
 		Example:           fmt.Sprintf("  talaria tools %s mcp-github\n  talaria tools %[1]s github:create_issue github:resources", verb),
-		Args:              needsAtLeast("NAME"),
+		Args:              minimumArgs("NAME"),
 		ValidArgsFunction: c.completeSwitch,
-		RunE:              run(func(ctx context.Context, names []string) error { return c.switchTools(ctx, names, on) }),
+		RunE:              runE(func(ctx context.Context, names []string) error { return c.switchTools(ctx, names, on) }),
 	}))
 }
 
 // switchTools enables or disables the named toolsets and tools. It makes either all the
 // changes or none.
 func (c *cli) switchTools(ctx context.Context, names []string, on bool) error {
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (c *cli) switchTools(ctx context.Context, names []string, on bool) error {
 		state = "enabled"
 	}
 	for _, name := range unchanged {
-		c.say("%s is already %s.", name, state)
+		c.eprintf("%s is already %s.", name, state)
 	}
 	return nil
 }
@@ -216,11 +216,11 @@ func (c *cli) findListings(ctx context.Context, cfg *config.Config, requests []*
 			}
 		}
 		if r.server.Off != nil {
-			return errServerOff(cfg, r.server)
+			return serverOffError(cfg, r.server)
 		}
 		stale = append(stale, r.server)
 	}
-	listings, failures, err := c.listingsOf(ctx, cfg, stale)
+	listings, failures, err := c.fetchListings(ctx, cfg, stale)
 	if failures != nil {
 		return fmt.Errorf("tools' names can't be checked, so nothing was written: %w", errors.Join(failures...))
 	}
@@ -234,7 +234,7 @@ func (c *cli) findListings(ctx context.Context, cfg *config.Config, requests []*
 
 // completeSwitch completes a server's name or, after a colon, one of its cached tools.
 func (c *cli) completeSwitch(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil || !strings.Contains(typed, ":") {
 		return c.completeServers(cmd, args, typed)
 	}

@@ -19,7 +19,7 @@ import (
 )
 
 // A trial is a server's new entry, which mcp add and mcp install try before they save it.
-// The steps are [cli.try], [cli.review] and [cli.keep], and each fills in more fields.
+// The steps are [cli.tryServer], [cli.reviewTools] and [cli.saveServer], and each fills in more fields.
 type trial struct {
 	cfg  *config.Config
 	edit app.ServerEdit
@@ -47,9 +47,9 @@ func (c *cli) describeTrial(t *trial) trialReport {
 	return report
 }
 
-// try applies the edit to a draft config and, if probe is set, signs in to the server and
+// tryServer applies the edit to a draft config and, if probe is set, signs in to the server and
 // lists its tools. If the server fails, that is stored in t.failure and is not an error.
-func (c *cli) try(ctx context.Context, t *trial, probe bool) error {
+func (c *cli) tryServer(ctx context.Context, t *trial, probe bool) error {
 	draft, err := t.edit.Draft(t.cfg)
 	if err != nil {
 		return err
@@ -66,7 +66,7 @@ func (c *cli) try(ctx context.Context, t *trial, probe bool) error {
 	case off != nil && off.Kind == config.OffInvalid:
 		t.failure = fmt.Errorf("server %q can't be started: %s", t.edit.Name, off.Reason)
 	case off == nil && c.signInFirst(ctx, draft, t):
-		listings, failures, err := c.listingsOf(ctx, draft, []*config.Server{t.server})
+		listings, failures, err := c.fetchListings(ctx, draft, []*config.Server{t.server})
 		t.listing, t.failure = listings[t.edit.Name], errors.Join(failures...)
 		return err
 	}
@@ -79,7 +79,7 @@ func (c *cli) signInFirst(ctx context.Context, draft *config.Config, t *trial) b
 	status := c.signInStatus(ctx, draft, t.server)
 	if status == nil || !status.Needed {
 		return true
-	} else if !c.attended(draft) {
+	} else if !c.mayOpenBrowser(draft) {
 		return false
 	}
 	if _, err := c.signIn(ctx, draft, t.server, loginFlags{}); err != nil {
@@ -88,9 +88,9 @@ func (c *cli) signInFirst(ctx context.Context, draft *config.Config, t *trial) b
 	return t.failure == nil
 }
 
-// review shows the tools of a server that connected and, if ask is set, lets the person choose
+// reviewTools shows the tools of a server that connected and, if ask is set, lets the person choose
 // among them.
-func (c *cli) review(ctx context.Context, t *trial, ask bool) error {
+func (c *cli) reviewTools(ctx context.Context, t *trial, ask bool) error {
 	if t.listing == nil {
 		return nil
 	}
@@ -103,16 +103,16 @@ func (c *cli) review(ctx context.Context, t *trial, ask bool) error {
 			held = append(held, tool.Name)
 		}
 	}
-	c.print("Connected to %q: %s, %d on.", t.edit.Name, count(len(selection.Tools), "tool"), len(selection.Tools)-len(off)-len(held))
+	c.printf("Connected to %q: %s, %d on.", t.edit.Name, pluralize(len(selection.Tools), "tool"), len(selection.Tools)-len(off)-len(held))
 	if len(off) > 0 {
-		c.print("  Off: %s", redact.OneLine(strings.Join(off, ", "), 400))
+		c.printf("  Off: %s", redact.OneLine(strings.Join(off, ", "), 400))
 	}
 	if len(held) > 0 {
-		c.print("  Held: %s", redact.OneLine(strings.Join(held, ", "), 400))
+		c.printf("  Held: %s", redact.OneLine(strings.Join(held, ", "), 400))
 	}
 	for _, n := range registry.Build([]registry.Source{{Config: t.server, Listing: t.listing}}, nil, 0).Notices {
 		if n.Level >= slog.LevelWarn {
-			c.say("warning: %s", n.Message)
+			c.eprintf("warning: %s", n.Message)
 		}
 	}
 	for ask && len(selection.Tools) > 0 && !slices.Contains(c.environ, "TERM=dumb") {
@@ -135,9 +135,9 @@ func (c *cli) review(ctx context.Context, t *trial, ask bool) error {
 	return nil
 }
 
-// keep saves the entry and the chosen tools in one edit, so that no other tool is offered even
+// saveServer saves the entry and the chosen tools in one edit, so that no other tool is offered even
 // briefly. It then pins the listing that the person saw.
-func (c *cli) keep(ctx context.Context, t *trial, enabled bool) error {
+func (c *cli) saveServer(ctx context.Context, t *trial, enabled bool) error {
 	var outcomes []setup.Outcome
 	var shared bool
 	err := t.edit.Save(ctx, t.cfg, func(e *setup.Editor) error {
@@ -160,18 +160,18 @@ func (c *cli) keep(ctx context.Context, t *trial, enabled bool) error {
 	for _, outcome := range outcomes {
 		c.printOutcome(outcome)
 	}
-	c.print("Saved %q in %s.", t.edit.Name, t.cfg.Path)
+	c.printf("Saved %q in %s.", t.edit.Name, t.cfg.Path)
 	if shared {
-		c.say("note: Hermes uses this config, and will see the server too")
+		c.eprintf("note: Hermes uses this config, and will see the server too")
 	}
-	cfg, err := c.load()
+	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
 	if err := t.edit.Pin(ctx, cfg, t.listing); err != nil {
 		c.warnPinsKept(t.edit.Name, err)
 	} else if t.edit.Replaced {
-		c.say("note: it replaces another server, whose pins and approvals are forgotten")
+		c.eprintf("note: it replaces another server, whose pins and approvals are forgotten")
 	}
 	t.cfg = cfg
 	server := cfg.Server(t.edit.Name)
@@ -180,11 +180,11 @@ func (c *cli) keep(ctx context.Context, t *trial, enabled bool) error {
 	}
 	t.saved = new(c.describeWithSignIn(ctx, cfg, server))
 	if server.Connection.OAuth.On && t.saved.OAuth.Needed {
-		c.say("It signs in with OAuth. Next: %s", oauth.Command("login", t.edit.Name))
+		c.eprintf("It signs in with OAuth. Next: %s", oauth.Command("login", t.edit.Name))
 	}
-	c.sayProblems(cfg, func(s *config.Server) bool { return s.Name == t.edit.Name })
+	c.printProblems(cfg, func(s *config.Server) bool { return s.Name == t.edit.Name })
 	if enabled && server.Off != nil && server.Off.Kind != config.OffInvalid {
-		c.say("note: it is off: %s", server.Off.Reason)
+		c.eprintf("note: it is off: %s", server.Off.Reason)
 	}
 	return nil
 }

@@ -19,16 +19,16 @@ type versionReport struct {
 }
 
 func (c *cli) versionCommand() *cobra.Command {
-	return c.reporting(&cobra.Command{
+	return c.withJSONFlag(&cobra.Command{
 		Use:   "version",
 		Short: "Show the version, and the MCP revisions that it speaks",
-		Args:  needs(),
-		RunE: run(func(context.Context, []string) error {
+		Args:  exactArgs(),
+		RunE: runE(func(context.Context, []string) error {
 			report := versionReport{wire.ProductVersion(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH, wire.Versions()}
 			if c.json {
 				return c.printJSON(report)
 			}
-			c.print("talaria %s (%s, %s)\nMCP %s", report.Version, report.Go, report.Platform, strings.Join(report.Protocols, ", "))
+			c.printf("talaria %s (%s, %s)\nMCP %s", report.Version, report.Go, report.Platform, strings.Join(report.Protocols, ", "))
 			return nil
 		}),
 	})

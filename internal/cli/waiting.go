@@ -68,7 +68,7 @@ func progressLines(servers []hub.ServerStatus, frame int, waited time.Duration) 
 		case upstream.NeedsSignIn:
 			starting = append(starting, fmt.Sprintf("! %s needs signing in: %s", s.Name, s.LastError))
 		case upstream.Ready, upstream.Idle:
-			finished = append(finished, fmt.Sprintf("✓ %s: %s", s.Name, count(s.Tools, "tool")))
+			finished = append(finished, fmt.Sprintf("✓ %s: %s", s.Name, pluralize(s.Tools, "tool")))
 		default:
 			finished = append(finished, fmt.Sprintf("✗ %s: %s", s.Name, s.LastError))
 		}
@@ -83,7 +83,7 @@ func (c *cli) redraw(drawn int, lines []string) int {
 	if drawn > 0 {
 		fmt.Fprintf(&out, "\x1b[%dA\r\x1b[J", drawn)
 	}
-	columns, rows := sizeOf(c.stderr)
+	columns, rows := terminalSize(c.stderr)
 	if rows > 1 {
 		lines = lines[:min(len(lines), rows-1)]
 	}
@@ -97,19 +97,19 @@ func (c *cli) redraw(drawn int, lines []string) int {
 	return len(lines)
 }
 
-// sayTrouble warns about the servers that did not start, and prints the registry's notices.
-func (c *cli) sayTrouble(h *hub.Hub) {
+// printStartupWarnings warns about the servers that did not start, and prints the registry's notices.
+func (c *cli) printStartupWarnings(h *hub.Hub) {
 	for _, s := range h.Status() {
 		if s.State == upstream.Down || s.State == upstream.NeedsSignIn {
-			c.say("warning: %s", describeFailure(s))
+			c.eprintf("warning: %s", describeFailure(s))
 		}
 	}
-	c.sayNotices(h)
+	c.printNotices(h)
 }
 
-// sayNotices prints the registry's notices about filters and tools, apart from those at debug
+// printNotices prints the registry's notices about filters and tools, apart from those at debug
 // level.
-func (c *cli) sayNotices(h *hub.Hub) {
+func (c *cli) printNotices(h *hub.Hub) {
 	for _, n := range h.Snapshot().Notices {
 		label, place := "warning", ""
 		if n.Level < slog.LevelWarn {
@@ -119,7 +119,7 @@ func (c *cli) sayNotices(h *hub.Hub) {
 			place = fmt.Sprintf("%s:%d: ", h.Config().Path, n.Line)
 		}
 		if n.Level >= slog.LevelInfo {
-			c.say("%s: %sserver %q: %s", label, place, n.Server, n.Message)
+			c.eprintf("%s: %sserver %q: %s", label, place, n.Server, n.Message)
 		}
 	}
 }
