@@ -109,3 +109,22 @@ func (c *cli) readAll(ctx context.Context, limit int) ([]byte, error) {
 	}
 	return data, err
 }
+
+// errUnchanged is the error of a command that the person cancelled before it changed anything.
+var errUnchanged = errors.New("nothing was changed")
+
+// requireConsent returns nil if a change may go ahead: --yes was given, or the person agrees when
+// asked.
+func (c *cli) requireConsent(ctx context.Context, yes bool, question string, defaultYes bool) error {
+	if yes {
+		return nil
+	}
+	if !c.interactive() {
+		return usageErrorf("nothing was changed, because there is no terminal to ask %q; pass --yes to agree", question)
+	}
+	agreed, err := c.confirm(ctx, question, defaultYes)
+	if err == nil && !agreed || errors.Is(err, io.EOF) {
+		return errUnchanged
+	}
+	return err
+}

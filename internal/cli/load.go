@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"log/slog"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -99,4 +100,16 @@ func (c *cli) noteAmbiguousToolsets(cfg *config.Config, names []string) {
 			c.eprintf("note: %s", note)
 		}
 	}
+}
+
+// getenv returns a variable of the process's environment. Unlike [config.Config.Getenv], it
+// ignores .env.
+func (c *cli) getenv(name string) string {
+	found := ""
+	for _, pair := range c.environ {
+		if key, value, _ := strings.Cut(pair, "="); key == name || runtime.GOOS == "windows" && strings.EqualFold(key, name) {
+			found = value
+		}
+	}
+	return found
 }
