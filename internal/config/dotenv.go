@@ -33,7 +33,8 @@ func parseDotenv(path, text string, env environment) (environment, []Problem) {
 	warn := func(message, hint string) {
 		problems = append(problems, Problem{Severity: Warning, File: path, Line: line, Message: message, Hint: hint})
 	}
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	// No variable can hold a NUL, so they are ignored, as in Hermes.
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", "").Replace(text)
 	for text != "" {
 		first, rest, _ := strings.Cut(text, "\n")
 		first = strings.TrimSpace(first)

@@ -35,11 +35,7 @@ func TestDotenv(t *testing.T) {
 }
 
 // Windows PowerShell's >> appends UTF-16 to a UTF-8 file. Skipping the line would lose a restriction.
-func TestDotenvWithAppendedUTF16IsRefused(t *testing.T) {
+func TestDotenvWithAppendedUTF16IsRead(t *testing.T) {
 	appended := strings.Join(strings.Split("HERMES_SAFE_MODE=1\r\n", ""), "\x00") + "\x00"
-	_, err := tryLoad(t, oneServer("command: x"), "A=1\n"+appended)
-	const want = ".env:2: this line has NUL bytes, so it may be UTF-16 without a byte order mark"
-	if err == nil || !strings.Contains(err.Error(), want) {
-		t.Errorf("got %v, want %q", err, want)
-	}
+	same(t, true, load(t, oneServer("command: x"), "A=1\n"+appended).SafeMode)
 }

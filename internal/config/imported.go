@@ -16,9 +16,6 @@ func ReadDotenv(path string) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkNoNUL(path, text); err != nil {
-		return nil, err
-	}
 	values, _ := parseDotenv(path, text, nil)
 	return values, nil
 }

@@ -50,9 +50,6 @@ func Load(home Home, path string, environ []string) (*Config, error) {
 
 // read fills in c from the texts of its two files.
 func (c *Config) read(yamlText, dotenvText string) error {
-	if err := checkNoNUL(c.DotenvPath(), dotenvText); err != nil {
-		return err
-	}
 	if err := checkNoNUL(c.Path, yamlText); err != nil {
 		return err
 	}
@@ -96,8 +93,7 @@ func readText(path string) (string, error) {
 	return strings.ToValidUTF8(string(text), "\uFFFD"), nil
 }
 
-// checkNoNUL returns a [Problem] if text contains a NUL byte. The whole file is refused, because a
-// line that was skipped could have held a restriction, such as HERMES_SAFE_MODE.
+// checkNoNUL returns a [Problem] if text contains a NUL byte. YAML does not allow one.
 func checkNoNUL(path, text string) error {
 	before, _, found := strings.Cut(text, "\x00")
 	if !found {

@@ -199,7 +199,6 @@ func TestEditRefusesFilesThatItWouldCorrupt(t *testing.T) {
 	for name, tt := range map[string]struct{ config, dotenv, want string }{
 		"half a surrogate pair":        {wide + "\x3D\xD8\n\x00", "A=1\n", "not valid UTF-16"},
 		"UTF-8 appended to UTF-16":     {onlyServerA, "\xFF\xFEA\x00=\x001\x00\n\x00BC=2\n", "not valid UTF-16"},
-		"UTF-16 .env without a mark":   {onlyServerA, "A\x00=\x001\x00\n\x00", "UTF-16 without a byte order mark"},
 		"UTF-16 config without a mark": {wide[2:], "A=1\n", "UTF-16 without a byte order mark"},
 	} {
 		t.Run(name, func(t *testing.T) {
