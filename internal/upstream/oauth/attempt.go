@@ -11,23 +11,24 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 )
 
-// However a server behaves, a process opens no more than maxOpenings tabs for it in openingWindow.
+// Whatever a server does, a process opens at most maxTabs browser tabs for it within tabWindow.
 const (
 	maxTabs   = 5
 	tabWindow = 10 * time.Minute
 )
 
-// An Attempt is a sign-in in the browser that the user did not ask for by name.
+// An Attempt is a sign-in in the browser that Talaria started by itself, because a server needed
+// it.
 type Attempt struct {
 	Began time.Time
-	Done  chan struct{}
-	Err   error // set before Done is closed
+	Done  chan struct{} // closed when the attempt has ended
+	Err   error         // set before Done is closed
 }
 
 var errAskedBefore = errors.New("the browser was opened for this before")
 
-// BeginSignIn has the user sign in, in the background, unless that is under way
-// already. It returns nil if no browser may be opened.
+// BeginSignIn starts a sign-in in the browser and returns without waiting, or returns the
+// attempt that is already in progress. It returns nil if no browser may be opened.
 func (s *Session) BeginSignIn(need *NeededError) *Attempt {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -43,7 +44,8 @@ func (s *Session) BeginSignIn(need *NeededError) *Attempt {
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.attempt = nil; !errors.Is(a.Err, errAskedBefore) {
+		s.attempt = nil
+		if !errors.Is(a.Err, errAskedBefore) {
 			s.lastFailure = a.Err
 		} else if s.lastFailure != nil {
 			a.Err = fmt.Errorf("%w: %s", a.Err, s.lastFailure.Error())
@@ -52,14 +54,16 @@ func (s *Session) BeginSignIn(need *NeededError) *Attempt {
 	return a
 }
 
-// NoteAccepted says that the server accepted us, so a later need is a new one.
+// NoteAccepted records that the server accepted a request. If it needs a sign-in again later,
+// the browser may be opened again, even for the same OAuth scopes.
 func (s *Session) NoteAccepted() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	clear(s.tried)
 }
 
-// runAttempt opens the one tab, or waits for the process that did.
+// runAttempt signs in with the browser. Of all the processes that share the store, only the one
+// with the browser lock opens a tab, and the others wait for it.
 func (s *Session) runAttempt(need *NeededError) error {
 	ctx, cancel := s.withSignInTimeout(s.ctx)
 	defer cancel()
@@ -74,8 +78,9 @@ func (s *Session) runAttempt(need *NeededError) error {
 		return s.awaitOtherProcess(ctx, need)
 	}
 	err = s.signInWithLock(ctx, need, claim)
-	if unlock(); errors.Is(err, errSignInElsewhere) {
-		sleep(ctx, storePollInterval) // while the other takes the lock
+	unlock()
+	if errors.Is(err, errSignInElsewhere) {
+		sleep(ctx, storePollInterval) // Give the other process time to take the lock.
 		return s.awaitOtherProcess(ctx, need)
 	}
 	return err
@@ -83,6 +88,9 @@ func (s *Session) runAttempt(need *NeededError) error {
 
 var errSignInElsewhere = errors.New("the user is signing in elsewhere")
 
+// signInWithLock runs the browser flow while the caller holds the browser lock. It gives up with
+// errSignInElsewhere if a token appears in the store, or if the stored claim is no longer claim,
+// which means that the user has run the login command.
 func (s *Session) signInWithLock(ctx context.Context, need *NeededError, claim string) error {
 	if s.SignedInSince(ctx, need) {
 		return nil
@@ -101,11 +109,11 @@ func (s *Session) signInWithLock(ctx context.Context, need *NeededError, claim s
 			}
 		}
 	}()
-	g, r, err := s.prepare(ctx, need.challenge)
-	if err == nil && !s.reserveTab(g) {
+	tr, r, err := s.prepare(ctx, need.challenge)
+	if err == nil && !s.reserveTab(tr) {
 		return errAskedBefore
 	} else if err == nil {
-		err = s.signIn(ctx, g, r, config.FlowBrowser, nil)
+		err = s.signIn(ctx, tr, r, config.FlowBrowser, nil)
 	}
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -113,22 +121,26 @@ func (s *Session) signInWithLock(ctx context.Context, need *NeededError, claim s
 	return err
 }
 
-func (s *Session) reserveTab(g *tokenRequest) bool {
+// reserveTab reports whether a tab may be opened for tr, and counts it if so. It refuses after
+// maxTabs, and if the user was recently asked for the same issuer and OAuth scopes.
+func (s *Session) reserveTab(tr *tokenRequest) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.tabsOpened = slices.DeleteFunc(s.tabsOpened, func(t time.Time) bool { return time.Since(t) > tabWindow }); len(s.tabsOpened) == 0 {
+	s.tabsOpened = slices.DeleteFunc(s.tabsOpened, func(t time.Time) bool { return time.Since(t) > tabWindow })
+	if len(s.tabsOpened) == 0 {
 		clear(s.tried)
 	}
-	question := g.provider.Issuer + " " + strings.Join(g.scopes, " ")
-	if s.tried[question] || len(s.tabsOpened) >= maxTabs {
+	request := tr.provider.Issuer + " " + strings.Join(tr.scopes, " ")
+	if s.tried[request] || len(s.tabsOpened) >= maxTabs {
 		return false
 	}
-	s.tried[question], s.tabsOpened = true, append(s.tabsOpened, time.Now())
+	s.tried[request] = true
+	s.tabsOpened = append(s.tabsOpened, time.Now())
 	return true
 }
 
-// awaitOtherProcess waits for the sign-in of another process. If the user turned that one
-// down, they are not asked again.
+// awaitOtherProcess waits for the sign-in of the process that holds the browser lock. If that
+// ends without a token, the user is not asked again.
 func (s *Session) awaitOtherProcess(ctx context.Context, need *NeededError) error {
 	for {
 		unlock, err := s.Store.TryLock(ctx, s.browserLock())

@@ -9,11 +9,11 @@ import (
 	"strings"
 )
 
-// A Browser shows an address to the user. It may last until ctx ends.
+// A Browser opens an address for the user. It may block until ctx ends.
 type Browser func(ctx context.Context, address string) error
 
-// FindBrowser returns $BROWSER, or else the desktop's browser, or nil if there is
-// no desktop. getenv may know more than environ, which an editor often strips.
+// FindBrowser returns $BROWSER, or else the desktop's browser, or nil if there is no desktop.
+// getenv may know variables that environ lacks, because editors often start programs with few.
 func FindBrowser(environ []string, getenv func(string) string) Browser {
 	commands := browserCommands(runtime.GOOS, getenv)
 	if commands == nil {
@@ -52,11 +52,12 @@ func browserCommands(goos string, getenv func(string) string) []string {
 	return nil
 }
 
-// launch uses no shell, and gives the browser none of our streams. The browser
-// is the user's and outlives ctx, as does the goroutine that reaps it.
+// launch runs a browser command without a shell, and gives it none of our streams. The address
+// replaces %s in the command, or is appended. The browser belongs to the user, so it outlives
+// ctx, as does the goroutine that waits for it.
 func launch(ctx context.Context, command, address string, environ []string) error {
 	words := strings.Fields(command)
-	if _, err := exec.LookPath(command); err == nil || len(words) == 0 { // a path with spaces
+	if _, err := exec.LookPath(command); err == nil || len(words) == 0 { // The command may be a path with spaces.
 		words = []string{command}
 	}
 	if !strings.Contains(command, "%s") {

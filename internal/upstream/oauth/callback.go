@@ -17,18 +17,20 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 )
 
-// A callback is the loopback port to which the provider sends the browser back.
+// A callback is the loopback HTTP server to which the provider redirects the browser. It belongs
+// to one sign-in, which must close it.
 type callback struct {
 	listener net.Listener
-	uri      string
-	server   *http.Server
+	uri      string       // the redirect URI
+	server   *http.Server // nil until serve is called
 	serving  sync.WaitGroup
 
-	redirects chan url.Values // the first one with our state
-	ended     chan struct{}
-	page      string // set before ended is closed
+	redirects chan url.Values // receives the query of the first redirect that has our state
+	ended     chan struct{}   // closed when the sign-in has ended
+	page      string          // the text to show in the browser; set before ended is closed
 }
 
+// loopbackPort returns the port of a URI on 127.0.0.1 or localhost, and 0 for any other URI.
 func loopbackPort(uri string) int {
 	u, err := url.Parse(uri)
 	if err != nil || hostOf(u) != "127.0.0.1" && hostOf(u) != "localhost" {
@@ -38,7 +40,8 @@ func loopbackPort(uri string) int {
 	return port
 }
 
-// listen takes the configured port, or else the first free one of those preferred, or else any.
+// listen opens the configured port. If none is configured, it opens the first free one of the
+// preferred ports, or else any free port.
 func listen(settings config.OAuth, preferred []int) (*callback, error) {
 	ports := append(preferred[:len(preferred):len(preferred)], 0)
 	if settings.RedirectPort != 0 {
@@ -62,7 +65,8 @@ func listen(settings config.OAuth, preferred []int) (*callback, error) {
 	return nil, fmt.Errorf("%w; free that port, or change oauth.redirect_port", err)
 }
 
-// accept takes an answer if it belongs to this sign-in.
+// accept passes on a redirect's query if it has this sign-in's state, and reports whether it
+// has.
 func (c *callback) accept(answer url.Values, state string) bool {
 	if subtle.ConstantTimeCompare([]byte(answer.Get("state")), []byte(state)) != 1 {
 		return false
@@ -74,7 +78,8 @@ func (c *callback) accept(answer url.Values, state string) bool {
 	return true
 }
 
-// serve answers in plain text, so that nothing a provider says can become markup.
+// serve starts handling redirects. It answers when the sign-in has ended, and in plain text, so
+// that nothing a provider says can become markup.
 func (c *callback) serve(state string) {
 	c.server = &http.Server{ReadHeaderTimeout: 10 * time.Second, MaxHeaderBytes: 64 << 10, ErrorLog: log.New(io.Discard, "", 0)}
 	c.server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -91,7 +96,7 @@ func (c *callback) serve(state string) {
 	c.serving.Go(func() { _ = c.server.Serve(c.listener) })
 }
 
-// close lets a browser that is waiting have the page.
+// close sends the page to a browser that is waiting for it, and stops the server.
 func (c *callback) close() {
 	close(c.ended)
 	if c.server != nil {
@@ -104,13 +109,14 @@ func (c *callback) close() {
 	c.serving.Wait()
 }
 
-// parsePasted reads a redirect's address, or only its query.
+// parsePasted returns the query of a redirect that the user pasted, as a whole address or as
+// only the query.
 func parsePasted(text string) url.Values {
 	text = strings.Trim(text, " \t\"'<>")
 	if _, query, found := strings.Cut(text, "?"); found {
 		text = query
 	}
 	text, _, _ = strings.Cut(text, "#")
-	values, _ := url.ParseQuery(text) // what it can't read has no state
+	values, _ := url.ParseQuery(text) // Unreadable text has no state, so it is refused later.
 	return values
 }

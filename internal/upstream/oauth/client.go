@@ -17,16 +17,17 @@ import (
 )
 
 const (
+	// These are the values of token_endpoint_auth_method.
 	authNone  = "none"
 	authPost  = "client_secret_post"
 	authBasic = "client_secret_basic"
 
 	deviceGrant = "urn:ietf:params:oauth:grant-type:device_code"
-	// maxRegistrations bounds the issuers that one server can make us remember.
+	// maxRegistrations limits the providers at which registrations are kept for one server.
 	maxRegistrations = 8
 )
 
-// secretMethod is how a client with a secret presents it, unless told otherwise.
+// secretMethod returns the default way for a client to send its secret to this provider.
 func (p provider) secretMethod() string {
 	if methods := p.TokenEndpointAuthMethodsSupported; slices.Contains(methods, authBasic) && !slices.Contains(methods, authPost) {
 		return authBasic
@@ -34,74 +35,78 @@ func (p provider) secretMethod() string {
 	return authPost
 }
 
-// clientMetadata returns how we would like to be known to g's provider.
-func (s *Session) clientMetadata(g *tokenRequest, flow config.Flow, redirect string) oauthex.ClientRegistrationMetadata {
-	about := oauthex.ClientRegistrationMetadata{
+// clientMetadata returns the metadata with which Talaria would register at tr's provider.
+func (s *Session) clientMetadata(tr *tokenRequest, flow config.Flow, redirect string) oauthex.ClientRegistrationMetadata {
+	metadata := oauthex.ClientRegistrationMetadata{
 		ClientName: s.settings.ClientName, ApplicationType: s.settings.ApplicationType,
 		RedirectURIs: []string{redirect}, GrantTypes: []string{"authorization_code", "refresh_token"}, ResponseTypes: []string{"code"},
 		TokenEndpointAuthMethod: authNone,
 	}
 	if flow == config.FlowDevice {
-		about.GrantTypes = append(about.GrantTypes, deviceGrant)
+		metadata.GrantTypes = append(metadata.GrantTypes, deviceGrant)
 	}
-	if methods := g.provider.TokenEndpointAuthMethodsSupported; s.settings.ClientSecret != "" || len(methods) > 0 && !slices.Contains(methods, authNone) {
-		about.TokenEndpointAuthMethod = g.provider.secretMethod()
+	if methods := tr.provider.TokenEndpointAuthMethodsSupported; s.settings.ClientSecret != "" || len(methods) > 0 && !slices.Contains(methods, authNone) {
+		metadata.TokenEndpointAuthMethod = tr.provider.secretMethod()
 	}
-	about.TokenEndpointAuthMethod = cmp.Or(s.settings.AuthMethod, about.TokenEndpointAuthMethod)
+	metadata.TokenEndpointAuthMethod = cmp.Or(s.settings.AuthMethod, metadata.TokenEndpointAuthMethod)
 	// Some providers grant only registered scopes. Others refuse to register any that they don't list.
-	if len(without(g.scopes, g.provider.ScopesSupported)) == 0 {
-		about.Scope = strings.Join(g.scopes, " ")
+	if len(without(tr.scopes, tr.provider.ScopesSupported)) == 0 {
+		metadata.Scope = strings.Join(tr.scopes, " ")
 	}
-	return about
+	return metadata
 }
 
-// configuredClient returns the client of the config, which belongs to the first provider that accepted it.
-func (s *Session) configuredClient(g *tokenRequest, r *record, about oauthex.ClientRegistrationMetadata) (client, error) {
-	if known := r.issuer(); r.client.ID == s.settings.ClientID && known != "" && !sameIssuer(known, g.provider.Issuer) {
+// configuredClient returns the client that the config names. That client belongs to the first
+// provider that accepted it, so its secret is never sent to another.
+func (s *Session) configuredClient(tr *tokenRequest, r *record, metadata oauthex.ClientRegistrationMetadata) (client, error) {
+	if known := r.issuer(); r.client.ID == s.settings.ClientID && known != "" && !sameIssuer(known, tr.provider.Issuer) {
 		return client{}, fmt.Errorf("its client_id belongs to %.200q, but the server now names %.200q; if you trust that one, run: %s",
-			known, g.provider.Issuer, Command("logout", s.name))
+			known, tr.provider.Issuer, Command("logout", s.name))
 	}
-	return client{ClientRegistrationMetadata: about, ID: s.settings.ClientID, Secret: s.settings.ClientSecret}, nil
+	return client{ClientRegistrationMetadata: metadata, ID: s.settings.ClientID, Secret: s.settings.ClientSecret}, nil
 }
 
-// chooseClient sets g's client, and opens the listener that it redirects to.
-func (s *Session) chooseClient(ctx context.Context, g *tokenRequest, r *record, flow config.Flow) (*callback, error) {
+// chooseClient sets tr's client, and opens the callback that the client redirects to. In order of
+// preference, the client is the configured one, a client ID metadata document, an earlier
+// registration, or a new registration.
+func (s *Session) chooseClient(ctx context.Context, tr *tokenRequest, r *record, flow config.Flow) (*callback, error) {
 	configured := s.settings.ClientID != ""
-	byDocument := !configured && s.settings.ClientMetadataURL != "" && g.provider.ClientIDMetadataDocumentSupported
-	known := r.notes.Registered[g.provider.Issuer]
-	// Hermes's registration serves too, but its metadata document is its identity.
-	if known.ID == "" && sameIssuer(r.issuer(), g.provider.Issuer) && (r.unbound() || r.notes.Binding.Asked == nil) && !strings.HasPrefix(r.client.ID, "https://") {
+	byDocument := !configured && s.settings.ClientMetadataURL != "" && tr.provider.ClientIDMetadataDocumentSupported
+	known := r.notes.Registered[tr.provider.Issuer]
+	// A registration that Hermes made can be reused. A client id that is a URL can't: it is Hermes's
+	// metadata document, and so its identity.
+	if known.ID == "" && sameIssuer(r.issuer(), tr.provider.Issuer) && (r.unbound() || r.notes.Binding.Asked == nil) && !strings.HasPrefix(r.client.ID, "https://") {
 		known = r.client
 	}
 	ports := known.ports()
 	if configured {
 		ports = r.client.ports()
 	} else if byDocument {
-		ports = []int{27890, 27891, 27892, 27893, 27894} // Hermes's, so that one document serves both
+		ports = []int{27890, 27891, 27892, 27893, 27894} // Hermes uses these too, so one document can serve both.
 	}
-	back, err := listen(s.settings, ports)
+	receiver, err := listen(s.settings, ports)
 	if err != nil {
 		return nil, err
 	}
-	switch about := s.clientMetadata(g, flow, back.uri); {
+	switch metadata := s.clientMetadata(tr, flow, receiver.uri); {
 	case configured:
-		g.client, err = s.configuredClient(g, r, about)
+		tr.client, err = s.configuredClient(tr, r, metadata)
 	case byDocument:
-		about.TokenEndpointAuthMethod = authNone
-		g.client = client{ClientRegistrationMetadata: about, ID: s.settings.ClientMetadataURL}
-	case known.satisfies(about, flow):
-		g.client = known
+		metadata.TokenEndpointAuthMethod = authNone
+		tr.client = client{ClientRegistrationMetadata: metadata, ID: s.settings.ClientMetadataURL}
+	case known.satisfies(metadata, flow):
+		tr.client = known
 	default:
-		err = s.register(ctx, g, about)
+		err = s.register(ctx, tr, metadata)
 	}
 	if err != nil {
-		back.close()
+		receiver.close()
 		return nil, err
 	}
-	return back, nil
+	return receiver, nil
 }
 
-// ports are those that the client is known to redirect to.
+// ports returns the loopback ports of the client's redirect URIs.
 func (c client) ports() (ports []int) {
 	for _, uri := range c.RedirectURIs {
 		if port := loopbackPort(uri); port != 0 {
@@ -111,7 +116,8 @@ func (c client) ports() (ports []int) {
 	return ports
 }
 
-// satisfies reports whether a registration allows all that a new one would.
+// satisfies reports whether this registration is still valid, and allows all that wanted asks
+// for.
 func (c client) satisfies(wanted oauthex.ClientRegistrationMetadata, flow config.Flow) bool {
 	switch {
 	case c.ID == "", c.SecretExpires != 0 && c.SecretExpires < time.Now().Unix():
@@ -124,48 +130,51 @@ func (c client) satisfies(wanted oauthex.ClientRegistrationMetadata, flow config
 	return slices.Contains(c.RedirectURIs, wanted.RedirectURIs[0])
 }
 
-// register keeps the new client apart from the one in use, whose token may still work.
-func (s *Session) register(ctx context.Context, g *tokenRequest, about oauthex.ClientRegistrationMetadata) error {
+// register makes a dynamic client registration, and sets tr's client. It saves the new client in
+// the notes and leaves the stored client alone, because that one's token may still work.
+func (s *Session) register(ctx context.Context, tr *tokenRequest, metadata oauthex.ClientRegistrationMetadata) error {
 	const advice = "register an application with the provider, and set oauth.client_id"
-	if g.provider.RegistrationEndpoint == "" {
+	if tr.provider.RegistrationEndpoint == "" {
 		return errors.New("the provider has no dynamic registration; " + advice)
 	}
-	answer, err := oauthex.RegisterClient(ctx, g.provider.RegistrationEndpoint, &about, g.transport.client())
+	answer, err := oauthex.RegisterClient(ctx, tr.provider.RegistrationEndpoint, &metadata, tr.transport.client())
 	if is[*url.Error](err) {
 		return fmt.Errorf("registering with the provider: %w", withoutURL(err))
 	} else if err != nil {
 		text := err.Error()
 		if !is[*oauthex.ClientRegistrationError](err) {
-			text, _, _ = strings.Cut(text, ":") // the rest is the answer, which may hold a secret
+			text, _, _ = strings.Cut(text, ":") // The rest is the response body, which may hold a secret.
 		}
 		return fmt.Errorf("%s; %s", redact.OneLine(text, 200), advice)
 	}
 	s.addSecrets(answer.ClientSecret)
-	g.client = client{ClientRegistrationMetadata: about, ID: answer.ClientID, Secret: answer.ClientSecret}
-	if g.client.TokenEndpointAuthMethod = cmp.Or(answer.TokenEndpointAuthMethod, about.TokenEndpointAuthMethod); answer.Scope != "" && about.Scope == "" {
-		g.client.Scope = answer.Scope
+	tr.client = client{ClientRegistrationMetadata: metadata, ID: answer.ClientID, Secret: answer.ClientSecret}
+	tr.client.TokenEndpointAuthMethod = cmp.Or(answer.TokenEndpointAuthMethod, metadata.TokenEndpointAuthMethod)
+	if answer.Scope != "" && metadata.Scope == "" {
+		tr.client.Scope = answer.Scope
 	}
 	if !answer.ClientSecretExpiresAt.IsZero() {
-		g.client.SecretExpires = answer.ClientSecretExpiresAt.Unix()
+		tr.client.SecretExpires = answer.ClientSecretExpiresAt.Unix()
 	}
 	return s.withRecord(ctx, func(r *record) error {
 		if r.notes.Registered == nil || len(r.notes.Registered) >= maxRegistrations {
 			r.notes.Registered = map[string]client{}
 		}
-		r.notes.Registered[g.provider.Issuer] = g.client
+		r.notes.Registered[tr.provider.Issuer] = tr.client
 		return s.write(ctx, notesPart, r.notes)
 	})
 }
 
-// dropRegistration drops a registration that the provider no longer knows. The caller saves the notes.
-func (s *Session) dropRegistration(ctx context.Context, r *record, g *tokenRequest) error {
+// dropRegistration forgets tr's registration, which the provider no longer knows. The caller must
+// save r's notes.
+func (s *Session) dropRegistration(ctx context.Context, r *record, tr *tokenRequest) error {
 	if s.settings.ClientID != "" {
 		return nil
 	}
-	if r.notes.Registered[g.provider.Issuer].ID == g.client.ID {
-		delete(r.notes.Registered, g.provider.Issuer)
+	if r.notes.Registered[tr.provider.Issuer].ID == tr.client.ID {
+		delete(r.notes.Registered, tr.provider.Issuer)
 	}
-	if r.client.ID != g.client.ID {
+	if r.client.ID != tr.client.ID {
 		return nil
 	}
 	return s.Store.Write(ctx, s.key, clientPart, nil)

@@ -18,11 +18,12 @@ import (
 
 // A challenge is what a server's WWW-Authenticate header asks for.
 type challenge struct {
-	metadata     string // its address
+	metadata     string // the address of the protected resource metadata
 	scopes       []string
-	insufficient bool // the token is good, and lacks scopes
+	insufficient bool // whether the token is valid, and only lacks OAuth scopes
 }
 
+// challengeOf returns a response's Bearer challenge, or the zero value if it has none.
 func challengeOf(res *http.Response) (c challenge) {
 	for _, header := range res.Header.Values("WWW-Authenticate") {
 		// The parser gives up on an empty value, which servers do send.
@@ -36,7 +37,7 @@ func challengeOf(res *http.Response) (c challenge) {
 	return c
 }
 
-// A tokenRequest is all that it takes to ask a provider for a token.
+// A tokenRequest holds everything that is needed to ask a provider for a token.
 type tokenRequest struct {
 	transport *safeTransport
 	provider  provider
@@ -45,28 +46,29 @@ type tokenRequest struct {
 	scopes    []string
 }
 
-// discover finds the server's provider, and the scopes that it suggests. hint is
-// an earlier refusal, or zero.
+// discover finds the server's provider, and the OAuth scopes that the server suggests. The
+// result has no client yet. hint is the challenge of an earlier refusal, or the zero value.
 func (s *Session) discover(ctx context.Context, hint challenge) (*tokenRequest, error) {
-	guard, err := s.newSafeTransport()
+	transport, err := s.newSafeTransport()
 	if err != nil {
 		return nil, err
 	}
-	// Even with a hint: the guard trusts where the server is only once it has answered there.
-	asked, refused, err := s.requestChallenge(ctx, guard)
+	// This request is made even with a hint. The transport judges other addresses by the server's,
+	// and that one can be trusted only once the server has answered there.
+	asked, refused, err := s.requestChallenge(ctx, transport)
 	if err != nil {
 		return nil, fmt.Errorf("the server can't be reached: %w", withoutURL(err))
 	}
 	origin := originOf(s.url)
-	g := &tokenRequest{transport: guard, resource: origin + s.url.EscapedPath(), scopes: asked.scopes}
-	if len(g.scopes) == 0 && !hint.insufficient {
-		g.scopes = hint.scopes
+	tr := &tokenRequest{transport: transport, resource: origin + s.url.EscapedPath(), scopes: asked.scopes}
+	if len(tr.scopes) == 0 && !hint.insufficient {
+		tr.scopes = hint.scopes
 	}
 
 	const wellKnown = "/.well-known/oauth-protected-resource"
-	described, err := firstDocument(ctx, guard, func(d *oauthex.ProtectedResourceMetadata) bool { return len(d.AuthorizationServers) > 0 },
+	described, err := firstDocument(ctx, transport, func(d *oauthex.ProtectedResourceMetadata) bool { return len(d.AuthorizationServers) > 0 },
 		cmp.Or(asked.metadata, hint.metadata), origin+wellKnown+strings.TrimSuffix(s.url.EscapedPath(), "/"), origin+wellKnown)
-	issuer := origin // as in 2025-03-26, when a server was its own provider
+	issuer := origin // In protocol version 2025-03-26, a server was its own provider.
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("reading the server's OAuth metadata: %w", err)
@@ -74,39 +76,41 @@ func (s *Session) discover(ctx context.Context, hint challenge) (*tokenRequest, 
 	case !covers(described.Resource, s.url):
 		return nil, fmt.Errorf("the server's OAuth metadata is for another resource, %.200q; if you trust that one, put it in url", described.Resource)
 	default:
-		issuer, g.resource = described.AuthorizationServers[0], described.Resource
-		if len(g.scopes) == 0 {
-			g.scopes = described.ScopesSupported
+		issuer, tr.resource = described.AuthorizationServers[0], described.Resource
+		if len(tr.scopes) == 0 {
+			tr.scopes = described.ScopesSupported
 		}
 	}
 
-	found, err := findProvider(ctx, guard, issuer)
+	found, err := findProvider(ctx, transport, issuer)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("reading the provider's metadata: %w", err)
 	case found != nil:
-		g.provider = *found
+		tr.provider = *found
 	case described != nil:
 		return nil, fmt.Errorf("the provider %.200q publishes no metadata", issuer)
 	case !refused:
 		return nil, errors.New("the server asks for no sign-in and publishes no OAuth metadata; check url, or remove auth: oauth")
 	default:
-		g.provider.AuthServerMeta = oauthex.AuthServerMeta{
+		// Without any metadata, use the default endpoints of protocol version 2025-03-26.
+		tr.provider.AuthServerMeta = oauthex.AuthServerMeta{
 			Issuer: origin, AuthorizationEndpoint: origin + "/authorize", TokenEndpoint: origin + "/token",
 			RegistrationEndpoint: origin + "/register", CodeChallengeMethodsSupported: []string{"S256"},
 		}
 	}
-	if g.provider.ResponseTypesSupported == nil { // Hermes refuses a null
-		g.provider.ResponseTypesSupported = []string{"code"}
+	if tr.provider.ResponseTypesSupported == nil { // Hermes refuses a file in which this is null.
+		tr.provider.ResponseTypesSupported = []string{"code"}
 	}
-	return g, guard.checkURL(ctx, g.provider.TokenEndpoint)
+	return tr, transport.checkURL(ctx, tr.provider.TokenEndpoint)
 }
 
-// requestChallenge makes a harmless request without a token, to see how it is refused.
-func (s *Session) requestChallenge(ctx context.Context, guard *safeTransport) (c challenge, refused bool, err error) {
+// requestChallenge makes a harmless request without a token, and returns the challenge if the
+// server refuses it.
+func (s *Session) requestChallenge(ctx context.Context, transport *safeTransport) (c challenge, refused bool, err error) {
 	for _, try := range []struct{ method, body string }{
 		{http.MethodPost, `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`},
-		{http.MethodGet, ""}, // legacy SSE
+		{http.MethodGet, ""}, // for the HTTP+SSE transport
 	} {
 		req, err := http.NewRequestWithContext(ctx, try.method, s.url.String(), strings.NewReader(try.body))
 		if err != nil {
@@ -114,7 +118,7 @@ func (s *Session) requestChallenge(ctx context.Context, guard *safeTransport) (c
 		}
 		req.Header.Set("Content-Type", "application/json")
 		req.Header.Set("Accept", "application/json, text/event-stream")
-		res, err := guard.client().Do(req)
+		res, err := transport.client().Do(req)
 		if err != nil {
 			return c, false, err
 		}
@@ -128,22 +132,22 @@ func (s *Session) requestChallenge(ctx context.Context, guard *safeTransport) (c
 	return c, false, nil
 }
 
-// covers reports whether a resource is the server's address, or a folder of it.
+// covers reports whether a resource identifier is the server's address, or a parent path of it.
 func covers(resource string, server *url.URL) bool {
 	u, err := url.Parse(resource)
 	folder := func(u *url.URL) string { return strings.TrimSuffix(path.Clean("/"+u.Path), "/") + "/" }
 	return err == nil && originOf(u) == originOf(server) && strings.HasPrefix(folder(server), folder(u))
 }
 
-// findProvider returns nil if the issuer publishes no metadata.
-func findProvider(ctx context.Context, guard *safeTransport, issuer string) (*provider, error) {
-	if err := guard.checkURL(ctx, issuer); err != nil {
+// findProvider fetches an issuer's metadata. It returns nil if the issuer publishes none.
+func findProvider(ctx context.Context, transport *safeTransport, issuer string) (*provider, error) {
+	if err := transport.checkURL(ctx, issuer); err != nil {
 		return nil, err
 	}
 	u, _ := url.Parse(issuer)
 	const oauth, openID = "/.well-known/oauth-authorization-server", "/.well-known/openid-configuration"
 	origin, tenant := originOf(u), strings.TrimSuffix(u.EscapedPath(), "/")
-	found, err := firstDocument(ctx, guard, func(p *provider) bool { return p.TokenEndpoint != "" },
+	found, err := firstDocument(ctx, transport, func(p *provider) bool { return p.TokenEndpoint != "" },
 		origin+oauth+tenant, origin+openID+tenant, origin+tenant+openID)
 	if found != nil && !sameIssuer(found.Issuer, issuer) {
 		return nil, fmt.Errorf("it names the issuer %.200q in place of %.200q", found.Issuer, issuer)
@@ -151,8 +155,10 @@ func findProvider(ctx context.Context, guard *safeTransport, issuer string) (*pr
 	return found, err
 }
 
-// firstDocument returns the first complete document at any of the addresses, or nil.
-func firstDocument[T any](ctx context.Context, guard *safeTransport, complete func(*T) bool, addresses ...string) (*T, error) {
+// firstDocument returns the first JSON document at the addresses for which complete is true, or
+// nil if there is none. It returns an error instead of nil if an address failed in a way that
+// may be temporary.
+func firstDocument[T any](ctx context.Context, transport *safeTransport, complete func(*T) bool, addresses ...string) (*T, error) {
 	var failure error
 	for i, address := range addresses {
 		if address == "" || slices.Contains(addresses[:i], address) {
@@ -163,7 +169,7 @@ func firstDocument[T any](ctx context.Context, guard *safeTransport, complete fu
 			return nil, fmt.Errorf("%.100q is not an address", address)
 		}
 		req.Header.Set("Accept", "application/json")
-		res, err := guard.client().Do(req)
+		res, err := transport.client().Do(req)
 		if err != nil {
 			return nil, withoutURL(err)
 		}
@@ -179,7 +185,7 @@ func firstDocument[T any](ctx context.Context, guard *safeTransport, complete fu
 	return nil, failure
 }
 
-// withoutURL takes the address out of a request's error, as it may hold a secret.
+// withoutURL removes the address from a request's error, because it may hold a secret.
 func withoutURL(err error) error {
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return failed.Err

@@ -15,14 +15,14 @@ import (
 	"github.com/talaria-mcp/talaria/internal/textenc"
 )
 
-// A record is all that is stored of one server's sign-in. A part that is
-// missing or damaged is zero.
+// A record is everything that is stored about one server's sign-in. A part that is missing or
+// damaged has its zero value.
 type record struct {
 	token    token
 	client   client
 	provider provider
 	notes    notes
-	damaged  bool // the token is there, and can't be understood
+	damaged  bool // whether a token is stored but can't be parsed
 }
 
 // A token is the content of Hermes's token file.
@@ -32,11 +32,12 @@ type token struct {
 	ExpiresIn seconds `json:"expires_in,omitempty"`
 	Scope     string  `json:"scope,omitempty"`
 	Refresh   string  `json:"refresh_token,omitempty"`
-	ExpiresAt seconds `json:"expires_at,omitempty"` // since 1970
+	ExpiresAt seconds `json:"expires_at,omitempty"` // Unix time
 	Issuer    string  `json:"hermes_issuer,omitempty"`
 }
 
-// seconds is a number, which some providers put in quotes.
+// seconds is a number of seconds, which some providers write as a string. An invalid value is
+// ignored.
 type seconds float64
 
 func (s *seconds) UnmarshalJSON(data []byte) error {
@@ -55,14 +56,14 @@ func (t token) expiry() time.Time {
 
 func (t token) expired() bool { return t.ExpiresAt != 0 && time.Until(t.expiry()) <= 0 }
 
-// needsRenewal reports whether it is time to renew the token: shortly before it expires,
-// so that it does not do so on its way to the server.
+// needsRenewal reports whether the token has expired or is about to. Renewing it a little early
+// keeps it from expiring on its way to the server.
 func (t token) needsRenewal() bool {
 	margin := min(30, cmp.Or(t.ExpiresIn, 300)/10)
 	return t.ExpiresAt != 0 && time.Until(t.expiry()).Seconds() <= float64(margin)
 }
 
-// A client is what a provider knows us as.
+// A client is Talaria's registration as an OAuth client of one provider.
 type client struct {
 	oauthex.ClientRegistrationMetadata
 	ID            string `json:"client_id"`
@@ -77,23 +78,25 @@ type provider struct {
 	DeviceEndpoint string `json:"device_authorization_endpoint,omitempty"`
 }
 
-// notes are what Hermes's files have no place for.
+// notes hold what Talaria stores about a sign-in that Hermes's files have no place for.
 type notes struct {
 	Binding binding `json:"binding,omitzero"`
 	Refused string  `json:"refused,omitempty"` // digest of a refresh token that the provider turned down
-	// Wanted are scopes for the next sign-in: those that the server missed, and those held then.
+	// Wanted are the OAuth scopes to ask for in the next sign-in: those that the server found
+	// missing, and those that the sign-in had at that time.
 	Wanted     []string          `json:"wanted,omitempty"`
 	Registered map[string]client `json:"registered,omitempty"` // by issuer
 }
 
-// A binding says whose a sign-in is. It outlasts the token, which Hermes may refresh.
+// A binding records which server, address and provider a sign-in was made for, so that its token
+// is never sent anywhere else. It stays valid when the token is refreshed, even by Hermes.
 type binding struct {
 	Server   string   `json:"server"`
-	URL      string   `json:"url"` // a digest, as it may hold a secret
+	URL      string   `json:"url"` // a digest, because the address may hold a secret
 	Issuer   string   `json:"issuer,omitempty"`
 	ClientID string   `json:"client_id,omitempty"`
 	Resource string   `json:"resource,omitempty"`
-	Asked    []string `json:"asked,omitempty"` // scopes
+	Asked    []string `json:"asked,omitempty"` // the OAuth scopes that were requested
 	Token    string   `json:"token,omitempty"` // digest of the access token that we last used
 }
 
@@ -106,21 +109,24 @@ func sameIssuer(a, b string) bool { return strings.TrimSuffix(a, "/") == strings
 
 func (r *record) issuer() string { return cmp.Or(r.token.Issuer, r.provider.Issuer) }
 
-// unbound reports whether the token is of a sign-in that Hermes made and we have
-// not used. A mere refresh by Hermes keeps the client and the issuer, and a
-// sign-in that it only began keeps the token.
+// unbound reports whether the token comes from a sign-in that Hermes made and Talaria has not
+// used yet, so that the binding does not describe it. Two other things that Hermes does are not
+// mistaken for that: a refresh keeps the client and the issuer, and an unfinished sign-in keeps
+// the token.
 func (r *record) unbound() bool {
 	b := r.notes.Binding
 	otherClient := b.ClientID != "" && r.client.ID != "" && b.ClientID != r.client.ID
 	return b.URL == "" || (otherClient || r.otherIssuer()) && b.Token != digest(r.token.Access)
 }
 
+// otherIssuer reports whether the stored issuer differs from the one in the binding.
 func (r *record) otherIssuer() bool {
 	bound := r.notes.Binding.Issuer
 	return bound != "" && r.issuer() != "" && !sameIssuer(bound, r.issuer())
 }
 
-// read also returns when the part was written, which is zero if it is missing.
+// read decodes one part, and returns the zero value if it is missing or damaged. It also returns
+// when the part was written, which is zero if it is missing.
 func read[T any](ctx context.Context, s *Session, part Part) (value T, written time.Time, err error) {
 	data, written, err := s.Store.Read(ctx, s.key, part)
 	// An editor may have saved it with a byte order mark.
@@ -140,25 +146,28 @@ func (s *Session) write(ctx context.Context, part Part, value any) error {
 	return s.Store.Write(ctx, s.key, part, append(data, '\n'))
 }
 
+// readToken returns the stored token, or the unsaved one that replaces it. It needs no lock.
 func (s *Session) readToken(ctx context.Context) (t token, damaged bool, err error) {
 	t, written, err := read[token](ctx, s, TokenPart)
-	if t.Access, t.Refresh = strings.TrimSpace(t.Access), strings.TrimSpace(t.Refresh); !fitsHeader(t.Access) {
+	t.Access, t.Refresh = strings.TrimSpace(t.Access), strings.TrimSpace(t.Refresh)
+	if !fitsHeader(t.Access) {
 		return token{}, !written.IsZero(), err
 	}
 	if t.ExpiresAt == 0 && t.ExpiresIn != 0 {
 		t.ExpiresAt = seconds(written.Unix()) + t.ExpiresIn
 	}
-	if rescue := s.unsaved.Load(); rescue != nil && rescue.replaces == t.Access {
-		t = rescue.token
+	if unsaved := s.unsaved.Load(); unsaved != nil && unsaved.replaces == t.Access {
+		t = unsaved.token
 	}
 	return t, false, err
 }
 
+// fitsHeader reports whether a text is printable ASCII, and not empty.
 func fitsHeader(access string) bool {
 	return access != "" && !strings.ContainsFunc(access, func(r rune) bool { return r < ' ' || r > '~' })
 }
 
-// load gives a consistent record only while the sign-in is locked.
+// load reads all parts. They are sure to be consistent only while the sign-in is locked.
 func (s *Session) load(ctx context.Context) (*record, error) {
 	var r record
 	var errs [4]error
@@ -170,7 +179,8 @@ func (s *Session) load(ctx context.Context) (*record, error) {
 	return &r, cmp.Or(errs[:]...)
 }
 
-// withRecord runs work on the record, which no other Talaria changes meanwhile.
+// withRecord locks the sign-in, and calls work with its record. No other Talaria process changes
+// the record meanwhile, but Hermes may.
 func (s *Session) withRecord(ctx context.Context, work func(*record) error) error {
 	unlock, err := lock(ctx, s.Store, s.key, lockTimeout)
 	if err != nil {
@@ -184,13 +194,18 @@ func (s *Session) withRecord(ctx context.Context, work func(*record) error) erro
 	return work(r)
 }
 
-// replace stores a new sign-in over r. The token goes first and comes last, so
-// that no crash leaves one with another's binding.
-func (s *Session) replace(ctx context.Context, r *record, g *tokenRequest, t token) error {
+// replace stores a new sign-in in place of r. If it is for another server, address or provider,
+// the old token is deleted first. The new token is written last. So a crash never leaves a token
+// with another sign-in's binding.
+func (s *Session) replace(ctx context.Context, r *record, tr *tokenRequest, t token) error {
 	old := r.notes.Binding
-	r.token, r.client, r.provider, r.notes.Refused = t, g.client, g.provider, ""
-	r.notes.Binding = binding{s.name, s.urlDigest, g.provider.Issuer, g.client.ID, g.resource, g.scopes, digest(t.Access)}
-	if old.URL != s.urlDigest || old.Server != s.name || !sameIssuer(old.Issuer, g.provider.Issuer) {
+	r.token, r.client, r.provider = t, tr.client, tr.provider
+	r.notes.Refused = ""
+	r.notes.Binding = binding{
+		Server: s.name, URL: s.urlDigest, Issuer: tr.provider.Issuer, ClientID: tr.client.ID,
+		Resource: tr.resource, Asked: tr.scopes, Token: digest(t.Access),
+	}
+	if old.URL != s.urlDigest || old.Server != s.name || !sameIssuer(old.Issuer, tr.provider.Issuer) {
 		r.notes.Wanted = nil
 		if err := s.Store.Write(ctx, s.key, TokenPart, nil); err != nil {
 			return err
@@ -207,7 +222,7 @@ func (s *Session) replace(ctx context.Context, r *record, g *tokenRequest, t tok
 	return nil
 }
 
-// unusableReason says why the record gives this server no access, or "" if it does.
+// unusableReason returns why the record gives no access to this server, or "" if it does.
 func (s *Session) unusableReason(r *record) string {
 	b, bound := r.notes.Binding, !r.unbound()
 	switch {
@@ -234,15 +249,15 @@ func (s *Session) unusableReason(r *record) string {
 // Status is what the store says of a server's sign-in, without asking the provider.
 type Status struct {
 	SignedIn bool      `json:"signed_in"`
-	Needed   bool      `json:"needs_sign_in"` // by a person
+	Needed   bool      `json:"needs_sign_in"` // whether a person has to sign in
 	Reason   string    `json:"reason,omitempty"`
 	Issuer   string    `json:"issuer,omitempty"`
 	Scope    string    `json:"scope,omitempty"`
-	Expires  time.Time `json:"expires,omitzero"` // the access token
-	Renews   bool      `json:"renews"`
+	Expires  time.Time `json:"expires,omitzero"` // when the access token expires
+	Renews   bool      `json:"renews"`           // whether a new token can be had without a person
 }
 
-// Status reads the store, and changes nothing.
+// Status describes the stored sign-in. It changes nothing.
 func (s *Session) Status(ctx context.Context) Status {
 	r, err := s.load(ctx)
 	reason := s.unusableReason(r)

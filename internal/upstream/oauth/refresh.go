@@ -14,15 +14,19 @@ import (
 )
 
 const (
-	// renewTimeout bounds all that one renewal asks of a provider.
+	// renewTimeout limits all the requests of one renewal together.
 	renewTimeout = 45 * time.Second
-	lockTimeout  = renewTimeout + 15*time.Second
-	// replacedTokenTimeout is how long Hermes gets to save a token that it won from us.
+	// lockTimeout is how long to wait for another process, which may be renewing, to unlock the
+	// sign-in.
+	lockTimeout = renewTimeout + 15*time.Second
+	// replacedTokenTimeout is how long Hermes gets to save its new token, if it used the refresh
+	// token first.
 	replacedTokenTimeout = time.Second
 )
 
-// renew returns the best token there is, other than one that the server refused
-// with c. The work goes on if ctx ends: a rotated token that is not saved is lost.
+// renew returns a usable access token, and refreshes the stored one if necessary. refused is a
+// token that the server has just refused with challenge c, or "". The renewal continues in the
+// background if ctx ends, because a rotated refresh token that is not saved is lost.
 func (s *Session) renew(ctx context.Context, refused string, c challenge) (string, error) {
 	select {
 	case s.renewing <- struct{}{}:
@@ -42,7 +46,8 @@ func (s *Session) renew(ctx context.Context, refused string, c challenge) (strin
 				detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewTimeout)
 				defer cancel()
 				err := s.renewLocked(detached, r, refused, c)
-				if access = r.token.Access; err == nil {
+				access = r.token.Access
+				if err == nil {
 					s.cached.Store(&cachedToken{r.token, time.Now()})
 					s.noteUse(detached, r)
 				} else {
@@ -61,7 +66,8 @@ func (s *Session) renew(ctx context.Context, refused string, c challenge) (strin
 	}
 }
 
-// noteUse ties the binding to r's token. A store that fails at this costs no call.
+// noteUse records in the binding that r's token is in use. A failure is only logged, so that no
+// call fails because of it.
 func (s *Session) noteUse(ctx context.Context, r *record) {
 	if used := digest(r.token.Access); r.notes.Binding.Token != used && !r.unbound() {
 		r.notes.Binding.Token = used
@@ -71,8 +77,10 @@ func (s *Session) noteUse(ctx context.Context, r *record) {
 	}
 }
 
-// renewLocked leaves a usable token in r.
+// renewLocked leaves a usable token in r, or returns an error. The caller holds the sign-in's
+// lock.
 func (s *Session) renewLocked(ctx context.Context, r *record, refused string, c challenge) error {
+	// needed handles the cases that only a new sign-in can fix.
 	needed := func(reason string) error {
 		if s.unattended() {
 			return s.useClientCredentials(ctx, r, c)
@@ -83,11 +91,14 @@ func (s *Session) renewLocked(ctx context.Context, r *record, refused string, c 
 		return needed(reason)
 	}
 	if r.unbound() {
-		r.notes.Binding, r.notes.Wanted = binding{Server: s.name, URL: s.urlDigest, Issuer: r.issuer(), ClientID: r.client.ID, Token: digest(r.token.Access)}, nil
+		// Adopt the sign-in that Hermes made.
+		r.notes.Binding = binding{Server: s.name, URL: s.urlDigest, Issuer: r.issuer(), ClientID: r.client.ID, Token: digest(r.token.Access)}
+		r.notes.Wanted = nil
 		if err := s.write(ctx, notesPart, r.notes); err != nil {
 			return err
 		}
 	}
+	// If the stored token is not the refused one, it has been renewed meanwhile.
 	rejected := refused == r.token.Access
 	switch missing := r.missingScopes(c.scopes); {
 	case rejected && c.insufficient && len(missing) == 0:
@@ -111,20 +122,21 @@ func (s *Session) renewLocked(ctx context.Context, r *record, refused string, c 
 	} else if err != nil {
 		err = fmt.Errorf("its token can't be refreshed at present, and is kept: %w", err)
 	}
-	if !rejected && !r.token.expired() { // it has a few seconds left
+	if !rejected && !r.token.expired() { // Even if the renewal failed, the old token works for a few more seconds.
 		return nil
 	}
 	return err
 }
 
-// refresh spends r's refresh token, at the provider that issued it.
+// refresh uses r's refresh token at the provider that issued it. If the provider refuses it
+// because Hermes has just used it, refresh continues with the token that Hermes saved.
 func (s *Session) refresh(ctx context.Context, r *record) error {
-	g, err := s.refreshRequest(ctx, r)
+	tr, err := s.refreshRequest(ctx, r)
 	if err != nil {
 		return err
 	}
 	for range 3 {
-		fresh, err := s.exchange(ctx, g, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {r.token.Refresh}})
+		fresh, err := s.exchange(ctx, tr, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {r.token.Refresh}})
 		if err == nil {
 			s.saveRefreshed(ctx, r, fresh)
 			return nil
@@ -132,7 +144,7 @@ func (s *Session) refresh(ctx context.Context, r *record) error {
 			return err
 		}
 		if !s.awaitReplacedToken(ctx, r) {
-			return s.markRefused(ctx, r, g, err)
+			return s.markRefused(ctx, r, tr, err)
 		}
 		if reason := s.unusableReason(r); reason != "" || r.unbound() || r.token.Refresh == "" && r.token.needsRenewal() {
 			return errors.New("another program has just replaced it")
@@ -143,23 +155,23 @@ func (s *Session) refresh(ctx context.Context, r *record) error {
 	return errors.New("another program keeps replacing it")
 }
 
-// refreshRequest returns what r's token was granted with.
+// refreshRequest returns the provider, client and resource that r's token was issued for.
 func (s *Session) refreshRequest(ctx context.Context, r *record) (*tokenRequest, error) {
-	guard, err := s.newSafeTransport()
+	transport, err := s.newSafeTransport()
 	if err != nil {
 		return nil, err
 	}
-	g := &tokenRequest{guard, r.provider, r.client, r.notes.Binding.Resource, strings.Fields(r.token.Scope)}
-	if g.client.ID == "" {
-		g.client = client{ID: s.settings.ClientID, Secret: s.settings.ClientSecret}
-		g.client.TokenEndpointAuthMethod = s.settings.AuthMethod
+	tr := &tokenRequest{transport, r.provider, r.client, r.notes.Binding.Resource, strings.Fields(r.token.Scope)}
+	if tr.client.ID == "" {
+		tr.client = client{ID: s.settings.ClientID, Secret: s.settings.ClientSecret}
+		tr.client.TokenEndpointAuthMethod = s.settings.AuthMethod
 	}
-	if g.client.ID == "" {
+	if tr.client.ID == "" {
 		return nil, &refusalError{"invalid_client", "the registration is missing from mcp-tokens"}
 	}
-	known := g.provider.TokenEndpoint != "" && sameIssuer(g.provider.Issuer, r.issuer())
-	if known && g.resource != "" {
-		return g, nil
+	known := tr.provider.TokenEndpoint != "" && sameIssuer(tr.provider.Issuer, r.issuer())
+	if known && tr.resource != "" {
+		return tr, nil
 	}
 	// Hermes does not record the resource, nor always the provider.
 	found, err := s.discover(ctx, challenge{})
@@ -167,23 +179,25 @@ func (s *Session) refreshRequest(ctx context.Context, r *record) (*tokenRequest,
 	case err != nil && !known:
 		return nil, err
 	case err != nil:
-		g.resource = originOf(s.url) + s.url.EscapedPath()
-		return g, nil //nolint:nilerr // the provider is known, and the URL is the usual resource
+		tr.resource = originOf(s.url) + s.url.EscapedPath()
+		return tr, nil //nolint:nilerr // the provider is known, and the URL is the usual resource
 	case !known && r.issuer() != "" && !sameIssuer(found.provider.Issuer, r.issuer()):
 		return nil, &refusalError{"invalid_grant", "the token is another provider's"}
 	case !known:
-		g.provider, r.notes.Binding.Issuer = found.provider, found.provider.Issuer
-		err = s.write(ctx, providerPart, g.provider)
+		tr.provider = found.provider
+		r.notes.Binding.Issuer = found.provider.Issuer
+		err = s.write(ctx, providerPart, tr.provider)
 	}
-	g.resource, r.notes.Binding.Resource = found.resource, found.resource
-	return g, cmp.Or(err, s.write(ctx, notesPart, r.notes))
+	tr.resource, r.notes.Binding.Resource = found.resource, found.resource
+	return tr, cmp.Or(err, s.write(ctx, notesPart, r.notes))
 }
 
-// saveRefreshed saves a refreshed token. If that fails, this process at least goes on with it.
+// saveRefreshed stores a refreshed token. If that fails, it keeps the token in memory for this
+// process.
 func (s *Session) saveRefreshed(ctx context.Context, r *record, fresh token) {
 	stored := r.token.Access
-	if rescue := s.unsaved.Load(); rescue != nil && rescue.Access == stored {
-		stored = rescue.replaces
+	if unsaved := s.unsaved.Load(); unsaved != nil && unsaved.Access == stored {
+		stored = unsaved.replaces
 	}
 	r.token = fresh
 	if err := s.write(context.WithoutCancel(ctx), TokenPart, fresh); err != nil {
@@ -195,7 +209,8 @@ func (s *Session) saveRefreshed(ctx context.Context, r *record, fresh token) {
 	s.Logger.Debug("refreshed the token")
 }
 
-// awaitReplacedToken reloads r if Hermes, which takes no lock, has replaced its token.
+// awaitReplacedToken waits briefly for Hermes, which takes no lock, to replace r's token in the
+// store. If that happens, it reloads r and returns true.
 func (s *Session) awaitReplacedToken(ctx context.Context, r *record) bool {
 	for deadline := time.Now().Add(replacedTokenTimeout); ; {
 		if now, err := s.load(ctx); err == nil && now.token.Access != "" && (now.token.Access != r.token.Access || now.token.Refresh != r.token.Refresh) {
@@ -208,45 +223,48 @@ func (s *Session) awaitReplacedToken(ctx context.Context, r *record) bool {
 	}
 }
 
-// markRefused keeps other processes from trying the same token. The token's
-// file stays: deleting it could erase one that Hermes is just saving.
-func (s *Session) markRefused(ctx context.Context, r *record, g *tokenRequest, refusal error) error {
+// markRefused records that the provider refused r's refresh token, so that other processes do
+// not try it. It does not delete the token's file, because that could erase one that Hermes is
+// just saving. It returns refusal, unless the store fails.
+func (s *Session) markRefused(ctx context.Context, r *record, tr *tokenRequest, refusal error) error {
 	r.notes.Refused = digest(r.token.Refresh)
 	var err error
 	if refusedAs(refusal, "invalid_client") {
-		err = s.dropRegistration(ctx, r, g)
+		err = s.dropRegistration(ctx, r, tr)
 	}
 	return cmp.Or(err, s.write(ctx, notesPart, r.notes), refusal)
 }
 
-// useClientCredentials gets a token with the client credentials grant, which needs no person.
+// useClientCredentials gets and stores a token by the client credentials flow, which needs no
+// person.
 func (s *Session) useClientCredentials(ctx context.Context, r *record, c challenge) error {
-	g, err := s.discover(ctx, c)
+	tr, err := s.discover(ctx, c)
 	if err != nil {
 		return err
 	}
-	g.scopes = s.chooseScopes(g, r)
-	if g.client, err = s.configuredClient(g, r, s.clientMetadata(g, config.FlowClientCredentials, "http://127.0.0.1/callback")); err != nil {
+	tr.scopes = s.chooseScopes(tr, r)
+	if tr.client, err = s.configuredClient(tr, r, s.clientMetadata(tr, config.FlowClientCredentials, "http://127.0.0.1/callback")); err != nil {
 		return err
 	}
 	form := url.Values{}
-	if len(g.scopes) > 0 {
-		form.Set("scope", strings.Join(g.scopes, " "))
+	if len(tr.scopes) > 0 {
+		form.Set("scope", strings.Join(tr.scopes, " "))
 	}
-	t, err := s.exchange(ctx, g, form)
+	t, err := s.exchange(ctx, tr, form)
 	if err != nil {
-		return fmt.Errorf("its client credentials got no token: %w", cmp.Or(s.dropRefusedState(ctx, r, g, err), err))
+		return fmt.Errorf("its client credentials got no token: %w", cmp.Or(s.dropRefusedState(ctx, r, tr, err), err))
 	}
-	return s.replace(ctx, r, g, t)
+	return s.replace(ctx, r, tr, t)
 }
 
-// dropRefusedState drops whatever would make the next sign-in fail in the same way.
-func (s *Session) dropRefusedState(ctx context.Context, r *record, g *tokenRequest, failure error) error {
+// dropRefusedState forgets the OAuth scopes or the registration that the provider refused, which
+// would make the next sign-in fail in the same way.
+func (s *Session) dropRefusedState(ctx context.Context, r *record, tr *tokenRequest, failure error) error {
 	switch {
 	case refusedAs(failure, "invalid_scope"):
 		r.notes.Wanted = nil
 	case refusedAs(failure, "invalid_client"):
-		if err := s.dropRegistration(ctx, r, g); err != nil {
+		if err := s.dropRegistration(ctx, r, tr); err != nil {
 			return err
 		}
 	default:

@@ -1,5 +1,15 @@
-// Package oauth signs in to remote MCP servers with OAuth 2.1, and keeps their
-// tokens fresh in a store that many processes, and Hermes, share.
+// Package oauth signs in to remote MCP servers with OAuth 2.1, and keeps their tokens fresh in a
+// [Store] that many processes share. The store in a home, [Files], is also shared with Hermes
+// Agent, so its file formats are Hermes's.
+//
+// [NewSession] returns the [Session] for one server. [Session.Do] makes a request with the
+// access token, which it refreshes when necessary, and returns a [NeededError] if a person has
+// to sign in. [Session.Login] signs in at the user's request, and [Session.BeginSignIn] does so
+// in the background. [Session.Status] describes the stored sign-in, and [Forget] deletes it.
+//
+// A server chooses the addresses that a sign-in visits, so every request goes through a
+// transport that refuses addresses less public or less secure than the server's own
+// (transport.go).
 package oauth
 
 import (
@@ -20,62 +30,69 @@ import (
 	"github.com/talaria-mcp/talaria/internal/redact"
 )
 
-// Options are a session's surroundings.
+// Options are what a [Session] needs apart from the server's entry in the config. Store, Logger
+// and Redactor are required.
 type Options struct {
 	Store    Store
 	Logger   *slog.Logger
-	Redactor *redact.Redactor // learns each token
-	// Browser is nil where none may be opened unasked.
+	Redactor *redact.Redactor // is given each token and secret, so that none is logged
+	// Browser opens the sign-in page. With nil, no sign-in starts in the background.
 	Browser Browser
-	// TLS gives the settings for the server's own host. It may be nil.
+	// TLS returns the TLS configuration for the server's own host. It may be nil.
 	TLS func() (*tls.Config, error)
 }
 
-// A Session is one process's use of one server's sign-in.
+// A Session is one process's use of one server's sign-in. Its methods may be called
+// concurrently. The store is the source of truth, because other processes may sign in, refresh
+// or sign out at any time. A Session only caches the token, and changes it while it holds the
+// store's lock.
 type Session struct {
 	Options
-	name, key  string
+	name       string // the server's name
+	key        string // the sign-in's key in the store
 	connection config.Connection
 	settings   config.OAuth
 	url        *url.URL
-	urlDigest  string // the url, as a binding has it
+	urlDigest  string // the digest of the normalized url, as a binding stores it
 	network    network
 
-	ctx      context.Context // ends with Close
+	ctx      context.Context // ends when Close is called
 	cancel   context.CancelFunc
 	workers  sync.WaitGroup
-	cached   atomic.Pointer[cachedToken]
-	unsaved  atomic.Pointer[unsavedToken]
-	renewing chan struct{} // held while renewing
+	cached   atomic.Pointer[cachedToken]  // nil if the next request must load the sign-in
+	unsaved  atomic.Pointer[unsavedToken] // nil unless saving the last refreshed token failed
+	renewing chan struct{}                // a lock that is held while the token is renewed
 
-	mu          sync.Mutex // guards what follows, and workers.Go
-	attempt     *Attempt
-	lastFailure error           // of an attempt that opened the browser
-	tried       map[string]bool // what was asked of the user since the server last worked
-	tabsOpened  []time.Time
+	mu          sync.Mutex      // guards the fields below, and calls of workers.Go
+	attempt     *Attempt        // the background sign-in in progress, or nil
+	lastFailure error           // how the last attempt that opened the browser ended
+	tried       map[string]bool // the issuers and OAuth scopes asked for since the server last accepted a request
+	tabsOpened  []time.Time     // when the browser was opened within tabWindow
 }
 
+// A cachedToken is the token in use, and the time when it was last read from the store.
 type cachedToken struct {
 	token
 	read time.Time
 }
 
-// An unsavedToken came from a refresh whose result the store would not take.
+// An unsavedToken is the result of a refresh that could not be written to the store. This
+// process uses it for as long as the store holds the token that it replaces.
 type unsavedToken struct {
 	token
 	replaces string // the stored access token
 }
 
-// storePollInterval is how soon a process notices what another did to the store.
+// storePollInterval is how soon a process notices what another has written to the store.
 const storePollInterval = 500 * time.Millisecond
 
-// NewSession does no I/O. The session must be closed.
+// NewSession returns the session for a server. It does no I/O. The session must be closed.
 func NewSession(server *config.Server, options Options) *Session {
 	s := &Session{
 		Options: options, name: server.Name, key: server.Connection.OAuth.Key, connection: server.Connection, settings: server.Connection.OAuth,
 		network: realNetwork(), renewing: make(chan struct{}, 1), tried: map[string]bool{}, url: &url.URL{},
 	}
-	if u, err := url.Parse(server.Connection.URL); err == nil { // or else the config keeps the server off
+	if u, err := url.Parse(server.Connection.URL); err == nil { // A server with an invalid url is never started.
 		s.url = u
 	}
 	s.urlDigest = digest(originOf(s.url) + strings.TrimSuffix(s.url.EscapedPath(), "/") + "?" + s.url.RawQuery)
@@ -83,7 +100,7 @@ func NewSession(server *config.Server, options Options) *Session {
 	return s
 }
 
-// Close gives up any sign-in, and waits until a refresh under way is saved.
+// Close cancels any sign-in in progress, and waits until a refresh in progress has been saved.
 func (s *Session) Close() {
 	s.mu.Lock()
 	s.cancel()
@@ -91,40 +108,43 @@ func (s *Session) Close() {
 	s.workers.Wait()
 }
 
+// unattended reports whether the session gets tokens without a person, by client credentials.
 func (s *Session) unattended() bool { return s.settings.Flow == config.FlowClientCredentials }
 
+// addSecrets makes the redactor hide the given values.
 func (s *Session) addSecrets(secrets ...string) { s.Redactor.AddRecent(s.key, secrets...) }
 
-// A NeededError is a request that did not run, because a person has to sign in first.
+// A NeededError means that a request did not run, because a person has to sign in first.
 type NeededError struct {
 	Server, Reason string
-	// MoreScopes says that the token still serves for other requests.
+	// MoreScopes is set if the token only lacks OAuth scopes, and still works for other requests.
 	MoreScopes bool
 
 	challenge challenge
-	token     string // digest of the stored one, which won't do
+	token     string // the digest of the stored access token that is not good enough
 }
 
 func (e *NeededError) Error() string {
 	return fmt.Sprintf("run `%s` (%s)", Command("login", e.Server), e.Reason)
 }
 
-// Command is the command line for one of login and logout, fit to paste into a shell.
+// Command returns the command line "talaria mcp VERB SERVER", quoted for a shell. verb is
+// "login" or "logout".
 func Command(verb, server string) string {
-	odd := func(r rune) bool {
+	needsQuotes := func(r rune) bool {
 		return !strings.ContainsRune("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./", r)
 	}
 	if strings.HasPrefix(server, "-") {
 		verb += " --"
 	}
-	if strings.ContainsFunc(server, odd) {
+	if strings.ContainsFunc(server, needsQuotes) {
 		server = "'" + strings.ReplaceAll(server, "'", `'\''`) + "'"
 	}
 	return "talaria mcp " + verb + " " + server
 }
 
-// An UnavailableError is a request that did not run for want of a token, which
-// no sign-in would mend: the provider is down, say.
+// An UnavailableError means that a request did not run because there is no usable token, for a
+// reason that signing in would not fix, such as a provider that is down.
 type UnavailableError struct{ error }
 
 func is[E error](err error) bool {
@@ -132,9 +152,9 @@ func is[E error](err error) bool {
 	return ok
 }
 
-// Do has send make a request with the access token. A server that refuses the
-// token has not acted, so the request is sent once more with a new one. Errors
-// other than send's are a [*NeededError] or an [UnavailableError].
+// Do calls send to make a request with the access token. A server that refuses the token has not
+// acted on the request, so Do then renews the token and calls send once more. An error that is
+// not from send is a [*NeededError] or an [UnavailableError].
 func (s *Session) Do(ctx context.Context, send func(access string) (*http.Response, error)) (*http.Response, error) {
 	access, err := s.accessToken(ctx)
 	for again := false; err == nil; again = true {
@@ -146,7 +166,7 @@ func (s *Session) Do(ctx context.Context, send func(access string) (*http.Respon
 		if res.StatusCode == http.StatusForbidden && !c.insufficient {
 			return res, nil
 		}
-		_, _ = io.CopyN(io.Discard, res.Body, min(max(res.ContentLength, 0), 64<<10)) // which frees the socket
+		_, _ = io.CopyN(io.Discard, res.Body, min(max(res.ContentLength, 0), 64<<10)) // Reading the body frees the socket.
 		_ = res.Body.Close()
 		if again && !c.insufficient {
 			err = s.explainRejection(ctx, access, c)
@@ -160,7 +180,7 @@ func (s *Session) Do(ctx context.Context, send func(access string) (*http.Respon
 	return nil, UnavailableError{err}
 }
 
-// explainRejection explains a server's refusal of a token that was just issued.
+// explainRejection returns the error for a server that refuses a token that was just issued.
 func (s *Session) explainRejection(ctx context.Context, access string, c challenge) error {
 	if g, err := s.discover(ctx, c); err == nil && !s.unattended() {
 		if r, err := s.load(ctx); err == nil && r.issuer() != "" && !sameIssuer(r.issuer(), g.provider.Issuer) {
@@ -170,19 +190,20 @@ func (s *Session) explainRejection(ctx context.Context, access string, c challen
 	return fmt.Errorf("it answers HTTP 401 to a token that the provider has just issued; if that lasts, run `%s`", Command("login", s.name))
 }
 
-// accessToken returns a token that is believed to work.
+// accessToken returns a token that is believed to work. It uses the cached one, and checks it
+// against the store at most once in storePollInterval.
 func (s *Session) accessToken(ctx context.Context) (string, error) {
-	if held := s.cached.Load(); held != nil && !held.expired() {
-		if time.Since(held.read) < storePollInterval {
-			return held.Access, nil
+	if cached := s.cached.Load(); cached != nil && !cached.expired() {
+		if time.Since(cached.read) < storePollInterval {
+			return cached.Access, nil
 		}
 		stored, _, err := s.readToken(ctx)
-		if err != nil { // a store that is away does not spoil the token
-			stored = held.token
+		if err != nil { // The token stays valid while the store is unavailable.
+			stored = cached.token
 		}
-		if stored.Access == held.Access && !stored.needsRenewal() {
-			s.cached.CompareAndSwap(held, &cachedToken{stored, time.Now()})
-			return held.Access, nil
+		if stored.Access == cached.Access && !stored.needsRenewal() {
+			s.cached.CompareAndSwap(cached, &cachedToken{stored, time.Now()})
+			return cached.Access, nil
 		}
 	}
 	return s.renew(ctx, "", challenge{})
@@ -190,7 +211,7 @@ func (s *Session) accessToken(ctx context.Context) (string, error) {
 
 // SignedInSince reports whether someone has signed in since need arose.
 func (s *Session) SignedInSince(ctx context.Context, need *NeededError) bool {
-	if need.MoreScopes { // a refresh changes the token, and not its scopes
+	if need.MoreScopes { // A refresh also changes the token, but adds no OAuth scopes.
 		r, err := s.load(ctx)
 		return err == nil && digest(r.token.Access) != need.token && s.unusableReason(r) == "" && len(r.missingScopes(need.challenge.scopes)) == 0
 	}

@@ -123,7 +123,8 @@ func (w *fixture) expire() { w.edit("notes.json", func(f map[string]any) { f["ex
 func (w *fixture) wantNeeded(reason string) {
 	w.t.Helper()
 	err := w.use()
-	if wantError(w.t, err, reason); !is[*NeededError](err) {
+	wantError(w.t, err, reason)
+	if !is[*NeededError](err) {
 		w.t.Errorf("%v asks for no sign-in", err)
 	}
 	w.wantNoSecrets(err)
@@ -151,7 +152,9 @@ func TestTheFilesAreHermess(t *testing.T) {
 		for key, value := range fields {
 			wantEqual(t, name+" has a blank "+key, value == nil || value == "", false)
 		}
-		if info, _ := os.Stat(w.path(name)); runtime.GOOS != "windows" {
+		if runtime.GOOS != "windows" {
+			info, err := os.Stat(w.path(name))
+			must(t, err)
 			wantEqual(t, "the mode of "+name, info.Mode().Perm(), 0o600)
 		}
 	}
@@ -169,7 +172,7 @@ func TestASignInOfHermessIsUsedRefreshedAndBound(t *testing.T) {
 	must(t, w.use())
 	wantEqual(t, "refreshes of an old file", w.Count("refresh_token"), 1)
 
-	// The binding outlasts a refresh by Hermes, and not a new sign-in of its.
+	// The binding survives a refresh by Hermes, but not a new sign-in by Hermes.
 	elsewhere := mcptest.HTTP(t, mcptest.Spec{})
 	w.url = elsewhere.URL
 	w.edit("notes.json", func(f map[string]any) { f["access_token"] = "refreshed-by-hermes" })

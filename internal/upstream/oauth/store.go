@@ -14,22 +14,22 @@ import (
 	"github.com/talaria-mcp/talaria/internal/safefile"
 )
 
-// A Store keeps sign-ins for all the processes that share them. Its keys are
-// those of [config.Config.TokenKey]. Parts hold secrets, and mean nothing to
-// the store. Its methods are called from several goroutines at once.
+// A Store keeps sign-ins for all the processes that share them. Its keys are those of
+// [config.Config.TokenKey]. Parts hold secrets, and the store does not interpret them. Its
+// methods are called from several goroutines at once.
 type Store interface {
 	// Read returns a part and when it was written, or nil if there is none.
 	Read(ctx context.Context, key string, part Part) (data []byte, written time.Time, err error)
-	// Write replaces a part in one step. Nil deletes it.
+	// Write replaces a part atomically, or deletes it if data is nil.
 	Write(ctx context.Context, key string, part Part, data []byte) error
-	// TryLock takes a lock, or returns nil if anyone has it, this process
-	// included. The lock outlasts ctx, and ends with unlock or with the process.
-	// Its holder goes on reading and writing, and may take a second lock.
+	// TryLock takes a lock, or returns nil if anyone holds it, including this process. The lock
+	// outlives ctx, and ends when unlock is called or the process exits. Its holder must still be
+	// able to read, write and take a second lock.
 	TryLock(ctx context.Context, name string) (unlock func(), err error)
 }
 
-// A Part is one JSON document of a sign-in. Parts are written apart, because
-// Hermes changes its own without a lock.
+// A Part names one JSON document of a sign-in, by the suffix of its file. Parts are written
+// separately, because Hermes changes its own parts without a lock.
 type Part string
 
 // Hermes reads and writes these parts too.
@@ -56,12 +56,15 @@ func PortableParts() []Part {
 	return []Part{TokenPart, clientPart, providerPart, cimdOffPart, notesPart}
 }
 
-// maxDocument bounds a stored part, and an answer from a provider.
+// maxDocument limits the bytes of a stored part, and of a metadata document.
 const maxDocument = 1 << 20
 
+// A fileStore keeps each part in a file: in the folder shared if Hermes knows the part, and
+// otherwise in the folder own.
 type fileStore struct{ shared, own string }
 
-// Files is the store in a home: mcp-tokens for what Hermes shares, and our own folder for the rest.
+// Files returns the store in a home. The parts that Hermes shares are in mcp-tokens, and the
+// rest in Talaria's own folder.
 func Files(home config.Home) Store {
 	return fileStore{filepath.Join(home.Dir, "mcp-tokens"), filepath.Join(home.StateDir(), "oauth")}
 }
@@ -100,7 +103,8 @@ func (f fileStore) Write(_ context.Context, key string, part Part, data []byte) 
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	_ = os.Chmod(path, 0o600) // a file that is replaced keeps its mode; there may be none
+	// A file that is replaced keeps its mode, so make it private first. It may not exist yet.
+	_ = os.Chmod(path, 0o600)
 	return safefile.Write(path, data, 0o600)
 }
 
@@ -112,7 +116,7 @@ func (f fileStore) TryLock(_ context.Context, name string) (func(), error) {
 	return unlock, err
 }
 
-// lock waits for a lock, but no longer than limit.
+// lock waits for one of the store's locks, for at most limit.
 func lock(ctx context.Context, store Store, name string, limit time.Duration) (unlock func(), err error) {
 	for deadline := time.Now().Add(limit); time.Now().Before(deadline); {
 		if unlock, err := store.TryLock(ctx, name); unlock != nil || err != nil {
@@ -125,7 +129,7 @@ func lock(ctx context.Context, store Store, name string, limit time.Duration) (u
 	return nil, fmt.Errorf("another Talaria has kept the sign-in locked for %v", limit)
 }
 
-// sleep reports whether the time passed before ctx ended.
+// sleep waits for d, and returns false if ctx ends first.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
@@ -147,7 +151,8 @@ func Forget(ctx context.Context, store Store, key string) (hadToken bool, err er
 	if !found {
 		return false, nil
 	}
-	unlock, err := lock(ctx, store, key, lockTimeout) // or a refresh under way would bring the token back
+	// Without the lock, a refresh in progress would write the token back.
+	unlock, err := lock(ctx, store, key, lockTimeout)
 	if err != nil {
 		return false, err
 	}

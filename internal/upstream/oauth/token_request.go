@@ -16,49 +16,53 @@ import (
 	"github.com/talaria-mcp/talaria/internal/redact"
 )
 
-// A refusalError is a provider's no, as opposed to its failure to answer.
+// A refusalError means that the provider refused a request, as opposed to failing to answer it.
 type refusalError struct{ code, description string }
 
 func (e *refusalError) Error() string {
 	return redact.OneLine(strings.TrimSuffix(fmt.Sprintf("the provider said %s: %s", e.code, e.description), ": "), 300)
 }
 
+// refusedAs reports whether err is a refusal with the given OAuth error code.
 func refusedAs(err error, code string) bool {
 	refusal, ok := errors.AsType[*refusalError](err)
 	return ok && refusal.code == code
 }
 
-func (g *tokenRequest) config() *oauth2.Config {
-	method, style := g.client.TokenEndpointAuthMethod, oauth2.AuthStyleInParams
+func (tr *tokenRequest) config() *oauth2.Config {
+	method, style := tr.client.TokenEndpointAuthMethod, oauth2.AuthStyleInParams
 	if method == "" || method == authNone {
-		method = g.provider.secretMethod()
+		method = tr.provider.secretMethod()
 	}
-	if g.client.Secret != "" && method == authBasic {
+	if tr.client.Secret != "" && method == authBasic {
 		style = oauth2.AuthStyleInHeader
 	}
-	return &oauth2.Config{ClientID: g.client.ID, ClientSecret: g.client.Secret, Scopes: g.scopes, Endpoint: oauth2.Endpoint{
-		AuthURL: g.provider.AuthorizationEndpoint, DeviceAuthURL: g.provider.DeviceEndpoint, TokenURL: g.provider.TokenEndpoint, AuthStyle: style,
+	return &oauth2.Config{ClientID: tr.client.ID, ClientSecret: tr.client.Secret, Scopes: tr.scopes, Endpoint: oauth2.Endpoint{
+		AuthURL: tr.provider.AuthorizationEndpoint, DeviceAuthURL: tr.provider.DeviceEndpoint, TokenURL: tr.provider.TokenEndpoint, AuthStyle: style,
 	}}
 }
 
-func (g *tokenRequest) withHTTPClient(ctx context.Context) context.Context {
-	return context.WithValue(ctx, oauth2.HTTPClient, g.transport.client())
+// withHTTPClient returns a context that makes the oauth2 library use tr's transport.
+func (tr *tokenRequest) withHTTPClient(ctx context.Context) context.Context {
+	return context.WithValue(ctx, oauth2.HTTPClient, tr.transport.client())
 }
 
-// exchange asks for a token with a grant of any type. Only this entry to the
-// library takes further parameters, and a refresh needs resource too.
-func (s *Session) exchange(ctx context.Context, g *tokenRequest, form url.Values) (token, error) {
-	form.Set("resource", g.resource)
-	c := g.config()
+// exchange asks the token endpoint for a token. form sets the grant type, which is
+// client_credentials if it does not. The library's clientcredentials package is used for every
+// grant type because only it takes extra parameters, and a refresh needs the resource parameter
+// too.
+func (s *Session) exchange(ctx context.Context, tr *tokenRequest, form url.Values) (token, error) {
+	form.Set("resource", tr.resource)
+	c := tr.config()
 	request := clientcredentials.Config{
 		ClientID: c.ClientID, ClientSecret: c.ClientSecret, TokenURL: c.Endpoint.TokenURL, AuthStyle: c.Endpoint.AuthStyle, EndpointParams: form,
 	}
-	issued, err := request.Token(g.withHTTPClient(ctx))
-	return s.convertToken(g, issued, err)
+	issued, err := request.Token(tr.withHTTPClient(ctx))
+	return s.convertToken(tr, issued, err)
 }
 
-// convertToken turns a token endpoint's answer into ours.
-func (s *Session) convertToken(g *tokenRequest, issued *oauth2.Token, err error) (token, error) {
+// convertToken checks the result of a token request, and converts it to the stored form.
+func (s *Session) convertToken(tr *tokenRequest, issued *oauth2.Token, err error) (token, error) {
 	if err != nil {
 		return token{}, s.providerError(err)
 	}
@@ -69,7 +73,7 @@ func (s *Session) convertToken(g *tokenRequest, issued *oauth2.Token, err error)
 	scope, _ := issued.Extra("scope").(string)
 	t := token{
 		Access: issued.AccessToken, Type: "Bearer", Refresh: issued.RefreshToken,
-		Scope: cmp.Or(scope, strings.Join(g.scopes, " ")), Issuer: strings.TrimSuffix(g.provider.Issuer, "/"),
+		Scope: cmp.Or(scope, strings.Join(tr.scopes, " ")), Issuer: strings.TrimSuffix(tr.provider.Issuer, "/"),
 	}
 	if !issued.Expiry.IsZero() {
 		t.ExpiresIn = seconds(max(1, time.Until(issued.Expiry).Round(time.Second).Seconds()))
@@ -78,16 +82,18 @@ func (s *Session) convertToken(g *tokenRequest, issued *oauth2.Token, err error)
 	return t, nil
 }
 
-// providerError leaves out the body of a provider's answer, which may repeat what it was sent.
+// providerError converts an error of the oauth2 library. It leaves out the response body, which
+// may repeat the secrets that were sent, and returns a [*refusalError] unless the failure may be
+// temporary.
 func (s *Session) providerError(err error) error {
 	answer, ok := errors.AsType[*oauth2.RetrieveError](err)
 	if !ok {
 		return withoutURL(err)
 	}
 	status, code := answer.Response.StatusCode, answer.ErrorCode
-	passing := status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout ||
+	temporary := status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout ||
 		code == "server_error" || code == "temporarily_unavailable"
-	if passing || code == "" && status != http.StatusBadRequest && status != http.StatusUnauthorized {
+	if temporary || code == "" && status != http.StatusBadRequest && status != http.StatusUnauthorized {
 		return fmt.Errorf("the provider answered HTTP %d", status)
 	}
 	return &refusalError{cmp.Or(s.Redactor.String(code), fmt.Sprint("HTTP ", status)), s.Redactor.String(answer.ErrorDescription)}

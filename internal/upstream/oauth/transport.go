@@ -21,10 +21,10 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// requestTimeout bounds one request to a provider.
+// requestTimeout limits one request to a provider.
 const requestTimeout = 30 * time.Second
 
-// A zone is a kind of address.
+// A zone says from where an IP address can be reached.
 type zone string
 
 const (
@@ -34,6 +34,8 @@ const (
 	special  zone = "link-local or reserved"
 )
 
+// zoneOf classifies an address. An IPv6 address that embeds an IPv4 address has the zone of that
+// one.
 func zoneOf(ip netip.Addr) zone {
 	ip = ip.Unmap().WithZone("")
 	within := func(prefixes ...string) bool {
@@ -54,7 +56,7 @@ func zoneOf(ip netip.Addr) zone {
 	return public
 }
 
-// A network is the way out, which tests replace.
+// A network is the resolver, dialer and proxy setting that a session uses. Tests replace it.
 type network struct {
 	resolve func(ctx context.Context, host string) ([]netip.Addr, error)
 	dial    func(ctx context.Context, network, address string) (net.Conn, error)
@@ -70,20 +72,22 @@ func realNetwork() network {
 	}
 }
 
-// A safeTransport is the transport of one sign-in or refresh, whose addresses a server
-// chose. It looks each name up once and dials the answer that it judged.
+// A safeTransport is the HTTP transport for one sign-in or refresh. The server chooses the
+// addresses of those requests, so it refuses any that would lead into a more private network
+// than the server's. It resolves each name once and dials exactly the addresses that it checked,
+// so DNS can't change the answer in between. It is safe for concurrent use.
 type safeTransport struct {
 	network
 	server                 *url.URL
 	connection             config.Connection
-	serverHost, otherHosts *http.Transport // for the server's host, and for the rest
+	serverHost, otherHosts *http.Transport // only serverHost has the server's TLS settings
 
-	mu       sync.Mutex // guards pinned
+	mu       sync.Mutex // guards resolved
 	resolved map[string][]netip.Addr
 }
 
 func (s *Session) newSafeTransport() (*safeTransport, error) {
-	g := &safeTransport{network: s.network, server: s.url, connection: s.connection, resolved: map[string][]netip.Addr{}}
+	t := &safeTransport{network: s.network, server: s.url, connection: s.connection, resolved: map[string][]netip.Addr{}}
 	own, other := &tls.Config{}, &tls.Config{}
 	var err error
 	if s.TLS != nil {
@@ -103,15 +107,17 @@ func (s *Session) newSafeTransport() (*safeTransport, error) {
 		other.RootCAs.AppendCertsFromPEM(bundle)
 	}
 	transport := func(settings *tls.Config) *http.Transport {
-		return &http.Transport{Proxy: g.proxy, DialContext: g.dialResolved, TLSClientConfig: settings, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10}
+		return &http.Transport{Proxy: t.proxy, DialContext: t.dialResolved, TLSClientConfig: settings, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10}
 	}
-	g.serverHost, g.otherHosts = transport(own), transport(other)
-	return g, nil
+	t.serverHost, t.otherHosts = transport(own), transport(other)
+	return t, nil
 }
 
-func (g *safeTransport) client() *http.Client {
-	return &http.Client{Transport: g, Timeout: requestTimeout, CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
-		next.Header.Del("Referer") // the server's url may hold a secret
+// client returns an HTTP client that uses t, and that follows a redirect to another origin only
+// for GET.
+func (t *safeTransport) client() *http.Client {
+	return &http.Client{Transport: t, Timeout: requestTimeout, CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
+		next.Header.Del("Referer") // The server's url may hold a secret.
 		switch first := earlier[0]; {
 		case len(earlier) > 5:
 			return errors.New("it redirects in a loop")
@@ -122,9 +128,10 @@ func (g *safeTransport) client() *http.Client {
 	}}
 }
 
-// RoundTrip judges each request, and so each step of a redirect.
-func (g *safeTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if err := g.check(req.Context(), req.URL); err != nil {
+// RoundTrip checks the address of each request, including each step of a redirect. It adds the
+// configured headers only for the server's own origin.
+func (t *safeTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if err := t.check(req.Context(), req.URL); err != nil {
 		if req.Body != nil {
 			_ = req.Body.Close()
 		}
@@ -132,8 +139,8 @@ func (g *safeTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	req = req.Clone(req.Context())
 	req.Header.Set("User-Agent", "talaria/"+wire.ProductVersion())
-	if originOf(req.URL) == originOf(g.server) {
-		for name, value := range g.connection.Headers {
+	if originOf(req.URL) == originOf(t.server) {
+		for name, value := range t.connection.Headers {
 			if name == "Host" {
 				req.Host = value
 			} else if name != "Authorization" && name != "Content-Type" && name != "Accept" {
@@ -141,17 +148,18 @@ func (g *safeTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 			}
 		}
 	}
-	if agent := g.connection.OAuth.UserAgent; agent != "" && req.Header.Get("Content-Type") == "application/x-www-form-urlencoded" {
+	if agent := t.connection.OAuth.UserAgent; agent != "" && req.Header.Get("Content-Type") == "application/x-www-form-urlencoded" {
 		req.Header.Set("User-Agent", agent)
 	}
-	if hostOf(req.URL) == hostOf(g.server) {
-		return g.serverHost.RoundTrip(req)
+	if hostOf(req.URL) == hostOf(t.server) {
+		return t.serverHost.RoundTrip(req)
 	}
-	return g.otherHosts.RoundTrip(req)
+	return t.otherHosts.RoundTrip(req)
 }
 
 func hostOf(u *url.URL) string { return strings.ToLower(u.Hostname()) }
 
+// originOf returns scheme://host[:port], with the host in lower case and without a default port.
 func originOf(u *url.URL) string {
 	host := strings.ToLower(u.Host)
 	if port := u.Port(); u.Scheme == "https" && port == "443" || u.Scheme == "http" && port == "80" {
@@ -160,54 +168,58 @@ func originOf(u *url.URL) string {
 	return u.Scheme + "://" + host
 }
 
-// checkURL is check for an address that the user's browser is sent to.
-func (g *safeTransport) checkURL(ctx context.Context, address string) error {
+// checkURL is check for an address that is still text, such as one that the browser will be sent
+// to.
+func (t *safeTransport) checkURL(ctx context.Context, address string) error {
 	u, err := url.Parse(address)
 	if err != nil {
 		return fmt.Errorf("%.100q is not an address", address)
 	}
-	return g.check(ctx, u)
+	return t.check(ctx, u)
 }
 
-// check refuses an address that is less public, or less secure, than the server itself.
-func (g *safeTransport) check(ctx context.Context, u *url.URL) error {
+// check returns an error for an address that is less public, or less secure, than the server's
+// own.
+func (t *safeTransport) check(ctx context.Context, u *url.URL) error {
 	refuse := func(why string) error {
 		return fmt.Errorf("refusing to go to %.100q: %s", originOf(u), why)
 	}
 	switch host := hostOf(u); {
 	case u.Scheme != "https" && u.Scheme != "http" || host == "":
 		return refuse("it is not a web address")
-	case u.Scheme == "http" && g.server.Scheme != "http":
+	case u.Scheme == "http" && t.server.Scheme != "http":
 		return refuse("it is plain http, and the server is not")
-	case host != hostOf(g.server) && !fitsHeader(host): // it would be dialled under another spelling
+	case host != hostOf(t.server) && !fitsHeader(host): // net/http would dial it by its Punycode name, which was not checked.
 		return refuse("its host name is not ASCII")
 	}
-	home, err := g.zones(ctx, g.server)
-	if err != nil || originOf(u) == originOf(g.server) {
+	serverZones, err := t.zones(ctx, t.server)
+	if err != nil || originOf(u) == originOf(t.server) {
 		return err
 	}
-	// A name with addresses of several kinds earns the trust of none.
-	at := func(z zone) bool { return len(home) == 1 && home[0] == z }
-	zones, err := g.zones(ctx, u)
+	// A server whose name has addresses in several zones counts as being in none of them.
+	serverIn := func(z zone) bool { return len(serverZones) == 1 && serverZones[0] == z }
+	zones, err := t.zones(ctx, u)
 	for _, z := range zones {
 		switch {
-		case z == public && u.Scheme == "http" && hostOf(u) != hostOf(g.server):
+		case z == public && u.Scheme == "http" && hostOf(u) != hostOf(t.server):
 			return refuse("it is plain http on another host")
-		case z != public && !at(z) && (z != private || !at(loopback)):
+		case z != public && !serverIn(z) && (z != private || !serverIn(loopback)): // A loopback server may use a private provider.
 			return refuse(fmt.Sprintf("it is a %s address, and the server is not", z))
 		}
 	}
 	return err
 }
 
-// numericHost matches the forms of an IPv4 address that only other programs understand.
+// numericHost matches unusual forms of an IPv4 address, such as 2130706433, which Go does not
+// parse but a proxy might.
 var numericHost = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:^|\.)(?:\d+|0x[0-9a-f]*)\.?$`) })
 
-func (g *safeTransport) zones(ctx context.Context, u *url.URL) ([]zone, error) {
-	addresses, err := g.lookUp(ctx, hostOf(u))
+// zones returns the distinct zones of the addresses of u's host.
+func (t *safeTransport) zones(ctx context.Context, u *url.URL) ([]zone, error) {
+	addresses, err := t.lookUp(ctx, hostOf(u))
 	if err != nil {
 		// Behind a proxy, outside names often resolve only there.
-		if proxy, _ := g.proxy(&http.Request{URL: u}); proxy != nil && !numericHost().MatchString(hostOf(u)) {
+		if proxy, _ := t.proxy(&http.Request{URL: u}); proxy != nil && !numericHost().MatchString(hostOf(u)) {
 			return []zone{public}, nil
 		}
 		return nil, err
@@ -221,10 +233,11 @@ func (g *safeTransport) zones(ctx context.Context, u *url.URL) ([]zone, error) {
 	return zones, nil
 }
 
-func (g *safeTransport) lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if known := g.resolved[host]; known != nil {
+// lookUp resolves a host, and returns the same addresses on every later call.
+func (t *safeTransport) lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if known := t.resolved[host]; known != nil {
 		return known, nil
 	}
 	var addresses []netip.Addr
@@ -232,34 +245,36 @@ func (g *safeTransport) lookUp(ctx context.Context, host string) ([]netip.Addr, 
 	switch {
 	case err == nil:
 		addresses = []netip.Addr{ip}
-	case strings.HasSuffix("."+strings.TrimSuffix(host, "."), ".localhost"): // as browsers have it, whatever DNS says
+	case strings.HasSuffix("."+strings.TrimSuffix(host, "."), ".localhost"): // Browsers treat these names as loopback, whatever DNS says.
 		addresses = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
 	default:
-		if addresses, err = g.resolve(ctx, host); err != nil {
+		if addresses, err = t.resolve(ctx, host); err != nil {
 			return nil, err
 		} else if len(addresses) == 0 {
 			return nil, fmt.Errorf("%.100q has no address", host)
 		}
 	}
-	g.resolved[host] = addresses
+	t.resolved[host] = addresses
 	return addresses, nil
 }
 
-func (g *safeTransport) dialResolved(ctx context.Context, kind, address string) (conn net.Conn, err error) {
+// dialResolved dials the addresses that lookUp found for a host, in turn, until one connects.
+func (t *safeTransport) dialResolved(ctx context.Context, kind, address string) (conn net.Conn, err error) {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
 		return nil, err
 	}
-	g.mu.Lock()
-	addresses := g.resolved[strings.ToLower(host)]
-	g.mu.Unlock()
-	if addresses == nil { // the user's proxy
-		return g.dial(ctx, kind, address)
+	t.mu.Lock()
+	addresses := t.resolved[strings.ToLower(host)]
+	t.mu.Unlock()
+	if addresses == nil { // A host that was never checked is the user's proxy.
+		return t.dial(ctx, kind, address)
 	}
 	for _, ip := range addresses {
 		share, cancel := context.WithTimeout(ctx, max(2*time.Second, requestTimeout/2/time.Duration(len(addresses))))
-		conn, err = g.dial(share, kind, net.JoinHostPort(ip.Unmap().String(), port))
-		if cancel(); err == nil {
+		conn, err = t.dial(share, kind, net.JoinHostPort(ip.Unmap().String(), port))
+		cancel()
+		if err == nil {
 			break
 		}
 	}

@@ -20,7 +20,7 @@ import (
 type fakeNetwork struct {
 	mock *httptest.Server
 
-	mu      sync.Mutex // guards what follows
+	mu      sync.Mutex // guards the fields below
 	lookups map[string]int
 	dialled []string
 }
@@ -28,7 +28,8 @@ type fakeNetwork struct {
 func (f *fakeNetwork) resolve(_ context.Context, host string) (addresses []netip.Addr, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.lookups[host]++; host == "fickle.example" && f.lookups[host] > 1 {
+	f.lookups[host]++
+	if host == "fickle.example" && f.lookups[host] > 1 {
 		host = "inside.example"
 	}
 	for text := range strings.FieldsSeq(map[string]string{
@@ -144,19 +145,20 @@ func TestANameIsDialledAsItWasJudged(t *testing.T) {
 func TestCredentialsStayOnTheirOrigin(t *testing.T) {
 	seen := make(chan string, 10)
 	mock := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if seen <- r.Host + " " + r.Header.Get("X-Team") + r.Referer(); r.Host == "mcp.example" {
+		seen <- r.Host + " " + r.Header.Get("X-Team") + r.Referer()
+		if r.Host == "mcp.example" {
 			http.Redirect(w, r, "https://mcp.example:8443/", http.StatusTemporaryRedirect)
 		}
 	}))
 	defer mock.Close()
 	s, _ := onFakeNetwork(t, "https://mcp.example/mcp", mock)
-	guard, err := s.newSafeTransport()
+	transport, err := s.newSafeTransport()
 	must(t, err)
-	g := &tokenRequest{transport: guard}
+	g := &tokenRequest{transport: transport}
 	g.provider.TokenEndpoint = "https://mcp.example/token"
 	_, err = s.exchange(t.Context(), g, url.Values{})
 	wantError(t, err, "another origin")
-	_, err = firstDocument(t.Context(), guard, func(*provider) bool { return true }, "https://mcp.example/about")
+	_, err = firstDocument(t.Context(), transport, func(*provider) bool { return true }, "https://mcp.example/about")
 	must(t, err)
 	close(seen)
 	for _, want := range []string{"mcp.example blue-team", "mcp.example blue-team", "mcp.example:8443 ", ""} {

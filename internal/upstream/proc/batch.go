@@ -22,11 +22,12 @@ func batchCommandLine(args []string) (string, error) {
 		}
 		words[i] = batchQuote(arg)
 	}
-	// No AutoRun commands, extensions on for batchQuote, no !NAME! expansion,
-	// and only the outer quotes removed.
+	// /d skips AutoRun commands, /e:on enables the syntax that batchQuote uses for a percent sign,
+	// /v:off disables !NAME! expansion, and /s removes only the outer quotes.
 	return `cmd.exe /d /e:on /v:off /s /c "` + strings.Join(words, " ") + `"`, nil
 }
 
+// batchQuote quotes one argument so that cmd.exe treats none of it as syntax.
 func batchQuote(arg string) string {
 	const plain = `abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.:/\@+`
 	if arg != "" && strings.Trim(arg, plain) == "" {
@@ -34,7 +35,8 @@ func batchQuote(arg string) string {
 	}
 	var b strings.Builder
 	b.WriteByte('"')
-	backslashes := 0 // doubled before a quote, for the program that the batch file starts
+	// Backslashes before a quote are doubled, for the program that the batch file starts.
+	backslashes := 0
 	for _, c := range []byte(arg) {
 		switch c {
 		case '"':

@@ -12,7 +12,8 @@ import (
 	"strings"
 )
 
-// command resolves spec against the child's own directory and environment.
+// command returns the command for spec. It finds the executable by the child's directory and
+// PATH, not by ours.
 func command(spec Spec) (*exec.Cmd, error) {
 	if spec.Command == "" {
 		return nil, errors.New("the command is empty")
@@ -30,9 +31,9 @@ func command(spec Spec) (*exec.Cmd, error) {
 	}
 
 	// A launcher such as npx must find the interpreter that it was installed with.
-	home := filepath.Dir(path)
-	dirs = slices.DeleteFunc(dirs, func(dir string) bool { return dir == home })
-	searchPath := strings.Join(slices.Insert(dirs, 0, home), string(filepath.ListSeparator))
+	commandDir := filepath.Dir(path)
+	dirs = slices.DeleteFunc(dirs, func(dir string) bool { return dir == commandDir })
+	searchPath := strings.Join(slices.Insert(dirs, 0, commandDir), string(filepath.ListSeparator))
 	return &exec.Cmd{
 		Path: path,
 		Args: append([]string{path}, spec.Args...),
@@ -68,14 +69,14 @@ func findExecutable(spec Spec, dirs []string) (string, error) {
 		}
 		places = nil
 		for _, dir := range dirs {
-			// The working directory may be anybody's project: never search it.
+			// Never search the working directory, which may be an untrusted project.
 			if filepath.Clean(dir) != "." {
 				places = append(places, filepath.Join(dir, spec.Command))
 			}
 		}
 	}
 
-	var unusable error
+	var unusable error // why the first file that was found can't be run
 	for _, place := range places {
 		if !filepath.IsAbs(place) {
 			place = filepath.Join(spec.Dir, place)
@@ -120,13 +121,15 @@ func fileNames(path string, env []string, windows bool) []string {
 	return names
 }
 
+// startable reports whether a Windows file with this extension can be run as a child process.
 func startable(ext string) bool {
 	return isBatch(ext) || strings.EqualFold(ext, ".exe") || strings.EqualFold(ext, ".com")
 }
 
+// A missingError means that a command was not found. It matches [exec.ErrNotFound].
 type missingError struct {
 	command string
-	bare    bool
+	bare    bool // whether the command is a name without a directory
 }
 
 func (e *missingError) Error() string {
@@ -142,6 +145,8 @@ func (e *missingError) Error() string {
 
 func (*missingError) Unwrap() error { return exec.ErrNotFound }
 
+// startError describes a failure to start the executable at path, with advice where the cause is
+// known.
 func startError(path string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok && pathErr.Op == "fork/exec" {
 		err = pathErr.Err

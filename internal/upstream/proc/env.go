@@ -15,8 +15,10 @@ func SafeEnv(environ []string, extra map[string]string) []string {
 	return safeEnv(environ, extra, onWindows)
 }
 
+// safeEnv is SafeEnv with the system as a parameter, so that tests can check both behaviors
+// anywhere.
 func safeEnv(environ []string, extra map[string]string, windows bool) []string {
-	env := []string{} // to os/exec, nil would mean "inherit everything"
+	env := []string{} // To os/exec, nil would mean "inherit everything".
 	for _, entry := range environ {
 		if name, value, ok := strings.Cut(entry, "="); ok && inherited(name, windows) {
 			env = setEnv(env, name, value, windows)
@@ -28,6 +30,7 @@ func safeEnv(environ []string, extra map[string]string, windows bool) []string {
 	return env
 }
 
+// inherited reports whether a child gets a variable without the config naming it.
 func inherited(name string, windows bool) bool {
 	if windows {
 		name = strings.ToUpper(name)
@@ -45,6 +48,7 @@ func inherited(name string, windows bool) bool {
 	return strings.HasPrefix(name, "XDG_")
 }
 
+// defines reports whether a NAME=value entry is for name. Windows ignores the case of names.
 func defines(entry, name string, windows bool) bool {
 	key, _, _ := strings.Cut(entry, "=")
 	return key == name || windows && strings.EqualFold(key, name)
@@ -61,7 +65,7 @@ func getEnv(env []string, name string, windows bool) string {
 	return ""
 }
 
-// setEnv reuses the memory of env.
+// setEnv returns env with name set to value. It modifies env.
 func setEnv(env []string, name, value string, windows bool) []string {
 	env = slices.DeleteFunc(env, func(entry string) bool { return defines(entry, name, windows) })
 	return append(env, name+"="+value)

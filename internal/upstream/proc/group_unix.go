@@ -22,25 +22,28 @@ type process struct {
 	dead                 bool   // exited, but not yet reaped
 }
 
-// group finds and signals the processes of one tree. Only Stop uses its maps.
+// group finds and signals the processes of one tree. Only [Tree.Stop] uses its maps, so they
+// need no lock.
 type group struct {
 	cmd     *exec.Cmd
 	leader  process  // the direct child, which leads the session
 	marker  string   // NAME=value, matched as a prefix
 	watcher *watcher // nil without a shell
 
-	members    map[int]process // alive at the last survey
-	nonMembers map[int]bool    // pids not worth a second look during one Stop
+	members    map[int]process // by pid, the processes that the last scan found alive
+	nonMembers map[int]bool    // pids that later scans can skip
 
 	// Until the child is reaped, no other process or session can have its id.
 	mu     sync.Mutex // guards reaped
 	reaped bool
 }
 
+// startGroup starts cmd in a new session, with a watcher.
 func startGroup(cmd *exec.Cmd) (*group, error) {
 	return startWatchedGroup(cmd, "/bin/sh")
 }
 
+// startWatchedGroup is startGroup with the watcher's shell as a parameter, for tests.
 func startWatchedGroup(cmd *exec.Cmd, shell string) (*group, error) {
 	// If this program is in a tree itself, its trees extend that marker and so
 	// stay a part of that tree.
@@ -50,8 +53,9 @@ func startWatchedGroup(cmd *exec.Cmd, shell string) (*group, error) {
 	// A session of its own also keeps the child away from the user's terminal.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 
-	// The watcher goes first, so that the child is never unwatched.
-	if g.watcher = startWatcher(shell, g.marker); g.watcher == nil {
+	// The watcher starts first, so that the child is never unwatched.
+	g.watcher = startWatcher(shell, g.marker)
+	if g.watcher == nil {
 		dieWithParent(cmd.SysProcAttr)
 	}
 	if err := cmd.Start(); err != nil {
@@ -74,6 +78,8 @@ func (g *group) refreshMembers() {
 	}
 }
 
+// scan reads the process table once, and replaces members. It returns false if a process ended
+// during the scan.
 func (g *group) scan() (settled bool) {
 	settled = true
 	var found []process
@@ -96,6 +102,7 @@ func (g *group) scan() (settled bool) {
 		}
 	}
 
+	// The descendants of members are members too, so found grows during this loop.
 	g.members = map[int]process{}
 	for i := 0; i < len(found); i++ {
 		p := found[i]
@@ -106,7 +113,8 @@ func (g *group) scan() (settled bool) {
 	return settled
 }
 
-// isMember reports whether p is of the tree, whatever its parent is.
+// isMember reports whether p belongs to the tree for a reason other than its parent. sure is
+// false if a later scan could give another answer.
 func (g *group) isMember(p process) (member, sure bool) {
 	if p.start < g.leader.start {
 		return false, true
@@ -122,13 +130,15 @@ func (g *group) isMember(p process) (member, sure bool) {
 	return bytes.Contains(environ, []byte(g.marker)), err != nil || len(environ) > 0
 }
 
+// ownsID reports whether the child's pid still identifies its session, which holds until it is
+// reaped.
 func (g *group) ownsID() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return !g.reaped
 }
 
-// reap collects the child, which has exited, and so gives up its id.
+// reap waits for the child, which has exited. After that the system may reuse its pid.
 func (g *group) reap() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -137,6 +147,8 @@ func (g *group) reap() {
 	_ = g.cmd.Wait()
 }
 
+// terminate sends SIGTERM to the members, and SIGKILL to those that are left after termGrace.
+// exited is closed when the direct child has exited.
 func (g *group) terminate(exited <-chan struct{}) {
 	gone := func() bool {
 		g.refreshMembers()
@@ -159,7 +171,7 @@ func (g *group) terminate(exited <-chan struct{}) {
 // signal sends each member each signal once.
 func (g *group) signal(signals ...syscall.Signal) {
 	if len(g.members) == 0 {
-		// The process table may be unreadable.
+		// The process table may be unreadable, so fall back to the process group.
 		for _, sig := range signals {
 			g.signalProcessGroup(sig)
 		}
@@ -188,8 +200,10 @@ func (g *group) signalProcessGroup(sig syscall.Signal) {
 	}
 }
 
+// release kills whatever is left of the child's process group, reaps the child, and stops the
+// watcher.
 func (g *group) release(exited <-chan struct{}) {
-	// Unlike a scan, this can't be outrun by forking.
+	// A scan can miss a process that keeps forking, but a signal to the process group can't.
 	g.signalProcessGroup(syscall.SIGKILL)
 	select {
 	case <-exited:

@@ -19,6 +19,7 @@ type group struct {
 	job windows.Handle
 }
 
+// startGroup starts cmd in a new Job Object.
 func startGroup(cmd *exec.Cmd) (*group, error) {
 	// The child starts suspended, so that it can start nothing outside the job.
 	cmd.SysProcAttr = &syscall.SysProcAttr{
@@ -50,6 +51,7 @@ func startGroup(cmd *exec.Cmd) (*group, error) {
 	return &group{cmd: cmd, job: job}, nil
 }
 
+// throughShell changes cmd, which names a batch file, to run that file with cmd.exe.
 func throughShell(cmd *exec.Cmd) error {
 	system, err := windows.GetSystemDirectory()
 	if err != nil {
@@ -62,6 +64,7 @@ func throughShell(cmd *exec.Cmd) error {
 	return nil
 }
 
+// newJob creates a Job Object that kills its processes when its handle is closed.
 func newJob() (windows.Handle, error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
@@ -89,7 +92,8 @@ func assign(job windows.Handle, pid uint32) error {
 	return errors.Join(windows.AssignProcessToJobObject(job, process), windows.CloseHandle(process))
 }
 
-// resume looks the threads up, because os/exec drops the handle of the first.
+// resume lets a suspended process run. It has to look up the process's threads, because os/exec
+// does not keep the handle of the main thread.
 func resume(pid uint32) error {
 	snapshot, err := windows.CreateToolhelp32Snapshot(windows.TH32CS_SNAPTHREAD, 0)
 	if err != nil {
@@ -120,7 +124,8 @@ func (g *group) awaitChild() error { return g.cmd.Wait() }
 // refreshMembers has nothing to do: the job knows its processes.
 func (*group) refreshMembers() {}
 
-// terminate has no SIGTERM to send, so the child spends that grace on the end of its input.
+// terminate kills the job. Windows has no SIGTERM, so the child first gets termGrace more to
+// react to the end of its input.
 func (g *group) terminate(exited <-chan struct{}) {
 	closedWithin(exited, termGrace)
 	_ = windows.TerminateJobObject(g.job, 1)
@@ -135,6 +140,7 @@ type jobAccounting struct {
 	_      uint32
 }
 
+// empty reports whether the job has no processes left, or can't be queried.
 func (g *group) empty() bool {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
@@ -145,6 +151,7 @@ func (g *group) empty() bool {
 	return err != nil || info.active == 0
 }
 
+// release closes the job, which kills anything left in it, and waits for the child.
 func (g *group) release(exited <-chan struct{}) {
 	_ = windows.CloseHandle(g.job)
 	closedWithin(exited, killGrace)

@@ -9,8 +9,8 @@ import (
 // dieWithParent does nothing: macOS has no parent-death signal.
 func dieWithParent(*syscall.SysProcAttr) {}
 
-// awaitChild reaps at once, since macOS has no dependable way to wait without.
-// From then on the tree is known by its marker and by earlier surveys.
+// awaitChild waits for the child and reaps it at once, because macOS has no dependable way to
+// wait without reaping. After that, members are recognized by the marker and by earlier scans.
 func (g *group) awaitChild() error {
 	err := g.cmd.Wait()
 	g.reap()
@@ -26,6 +26,7 @@ func listPids() []int {
 	return pids
 }
 
+// readProcess returns a process's row of the process table, or false if there is none.
 func readProcess(pid int) (process, bool) {
 	info, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
 	if err != nil || int(info.Proc.P_pid) != pid {
@@ -42,7 +43,8 @@ func readProcess(pid int) (process, bool) {
 	}, true
 }
 
-// readEnviron returns the arguments too, which is as close as macOS comes.
+// readEnviron returns a process's environment together with its arguments. macOS does not offer
+// them separately.
 func readEnviron(pid int) ([]byte, error) {
 	return unix.SysctlRaw("kern.procargs2", pid)
 }

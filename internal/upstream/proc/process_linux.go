@@ -13,9 +13,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// dieWithParent has the kernel kill the child when the thread that started it ends.
 func dieWithParent(attr *syscall.SysProcAttr) { attr.Pdeathsig = syscall.SIGKILL }
 
-// awaitChild leaves the child unreaped, which reserves its id until Stop.
+// awaitChild waits for the child to exit but does not reap it, so its pid can't be reused before
+// Stop.
 func (g *group) awaitChild() error {
 	var info unix.Siginfo
 	for {
@@ -24,12 +26,13 @@ func (g *group) awaitChild() error {
 			return exitError(&info)
 		}
 		if !errors.Is(err, unix.EINTR) {
-			g.reap() // something else collected it, so its id is no longer ours
+			g.reap() // Something else has reaped the child, so its pid may be reused.
 			return fmt.Errorf("exit status unknown: %w", err)
 		}
 	}
 }
 
+// exitError describes how a child ended, in the words of os/exec. It returns nil for status 0.
 func exitError(info *unix.Siginfo) error {
 	// The part of siginfo_t for SIGCHLD, which unix.Siginfo leaves opaque.
 	type childInfo struct {
@@ -65,6 +68,7 @@ func listPids() []int {
 	return pids
 }
 
+// readProcess returns a process's row of the process table, or false if there is none.
 func readProcess(pid int) (process, bool) {
 	// Stopping many trees reads this file thousands of times, and os.ReadFile
 	// takes three times the system calls.

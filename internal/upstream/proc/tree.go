@@ -1,10 +1,10 @@
-// Package proc runs a child process and owns everything that the child starts.
+// Package proc runs a child process and owns everything that the child starts. [Start] returns a
+// [Tree], and [Tree.Stop] ends all of it. [SafeEnv] builds an environment without credentials.
 //
-// On Linux and macOS a tree is the child's session, every process that carries
-// the tree's TALARIA_TREE variable, and the descendants of both. A process gets
-// away only by leaving the session, dropping the variable and losing its parent,
-// all three. A small shell watcher ends the tree if this program dies first.
-// On Windows a tree is a Job Object.
+// On Linux and macOS a tree is the child's session, every process that has the tree's
+// TALARIA_TREE variable, and the descendants of both. A process escapes only if it leaves the
+// session, drops the variable and also loses its parent. A small shell script, the watcher, ends
+// the tree if this program dies first. On Windows a tree is a Job Object.
 package proc
 
 import (
@@ -17,11 +17,12 @@ import (
 	"time"
 )
 
+// These are the times that Stop waits at each of its steps.
 const (
-	stdinGrace  = 500 * time.Millisecond // to exit at the end of input
-	termGrace   = 2 * time.Second        // to exit when asked
-	killGrace   = 5 * time.Second        // for the kernel to finish a kill
-	stderrGrace = time.Second            // for stderr to end, in case a process got away with it
+	stdinGrace  = 500 * time.Millisecond // for the child to exit after its stdin is closed
+	termGrace   = 2 * time.Second        // for processes to exit after SIGTERM
+	killGrace   = 5 * time.Second        // for the kernel to finish killing them
+	stderrGrace = time.Second            // for stderr to end, which an escaped process may hold open
 )
 
 // Spec describes a child process.
@@ -31,11 +32,11 @@ type Spec struct {
 	Env          []string  // the complete environment; see [SafeEnv]
 	Dir          string    // empty inherits the working directory
 	FallbackDirs []string  // also tried for a bare npx, npm or node
-	Stderr       io.Writer // nil discards; must not block for good, since Stop waits for it
+	Stderr       io.Writer // nil discards; must not block forever, since Stop waits for it
 }
 
-// Tree is a running child and all that it starts. Every tree must be stopped,
-// even one whose child has exited.
+// Tree is a running child and every process that it starts. Every tree must be stopped, even one
+// whose child has exited. Its methods may be called concurrently.
 type Tree struct {
 	// Stdin and Stdout stay open when the child exits, so its last output can
 	// still be read. Stop closes both, and discards what is unread by then.
@@ -84,6 +85,7 @@ func Start(spec Spec) (*Tree, error) {
 	return t, nil
 }
 
+// run starts the child, reports the result on started, and then waits for the child to exit.
 func (t *Tree) run(cmd *exec.Cmd, started chan<- error) {
 	// Linux sends a parent-death signal when the starting thread ends, so the
 	// thread is kept for as long as the child lives. The wait occupies it anyway.
@@ -137,7 +139,7 @@ func (t *Tree) ExitError() error {
 // is given up on after 5 more seconds.
 func (t *Tree) Stop() {
 	t.stop.Do(func() {
-		// Look before the child exits, while its children can be traced to it.
+		// Find the members before the child exits, while its children can still be traced to it.
 		t.group.refreshMembers()
 		_ = t.Stdin.Close()
 		closedWithin(t.exited, stdinGrace)
@@ -151,6 +153,7 @@ func (t *Tree) Stop() {
 	})
 }
 
+// closedWithin waits for c to be closed, and returns false if limit passes first.
 func closedWithin(c <-chan struct{}, limit time.Duration) bool {
 	select {
 	case <-c:
@@ -160,7 +163,7 @@ func closedWithin(c <-chan struct{}, limit time.Duration) bool {
 	}
 }
 
-// poll reports whether done returned true within the limit.
+// poll calls done at growing intervals, and reports whether it returned true within limit.
 func poll(limit time.Duration, done func() bool) bool {
 	deadline := time.Now().Add(limit)
 	for pause := time.Millisecond; !done(); pause = min(2*pause, 50*time.Millisecond) {

@@ -25,9 +25,10 @@ type watcher struct {
 	stopOnce sync.Once
 }
 
-// startWatcher returns nil if the shell can't be run.
+// startWatcher starts a watcher for the tree with the given marker. It returns nil if the shell
+// can't be run.
 func startWatcher(shell, marker string) *watcher {
-	// The script travels in the environment to keep the output of ps readable.
+	// The script is passed in the environment, to keep the output of ps readable.
 	cmd := exec.Command(shell, "-c", `eval "$SCRIPT"`, "talaria-watcher")
 	cmd.Env = []string{
 		"SCRIPT=" + watcherScript,
@@ -41,18 +42,19 @@ func startWatcher(shell, marker string) *watcher {
 	if err != nil || cmd.Start() != nil {
 		return nil
 	}
-	// The marker goes by the pipe: in its environment it would mark the watcher.
+	// The marker is sent through the pipe, because in the environment it would make the watcher a member.
 	_, _ = fmt.Fprintln(pipe, marker)
 	return &watcher{cmd: cmd, pipe: pipe}
 }
 
+// setLeader sends the watcher the pid and start time of the tree's direct child.
 func (w *watcher) setLeader(leader process) {
 	if w != nil {
 		_, _ = fmt.Fprintln(w.pipe, leader.pid, leader.start)
 	}
 }
 
-// stop ends the watcher without its touching the tree.
+// stop ends the watcher and leaves the tree alone. It may be called more than once.
 func (w *watcher) stop() {
 	if w != nil {
 		w.stopOnce.Do(func() {
