@@ -158,7 +158,7 @@ Ctrl-C cancels a turn. End a line with \ to go on in the next.`
 
 // runInteractive reads prompts and slash commands from the terminal until the person leaves.
 func (conv *conversation) runInteractive(ctx context.Context) error {
-	// From here on Ctrl-C ends a turn, not the program.
+	// Detach from the command's context, so that Ctrl-C ends only a turn and not the program.
 	ctx, stop := signal.NotifyContext(context.WithoutCancel(ctx), syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	// Nothing reads this channel. It keeps an interrupt between turns from ending the process.

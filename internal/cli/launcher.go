@@ -55,7 +55,7 @@ func (c *cli) newLauncher(cfg *config.Config, m clientconfig.Machine, client cli
 	}
 	l := &launcher{
 		entry: clientconfig.Launch{Command: binary}, files: []string{"--home", cfg.Home.Dir}, attached: flags.attach != "",
-		// No client's prefix is longer than Claude Code's.
+		// Clients add a prefix to tool names, and Claude Code's is the longest.
 		maxName: registry.DefaultMaxName - len("mcp__"+flags.name+"__"),
 		dir:     m.Dir, missing: map[string]string{},
 	}
@@ -84,7 +84,7 @@ func (c *cli) newLauncher(cfg *config.Config, m clientconfig.Machine, client cli
 		return nil, err
 	}
 	if client == clientconfig.ClaudeDesktop {
-		l.dir = m.Home // It has no project to start in.
+		l.dir = m.Home // Claude Desktop has no project folder.
 	}
 	l.environ = proc.SafeEnv(c.environ, nil)
 	if runtime.GOOS != "windows" {
@@ -200,7 +200,7 @@ func (c *cli) saveShellVariables(ctx context.Context, cfg *config.Config, l *lau
 func (c *cli) verify(ctx context.Context, cfg *config.Config, l *launcher) (int, error) {
 	c.eprintf("Starting the entry as a desktop launcher would...")
 	if !l.attached && len(cfg.Servers) > 0 {
-		// This also waits for first downloads, which a client's first list would not.
+		// This also waits for servers that are downloaded on first use, which a client's first tools/list would not.
 		if err := c.verifyServers(ctx, l); err != nil {
 			return 0, err
 		}

@@ -53,6 +53,7 @@ func (e *lineEditor) Read(p []byte) (int, error) {
 		return e.in.Read(p)
 	}
 	n, err := e.in.Read(p[:len(p)/3]) // Leave room, since Ctrl-C becomes up to three keys.
+	// The last escape sequence that was read tells whether a paste is in progress.
 	const pasteBegins, pasteEnds = "\x1b[200~", "\x1b[201~"
 	recent := e.tail + string(p[:n])
 	if begin, end := strings.LastIndex(recent, pasteBegins), strings.LastIndex(recent, pasteEnds); begin != end {

@@ -204,7 +204,7 @@ func (c *cli) addServer(ctx context.Context, name string, flags addFlags) error 
 	if flags.misplaced != "" {
 		c.eprintf("warning: %s goes to the server, since --args takes the rest of the line; put it before --args if it is meant for Talaria", flags.misplaced)
 	}
-	if usesRelativePath(d.Command, d.Args) { // Clients start Talaria in other folders.
+	if usesRelativePath(d.Command, d.Args) { // Record the folder, because clients start Talaria in other ones.
 		if d.Dir, err = os.Getwd(); err != nil {
 			return err
 		}

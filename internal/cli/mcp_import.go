@@ -91,7 +91,7 @@ func (c *cli) readSource(ctx context.Context, source, name string) (*clientconfi
 		all := &clientconfig.Config{}
 		for _, client := range clientconfig.All() {
 			clientConfig := m.Read(client)
-			// VS Code and Claude Code read the same .mcp.json.
+			// Take each file only once: VS Code and Claude Code read the same .mcp.json.
 			clientConfig.Servers = slices.DeleteFunc(clientConfig.Servers, func(s *clientconfig.Server) bool {
 				return slices.ContainsFunc(all.Servers, func(seen *clientconfig.Server) bool { return seen.Place.Path == s.Place.Path })
 			})

@@ -93,7 +93,7 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 		case value == "" && v.IsRequired():
 			return usageErrorf("%s needs %s; pass it as --env %[2]s=VALUE, or set that variable", m.Name, v.Name)
 		case !v.IsSecret() && isRelativePath:
-			// Clients start Talaria in other folders.
+			// Make the path absolute, because clients start Talaria in other folders.
 			if values[v.Name], err = filepath.Abs(value); err != nil {
 				return err
 			}

@@ -63,7 +63,7 @@ func (c *cli) targetOf(connection config.Connection) string {
 	if connection.URL == "" {
 		return c.redactor.String(strings.Join(append([]string{connection.Command}, connection.Args...), " "))
 	}
-	// These parts may hold a credential under any name.
+	// The user info, query and fragment are dropped, since they may hold a credential that is not a known secret.
 	u, err := url.Parse(connection.URL)
 	if err != nil {
 		return ""

@@ -104,7 +104,7 @@ func definitionsIn(value json.RawMessage, kind string) (found []savedDefinition,
 	if fields.Get("result") != nil && fields.Get("jsonrpc") != nil {
 		return definitionsIn(fields.Get("result"), kind)
 	}
-	// A definition must not hide its own text by having a member named tools.
+	// Check for a definition before a list, or one could escape the scan by having a member named "tools".
 	if fields.Get("description") != nil || fields.Get("inputSchema") != nil {
 		return []savedDefinition{{kind, value}}, true
 	}

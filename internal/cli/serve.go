@@ -52,7 +52,7 @@ func (c *cli) newServeCommand(defaultToolsets []string) *cobra.Command {
 		if !cmd.Flags().Changed("toolsets") {
 			flags.toolsets = defaultToolsets
 		}
-		// An unset shell variable must not turn into stdio.
+		// An empty --http, as from an unset shell variable, must not fall back to stdio.
 		if cmd.Flags().Changed("http") && !isAddress(flags.address) {
 			return usageErrorf("--http takes PORT or HOST:PORT, such as 127.0.0.1:8080, and %q is neither", flags.address)
 		}

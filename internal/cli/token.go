@@ -53,7 +53,7 @@ func (c *cli) tokenCreateCommand() *cobra.Command {
   talaria token create triage --tools 'github:list_*' --tools github:create_issue --rate 60`,
 	}
 	cmd.RunE = runE(func(ctx context.Context, args []string) error {
-		// An unset shell variable must not lift a restriction.
+		// An empty flag, as from an unset shell variable, must not mean "no limit".
 		for name, empty := range map[string]bool{"toolsets": len(flags.scope.Toolsets) == 0, "expires": flags.expires == "", "rate": flags.Rate < 1} {
 			if empty && cmd.Flags().Changed(name) {
 				return usageErrorf("--%s is empty or zero; leave it out to set no limit", name)

@@ -55,7 +55,7 @@ func (s toolsetFlags) options(cfg *config.Config) (app.Options, error) {
 	if s.maxName < registry.MinMaxName {
 		return app.Options{}, usageErrorf("--max-name must be at least %d", registry.MinMaxName)
 	}
-	// An unset shell variable must not turn into every toolset.
+	// An empty --toolsets, as from an unset shell variable, must not select every toolset.
 	if len(s.toolsets) == 0 && s.cmd.Flags().Changed("toolsets") {
 		return app.Options{}, usageErrorf("--toolsets names no toolset")
 	}
