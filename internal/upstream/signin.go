@@ -19,7 +19,8 @@ const (
 	// signInRetryInterval is how often the stored token is tried again, in case its refusal was
 	// temporary.
 	signInRetryInterval = time.Minute
-	// signInWaitTimeout is how long after a browser tab opened a client's call still waits for it.
+	// signInWaitTimeout is how long a client's call waits for a sign-in, counted from when the
+	// browser opened.
 	signInWaitTimeout = 20 * time.Second
 	// maxSignIns limits the sign-ins that one call may cause.
 	maxSignIns = 3

@@ -45,7 +45,9 @@ func (s *Session) clientMetadata(tr *tokenRequest, flow config.Flow, redirect st
 	if flow == config.FlowDevice {
 		metadata.GrantTypes = append(metadata.GrantTypes, deviceGrant)
 	}
-	if methods := tr.provider.TokenEndpointAuthMethodsSupported; s.settings.ClientSecret != "" || len(methods) > 0 && !slices.Contains(methods, authNone) {
+	methods := tr.provider.TokenEndpointAuthMethodsSupported
+	requiresSecret := len(methods) > 0 && !slices.Contains(methods, authNone)
+	if s.settings.ClientSecret != "" || requiresSecret {
 		metadata.TokenEndpointAuthMethod = tr.provider.secretMethod()
 	}
 	metadata.TokenEndpointAuthMethod = cmp.Or(s.settings.AuthMethod, metadata.TokenEndpointAuthMethod)
@@ -75,7 +77,9 @@ func (s *Session) chooseClient(ctx context.Context, tr *tokenRequest, r *record,
 	known := r.notes.Registered[tr.provider.Issuer]
 	// A registration that Hermes made can be reused. A client id that is a URL can't: it is Hermes's
 	// metadata document, and so its identity.
-	if known.ID == "" && sameIssuer(r.issuer(), tr.provider.Issuer) && (r.unbound() || r.notes.Binding.Asked == nil) && !strings.HasPrefix(r.client.ID, "https://") {
+	madeByHermes := r.unbound() || r.notes.Binding.Asked == nil
+	isDocument := strings.HasPrefix(r.client.ID, "https://")
+	if known.ID == "" && sameIssuer(r.issuer(), tr.provider.Issuer) && madeByHermes && !isDocument {
 		known = r.client
 	}
 	ports := known.ports()
