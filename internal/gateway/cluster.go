@@ -3,31 +3,48 @@ package gateway
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/gateway/replica"
+	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/store"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// cluster is a gateway's part among others on one store, and its [replica.Handler].
+const (
+	// maxSealedCapabilities limits the client capabilities in a session handle, in bytes. It
+	// keeps the handle well within the 4 KB that a reverse proxy may allow for headers.
+	maxSealedCapabilities = 1 << 10
+	// maxPendingWrites limits how many of one principal's messages and session changes may wait
+	// for the store. Responses and notifications take nothing from its quota, so that can't.
+	maxPendingWrites = 64
+)
+
+// A cluster is the [deployment] of a gateway that is one of several replicas on a shared
+// store. It is also the [replica.Handler] for what the other replicas send to this one.
+//
+// Any replica can serve any session. A session consists of its handle, which holds what
+// initialize negotiated, and a row in the store for what has changed since. The [session]
+// in a replica's memory is a cache of those two. A call or task stays on the replica that
+// started it, and the others forward the requests that concern it.
 type cluster struct {
 	gateway *Gateway
 	member  *replica.Member
 	store   *store.Store
-	leaseOf func(principal string) context.Context
+	leaseOf func(principal string) context.Context // see [Gateway.Replicate]
 
-	adopting sync.Mutex // held while a session is made from its handle
+	restoreMu sync.Mutex // held while a session is made from its handle
 
-	mu sync.Mutex // guards what follows
-	// proxies stand in for sessions while their forwarded requests run here.
-	proxies       map[*session]struct{}
-	pendingWrites map[string]int // by principal
+	mu            sync.Mutex            // guards the fields below
+	proxies       map[*session]struct{} // see [cluster.addProxy]
+	pendingWrites map[string]int        // by principal
 }
 
-// Replicate makes the gateway one of several that share s. It comes before
-// serving, and leave comes after. leaseOf is for callers that another replica admitted.
+// Replicate makes the gateway one of several replicas that share s. It must be called
+// before the gateway serves, and leave must be called after. leaseOf returns the
+// [registry.Caller.Lease] of a caller whom another replica has authenticated.
 func (g *Gateway) Replicate(s *store.Store, leaseOf func(principal string) context.Context) (leave func(), err error) {
 	key, err := s.DeriveKey("handles")
 	if err != nil {
@@ -37,51 +54,109 @@ func (g *Gateway) Replicate(s *store.Store, leaseOf func(principal string) conte
 	if err != nil {
 		return nil, err
 	}
+	c := &cluster{
+		gateway: g, member: member, store: s, leaseOf: leaseOf,
+		proxies: map[*session]struct{}{}, pendingWrites: map[string]int{},
+	}
 	g.handles = sealerWithKey(g.hub.Instance(), key)
-	g.replicas = &cluster{gateway: g, member: member, store: s, leaseOf: leaseOf, proxies: map[*session]struct{}{}, pendingWrites: map[string]int{}}
-	member.Join(g.replicas)
-	// Calls that other replicas passed on get the same time to finish as any.
-	deadline := make(chan *time.Timer, 1)
-	context.AfterFunc(g.draining, func() { deadline <- time.AfterFunc(g.hub.Config().Limits.Drain, g.abort) })
+	g.deployment = c
+	member.Join(c)
+
+	// At shutdown, calls that other replicas forwarded get as long to finish as any other call.
+	abortTimer := make(chan *time.Timer, 1)
+	context.AfterFunc(g.draining, func() { abortTimer <- time.AfterFunc(g.hub.Config().Limits.Drain, g.abort) })
 	return func() {
 		g.drain()
 		member.Leave()
-		(<-deadline).Stop()
+		(<-abortTimer).Stop()
 	}, nil
 }
 
-// elsewhere reports whether another replica minted a handle.
-func (g *Gateway) elsewhere(c claims) bool {
-	return g.replicas != nil && c.Instance != g.handles.instance
+// isSelf reports whether an instance id is that of this replica.
+func (c *cluster) isSelf(instance string) bool { return instance == c.gateway.handles.instance }
+
+func (c *cluster) openSession(initialize *registry.Call) *session {
+	g, caller := c.gateway, initialize.Caller
+	handle := g.handles.seal(forSession, caller.Principal, sessionLifetime, claims{
+		Version:  negotiateVersion(initialize.Params.Text("protocolVersion")),
+		Scope:    scopeDigest(caller.Scope),
+		Declared: shortenCapabilities(initialize.Params.Object("capabilities")),
+	})
+	s := g.newSession(handle, caller, initialize.View, c.newBackend)
+	sharedBackendOf(s).fresh.Store(true) // A new session has no row to read.
+	return s
 }
 
-// maxPendingWrites bounds one principal's answers and notifications that wait for the
-// store, since they take nothing from its quota.
-const maxPendingWrites = 64
-
-func (r *cluster) limitWrites(principal string, tell func() error) error {
-	count := func(change int) int {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if r.pendingWrites[principal] += change; r.pendingWrites[principal] == 0 {
-			delete(r.pendingWrites, principal)
+// shortenCapabilities encodes a client's capabilities for its session handle. If they are
+// too long, it keeps only what decides which server requests the client can answer.
+func shortenCapabilities(declared wire.Object) []byte {
+	if whole := declared.JSON(); len(whole) <= maxSealedCapabilities {
+		return whole
+	}
+	var short wire.Object
+	for _, name := range []string{"elicitation", "sampling", "roots"} {
+		if members, ok := wire.Split(declared.Get(name)); ok {
+			members = slices.DeleteFunc(members, func(m wire.Member) bool {
+				return !slices.Contains([]string{"form", "url", "tools", "context"}, m.Name)
+			})
+			for i := range members {
+				members[i].Value = wire.Empty()
+			}
+			short = short.With(name, members.JSON())
 		}
-		return r.pendingWrites[principal]
 	}
-	defer count(-1)
-	if count(1) > maxPendingWrites {
-		return errors.New("too many of this caller's messages are on their way to other replicas")
-	}
-	return tell()
+	return short.JSON()
 }
 
-var errNotReplicated = errors.New("the other replicas could not be told, because their database is away or busy; send it again shortly")
+func (c *cluster) restoreSession(handle string, caller registry.Caller, view registry.View) *session {
+	g := c.gateway
+	negotiated, ok := g.handles.open(forSession, caller.Principal, handle)
+	if !ok || !slices.Equal(negotiated.Scope, scopeDigest(caller.Scope)) {
+		return nil
+	}
+	c.restoreMu.Lock()
+	defer c.restoreMu.Unlock()
+	if g.sessions.find(handle) == nil { // A concurrent request may have restored it already.
+		s := g.newSession(handle, caller, view, c.newBackend)
+		s.version = negotiated.Version
+		s.capabilities.Declared = wire.Fields(negotiated.Declared)
+		g.subscribers.add(&s.subscriber)
+		if !g.sessions.add(s, g.hub.Config().Limits.Sessions) {
+			s.close()
+		}
+	}
+	return g.sessions.acquire(handle, caller)
+}
 
-// unshared keeps where the database is, and what it said, from the client.
-func (g *Gateway) unshared(err error) error {
-	if _, ours := errors.AsType[*wire.Error](err); err == nil || ours {
+// errNotReplicated is what a client gets when its message could not be written to the store.
+var errNotReplicated = errors.New("the other replicas could not be notified, because their database is unavailable or busy; send the message again shortly")
+
+// writeFor runs write, which writes to the store on behalf of a principal. It returns a
+// protocol error as it is. It logs any other error and returns [errNotReplicated], so that
+// the client learns neither where the database is nor what it said.
+func (c *cluster) writeFor(principal string, write func() error) error {
+	defer c.addPendingWrites(principal, -1)
+	var err error
+	if c.addPendingWrites(principal, 1) > maxPendingWrites {
+		err = errors.New("too many of this caller's messages are on their way to other replicas")
+	} else {
+		err = write()
+	}
+	if _, isProtocolError := errors.AsType[*wire.Error](err); err == nil || isProtocolError {
 		return err
 	}
-	g.logger.Debug("a client's message did not reach the other replicas", "error", err)
+	c.gateway.logger.Debug("a client's message did not reach the other replicas", "error", err)
 	return errNotReplicated
+}
+
+// addPendingWrites changes a principal's count of pending writes, and returns the new count.
+func (c *cluster) addPendingWrites(principal string, delta int) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.pendingWrites[principal] += delta
+	count := c.pendingWrites[principal]
+	if count == 0 {
+		delete(c.pendingWrites, principal)
+	}
+	return count
 }

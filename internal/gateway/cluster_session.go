@@ -17,195 +17,153 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// Among replicas, a session is its handle, which holds what initialize agreed, and
-// a row for what has changed since. Each replica's own session is a cache of those.
-
 const (
-	// maxSealedCapabilities keeps a handle well within a proxy's 4 KB for headers.
-	maxSealedCapabilities = 1 << 10
-	maxSubscriptionBytes  = 256 << 10
+	// maxSubscriptionBytes limits the total size of the subscribed URIs in a session's row.
+	maxSubscriptionBytes = 256 << 10
 	// rowReadTimeout is how long a request waits for its session's row.
 	rowReadTimeout = time.Second
 )
 
-// A sessionRow is a session's row.
+// A sessionRow is what has changed in a session since initialize. It is stored as JSON,
+// whose members must not change. A session without a row has the zero value.
 type sessionRow struct {
-	Ended         bool       `json:"ended,omitempty"`
+	Ended         bool       `json:"ended,omitempty"` // the client has deleted the session
 	LogLevel      wire.Level `json:"log_level,omitempty"`
-	Roots         int        `json:"roots,omitempty"`
-	Stream        string     `json:"stream,omitempty"` // the replica that got the last GET
-	Subscriptions []string   `json:"follows,omitempty"`
-	Tasks         []string   `json:"tasks,omitempty"`
+	RootsRevision int        `json:"roots,omitempty"`
+	Stream        string     `json:"stream,omitempty"`  // the replica that got the last GET
+	Subscriptions []string   `json:"follows,omitempty"` // resource URIs
+	Tasks         []string   `json:"tasks,omitempty"`   // task handles, oldest first
 }
 
-type shared struct {
-	state    atomic.Pointer[sessionRow] // nil until it is read
-	current  atomic.Bool                // no change is known since it was
-	claiming atomic.Bool                // the stream is here, and the row has yet to say so
-
-	turn      sync.Mutex // held from reading or writing the row until it is applied
-	following sync.Mutex // held while subscriptions are made to match it
+func decodeRow(data []byte) (row sessionRow, err error) {
+	if data != nil {
+		err = json.Unmarshal(data, &row)
+	}
+	return row, err
 }
 
-// openSession returns the session for an initialize over HTTP.
-func (g *Gateway) openSession(call *registry.Call) *session {
-	if g.replicas == nil {
-		return g.newSession(call.Caller, call.View)
-	}
-	s := g.sessionWithID(g.handles.seal(forSession, call.Caller.Principal, sessionLifetime, claims{
-		Version: negotiateVersion(call.Params.Text("protocolVersion")), Scope: scopeDigest(call.Caller.Scope),
-		Declared: shortenCapabilities(call.Params.Object("capabilities")),
-	}), call.Caller, call.View)
-	s.shared.current.Store(true)
-	return s
+// A sharedBackend is the [sessionBackend] of an HTTP session in a [cluster]. It keeps this
+// replica's copy of the session in step with the session's row. A change is written to the
+// row, and the row is then applied to the copy, here and on the other replicas.
+type sharedBackend struct {
+	cluster *cluster
+	session *session
+
+	row          atomic.Pointer[sessionRow] // as last read or written; nil before that
+	fresh        atomic.Bool                // no change is known since the row was read
+	claimPending atomic.Bool                // the GET stream is here, but the row does not say so yet
+
+	rowMu           sync.Mutex // held from reading or writing the row until it is applied
+	subscriptionsMu sync.Mutex // held by syncSubscriptions
 }
 
-// shortenCapabilities cuts a long declaration down to what decides whether a client can be asked.
-func shortenCapabilities(declared wire.Object) []byte {
-	if whole := declared.JSON(); len(whole) <= maxSealedCapabilities {
-		return whole
-	}
-	var short wire.Object
-	for _, name := range []string{"elicitation", "sampling", "roots"} {
-		if members, ok := wire.Split(declared.Get(name)); ok {
-			members = slices.DeleteFunc(members, func(m wire.Member) bool {
-				return !slices.Contains([]string{"form", "url", "tools", "context"}, m.Name)
-			})
-			for i := range members {
-				members[i].Value = wire.Empty()
-			}
-			short = short.With(name, members.JSON())
-		}
-	}
-	return short.JSON()
+func (c *cluster) newBackend(s *session) sessionBackend {
+	return &sharedBackend{cluster: c, session: s}
 }
 
-// acquireSession is [sessionTable.acquire] for a session that any replica may have opened.
-func (g *Gateway) acquireSession(handle string, caller registry.Caller, view registry.View) *session {
-	s := g.sessions.acquire(handle, caller)
-	if g.replicas == nil {
-		return s
-	}
-	if s == nil {
-		if s = g.adopt(handle, caller, view); s == nil {
-			return nil
-		}
-	}
-	s.refresh()
-	if state := s.shared.state.Load(); state != nil && state.Ended {
-		s.release()
-		return nil
-	}
-	return s
-}
+// sharedBackendOf returns the backend of a session that [cluster.newBackend] was used
+// for. That includes every session in the session table of a replica.
+func sharedBackendOf(s *session) *sharedBackend { return s.backend.(*sharedBackend) }
 
-func (g *Gateway) adopt(handle string, caller registry.Caller, view registry.View) *session {
-	agreed, ok := g.handles.open(forSession, caller.Principal, handle)
-	if !ok || !slices.Equal(agreed.Scope, scopeDigest(caller.Scope)) {
-		return nil
-	}
-	g.replicas.adopting.Lock()
-	defer g.replicas.adopting.Unlock()
-	if g.sessions.find(handle) == nil {
-		s := g.sessionWithID(handle, caller, view)
-		s.version, s.capabilities.Declared = agreed.Version, wire.Fields(agreed.Declared)
-		if g.subscribers.add(&s.subscriber); !g.sessions.add(s, g.hub.Config().Limits.Sessions) {
-			s.close()
-		}
-	}
-	return g.sessions.acquire(handle, caller)
-}
-
-// rowID keeps handles out of the database.
-func (s *session) rowID() string {
-	sum := sha256.Sum256([]byte(s.id))
+// rowID returns a digest of the session's handle, which keeps handles out of the database.
+func (b *sharedBackend) rowID() string {
+	sum := sha256.Sum256([]byte(b.session.id))
 	return hex.EncodeToString(sum[:])
 }
 
-func decodeRow(row []byte) (state sessionRow, err error) {
-	if row != nil {
-		err = json.Unmarshal(row, &state)
-	}
-	return state, err
+func (b *sharedBackend) refresh() (alive bool) {
+	b.readIfStale()
+	row := b.row.Load()
+	return row == nil || !row.Ended
 }
 
-// refresh reads the row if it may have changed. Without the store, the session goes on as it is.
-func (s *session) refresh() {
-	r := s.gateway.replicas
-	if s.shared.current.Load() || r.member.StoreDown() {
+func (b *sharedBackend) reload() {
+	// Wait for a read that is under way. It may have begun before the change, and
+	// would otherwise mark the session as fresh after this has marked it as stale.
+	b.rowMu.Lock()
+	b.fresh.Store(false)
+	b.rowMu.Unlock()
+	b.readIfStale()
+}
+
+// readIfStale reads and applies the row if it may have changed, and writes a pending claim
+// of the stream. If the store fails, the session goes on as it is and stays stale.
+func (b *sharedBackend) readIfStale() {
+	if b.fresh.Load() || b.cluster.member.StoreDown() {
 		return
 	}
-	s.shared.turn.Lock()
-	defer s.shared.turn.Unlock()
-	if s.shared.current.Load() {
+	b.rowMu.Lock()
+	defer b.rowMu.Unlock()
+	if b.fresh.Load() {
 		return
 	}
-	ctx, cancel := context.WithTimeout(s.ctx, rowReadTimeout)
+	ctx, cancel := context.WithTimeout(b.session.ctx, rowReadTimeout)
 	defer cancel()
-	if s.shared.claiming.Load() {
-		s.shared.current.Store(s.change(ctx, func(*sessionRow) {}) == nil)
+	if b.claimPending.Load() {
+		err := b.updateLocked(ctx, func(*sessionRow) {})
+		b.fresh.Store(err == nil)
 		return
 	}
-	row, err := r.store.SessionState(ctx, s.rowID())
-	if state, damaged := decodeRow(row); err == nil && damaged == nil {
-		s.apply(state)
-		s.shared.current.Store(true)
-	}
-}
-
-// reread is refresh after news that the row has changed. It takes its turn first,
-// or a read that began before the change could count as current.
-func (s *session) reread() {
-	if s.gateway.replicas == nil {
+	data, err := b.cluster.store.SessionState(ctx, b.rowID())
+	if err != nil {
 		return
 	}
-	s.shared.turn.Lock()
-	s.shared.current.Store(false)
-	s.shared.turn.Unlock()
-	s.refresh()
-}
-
-// share makes a change for all replicas, if there are any.
-func (s *session) share(change func(*sessionRow)) error {
-	r := s.gateway.replicas
-	if r == nil {
-		return nil
+	if row, err := decodeRow(data); err == nil {
+		b.applyLocked(row)
+		b.fresh.Store(true)
 	}
-	return s.gateway.unshared(r.limitWrites(s.caller.Principal, func() error {
-		s.shared.turn.Lock()
-		defer s.shared.turn.Unlock()
-		return s.change(s.ctx, change)
-	}))
 }
 
-func (s *session) change(ctx context.Context, change func(*sessionRow)) error {
-	g := s.gateway
-	handle, _ := g.handles.open(forSession, s.caller.Principal, s.id) // one that has just expired leaves an expired row
-	claiming, moved := s.shared.claiming.Load(), false
-	var state sessionRow
-	var refusal error
-	err := g.replicas.member.ChangeSession(ctx, store.SessionChange{
-		ID: s.rowID(), Principal: s.caller.Principal, Expires: time.Unix(handle.Expires, 0), Keep: g.hub.Config().Limits.Sessions,
-		Change: func(row []byte) (_ []byte, err error) {
-			if state, err = decodeRow(row); err != nil {
-				return nil, err
-			}
-			if claiming {
-				moved, state.Stream = state.Stream != "" && state.Stream != g.handles.instance, g.handles.instance
-			}
-			change(&state)
-			if follows, _ := json.Marshal(state.Subscriptions); len(follows) > maxSubscriptionBytes || len(state.Subscriptions) > maxSubscriptions {
-				refusal = wire.Errorf(wire.CodeInvalidRequest, "a session may follow at most %d resources, with %d bytes of URIs", maxSubscriptions, maxSubscriptionBytes)
-				return nil, refusal
-			}
-			return json.Marshal(state)
-		},
+// update changes the row, notifies the other replicas, and applies the new row here.
+func (b *sharedBackend) update(change func(*sessionRow)) error {
+	return b.cluster.writeFor(b.session.caller.Principal, func() error {
+		b.rowMu.Lock()
+		defer b.rowMu.Unlock()
+		return b.updateLocked(b.session.ctx, change)
+	})
+}
+
+// updateLocked does the work of update, with rowMu held. It also writes a pending claim of the stream.
+func (b *sharedBackend) updateLocked(ctx context.Context, change func(*sessionRow)) error {
+	c, s := b.cluster, b.session
+	claiming := b.claimPending.Load()
+	var (
+		row         sessionRow
+		streamMoved bool  // the stream was on another replica before
+		overLimit   error // returned as it is, whatever the store makes of it
+	)
+	rewrite := func(data []byte) ([]byte, error) {
+		var err error
+		if row, err = decodeRow(data); err != nil {
+			return nil, err
+		}
+		if claiming {
+			streamMoved = row.Stream != "" && !c.isSelf(row.Stream)
+			row.Stream = c.gateway.handles.instance
+		}
+		change(&row)
+		uris, _ := json.Marshal(row.Subscriptions) // Strings can always be encoded.
+		if len(uris) > maxSubscriptionBytes || len(row.Subscriptions) > maxSubscriptions {
+			overLimit = wire.Errorf(wire.CodeInvalidRequest, "a session may subscribe to at most %d resources, with %d bytes of URIs", maxSubscriptions, maxSubscriptionBytes)
+			return nil, overLimit
+		}
+		return json.Marshal(row)
+	}
+	// The row expires with the handle. A handle that has just expired leaves an expired row.
+	handle, _ := c.gateway.handles.open(forSession, s.caller.Principal, s.id)
+	err := c.member.ChangeSession(ctx, store.SessionChange{
+		ID:        b.rowID(),
+		Principal: s.caller.Principal,
+		Expires:   time.Unix(handle.Expires, 0),
+		Keep:      c.gateway.hub.Config().Limits.Sessions,
+		Change:    rewrite,
 	}, sessionNotification{Session: s.id}.encode())
 	if err != nil {
-		return cmp.Or(refusal, err)
+		return cmp.Or(overLimit, err)
 	}
-	s.shared.claiming.CompareAndSwap(claiming, false)
-	if s.apply(state); moved { // the client may have missed news on the way
+	b.claimPending.CompareAndSwap(claiming, false)
+	b.applyLocked(row)
+	if streamMoved { // The client may have missed a list change between its two streams.
 		for _, kind := range registry.Kinds() {
 			s.notifyListChanged(kind.Notification())
 		}
@@ -213,87 +171,96 @@ func (s *session) change(ctx context.Context, change func(*sessionRow)) error {
 	return nil
 }
 
-func (s *session) apply(state sessionRow) {
-	if s.shared.state.Store(&state); state.Ended {
+// applyLocked makes this replica's copy of the session match row. rowMu must be held.
+func (b *sharedBackend) applyLocked(row sessionRow) {
+	s := b.session
+	b.row.Store(&row)
+	if row.Ended {
 		s.gateway.sessions.remove(s)
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.capabilities.LogLevel, s.capabilities.RootsRevision, s.tasks = state.LogLevel, state.Roots, slices.Clone(state.Tasks)
-	if !s.hasStream() && s.closeStream != nil {
+	s.capabilities.LogLevel = row.LogLevel
+	s.capabilities.RootsRevision = row.RootsRevision
+	s.tasks = slices.Clone(row.Tasks)
+	if !b.hasStream() && s.closeStream != nil {
 		s.closeStream()
 	}
-	if len(state.Subscriptions)+len(s.subscriptions) > 0 {
-		s.gateway.workers.Go(s.follow)
+	if len(row.Subscriptions) > 0 || len(s.subscriptions) > 0 {
+		s.gateway.workers.Go(b.syncSubscriptions)
 	}
 }
 
-// endEverywhere is a client's DELETE.
-func (s *session) endEverywhere() error {
-	err := s.share(func(state *sessionRow) { *state = sessionRow{Ended: true} })
-	if err == nil {
-		s.gateway.sessions.remove(s)
+func (b *sharedBackend) setLogLevel(level wire.Level) error {
+	return b.update(func(row *sessionRow) { row.LogLevel = level })
+}
+
+func (b *sharedBackend) saveTask(handle string) {
+	// The task has begun, so its call must not fail just because other replicas can't list it.
+	_ = b.update(func(row *sessionRow) { row.Tasks = appendTask(row.Tasks, handle) })
+}
+
+func (b *sharedBackend) end() error {
+	// Applying the row removes the session from the table, here and on the other replicas.
+	return b.update(func(row *sessionRow) { *row = sessionRow{Ended: true} })
+}
+
+// hasStream reports whether this replica got the session's last GET, as far as it knows.
+func (b *sharedBackend) hasStream() bool {
+	row := b.row.Load()
+	return b.claimPending.Load() || row != nil && b.cluster.isSelf(row.Stream)
+}
+
+// claimStream makes the other replicas send here what belongs on the GET stream.
+// If the store is down, the claim is written once the store is back.
+func (b *sharedBackend) claimStream() {
+	b.claimPending.Store(true)
+	b.reload()
+}
+
+func (b *sharedBackend) saveSubscription(uri string, subscribed bool) error {
+	err := b.update(func(row *sessionRow) {
+		row.Subscriptions = slices.DeleteFunc(row.Subscriptions, func(other string) bool { return other == uri })
+		if subscribed {
+			row.Subscriptions = append(row.Subscriptions, uri)
+		}
+	})
+	if err != nil && subscribed {
+		// Undo the subscription, unless an earlier request had already recorded it.
+		if row := b.row.Load(); row == nil || !slices.Contains(row.Subscriptions, uri) {
+			b.session.unsubscribe(uri)
+		}
 	}
 	return err
 }
 
-func (s *session) hasStream() bool {
-	state := s.shared.state.Load()
-	return s.shared.claiming.Load() || state != nil && state.Stream == s.gateway.handles.instance
-}
-
-// claimStream has the other replicas send here what belongs on the GET stream.
-// If the store is away, that happens once it is back.
-func (s *session) claimStream() {
-	if s.gateway.replicas != nil {
-		s.shared.claiming.Store(true)
-		s.reread()
-	}
-}
-
-// follow leaves the subscriptions to the replica with the stream, so that no update comes twice.
-func (s *session) follow() {
-	s.shared.following.Lock()
-	defer s.shared.following.Unlock()
+// syncSubscriptions subscribes to the resources in the row if this replica has the GET
+// stream, and to none if it does not, so that the client gets each update once.
+func (b *sharedBackend) syncSubscriptions() {
+	b.subscriptionsMu.Lock()
+	defer b.subscriptionsMu.Unlock()
+	s := b.session
 	var wanted []string
-	if s.hasStream() {
-		wanted = s.shared.state.Load().Subscriptions
+	if b.hasStream() {
+		wanted = b.row.Load().Subscriptions
 	}
 	s.mu.Lock()
-	held := slices.Collect(maps.Keys(s.subscriptions))
+	current := slices.Collect(maps.Keys(s.subscriptions))
 	s.mu.Unlock()
-	for _, uri := range held {
+	for _, uri := range current {
 		if !slices.Contains(wanted, uri) {
 			s.unsubscribe(uri)
 		}
 	}
 	for _, uri := range wanted {
-		if slices.Contains(held, uri) {
+		if slices.Contains(current, uri) {
 			continue
 		}
-		x := s.gateway.newExchange(s, s.caller, s.view, &wire.Message{Method: wire.Subscribe, Params: wire.Object{}.WithText("uri", uri).JSON()}, nil)
+		request := &wire.Message{Method: wire.Subscribe, Params: wire.Object{}.WithText("uri", uri).JSON()}
+		x := s.gateway.newExchange(s, s.caller, s.view, request, nil)
 		if err := s.subscribe(s.ctx, &x.call); err != nil && s.ctx.Err() == nil {
 			s.gateway.logger.Warn("a session's subscription could not move to this replica", "error", err)
 		}
 	}
-}
-
-func (s *session) shareFollowing(uri string, follows bool) error {
-	err := s.share(func(state *sessionRow) {
-		if state.Subscriptions = slices.DeleteFunc(state.Subscriptions, func(other string) bool { return other == uri }); follows {
-			state.Subscriptions = append(state.Subscriptions, uri)
-		}
-	})
-	if state := s.shared.state.Load(); err != nil && follows && (state == nil || !slices.Contains(state.Subscriptions, uri)) {
-		s.unsubscribe(uri)
-	}
-	return err
-}
-
-// postElsewhere sends a message to the replica that has the session's stream.
-func (s *session) postElsewhere(m *wire.Message) bool {
-	state := s.shared.state.Load()
-	return m != nil && state != nil && state.Stream != "" && !s.hasStream() &&
-		s.gateway.replicas.member.NotifyAsync(state.Stream, sessionNotification{Session: s.id, ToClient: m.Append(nil)}.encode())
 }

@@ -49,7 +49,7 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if s := e.requireSession(w, r, caller, nil); s != nil {
 			defer s.release()
 			if r.Method == http.MethodDelete {
-				if err := s.endEverywhere(); err != nil {
+				if err := s.backend.end(); err != nil {
 					writeUnavailable(w, err)
 				}
 			} else if e.reserve(w, &held, registry.Usage{Streams: 1}, nil) {
@@ -113,7 +113,7 @@ func (e *endpoint) servePost(w http.ResponseWriter, r *http.Request, caller regi
 			defer x.session.release()
 			if m.IsRequest() {
 				re.finishCall(&x.call, http.StatusOK, x.answerInSession())
-			} else if err := x.session.deliver(&m); err != nil {
+			} else if err := x.session.backend.deliver(&m); err != nil {
 				writeUnavailable(w, err)
 			} else {
 				re.finish(http.StatusAccepted, nil)

@@ -77,7 +77,7 @@ func (x *exchange) post(m *wire.Message) bool {
 	x.mu.Lock()
 	sent := x.out != nil && x.out(m)
 	x.mu.Unlock()
-	return sent || !x.capabilities.Stateless && (x.session.post(m) || x.session.postElsewhere(m))
+	return sent || !x.capabilities.Stateless && (x.session.post(m) || x.session.backend.postRemote(m))
 }
 
 func (x *exchange) Ask(ctx context.Context, method string, params wire.Object) (json.RawMessage, error) {

@@ -26,7 +26,7 @@ type Gateway struct {
 	parked       parkedCalls
 	subscribers  subscribers
 	sessions     sessionTable
-	replicas     *cluster // nil for a gateway on its own
+	deployment   deployment
 	unwatch      func()
 
 	ctx      context.Context // of every call
@@ -48,6 +48,7 @@ func New(h *hub.Hub, logger *slog.Logger) *Gateway {
 		sessions:    sessionTable{byID: map[string]*session{}},
 	}
 	g.resultFields = wire.Object{}.WithText("resultType", wire.ResultComplete).WithMeta(wire.MetaServerInfo, g.identity)
+	g.deployment = standalone{g}
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())
 	g.draining, g.drain = context.WithCancel(g.ctx)
 	g.unwatch = h.Watch(&g.subscribers)

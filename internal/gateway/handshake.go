@@ -90,7 +90,7 @@ func (x *exchange) answerHandshake(ctx context.Context) (json.RawMessage, error)
 		call.Params = call.Params.Without("requestState", "inputResponses")
 		wantsTask := call.Params.Get("task") != nil
 		if wantsTask {
-			s.reread() // a task may speak at once, on a stream that another replica has only just got
+			s.backend.reload() // a task may speak at once, on a stream that another replica has only just got
 		}
 		result, err := x.gateway.hub.Call(ctx, call)
 		if err == nil && wantsTask {
@@ -105,10 +105,10 @@ func (x *exchange) answerHandshake(ctx context.Context) (json.RawMessage, error)
 		if err := s.subscribe(ctx, call); err != nil {
 			return nil, err
 		}
-		return wire.Empty(), s.shareFollowing(uri, true)
+		return wire.Empty(), s.backend.saveSubscription(uri, true)
 	case wire.Unsubscribe:
 		s.unsubscribe(call.Params.Text("uri"))
-		return wire.Empty(), s.shareFollowing(call.Params.Text("uri"), false)
+		return wire.Empty(), s.backend.saveSubscription(call.Params.Text("uri"), false)
 	case wire.GetTask, wire.TaskResult, wire.CancelTask:
 		return x.relayTaskRequest(ctx)
 	case wire.ListTasks:
@@ -122,11 +122,5 @@ func (s *session) setLevel(name string) error {
 	if level == 0 {
 		return wire.Errorf(wire.CodeInvalidParams, "%.40q is not a log level", name)
 	}
-	if s.gateway.replicas != nil {
-		return s.share(func(state *sessionRow) { state.LogLevel = level })
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.capabilities.LogLevel = level
-	return nil
+	return s.backend.setLogLevel(level)
 }

@@ -30,7 +30,7 @@ func (e *endpoint) requireSession(w http.ResponseWriter, r *http.Request, caller
 
 // serveInitialize answers initialize with a new session.
 func (e *endpoint) serveInitialize(re *responder, x *exchange) {
-	s := e.openSession(&x.call)
+	s := e.deployment.openSession(&x.call)
 	x.session = s
 	answer, limit := x.answerInSession(), e.hub.Config().Limits.Sessions
 	switch {
@@ -64,7 +64,7 @@ func (s *session) serveStream(re *responder) {
 		writeError(re.w, http.StatusNotAcceptable, "Accept must include text/event-stream")
 		return
 	}
-	s.claimStream()
+	s.backend.claimStream()
 	ctx, cancel := context.WithCancel(re.r.Context())
 	defer cancel()
 	defer context.AfterFunc(s.ctx, cancel)()

@@ -15,6 +15,7 @@ import (
 
 func parkingGateway(t *testing.T) *Gateway {
 	g := &Gateway{handles: newSealer("one"), parked: parkedCalls{calls: map[string]*parkedCall{}}}
+	g.deployment = standalone{g}
 	t.Cleanup(g.parked.clear)
 	return g
 }

@@ -26,7 +26,7 @@ func errorResponse(m *wire.Message, reason *wire.Error) *wire.Message {
 // failServerRequest ends the wait for an answer that turned out to be unreadable.
 func (s *session) failServerRequest(m *wire.Message, reason *wire.Error) {
 	if m.Method == "" && m.ID != nil {
-		_ = s.deliver(&wire.Message{ID: m.ID, Error: reason}) // the client gets an error in any case
+		_ = s.backend.deliver(&wire.Message{ID: m.ID, Error: reason}) // the client gets an error in any case
 	}
 }
 

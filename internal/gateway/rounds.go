@@ -42,7 +42,7 @@ func (x *exchange) runRound(ctx context.Context) (wire.Object, error) {
 		if !ok || !bytes.Equal(state.Request, x.requestDigest()) || state.Parked && !bytes.Equal(state.Scope, scopeDigest(call.Caller.Scope)) {
 			return nil, errBadState()
 		}
-		if result, passed, err := x.retryElsewhere(ctx, state); passed {
+		if result, forwarded, err := x.gateway.deployment.forwardRetry(ctx, x, state); forwarded {
 			return result, err
 		}
 		switch {

@@ -73,7 +73,7 @@ func (s *session) startBatch(batch []json.RawMessage, out stream) (wait func() *
 		case m.IsRequest():
 			l.start(&m, out, func(answer *wire.Message) { answers[i] = answer })
 		default:
-			if err := s.deliver(&m); err != nil {
+			if err := s.backend.deliver(&m); err != nil {
 				answers[i] = &wire.Message{Error: wire.AsError(err)}
 			}
 		}

@@ -32,7 +32,7 @@ type session struct {
 	reachable       context.Context
 	markUnreachable context.CancelFunc
 	subscriber      subscriber
-	shared          shared // with other replicas
+	backend         sessionBackend
 
 	mu             sync.Mutex  // guards what follows
 	unbind         func() bool // from the caller's lease
@@ -49,16 +49,13 @@ type session struct {
 	lastUsed       time.Time
 }
 
-func (g *Gateway) newSession(caller registry.Caller, view registry.View) *session {
-	return g.sessionWithID(g.handles.seal(forSession, caller.Principal, sessionLifetime, claims{}), caller, view)
-}
-
-func (g *Gateway) sessionWithID(id string, caller registry.Caller, view registry.View) *session {
+func (g *Gateway) newSession(id string, caller registry.Caller, view registry.View, newBackend func(*session) sessionBackend) *session {
 	s := &session{
 		gateway: g, id: id, caller: caller, view: view, lastUsed: time.Now(),
 		requests: map[string]context.CancelCauseFunc{}, serverRequests: map[string]chan wire.Message{},
 		subscriptions: map[string]func(){}, missed: map[string]bool{},
 	}
+	s.backend = newBackend(s)
 	s.ctx, s.cancel = context.WithCancelCause(g.ctx)
 	s.reachable, s.markUnreachable = context.WithCancel(s.ctx)
 	s.subscriber = subscriber{scope: caller.Scope, view: view, changed: s.notifyListChanged, logged: s.notifyLog}

@@ -58,6 +58,20 @@ func (t *sessionTable) acquire(id string, caller registry.Caller) *session {
 	return s
 }
 
+// acquireSession returns the caller's session with that handle, or nil if there is none.
+// The session must be released.
+func (g *Gateway) acquireSession(handle string, caller registry.Caller, view registry.View) *session {
+	s := g.sessions.acquire(handle, caller)
+	if s == nil {
+		s = g.deployment.restoreSession(handle, caller, view)
+	}
+	if s != nil && !s.backend.refresh() {
+		s.release()
+		return nil
+	}
+	return s
+}
+
 // find returns the session with that id, whoever's it is, or nil.
 func (t *sessionTable) find(id string) *session {
 	t.mu.RLock()

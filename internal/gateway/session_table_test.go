@@ -16,7 +16,7 @@ func TestAFullTableEndsItsIdlestSessionButNoBusyOne(t *testing.T) {
 		g := &Gateway{handles: newSealer("one"), ctx: t.Context(), sessions: sessionTable{byID: map[string]*session{}}}
 		open := func() (*session, bool) {
 			defer time.Sleep(time.Second)
-			s := g.newSession(registry.LocalUser(), registry.View{})
+			s := g.newLocalSession(registry.LocalUser(), registry.View{})
 			return s, g.sessions.add(s, 3)
 		}
 		busy, _ := open()
@@ -36,7 +36,7 @@ func TestAFullTableEndsItsIdlestSessionButNoBusyOne(t *testing.T) {
 }
 
 func TestASessionsOpenRequestsAreUniqueAndBounded(t *testing.T) {
-	s := (&Gateway{handles: newSealer("one"), ctx: t.Context()}).newSession(registry.LocalUser(), registry.View{})
+	s := (&Gateway{handles: newSealer("one"), ctx: t.Context()}).newLocalSession(registry.LocalUser(), registry.View{})
 	var last context.Context
 	for i := range maxOpenRequests {
 		last, _ = s.beginRequest(fmt.Append(nil, i))

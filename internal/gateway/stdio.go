@@ -18,7 +18,7 @@ const flushTimeout = time.Second
 // its calls finish for talaria.limits.drain_seconds. A read or write that is
 // still blocked then is left to end when in or out is closed.
 func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, caller registry.Caller, view registry.View) error {
-	c := &stdioClient{sequencer: sequencer{session: g.newSession(caller, view)}, out: wire.NewOutbox(out, wire.Lines, backlogBytes)}
+	c := &stdioClient{sequencer: sequencer{session: g.newLocalSession(caller, view)}, out: wire.NewOutbox(out, wire.Lines, backlogBytes)}
 	s := c.session
 	s.stream = outboxStream(c.out)
 	defer s.close()

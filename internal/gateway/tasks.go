@@ -63,14 +63,17 @@ func (x *exchange) registerTask(raw json.RawMessage) json.RawMessage {
 		return raw
 	}
 	s := x.session
-	add := func(tasks []string) []string {
-		return append(tasks[max(0, len(tasks)-maxListedTasks+1):], described.Text("taskId"))
-	}
+	handle := described.Text("taskId")
 	s.mu.Lock()
-	s.tasks = add(s.tasks)
+	s.tasks = appendTask(s.tasks, handle)
 	s.mu.Unlock()
-	_ = s.share(func(state *sessionRow) { state.Tasks = add(state.Tasks) }) // the task has begun, listed or not
+	s.backend.saveTask(handle)
 	return x.renameRelatedTask(result.With("task", described.JSON())).JSON()
+}
+
+// appendTask adds a handle to a session's list of tasks, which keeps only the latest [maxListedTasks].
+func appendTask(tasks []string, handle string) []string {
+	return append(tasks[max(0, len(tasks)-maxListedTasks+1):], handle)
 }
 
 func (x *exchange) relayTaskRequest(ctx context.Context) (json.RawMessage, error) {
@@ -79,8 +82,9 @@ func (x *exchange) relayTaskRequest(ctx context.Context) (json.RawMessage, error
 	task, ok := x.gateway.handles.open(forTask, x.call.Caller.Principal, handle)
 	if !ok {
 		return nil, wire.Errorf(wire.CodeInvalidParams, "task not found")
-	} else if x.gateway.elsewhere(task) {
-		return x.taskElsewhere(ctx, task.Instance)
+	}
+	if result, forwarded, err := x.gateway.deployment.forwardTaskRequest(ctx, x, task); forwarded {
+		return result, err
 	}
 	x.task, x.call.Params = taskIDs{task.Task, handle}, x.call.Params.WithText("taskId", task.Task)
 	x.call.Server = task.Server
@@ -95,7 +99,7 @@ func (x *exchange) relayTaskRequest(ctx context.Context) (json.RawMessage, error
 func (x *exchange) listTasks(ctx context.Context) json.RawMessage {
 	x.Queued()
 	s := x.session
-	s.reread()
+	s.backend.reload()
 	s.mu.Lock()
 	handles := slices.Clone(s.tasks)
 	s.mu.Unlock()
