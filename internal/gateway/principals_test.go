@@ -1,46 +1,19 @@
 package gateway
 
 import (
-	"fmt"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/talaria-mcp/talaria/internal/config"
-	"github.com/talaria-mcp/talaria/internal/gateway/auth"
-	"github.com/talaria-mcp/talaria/internal/hub"
-	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
-	"github.com/talaria-mcp/talaria/internal/upstream"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
 // sharedEndpoint serves one server to whoever the From header names.
 func sharedEndpoint(t *testing.T, spec mcptest.Spec) *endpoint {
-	home := config.Home{Dir: t.TempDir()}
-	settings := fmt.Sprintf("mcp_servers:\n  s: {url: %q, tool_name: '{tool}'}\n", mcptest.HTTP(t, spec).URL)
-	if err := os.WriteFile(filepath.Join(home.Dir, "config.yaml"), []byte(settings), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	cfg, err := config.Load(home, "", nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	logger := slog.New(slog.DiscardHandler)
-	h := hub.Start(cfg, hub.Options{Upstream: upstream.Options{Logger: logger, Redactor: redact.New(nil)}})
-	g := New(h, logger)
-	t.Cleanup(func() {
-		g.Close()
-		h.Close(t.Context())
-	})
-	return &endpoint{g, func(r *http.Request) (registry.Caller, *auth.Denial) {
-		return registry.Caller{Principal: r.Header.Get("From"), Scope: registry.Scope{All: true}}, nil
-	}, registry.View{}}
+	return &endpoint{newGateway(t, mcptest.HTTP(t, spec), ""), trustHeaders, registry.View{}}
 }
 
 // send makes a request within session, or without one a stateless request or initialize.

@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,28 +12,46 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-func TestAFullTableEndsItsIdlestSessionButNoBusyOne(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g := &Gateway{handles: newSealer("one"), ctx: t.Context(), sessions: sessionTable{byID: map[string]*session{}}}
-		open := func() (*session, bool) {
-			defer time.Sleep(time.Second)
-			s := g.newLocalSession(registry.LocalUser(), registry.View{})
-			return s, g.sessions.add(s, 3)
-		}
-		busy, _ := open()
-		g.sessions.acquire(busy.id, busy.caller)
-		idlest, _ := open()
-		idle, _ := open()
-		newest, added := open()
-		if !added || idlest.ctx.Err() == nil || busy.ctx.Err() != nil || idle.ctx.Err() != nil {
-			t.Fatalf("added: %v; ended: idlest %v, busy %v, idle %v", added, idlest.ctx.Err(), busy.ctx.Err(), idle.ctx.Err())
-		}
-		g.sessions.acquire(idle.id, idle.caller)
-		g.sessions.acquire(newest.id, newest.caller)
-		if _, added := open(); added {
-			t.Error("a session in use was ended to make room")
-		}
-	})
+func TestAFullTableEvictsTheIdlestSessionOfThePrincipalWithTheMost(t *testing.T) {
+	for _, tt := range []struct {
+		name     string
+		sessions []string // their principals, least recently used first; "*" marks one in use
+		evicted  int      // -1 if the new session is refused
+	}{
+		{"the idlest", []string{"ada", "ada", "ada"}, 0},
+		{"not one in use", []string{"ada*", "ada", "ada"}, 1},
+		{"of the principal with the most", []string{"bob", "ada", "ada"}, 1},
+		{"counting those in use", []string{"bob", "ada*", "ada"}, 2},
+		{"of another principal if it must", []string{"ada*", "ada*", "bob"}, 2},
+		{"none if all are in use", []string{"ada*", "ada*", "bob*"}, -1},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				g := &Gateway{handles: newSealer("one"), ctx: t.Context(), sessions: sessionTable{byID: map[string]*session{}}}
+				var sessions []*session
+				for _, name := range tt.sessions {
+					principal, inUse := strings.CutSuffix(name, "*")
+					s := g.newLocalSession(registry.Caller{Principal: principal}, registry.View{})
+					g.sessions.add(s, len(tt.sessions))
+					if inUse {
+						g.sessions.acquire(s.id, s.caller)
+					}
+					sessions = append(sessions, s)
+					time.Sleep(time.Second)
+				}
+				added := g.sessions.add(g.newLocalSession(registry.LocalUser(), registry.View{}), len(tt.sessions))
+				if added != (tt.evicted >= 0) {
+					t.Errorf("added: %v", added)
+				}
+				for i, s := range sessions {
+					closed, removed := s.ctx.Err() != nil, g.sessions.find(s.id) == nil
+					if want := i == tt.evicted; closed != want || removed != want {
+						t.Errorf("session %d: closed %v, removed %v, want %v", i, closed, removed, want)
+					}
+				}
+			})
+		})
+	}
 }
 
 func TestASessionsOpenRequestsAreUniqueAndBounded(t *testing.T) {
