@@ -17,8 +17,9 @@ const (
 	// maxSealedCapabilities limits the client capabilities in a session handle, in bytes. It
 	// keeps the handle well within the 4 KB that a reverse proxy may allow for headers.
 	maxSealedCapabilities = 1 << 10
-	// maxPendingWrites limits how many of one principal's messages and session changes may wait
-	// for the store. Responses and notifications take nothing from its quota, so that can't.
+	// maxPendingWrites limits how many of one principal's messages and session changes may wait for
+	// the store. Its quota does not limit them, because responses and notifications take nothing
+	// from a quota.
 	maxPendingWrites = 64
 )
 

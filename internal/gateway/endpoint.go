@@ -10,14 +10,15 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// An endpoint is Streamable HTTP for both eras on one URL.
+// An endpoint serves Streamable HTTP for both eras on one URL.
 type endpoint struct {
 	*Gateway
 	authenticate auth.Authenticator
-	view         registry.View // of each client that connects here
+	view         registry.View // what each client of this endpoint is offered
 }
 
-// Endpoint returns the handler for [Path]. It belongs behind [Gateway.CheckSite].
+// Endpoint returns the handler for [Path]. It must be served behind [Gateway.CheckSite], because it
+// allows cross-origin requests from any origin that reaches it.
 func (g *Gateway) Endpoint(authenticate auth.Authenticator, view registry.View) http.Handler {
 	return &endpoint{g, authenticate, view}
 }
@@ -37,52 +38,34 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		writeError(w, denial.Status, "%s", denial.Reason)
 		return
 	}
-	held := reservation{quota: caller.Quota}
-	defer held.release()
+	reserved := reservation{quota: caller.Quota}
+	defer reserved.release()
 	switch {
 	case r.Method == http.MethodPost:
-		e.servePost(w, r, caller, &held)
-	case r.Method != http.MethodGet && r.Method != http.MethodDelete || wire.Header(r.Header, wire.HeaderSession) == "":
+		e.servePost(w, r, caller, &reserved)
+	case r.Method == http.MethodGet && wire.Header(r.Header, wire.HeaderSession) != "":
+		e.serveGet(w, r, caller, &reserved)
+	case r.Method == http.MethodDelete && wire.Header(r.Header, wire.HeaderSession) != "":
+		e.serveDelete(w, r, caller)
+	default:
 		w.Header().Set("Allow", http.MethodPost)
 		writeError(w, http.StatusMethodNotAllowed, "send MCP messages by POST; GET and DELETE need a session")
-	default:
-		if s := e.requireSession(w, r, caller, nil); s != nil {
-			defer s.release()
-			if r.Method == http.MethodDelete {
-				if err := s.backend.end(); err != nil {
-					writeUnavailable(w, err)
-				}
-			} else if e.reserve(w, &held, registry.Usage{Streams: 1}, nil) {
-				ctx, release := caller.BindStream(r.Context())
-				defer release()
-				s.serveStream(&responder{w: w, r: r.WithContext(ctx)})
-			}
-		}
 	}
 }
 
-func (e *endpoint) servePost(w http.ResponseWriter, r *http.Request, caller registry.Caller, held *reservation) {
-	body, ok := e.readBody(w, r, held)
+// servePost serves a POST, whose body is one message of either era, or a batch.
+func (e *endpoint) servePost(w http.ResponseWriter, r *http.Request, caller registry.Caller, reserved *reservation) {
+	body, ok := e.readBody(w, r, reserved)
 	if !ok {
 		return
 	}
 	re := &responder{w: w, r: r}
 	if batch, ok := wire.Batch(body); ok {
-		if !e.reserveBatch(w, held, caller, batch) {
-			return
-		}
-		if s := e.requireSession(w, r, caller, nil); s != nil {
-			defer s.release()
-			if wait, refusal := s.startBatch(batch, re.post); refusal != nil {
-				re.finish(http.StatusBadRequest, &wire.Message{Error: refusal})
-			} else {
-				re.finishBatch(wait)
-			}
-		}
+		e.serveBatch(re, caller, reserved, batch)
 		return
 	}
 	m, invalid := parse(body)
-	if !e.reserve(w, held, demandOf(&m), m.ID) {
+	if !e.reserve(w, reserved, usageOf(&m), m.ID) {
 		return
 	}
 	x := e.newExchange(nil, caller, e.view, &m, re.post)
@@ -90,7 +73,7 @@ func (e *endpoint) servePost(w http.ResponseWriter, r *http.Request, caller regi
 		x.trace = registry.TraceContext{Parent: parent[0], State: strings.Join(r.Header["Tracestate"], ",")}
 	}
 	if wire.Header(r.Header, wire.HeaderAcknowledge) != "" {
-		x.onQueued = func() { re.post(nil) }
+		x.onQueued = func() { re.post(nil) } // This sends the response's header.
 	}
 	switch {
 	case invalid != nil:
@@ -99,30 +82,32 @@ func (e *endpoint) servePost(w http.ResponseWriter, r *http.Request, caller regi
 			s.failServerRequest(&m, invalid.Error)
 		}
 		re.finish(http.StatusBadRequest, invalid)
-	case wire.IsStateless(m.Method, x.meta) || m.Method != wire.Initialize && wire.Header(r.Header, wire.HeaderVersion) == wire.VersionStateless:
-		if x.header = r.Header; m.IsRequest() {
-			status, answer := x.answerStatelessHTTP(r.Context())
-			re.finishCall(&x.call, status, answer)
-		} else {
+	case isStatelessPost(r, x):
+		if !m.IsRequest() { // Without a session, there is nothing that it could refer to.
 			re.finish(http.StatusAccepted, nil)
+			return
 		}
+		x.header = r.Header
+		status, answer := x.answerStatelessHTTP(r.Context())
+		re.finishCall(&x.call, status, answer)
 	case m.Method == wire.Initialize && m.IsRequest():
 		e.serveInitialize(re, x)
 	default:
-		if x.session = e.requireSession(w, r, caller, m.ID); x.session != nil {
-			defer x.session.release()
-			if m.IsRequest() {
-				re.finishCall(&x.call, http.StatusOK, x.answerInSession())
-			} else if err := x.session.backend.deliver(&m); err != nil {
-				writeUnavailable(w, err)
-			} else {
-				re.finish(http.StatusAccepted, nil)
-			}
-		}
+		e.serveInSession(re, x, &m)
 	}
 }
 
-// answerStatelessHTTP runs a stateless request, and returns its status and answer.
+// isStatelessPost reports whether a message belongs to the stateless era, by its _meta or by
+// its version header. An initialize request does not become stateless by that header.
+func isStatelessPost(r *http.Request, x *exchange) bool {
+	if wire.IsStateless(x.call.Method, x.meta) {
+		return true
+	}
+	return x.call.Method != wire.Initialize && wire.Header(r.Header, wire.HeaderVersion) == wire.VersionStateless
+}
+
+// answerStatelessHTTP runs a stateless request, and returns its HTTP status and its answer. ctx is
+// the HTTP request's, so a dropped connection cancels the call.
 func (x *exchange) answerStatelessHTTP(ctx context.Context) (int, *wire.Message) {
 	ctx, release := x.call.Caller.Bind(ctx)
 	defer release()

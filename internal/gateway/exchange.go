@@ -10,26 +10,30 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// An exchange is one client's request and all that passes before its answer.
-// It is the call's [registry.Peer], [registry.OrderedPeer] and [registry.TracedPeer].
+// An exchange is one client request, with all the messages that pass before its answer. It is
+// the [registry.Peer], [registry.OrderedPeer] and [registry.TracedPeer] of the request's call.
+//
+// One goroutine runs the request and sets the fields above mu. Once the hub has the call,
+// other goroutines may use the methods of those three interfaces.
 type exchange struct {
 	gateway      *Gateway
-	session      *session // nil for stateless HTTP
-	id           json.RawMessage
-	header       http.Header // nil on stdio
+	session      *session        // nil for a stateless request over HTTP
+	id           json.RawMessage // the request's JSON-RPC id
+	header       http.Header     // set only for a stateless request over HTTP
 	capabilities wire.Capabilities
 	call         registry.Call
-	meta         wire.Object           // as it came
-	inputs       *inputQueue           // set if the call can be parked
+	meta         wire.Object           // the request's _meta, as the client sent it
+	inputs       *inputQueue           // set only if the call can be parked
 	trace        registry.TraceContext // from the HTTP headers
 	onQueued     func()                // lets the client's next request start; may be nil
 
-	mu            sync.Mutex // guards what follows
-	out           stream     // nil once answered, and while parked
-	progressToken json.RawMessage
+	mu            sync.Mutex      // guards the fields below
+	out           stream          // nil after a session's request is answered, and while a call is parked
+	progressToken json.RawMessage // nil if the client asked for no progress
 	task          taskIDs
 }
 
+// newExchange returns the exchange for the request m. What comes before the answer is sent to out.
 func (g *Gateway) newExchange(s *session, caller registry.Caller, view registry.View, m *wire.Message, out stream) *exchange {
 	x := &exchange{gateway: g, session: s, id: m.ID, out: out}
 	x.call = registry.Call{Method: m.Method, Params: m.Outline.Of(m.Params), Caller: caller, View: view, Peer: x}
@@ -37,6 +41,7 @@ func (g *Gateway) newExchange(s *session, caller registry.Caller, view registry.
 	return x
 }
 
+// Client returns the session's id, or "" if the request has no session.
 func (x *exchange) Client() string {
 	if x.session == nil {
 		return ""
@@ -46,11 +51,14 @@ func (x *exchange) Client() string {
 
 func (x *exchange) Capabilities() wire.Capabilities { return x.capabilities }
 
+// Notify passes on a server's notification about the call, if the client wants it, with the
+// client's own progress token and task ids.
 func (x *exchange) Notify(method string, params wire.Object) {
 	switch method {
 	case wire.Log:
+		// If the client named no level, it gets every message in the handshake era, and none in the stateless era.
 		wanted := x.capabilities.LogLevel
-		if x.capabilities.Stateless && wanted == 0 || wire.ParseLevel(params.Text("level")) < wanted {
+		if (x.capabilities.Stateless && wanted == 0) || wire.ParseLevel(params.Text("level")) < wanted {
 			return
 		}
 	case wire.Progress:
@@ -62,7 +70,7 @@ func (x *exchange) Notify(method string, params wire.Object) {
 		}
 		params = params.With("progressToken", token)
 	default:
-		if x.capabilities.Stateless { // that era has no other notification about a call
+		if x.capabilities.Stateless { // That era has no other notification about a call.
 			return
 		}
 		if method == wire.TaskStatus {
@@ -72,14 +80,20 @@ func (x *exchange) Notify(method string, params wire.Object) {
 	x.post(notification(method, x.renameRelatedTask(params)))
 }
 
-// post sends on the request's own stream, or else on its session's.
+// post sends m on the request's own stream, and reports whether it was queued. In the handshake era
+// it falls back to the session's stream, which may be on another replica.
 func (x *exchange) post(m *wire.Message) bool {
 	x.mu.Lock()
 	sent := x.out != nil && x.out(m)
 	x.mu.Unlock()
-	return sent || !x.capabilities.Stateless && (x.session.post(m) || x.session.backend.postRemote(m))
+	if sent || x.capabilities.Stateless {
+		return sent
+	}
+	return x.session.post(m) || x.session.backend.postRemote(m)
 }
 
+// Ask passes on a server request, and waits for the client's response. A stateless client gets it
+// in an input_required result, and responds in its retry.
 func (x *exchange) Ask(ctx context.Context, method string, params wire.Object) (json.RawMessage, error) {
 	if x.capabilities.Stateless {
 		return x.inputs.ask(ctx, method, params.Without("elicitationId", "task").WithoutMeta(wire.MetaRelatedTask))
@@ -91,13 +105,16 @@ func (x *exchange) Ask(ctx context.Context, method string, params wire.Object) (
 	return x.restoreRelatedTask(answer), nil
 }
 
-// attach directs what the call sends to a stream, or to none.
+// attach directs the call's later messages to out, with that progress token. If out is nil, they
+// are dropped.
 func (x *exchange) attach(out stream, progressToken json.RawMessage) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.out, x.progressToken = out, progressToken
 }
 
+// Queued lets the client's next request start. A request that never enters a server's queue calls
+// it too, before doing anything slow.
 func (x *exchange) Queued() {
 	if x.onQueued != nil {
 		x.onQueued()

@@ -1,6 +1,19 @@
-// Package gateway serves a hub to MCP clients of both eras, on stdio and on
-// Streamable HTTP. It owns sessions, parked calls, task handles and the context
-// of each call, which can outlive the HTTP request that began it.
+// Package gateway serves a hub to MCP clients of both eras, on stdio and on Streamable HTTP.
+//
+// Make a [Gateway] with [New]. For stdio, call [Gateway.ServeStdio]. For HTTP, mount
+// [Gateway.Endpoint] at [Path] behind [Gateway.CheckSite], and pass the routes to
+// [Gateway.ServeListener]. To run as one of several replicas, call [Gateway.Replicate] first.
+//
+// The gateway speaks the protocol, and leaves routing and policy to the hub. It owns
+// sessions, parked calls, the handles that clients are given, and the context of each call,
+// which can outlive the HTTP request that began it.
+//
+// # How a request is answered
+//
+// A transport (stdio.go or endpoint.go) parses a request and makes an exchange for it. The
+// exchange answers according to the request's era (handshake.go or stateless.go). It passes
+// calls to the hub, and relays to the client what the server sends during the call. All that
+// differs between replicas and a gateway on its own is behind the interface in deployment.go.
 package gateway
 
 import (
@@ -15,31 +28,38 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A Gateway is the MCP server in front of a hub.
+// A Gateway is the MCP server in front of a hub. It is safe for concurrent use. It serves
+// only once: when [Gateway.ServeStdio] or [Gateway.ServeListener] ends, it begins to shut down.
 type Gateway struct {
 	hub          *hub.Hub
 	logger       *slog.Logger
-	identity     json.RawMessage
-	resultFields wire.Object // what finish adds to most results
-	handles      *sealer
-	lists        listCache
-	parked       parkedCalls
-	subscribers  subscribers
-	sessions     sessionTable
-	deployment   deployment
-	unwatch      func()
+	identity     json.RawMessage // Talaria's serverInfo
+	resultFields wire.Object     // the members that are added to a stateless result
+	unwatch      func()          // stops the hub's notifications to subscribers
 
-	ctx      context.Context // of every call
-	cancel   context.CancelCauseFunc
-	draining context.Context // ends standing streams, while calls may still finish
+	// Replicate replaces these two before the gateway serves. They never change after that.
+	handles    *sealer
+	deployment deployment
+
+	lists       listCache
+	parked      parkedCalls
+	subscribers subscribers
+	sessions    sessionTable
+
+	// ctx is the parent of every call's context. It is cancelled by abort.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	// draining ends when drain is called, at the start of shutdown. That ends GET streams
+	// and subscriptions/listen requests, while calls may still finish.
+	draining context.Context
 	drain    context.CancelFunc
-	workers  sync.WaitGroup
+	workers  sync.WaitGroup // the goroutines that Close waits for
 }
 
-// errCancelled ends a call whose client wants no answer.
+// errCancelled is the cause of a cancellation after which the client wants no answer.
 var errCancelled = errors.New("the client cancelled the request")
 
-// New returns a gateway, which must be closed before its hub.
+// New returns a gateway on its own, which must be closed before its hub.
 func New(h *hub.Hub, logger *slog.Logger) *Gateway {
 	g := &Gateway{
 		hub: h, logger: logger, identity: wire.Identity(), handles: newSealer(h.Instance()),
@@ -55,12 +75,12 @@ func New(h *hub.Hub, logger *slog.Logger) *Gateway {
 	return g
 }
 
-// abort ends the calls that are still running, each with an answer.
+// abort cancels the calls that are still running. Each is answered with a failure that says why.
 func (g *Gateway) abort() {
 	g.cancel(&registry.Failure{Text: "Talaria shut down before the call was answered. The outcome is unknown: the call may have run, so check its effect before repeating it."})
 }
 
-// Close ends every call and session that is left.
+// Close ends every call and session that is left, and waits for the gateway's goroutines.
 func (g *Gateway) Close() {
 	g.unwatch()
 	g.abort()

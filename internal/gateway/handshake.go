@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"time"
@@ -8,14 +9,22 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// instructionsTimeout is how long initialize waits for the instructions of servers
-// that have never been seen, since it is the only chance to pass them on.
-const instructionsTimeout = 500 * time.Millisecond
+const (
+	// instructionsTimeout is how long a handshake waits for the instructions of servers that have
+	// never connected before. It waits because there is no later chance to pass them on.
+	instructionsTimeout = 500 * time.Millisecond
+	// subscribeOrderTimeout is how long a client's later requests wait for its
+	// resources/subscribe to take effect.
+	subscribeOrderTimeout = time.Second
+	// maxCapabilityBytes limits the client capabilities that a session keeps.
+	maxCapabilityBytes = 64 << 10
+)
 
+// commonCapabilities are what a gateway declares in every protocol version.
 const commonCapabilities = `{"tools":{"listChanged":true},"prompts":{"listChanged":true},` +
 	`"resources":{"subscribe":true,"listChanged":true},"completions":{},"logging":{}}`
 
-// Capabilities returns what a gateway declares in that protocol version.
+// Capabilities returns the server capabilities that a gateway declares in a protocol version.
 func Capabilities(version string) json.RawMessage {
 	declared := wire.Fields([]byte(commonCapabilities))
 	switch version {
@@ -27,7 +36,8 @@ func Capabilities(version string) json.RawMessage {
 	return declared.JSON()
 }
 
-// handshakeResult is the part that initialize and server/discover share.
+// handshakeResult returns the members that the results of initialize and server/discover have in
+// common.
 func (x *exchange) handshakeResult(ctx context.Context, version string) wire.Object {
 	ctx, cancel := context.WithTimeout(ctx, instructionsTimeout)
 	defer cancel()
@@ -38,6 +48,8 @@ func (x *exchange) handshakeResult(ctx context.Context, version string) wire.Obj
 	return result.WithMeta(wire.MetaInstance, wire.Quote(x.gateway.hub.Instance()))
 }
 
+// negotiateVersion returns the version that a client asked for in initialize if we support it, and
+// otherwise the latest version of the handshake era.
 func negotiateVersion(requested string) string {
 	if wire.IsHandshakeVersion(requested) {
 		return requested
@@ -45,6 +57,8 @@ func negotiateVersion(requested string) string {
 	return wire.VersionHandshake
 }
 
+// initialize records the negotiated version and the client's capabilities in the session, and
+// returns the result.
 func (x *exchange) initialize(ctx context.Context) (json.RawMessage, error) {
 	s, params := x.session, x.call.Params
 	version := params.Text("protocolVersion")
@@ -57,18 +71,14 @@ func (x *exchange) initialize(ctx context.Context) (json.RawMessage, error) {
 		return nil, wire.Errorf(wire.CodeInvalidParams, "capabilities is larger than %d bytes", maxCapabilityBytes)
 	}
 	s.mu.Lock()
-	s.version, s.capabilities.Declared = version, wire.Fields(append([]byte(nil), declared...))
+	s.version = version
+	s.capabilities.Declared = wire.Fields(bytes.Clone(declared)) // The copy lets the rest of the request be freed.
 	s.mu.Unlock()
 	x.gateway.logger.Debug("a client connected", "client", params.Object("clientInfo").Text("name"), "protocol", version)
 
-	return append(wire.Object{}.WithText("protocolVersion", version).With("serverInfo", x.gateway.identity), x.handshakeResult(ctx, version)...).JSON(), nil
+	result := wire.Object{}.WithText("protocolVersion", version).With("serverInfo", x.gateway.identity)
+	return append(result, x.handshakeResult(ctx, version)...).JSON(), nil
 }
-
-// subscribeOrderTimeout is how long a client's later requests wait for its
-// resources/subscribe to take effect.
-const subscribeOrderTimeout = time.Second
-
-const maxCapabilityBytes = 64 << 10
 
 // answerHandshake answers a request of the handshake era.
 func (x *exchange) answerHandshake(ctx context.Context) (json.RawMessage, error) {
@@ -87,10 +97,12 @@ func (x *exchange) answerHandshake(ctx context.Context) (json.RawMessage, error)
 	}
 	switch call.Method {
 	case wire.CallTool, wire.GetPrompt, wire.Read, wire.Complete:
+		// These members belong to the stateless era, where the gateway checks them before a server gets them.
 		call.Params = call.Params.Without("requestState", "inputResponses")
 		wantsTask := call.Params.Get("task") != nil
 		if wantsTask {
-			s.backend.reload() // a task may speak at once, on a stream that another replica has only just got
+			// A task may send messages at once, and the session's stream may have just moved to another replica.
+			s.backend.reload()
 		}
 		result, err := x.gateway.hub.Call(ctx, call)
 		if err == nil && wantsTask {
@@ -117,6 +129,7 @@ func (x *exchange) answerHandshake(ctx context.Context) (json.RawMessage, error)
 	return x.list(ctx)
 }
 
+// setLevel serves logging/setLevel.
 func (s *session) setLevel(name string) error {
 	level := wire.ParseLevel(name)
 	if level == 0 {

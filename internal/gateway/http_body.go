@@ -12,20 +12,26 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// smallBodyBytes is how much of a body is read without asking the caller's quota.
+// smallBodyBytes is how much of a body is read without counting against the caller's quota.
 const smallBodyBytes = 64 << 10
 
-func (e *endpoint) readBody(w http.ResponseWriter, r *http.Request, held *reservation) ([]byte, bool) {
-	if media, _, _ := strings.Cut(wire.Header(r.Header, "Content-Type"), ";"); !strings.EqualFold(strings.TrimSpace(media), "application/json") {
+// readBody reads a request's JSON body, and reserves quota for a large one. If it can't, it answers
+// the request and reports false.
+func (e *endpoint) readBody(w http.ResponseWriter, r *http.Request, reserved *reservation) ([]byte, bool) {
+	mediaType, _, _ := strings.Cut(wire.Header(r.Header, "Content-Type"), ";")
+	if !strings.EqualFold(strings.TrimSpace(mediaType), "application/json") {
 		writeError(w, http.StatusUnsupportedMediaType, "Content-Type must be application/json")
 		return nil, false
 	}
 	limit := e.hub.Config().Limits.MessageBytes
+	// Most bodies are small and have a known length, so they need just one allocation.
 	if 0 < r.ContentLength && r.ContentLength <= int64(min(smallBodyBytes, limit)) {
 		body := make([]byte, r.ContentLength)
 		_, err := io.ReadFull(r.Body, body)
-		return body, wasRead(w, err)
+		return body, checkBodyRead(w, err)
 	}
+	// Read the start of any other body. If there may be more, reserve quota for all of it,
+	// which is the largest size allowed if its length is not known.
 	source := http.MaxBytesReader(w, r.Body, int64(limit))
 	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), smallBodyBytes)+bytes.MinRead))
 	n, err := body.ReadFrom(io.LimitReader(source, smallBodyBytes))
@@ -33,18 +39,18 @@ func (e *endpoint) readBody(w http.ResponseWriter, r *http.Request, held *reserv
 		expected := limit
 		if r.ContentLength > 0 {
 			expected = int(min(r.ContentLength, int64(limit)))
-			body.Grow(min(expected, 2<<20)) // a length that is only claimed gets no more than a start
+			body.Grow(min(expected, 2<<20)) // The client may never send the length that it claims.
 		}
-		if !e.reserve(w, held, registry.Usage{Bytes: expected}, nil) {
+		if !e.reserve(w, reserved, registry.Usage{Bytes: expected}, nil) {
 			return nil, false
 		}
 		_, err = body.ReadFrom(source)
 	}
-	return body.Bytes(), wasRead(w, err)
+	return body.Bytes(), checkBodyRead(w, err)
 }
 
-// wasRead answers a request whose body was not.
-func wasRead(w http.ResponseWriter, err error) bool {
+// checkBodyRead reports whether a body was read without an error. If not, it answers the request.
+func checkBodyRead(w http.ResponseWriter, err error) bool {
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		writeError(w, http.StatusRequestEntityTooLarge, "%v", &wire.TooLargeError{Limit: int(tooLarge.Limit)})
 	} else if errors.Is(err, os.ErrDeadlineExceeded) {

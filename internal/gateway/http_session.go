@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 
@@ -9,46 +10,74 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// requireSession returns the request's session, to be released, or answers why it has none.
+// serveInitialize answers initialize with a new session.
+func (e *endpoint) serveInitialize(re *responder, x *exchange) {
+	s := e.deployment.openSession(&x.call)
+	x.session = s
+	answer := x.answerInSession()
+	if answer.Error != nil {
+		s.close()
+		re.finish(http.StatusBadRequest, answer)
+		return
+	}
+	limit := e.hub.Config().Limits.Sessions
+	if !e.sessions.add(s, limit) {
+		s.close()
+		full := fmt.Errorf("all %d sessions are in use (talaria.limits.sessions)", limit)
+		re.w.Header().Set("Retry-After", "10")
+		re.finish(http.StatusServiceUnavailable, &wire.Message{ID: x.id, Error: wire.AsError(full)})
+		return
+	}
+	e.subscribers.add(&s.subscriber)
+	re.w.Header().Set(wire.HeaderSession, s.id)
+	re.finish(http.StatusOK, answer)
+}
+
+// requireSession acquires the session that a request names, which must then be released. If it
+// can't, it answers the request, whose JSON-RPC id is id, with the reason and returns nil.
 func (e *endpoint) requireSession(w http.ResponseWriter, r *http.Request, caller registry.Caller, id []byte) *session {
-	status, handle, version := http.StatusBadRequest, wire.Header(r.Header, wire.HeaderSession), wire.Header(r.Header, wire.HeaderVersion)
+	handle := wire.Header(r.Header, wire.HeaderSession)
+	version := wire.Header(r.Header, wire.HeaderVersion)
+	status := http.StatusBadRequest
 	var refusal *wire.Error
-	if version == wire.VersionStateless {
+	switch {
+	case version == wire.VersionStateless:
 		refusal = wire.Errorf(wire.CodeInvalidRequest, "protocol %s has no sessions or batches; POST each request by itself", version)
-	} else if version != "" && !wire.IsHandshakeVersion(version) {
+	case version != "" && !wire.IsHandshakeVersion(version):
 		refusal = unsupportedVersion(version)
-	} else if handle == "" {
+	case handle == "":
 		refusal = wire.Errorf(wire.CodeInvalidRequest, "the %s header is missing; send initialize first", wire.HeaderSession)
-	} else if s := e.acquireSession(handle, caller, e.view); s != nil {
-		return s
-	} else {
-		status, refusal = http.StatusNotFound, wire.Errorf(wire.CodeInvalidRequest, "session not found; send initialize again")
+	default:
+		if s := e.acquireSession(handle, caller, e.view); s != nil {
+			return s
+		}
+		status = http.StatusNotFound
+		refusal = wire.Errorf(wire.CodeInvalidRequest, "session not found; send initialize again")
 	}
 	writeJSON(w, status, &wire.Message{ID: id, Error: refusal})
 	return nil
 }
 
-// serveInitialize answers initialize with a new session.
-func (e *endpoint) serveInitialize(re *responder, x *exchange) {
-	s := e.deployment.openSession(&x.call)
-	x.session = s
-	answer, limit := x.answerInSession(), e.hub.Config().Limits.Sessions
-	switch {
-	case answer.Error != nil:
-		s.close()
-		re.finish(http.StatusBadRequest, answer)
-	case !e.sessions.add(s, limit):
-		s.close()
-		re.w.Header().Set("Retry-After", "10")
-		re.finish(http.StatusServiceUnavailable, &wire.Message{ID: x.id, Error: wire.AsError(fmt.Errorf("all %d sessions are in use (talaria.limits.sessions)", limit))})
-	default:
-		e.subscribers.add(&s.subscriber)
-		re.w.Header().Set(wire.HeaderSession, s.id)
-		re.finish(http.StatusOK, answer)
+// serveInSession serves a request, response or notification that is posted within a session.
+func (e *endpoint) serveInSession(re *responder, x *exchange, m *wire.Message) {
+	x.session = e.requireSession(re.w, re.r, x.call.Caller, m.ID)
+	if x.session == nil {
+		return
 	}
+	defer x.session.release()
+	if m.IsRequest() {
+		re.finishCall(&x.call, http.StatusOK, x.answerInSession())
+		return
+	}
+	if err := x.session.backend.deliver(m); err != nil {
+		writeUnavailable(re.w, err)
+		return
+	}
+	re.finish(http.StatusAccepted, nil)
 }
 
-// answerInSession runs a handshake-era request, which a dropped connection does not cancel.
+// answerInSession runs a request of the handshake era, and returns nil if the client cancelled
+// it. The request's context comes from the session, so a dropped connection does not cancel it.
 func (x *exchange) answerInSession() *wire.Message {
 	ctx, err := x.session.beginRequest(x.id)
 	if err != nil {
@@ -57,8 +86,54 @@ func (x *exchange) answerInSession() *wire.Message {
 	return x.answer(ctx)
 }
 
-// serveStream serves a session's GET stream. A new one takes over from the last, whose
-// client may have lost it without our knowing.
+// serveBatch serves a batch, which needs a session.
+func (e *endpoint) serveBatch(re *responder, caller registry.Caller, reserved *reservation, batch []json.RawMessage) {
+	if !e.reserveBatch(re.w, reserved, caller, batch) {
+		return
+	}
+	s := e.requireSession(re.w, re.r, caller, nil)
+	if s == nil {
+		return
+	}
+	defer s.release()
+	wait, refusal := s.startBatch(batch, re.post)
+	if refusal != nil {
+		re.finish(http.StatusBadRequest, &wire.Message{Error: refusal})
+		return
+	}
+	re.finishBatch(wait)
+}
+
+// serveDelete ends a session.
+func (e *endpoint) serveDelete(w http.ResponseWriter, r *http.Request, caller registry.Caller) {
+	s := e.requireSession(w, r, caller, nil)
+	if s == nil {
+		return
+	}
+	defer s.release()
+	if err := s.backend.end(); err != nil {
+		writeUnavailable(w, err)
+	}
+}
+
+// serveGet opens a session's GET stream, which lasts no longer than the caller's credential.
+func (e *endpoint) serveGet(w http.ResponseWriter, r *http.Request, caller registry.Caller, reserved *reservation) {
+	s := e.requireSession(w, r, caller, nil)
+	if s == nil {
+		return
+	}
+	defer s.release()
+	if !e.reserve(w, reserved, registry.Usage{Streams: 1}, nil) {
+		return
+	}
+	ctx, release := caller.BindStream(r.Context())
+	defer release()
+	s.serveStream(&responder{w: w, r: r.WithContext(ctx)})
+}
+
+// serveStream makes re the session's stream, until the request or the session ends or the
+// gateway shuts down. It ends the previous stream, which the client may have lost without
+// our noticing.
 func (s *session) serveStream(re *responder) {
 	if !accepts(re.r, "text/event-stream") {
 		writeError(re.w, http.StatusNotAcceptable, "Accept must include text/event-stream")
@@ -74,7 +149,7 @@ func (s *session) serveStream(re *responder) {
 		s.closeStream()
 	}
 	s.stream, s.closeStream = re.post, cancel
-	re.post(nil)
+	re.post(nil) // This sends the response's header.
 	s.mu.Unlock()
 	s.sendMissedChanges()
 	keepAlive(ctx, re.post)

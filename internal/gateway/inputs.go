@@ -12,74 +12,81 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// inputQueue are a server's requests that wait for a stateless client's next retry.
+// An inputQueue holds the server requests of one [parkedCall], which wait for the responses in a
+// stateless client's next retry. It is safe for concurrent use.
 type inputQueue struct {
-	added chan struct{}
+	added chan struct{} // signalled when a request is added
 
-	mu      sync.Mutex // guards what follows
-	count   int
+	mu      sync.Mutex // guards the fields below
+	count   int        // of all requests so far, which makes their keys unique
 	waiting []*pendingInput
 }
 
+// A pendingInput is one server request that has no response yet.
 type pendingInput struct {
-	key      string
+	key      string // its name in inputRequests and inputResponses
 	request  json.RawMessage
 	deadline time.Time
-	answer   chan json.RawMessage
+	answer   chan json.RawMessage // has room for the one response
 }
 
 func newInputQueue() *inputQueue { return &inputQueue{added: make(chan struct{}, 1)} }
 
-func (qs *inputQueue) ask(ctx context.Context, method string, params wire.Object) (json.RawMessage, error) {
-	if qs == nil {
+// ask queues a server request, and waits for the client's response. The queue is nil for a request
+// that can't be retried with input, and ask then fails.
+func (q *inputQueue) ask(ctx context.Context, method string, params wire.Object) (json.RawMessage, error) {
+	if q == nil {
 		return nil, errors.New("the client can't be asked during this kind of request")
 	}
-	q := &pendingInput{request: encodeInputRequest(method, params), deadline: time.Now().Add(stateLifetime), answer: make(chan json.RawMessage, 1)}
+	input := &pendingInput{request: encodeInputRequest(method, params), deadline: time.Now().Add(stateLifetime), answer: make(chan json.RawMessage, 1)}
 	if deadline, ok := ctx.Deadline(); ok {
-		q.deadline = deadline
+		input.deadline = deadline
 	}
-	qs.mu.Lock()
-	qs.count++
-	q.key = fmt.Sprintf("%s_%d", wire.CapabilityFor(method), qs.count)
-	qs.waiting = append(qs.waiting, q)
-	qs.mu.Unlock()
+	q.mu.Lock()
+	q.count++
+	input.key = fmt.Sprintf("%s_%d", wire.CapabilityFor(method), q.count)
+	q.waiting = append(q.waiting, input)
+	q.mu.Unlock()
 	select {
-	case qs.added <- struct{}{}:
+	case q.added <- struct{}{}:
 	default:
 	}
 	select {
-	case answer := <-q.answer:
+	case answer := <-input.answer:
 		return answer, nil
 	case <-ctx.Done():
-		qs.removeIf(func(other *pendingInput) bool { return other == q })
+		q.removeIf(func(other *pendingInput) bool { return other == input })
 		return nil, context.Cause(ctx)
 	}
 }
 
-func (qs *inputQueue) removeIf(settled func(*pendingInput) bool) {
-	qs.mu.Lock()
-	defer qs.mu.Unlock()
-	qs.waiting = slices.DeleteFunc(qs.waiting, settled)
+func (q *inputQueue) removeIf(matches func(*pendingInput) bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.waiting = slices.DeleteFunc(q.waiting, matches)
 }
 
-// answer delivers a retry's responses. A question that has none is asked again.
-func (qs *inputQueue) answer(responses wire.Object) {
-	qs.removeIf(func(q *pendingInput) bool {
-		response := responses.Get(q.key)
+// answer delivers a retry's responses. A request that gets none stays in the queue, and is sent to
+// the client again.
+func (q *inputQueue) answer(responses wire.Object) {
+	q.removeIf(func(input *pendingInput) bool {
+		response := responses.Get(input.key)
 		if wire.IsObject(response) {
-			q.answer <- response
+			input.answer <- response
 		}
 		return wire.IsObject(response)
 	})
 }
 
-// unanswered returns the unanswered questions as inputRequests, and when the last one lapses.
-func (qs *inputQueue) unanswered() (requests wire.Object, deadline time.Time) {
-	qs.mu.Lock()
-	defer qs.mu.Unlock()
-	for _, q := range qs.waiting {
-		if requests = append(requests, wire.Member{Name: q.key, Value: q.request}); q.deadline.After(deadline) {
-			deadline = q.deadline
+// unanswered returns the waiting requests as an inputRequests object, and the latest of their
+// deadlines. It returns nil if there are none.
+func (q *inputQueue) unanswered() (requests wire.Object, deadline time.Time) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, input := range q.waiting {
+		requests = append(requests, wire.Member{Name: input.key, Value: input.request})
+		if input.deadline.After(deadline) {
+			deadline = input.deadline
 		}
 	}
 	return requests, deadline

@@ -10,16 +10,18 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A listenStream is one subscriptions/listen. Nothing may come before its acknowledgement.
+// A listenStream sends the notifications of one subscriptions/listen request. The protocol requires
+// its acknowledgement to come first, so earlier notifications are kept until then.
 type listenStream struct {
 	*exchange
-	cancel context.CancelFunc
+	cancel context.CancelFunc // ends the request
 
-	sendMu       sync.Mutex // guards what follows
+	sendMu       sync.Mutex // guards the fields below, and keeps notifications in order
 	acknowledged bool
-	early        []*wire.Message
+	early        []*wire.Message // notifications that wait for the acknowledgement
 }
 
+// notify sends a notification that is marked as belonging to this request. It never blocks.
 func (s *listenStream) notify(method string, params wire.Object) {
 	m := notification(method, params.WithMeta(wire.MetaSubscription, s.id))
 	s.sendMu.Lock()
@@ -33,10 +35,14 @@ func (s *listenStream) notify(method string, params wire.Object) {
 	case !s.acknowledged && len(s.early) < maxSubscriptions:
 		s.early = append(s.early, m)
 	case !s.acknowledged || !s.post(m):
-		s.cancel() // ending it tells the client that it has missed something
+		// There is no room for the notification. Ending the request shows the client that it has missed one.
+		s.cancel()
 	}
 }
 
+// listen serves subscriptions/listen, which is how a stateless client subscribes to list changes
+// and resource updates. It runs until the client cancels it or falls behind, the caller's
+// credential ends, or the gateway shuts down.
 func (x *exchange) listen(ctx context.Context) (wire.Object, error) {
 	x.Queued()
 	filter, ok := wire.Split(x.call.Params.Get("notifications"))
@@ -45,7 +51,7 @@ func (x *exchange) listen(ctx context.Context) (wire.Object, error) {
 	case !ok:
 		return nil, wire.Errorf(wire.CodeInvalidParams, "subscriptions/listen needs a notifications filter")
 	case len(uris) > maxSubscriptions:
-		return nil, wire.Errorf(wire.CodeInvalidParams, "a subscription may follow at most %d resources", maxSubscriptions)
+		return nil, wire.Errorf(wire.CodeInvalidParams, "a subscription may include at most %d resources", maxSubscriptions)
 	case filter.Get("taskIds") != nil && !x.capabilities.Tasks():
 		return nil, needsTasks()
 	}
@@ -60,34 +66,36 @@ func (x *exchange) listen(ctx context.Context) (wire.Object, error) {
 	}
 	s := &listenStream{exchange: x, cancel: cancel}
 
-	var agreed wire.Object
+	var accepted wire.Object // the part of the filter that the acknowledgement confirms
 	wanted := map[string]bool{}
 	for _, kind := range registry.Kinds() {
 		if key := kind.Capability() + "ListChanged"; filter.IsTrue(key) {
-			agreed, wanted[kind.Notification()] = agreed.With(key, filter.Get(key)), true
+			accepted = accepted.With(key, filter.Get(key))
+			wanted[kind.Notification()] = true
 		}
 	}
-	l := &subscriber{scope: x.call.Caller.Scope, view: x.call.View, changed: func(method string) {
+	listChanges := &subscriber{scope: x.call.Caller.Scope, view: x.call.View, changed: func(method string) {
 		if wanted[method] {
 			s.notify(method, nil)
 		}
 	}}
-	g.subscribers.add(l)
-	defer g.subscribers.remove(l)
+	g.subscribers.add(listChanges)
+	defer g.subscribers.remove(listChanges)
 
-	var followed []json.RawMessage
+	// A resource that can't be subscribed to is only left out of the acknowledgement.
+	var subscribed []json.RawMessage
 	for _, uri := range uris {
 		call := &registry.Call{Method: wire.Subscribe, Params: wire.Object{}.With("uri", uri), Caller: x.call.Caller, Peer: x}
 		if stop, err := g.hub.Subscribe(ctx, call, func(params wire.Object) { s.notify(wire.ResourceUpdated, params) }); err == nil {
 			defer stop()
-			followed = append(followed, uri)
+			subscribed = append(subscribed, uri)
 		}
 	}
-	if followed != nil {
-		agreed = agreed.With("resourceSubscriptions", wire.Array(followed...))
+	if subscribed != nil {
+		accepted = accepted.With("resourceSubscriptions", wire.Array(subscribed...))
 	}
-	s.notify(wire.Acknowledged, wire.Object{}.With("notifications", agreed.JSON()))
-	if x.header == nil {
+	s.notify(wire.Acknowledged, wire.Object{}.With("notifications", accepted.JSON()))
+	if x.header == nil { // stdio needs no keep-alive
 		<-ctx.Done()
 	} else {
 		keepAlive(ctx, x.post)

@@ -10,20 +10,24 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A listCache holds the encoded lists of one snapshot.
+// A listCache holds the encoded list results of one snapshot, so that a list is not encoded again
+// for each request. The zero value is empty. It is safe for concurrent use.
 type listCache struct {
-	mu       sync.Mutex // guards what follows
+	mu       sync.Mutex // guards the fields below
 	snapshot *registry.Snapshot
 	results  map[listKey]func() json.RawMessage
 }
 
+// A listKey is all that a list result depends on, apart from the snapshot.
 type listKey struct {
 	kind      registry.Kind
-	scope     string
+	scope     string // from [registry.Scope.Key]
 	view      registry.View
 	stateless bool
 }
 
+// get returns the cached result, and calls encode once if there is none. Another snapshot empties
+// the cache. encode runs without the mutex, so a long list delays only the requests for that list.
 func (c *listCache) get(snapshot *registry.Snapshot, key listKey, encode func() json.RawMessage) json.RawMessage {
 	c.mu.Lock()
 	if c.snapshot != snapshot {
@@ -38,7 +42,8 @@ func (c *listCache) get(snapshot *registry.Snapshot, key listKey, encode func() 
 	return result()
 }
 
-// list answers the four lists, each in one page. Any other method is unknown by now.
+// list answers a request for the tools, prompts, resources or resource templates, always in one
+// page. It is tried after all other methods, so it also refuses an unknown one.
 func (x *exchange) list(ctx context.Context) (json.RawMessage, error) {
 	x.Queued()
 	i := slices.IndexFunc(registry.Kinds(), func(k registry.Kind) bool { return k.Method() == x.call.Method })
@@ -48,14 +53,18 @@ func (x *exchange) list(ctx context.Context) (json.RawMessage, error) {
 	case x.call.Params.Text("cursor") != "":
 		return nil, wire.Errorf(wire.CodeInvalidParams, "the cursor is not one of ours: every list comes in one page")
 	}
-	g, kind, scope, stateless := x.gateway, registry.Kinds()[i], x.call.Caller.Scope, x.capabilities.Stateless
+	g := x.gateway
+	kind := registry.Kinds()[i]
+	scope := x.call.Caller.Scope
+	stateless := x.capabilities.Stateless
 	g.hub.Revalidate(kind)
 	snapshot := g.hub.Ready(ctx)
-	return g.lists.get(snapshot, listKey{kind, scope.Key(), x.call.View, stateless}, func() json.RawMessage {
+	encoded := g.lists.get(snapshot, listKey{kind, scope.Key(), x.call.View, stateless}, func() json.RawMessage {
 		result := wire.Object{}.With(kind.Field(), x.call.View.List(snapshot, kind, scope, stateless))
 		if stateless {
 			return g.encodeStatelessResult(withoutCaching(result))
 		}
 		return result.JSON()
-	}), context.Cause(ctx)
+	})
+	return encoded, context.Cause(ctx)
 }

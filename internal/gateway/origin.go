@@ -11,11 +11,13 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// CheckSite refuses requests whose Host or Origin is not allowed. listenHost is
-// the name that the listener was asked for, if any.
+// CheckSite wraps next in a handler that refuses requests whose Host or Origin header is not
+// allowed. listenHost is the host in the address that the user asked to listen on, if any.
 func (g *Gateway) CheckSite(listenHost string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch settings, origin := g.hub.Config().HTTP, wire.Header(r.Header, "Origin"); {
+		settings := g.hub.Config().HTTP
+		origin := wire.Header(r.Header, "Origin")
+		switch {
 		case !hostAllowed(r.Host, listenHost, settings):
 			writeError(w, http.StatusForbidden, "the host %.100q is not in talaria.http.allowed_hosts", r.Host)
 		case origin != "" && !originAllowed(origin, r.Host, settings):
@@ -26,8 +28,8 @@ func (g *Gateway) CheckSite(listenHost string, next http.Handler) http.Handler {
 	})
 }
 
-// hostAllowed stops DNS rebinding, which needs a name that the attacker controls.
-// An address, localhost and the names that the user gave are not such names.
+// hostAllowed checks the Host header to prevent DNS rebinding. That attack needs a name that the
+// attacker controls, so IP addresses, localhost and the names that the user gave are allowed.
 func hostAllowed(hostport, listenHost string, settings config.HTTP) bool {
 	host, _, err := net.SplitHostPort(hostport)
 	if err != nil {
@@ -42,14 +44,16 @@ func hostAllowed(hostport, listenHost string, settings config.HTTP) bool {
 	return matches("localhost") || matches(listenHost) || slices.ContainsFunc(settings.AllowedHosts, matches)
 }
 
-// originAllowed stops other sites' pages from using a visitor's browser against us.
+// originAllowed checks the Origin header, so that a page of another site can't make a user's
+// browser send requests to the gateway.
 func originAllowed(origin, host string, settings config.HTTP) bool {
 	matches := func(allowed string) bool { return strings.EqualFold(strings.TrimSuffix(allowed, "/"), origin) }
 	return matches("http://"+host) || matches("https://"+host) || slices.ContainsFunc(settings.AllowedOrigins, matches)
 }
 
-// allowCrossOrigin lets a page of an allowed origin read the response, and
-// reports whether the request was only a preflight.
+// allowCrossOrigin sets the CORS headers that let a page read the response. [Gateway.CheckSite] has
+// already allowed the origin. If the request is a preflight, allowCrossOrigin answers it and
+// reports true.
 func allowCrossOrigin(w http.ResponseWriter, r *http.Request, origin string) (preflight bool) {
 	header := w.Header()
 	header.Set("Access-Control-Allow-Origin", origin)

@@ -26,17 +26,17 @@ func statelessCall(g *Gateway, params wire.Object, out stream) *exchange {
 	return x
 }
 
-// elicitingCall returns a call whose server asks one question, which lapses in a
-// minute, and then runs until it is cancelled.
+// elicitingCall returns a call whose server sends one elicitation, which times out after a minute,
+// and then runs until it is cancelled.
 func elicitingCall(t *testing.T, g *Gateway) (*parkedCall, context.Context) {
 	ctx, cancel := context.WithCancelCause(t.Context())
 	call := &parkedCall{exchange: statelessCall(g, nil, nil), cancel: cancel, done: make(chan struct{})}
 	call.inputs = newInputQueue()
 	go func() {
 		defer close(call.done)
-		question, stop := context.WithTimeout(ctx, time.Minute)
+		elicitation, stop := context.WithTimeout(ctx, time.Minute)
 		defer stop()
-		_, _ = call.Ask(question, wire.Elicit, nil)
+		_, _ = call.Ask(elicitation, wire.Elicit, nil)
 		<-ctx.Done()
 		call.err = context.Cause(ctx)
 	}()

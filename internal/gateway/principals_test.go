@@ -16,7 +16,8 @@ func sharedEndpoint(t *testing.T, spec mcptest.Spec) *endpoint {
 	return &endpoint{newGateway(t, mcptest.HTTP(t, spec), ""), trustHeaders, registry.View{}}
 }
 
-// send makes a request within session, or without one a stateless request or initialize.
+// send makes a request in a session. If session is empty, the request is initialize or a stateless
+// one.
 func (e *endpoint) send(principal, session, method string, params wire.Object) (*httptest.ResponseRecorder, wire.Message) {
 	header := http.Header{"From": {principal}, "Content-Type": {"application/json"}, "Accept": {"application/json"}}
 	if session != "" {

@@ -11,42 +11,45 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A reservation is what one HTTP request holds of its caller's quota.
+// A reservation is the part of its caller's quota that one HTTP request holds. It belongs to that
+// request's goroutine, which releases it at the end.
 type reservation struct {
 	quota *registry.Quota // nil for a caller without limits
 	held  registry.Usage
 }
 
-// reserve adds to the share, or answers 429.
-func (e *endpoint) reserve(w http.ResponseWriter, s *reservation, more registry.Usage, id []byte) bool {
-	if s.quota == nil || more == (registry.Usage{}) {
+// reserve adds to a reservation. If the quota has no room, it answers the request whose JSON-RPC id
+// is id with status 429, and reports false.
+func (e *endpoint) reserve(w http.ResponseWriter, r *reservation, more registry.Usage, id []byte) bool {
+	if r.quota == nil || more == (registry.Usage{}) {
 		return true
 	}
-	if excess := s.quota.Take(more, &e.hub.Config().Limits); excess != nil {
-		writeExcess(w, id, excess)
+	if overLimit := r.quota.Take(more, &e.hub.Config().Limits); overLimit != nil {
+		writeLimitError(w, id, overLimit)
 		return false
 	}
-	s.held = s.held.Plus(more)
+	r.held = r.held.Plus(more)
 	return true
 }
 
-func writeExcess(w http.ResponseWriter, id []byte, excess *registry.LimitError) {
-	setRetryAfter(w, excess.RetryAfter)
-	writeJSON(w, http.StatusTooManyRequests, &wire.Message{ID: id, Error: excess.ProtocolError()})
+func writeLimitError(w http.ResponseWriter, id []byte, overLimit *registry.LimitError) {
+	setRetryAfter(w, overLimit.RetryAfter)
+	writeJSON(w, http.StatusTooManyRequests, &wire.Message{ID: id, Error: overLimit.ProtocolError()})
 }
 
 func setRetryAfter(w http.ResponseWriter, wait time.Duration) {
 	w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(wait.Seconds()))))
 }
 
-func (s *reservation) release() {
-	if s.held != (registry.Usage{}) {
-		s.quota.Release(s.held)
+func (r *reservation) release() {
+	if r.held != (registry.Usage{}) {
+		r.quota.Release(r.held)
 	}
 }
 
-// demandOf is nothing for answers and cancellations, which only ever free things.
-func demandOf(m *wire.Message) registry.Usage {
+// usageOf returns what a message takes from its caller's quota. Responses and notifications take
+// nothing: a caller at its limit needs them to finish or cancel its open requests.
+func usageOf(m *wire.Message) registry.Usage {
 	if !m.IsRequest() {
 		return registry.Usage{}
 	}
@@ -56,18 +59,20 @@ func demandOf(m *wire.Message) registry.Usage {
 	return registry.Usage{Requests: 1}
 }
 
-// reserveBatch admits all of a batch, or answers 429. A client repeats the whole of a
-// batch that got that status, so none of it may have run.
-func (e *endpoint) reserveBatch(w http.ResponseWriter, s *reservation, caller registry.Caller, batch []json.RawMessage) bool {
+// reserveBatch reserves quota for a whole batch, and checks that the rate allows all of it.
+// Otherwise it answers with status 429 and reports false. A client repeats the whole of a batch
+// that got that status, so none of it may have run.
+func (e *endpoint) reserveBatch(w http.ResponseWriter, r *reservation, caller registry.Caller, batch []json.RawMessage) bool {
 	var total registry.Usage
 	var methods []string
 	for _, data := range batch[:min(len(batch), maxBatch)] {
 		m, _ := parse(data) // An invalid message is refused later.
-		total, methods = total.Plus(demandOf(&m)), append(methods, m.Method)
+		total = total.Plus(usageOf(&m))
+		methods = append(methods, m.Method)
 	}
-	if excess := e.hub.CheckBatch(caller, methods); excess != nil {
-		writeExcess(w, nil, excess)
+	if overLimit := e.hub.CheckBatch(caller, methods); overLimit != nil {
+		writeLimitError(w, nil, overLimit)
 		return false
 	}
-	return e.reserve(w, s, total, nil)
+	return e.reserve(w, r, total, nil)
 }

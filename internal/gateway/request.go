@@ -7,7 +7,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// parse reads one of a client's messages, and what to answer if it is invalid.
+// parse parses a client's message. If the message is invalid, it also returns the error response to
+// send.
 func parse(data []byte) (wire.Message, *wire.Message) {
 	m, invalid := wire.Parse(data, wire.UniqueKeys)
 	if invalid == nil && m.Params != nil && !wire.IsObject(m.Params) {
@@ -23,15 +24,16 @@ func errorResponse(m *wire.Message, reason *wire.Error) *wire.Message {
 	return &wire.Message{ID: m.ID, Error: reason}
 }
 
-// failServerRequest ends the wait for an answer that turned out to be unreadable.
+// failServerRequest is called for an invalid message. If the message is a response, it fails the
+// server request that waits for it, which would otherwise wait until its timeout.
 func (s *session) failServerRequest(m *wire.Message, reason *wire.Error) {
 	if m.Method == "" && m.ID != nil {
-		_ = s.backend.deliver(&wire.Message{ID: m.ID, Error: reason}) // the client gets an error in any case
+		_ = s.backend.deliver(&wire.Message{ID: m.ID, Error: reason}) // The client gets an error in any case.
 	}
 }
 
-// answer runs one of the session's requests, which begin has given ctx. It
-// returns nil if the client cancelled it.
+// answer runs a session's request of either era. ctx must come from [session.beginRequest]. It
+// returns the response, or nil if the client cancelled the request.
 func (x *exchange) answer(ctx context.Context) *wire.Message {
 	var result json.RawMessage
 	var err error
@@ -42,6 +44,7 @@ func (x *exchange) answer(ctx context.Context) *wire.Message {
 	} else {
 		result, err = x.answerStateless(ctx)
 	}
+	// Later messages, such as those of a task that the request started, go to the session's stream.
 	x.mu.Lock()
 	x.out = nil
 	x.mu.Unlock()

@@ -11,34 +11,41 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A responder answers one HTTP request: with JSON, unless something has to be
-// sent before the answer, which makes it an event stream.
+// A responder answers one HTTP request. The response is plain JSON, unless a message has to be sent
+// before the answer, which makes it an event stream. Any goroutine may call post. The handler calls
+// one of the finish methods last, and post does nothing after that.
 type responder struct {
 	w http.ResponseWriter
 	r *http.Request
 
-	mu       sync.Mutex // guards what follows, and w until then
-	events   *wire.Outbox
+	mu       sync.Mutex   // guards the fields below, and w until finished is set
+	events   *wire.Outbox // nil until the response becomes an event stream
 	finished bool
 }
 
+// accepts reports whether a request's Accept header allows a media type. A missing header allows
+// all.
 func accepts(r *http.Request, mediaType string) bool {
 	accept := strings.Join(r.Header.Values("Accept"), ",")
 	return accept == "" || strings.Contains(accept, mediaType) || strings.Contains(accept, "*/*")
 }
 
-// post is the responder's stream.
+// post is the responder's [stream]. It reports false if the response is over, or the client does
+// not accept an event stream.
 func (re *responder) post(m *wire.Message) bool {
 	re.mu.Lock()
 	defer re.mu.Unlock()
-	if re.finished || re.r.Context().Err() != nil || re.events == nil && !accepts(re.r, "text/event-stream") {
+	if re.finished || re.r.Context().Err() != nil {
 		return false
 	}
 	if re.events == nil {
+		if !accepts(re.r, "text/event-stream") {
+			return false
+		}
 		header := re.w.Header()
 		header.Set("Content-Type", "text/event-stream")
 		header.Set("Cache-Control", "no-cache")
-		header.Set("X-Accel-Buffering", "no")
+		header.Set("X-Accel-Buffering", "no") // This stops nginx from buffering the events.
 		re.events = wire.NewOutbox(flushWriter{re.w}, wire.Events, backlogBytes)
 	}
 	return outboxStream(re.events)(m)
@@ -56,7 +63,11 @@ func (re *responder) finishCall(call *registry.Call, status int, answer *wire.Me
 	re.finish(status, answer)
 }
 
-// finish sends the answer. Nil ends the response without one.
+// finish sends the answer, and ends the response. The status applies only if the response is not an
+// event stream already.
+//
+// The answer may be nil. With status 200, which is for a cancelled request, the response is then an
+// empty event stream if the client accepts one. Otherwise it is 202 Accepted.
 func (re *responder) finish(status int, answer *wire.Message) {
 	if answer == nil && status == http.StatusOK {
 		re.post(nil)
@@ -68,7 +79,7 @@ func (re *responder) finish(status int, answer *wire.Message) {
 	switch {
 	case events != nil:
 		if answer != nil {
-			_ = events.Send(answer) // it fails only when the client has gone
+			_ = events.Send(answer) // It fails only when the client has gone.
 		}
 		events.Close()
 	case answer == nil:
@@ -79,14 +90,17 @@ func (re *responder) finish(status int, answer *wire.Message) {
 }
 
 const (
-	// inlineBytes is the largest payload that is cheaper to copy than to write apart.
+	// inlineBytes is the size up to which it is cheaper to copy a result into one buffer than to
+	// write it separately.
 	inlineBytes = 16 << 10
-	// autoLengthBytes is a body so short that net/http adds its length, more cheaply than we can.
+	// autoLengthBytes is the body size up to which we leave Content-Length to net/http, which sets
+	// it more cheaply.
 	autoLengthBytes = 1 << 10
 )
 
+// writeJSON sends m as a whole JSON response.
 func writeJSON(w http.ResponseWriter, status int, m *wire.Message) {
-	var parts [3][]byte
+	var parts [3][]byte // for a large result: what comes before it, the result, and the closing brace
 	if len(m.Result) > inlineBytes {
 		parts[0], parts[1] = m.Head(nil)
 		parts[2] = []byte("}")
@@ -102,12 +116,13 @@ func writeJSON(w http.ResponseWriter, status int, m *wire.Message) {
 	w.WriteHeader(status)
 	for _, part := range parts {
 		if part != nil {
-			_, _ = w.Write(part) // there is nobody to tell that the client has gone
+			_, _ = w.Write(part) // It fails only when the client has gone.
 		}
 	}
 }
 
-// A client that reads slower than this is cut off.
+// A write may take writeTimeout, plus a second for each writeBytesPerSecond bytes.
+// A client that reads more slowly is disconnected.
 const (
 	writeTimeout        = 30 * time.Second
 	writeBytesPerSecond = 64 << 10
@@ -115,9 +130,10 @@ const (
 
 func setWriteDeadline(w http.ResponseWriter, size int) {
 	limit := writeTimeout + time.Duration(size/writeBytesPerSecond)*time.Second
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(limit)) // a writer without deadlines does without
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(limit)) // Some writers have no deadlines.
 }
 
+// A flushWriter sends each write to the client at once, with a deadline.
 type flushWriter struct{ w http.ResponseWriter }
 
 func (f flushWriter) Write(b []byte) (int, error) {
@@ -127,10 +143,11 @@ func (f flushWriter) Write(b []byte) (int, error) {
 		return n, err
 	}
 	control := http.NewResponseController(f.w)
-	defer func() { _ = control.SetWriteDeadline(time.Time{}) }() // on HTTP/2 it would end a quiet stream
+	defer func() { _ = control.SetWriteDeadline(time.Time{}) }() // On HTTP/2, the deadline would end a quiet stream.
 	return n, control.Flush()
 }
 
+// finishBatch waits for the answer to a batch that has been started, and sends it.
 func (re *responder) finishBatch(wait func() *wire.Message) {
 	if wire.Header(re.r.Header, wire.HeaderAcknowledge) != "" {
 		re.post(nil)
@@ -142,10 +159,12 @@ func (re *responder) finishBatch(wait func() *wire.Message) {
 	}
 }
 
+// writeError answers with an HTTP status and a JSON-RPC error that has no id.
 func writeError(w http.ResponseWriter, status int, format string, args ...any) {
 	writeJSON(w, status, &wire.Message{Error: wire.Errorf(wire.CodeInvalidRequest, format, args...)})
 }
 
+// writeUnavailable answers with status 503, and asks the client to retry in a second.
 func writeUnavailable(w http.ResponseWriter, err error) {
 	w.Header().Set("Retry-After", "1")
 	writeError(w, http.StatusServiceUnavailable, "%v", err)

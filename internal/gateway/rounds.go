@@ -11,35 +11,43 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// stateLifetime is how long a client may take to retry with a server's own requestState.
+// stateLifetime is how long a client may take to retry after an input_required result. A parked
+// call has its own lifetime, from the deadlines of its server requests.
 const stateLifetime = 30 * time.Minute
 
 func errBadState() *wire.Error {
 	return wire.Errorf(wire.CodeInvalidParams, "requestState has expired, was used already, or belongs to another request; start the call again without it")
 }
 
-// requestDigest identifies a request across its retries, whatever order a client writes keys in.
+// requestDigest returns a hash that is the same for a request and its retries, in whatever order
+// the client writes object keys. It ties a requestState to its request.
 func (x *exchange) requestDigest() []byte {
 	params := x.call.Params
 	identity := jsontext.Value(wire.Array(wire.Quote(x.call.Method), wire.Quote(params.Text("name")), wire.Quote(params.Text("uri")), params.Object("arguments").JSON()))
-	_ = identity.Format(jsontext.ReorderRawObjects(true), jsontext.AllowInvalidUTF8(true)) // it was validated on arrival
+	_ = identity.Format(jsontext.ReorderRawObjects(true), jsontext.AllowInvalidUTF8(true)) // The JSON was validated on arrival.
 	sum := sha256.Sum256(identity)
 	return sum[:]
 }
 
-func (x *exchange) sealState(life time.Duration, c claims) string {
-	return x.gateway.handles.seal(forState, x.call.Caller.Principal, life, c)
+// sealState returns a requestState that only this request's principal can use.
+func (x *exchange) sealState(lifetime time.Duration, c claims) string {
+	return x.gateway.handles.seal(forState, x.call.Caller.Principal, lifetime, c)
 }
 
-// runRound runs one round of a stateless call: the first, or a retry with input.
+// runRound runs one round of a stateless call. The first round is the client's request. If a
+// round ends with an input_required result, the client retries with the input and with the
+// result's requestState, and that retry is the next round.
 func (x *exchange) runRound(ctx context.Context) (wire.Object, error) {
 	call := &x.call
-	call.Unwrap() // a requestState belongs to the real call
+	call.Unwrap() // A requestState belongs to the call inside a tool_call.
 	if call.Params.Get("requestState") != nil {
 		handle := call.Params.Text("requestState")
 		state, ok := x.gateway.handles.open(forState, call.Caller.Principal, handle)
-		// A parked call is not routed again, and one person's tokens can differ in scope.
-		if !ok || !bytes.Equal(state.Request, x.requestDigest()) || state.Parked && !bytes.Equal(state.Scope, scopeDigest(call.Caller.Scope)) {
+		if !ok || !bytes.Equal(state.Request, x.requestDigest()) {
+			return nil, errBadState()
+		}
+		// One principal's tokens can differ in scope, and a parked call is not routed again.
+		if state.Parked && !bytes.Equal(state.Scope, scopeDigest(call.Caller.Scope)) {
 			return nil, errBadState()
 		}
 		if result, forwarded, err := x.gateway.deployment.forwardRetry(ctx, x, state); forwarded {
@@ -48,17 +56,21 @@ func (x *exchange) runRound(ctx context.Context) (wire.Object, error) {
 		switch {
 		case state.Parked:
 			return x.resume(ctx, handle)
-		case state.Server == "": // we asked for visits
-			if refused := checkURLsAccepted(call.Params.Object("inputResponses")); refused != nil {
-				return x.failedResult(refused)
+		case state.Server == "":
+			// The state is from requestURLElicitations. The server just expects the same call again.
+			if refusal := checkURLsAccepted(call.Params.Object("inputResponses")); refusal != nil {
+				return x.failedResult(refusal)
 			}
 			call.Params = call.Params.Without("requestState", "inputResponses")
 		default:
-			// No other server may see the state or the answers, though it has the name or URI too.
-			if call.Server = state.Server; len(x.gateway.hub.Resolve(ctx, call)) == 0 {
+			// The state wraps that of a stateless server. No other server may get the state
+			// or the responses, even if it has the same name or URI.
+			call.Server = state.Server
+			if len(x.gateway.hub.Resolve(ctx, call)) == 0 {
 				return nil, errBadState()
 			}
-			if call.Params = call.Params.Without("requestState"); state.State != nil {
+			call.Params = call.Params.Without("requestState")
+			if state.State != nil {
 				call.Params = call.Params.With("requestState", state.State)
 			}
 		}
@@ -70,19 +82,25 @@ func (x *exchange) runRound(ctx context.Context) (wire.Object, error) {
 	return x.toStatelessResult(raw, err)
 }
 
+// acceptsServerRequests reports whether the client can answer any kind of server request. Only such
+// a client's call can need parking.
 func (x *exchange) acceptsServerRequests() bool {
 	declared := x.capabilities.Declared
 	return declared.Get("elicitation") != nil || declared.Get("sampling") != nil || declared.Get("roots") != nil
 }
 
+// encodeInputRequest encodes a server request as a value of inputRequests.
 func encodeInputRequest(method string, params wire.Object) []byte {
 	return wire.Object{}.WithText("method", method).With("params", params.JSON()).JSON()
 }
 
+// inputRequired returns a result that asks the client to answer requests, and to retry with state.
 func inputRequired(requests wire.Object, state string) wire.Object {
 	return wire.Object{}.WithText("resultType", wire.ResultInputRequired).With("inputRequests", requests.JSON()).WithText("requestState", state)
 }
 
+// failedResult reports a failure as a result with isError for a tool call, so that the model can
+// read it, and as a protocol error for any other request.
 func (x *exchange) failedResult(reason *wire.Error) (wire.Object, error) {
 	if x.call.Method == wire.CallTool {
 		return wire.Fields(wire.ErrorResult(reason.Message)), nil

@@ -8,70 +8,82 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A sequencer starts a session's requests side by side, yet has each take its place
-// in a server's queue before the next may.
+// A sequencer runs a session's requests concurrently, but starts each only when the one before it
+// has its place in a server's queue. So a server gets a client's calls in the order in which they
+// were sent. Calls of start must not overlap.
 type sequencer struct {
 	session *session
-	last    chan struct{} // closed once the latest request has its place
+	last    chan struct{} // closed once the latest request is queued; nil before the first
 	running sync.WaitGroup
 }
 
-// start runs a request, and gives its answer to reply unless it was cancelled.
-func (l *sequencer) start(m *wire.Message, out stream, reply func(*wire.Message)) {
-	s := l.session
+// start runs a request in a new goroutine, and gives its response to reply unless the client
+// cancelled it. Messages that come before the response go to out.
+func (seq *sequencer) start(m *wire.Message, out stream, reply func(*wire.Message)) {
+	s := seq.session
 	x := s.gateway.newExchange(s, s.caller, s.view, m, out)
 	ctx, err := s.beginRequest(m.ID)
 	if err != nil {
 		reply(&wire.Message{ID: m.ID, Error: wire.AsError(err)})
 		return
 	}
-	before, placed := l.last, make(chan struct{})
-	if m.Method == wire.Ping {
-		before = nil
+	previous := seq.last
+	queued := make(chan struct{})
+	if m.Method == wire.Ping { // A ping waits for no request, and none waits for it.
+		previous = nil
 	} else {
-		l.last = placed
+		seq.last = queued
 	}
-	x.onQueued = sync.OnceFunc(func() { close(placed) })
-	l.running.Go(func() {
+	x.onQueued = sync.OnceFunc(func() { close(queued) })
+	seq.running.Go(func() {
 		defer x.onQueued()
-		if before != nil {
-			<-before
+		if previous != nil {
+			<-previous
 		}
 		response := x.answer(ctx)
 		if response == nil {
 			return
 		}
-		switch reply(response); {
-		case response.Error != nil:
-		case m.Method == wire.Initialize:
+		reply(response)
+		if response.Error != nil {
+			return
+		}
+		switch m.Method {
+		case wire.Initialize:
+			// The session subscribes only now, so that no notification comes before the response.
 			s.gateway.subscribers.add(&s.subscriber)
-		case m.Method == wire.Listen: // stdio has no stream whose closing could say so
+		case wire.Listen:
+			// On HTTP, the end of the stream shows that the subscription has ended. stdio needs a message.
 			reply(notification(wire.Cancelled, wire.Object{}.With("requestId", m.ID)))
 		}
 	})
 }
 
-// maxBatch bounds the messages of one batch.
+// maxBatch limits the number of messages in one batch.
 const maxBatch = 256
 
-// startBatch starts a batch of 2025-03-26. wait returns its answer, or nil if it needs none.
+// startBatch starts the requests of a JSON-RPC batch, which no protocol version after 2025-03-26
+// allows, and delivers its other messages. wait waits for the requests and returns the batch of
+// responses, or nil if there are none.
 func (s *session) startBatch(batch []json.RawMessage, out stream) (wait func() *wire.Message, refusal *wire.Error) {
-	switch version, _ := s.negotiated(); {
+	version, _ := s.negotiated()
+	switch {
 	case version == "" || version > wire.VersionBatches:
 		return nil, wire.Errorf(wire.CodeInvalidRequest, "batches need a session of protocol %s", wire.VersionBatches)
 	case len(batch) == 0 || len(batch) > maxBatch:
 		return nil, wire.Errorf(wire.CodeInvalidRequest, "a batch must hold 1 to %d messages", maxBatch)
 	}
-	l := &sequencer{session: s}
+	seq := &sequencer{session: s}
 	answers := make([]*wire.Message, len(batch))
 	for i, data := range batch {
-		switch m, invalid := parse(data); {
+		m, invalid := parse(data)
+		switch {
 		case invalid != nil:
 			answers[i] = invalid
 		case m.Method == wire.Initialize || m.Method == wire.Listen:
 			answers[i] = errorResponse(&m, wire.Errorf(wire.CodeInvalidRequest, "%s can't be part of a batch", m.Method))
 		case m.IsRequest():
-			l.start(&m, out, func(answer *wire.Message) { answers[i] = answer })
+			seq.start(&m, out, func(answer *wire.Message) { answers[i] = answer })
 		default:
 			if err := s.backend.deliver(&m); err != nil {
 				answers[i] = &wire.Message{Error: wire.AsError(err)}
@@ -79,8 +91,9 @@ func (s *session) startBatch(batch []json.RawMessage, out stream) (wait func() *
 		}
 	}
 	return func() *wire.Message {
-		l.running.Wait()
-		if answers = slices.DeleteFunc(answers, func(m *wire.Message) bool { return m == nil }); len(answers) == 0 {
+		seq.running.Wait()
+		answers = slices.DeleteFunc(answers, func(m *wire.Message) bool { return m == nil })
+		if len(answers) == 0 {
 			return nil
 		}
 		return &wire.Message{Batch: answers}

@@ -9,11 +9,11 @@ import (
 	"time"
 )
 
-// Path is where the MCP endpoint is.
+// Path is the URL path of the MCP endpoint.
 const Path = "/mcp"
 
-// ServeListener serves HTTP until ctx ends, and then lets calls finish for
-// talaria.limits.drain_seconds.
+// ServeListener serves routes over HTTP until ctx ends or the listener fails. It then lets calls
+// finish for talaria.limits.drain_seconds, and aborts those that are left.
 func (g *Gateway) ServeListener(ctx context.Context, listener net.Listener, routes http.Handler) error {
 	server := &http.Server{
 		Handler:           routes,
@@ -34,15 +34,18 @@ func (g *Gateway) ServeListener(ctx context.Context, listener net.Listener, rout
 	}
 	g.drain()
 	if !shutDown(server, g.hub.Config().Limits.Drain) {
-		if g.abort(); !shutDown(server, flushTimeout) {
+		g.abort()
+		if !shutDown(server, flushTimeout) {
 			err = errors.Join(err, server.Close())
 		}
 	}
 	return err
 }
 
-func shutDown(server *http.Server, limit time.Duration) bool {
-	ctx, cancel := context.WithTimeout(context.Background(), limit)
+// shutDown stops the server from accepting requests, and reports whether its open requests ended
+// within the timeout.
+func shutDown(server *http.Server, timeout time.Duration) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	return server.Shutdown(ctx) == nil
 }

@@ -11,44 +11,54 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// Bounds on what one session holds.
+// Limits on what one session holds.
 const (
 	maxOpenRequests  = 1024
-	maxSubscriptions = 1024
+	maxSubscriptions = 1024 // also of one subscriptions/listen request
 	maxListedTasks   = 256
-	sessionLifetime  = 30 * 24 * time.Hour
+	// sessionLifetime is how long an HTTP session can last, however often it is used.
+	sessionLifetime = 30 * 24 * time.Hour
 )
 
-// A session is one client that we can tell from others: a stdio connection of
-// either era, or a handshake-era HTTP session.
+// A session is one client that can be told apart from others: a stdio connection of either
+// era, or an HTTP session of the handshake era. [Gateway.ServeStdio] owns the first kind and
+// the [sessionTable] the second, and the owner closes it.
+//
+// A session is safe for concurrent use. The fields above mu never change. The mutexes of the
+// session table and of the subscribers are taken before mu, never while it is held.
 type session struct {
-	gateway *Gateway
-	id      string
-	caller  registry.Caller
-	view    registry.View
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	// reachable ends when the client can no longer answer or listen.
+	gateway    *Gateway
+	id         string // a handle, which is the Mcp-Session-Id on HTTP
+	caller     registry.Caller
+	view       registry.View
+	backend    sessionBackend
+	subscriber subscriber
+
+	// ctx is the parent of its requests' contexts. It ends with the session.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	// reachable ends when the client can send no more responses. On stdio that is at the end
+	// of the input, while its requests may still be running.
 	reachable       context.Context
 	markUnreachable context.CancelFunc
-	subscriber      subscriber
-	backend         sessionBackend
 
-	mu             sync.Mutex  // guards what follows
-	unbind         func() bool // from the caller's lease
-	version        string      // agreed by initialize; empty before
+	mu             sync.Mutex  // guards the fields below
+	unbind         func() bool // stops watching the caller's lease
+	version        string      // negotiated by initialize; empty before that
 	capabilities   wire.Capabilities
-	requests       map[string]context.CancelCauseFunc
-	serverRequests map[string]chan wire.Message
-	subscriptions  map[string]func()
-	tasks          []string // their handles
-	stream         stream   // for what belongs to no request; may be nil
-	closeStream    context.CancelFunc
-	missed         map[string]bool // list changes that found no stream
-	inUse          int             // HTTP requests under way
+	requests       map[string]context.CancelCauseFunc // the client's open requests, by their ids as JSON
+	serverRequests map[string]chan wire.Message       // those that wait for the client's response, by id
+	subscriptions  map[string]func()                  // what ends each, by URI; nil once the session is closed
+	tasks          []string                           // the handles that tasks/list reports, oldest first
+	stream         stream                             // stdout or the latest GET stream; nil before the first GET
+	closeStream    context.CancelFunc                 // ends the latest GET stream; may be nil
+	missed         map[string]bool                    // the methods of list changes that are yet to be sent
+	inUse          int                                // the number of HTTP requests that have acquired it
 	lastUsed       time.Time
 }
 
+// newSession returns a session whose backend is made by newBackend. The session ends by itself when
+// the caller's access does.
 func (g *Gateway) newSession(id string, caller registry.Caller, view registry.View, newBackend func(*session) sessionBackend) *session {
 	s := &session{
 		gateway: g, id: id, caller: caller, view: view, lastUsed: time.Now(),
@@ -68,6 +78,8 @@ func (g *Gateway) newSession(id string, caller registry.Caller, view registry.Vi
 	return s
 }
 
+// close cancels the session's requests, which get no responses, and ends its subscriptions. It may
+// be called more than once.
 func (s *session) close() {
 	s.cancel(errCancelled)
 	s.gateway.subscribers.remove(&s.subscriber)
@@ -81,13 +93,16 @@ func (s *session) close() {
 	}
 }
 
+// negotiated returns the protocol version, which is empty before initialize, and the client's
+// current capabilities.
 func (s *session) negotiated() (version string, capabilities wire.Capabilities) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.version, s.capabilities
 }
 
-// beginRequest gives a request the context that notifications/cancelled ends.
+// beginRequest registers one of the client's requests, and returns the context that
+// notifications/cancelled ends. If it succeeds, endRequest must be called.
 func (s *session) beginRequest(id json.RawMessage) (context.Context, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -102,7 +117,8 @@ func (s *session) beginRequest(id json.RawMessage) (context.Context, error) {
 	return ctx, nil
 }
 
-// endRequest reports whether the client still wants the request's answer.
+// endRequest unregisters a request and releases its context. It reports whether the client still
+// wants the response.
 func (s *session) endRequest(ctx context.Context, id json.RawMessage) bool {
 	wanted := !errors.Is(context.Cause(ctx), errCancelled)
 	s.mu.Lock()
@@ -112,12 +128,13 @@ func (s *session) endRequest(ctx context.Context, id json.RawMessage) bool {
 	return wanted
 }
 
-// receive takes a client's notification or response.
+// receive acts on a client's response or notification in this process. It ignores one that refers
+// to nothing here. On HTTP, use [sessionBackend.deliver], which also reaches other replicas.
 func (s *session) receive(m *wire.Message) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch m.Method {
-	case "":
+	case "": // a response
 		id, _ := wire.Text(m.ID)
 		if answer := s.serverRequests[id]; answer != nil {
 			delete(s.serverRequests, id)
@@ -132,14 +149,15 @@ func (s *session) receive(m *wire.Message) {
 	}
 }
 
-// post sends a message that belongs to no open request.
+// post sends a message on the session's stream, and reports whether it was queued.
 func (s *session) post(m *wire.Message) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.stream != nil && s.stream(m)
 }
 
-// notifyListChanged tells of a list change, now or when there next is a way to.
+// notifyListChanged sends a list_changed notification. If the session has no stream or the stream
+// is full, the notification is kept for sendMissedChanges.
 func (s *session) notifyListChanged(method string) {
 	s.mu.Lock()
 	s.missed[method] = true
@@ -147,6 +165,7 @@ func (s *session) notifyListChanged(method string) {
 	s.sendMissedChanges()
 }
 
+// sendMissedChanges sends the list changes that are yet to be sent, if the stream takes them now.
 func (s *session) sendMissedChanges() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -157,16 +176,20 @@ func (s *session) sendMissedChanges() {
 	}
 }
 
-// notifyLog passes on a message that belongs to no call, if the client asked for logs.
+// notifyLog passes on a log message that belongs to no call, if the client has set a log level and
+// the message is at that level or above.
 func (s *session) notifyLog(params wire.Object) {
-	if _, capabilities := s.negotiated(); capabilities.LogLevel != 0 && wire.ParseLevel(params.Text("level")) >= capabilities.LogLevel {
+	_, capabilities := s.negotiated()
+	if capabilities.LogLevel != 0 && wire.ParseLevel(params.Text("level")) >= capabilities.LogLevel {
 		s.post(notification(wire.Log, params))
 	}
 }
 
-// ask sends the client a request through out, and waits for the answer.
+// ask sends the client a server request through out, and waits for the response. The request's id
+// is a handle, from which any replica can tell where to deliver the response.
 func (s *session) ask(ctx context.Context, out stream, method string, params wire.Object) (json.RawMessage, error) {
-	id, answer := s.gateway.handles.seal(forRequest, s.caller.Principal, time.Hour, claims{}), make(chan wire.Message, 1)
+	id := s.gateway.handles.seal(forRequest, s.caller.Principal, time.Hour, claims{})
+	answer := make(chan wire.Message, 1)
 	s.mu.Lock()
 	s.serverRequests[id] = answer
 	s.mu.Unlock()
@@ -192,16 +215,20 @@ func (s *session) ask(ctx context.Context, out stream, method string, params wir
 	}
 }
 
+// subscribe serves resources/subscribe in this process. The resource's updates go to the session's
+// stream. Subscribing to a URI again changes nothing.
 func (s *session) subscribe(ctx context.Context, call *registry.Call) error {
 	uri := call.Params.Text("uri")
 	stop, err := s.gateway.hub.Subscribe(ctx, call, func(params wire.Object) { s.post(notification(wire.ResourceUpdated, params)) })
 	if err != nil {
 		return err
 	}
+	// Drop the new subscription if the session has closed, already has one for the URI, or has too many.
 	s.mu.Lock()
 	keep := s.subscriptions != nil && s.subscriptions[uri] == nil
 	if keep && len(s.subscriptions) >= maxSubscriptions {
-		keep, err = false, wire.Errorf(wire.CodeInvalidRequest, "a session may follow at most %d resources", maxSubscriptions)
+		keep = false
+		err = wire.Errorf(wire.CodeInvalidRequest, "a session may subscribe to at most %d resources", maxSubscriptions)
 	}
 	if keep {
 		s.subscriptions[uri] = stop
@@ -223,6 +250,7 @@ func (s *session) unsubscribe(uri string) {
 	}
 }
 
+// isRunning reports whether the client's request with that id is running in this process.
 func (s *session) isRunning(id json.RawMessage) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

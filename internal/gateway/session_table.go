@@ -10,29 +10,21 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
-// A sessionTable holds the HTTP sessions.
+// A sessionTable holds the HTTP sessions, and closes each one that it removes. It is safe for
+// concurrent use.
 type sessionTable struct {
 	mu   sync.RWMutex // guards byID
 	byID map[string]*session
 }
 
-// add makes room, if it must, by ending the idlest session of the principal who has
-// most: many clients leave without a word, and one that comes back just starts anew.
+// add adds a session. If the table has reached limit, add first evicts an idle one, because many
+// clients leave without a DELETE, and one that does come back can initialize again. It reports
+// false if every session is in use.
 func (t *sessionTable) add(s *session, limit int) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.byID) >= limit {
-		var idlest *session
-		var longest time.Duration
-		held, most := map[string]int{}, 0
-		for _, other := range t.byID {
-			held[other.caller.Principal]++
-		}
-		for _, other := range t.byID {
-			if idle, n := other.idleFor(), held[other.caller.Principal]; idle > 0 && (n > most || n == most && idle > longest) {
-				idlest, longest, most = other, idle, n
-			}
-		}
+		idlest := t.evictionCandidateLocked()
 		if idlest == nil {
 			return false
 		}
@@ -43,12 +35,39 @@ func (t *sessionTable) add(s *session, limit int) bool {
 	return true
 }
 
-// acquire returns the caller's session with that id, or nil. It must be released.
+// evictionCandidateLocked returns the longest idle session of the principal with the most
+// sessions, among the principals that have an idle one. It returns nil if none is idle.
+func (t *sessionTable) evictionCandidateLocked() *session {
+	counts := map[string]int{}
+	for _, s := range t.byID {
+		counts[s.caller.Principal]++
+	}
+	var (
+		candidate *session
+		longest   time.Duration
+		most      int
+	)
+	for _, s := range t.byID {
+		idle := s.idleFor()
+		if idle <= 0 {
+			continue
+		}
+		count := counts[s.caller.Principal]
+		if count > most || (count == most && idle > longest) {
+			candidate, longest, most = s, idle, count
+		}
+	}
+	return candidate
+}
+
+// acquire returns the caller's session with that id, or nil. The session counts as in use, and so
+// is not evicted, until [session.release] is called.
 func (t *sessionTable) acquire(id string, caller registry.Caller) *session {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	s := t.byID[id]
-	// One person's tokens can differ in scope, and a session's streams follow its own.
+	// The scope must match too: one principal's tokens can differ in scope, and a session's
+	// stream carries what the scope that opened the session may see.
 	if s == nil || s.caller.Principal != caller.Principal || !s.caller.Scope.Equal(caller.Scope) || s.caller.Ended() != nil {
 		return nil
 	}
@@ -72,7 +91,8 @@ func (g *Gateway) acquireSession(handle string, caller registry.Caller, view reg
 	return s
 }
 
-// find returns the session with that id, whoever's it is, or nil.
+// find returns the session with that id, or nil. It does not check who asks, and does not acquire
+// the session.
 func (t *sessionTable) find(id string) *session {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
@@ -85,12 +105,15 @@ func (t *sessionTable) all() []*session {
 	return slices.Collect(maps.Values(t.byID))
 }
 
+// release undoes [sessionTable.acquire].
 func (s *session) release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.inUse, s.lastUsed = s.inUse-1, time.Now()
+	s.inUse--
+	s.lastUsed = time.Now()
 }
 
+// idleFor returns how long the session has been unused, or 0 if it is in use.
 func (s *session) idleFor() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -100,21 +123,22 @@ func (s *session) idleFor() time.Duration {
 	return time.Since(s.lastUsed)
 }
 
-func (t *sessionTable) closeIf(ends func(*session) bool) {
+func (t *sessionTable) closeIf(matches func(*session) bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for id, s := range t.byID {
-		if ends(s) {
+		if matches(s) {
 			delete(t.byID, id)
 			s.close()
 		}
 	}
 }
 
+// remove closes a session, and takes it out of the table if it is there.
 func (t *sessionTable) remove(s *session) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.byID[s.id] == s { // a replica can make a second session from one handle
+	if t.byID[s.id] == s { // A replica may have restored a newer session from the same handle.
 		delete(t.byID, s.id)
 	}
 	s.close()
@@ -122,7 +146,8 @@ func (t *sessionTable) remove(s *session) {
 
 func (t *sessionTable) closeAll() { t.closeIf(func(*session) bool { return true }) }
 
-// expireSessions ends idle and outlived sessions, until ctx ends.
+// expireSessions closes, at intervals, the sessions that have been idle for
+// talaria.limits.session_idle_seconds or whose handles have expired. It returns when ctx ends.
 func (g *Gateway) expireSessions(ctx context.Context) {
 	for {
 		limit := g.hub.Config().Limits.SessionIdle

@@ -11,6 +11,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
+// versionList returns the supported protocol versions as a JSON array.
 func versionList() json.RawMessage {
 	var versions []json.RawMessage
 	for _, version := range wire.Versions() {
@@ -24,8 +25,9 @@ func unsupportedVersion(requested string) *wire.Error {
 		WithData(wire.Object{}.With("supported", versionList()).WithText("requested", requested))
 }
 
-// validateStateless checks a stateless request's own fields and headers, and takes
-// those fields out of its params.
+// validateStateless checks the protocol's fields in a stateless request's _meta, and on HTTP its
+// headers. It moves those fields from the params into the exchange, so that they are not relayed to
+// the server.
 func (x *exchange) validateStateless(ctx context.Context) *wire.Error {
 	call := &x.call
 	meta := x.meta
@@ -44,7 +46,8 @@ func (x *exchange) validateStateless(ctx context.Context) *wire.Error {
 	}
 	x.capabilities = wire.Capabilities{Declared: declared, Stateless: true, LogLevel: level}
 	x.progressToken = meta.Get("progressToken")
-	if meta = meta.Without(wire.MetaVersion, wire.MetaCapabilities, wire.MetaClientInfo, wire.MetaLogLevel, wire.MetaRelatedTask); len(meta) == 0 {
+	meta = meta.Without(wire.MetaVersion, wire.MetaCapabilities, wire.MetaClientInfo, wire.MetaLogLevel, wire.MetaRelatedTask)
+	if len(meta) == 0 {
 		call.Params = call.Params.Without("task", "_meta")
 	} else {
 		call.Params = call.Params.Without("task").With("_meta", meta.JSON())
@@ -55,8 +58,9 @@ func (x *exchange) validateStateless(ctx context.Context) *wire.Error {
 	return wire.CheckHeaders(x.header, call.Method, call.Params, x.mirroredArguments(ctx))
 }
 
-// mirroredArguments returns the arguments that the client was told to repeat in headers.
-// It was told of none inside a tool_call: those are set on the way to the server.
+// mirroredArguments returns the arguments that the tool's schema tells the client to repeat in HTTP
+// headers. There are none for a call inside a tool_call, whose headers Talaria sets when it calls
+// the server.
 func (x *exchange) mirroredArguments(ctx context.Context) []wire.ParamHeader {
 	if x.call.Method != wire.CallTool {
 		return nil
@@ -67,7 +71,7 @@ func (x *exchange) mirroredArguments(ctx context.Context) []wire.ParamHeader {
 	return nil
 }
 
-// answerStateless answers an admitted request of 2026-07-28.
+// answerStateless answers a request of the stateless era that has passed validateStateless.
 func (x *exchange) answerStateless(ctx context.Context) (json.RawMessage, error) {
 	var result wire.Object
 	var err error
@@ -94,12 +98,17 @@ func (x *exchange) answerStateless(ctx context.Context) (json.RawMessage, error)
 	return x.gateway.encodeStatelessResult(result), nil
 }
 
+// splitResult splits a function's raw result into its members, and passes its error through.
 func splitResult(raw json.RawMessage, err error) (wire.Object, error) { return wire.Fields(raw), err }
 
-// encodeStatelessResult adds what every stateless result has.
+// encodeStatelessResult encodes a result with the members that every stateless result has: a
+// resultType, and our serverInfo in _meta.
 func (g *Gateway) encodeStatelessResult(result wire.Object) json.RawMessage {
+	// Most results have neither member, so the prepared ones can simply be appended.
 	if !slices.ContainsFunc(result, func(m wire.Member) bool { return m.Name == "resultType" || m.Name == "_meta" }) {
-		return append(append(make(wire.Object, 0, 8), result...), g.resultFields...).JSON()
+		members := make(wire.Object, 0, 8) // The constant capacity keeps it on the stack.
+		members = append(members, result...)
+		return append(members, g.resultFields...).JSON()
 	}
 	if result.Get("resultType") == nil {
 		result = result.WithText("resultType", wire.ResultComplete)
@@ -107,13 +116,14 @@ func (g *Gateway) encodeStatelessResult(result wire.Object) json.RawMessage {
 	return result.WithMeta(wire.MetaServerInfo, g.identity).JSON()
 }
 
-// withoutCaching gives a result the hints of one that may change at any time, as any
-// of ours may when the config does, and that depends on who asks.
+// withoutCaching adds the caching hints for a result that may change at any time and depends on the
+// caller. That is true of all of the gateway's own results, because the config can be reloaded.
 func withoutCaching(result wire.Object) wire.Object {
 	return result.With("ttlMs", json.RawMessage("0")).WithText("cacheScope", "private")
 }
 
-// translateError replaces the error codes that 2026-07-28 retired.
+// translateError replaces the error codes of the handshake era that the stateless era does not
+// have.
 func translateError(err error) error {
 	if old, ok := errors.AsType[*wire.Error](err); ok {
 		switch old.Code {
@@ -126,6 +136,8 @@ func translateError(err error) error {
 	return err
 }
 
+// missingCapability returns the error for a client that lacks the capabilities in required, which
+// is JSON.
 func missingCapability(message, required string) *wire.Error {
 	return wire.Errorf(wire.CodeMissingCapability, "%s", message).WithData(wire.Object{}.With("requiredCapabilities", json.RawMessage(required)))
 }
@@ -134,14 +146,18 @@ func needsTasks() *wire.Error {
 	return missingCapability("declare the tasks extension to use tasks", `{"extensions":{"`+wire.ExtensionTasks+`":{}}}`)
 }
 
-// toStatelessResult makes the hub's answer to a call fit the stateless era.
+// toStatelessResult adapts the hub's answer to a call for a stateless client. It replaces a
+// server's requestState or task id with a handle, and gives the result of resources/read its
+// caching hints.
 func (x *exchange) toStatelessResult(raw json.RawMessage, err error) (wire.Object, error) {
 	if wire.HasCode(err, wire.CodeURLElicitation) {
 		return x.requestURLElicitations(err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	switch result := x.call.Outline.Of(raw); result.Text("resultType") {
+	result := x.call.Outline.Of(raw)
+	switch result.Text("resultType") {
 	case wire.ResultInputRequired:
 		state := claims{Request: x.requestDigest(), Server: x.call.Entry.Server, State: result.Get("requestState")}
 		return result.WithText("requestState", x.sealState(stateLifetime, state)), nil
@@ -154,7 +170,8 @@ func (x *exchange) toStatelessResult(raw json.RawMessage, err error) (wire.Objec
 		if !hasTTL(result) {
 			return withoutCaching(result), nil
 		}
-		// What a server calls public may be out of another caller's scope.
+		// A resource that its server calls public may be outside another caller's scope, so a
+		// shared cache must not keep it. It stays public only for the local user.
 		if x.call.Caller.Principal != registry.LocalUser().Principal || result.Text("cacheScope") != "public" {
 			result = result.WithText("cacheScope", "private")
 		}
@@ -162,6 +179,7 @@ func (x *exchange) toStatelessResult(raw json.RawMessage, err error) (wire.Objec
 	}
 }
 
+// hasTTL reports whether a result has a valid ttlMs.
 func hasTTL(result wire.Object) bool {
 	ttl, err := strconv.ParseFloat(string(result.Get("ttlMs")), 64)
 	return err == nil && ttl >= 0

@@ -11,15 +11,16 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// flushTimeout is how long answers may take to be written once every call has ended.
+// flushTimeout is how long shutdown waits for the last responses to be written, after it has
+// aborted the calls.
 const flushTimeout = time.Second
 
-// ServeStdio serves one client until its input ends or ctx does, and then lets
-// its calls finish for talaria.limits.drain_seconds. A read or write that is
-// still blocked then is left to end when in or out is closed.
+// ServeStdio serves one client until its input ends or ctx does. It then lets the client's calls
+// finish for talaria.limits.drain_seconds, and aborts those that are left. A read or write may
+// still be blocked when it returns, and ends when in or out is closed.
 func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, caller registry.Caller, view registry.View) error {
-	c := &stdioClient{sequencer: sequencer{session: g.newLocalSession(caller, view)}, out: wire.NewOutbox(out, wire.Lines, backlogBytes)}
-	s := c.session
+	s := g.newLocalSession(caller, view)
+	c := &stdioClient{sequencer: sequencer{session: s}, out: wire.NewOutbox(out, wire.Lines, backlogBytes)}
 	s.stream = outboxStream(c.out)
 	defer s.close()
 
@@ -33,6 +34,7 @@ func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, c
 	}
 	g.drain()
 
+	// Refuse new requests, and wait until the running ones are answered and the output is written.
 	finished := make(chan struct{})
 	go func() {
 		defer close(finished)
@@ -55,45 +57,53 @@ func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, c
 	return err
 }
 
+// A stdioClient is the connection to one client on stdio. One goroutine reads its input, and each
+// request runs in a goroutine of its own.
 type stdioClient struct {
 	sequencer
 	out *wire.Outbox
 
 	mu     sync.Mutex // guards closed, and the starting of requests
-	closed bool
+	closed bool       // shutdown has begun, so new requests are refused
 }
 
+// read handles each line of the input. It returns nil at the end of the input.
 func (c *stdioClient) read(lines *wire.LineReader) error {
 	for {
 		data, err := lines.Next()
-		if tooLarge, ok := errors.AsType[*wire.TooLargeError](err); ok {
+		tooLarge, isTooLarge := errors.AsType[*wire.TooLargeError](err)
+		switch {
+		case isTooLarge:
 			c.reject(&tooLarge.Message, wire.Errorf(wire.CodeInvalidRequest, "%v", err))
-		} else if errors.Is(err, io.EOF) {
+		case errors.Is(err, io.EOF):
 			return nil
-		} else if err != nil {
+		case err != nil:
 			return err
-		} else {
+		default:
 			c.handleLine(data)
 		}
 	}
 }
 
+// reply sends m unless it is nil, and waits if the output is full.
 func (c *stdioClient) reply(m *wire.Message) {
 	if m != nil {
-		_ = c.out.Send(m) // it fails only when the client has gone
+		_ = c.out.Send(m) // It fails only when the client has gone.
 	}
 }
 
+// reject answers an invalid message with an error.
 func (c *stdioClient) reject(m *wire.Message, reason *wire.Error) {
 	c.session.failServerRequest(m, reason)
 	c.reply(errorResponse(m, reason))
 }
 
+// handleLine handles one message or batch. It starts requests, but does not wait for them.
 func (c *stdioClient) handleLine(data []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := c.session
-	s.sendMissedChanges()
+	s.sendMissedChanges() // The output may have been full when a list changed.
 	if batch, ok := wire.Batch(data); ok && !c.closed {
 		if wait, refusal := s.startBatch(batch, s.stream); refusal != nil {
 			c.reply(&wire.Message{Error: refusal})
@@ -102,7 +112,8 @@ func (c *stdioClient) handleLine(data []byte) {
 		}
 		return
 	}
-	switch m, invalid := parse(data); {
+	m, invalid := parse(data)
+	switch {
 	case invalid != nil:
 		c.reject(&m, invalid.Error)
 	case !m.IsRequest():
@@ -110,7 +121,7 @@ func (c *stdioClient) handleLine(data []byte) {
 	case c.closed:
 		c.reply(errorResponse(&m, wire.Errorf(wire.CodeInternal, "the request did not run: Talaria is shutting down")))
 	default:
-		// A client that sends and never reads must not pile up answers.
+		// Stop reading while the output is full, or responses would pile up for a client that never reads.
 		c.out.AwaitRoom()
 		c.start(&m, s.stream, c.reply)
 	}

@@ -7,12 +7,13 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// backlogBytes is how much may wait for one client that reads slowly. Past it,
+// backlogBytes is how much output may be queued for one client that reads slowly. Past it,
 // notifications are dropped and answers wait.
 const backlogBytes = 4 << 20
 
-// A stream takes the messages that come before a request's answer. It never
-// blocks, and reports whether the message was queued.
+// A stream sends a client the messages other than answers: notifications and server requests. It
+// never blocks, and reports whether the message was queued. On HTTP, a nil message starts the event
+// stream if necessary, and sends a comment.
 type stream func(*wire.Message) bool
 
 func outboxStream(out *wire.Outbox) stream {
@@ -26,7 +27,8 @@ func notification(method string, params wire.Object) *wire.Message {
 	return &wire.Message{Method: method, Params: params.JSON()}
 }
 
-// keepAlive writes a comment now and then, until ctx ends or the client has gone.
+// keepAlive sends a comment at intervals, so that proxies do not close a quiet event stream. It
+// returns when ctx ends or the stream fails.
 func keepAlive(ctx context.Context, out stream) {
 	ticker := time.NewTicker(25 * time.Second)
 	defer ticker.Stop()

@@ -8,66 +8,71 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// The subscribers is everyone who wants to hear of what happens outside calls.
+// subscribers is the set of clients that are notified of events outside any call: list
+// changes and servers' log messages. The hub calls its Changed and Logged methods. It is
+// safe for concurrent use.
 type subscribers struct {
-	mu  sync.Mutex // guards listeners
+	mu  sync.Mutex // guards all
 	all map[*subscriber]struct{}
 }
 
-// A subscriber is a session or a subscriptions/listen. Its functions never block.
+// A subscriber is a session or a subscriptions/listen request. Its functions are
+// called with the set's mutex held, so they must not block.
 type subscriber struct {
 	scope   registry.Scope
 	view    registry.View
-	changed func(notification string)
-	logged  func(params wire.Object) // may be nil
+	changed func(method string)      // takes the method of a list_changed notification
+	logged  func(params wire.Object) // takes a log message; may be nil
 }
 
-func (a *subscribers) add(l *subscriber) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.all[l] = struct{}{}
+func (set *subscribers) add(s *subscriber) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	set.all[s] = struct{}{}
 }
 
-func (a *subscribers) remove(l *subscriber) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	delete(a.all, l)
+func (set *subscribers) remove(s *subscriber) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	delete(set.all, s)
 }
 
-// Changed tells each listener of the lists that differ within its scope and view.
-func (a *subscribers) Changed(before, after *registry.Snapshot) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
+// Changed notifies each subscriber of the lists that have changed within its scope and view.
+func (set *subscribers) Changed(before, after *registry.Snapshot) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	// Many subscribers have the same scope and view, so each such pair is compared once.
 	type viewKey struct {
 		scope string
 		view  registry.View
 	}
 	byView := map[viewKey][]string{}
-	for l := range a.all {
-		key := viewKey{l.scope.Key(), l.view}
-		notifications, known := byView[key]
+	for s := range set.all {
+		key := viewKey{s.scope.Key(), s.view}
+		methods, known := byView[key]
 		if !known {
 			for _, kind := range registry.Kinds() {
-				if l.view.Differs(before, after, kind, l.scope) {
-					notifications = append(notifications, kind.Notification())
+				if s.view.Differs(before, after, kind, s.scope) {
+					methods = append(methods, kind.Notification())
 				}
 			}
-			notifications = slices.Compact(notifications)
-			byView[key] = notifications
+			methods = slices.Compact(methods) // Resources and their templates share a notification.
+			byView[key] = methods
 		}
-		for _, method := range notifications {
-			l.changed(method)
+		for _, method := range methods {
+			s.changed(method)
 		}
 	}
 }
 
-// Logged passes on a log message that belongs to no call.
-func (a *subscribers) Logged(toolset string, params wire.Object) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for l := range a.all {
-		if l.logged != nil && l.scope.CoversWhole(toolset) {
-			l.logged(params)
+// Logged passes on a server's log message that belongs to no call. The message could be
+// about any part of the server, so it goes only to subscribers who may see all of the toolset.
+func (set *subscribers) Logged(toolset string, params wire.Object) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	for s := range set.all {
+		if s.logged != nil && s.scope.CoversWhole(toolset) {
+			s.logged(params)
 		}
 	}
 }

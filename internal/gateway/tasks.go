@@ -9,29 +9,33 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// taskIDs are the two ids of the task that an exchange is about.
+// taskIDs are the two ids of a task: the server's own, and the handle that the client gets in its
+// place. The handle also names the server, and only the task's principal can use it.
 type taskIDs struct{ serverID, handle string }
 
-// taskHandle returns the client's id for a server's task. An exchange is about
-// one task, so it remembers one.
-func (x *exchange) taskHandle(own string) string {
+// taskHandle returns the handle for a server's task id. Sealing gives a different handle each time,
+// so the exchange remembers the handle of the one task that it is about.
+func (x *exchange) taskHandle(serverID string) string {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.task.serverID != own {
-		handle := x.gateway.handles.seal(forTask, x.call.Caller.Principal, upstream.MaxTaskLife, claims{Server: x.call.Entry.Server, Task: own})
-		x.task = taskIDs{own, handle}
+	if x.task.serverID != serverID {
+		handle := x.gateway.handles.seal(forTask, x.call.Caller.Principal, upstream.MaxTaskLife, claims{Server: x.call.Entry.Server, Task: serverID})
+		x.task = taskIDs{serverID, handle}
 	}
 	return x.task.handle
 }
 
-func (x *exchange) renameTask(described wire.Object) wire.Object {
-	if own := described.Text("taskId"); own != "" {
-		return described.WithText("taskId", x.taskHandle(own))
+// renameTask replaces the server's taskId in an object with its handle.
+func (x *exchange) renameTask(task wire.Object) wire.Object {
+	if serverID := task.Text("taskId"); serverID != "" {
+		return task.WithText("taskId", x.taskHandle(serverID))
 	}
-	return described
+	return task
 }
 
-// renameRelatedTask hides a task that we started ourselves, and renames the client's.
+// renameRelatedTask prepares the related task in a message's _meta for the client. If the client's
+// request is about a task, the id becomes its handle. Otherwise Talaria started the task by itself,
+// and the reference is removed.
 func (x *exchange) renameRelatedTask(params wire.Object) wire.Object {
 	related := params.Meta().Object(wire.MetaRelatedTask)
 	switch {
@@ -43,7 +47,7 @@ func (x *exchange) renameRelatedTask(params wire.Object) wire.Object {
 	return params.WithMeta(wire.MetaRelatedTask, x.renameTask(related).JSON())
 }
 
-// restoreRelatedTask gives a client's answer the server's own id for its task.
+// restoreRelatedTask puts the server's own task id back into the _meta of a client's response.
 func (x *exchange) restoreRelatedTask(answer json.RawMessage) json.RawMessage {
 	fields := wire.Fields(answer)
 	related := fields.Meta().Object(wire.MetaRelatedTask)
@@ -55,20 +59,21 @@ func (x *exchange) restoreRelatedTask(answer json.RawMessage) json.RawMessage {
 	return fields.WithMeta(wire.MetaRelatedTask, related.WithText("taskId", x.task.serverID).JSON()).JSON()
 }
 
-// registerTask renames the task that a handshake-era call made, and lists it for the session.
+// registerTask takes the result of a handshake-era call that asked for a task. If the server made
+// one, it adds the task to the session's list, and returns the result with the task's handle.
 func (x *exchange) registerTask(raw json.RawMessage) json.RawMessage {
 	result := wire.Fields(raw)
-	described := x.renameTask(result.Object("task"))
-	if described == nil {
+	task := x.renameTask(result.Object("task"))
+	if task == nil {
 		return raw
 	}
 	s := x.session
-	handle := described.Text("taskId")
+	handle := task.Text("taskId")
 	s.mu.Lock()
 	s.tasks = appendTask(s.tasks, handle)
 	s.mu.Unlock()
 	s.backend.saveTask(handle)
-	return x.renameRelatedTask(result.With("task", described.JSON())).JSON()
+	return x.renameRelatedTask(result.With("task", task.JSON())).JSON()
 }
 
 // appendTask adds a handle to a session's list of tasks, which keeps only the latest [maxListedTasks].
@@ -76,6 +81,7 @@ func appendTask(tasks []string, handle string) []string {
 	return append(tasks[max(0, len(tasks)-maxListedTasks+1):], handle)
 }
 
+// relayTaskRequest passes a request about a task to the server that the task's handle names.
 func (x *exchange) relayTaskRequest(ctx context.Context) (json.RawMessage, error) {
 	x.Queued()
 	handle := x.call.Params.Text("taskId")
@@ -86,7 +92,8 @@ func (x *exchange) relayTaskRequest(ctx context.Context) (json.RawMessage, error
 	if result, forwarded, err := x.gateway.deployment.forwardTaskRequest(ctx, x, task); forwarded {
 		return result, err
 	}
-	x.task, x.call.Params = taskIDs{task.Task, handle}, x.call.Params.WithText("taskId", task.Task)
+	x.task = taskIDs{task.Task, handle}
+	x.call.Params = x.call.Params.WithText("taskId", task.Task)
 	x.call.Server = task.Server
 	raw, err := x.gateway.hub.Call(ctx, &x.call)
 	if err != nil {
@@ -95,7 +102,8 @@ func (x *exchange) relayTaskRequest(ctx context.Context) (json.RawMessage, error
 	return x.renameRelatedTask(x.renameTask(wire.Fields(raw))).JSON(), nil
 }
 
-// listTasks asks after the session's own tasks. A server's list would hold everyone's.
+// listTasks serves tasks/list by sending tasks/get for each of the session's tasks, and leaves out
+// those that fail. A server's own list can't be used, because it has the tasks of all clients.
 func (x *exchange) listTasks(ctx context.Context) json.RawMessage {
 	x.Queued()
 	s := x.session
@@ -105,7 +113,8 @@ func (x *exchange) listTasks(ctx context.Context) json.RawMessage {
 	s.mu.Unlock()
 	var tasks []json.RawMessage
 	for _, handle := range handles {
-		get := x.gateway.newExchange(s, x.call.Caller, x.call.View, &wire.Message{Method: wire.GetTask, Params: wire.Object{}.WithText("taskId", handle).JSON()}, nil)
+		request := &wire.Message{Method: wire.GetTask, Params: wire.Object{}.WithText("taskId", handle).JSON()}
+		get := x.gateway.newExchange(s, x.call.Caller, x.call.View, request, nil)
 		if task, err := get.relayTaskRequest(ctx); err == nil {
 			tasks = append(tasks, wire.Fields(task).Without("_meta").JSON())
 		}

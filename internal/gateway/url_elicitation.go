@@ -6,7 +6,10 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// requestURLElicitations restates 2025-11-25's "visit these URLs, then call again" error as input requests.
+// requestURLElicitations translates an error of protocol 2025-11-25 for a stateless client. With
+// that error, a server asks that the user open some URLs and that the call then be repeated. The
+// translation is an input_required result with one elicitation for each URL. If the error lists
+// none, or the client can't answer one of them, the error is returned as it is.
 func (x *exchange) requestURLElicitations(refusal error) (wire.Object, error) {
 	elicitations, _ := wire.Elements(wire.Fields(wire.AsError(refusal).Data).Get("elicitations"))
 	var requests wire.Object
@@ -23,6 +26,8 @@ func (x *exchange) requestURLElicitations(refusal error) (wire.Object, error) {
 	return inputRequired(requests, x.sealState(stateLifetime, claims{Request: x.requestDigest()})), nil
 }
 
+// checkURLsAccepted returns an error if any of the responses to URL elicitations is not an
+// acceptance.
 func checkURLsAccepted(responses wire.Object) *wire.Error {
 	for _, response := range responses {
 		if wire.Fields(response.Value).Text("action") != "accept" {

@@ -7,18 +7,19 @@ import (
 	"fmt"
 )
 
-// Errors of a call. After [ErrLost] alone, it may have run.
+// The errors of [Member.Call]. After [ErrLost], the request may have run. After the others, it has not.
 var (
 	ErrGone      = errors.New("the replica has stopped")
-	ErrStoreDown = errors.New("the database that links the replicas is away")
+	ErrStoreDown = errors.New("the database that links the replicas is unavailable")
 	ErrLost      = errors.New("the replica stopped, or the database failed, before the answer came")
 )
 
+// An outgoingCall is a call that waits for the result from another replica.
 type outgoingCall struct {
 	to          string
 	emit        func([]byte)
-	result      chan outcome // closed if there will be none
-	peerMissing bool
+	result      chan outcome // closed if the call is abandoned
+	peerMissing bool         // the other replica was gone at the last heartbeat
 }
 
 type outcome struct {
@@ -26,32 +27,37 @@ type outcome struct {
 	err  error
 }
 
+// An incomingCall is a call that this replica is serving for another.
 type incomingCall struct {
 	from        string
 	cancel      context.CancelCauseFunc
-	peerMissing bool
+	peerMissing bool // the other replica was gone at the last heartbeat
 }
 
-// Call has another replica's handler serve a request, once at most. emit takes its
-// messages in order, and must not block. The end of ctx cancels it there too.
+// Call has the [Handler] of the replica to serve a request, at most once, and returns the result.
+// emit is given the handler's events in order, and must not block. If ctx ends, the call is
+// cancelled on the other replica too.
 func (m *Member) Call(ctx context.Context, to string, body []byte, emit func([]byte)) ([]byte, error) {
 	if m.StoreDown() {
 		return nil, ErrStoreDown
 	}
-	if listed, err := m.store.HasReplica(ctx, to); ctx.Err() != nil {
+	listed, err := m.store.HasReplica(ctx, to)
+	switch {
+	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
-	} else if err != nil {
+	case err != nil:
 		return nil, fmt.Errorf("%w: %w", ErrStoreDown, err)
-	} else if !listed {
+	case !listed:
 		return nil, ErrGone
 	}
-	id, c := rand.Text(), &outgoingCall{to: to, emit: emit, result: make(chan outcome, 1)}
+	id := rand.Text()
+	c := &outgoingCall{to: to, emit: emit, result: make(chan outcome, 1)}
 	m.mu.Lock()
 	m.outgoing[id] = c
 	m.mu.Unlock()
 	m.outbox.add(m.newMessage(to, kindRequest, id, body))
 
-	err := ErrLost
+	err = ErrLost
 	select {
 	case o, ok := <-c.result:
 		if ok {
@@ -60,6 +66,7 @@ func (m *Member) Call(ctx context.Context, to string, body []byte, emit func([]b
 	case <-ctx.Done():
 		err = context.Cause(ctx)
 	}
+	// The call was abandoned or cancelled, and the other replica may still be serving it.
 	m.mu.Lock()
 	delete(m.outgoing, id)
 	m.mu.Unlock()
@@ -67,6 +74,7 @@ func (m *Member) Call(ctx context.Context, to string, body []byte, emit func([]b
 	return nil, err
 }
 
+// serve starts to serve another replica's request, or refuses it if this member is leaving.
 func (m *Member) serve(from, id string, body []byte) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -74,10 +82,10 @@ func (m *Member) serve(from, id string, body []byte) {
 		m.outbox.add(m.newMessage(from, kindRefusal, id, nil))
 		return
 	}
-	ctx, end := context.WithCancelCause(m.ctx)
-	m.incoming[id] = incomingCall{from: from, cancel: end}
+	ctx, cancel := context.WithCancelCause(m.ctx)
+	m.incoming[id] = incomingCall{from: from, cancel: cancel}
 	m.serving.Go(func() {
-		defer end(nil)
+		defer cancel(nil)
 		answer := m.handler.Serve(ctx, body, func(b []byte) bool {
 			return ctx.Err() == nil && m.outbox.tryAdd(m.newMessage(from, kindEvent, id, b))
 		})
@@ -88,21 +96,26 @@ func (m *Member) serve(from, id string, body []byte) {
 	})
 }
 
-// handleCallMessage takes a letter about a call that has begun. A kind from a newer replica is ignored.
+// handleCallMessage handles a message about a call that has begun. It ignores one about a call that
+// has ended, and one of an unknown kind, which a newer release may send.
 func (m *Member) handleCallMessage(kind, id string, body []byte) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	s, serving := m.incoming[id]
-	switch c := m.outgoing[id]; {
-	case kind == kindCancel && serving:
-		s.cancel(context.Canceled)
-	case c == nil:
-	case kind == kindEvent:
+	if incoming, ok := m.incoming[id]; ok && kind == kindCancel {
+		incoming.cancel(context.Canceled)
+		return
+	}
+	c := m.outgoing[id]
+	if c == nil {
+		return
+	}
+	switch kind {
+	case kindEvent:
 		c.emit(body)
-	case kind == kindResult:
+	case kindResult:
 		delete(m.outgoing, id)
 		c.result <- outcome{body: body}
-	case kind == kindRefusal:
+	case kindRefusal:
 		delete(m.outgoing, id)
 		c.result <- outcome{err: ErrGone}
 	}

@@ -7,45 +7,53 @@ import (
 	"github.com/talaria-mcp/talaria/internal/store"
 )
 
+// A peerStatus is what we know of another replica's heartbeats. The zero value stands for a replica
+// that is not listed.
 type peerStatus struct {
-	heartbeats int64
-	missed     int // of our beats, since its count last changed
+	heartbeats int64 // its count when we last read it
+	missed     int   // our own heartbeats since that count last changed
 }
 
-// StoreDown reports whether the store failed at the last beat.
+// StoreDown reports whether the last heartbeat could not be written to the store.
 func (m *Member) StoreDown() bool { return m.storeDown.Load() }
 
+// heartbeat records in the store that this replica is alive. It also notices when the store goes
+// down or comes back, checks the other replicas, and now and then deletes expired rows.
 func (m *Member) heartbeat() {
 	listed, err := m.store.Heartbeat(m.ctx, m.id, m.keyID)
 	if m.ctx.Err() != nil {
 		return
 	}
-	wasAway := m.storeDown.Swap(err != nil)
+	wasDown := m.storeDown.Swap(err != nil)
 	switch {
-	case err != nil && !wasAway:
+	case err != nil && !wasDown:
 		m.storeDownSince = time.Now()
 		m.logger.Error("other replicas can't be reached", "error", err)
 	case err != nil && time.Since(m.storeDownSince) > outageTimeout:
 		m.abandonCalls(func(string) bool { return true })
 	case err == nil:
-		if wasAway {
+		if wasDown {
 			m.logger.Info("other replicas can be reached again")
 		}
-		if relisted := m.checkPeers(listed); relisted || wasAway {
+		relisted := m.checkPeers(listed)
+		if relisted || wasDown {
 			m.handler.Rejoined()
 		}
-		if m.heartbeats++; m.heartbeats%cleanupHeartbeats == 0 {
+		m.heartbeats++
+		if m.heartbeats%cleanupHeartbeats == 0 {
 			m.cleanups.Add(1)
-			_ = m.store.DeleteExpired(m.ctx) // there is a next time
+			_ = m.store.DeleteExpired(m.ctx) // After a failure, the next cleanup deletes them.
 		}
 	}
 }
 
-// checkPeers unlists the replicas that have stopped, and reports whether this one had been unlisted.
+// checkPeers takes the replicas that have stopped off the list, and abandons the calls of those
+// that are no longer on it. It reports whether this replica has just been put on the list, because
+// it is new or because another replica had taken it off.
 func (m *Member) checkPeers(listed []store.Replica) (relisted bool) {
-	others := map[string]peerStatus{}
+	peers := map[string]peerStatus{}
 	for _, r := range listed {
-		seen, known := m.peers[r.ID]
+		peer, known := m.peers[r.ID]
 		switch {
 		case r.ID == m.id:
 			relisted = r.Heartbeats == 1
@@ -53,39 +61,40 @@ func (m *Member) checkPeers(listed []store.Replica) (relisted bool) {
 		case !known && r.KeyID != m.keyID:
 			m.logger.Error("another replica has a different TALARIA_DATABASE_KEY, so it can't take this one's sessions; give all the same", "replica", r.ID)
 		}
-		if seen.missed++; seen.heartbeats != r.Heartbeats {
-			seen = peerStatus{heartbeats: r.Heartbeats}
+		peer.missed++
+		if peer.heartbeats != r.Heartbeats {
+			peer = peerStatus{heartbeats: r.Heartbeats}
 		}
-		if seen.missed >= maxMissedHeartbeats && m.store.RemoveReplica(m.ctx, r.ID, r.Heartbeats) == nil {
+		if peer.missed >= maxMissedHeartbeats && m.store.RemoveReplica(m.ctx, r.ID, r.Heartbeats) == nil {
 			m.logger.Warn("another replica has stopped", "replica", r.ID)
 		}
-		others[r.ID] = seen
+		peers[r.ID] = peer
 	}
-	m.peers = others
-	m.abandonCalls(func(id string) bool { return others[id] == peerStatus{} })
+	m.peers = peers
+	m.abandonCalls(func(id string) bool { return peers[id] == peerStatus{} })
 	return relisted
 }
 
-// abandonCalls ends the calls to and from the replicas that are gone at two beats in a
-// row. The first may have been read before one joined, or before its last answer.
+// abandonCalls ends the calls to and from each replica that is gone at two heartbeats in a row. One
+// is not enough: the list may have been read just before the replica joined, or the replica may
+// have left and its last result may still be on its way.
 func (m *Member) abandonCalls(gone func(id string) bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for id, c := range m.outgoing {
-		if !gone(c.to) {
-			c.peerMissing = false
-		} else if c.peerMissing {
+		missing := gone(c.to)
+		if missing && c.peerMissing {
 			delete(m.outgoing, id)
 			close(c.result)
-		} else {
-			c.peerMissing = true
 		}
+		c.peerMissing = missing
 	}
-	for id, s := range m.incoming {
-		if gone(s.from) && s.peerMissing {
-			s.cancel(errors.New("the replica that passed on the call can't be reached"))
+	for id, c := range m.incoming {
+		missing := gone(c.from)
+		if missing && c.peerMissing {
+			c.cancel(errors.New("the replica that passed on the call can't be reached"))
 		}
-		s.peerMissing = gone(s.from)
-		m.incoming[id] = s
+		c.peerMissing = missing
+		m.incoming[id] = c
 	}
 }

@@ -11,27 +11,34 @@ import (
 )
 
 const (
-	// backlogBytes is how much may wait for the store before messages are dropped. Results never are.
-	backlogBytes  = 16 << 20
+	// backlogBytes is how much may be queued for the store before events and notifications are
+	// dropped. Requests, results, refusals and cancellations are always queued.
+	backlogBytes = 16 << 20
+	// A batch for the store ends once it has batchBytes bytes or batchMessages messages.
 	batchBytes    = 1 << 20
 	batchMessages = 32
 	retryInterval = 250 * time.Millisecond
 )
 
-// The kinds of letter. All but a note belong to a call.
+// The kinds of message. All but a notification belong to a call. Replicas of different
+// releases exchange these values, so they must not change.
 const (
 	kindNotification = "note"
-	kindRequest      = "request"
-	kindEvent        = "message"
+	kindRequest      = "request" // begins a call
+	kindEvent        = "message" // what the handler emits before its result
 	kindResult       = "result"
-	kindRefusal      = "refusal"
-	kindCancel       = "cancel"
+	kindRefusal      = "refusal" // the recipient is leaving, and did not run the request
+	kindCancel       = "cancel"  // the caller no longer waits for the result
 )
 
-func (m *Member) newMessage(to, kind, call string, body []byte) store.ReplicaMessage {
-	return store.ReplicaMessage{ID: rand.Text(), To: to, Body: append(fmt.Appendf(nil, "%s %s %s ", kind, m.id, call), body...)}
+// newMessage returns a message for the replica to, or for all if to is empty. Its body is the kind,
+// the sender's id, the call's id and body, separated by single spaces.
+func (m *Member) newMessage(to, kind, callID string, body []byte) store.ReplicaMessage {
+	return store.ReplicaMessage{ID: rand.Text(), To: to, Body: append(fmt.Appendf(nil, "%s %s %s ", kind, m.id, callID), body...)}
 }
 
+// withWriteSlot runs work as soon as fewer than [maxWriters] others are running, unless ctx ends
+// first.
 func (m *Member) withWriteSlot(ctx context.Context, work func() error) error {
 	select {
 	case m.writeSlots <- struct{}{}:
@@ -42,7 +49,8 @@ func (m *Member) withWriteSlot(ctx context.Context, work func() error) error {
 	}
 }
 
-// Notify stores a note for one replica, or for all if to is empty.
+// Notify writes a notification to the store, for the replica to. If to is empty, it is for every
+// listed replica, this one included.
 func (m *Member) Notify(ctx context.Context, to string, body []byte) error {
 	if m.StoreDown() {
 		return ErrStoreDown
@@ -50,20 +58,24 @@ func (m *Member) Notify(ctx context.Context, to string, body []byte) error {
 	return m.withWriteSlot(ctx, func() error { return m.store.SendToReplicas(ctx, m.newMessage(to, kindNotification, "", body)) })
 }
 
-// NotifyAsync is [Member.Notify] without waiting. It reports whether the note was queued.
+// NotifyAsync is like [Member.Notify], but does not wait for the store. It reports whether the
+// notification was queued.
 func (m *Member) NotifyAsync(to string, body []byte) bool {
 	return !m.StoreDown() && m.outbox.tryAdd(m.newMessage(to, kindNotification, "", body))
 }
 
-// ChangeSession changes a session's state, and tells all replicas news, in one step.
-func (m *Member) ChangeSession(ctx context.Context, change store.SessionChange, news []byte) error {
+// ChangeSession changes a session's row and notifies all replicas, in one transaction.
+func (m *Member) ChangeSession(ctx context.Context, change store.SessionChange, notification []byte) error {
 	if m.StoreDown() {
 		return ErrStoreDown
 	}
-	return m.withWriteSlot(ctx, func() error { return m.store.ChangeSession(ctx, change, m.newMessage("", kindNotification, "", news)) })
+	return m.withWriteSlot(ctx, func() error {
+		return m.store.ChangeSession(ctx, change, m.newMessage("", kindNotification, "", notification))
+	})
 }
 
-// sendLoop tries for longer than a caller waits, so none waits for a letter that was dropped.
+// sendLoop writes the outbox to the store, until the member leaves. It retries a batch for longer
+// than a call outlasts an outage, so that no call is left waiting for a message that was dropped.
 func (m *Member) sendLoop() {
 	for m.ctx.Err() == nil {
 		batch := m.outbox.nextBatch()
@@ -75,55 +87,65 @@ func (m *Member) sendLoop() {
 			continue
 		}
 		err := m.store.SendToReplicas(m.ctx, batch...)
-		for deadline := time.Now().Add(2 * outageTimeout); err != nil && time.Now().Before(deadline) && sleep(m.ctx, retryInterval); {
+		deadline := time.Now().Add(2 * outageTimeout)
+		for err != nil && time.Now().Before(deadline) && sleep(m.ctx, retryInterval) {
 			err = m.store.SendToReplicas(m.ctx, batch...)
 		}
-		if m.outbox.remove(batch); err != nil {
+		m.outbox.remove(batch)
+		if err != nil {
 			m.logger.Warn("messages for other replicas were lost", "count", len(batch), "error", err)
 		}
 	}
 }
 
-// receiveLoop handles each letter once, though a failure of the store may show it twice.
+// receiveLoop handles and deletes this member's messages, until the member leaves. It handles each
+// message once, although a failure of the store can make one appear twice.
 func (m *Member) receiveLoop() {
 	changed, stop := m.store.Watch(store.TopicReplicaMessages)
 	defer stop()
-	recent, earlier, sweeps := map[string]bool{}, map[string]bool{}, m.cleanups.Load()
+	// The ids of the messages that were handled since the last cleanup, and in the period before it.
+	recent, earlier := map[string]bool{}, map[string]bool{}
+	cleanups := m.cleanups.Load()
 	for {
-		if now := m.cleanups.Load(); now != sweeps {
-			recent, earlier, sweeps = map[string]bool{}, recent, now
+		if now := m.cleanups.Load(); now != cleanups {
+			recent, earlier = map[string]bool{}, recent
+			cleanups = now
 		}
-		letters, err := m.store.ReplicaMessages(m.ctx, m.id, batchMessages)
-		for _, l := range letters {
-			if !recent[l.ID] && !earlier[l.ID] {
-				recent[l.ID] = true
-				m.handle(l.Body)
+		messages, err := m.store.ReplicaMessages(m.ctx, m.id, batchMessages)
+		for _, message := range messages {
+			if !recent[message.ID] && !earlier[message.ID] {
+				recent[message.ID] = true
+				m.handle(message.Body)
 			}
 		}
-		if len(letters) > 0 {
-			if err = m.store.DeleteReplicaMessages(m.ctx, letters); err == nil && len(letters) == batchMessages {
-				continue
+		if len(messages) > 0 {
+			err = m.store.DeleteReplicaMessages(m.ctx, messages)
+			if err == nil && len(messages) == batchMessages {
+				continue // More may be waiting.
 			}
 		}
-		var again <-chan time.Time
+		var retry <-chan time.Time
 		if err != nil {
-			again = time.After(heartbeatInterval)
+			retry = time.After(heartbeatInterval)
 		}
 		select {
 		case <-changed:
-		case <-again:
+		case <-retry:
 		case <-m.ctx.Done():
 			return
 		}
 	}
 }
 
-func (m *Member) handle(letter []byte) {
-	parts := bytes.SplitN(letter, []byte(" "), 4)
+// handle dispatches a message in the format of newMessage. It ignores any other, such as the empty
+// body of one that was encrypted with another key.
+func (m *Member) handle(message []byte) {
+	parts := bytes.SplitN(message, []byte(" "), 4)
 	if len(parts) < 4 {
 		return
 	}
-	switch kind, from, id, body := string(parts[0]), string(parts[1]), string(parts[2]), parts[3]; kind {
+	kind, from, id, body := string(parts[0]), string(parts[1]), string(parts[2]), parts[3]
+	switch kind {
 	case kindNotification:
 		m.handler.HandleNotification(body)
 	case kindRequest:

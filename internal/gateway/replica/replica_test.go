@@ -53,11 +53,12 @@ func pair(t *testing.T) (a, b *Member, handler *echo) {
 	return a, b, handler
 }
 
-func TestACallBringsItsMessagesAndThenItsResult(t *testing.T) {
+func TestACallReturnsItsEventsAndThenItsResult(t *testing.T) {
 	a, b, _ := pair(t)
 	var got []string
 	answer, err := a.Call(t.Context(), "b", []byte(" a\nrequest"), func(b []byte) { got = append(got, string(b)) })
-	if got = append(got, string(answer)); err != nil || !slices.Equal(got, []string{"one", "two words", " a\nrequest"}) {
+	got = append(got, string(answer))
+	if err != nil || !slices.Equal(got, []string{"one", "two words", " a\nrequest"}) {
 		t.Errorf("got %q, %v", got, err)
 	}
 	b.Leave()
@@ -98,6 +99,6 @@ func TestACallToAReplicaThatDiedEnds(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	if _, err := a.Call(t.Context(), "b", nil, func([]byte) {}); err != nil {
-		t.Errorf("the one that lives: %v", err)
+		t.Errorf("a call to the replica that is alive: %v", err)
 	}
 }
