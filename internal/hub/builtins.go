@@ -13,21 +13,22 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// availabilityInterval is how often built-ins are asked whether they are
-// available, so that clients hear of a change without having to list.
+// availabilityInterval is how often the availability of built-in tools is checked, so that clients are
+// notified of a change without having to list the tools.
 const availabilityInterval = time.Second
 
-// builtins are the tools that Go functions answer. Their availability checks are
-// others' code, so they run outside the owner and outside any lock.
+// builtins is the set of tools that Go functions implement. Their availability checks may come
+// from a program that embeds Talaria, so they never run on the reconciler's goroutine or under a lock.
 type builtins struct {
 	mu  sync.Mutex // guards all
-	all []*builtin // replaced, never changed
+	all []*builtin // The slice is replaced and never modified, so readers may keep it.
 }
 
-// A builtin has an entry for each answer of its availability check.
+// A builtin is one built-in tool. Entries are immutable, so it has one for when it is available and
+// one for when it is not.
 type builtin struct {
 	offered, hidden *registry.Entry
-	available       atomic.Bool
+	available       atomic.Bool // the result of the last check
 }
 
 func (b *builtins) list() []*builtin {
@@ -36,6 +37,7 @@ func (b *builtins) list() []*builtin {
 	return b.all
 }
 
+// entries returns each tool's entry, according to its last availability check.
 func (b *builtins) entries() []*registry.Entry {
 	var entries []*registry.Entry
 	for _, tool := range b.list() {
@@ -48,9 +50,9 @@ func (b *builtins) entries() []*registry.Entry {
 	return entries
 }
 
-// AddBuiltins offers tools that [registry.NewBuiltin] made: all of them, or none
-// if the override policy refuses one. They are in the snapshot when it returns.
-func (h *Hub) AddBuiltins(claim registry.Registration, entries ...*registry.Entry) error {
+// AddBuiltins offers tools that were made by [registry.NewBuiltin]. If the registration does not allow
+// one of their names, it adds none of them. Otherwise they are in the snapshot when it returns.
+func (h *Hub) AddBuiltins(registration registry.Registration, entries ...*registry.Entry) error {
 	var added []*builtin
 	for _, e := range entries {
 		offered := *e
@@ -61,40 +63,43 @@ func (h *Hub) AddBuiltins(claim registry.Registration, entries ...*registry.Entr
 		tool.available.Store(h.isAvailable(e))
 		added = append(added, tool)
 	}
-	if err := h.registerBuiltins(claim, added); err != nil {
+	if err := h.registerBuiltins(registration, added); err != nil {
 		return err
 	}
 	_, err := h.Apply(nil)
 	return err
 }
 
-func (h *Hub) registerBuiltins(claim registry.Registration, added []*builtin) error {
+// registerBuiltins adds all the tools or none. A tool replaces an existing one of the same name, if
+// the registration allows that.
+func (h *Hub) registerBuiltins(registration registry.Registration, added []*builtin) error {
 	h.builtins.mu.Lock()
 	defer h.builtins.mu.Unlock()
 	all := slices.Clone(h.builtins.all)
 	for _, tool := range added {
 		name := tool.offered.Name
-		i := slices.IndexFunc(all, func(holder *builtin) bool { return holder.offered.Name == name })
-		if err := claim.Check(name, i >= 0); err != nil {
+		i := slices.IndexFunc(all, func(existing *builtin) bool { return existing.offered.Name == name })
+		if err := registration.Check(name, i >= 0); err != nil {
 			return err
 		}
 		if i < 0 {
 			all = append(all, tool)
 		} else {
 			all[i] = tool
-			h.logger.Info("a plugin replaces a built-in tool", "tool", name, "plugin", claim.Plugin)
+			h.logger.Info("a plugin replaces a built-in tool", "tool", name, "plugin", registration.Plugin)
 		}
 	}
 	h.builtins.all = all
 	return nil
 }
 
-// wrapBuiltin logs a built-in's panics, and keeps secrets out of its errors.
+// wrapBuiltin returns a handler that calls a built-in tool, logs its panics, and removes secrets from
+// the text of its error results.
 func (h *Hub) wrapBuiltin(e *registry.Entry) registry.Handler {
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 		result, err := e.Handler(ctx, call)
-		if crash, ok := errors.AsType[*registry.PanicError](err); ok {
-			h.logger.Error("a built-in tool panicked", "tool", e.Name, "error", crash.Error(), "stack", string(crash.Stack))
+		if panicErr, ok := errors.AsType[*registry.PanicError](err); ok {
+			h.logger.Error("a built-in tool panicked", "tool", e.Name, "error", panicErr.Error(), "stack", string(panicErr.Stack))
 		}
 		if err != nil || !wire.Fields(result).IsTrue("isError") {
 			return result, err
@@ -108,6 +113,7 @@ func (h *Hub) wrapBuiltin(e *registry.Entry) registry.Handler {
 	}
 }
 
+// isAvailable runs a tool's availability check. A check that panics counts as false.
 func (h *Hub) isAvailable(e *registry.Entry) (available bool) {
 	defer func() {
 		if value := recover(); value != nil {
@@ -117,8 +123,8 @@ func (h *Hub) isAvailable(e *registry.Entry) (available bool) {
 	return e.Available == nil || e.Available()
 }
 
-// checkAvailability brings the snapshot up to date with the built-ins' checks,
-// and reports whether that changed it.
+// checkAvailability runs the availability checks, and publishes a new snapshot if any result differs
+// from the current one. It reports whether it did.
 func (h *Hub) checkAvailability() bool {
 	for _, tool := range h.builtins.list() {
 		tool.available.Store(h.isAvailable(tool.offered))
@@ -130,12 +136,13 @@ func (h *Hub) checkAvailability() bool {
 	return err == nil
 }
 
+// pollAvailability calls checkAvailability at regular intervals until the hub is closed.
 func (h *Hub) pollAvailability() {
-	ticks := time.NewTicker(availabilityInterval)
-	defer ticks.Stop()
+	ticker := time.NewTicker(availabilityInterval)
+	defer ticker.Stop()
 	for {
 		select {
-		case <-ticks.C:
+		case <-ticker.C:
 			h.checkAvailability()
 		case <-h.stop:
 			return

@@ -10,23 +10,56 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// Call dispatches tools/call, prompts/get, resources/read and completion/complete by the
-// names that the registry offers, and a request about a task to call.Server. It may change call.
+// Call passes a request through the chain and returns its raw result. The request is a tools/call,
+// prompts/get, resources/read or completion/complete that uses a name which the registry offers,
+// or it is a request about a task of the server call.Server.
+//
+// Call modifies call: it sets Entry, among other fields. A tool call that fails with a
+// [*registry.Failure] returns a result with isError. For other errors, see [registry.Handler].
 func (h *Hub) Call(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 	return h.handler(ctx, call)
 }
 
+// A step is one stage of the chain. It returns a handler that does its own work before or after
+// calling next, or that ends the call without calling next.
+type step func(next registry.Handler) registry.Handler
+
+// chain returns the handler through which every call passes. A call goes down the list of steps,
+// is delivered, and its result comes back up through the same steps.
 func (h *Hub) chain() registry.Handler {
+	steps := []step{
+		// Turn a failed tool call into a result that the model can read.
+		failureToResult,
+		// Replace a tool_call with the call inside it, so that the later steps see the real tool.
+		unwrapToolCall,
+		// Trace the call and record its outcome, even if a later step refuses it.
+		h.record,
+		// Refuse the call if it is over its caller's rate.
+		h.limitRate,
+		// Refuse the call if its params are malformed or ambiguous.
+		validate,
+		// Answer tool_search and tool_describe, which do not go to any server.
+		h.answerSearchTools,
+		// Find the entry that the call names within its caller's scope, and set call.Entry.
+		h.route,
+		// Wait for a person's approval, if the tool needs one.
+		h.approve,
+		// Wait for a slot in the server's queue.
+		h.enqueue,
+		// Route and check the call again, because things may have changed while it waited.
+		h.recheck,
+		// Rewrite the resource URIs in the result, so that they lead back to the same server.
+		h.rewriteLinks,
+	}
 	handler := deliver
-	for _, step := range slices.Backward([]func(registry.Handler) registry.Handler{
-		failureToResult, unwrapToolCall, h.record, h.limitRate, validate, h.answerSearchTools, h.route, h.approve, h.enqueue, h.recheck, h.rewriteLinks,
-	}) {
-		handler = step(handler)
+	for _, wrap := range slices.Backward(steps) {
+		handler = wrap(handler)
 	}
 	return handler
 }
 
-// failureToResult makes a failed tool call a result, which the model gets to read.
+// failureToResult turns a tool call's [*registry.Failure] into a result with isError. Clients show
+// such a result to the model, while they may hide a protocol error from it.
 func failureToResult(next registry.Handler) registry.Handler {
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 		result, err := next(ctx, call)
@@ -37,7 +70,9 @@ func failureToResult(next registry.Handler) registry.Handler {
 	}
 }
 
-// approve holds a call that needs a person's yes. It takes no place in the queue meanwhile.
+// approve makes a call that needs an approval wait for one. It comes before the queue, so the waiting
+// call does not occupy a slot. If [Options.Approve] is not set, the call goes on without an approval,
+// and [Hub.recheck] refuses it.
 func (h *Hub) approve(next registry.Handler) registry.Handler {
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 		if call.Entry.NeedsApproval && h.options.Approve != nil {
@@ -50,21 +85,25 @@ func (h *Hub) approve(next registry.Handler) registry.Handler {
 	}
 }
 
-// deliver writes the original name from the routing table, never from the request.
+// deliver is the end of the chain. It passes a copy of the call to its entry's handler, with the
+// server's own name in place of the offered one. That name always comes from the entry, and never from
+// the request.
 func deliver(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 	key := "name"
 	if call.Entry.Kind == registry.Resource || call.Entry.Kind == registry.Template {
 		key = "uri"
 	}
-	onward := *call
+	forwarded := *call
 	switch {
-	case wire.IsTaskMethod(call.Method): // It names a task, by the server's own id.
+	case wire.IsTaskMethod(call.Method):
+		// The params already have the server's own id for the task.
 	case call.Method == wire.Complete:
-		onward.Params = call.Params.With("ref", call.Params.Object("ref").WithText(key, call.Entry.Item.Name).JSON())
+		ref := call.Params.Object("ref").WithText(key, call.Entry.Item.Name)
+		forwarded.Params = call.Params.With("ref", ref.JSON())
 	default:
-		onward.Params = call.Params.WithText(key, call.Entry.Item.Name)
+		forwarded.Params = call.Params.WithText(key, call.Entry.Item.Name)
 	}
-	result, err := call.Entry.Handler(ctx, &onward)
-	call.Outline = onward.Outline
+	result, err := call.Entry.Handler(ctx, &forwarded)
+	call.Outline = forwarded.Outline
 	return result, err
 }

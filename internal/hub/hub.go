@@ -1,5 +1,13 @@
-// Package hub is the running registry. One goroutine owns the set of servers and
-// publishes a snapshot after each change; calls are dispatched against the latest.
+// Package hub runs the configured MCP servers, keeps the registry of what they offer up to
+// date, and passes every call through one chain of checks on its way to a server.
+//
+// [Start] creates a [Hub], [Hub.Apply] gives it a new config, and [Hub.Close] stops it.
+// [Hub.Ready] and [Hub.Snapshot] return the registry, and [Hub.Watch] reports changes to it.
+// [Hub.Call] runs a call, whether it comes from an MCP client, the console, a model or the Go
+// API. The steps that a call takes are listed in chain.go.
+//
+// One goroutine, the reconciler, starts and stops servers and publishes an immutable state after
+// each change. Calls read the latest state without a lock.
 package hub
 
 import (
@@ -15,60 +23,74 @@ import (
 	"github.com/talaria-mcp/talaria/internal/upstream"
 )
 
-// Options set up a hub.
+// Options configure a [Hub].
 type Options struct {
-	// Upstream is given to each server. The hub fills in its functions.
+	// Upstream is passed to each server. The hub sets its Changed, Log and Stderr functions.
 	Upstream upstream.Options
-	// Selects says which servers to run. Nil selects all that are on.
+	// Selects reports whether the hub should run a server. Nil selects every enabled server.
 	Selects func(*config.Server) bool
+	// MaxName limits the length of offered names. Zero means [registry.DefaultMaxName].
 	MaxName int
-	// Stderr, if set, takes what servers say outside the protocol. It must not block.
+	// Stderr, if set, receives each line that a server writes outside the protocol. It must not block.
 	Stderr func(server, line string)
-	// Approve waits for a person's yes. Without it, a call that needs one fails.
+	// Approve returns nil once a person has allowed a call. If it is not set, every call that
+	// needs an approval fails.
 	Approve func(context.Context, *registry.Call) error
-	// Record, if set, takes each finished call. It must not block.
+	// Record, if set, receives the record of each finished call. It must not block.
 	Record func(activity.Record)
-	// Trace, if set, is told of each call that is to be recorded, and may add to its _meta.
+	// Trace, if set, starts a span for each call that will be recorded, and may add to the call's
+	// _meta. The hub calls end with the call's record.
 	Trace func(*registry.Call) (end func(*activity.Record))
 }
 
-// A Hub connects to the configured servers and dispatches calls to them.
+// A Hub runs the configured servers and dispatches calls to them. Its methods are safe for
+// concurrent use. It owns the servers and its goroutines, all of which [Hub.Close] ends.
 type Hub struct {
 	options  Options
 	logger   *slog.Logger
-	handler  registry.Handler
-	state    atomic.Pointer[state]
+	handler  registry.Handler      // the call chain
+	state    atomic.Pointer[state] // stored only by the reconciler; never nil after Start
 	builtins builtins
 
-	serverChanged chan struct{}
-	applyRequests chan applyRequest
-	stop          chan struct{}
-	stopped       chan struct{}
-	// background holds servers that are finishing their calls, until halt ends those too.
+	serverChanged chan struct{}     // wakes the reconciler when a server has changed
+	applyRequests chan applyRequest // from Apply to the reconciler
+	stop          chan struct{}     // closed when Close is called
+	stopped       chan struct{}     // closed when the reconciler has returned
+
+	// background counts the goroutines that Close waits for: one for each server that is being
+	// stopped, and the one that polls the built-in tools.
 	background sync.WaitGroup
-	abortCtx   context.Context
-	abort      context.CancelFunc
+	// A server that is being stopped lets its calls finish until abort cancels abortCtx.
+	abortCtx context.Context
+	abort    context.CancelFunc
 
 	mu       sync.Mutex // guards watchers
 	watchers map[Watcher]struct{}
 }
 
-// Start starts the servers side by side, and returns without waiting for them.
+// Start starts the selected servers concurrently, and returns without waiting for them to connect.
 func Start(cfg *config.Config, options Options) *Hub {
 	h := &Hub{
-		options: options, logger: options.Upstream.Logger, watchers: map[Watcher]struct{}{},
-		serverChanged: make(chan struct{}, 1), applyRequests: make(chan applyRequest), stop: make(chan struct{}), stopped: make(chan struct{}),
+		options:       options,
+		logger:        options.Upstream.Logger,
+		serverChanged: make(chan struct{}, 1),
+		applyRequests: make(chan applyRequest),
+		stop:          make(chan struct{}),
+		stopped:       make(chan struct{}),
+		watchers:      map[Watcher]struct{}{},
 	}
 	h.abortCtx, h.abort = context.WithCancel(context.Background())
 	h.handler = h.chain()
-	o := &reconciler{Hub: h, servers: map[string]*runningServer{}, started: time.Now()}
-	o.apply(cfg)
-	o.publish()
-	go o.run()
+
+	r := &reconciler{Hub: h, started: time.Now()}
+	r.apply(cfg)
+	r.publish()
+	go r.run()
 	return h
 }
 
-// Close lets calls in flight finish until ctx ends, and stops every server.
+// Close stops every server. It lets calls in flight finish until ctx ends, and then cancels them. It
+// must be called only once.
 func (h *Hub) Close(ctx context.Context) {
 	defer context.AfterFunc(ctx, h.abort)()
 	close(h.stop)
@@ -77,16 +99,17 @@ func (h *Hub) Close(ctx context.Context) {
 	h.abort()
 }
 
-// Instance identifies this process among those on its home.
+// Instance returns the id that distinguishes this process from the others that use the same home.
 func (h *Hub) Instance() string { return h.options.Upstream.Instance }
 
-// Revalidate has the lists of a kind whose time to live is over fetched again.
-// It waits for no server: a difference comes as a new snapshot.
+// Revalidate makes each server fetch its list of that kind again if the list's time to live has
+// passed. For tools, it also checks which built-in ones are available. It does not wait for any
+// server: a changed list arrives later, as a new snapshot.
 func (h *Hub) Revalidate(kind registry.Kind) {
 	if kind == registry.Tool {
 		h.checkAvailability()
 	}
-	for _, m := range h.state.Load().servers {
-		m.upstream.Revalidate(kind)
+	for _, running := range h.state.Load().servers {
+		running.upstream.Revalidate(kind)
 	}
 }

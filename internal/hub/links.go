@@ -10,39 +10,61 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// rewriteLinks makes the URIs in a result lead back to the server that gave them,
-// where another server has the same ones.
+// rewriteLinks makes the resource URIs in a result lead back to the server that returned them. A
+// URI that would be routed to another server gets this server's alias prefix.
 func (h *Hub) rewriteLinks(next registry.Handler) registry.Handler {
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 		result, err := next(ctx, call)
-		snapshot, e := h.Snapshot(), call.Entry
-		switch {
-		case err != nil:
+		if err != nil {
 			return nil, err
-		case call.Method == wire.Read && e.Name != e.Item.Name:
-			return editEach(result, "contents", editURI(func(uri string) string { return aliasOf(e, uri) })), nil
-		case call.Method != wire.Read && snapshot.SharesResources() && bytes.Contains(result, []byte(`"resource_link"`)):
-			offered := editURI(func(uri string) string { return snapshot.OfferedURI(e.Server, uri, call.Caller.Scope) })
-			if call.Method == wire.GetPrompt {
-				return editEach(result, "messages", editContent(offered)), nil
-			}
-			if fields := wire.Fields(result); call.Method == wire.GetTask && fields.Get("result") != nil {
-				return fields.With("result", editEach(fields.Get("result"), "content", offered)).JSON(), nil
-			}
-			return editEach(result, "content", offered), nil
 		}
-		return result, nil
+		if call.Method == wire.Read {
+			return aliasContents(call.Entry, result), nil
+		}
+		// Most results have no links, and those pass without being parsed.
+		snapshot := h.Snapshot()
+		if !snapshot.SharesResources() || !bytes.Contains(result, []byte(`"resource_link"`)) {
+			return result, nil
+		}
+		return aliasLinks(snapshot, call, result), nil
 	}
 }
 
-// aliasOf gives uri the prefix, if any, under which e is offered.
+// aliasContents gives each URI in the result of resources/read the alias prefix, if any, under
+// which the resource was read.
+func aliasContents(e *registry.Entry, result json.RawMessage) json.RawMessage {
+	if e.Name == e.Item.Name {
+		return result
+	}
+	return editEach(result, "contents", editURI(func(uri string) string { return aliasOf(e, uri) }))
+}
+
+// aliasLinks replaces the URI of each resource link in the result of a tool call, a prompt or a
+// task with the URI by which the caller can reach that resource.
+func aliasLinks(snapshot *registry.Snapshot, call *registry.Call, result json.RawMessage) json.RawMessage {
+	edit := editURI(func(uri string) string { return snapshot.OfferedURI(call.Entry.Server, uri, call.Caller.Scope) })
+	switch call.Method {
+	case wire.GetPrompt:
+		return editEach(result, "messages", editContent(edit))
+	case wire.GetTask:
+		// In the stateless era, a completed task contains the result of its call.
+		task := wire.Fields(result)
+		if inner := task.Get("result"); inner != nil {
+			return task.With("result", editEach(inner, "content", edit)).JSON()
+		}
+	}
+	return editEach(result, "content", edit)
+}
+
+// aliasOf returns uri with the alias prefix, if any, under which e is offered.
 func aliasOf(e *registry.Entry, uri string) string {
 	return strings.TrimSuffix(e.Name, e.Item.Name) + uri
 }
 
-// A editFunc returns an object's new form, or nil if it keeps the old one.
+// An editFunc returns a changed copy of an object, or nil to leave the object as it is.
 type editFunc func(wire.Object) wire.Object
 
+// editURI returns an editFunc that maps an object's uri member through offered.
 func editURI(offered func(string) string) editFunc {
 	return func(block wire.Object) wire.Object {
 		if uri := block.Text("uri"); uri != "" && offered(uri) != uri {
@@ -52,6 +74,7 @@ func editURI(offered func(string) string) editFunc {
 	}
 }
 
+// editContent returns an editFunc that applies edit to the content block of a prompt's message.
 func editContent(edit editFunc) editFunc {
 	return func(message wire.Object) wire.Object {
 		if content := edit(message.Object("content")); content != nil {
@@ -61,6 +84,8 @@ func editContent(edit editFunc) editFunc {
 	}
 }
 
+// editEach applies edit to each element of the array that is result's member named list. If no element
+// changes, it returns result byte for byte.
 func editEach(result json.RawMessage, list string, edit editFunc) json.RawMessage {
 	fields := wire.Fields(result)
 	blocks, _ := wire.Elements(fields.Get(list))

@@ -15,7 +15,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// maxParallelCalls bounds the calls in flight on a server that takes them in parallel.
+// maxParallelCalls limits the calls in flight on a server that is configured to take parallel calls.
 const maxParallelCalls = 512
 
 var (
@@ -23,43 +23,56 @@ var (
 	errQueueTimeout = errors.New("it was busy with other calls for the whole of its timeout")
 )
 
-// A queue gives out one server's slots: to principals in turn, to each one's
-// clients in turn, and in order for each client.
+// A queue limits how many calls run on one server at a time, and shares the slots fairly.
+// Principals take turns, each principal's clients take turns, and each client's calls run in the
+// order in which they arrived. It is safe for concurrent use.
 type queue struct {
-	paused func() error // says why a call is not to wait; may be nil
+	// paused, if set, returns an error while the server's circuit breaker is open. A call that
+	// finds no free slot then fails with that error instead of waiting.
+	paused func() error
 
-	mu         sync.Mutex // guards what follows
-	slots      int
-	maxWaiting int // of one lane
-	timeout    time.Duration
-	running    int
-	waiting    map[clientKey][]chan struct{}
-	turns      []clientKey
+	mu         sync.Mutex    // guards the fields below
+	slots      int           // how many calls may run at a time
+	maxWaiting int           // how many calls of one client may wait
+	timeout    time.Duration // how long a call may wait
+	running    int           // how many slots are taken
+	// waiting has a channel for each waiting call, oldest first. Closing it grants the call a slot.
+	waiting map[clientKey][]chan struct{}
+	// turns has each key of waiting once, in the order in which the clients will be served.
+	turns []clientKey
 }
 
+// A clientKey identifies one client of one principal.
 type clientKey struct{ principal, client string }
 
+// newQueue returns a queue that has no slots until it is configured.
 func newQueue() *queue { return &queue{waiting: map[clientKey][]chan struct{}{}} }
 
+// configure applies a server's settings. If that adds slots, waiting calls get them at once.
 func (q *queue) configure(server *config.Server, limits config.Limits) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.slots, q.maxWaiting, q.timeout = 1, limits.QueuedCalls, server.Timeout; server.Parallel {
+	q.slots = 1
+	if server.Parallel {
 		q.slots = maxParallelCalls
 	}
+	q.maxWaiting = limits.QueuedCalls
+	q.timeout = server.Timeout
 	q.grantLocked()
 }
 
-// acquire waits for a slot, which leave gives back. It calls queued once it has its place.
+// acquire waits for a slot. If it returns nil, the slot must be given back with release. Before it
+// waits, it calls queued, if that is set: by then the call has a slot, has its place in the queue, or
+// has been refused.
 func (q *queue) acquire(ctx context.Context, key clientKey, queued func()) error {
-	granted, patience, err := q.takeSlotOrEnqueue(key)
+	granted, timeout, err := q.takeSlotOrEnqueue(key)
 	if queued != nil {
 		queued()
 	}
 	if granted == nil {
 		return err
 	}
-	timer := time.NewTimer(patience)
+	timer := time.NewTimer(timeout)
 	defer timer.Stop()
 	select {
 	case <-granted:
@@ -70,13 +83,15 @@ func (q *queue) acquire(ctx context.Context, key clientKey, queued func()) error
 		err = context.Cause(ctx)
 	}
 	if !q.withdraw(key, granted) {
-		q.release()
+		q.release() // The slot was granted just as the call gave up.
 	}
 	return err
 }
 
-// takeSlotOrEnqueue takes a free slot, or else returns what to wait on.
-func (q *queue) takeSlotOrEnqueue(key clientKey) (granted chan struct{}, patience time.Duration, err error) {
+// takeSlotOrEnqueue takes a free slot and returns a nil channel. If there is none, it adds the call to
+// the queue and returns the channel that will be closed when the call has a slot, or it returns the
+// reason why the call may not wait.
+func (q *queue) takeSlotOrEnqueue(key clientKey) (granted chan struct{}, timeout time.Duration, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.running < q.slots {
@@ -99,7 +114,7 @@ func (q *queue) takeSlotOrEnqueue(key clientKey) (granted chan struct{}, patienc
 	return granted, q.timeout, nil
 }
 
-// withdraw reports false if the slot was granted meanwhile.
+// withdraw removes a waiting call. It reports false if the call has already been granted a slot.
 func (q *queue) withdraw(key clientKey, granted chan struct{}) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -107,13 +122,15 @@ func (q *queue) withdraw(key clientKey, granted chan struct{}) bool {
 	if i < 0 {
 		return false
 	}
-	if q.waiting[key] = slices.Delete(q.waiting[key], i, i+1); len(q.waiting[key]) == 0 {
+	q.waiting[key] = slices.Delete(q.waiting[key], i, i+1)
+	if len(q.waiting[key]) == 0 {
 		delete(q.waiting, key)
 		q.turns = slices.DeleteFunc(q.turns, func(other clientKey) bool { return other == key })
 	}
 	return true
 }
 
+// release gives a slot back, and grants it to the next waiting call.
 func (q *queue) release() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -121,21 +138,33 @@ func (q *queue) release() {
 	q.grantLocked()
 }
 
+// grantLocked gives the free slots to waiting calls. A client that has been served goes to the
+// back of the turns, if it has more calls waiting.
 func (q *queue) grantLocked() {
-	for ; q.running < q.slots && len(q.turns) > 0; q.running++ {
+	for q.running < q.slots && len(q.turns) > 0 {
 		key := q.turns[0]
-		lane := q.waiting[key]
-		close(lane[0])
-		if q.turns = q.turns[1:]; len(lane) > 1 {
-			q.waiting[key], q.turns = lane[1:], append(q.turns, key)
+		q.turns = q.turns[1:]
+		calls := q.waiting[key]
+		close(calls[0])
+		q.running++
+		if len(calls) > 1 {
+			q.waiting[key] = calls[1:]
+			q.turns = append(q.turns, key)
 		} else {
 			delete(q.waiting, key)
 		}
-		// Opening more sessions must not earn a principal more turns.
-		if isOther := func(lane clientKey) bool { return lane.principal != key.principal }; slices.ContainsFunc(q.turns, isOther) {
-			own := slices.DeleteFunc(slices.Clone(q.turns), isOther)
-			q.turns = append(slices.DeleteFunc(q.turns, func(lane clientKey) bool { return !isOther(lane) }), own...)
-		}
+		q.moveToBackLocked(key.principal)
+	}
+}
+
+// moveToBackLocked moves all of a principal's clients behind those of other principals, so that
+// opening more sessions does not earn a principal more turns.
+func (q *queue) moveToBackLocked(principal string) {
+	isOwn := func(key clientKey) bool { return key.principal == principal }
+	isOther := func(key clientKey) bool { return !isOwn(key) }
+	if slices.ContainsFunc(q.turns, isOther) {
+		own := slices.DeleteFunc(slices.Clone(q.turns), isOther)
+		q.turns = append(slices.DeleteFunc(q.turns, isOwn), own...)
 	}
 }
 
@@ -143,32 +172,40 @@ func (q *queue) waitingCalls() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	total := 0
-	for _, lane := range q.waiting {
-		total += len(lane)
+	for _, calls := range q.waiting {
+		total += len(calls)
 	}
 	return total
 }
 
-// enqueue holds a call until its server has room for it.
+// enqueue makes a call wait until its server has a free slot, and keeps the slot until the call ends.
 func (h *Hub) enqueue(next registry.Handler) registry.Handler {
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
-		m := h.state.Load().servers[call.Entry.Server]
-		isList := call.Method == wire.Complete || call.Entry.Wrapper && strings.HasPrefix(call.Entry.Item.Name, "list_")
-		// The call that started a task has had its turn, and tasks/result may block for hours.
-		if m == nil || isList || wire.IsTaskMethod(call.Method) {
+		running := h.state.Load().servers[call.Entry.Server] // nil for a built-in tool
+		if running == nil || skipsQueue(call) {
 			registry.NotifyQueued(call.Peer)
 			return next(ctx, call)
 		}
-		err := m.queue.acquire(ctx, clientKey{call.Caller.Principal, call.Peer.Client()}, func() { registry.NotifyQueued(call.Peer) })
+		key := clientKey{principal: call.Caller.Principal, client: call.Peer.Client()}
+		err := running.queue.acquire(ctx, key, func() { registry.NotifyQueued(call.Peer) })
 		if errors.Is(err, errQueueFull) {
 			call.RetryAfter = time.Second
 		}
 		if errors.Is(err, errQueueFull) || errors.Is(err, errQueueTimeout) {
 			return nil, &registry.Failure{Text: fmt.Sprintf("The call did not run, and is safe to repeat later. MCP server '%s' had no room for it: %v.", call.Entry.Server, err)}
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
-		defer m.queue.release()
+		defer running.queue.release()
 		return next(ctx, call)
 	}
+}
+
+// skipsQueue reports whether a call runs without a slot. Completions and the wrappers that only
+// list should not wait behind slow calls. A request about a task needs no slot either: the call
+// that started the task has had one, and tasks/result may block for hours.
+func skipsQueue(call *registry.Call) bool {
+	isListWrapper := call.Entry.Wrapper && strings.HasPrefix(call.Entry.Item.Name, "list_")
+	return call.Method == wire.Complete || isListWrapper || wire.IsTaskMethod(call.Method)
 }

@@ -154,7 +154,8 @@ func TestQueueKeepsItsSlotThroughRaces(t *testing.T) {
 				if r.acquire(ctx, key, func() { placed.Add(1) }) != nil {
 					return
 				}
-				if served.Add(1); inside.Add(1) > 1 {
+				served.Add(1)
+				if inside.Add(1) > 1 {
 					t.Error("two calls run at once")
 				}
 				time.Sleep(time.Second)
@@ -163,7 +164,8 @@ func TestQueueKeepsItsSlotThroughRaces(t *testing.T) {
 			})
 		}
 		calls.Wait()
-		if r.expectIdle(t); placed.Load() != total || served.Load() < 200 {
+		r.expectIdle(t)
+		if placed.Load() != total || served.Load() < 200 {
 			t.Errorf("%d calls were reported as queued, and %d ran", placed.Load(), served.Load())
 		}
 	})

@@ -18,21 +18,22 @@ func (h *Hub) limitRate(next registry.Handler) registry.Handler {
 	}
 }
 
-// CountCall counts a call against its caller's rate, or sets its RetryAfter and returns the
-// refusal. [Hub.Call] does this itself, so it is only for a call that another replica will run.
+// CountCall counts a call against its caller's rate. If the call is over the rate, it sets
+// call.RetryAfter and returns a protocol error. [Hub.Call] does this itself, so other packages need it
+// only for a call that another replica will run.
 func (h *Hub) CountCall(call *registry.Call) error {
 	if call.Caller.Quota == nil || !countsAgainstRate(call.Method) {
 		return nil
 	}
-	if excess := call.Caller.Quota.CountCall(&h.Config().Limits); excess != nil {
-		call.RetryAfter = excess.RetryAfter
-		return excess.ProtocolError()
+	if exceeded := call.Caller.Quota.CountCall(&h.Config().Limits); exceeded != nil {
+		call.RetryAfter = exceeded.RetryAfter
+		return exceeded.ProtocolError()
 	}
 	return nil
 }
 
-// CheckBatch says why the caller's rate has no room for all the requests of a batch,
-// which have the given methods. It counts none of them: [Hub.Call] counts each.
+// CheckBatch returns an error if the caller's rate does not allow all the requests of a batch, which
+// have the given methods. It does not count them, because [Hub.Call] counts each one.
 func (h *Hub) CheckBatch(caller registry.Caller, methods []string) *registry.LimitError {
 	if caller.Quota == nil {
 		return nil
@@ -46,7 +47,8 @@ func (h *Hub) CheckBatch(caller registry.Caller, methods []string) *registry.Lim
 	return caller.Quota.CheckCalls(calls, &h.Config().Limits)
 }
 
-// countsAgainstRate is false for completions and for requests about a task that has already been counted.
+// countsAgainstRate reports whether a request is a tool call, a prompt or a resource read. Completions
+// are not counted, and neither are requests about a task, whose call has been counted already.
 func countsAgainstRate(method string) bool {
 	return method == wire.CallTool || method == wire.GetPrompt || method == wire.Read
 }

@@ -9,12 +9,13 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// maxRechecks is how often a call is checked again because its definition changed under it.
+// maxRechecks limits how often one call is routed again because it turned out to be stale.
 const maxRechecks = 4
 
-// recheck routes and checks a call again after it has waited for a person or in
-// the queue, and once more whenever its server turns out to have changed since.
-// The call keeps its slot in the queue meanwhile, so a client's calls stay in order.
+// recheck routes and checks a call again after it has waited for an approval or in the queue. The call
+// may then wait once more, for its server to connect. If [registry.Call.CheckCurrent] finds it stale
+// after that, it has not run, and recheck repeats the checks against a new snapshot. The call keeps
+// its slot in the queue meanwhile, so a client's calls stay in order.
 func (h *Hub) recheck(next registry.Handler) registry.Handler {
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 		for attempt := 0; ; attempt++ {
@@ -22,31 +23,33 @@ func (h *Hub) recheck(next registry.Handler) registry.Handler {
 				return nil, err
 			}
 			result, err := next(ctx, call)
-			if failure, ok := errors.AsType[*registry.Failure](err); !ok || !failure.Stale || attempt == maxRechecks {
+			failure, failed := errors.AsType[*registry.Failure](err)
+			if !failed || !failure.Stale || attempt == maxRechecks {
 				return result, err
 			}
-			// The server knows of the change before the snapshot does.
-			if _, closed := h.Apply(nil); closed != nil {
+			// The reconciler may not have published the server's change yet.
+			if _, closedErr := h.Apply(nil); closedErr != nil {
 				return nil, err
 			}
 		}
 	}
 }
 
-// reroute points a call at the snapshot's entry for the same server and original
-// name. It fails if the caller may no longer use that, or needs a new approval.
+// reroute sets call.Entry to the snapshot's entry that has the same server and original name. It fails
+// if the caller may no longer use that entry, or if the call needs an approval that it does not have.
 func reroute(snapshot *registry.Snapshot, call *registry.Call) error {
-	routed := call.Entry
 	if wire.IsTaskMethod(call.Method) {
-		return nil // It has not waited for anything.
+		return nil // Such a request waits neither for an approval nor in the queue.
 	}
-	if routed.IsOfferedBy(snapshot) && !routed.NeedsApproval && call.Approved == "" { // Nothing has changed.
-		return nil
+	routed := call.Entry
+	if routed.IsOfferedBy(snapshot) && !routed.NeedsApproval && call.Approved == "" {
+		return nil // The snapshot is the one by which the call was routed.
 	}
 	for _, e := range matchingEntries(snapshot, call) {
 		if e.Server != routed.Server || e.Item.Name != routed.Item.Name {
 			continue
 		}
+		// An approval covers only the definition that the person saw.
 		if (e.NeedsApproval || call.Approved != "") && call.Approved != e.Item.Digest {
 			return registry.ErrApprovalOutdated()
 		}

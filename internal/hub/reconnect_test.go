@@ -77,7 +77,7 @@ func (o *outage) begin() {
 
 func (o *outage) end() {
 	var listener net.Listener
-	eventually(o.t, "the port to be free", func() bool { // an outgoing connection may have drawn it
+	eventually(o.t, "the port to be free", func() bool { // An outgoing connection may be using it.
 		var err error
 		listener, err = net.Listen("tcp", o.server.Listener.Addr().String())
 		return err == nil
@@ -155,7 +155,8 @@ func TestOnlyACallThatProvablyDidNotRunIsSentAgain(t *testing.T) {
 		var sent atomic.Int64
 		s := mcptest.HTTP(t, mcptest.Spec{}, mcptest.Wrap(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
 			body, _ := io.ReadAll(req.Body)
-			switch req.Body = io.NopCloser(bytes.NewReader(body)); {
+			req.Body = io.NopCloser(bytes.NewReader(body))
+			switch {
 			case req.Header.Get("Last-Event-Id") != "":
 				http.Error(w, "session not found", http.StatusNotFound)
 			case bytes.Contains(body, []byte(wire.CallTool)):

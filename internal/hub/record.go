@@ -11,9 +11,11 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// record reports each call as it ends. It leaves out completions, which come with
-// every key press, and the search tools, which reach no server. A call that starts
-// a task is reported as started, and again when a later request shows the task's outcome.
+// record passes a record of each call to [Options.Record] when the call ends. It leaves out
+// completions, which come with every key press, and the search tools, which reach no server.
+//
+// A call that starts a task is recorded twice: first as started, and then with the task's outcome when
+// a later request about the task shows it. Such requests get no record of their own.
 func (h *Hub) record(next registry.Handler) registry.Handler {
 	if h.options.Record == nil {
 		return next
@@ -24,7 +26,8 @@ func (h *Hub) record(next registry.Handler) registry.Handler {
 		}
 		if wire.IsTaskMethod(call.Method) {
 			result, err := next(ctx, call)
-			h.recordTaskOutcome(call, call.Params.Text("taskId"), taskOutcome(call.Method, call.Outline.Of(result), err), len(result))
+			outcome := taskOutcome(call.Method, call.Outline.Of(result), err)
+			h.recordTaskOutcome(call, call.Params.Text("taskId"), outcome, len(result))
 			return result, err
 		}
 		var endSpan func(*activity.Record)
@@ -35,12 +38,14 @@ func (h *Hub) record(next registry.Handler) registry.Handler {
 		result, err := next(ctx, call)
 		r := h.recordCall(ctx, call, started, result, err)
 		if endSpan != nil {
-			endSpan(new(r))
+			endSpan(new(r)) // Passing &r would move r to the heap for untraced calls too.
 		}
 		return result, err
 	}
 }
 
+// recordCall records a call that has ended, and returns the record. If the call started a task, it
+// also remembers the task, so that its outcome can be recorded later.
 func (h *Hub) recordCall(ctx context.Context, call *registry.Call, started time.Time, result json.RawMessage, err error) activity.Record {
 	arguments := call.Params.Get("arguments")
 	r := activity.Record{
@@ -50,7 +55,7 @@ func (h *Hub) recordCall(ctx context.Context, call *registry.Call, started time.
 	if call.Entry != nil {
 		r.Server, r.Tool = call.Entry.Server, call.Entry.Item.Name
 	} else {
-		_, r.Tool = target(call)
+		_, r.Tool = target(call) // The call was refused, so there is only the name that it asked for.
 	}
 	if err != nil {
 		r.Outcome = errorOutcome(ctx, call, err)
@@ -60,31 +65,34 @@ func (h *Hub) recordCall(ctx context.Context, call *registry.Call, started time.
 	fields := call.Outline.Of(result)
 	r.Outcome = resultOutcome(fields)
 	task := startedTask(call, fields)
-	m := h.state.Load().servers[r.Server]
-	if task == nil || m == nil {
+	running := h.state.Load().servers[r.Server]
+	if task == nil || running == nil {
 		h.options.Record(r)
 		return r
 	}
 	r.Outcome = activity.Started
 	h.options.Record(r)
-	m.tasks.add(task.Text("taskId"), r, started)
-	// A quick task may have ended by the time that it is announced.
+	running.tasks.add(task.Text("taskId"), r, started)
+	// A quick task may already have ended in the result that announces it.
 	h.recordTaskOutcome(call, task.Text("taskId"), taskOutcome(wire.GetTask, task, nil), len(result))
 	return r
 }
 
-// recordTaskOutcome reports the call that started a task once more, if the task has an outcome that is not yet recorded.
+// recordTaskOutcome writes the second record of the call that started a task. It does nothing if
+// outcome is empty, or if the task's outcome has been recorded before.
 func (h *Hub) recordTaskOutcome(call *registry.Call, id string, outcome activity.Outcome, resultBytes int) {
 	if outcome == "" || call.Entry == nil {
 		return
 	}
-	m := h.state.Load().servers[call.Entry.Server]
-	if m == nil {
+	running := h.state.Load().servers[call.Entry.Server]
+	if running == nil {
 		return
 	}
-	if task, ok := m.tasks.take(id, call.Caller.Principal); ok {
+	if task, ok := running.tasks.take(id, call.Caller.Principal); ok {
 		r := task.record
-		r.Outcome, r.Milliseconds, r.ResultBytes = outcome, millisecondsSince(task.started), resultBytes
+		r.Outcome = outcome
+		r.Milliseconds = millisecondsSince(task.started)
+		r.ResultBytes = resultBytes
 		h.options.Record(r)
 	}
 }
@@ -93,6 +101,7 @@ func millisecondsSince(t time.Time) float64 {
 	return float64(time.Since(t)) / float64(time.Millisecond)
 }
 
+// resultOutcome returns the outcome of a call that has a final result.
 func resultOutcome(result wire.Object) activity.Outcome {
 	if result.IsTrue("isError") {
 		return activity.Error
@@ -100,6 +109,7 @@ func resultOutcome(result wire.Object) activity.Outcome {
 	return activity.OK
 }
 
+// errorOutcome returns the outcome of a call that ended with an error.
 func errorOutcome(ctx context.Context, call *registry.Call, err error) activity.Outcome {
 	failure, failed := errors.AsType[*registry.Failure](err)
 	switch {

@@ -13,7 +13,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// refusing answers the requests that refuses picks with a JSON-RPC error. METHOD in words stands for the request's.
+// refusing answers the requests that refuses picks with a JSON-RPC error. In the error's text, METHOD is replaced by the request's method.
 func refusing(t *testing.T, status int, words string, refuses func(method string) bool) *mcptest.Server {
 	return mcptest.HTTP(t, mcptest.Spec{NoGETStream: true}, mcptest.Wrap(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
 		body, _ := io.ReadAll(req.Body)

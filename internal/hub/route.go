@@ -9,25 +9,32 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// Resolve returns what a call could be routed to, best first. While servers are
-// starting it waits for the name to appear, as long as the first list would.
+// Resolve returns the entries to which a call could be routed, best first. Only a resource's URI can
+// match more than one. While servers are starting, Resolve waits for the name to appear, for at most
+// as long as [Hub.Ready] would.
 func (h *Hub) Resolve(ctx context.Context, call *registry.Call) []*registry.Entry {
 	if call.IsToSearchTool() {
 		return nil
 	}
 	var found []*registry.Entry
-	h.waitForState(ctx, func(v *state) bool {
-		found = matchingEntries(v.snapshot, call)
-		// A URI that is not listed may yet be, by a server that is still starting.
-		return v.ready || len(found) > 0 && (found[0].Item.Raw != nil || !v.awaitsListing)
+	h.waitForState(ctx, func(current *state) bool {
+		found = matchingEntries(current.snapshot, call)
+		if current.ready || len(found) == 0 {
+			return current.ready
+		}
+		// An entry without a definition is only a guess at who has a URI. A server that is still
+		// starting may yet list that URI.
+		isListed := found[0].Item.Raw != nil
+		return isListed || !current.awaitsListing
 	})
+	// The name may belong to a built-in tool that has become available since the last check.
 	if len(found) == 0 && call.Method == wire.CallTool && h.checkAvailability() {
 		return matchingEntries(h.Snapshot(), call)
 	}
 	return found
 }
 
-// target returns what a call names.
+// target returns the kind and the offered name or URI of the item that a call is for.
 func target(call *registry.Call) (registry.Kind, string) {
 	switch call.Method {
 	case wire.CallTool:
@@ -44,6 +51,8 @@ func target(call *registry.Call) (registry.Kind, string) {
 	return registry.Resource, call.Params.Text("uri")
 }
 
+// matchingEntries returns the entries in the caller's scope that could answer a call, best first. If
+// call.Server is set, it returns only that server's.
 func matchingEntries(snapshot *registry.Snapshot, call *registry.Call) []*registry.Entry {
 	kind, name := target(call)
 	var found []*registry.Entry
@@ -55,7 +64,8 @@ func matchingEntries(snapshot *registry.Snapshot, call *registry.Call) []*regist
 	return slices.DeleteFunc(found, func(e *registry.Entry) bool { return call.Server != "" && e.Server != call.Server })
 }
 
-// notFound is the same for what is hidden, out of scope or absent.
+// notFound returns the error for a name that can't be routed. It is the same whether the item is
+// hidden, out of scope or absent, so that a caller can't tell which.
 func notFound(call *registry.Call) error {
 	kind, name := target(call)
 	if kind == registry.Resource {
@@ -64,8 +74,8 @@ func notFound(call *registry.Call) error {
 	return wire.Errorf(wire.CodeInvalidParams, "Unknown %s: %.200s", kind, name)
 }
 
-// route finds a call's entry within the caller's scope. Where several servers
-// might have a resource, it asks each until one does.
+// route sets call.Entry to the entry that the call names. If several servers might have a resource, it
+// tries each in turn until one succeeds, and otherwise returns the first one's error.
 func (h *Hub) route(next registry.Handler) registry.Handler {
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 		if wire.IsTaskMethod(call.Method) {
@@ -92,24 +102,29 @@ func (h *Hub) route(next registry.Handler) registry.Handler {
 	}
 }
 
-// notFoundWithHint is notFound, with a word on a server that may have the tool but has not listed yet.
+// notFoundWithHint is like [notFound]. But if an unknown tool may belong to a server in the
+// caller's scope that has not listed its tools yet, the error says so.
 func (h *Hub) notFoundWithHint(call *registry.Call) error {
-	v := h.state.Load()
 	kind, name := target(call)
-	for _, server := range v.config.Servers {
-		m := v.servers[server.Name]
-		if kind != registry.Tool || m == nil || !call.Caller.Scope.CoversServer(server.Toolset()) || !registry.CouldOwn(server, name, h.options.MaxName) {
+	if kind != registry.Tool {
+		return notFound(call)
+	}
+	current := h.state.Load()
+	for _, server := range current.config.Servers {
+		running := current.servers[server.Name]
+		if running == nil || !call.Caller.Scope.CoversServer(server.Toolset()) || !registry.CouldOwn(server, name, h.options.MaxName) {
 			continue
 		}
-		if listing, _ := m.upstream.Listing(); listing == nil {
+		if listing, _ := running.upstream.Listing(); listing == nil {
 			return wire.Errorf(wire.CodeInvalidParams, "Unknown tool: %.200s. MCP server '%s' may have it, but has not connected yet. Try again later; talaria status shows its state.", name, server.Name)
 		}
 	}
 	return notFound(call)
 }
 
-// routeTask finds the server of a request about a task. The task's own tool was checked when it
-// started, and its caller must still be able to cancel it or fetch its result if that tool is hidden since.
+// routeTask routes a request about a task to the server call.Server. It does not look at the tool that
+// started the task. That tool was checked at the time, and the caller must still be able to cancel the
+// task or fetch its result if the tool has been hidden since.
 func (h *Hub) routeTask(call *registry.Call) error {
 	call.Entry = h.Snapshot().ServerEntry(call.Server, call.Caller.Scope)
 	if call.Entry == nil {

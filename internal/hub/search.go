@@ -14,27 +14,30 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// lazyIndex indexes a snapshot when it is first searched.
+// lazyIndex returns a function that builds the search index of a snapshot when it is first called. The
+// index has every offered tool, and each search filters it by scope.
 func lazyIndex(snapshot *registry.Snapshot) func() *search.Index {
 	return sync.OnceValue(func() *search.Index {
 		return search.NewIndex(slices.Collect(snapshot.Visible(registry.Tool, registry.LocalUser().Scope)))
 	})
 }
 
-// Search returns the best tools for a query among those that scope can see.
-// It waits for servers as the first list does.
+// Search returns up to limit tools that scope can see, best match for the query first. It waits for
+// starting servers as [Hub.Ready] does.
 func (h *Hub) Search(ctx context.Context, scope registry.Scope, query string, limit int) []*registry.Entry {
 	h.Revalidate(registry.Tool)
-	v := h.waitForState(ctx, func(v *state) bool { return v.ready })
-	return v.index().Search(query, limit, func(e *registry.Entry) bool { return v.snapshot.Lookup(registry.Tool, e.Name, scope) == e })
+	current := h.waitForState(ctx, func(s *state) bool { return s.ready })
+	isVisible := func(e *registry.Entry) bool { return current.snapshot.Lookup(registry.Tool, e.Name, scope) == e }
+	return current.index().Search(query, limit, isVisible)
 }
 
-// unwrapToolCall makes a tool_call take the path of the call that it stands for.
+// unwrapToolCall replaces a call to tool_call with the call that it contains.
 func unwrapToolCall(next registry.Handler) registry.Handler {
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 		unwrapped := call.Unwrap()
 		result, err := next(ctx, call)
-		// The client called a tool that exists, so a wrong name inside it is for the model to read.
+		// The client called tool_call, which exists. An unknown name in its arguments is the model's
+		// mistake, so the model gets a result instead of the client getting a protocol error.
 		if unwrapped && call.Entry == nil && wire.HasCode(err, wire.CodeInvalidParams) && ctx.Err() == nil {
 			return unknownTool(call.Params.Text("name")), nil
 		}
@@ -42,7 +45,8 @@ func unwrapToolCall(next registry.Handler) registry.Handler {
 	}
 }
 
-// answerSearchTools answers the calls to the three tools of a view in search mode.
+// answerSearchTools answers the calls to the tools of a view in the mode [registry.SearchTools], and
+// passes all other calls on.
 func (h *Hub) answerSearchTools(next registry.Handler) registry.Handler {
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 		if !call.IsToSearchTool() {
@@ -55,27 +59,32 @@ func (h *Hub) answerSearchTools(next registry.Handler) registry.Handler {
 			return h.searchResult(ctx, call, arguments), context.Cause(ctx)
 		case registry.ToolDescribe:
 			return h.describeResult(ctx, call, arguments.Text("name")), context.Cause(ctx)
-		default: // A well-formed tool_call has been unwrapped by now.
+		default:
+			// This is a malformed tool_call, since a well-formed one has been unwrapped by now.
 			_, _, problem := registry.ParseToolCall(arguments)
 			return wire.ErrorResult("The call did not run. " + problem), nil
 		}
 	}
 }
 
-// unknownTool is the same for what is hidden, out of scope or absent.
+// unknownTool returns the result for a name that can't be routed. Like [notFound], it does not reveal
+// whether the tool is hidden, out of scope or absent.
 func unknownTool(name string) json.RawMessage {
 	return wire.ErrorResult(fmt.Sprintf("Unknown tool: %.200s. Find its name with tool_search.", name))
 }
 
+// searchResult answers tool_search with one line for each matching tool.
 func (h *Hub) searchResult(ctx context.Context, call *registry.Call, arguments wire.Object) json.RawMessage {
 	scope := call.Caller.Scope
 	query := arguments.Text("query")
 	if strings.TrimSpace(query) == "" {
 		return wire.ErrorResult("Missing required parameter 'query': say in a few words what the tool should do.")
 	}
-	limit, most := call.View.SearchHits()
-	if asked, err := strconv.ParseFloat(strings.Trim(string(arguments.Get("limit")), `"`), 64); err == nil && asked >= 1 {
-		limit = int(min(asked, float64(most)))
+	limit, maxLimit := call.View.SearchHits()
+	// The limit is accepted as a number or as a string, because models write both.
+	limitText := strings.Trim(string(arguments.Get("limit")), `"`)
+	if requested, err := strconv.ParseFloat(limitText, 64); err == nil && requested >= 1 {
+		limit = int(min(requested, float64(maxLimit)))
 	}
 	var lines []string
 	for _, e := range h.Search(ctx, scope, query, limit) {
@@ -87,6 +96,7 @@ func (h *Hub) searchResult(ctx context.Context, call *registry.Call, arguments w
 	return wire.TextResult(strings.Join(lines, "\n")).JSON()
 }
 
+// describeResult answers tool_describe with a tool's definition.
 func (h *Hub) describeResult(ctx context.Context, call *registry.Call, name string) json.RawMessage {
 	if name == "" {
 		return wire.ErrorResult("Missing required parameter 'name'.")
@@ -95,7 +105,7 @@ func (h *Hub) describeResult(ctx context.Context, call *registry.Call, name stri
 	if len(found) == 0 {
 		return unknownTool(name)
 	}
-	// The rest of a definition is for clients, and would only cost the model tokens.
+	// The omitted members are meant for clients, and would only cost the model tokens.
 	definition := found[0].Definition(call.Peer.Capabilities().Stateless).Without("icons", "execution", "_meta")
 	return wire.TextResult(string(definition.JSON())).JSON()
 }

@@ -9,62 +9,76 @@ import (
 	"github.com/talaria-mcp/talaria/internal/upstream"
 )
 
-// A state is the hub's state at one moment. It never changes.
+// A state is what the hub knows at one moment. It never changes once it has been published.
 type state struct {
-	snapshot      *registry.Snapshot
-	index         func() *search.Index // of the snapshot
-	config        *config.Config
-	servers       map[string]*runningServer
-	builtins      []*registry.Entry
-	awaitsListing bool // some server is still starting, and nothing is known of its tools
-	settled       bool // no server is on its first attempt
-	ready         bool // the first list need wait no longer
-	replaced      chan struct{}
+	config   *config.Config
+	servers  map[string]*runningServer // by name
+	builtins []*registry.Entry         // the entries of the built-in tools from which snapshot was built
+	snapshot *registry.Snapshot
+	index    func() *search.Index // returns the search index of snapshot
+
+	// settled means that no server is still making its first attempt to connect.
+	settled bool
+	// awaitsListing means that some server is making that attempt and has no cached listing.
+	awaitsListing bool
+	// ready means that a client's first list request need not wait any longer. Once it is true, it
+	// is true in every later state.
+	ready bool
+
+	replaced chan struct{} // closed when the next state has been published
 }
 
+// A runningServer is a server that the hub has started. The same value is used for as long as the
+// server stays enabled in the config, even if it restarts.
 type runningServer struct {
 	upstream *upstream.Server
 	queue    *queue
 	tasks    openTasks
 }
 
-// Snapshot returns the registry as it is now.
+// Snapshot returns the current registry without waiting for any server.
 func (h *Hub) Snapshot() *registry.Snapshot { return h.state.Load().snapshot }
 
-// Config returns the config in force.
+// Config returns the current config.
 func (h *Hub) Config() *config.Config { return h.state.Load().config }
 
-// Ready returns the registry once it is worth listing: when every server has
-// started or failed, or the first list's patience has run out, or ctx ends.
+// Ready returns the registry once a client's first list request should be answered. That is when every
+// server has connected or failed, or talaria.limits.first_list_seconds have passed. If all the servers
+// that are still connecting have a cached listing, it waits for them only briefly. It returns early if
+// ctx ends.
 func (h *Hub) Ready(ctx context.Context) *registry.Snapshot {
-	return h.waitForState(ctx, func(v *state) bool { return v.ready }).snapshot
+	return h.waitForState(ctx, func(s *state) bool { return s.ready }).snapshot
 }
 
 // IsReady reports whether [Hub.Ready] would return at once.
 func (h *Hub) IsReady() bool { return h.state.Load().ready }
 
-// ReadyOrCached is [Hub.Ready] for those content with what servers listed last time.
+// ReadyOrCached is like [Hub.Ready], but it does not wait at all for a server that has a cached
+// listing.
 func (h *Hub) ReadyOrCached(ctx context.Context) *registry.Snapshot {
-	return h.waitForState(ctx, func(v *state) bool { return v.ready || !v.awaitsListing }).snapshot
+	return h.waitForState(ctx, func(s *state) bool { return s.ready || !s.awaitsListing }).snapshot
 }
 
-// Settled returns the registry once every server has started or failed, or ctx ends.
+// Settled returns the registry once every server has connected or failed, however long that takes. It
+// returns early if ctx ends.
 func (h *Hub) Settled(ctx context.Context) *registry.Snapshot {
-	return h.waitForState(ctx, func(v *state) bool { return v.settled }).snapshot
+	return h.waitForState(ctx, func(s *state) bool { return s.settled }).snapshot
 }
 
-func (h *Hub) waitForState(ctx context.Context, enough func(*state) bool) *state {
+// waitForState returns the first state that satisfies done. If ctx ends or the hub is closed before
+// that, it returns the latest state that it has seen.
+func (h *Hub) waitForState(ctx context.Context, done func(*state) bool) *state {
 	for {
-		v := h.state.Load()
-		if enough(v) {
-			return v
+		current := h.state.Load()
+		if done(current) {
+			return current
 		}
 		select {
-		case <-v.replaced:
+		case <-current.replaced:
 		case <-ctx.Done():
-			return v
+			return current
 		case <-h.stop:
-			return v
+			return current
 		}
 	}
 }

@@ -5,20 +5,20 @@ import (
 	"github.com/talaria-mcp/talaria/internal/upstream"
 )
 
-// ServerStatus is one running server as the hub sees it.
+// ServerStatus describes one server that the hub runs.
 type ServerStatus struct {
 	Name string `json:"name"`
 	upstream.Status
-	Tools  int `json:"tools"`  // offered
-	Hidden int `json:"hidden"` // tools
-	Queued int `json:"queued"` // calls
+	Tools  int `json:"tools"`  // the number of offered tools
+	Hidden int `json:"hidden"` // the number of hidden tools
+	Queued int `json:"queued"` // the number of calls that wait in its queue
 }
 
-// Status returns the servers that the hub runs, in the config's order.
+// Status returns the status of each server that the hub runs, in the order of the config.
 func (h *Hub) Status() []ServerStatus {
-	v := h.state.Load()
+	current := h.state.Load()
 	offered, hidden := map[string]int{}, map[string]int{}
-	for _, e := range v.snapshot.All(registry.Tool) {
+	for _, e := range current.snapshot.All(registry.Tool) {
 		if e.Hidden == "" {
 			offered[e.Server]++
 		} else {
@@ -26,38 +26,45 @@ func (h *Hub) Status() []ServerStatus {
 		}
 	}
 	statuses := []ServerStatus{}
-	for _, server := range v.config.Servers {
-		if m := v.servers[server.Name]; m != nil {
-			statuses = append(statuses, ServerStatus{server.Name, m.upstream.Status(), offered[server.Name], hidden[server.Name], m.queue.waitingCalls()})
+	for _, server := range current.config.Servers {
+		if running := current.servers[server.Name]; running != nil {
+			statuses = append(statuses, ServerStatus{
+				Name:   server.Name,
+				Status: running.upstream.Status(),
+				Tools:  offered[server.Name],
+				Hidden: hidden[server.Name],
+				Queued: running.queue.waitingCalls(),
+			})
 		}
 	}
 	return statuses
 }
 
-// Listing returns all that a running server listed, unfiltered, or nil.
+// Listing returns a server's unfiltered listing. It returns nil if the hub does not run the server, or
+// if the server has not listed yet.
 func (h *Hub) Listing(server string) *registry.Listing {
-	m := h.state.Load().servers[server]
-	if m == nil {
+	running := h.state.Load().servers[server]
+	if running == nil {
 		return nil
 	}
-	listing, _ := m.upstream.Listing()
+	listing, _ := running.upstream.Listing()
 	return listing
 }
 
 // Tail returns the last lines of a running server's stderr.
 func (h *Hub) Tail(server string) []string {
-	if m := h.state.Load().servers[server]; m != nil {
-		return m.upstream.Tail()
+	if running := h.state.Load().servers[server]; running != nil {
+		return running.upstream.Tail()
 	}
 	return nil
 }
 
-// Restart has a server connect afresh, and reports whether the hub runs it.
-// Calls in flight finish on the old connection.
+// Restart makes a server reconnect, and reports whether the hub runs that server. Calls in flight
+// finish on the old connection.
 func (h *Hub) Restart(server string) bool {
-	m := h.state.Load().servers[server]
-	if m != nil {
-		m.upstream.Restart()
+	running := h.state.Load().servers[server]
+	if running != nil {
+		running.upstream.Restart()
 	}
-	return m != nil
+	return running != nil
 }

@@ -7,21 +7,22 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// Subscribe follows the resource that a resources/subscribe names, until stop is
-// called. Updates go to updated, which must not block, for as long as the caller may see it.
+// Subscribe subscribes to the resource that a resources/subscribe request names, at the first matching
+// server that accepts. Until stop is called, it passes the params of each update to updated, which
+// must not block. Updates are dropped while the caller may not see the resource.
 func (h *Hub) Subscribe(ctx context.Context, call *registry.Call, updated func(wire.Object)) (stop func(), err error) {
 	if err := checkParams(call); err != nil {
 		return nil, err
 	}
-	err = notFound(call)
+	err = notFound(call) // This is returned if no server matches.
 	for _, e := range h.Resolve(ctx, call) {
-		m := h.state.Load().servers[e.Server]
-		if m == nil {
+		running := h.state.Load().servers[e.Server]
+		if running == nil {
 			continue
 		}
-		stop, err = m.upstream.Subscribe(ctx, e.Item.Name, func(params wire.Object) {
-			for _, now := range matchingEntries(h.Snapshot(), call) {
-				if now.Server == e.Server {
+		stop, err = running.upstream.Subscribe(ctx, e.Item.Name, func(params wire.Object) {
+			for _, visible := range matchingEntries(h.Snapshot(), call) {
+				if visible.Server == e.Server {
 					updated(params.WithText("uri", aliasOf(e, params.Text("uri"))))
 				}
 			}

@@ -10,7 +10,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// maxOpenTasks is how many tasks of one server can wait for their outcome to be recorded.
+// maxOpenTasks limits how many tasks of one server are remembered until their outcome is known.
 const maxOpenTasks = 4096
 
 // openTasks remembers the calls that started a task on one server, until a later
@@ -26,7 +26,8 @@ type openTask struct {
 	started time.Time
 }
 
-// add remembers a task. If there is no room, the oldest is forgotten, and keeps only its record as started.
+// add remembers a task. If the limit has been reached, it forgets the oldest task, whose outcome is
+// then never recorded.
 func (t *openTasks) add(id string, record activity.Record, started time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -46,7 +47,8 @@ func (t *openTasks) add(id string, record activity.Record, started time.Time) {
 	t.byID[id] = openTask{record, started}
 }
 
-// take removes and returns a principal's task, so that its outcome is recorded only once.
+// take removes and returns a task, so that its outcome is recorded only once. It reports false if the
+// task is unknown or belongs to another principal.
 func (t *openTasks) take(id, principal string) (openTask, bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -58,13 +60,14 @@ func (t *openTasks) take(id, principal string) (openTask, bool) {
 	return task, true
 }
 
-// startedTask returns the description of the task that a call's result announces, or nil for a final result.
+// startedTask returns the task object that a call's result contains in place of a final result, or nil
+// if the result is final.
 func startedTask(call *registry.Call, result wire.Object) wire.Object {
 	switch {
-	case result.Text("resultType") == wire.ResultTask && call.Peer.Capabilities().Tasks(): // the stateless era
-		return result
-	case call.Params.Get("task") != nil: // the handshake era
-		return result.Object("task")
+	case result.Text("resultType") == wire.ResultTask && call.Peer.Capabilities().Tasks():
+		return result // In the stateless era, the result itself is the task.
+	case call.Params.Get("task") != nil:
+		return result.Object("task") // In the handshake era, the client asks for a task.
 	}
 	return nil
 }

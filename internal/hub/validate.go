@@ -18,9 +18,14 @@ func validate(next registry.Handler) registry.Handler {
 	}
 }
 
+// checkParams returns a protocol error if a call's params have an ambiguous key, name nothing, or have
+// arguments that are not an object.
 func checkParams(call *registry.Call) error {
-	if err := call.CheckKeys(); err != nil || wire.IsTaskMethod(call.Method) {
+	if err := call.CheckKeys(); err != nil {
 		return err
+	}
+	if wire.IsTaskMethod(call.Method) {
+		return nil
 	}
 	if kind, name := target(call); name == "" {
 		return wire.Errorf(wire.CodeInvalidParams, "%s must name a %s", call.Method, kind)

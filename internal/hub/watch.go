@@ -5,15 +5,16 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A Watcher hears of what concerns every client. Its methods must not block.
+// A Watcher is notified of the events that concern every client. Its methods are called with a lock
+// held, so they must not block, call [Hub.Watch] or stop watching.
 type Watcher interface {
-	// Changed is called for each new snapshot, once the first list can be served.
+	// Changed is called for each new snapshot that is published after the hub has become ready.
 	Changed(before, after *registry.Snapshot)
-	// Logged is called for a server's log message that belongs to no call.
+	// Logged is called for each log message of a server that does not belong to a call.
 	Logged(toolset string, params wire.Object)
 }
 
-// Watch tells w of changes until stop is called.
+// Watch notifies w of events until stop is called.
 func (h *Hub) Watch(w Watcher) (stop func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -25,10 +26,10 @@ func (h *Hub) Watch(w Watcher) (stop func()) {
 	}
 }
 
-func (h *Hub) notifyWatchers(news func(Watcher)) {
+func (h *Hub) notifyWatchers(notify func(Watcher)) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for w := range h.watchers {
-		news(w)
+		notify(w)
 	}
 }

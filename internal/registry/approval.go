@@ -1,8 +1,7 @@
 package registry
 
-import "github.com/talaria-mcp/talaria/internal/config"
-
-// markApprovals finds the tools whose calls wait for a person.
+// markApprovals sets NeedsApproval on the tools that match the server's approve patterns. On an
+// untrusted server, it also sets it on every tool that is not marked read-only.
 func (b *builder) markApprovals(src *source) {
 	approve := newPatternFilter(b, src, "approve", src.Config.Approve)
 	for _, e := range src.entries[Tool] {
@@ -10,16 +9,13 @@ func (b *builder) markApprovals(src *source) {
 		for _, i := range matched {
 			approve.used[i] = true
 		}
-		e.NeedsApproval = len(matched) > 0 || isUntrustedWrite(src.Config, e.Item)
+		e.NeedsApproval = len(matched) > 0 || src.Config.Untrusted && !e.Item.ReadOnly()
 	}
 	approve.reportUnused()
 }
 
-func isUntrustedWrite(server *config.Server, tool *Item) bool {
-	return server.Untrusted && !tool.ReadOnly()
-}
-
-// ErrApprovalOutdated is a call that needs another approval than the one it has, if any.
+// ErrApprovalOutdated returns the error for a call that needs a new approval, because its tool or the
+// tool's settings changed while it waited.
 func ErrApprovalOutdated() error {
 	return &Failure{Text: "The call did not run. The tool or its settings changed while it waited, so it needs a new approval; call it again to ask.", Unapproved: true}
 }

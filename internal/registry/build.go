@@ -10,31 +10,35 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A Source is one configured server, as far as it is known.
+// A Source is one configured server as input to [Build].
 type Source struct {
 	Config  *config.Server
 	Listing *Listing // nil until the server has listed
-	Handler Handler
+	Handler Handler  // sends a call to the server
 }
 
-// A Notice is something about one server that the user may want to mend.
+// A Notice is a message about one server that [Build] has for the user, such as a filter pattern that
+// matches no tool.
 type Notice struct {
 	Level   slog.Level
 	Server  string
-	Line    int // in the config, if it is about a line
+	Line    int // the line of the config that it concerns, or 0
 	Message string
 }
 
-// DefaultMaxName is the longest tool name that all the large model APIs take.
+// DefaultMaxName is the longest tool name that all the major model APIs accept.
 const DefaultMaxName = 64
 
-// Build makes the registry from sources in the config's order, and from
-// built-in tools. It is a pure function.
+// Build makes a snapshot from the servers and the built-in tools. The sources must be in the order of
+// the config, which decides conflicts between names. Offered names have at most maxName bytes, or
+// [DefaultMaxName] if that is zero. Build is a pure function: it does no I/O and does not modify its
+// arguments.
 func Build(sources []Source, builtins []*Entry, maxName int) *Snapshot {
 	b := &builder{Snapshot: new(Snapshot), maxName: cmp.Or(maxName, DefaultMaxName)}
 	for kind := range numKinds {
 		b.offered[kind] = map[string]*Entry{}
 	}
+	// Built-in tools come first, so they always keep their names.
 	for _, e := range builtins {
 		if len(e.Name) > b.maxName {
 			short := *e
@@ -70,11 +74,13 @@ func Build(sources []Source, builtins []*Entry, maxName int) *Snapshot {
 	return b.Snapshot
 }
 
+// A builder fills in a snapshot during [Build].
 type builder struct {
 	*Snapshot
 	maxName int
 }
 
+// A source is a [Source] together with the entries that were made from it, including hidden ones.
 type source struct {
 	Source
 	namespace
@@ -86,11 +92,16 @@ func newSource(s Source) *source {
 	return &source{Source: s, namespace: namespaceOf(s.Config), toolset: s.Config.Toolset()}
 }
 
+// newEntry returns an entry for one of the server's items, still under its original name.
 func (src *source) newEntry(kind Kind, item *Item) *Entry {
-	return &Entry{Kind: kind, Name: item.Name, Server: src.Config.Name, Toolset: src.toolset, Item: item, Handler: src.Handler, config: src.Config, listing: src.Listing}
+	return &Entry{
+		Kind: kind, Name: item.Name, Server: src.Config.Name, Toolset: src.toolset, Item: item,
+		Handler: src.Handler, config: src.Config, listing: src.Listing,
+	}
 }
 
-// serves reports whether the server has a kind and its switch is on.
+// serves reports whether items of a kind are taken from the server. For prompts and resources, the
+// server must declare the capability, and the config must not turn them off.
 func (src *source) serves(kind Kind) bool {
 	if src.Listing == nil {
 		return false
@@ -108,7 +119,8 @@ func (b *builder) noticef(level slog.Level, src *source, line int, format string
 	b.Notices = append(b.Notices, Notice{level, src.Config.Name, line, fmt.Sprintf(format, args...)})
 }
 
-// addEntries makes a source's entries, and hides those that must not be offered.
+// addEntries makes the entries for a server's items and wrappers, and hides those that are filtered
+// out or withheld.
 func (b *builder) addEntries(src *source) {
 	filter := newFilter(b, src)
 	for kind := range numKinds {
@@ -124,6 +136,7 @@ func (b *builder) addEntries(src *source) {
 			}
 			switch {
 			case e.Hidden != "":
+				// The user has filtered it out, so its faults are not worth a notice.
 			case item.Withheld != "":
 				e.Hidden = "withheld: " + item.Withheld
 				b.noticef(slog.LevelWarn, src, 0, "%s %q is withheld: %s", kind, item.Name, item.Withheld)

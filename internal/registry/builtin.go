@@ -17,21 +17,22 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A Builtin describes a tool that a Go function answers.
+// A Builtin describes a tool that a Go function implements. See [NewBuiltin].
 type Builtin struct {
 	Name        string
 	Toolset     string
 	Description string
 	Annotations Annotations
-	// Private keeps the tool from callers whose scope does not name its toolset.
+	// Private sets [Entry.Private].
 	Private bool
-	// Available, if set, says whether the tool can be offered just now. It must be quick.
+	// Available, if set, reports whether the tool can be offered at the moment. It must return quickly.
 	Available func() bool
-	// Refine, if set, adds to the derived schema what a struct can't say, such as an enum.
+	// Refine, if set, edits the derived input schema, to add what a struct can't express, such as an enum.
 	Refine func(*jsonschema.Schema)
 }
 
-// Annotations are the protocol's hints about a tool. Nil leaves one at its default, true.
+// Annotations are the protocol's hints about a tool. A nil pointer leaves that hint at its default,
+// which is true.
 type Annotations struct {
 	Title       string `json:"title,omitempty"`
 	ReadOnly    bool   `json:"readOnlyHint,omitempty"`
@@ -40,13 +41,13 @@ type Annotations struct {
 	OpenWorld   *bool  `json:"openWorldHint,omitempty"`
 }
 
-// NewBuiltin makes the entry of a tool whose arguments are the fields of In.
-// A field is required unless it is omitempty or omitzero, and its jsonschema
-// tag describes it. Arguments that don't fit never reach run.
+// NewBuiltin returns the entry for a tool whose arguments are the fields of the struct In. A field is
+// required unless it is tagged omitempty or omitzero, and its jsonschema tag is its description. If a
+// call's arguments do not match the schema, run is not called.
 //
-// A string from run becomes text, and a [wire.Object] is the whole result. Any
-// other value becomes JSON text and, if it is an object, structured content too.
-// An error becomes a result with isError.
+// If run returns a string, that is the text of the result. A [wire.Object] is the whole result. Any
+// other value is encoded as JSON text and, if it is an object, as structured content too. An error
+// becomes a result with isError, and a panic becomes a [*PanicError].
 func NewBuiltin[In, Out any](b Builtin, run func(context.Context, *Call, In) (Out, error)) (*Entry, error) {
 	if err := b.check(); err != nil {
 		return nil, err
@@ -87,6 +88,7 @@ func NewBuiltin[In, Out any](b Builtin, run func(context.Context, *Call, In) (Ou
 	return &Entry{Kind: Tool, Name: b.Name, Toolset: b.Toolset, Item: item, Handler: handler, Private: b.Private, Available: b.Available}, nil
 }
 
+// check returns an error if the tool's name, description or toolset is not valid.
 func (b *Builtin) check() error {
 	switch {
 	case b.Name == "" || len(b.Name) > DefaultMaxName || sanitize(b.Name) != b.Name:
@@ -99,8 +101,9 @@ func (b *Builtin) check() error {
 	return nil
 }
 
+// schemaFor derives a tool's input schema from the Go type of its arguments.
 func schemaFor(arguments reflect.Type, refine func(*jsonschema.Schema)) (*jsonschema.Resolved, error) {
-	// The library describes these by their Go form, which is not their JSON form.
+	// The library would describe these types by their Go structure, which differs from their JSON encoding.
 	schema, err := jsonschema.ForType(arguments, &jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
 		reflect.TypeFor[json.RawMessage](): {},
 		reflect.TypeFor[json.Number]():     {Type: "number"},
@@ -119,8 +122,8 @@ func schemaFor(arguments reflect.Type, refine func(*jsonschema.Schema)) (*jsonsc
 	return schema.Resolve(nil)
 }
 
-// decodeArguments reads the raw arguments twice: the validator wants floats,
-// which would round a large integer on its way to the function.
+// decodeArguments validates a call's arguments and decodes them into a struct. It decodes the JSON
+// twice, because the validator needs numbers as float64, which would round a large integer.
 func decodeArguments(schema *jsonschema.Resolved, arguments wire.Object, into any) error {
 	// Models often write null for an argument that they mean to leave out.
 	raw := slices.DeleteFunc(arguments, func(m wire.Member) bool {
@@ -131,6 +134,7 @@ func decodeArguments(schema *jsonschema.Resolved, arguments wire.Object, into an
 		return err
 	}
 	if err := schema.Validate(instance); err != nil {
+		// The validator's prefixes would only distract the model.
 		return errors.New(strings.NewReplacer("validating root: ", "", "validating /properties/", "").Replace(err.Error()))
 	}
 	decoder := json.NewDecoder(bytes.NewReader(raw))
@@ -138,14 +142,15 @@ func decodeArguments(schema *jsonschema.Resolved, arguments wire.Object, into an
 	return decoder.Decode(into)
 }
 
+// resultOf converts what a built-in tool's function returned into what a [Handler] returns.
 func resultOf(ctx context.Context, out any, err error) (json.RawMessage, error) {
-	switch _, isFailure := errors.AsType[*Failure](err); {
-	case err == nil:
-	case isFailure:
-		return nil, err
-	case ctx.Err() != nil:
-		return nil, context.Cause(ctx)
-	default:
+	if err != nil {
+		if _, ok := errors.AsType[*Failure](err); ok {
+			return nil, err
+		}
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
 		return wire.ErrorResult(err.Error()), nil
 	}
 	switch out := out.(type) {
@@ -165,6 +170,7 @@ func resultOf(ctx context.Context, out any, err error) (json.RawMessage, error) 
 	return result.JSON(), nil
 }
 
+// encode is like [json.Marshal], but it does not escape <, > and &, since a model reads the text.
 func encode(value any) (json.RawMessage, error) {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
@@ -173,8 +179,8 @@ func encode(value any) (json.RawMessage, error) {
 	return bytes.TrimSpace(text.Bytes()), err
 }
 
-// A PanicError is a built-in tool's panic. Its details are for the log: the
-// caller gets only the [Failure] that it wraps.
+// A PanicError reports that a built-in tool panicked. Its details are meant for the log. The caller
+// sees only the [Failure] that it wraps.
 type PanicError struct {
 	Value any
 	Stack []byte

@@ -1,6 +1,3 @@
-// Package registry turns what servers list into the one set of tools, prompts
-// and resources that Talaria offers: it filters, names and checks them, and
-// freezes the result in a [Snapshot]. It also defines the shape of a [Call].
 package registry
 
 import (
@@ -11,34 +8,38 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A Handler answers a call with its raw result. An error is a [*wire.Error] for
-// the protocol to carry, a [*Failure] for the model to read, or the context's.
+// A Handler answers a call with its raw result. Its error is a [*wire.Error], which is sent as a
+// protocol error, or a [*Failure], which is meant for the model, or the cause of the context's end.
 type Handler func(context.Context, *Call) (json.RawMessage, error)
 
-// A Call is one request on its way from a caller to whatever answers it.
+// A Call is one request on its way from a caller to the server or built-in tool that answers it.
+// Whoever makes the call sets the first group of fields. The hub modifies the call while it runs,
+// so a Call is used for one request only.
 type Call struct {
 	Method string
-	Params wire.Object // without the _meta keys that belong to one connection
+	Params wire.Object // without the _meta keys that apply only to the client's connection
 	Caller Caller
-	View   View // of the connection that the call came from
+	View   View // the view of the client that made the call
 	Peer   Peer
-
-	// Server, if set, is the only one that the call may be routed to.
+	// Server, if set, is the only server to which the call may be routed.
 	Server string
-	// Entry is what the call was routed to. The hub sets it.
+
+	// Entry is the entry to which the hub has routed the call, or nil if it has not been routed.
 	Entry *Entry
-	// Approved is the digest of the definition for which a person allowed this call.
+	// Approved is the digest of the definition for which a person allowed this call, if one did.
 	Approved string
-	// Outline is that of the server's result, for the steps on its way back.
+	// Outline caches the members of the server's result, so that each step need not parse it again.
 	Outline wire.Outline
 	// RetryAfter is set by the hub when a limit on the caller kept the call from running.
 	// It is how long the caller should wait before repeating it.
 	RetryAfter time.Duration
 
-	unwrapped bool // The call came inside a tool_call.
+	unwrapped bool // whether Unwrap took this call out of a tool_call
 }
 
-// CheckKeys refuses params that a server could read differently than Talaria does.
+// CheckKeys returns a protocol error if the params have a key such as "Name". Talaria would ignore
+// that key, but a server whose JSON decoder ignores case could use it, and so run a different call
+// from the one that was checked.
 func (c *Call) CheckKeys() error {
 	key, found := c.Params.Lookalike("name", "arguments", "uri", "ref", "task", "taskId", "requestState", "inputResponses", "_meta")
 	if !found && c.Method == wire.Complete {
@@ -50,8 +51,9 @@ func (c *Call) CheckKeys() error {
 	return nil
 }
 
-// A Failure is a call that went wrong on the way, in plain words that say what
-// to do next. A tool's caller gets it as a result with isError.
+// A Failure is a call that went wrong for another reason than the server's own answer. Its text says
+// in plain words what happened and what to do next. The caller of a tool receives it as a result with
+// isError.
 type Failure struct {
 	Text       string
 	Unapproved bool // The call lacked an approval that it needed.

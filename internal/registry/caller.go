@@ -6,29 +6,33 @@ import (
 	"time"
 )
 
-// A Caller is on whose behalf a call is made. The zero value may do nothing.
+// A Caller is the party on whose behalf a call is made. It is copied freely, and the copies share
+// its Lease and Quota. The zero value is not allowed to do anything.
 type Caller struct {
-	// Principal owns sessions, tasks, parked calls and grants. No later token inherits it.
+	// Principal is the caller's stable id, which owns its sessions, tasks, parked calls and grants.
+	// A new token never gets the principal of an earlier one.
 	Principal string
 	Scope     Scope
-	// Admin may look at and manage the gateway itself.
+	// Admin allows the caller to inspect and manage the gateway itself.
 	Admin bool
 
-	// Lease, if set, ends when the caller's access does, and all that the caller has open must end with it.
+	// Lease, if set, is cancelled when the caller's access ends, as when its token is revoked.
+	// Everything that the caller has open must end then.
 	Lease context.Context
-	// Renew, if set, is when a credential lapses that its holder is expected to
-	// replace. Standing streams end then, while sessions and calls go on.
+	// Renew, if set, is the expiry of a credential that its holder is expected to replace, such as
+	// an OIDC access token. Long-lived streams end at that time, while sessions and calls go on.
 	Renew time.Time
-	// Quota, if set, is shared by all requests of the principal.
+	// Quota, if set, limits the caller. All requests of the principal share it.
 	Quota *Quota
 }
 
-// LocalUser returns the person who started this process, who may use all that it offers.
+// LocalUser returns the caller for the person who started this process, who may use everything that it
+// offers.
 func LocalUser() Caller {
 	return Caller{Principal: "local", Scope: Scope{All: true, Private: true}, Admin: true}
 }
 
-// Ended returns why the caller's access has ended, or nil while it lasts.
+// Ended returns the reason why the caller's access has ended, or nil if it has not.
 func (c *Caller) Ended() error {
 	if c.Lease == nil || c.Lease.Err() == nil {
 		return nil
@@ -36,7 +40,8 @@ func (c *Caller) Ended() error {
 	return context.Cause(c.Lease)
 }
 
-// Bind returns a context that also ends with the caller's lease.
+// Bind returns a context that ends with ctx or with the caller's access, whichever ends first. The
+// release function must be called when the context is no longer needed.
 func (c *Caller) Bind(ctx context.Context) (_ context.Context, release func()) {
 	if c.Lease == nil {
 		return ctx, func() {}
@@ -49,7 +54,8 @@ func (c *Caller) Bind(ctx context.Context) (_ context.Context, release func()) {
 	}
 }
 
-// OnEnd tells ended what to say to open calls, once the caller's access has ended.
+// OnEnd calls ended when the caller's access ends, with the [*Failure] that its open calls should
+// return. The stop function works like that of [context.AfterFunc].
 func (c *Caller) OnEnd(ended func(error)) (stop func() bool) {
 	lease := c.Lease
 	if lease == nil {
@@ -60,7 +66,8 @@ func (c *Caller) OnEnd(ended func(error)) (stop func() bool) {
 	})
 }
 
-// BindStream is [Caller.Bind] for a stream that has no end of its own.
+// BindStream is like [Caller.Bind], but the context also ends at [Caller.Renew]. It is for streams
+// that would otherwise stay open indefinitely.
 func (c *Caller) BindStream(ctx context.Context) (_ context.Context, release func()) {
 	if c.Renew.IsZero() {
 		return c.Bind(ctx)

@@ -7,38 +7,44 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// An Entry is one thing that the registry knows of: a tool, prompt, resource or
-// template, whether a server's or built in.
+// An Entry is a tool, prompt, resource or resource template in the registry, under its offered
+// name. It comes from a server or is built in. An entry in a snapshot must not be modified.
 type Entry struct {
 	Kind    Kind
-	Name    string // as offered: a name, URI or URI template
-	Server  string // empty for a built-in
+	Name    string // the offered name, URI or URI template
+	Server  string // the server's name, or "" for a built-in tool
 	Toolset string
-	Item    *Item  // Item.Name is the original name, by which policy knows it
-	Wrapper bool   // one of the tools that stand for a server's resources and prompts
-	Hidden  string // why it is not offered; empty if it is
+	// Item is the definition. Item.Name is the original name, to which all policy refers.
+	Item *Item
+	// Wrapper marks one of the tools that give access to a server's resources and prompts.
+	Wrapper bool
 
-	// Private marks a built-in tool that a scope includes only if it names the tool's toolset.
+	// Hidden is the reason why the entry is not offered to anyone, or "" if it is offered.
+	Hidden string
+	// Held means that it is the guard that hides the entry, until the definition is approved.
+	Held bool
+	// Private marks a built-in tool that [Scope.All] alone does not include.
 	Private bool
-
-	Held          bool // the guard hides it
+	// NeedsApproval means that each call needs a person's approval or a grant.
 	NeedsApproval bool
 
-	// The entry was made from this config and listing. Both are nil for a built-in.
+	// Handler answers calls whose params have the original name.
+	Handler Handler
+	// Available, if set, reports whether a built-in tool can be offered at the moment. When it
+	// returns false, the hub hides the entry in the next snapshot.
+	Available func() bool
+
+	// The entry was made from this config and listing. Both are nil for a built-in tool.
 	config  *config.Server
 	listing *Listing
 
-	// Handler takes calls that bear the original name.
-	Handler Handler
-	// Available, if set, says whether a built-in can be offered just now.
-	// The hub asks it, and hides the entry in the next snapshot.
-	Available func() bool
-
-	// A server of the handshake era sends its results unwrapped, whatever its output schema.
+	// unwrappedOutput marks a tool with [Item.WrapsOutput] on a server of the handshake era. The
+	// results of such a server are not wrapped, so they would not match the wrapped output schema.
 	unwrappedOutput bool
 }
 
-// Definition returns the entry as it is listed to a client of either era.
+// Definition returns the entry's definition as it is listed to a client of the stateless era or of the
+// handshake era. It has the offered name, and a tool always has a description.
 func (e *Entry) Definition(stateless bool) wire.Object {
 	fields := e.Item.fields
 	if !stateless && e.Item.handshakeFields != nil {
@@ -56,10 +62,12 @@ func (e *Entry) Definition(stateless bool) wire.Object {
 	return fields
 }
 
-// visibleTo is the one check behind listing, describing and calling.
+// visibleTo reports whether scope can see the entry. Listing, searching, describing and calling all
+// use this one check.
 func (e *Entry) visibleTo(scope Scope) bool {
 	return e.Hidden == "" && scope.allows(e)
 }
 
-// IsOfferedBy reports whether this very entry is one that a snapshot offers.
+// IsOfferedBy reports whether this entry, compared by pointer, is the one that a snapshot has under
+// its name.
 func (e *Entry) IsOfferedBy(s *Snapshot) bool { return s.offered[e.Kind][e.Name] == e }

@@ -9,21 +9,26 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 )
 
-// A filter applies one server's include, exclude or approve, and remembers what each
-// entry matched.
+// A filter matches one server's tools against the patterns of its tools.include, tools.exclude or
+// approve setting. It remembers which patterns have matched, so that it can warn about the others.
 type filter struct {
 	*builder
-	src             *source
-	key             string
-	patterns        []config.Pattern
-	used            []bool
-	matchesOriginal []bool // the entry fits one of the server's own names
+	src      *source
+	key      string // "include", "exclude" or "approve"
+	patterns []config.Pattern
 
-	// A checklist can write thousands of names, which are looked up, not tried in turn.
-	exact   map[string][]int // the entries that are a tool's own name
-	inexact []int            // the others
+	// These have an element for each pattern.
+	used            []bool // whether the pattern has been applied to a tool
+	matchesOriginal []bool // whether the pattern matches the original name of any tool
+
+	// The checklist can write thousands of literal names into a config, so those are looked up in
+	// a map and not tried one by one. The ints are indexes into patterns.
+	exact   map[string][]int // the patterns that equal a tool's original name, by that name
+	inexact []int            // all other patterns
 }
 
+// newFilter returns the filter that decides which of a server's tools are offered. If the config has
+// tools.include, then tools.exclude is ignored.
 func newFilter(b *builder, src *source) *filter {
 	if src.Config.Tools.HasInclude {
 		return newPatternFilter(b, src, "include", src.Config.Tools.Include)
@@ -31,6 +36,7 @@ func newFilter(b *builder, src *source) *filter {
 	return newPatternFilter(b, src, "exclude", src.Config.Tools.Exclude)
 }
 
+// path returns the full name of the filter's setting, for use in messages.
 func (f *filter) path() string {
 	if f.key == "approve" {
 		return f.key
@@ -40,7 +46,8 @@ func (f *filter) path() string {
 
 func newPatternFilter(b *builder, src *source, key string, patterns []config.Pattern) *filter {
 	f := &filter{builder: b, src: src, key: key, patterns: patterns}
-	f.used, f.matchesOriginal = make([]bool, len(f.patterns)), make([]bool, len(f.patterns))
+	f.used = make([]bool, len(f.patterns))
+	f.matchesOriginal = make([]bool, len(f.patterns))
 	if len(f.patterns) == 0 {
 		return f
 	}
@@ -49,8 +56,9 @@ func newPatternFilter(b *builder, src *source, key string, patterns []config.Pat
 		f.exact[item.Name] = nil
 	}
 	for i, pattern := range f.patterns {
-		if entries, listed := f.exact[pattern.Text]; listed && !isGlob(pattern) {
-			f.exact[pattern.Text], f.matchesOriginal[i] = append(entries, i), true
+		if indexes, listed := f.exact[pattern.Text]; listed && !isGlob(pattern) {
+			f.exact[pattern.Text] = append(indexes, i)
+			f.matchesOriginal[i] = true
 			continue
 		}
 		f.inexact = append(f.inexact, i)
@@ -59,8 +67,9 @@ func newPatternFilter(b *builder, src *source, key string, patterns []config.Pat
 	return f
 }
 
-// Matches returns, for each entry of the filter that is in force for a server,
-// the listed tools that it admits (include) or hides (exclude).
+// Matches returns, for each pattern of a server's tools.include, the names of the listed tools that it
+// includes. If the server has no tools.include, it returns the tools that each pattern of
+// tools.exclude hides.
 func Matches(server *config.Server, listing *Listing) [][]string {
 	f := newFilter(&builder{Snapshot: new(Snapshot), maxName: DefaultMaxName}, newSource(Source{Config: server, Listing: listing}))
 	tools := make([][]string, len(f.patterns))
@@ -72,22 +81,24 @@ func Matches(server *config.Server, listing *Listing) [][]string {
 	return tools
 }
 
-// matching returns the entries that apply to a tool.
+// matching returns the indexes of the patterns that apply to a tool's original name.
 func (f *filter) matching(tool string) []int {
-	entries := slices.Clone(f.exact[tool])
+	indexes := slices.Clone(f.exact[tool])
 	for _, i := range f.inexact {
 		if f.patterns[i].Match(tool) || f.key != "include" && f.matchesOfferedName(i, tool) {
-			entries = append(entries, i)
+			indexes = append(indexes, i)
 		}
 	}
-	return entries
+	return indexes
 }
 
-// hiddenReason returns why a tool is filtered out, or "".
+// hiddenReason returns why a tool is filtered out, or "" if it is not. It marks the matching patterns
+// as used.
 func (f *filter) hiddenReason(tool string) string {
-	matched := -1
+	matched := -1 // the last pattern that matches
 	for _, i := range f.matching(tool) {
-		f.used[i], matched = true, max(matched, i)
+		f.used[i] = true
+		matched = max(matched, i)
 	}
 	switch {
 	case f.key == "exclude" && matched >= 0:
@@ -100,35 +111,39 @@ func (f *filter) hiddenReason(tool string) string {
 	return ""
 }
 
-// matchesOfferedName reports whether entry i means tool but spells it as we expose it. The
-// user wants that tool off, so it is. An entry that fits an original name is
-// taken at its word.
+// matchesOfferedName reports whether pattern i refers to a tool by its offered name instead of its
+// original one, and adds a warning if so. Such a pattern still applies in tools.exclude and approve,
+// because a restriction must not fail open. A literal pattern that is the original name of some tool
+// refers only to that tool.
 func (f *filter) matchesOfferedName(i int, tool string) bool {
 	pattern := f.patterns[i]
-	var meant bool
+	var matches bool
 	if isGlob(pattern) {
-		// A glob is not tried on hashes, which *db* would fit by chance, nor lightly
-		// on the prefix, which *git* fits for every tool of a server named git.
-		spellsPrefix := strings.HasPrefix(pattern.Text, f.src.prefix)
-		meant = pattern.Match(sanitize(tool)) || (spellsPrefix || !f.matchesOriginal[i]) && pattern.Match(f.src.fullName(tool))
+		// A glob is never tried on a name that ends in a hash, which *db* could match by chance.
+		// It is tried on the prefixed name only if it starts with the prefix or matches no original
+		// name. Otherwise *git* would match every tool of a server named git.
+		hasPrefix := strings.HasPrefix(pattern.Text, f.src.prefix)
+		matches = pattern.Match(sanitize(tool)) || (hasPrefix || !f.matchesOriginal[i]) && pattern.Match(f.src.fullName(tool))
 	} else {
-		meant = !f.matchesOriginal[i] && slices.Contains(f.otherNames(tool), pattern.Text)
+		matches = !f.matchesOriginal[i] && slices.Contains(f.otherNames(tool), pattern.Text)
 	}
-	if meant {
+	if matches {
 		effect := map[string]string{"exclude": "hides", "approve": "covers"}[f.key]
 		f.noticef(slog.LevelWarn, f.src, pattern.Line, "%s entry %q %s %q, but filters take the server's own names: write %q", f.path(), pattern.Text, effect, tool, tool)
 	}
-	return meant
+	return matches
 }
 
 func isGlob(pattern config.Pattern) bool { return strings.ContainsAny(pattern.Text, "*?[") }
 
-// otherNames returns the other names by which a user may know a tool.
+// otherNames returns the names other than the original one under which a user may have seen a tool.
 func (f *filter) otherNames(tool string) []string {
 	full := f.src.fullName(tool)
 	return []string{sanitize(tool), full, shorten(full, f.maxName), shorten(full, DefaultMaxName), hashedName(full, f.src.Config.Name, tool, f.maxName)}
 }
 
+// reportUnused adds a notice for each pattern that has matched no tool, and for an empty
+// tools.include.
 func (f *filter) reportUnused() {
 	items := f.src.Listing.Items[Tool]
 	if f.key == "include" && len(f.patterns) == 0 && len(items) > 0 {
@@ -141,14 +156,20 @@ func (f *filter) reportUnused() {
 	}
 }
 
-// isGlobFragment reports whether an entry is one of those that stand for a glob less some
-// tools, as in get_, get_[!m]*, get_m, get_m[!e]*, get_me?*. Most wait for future tools.
+// isGlobFragment reports whether a pattern looks like one of those that Talaria writes when the
+// user turns on a tool that an excluded glob covers. For example, get_* without get_me becomes
+// get_, get_[!m]*, get_m, get_m[!e]* and get_me?*. Most of these exist only to exclude future
+// tools, so it is normal that they match nothing.
 func (f *filter) isGlobFragment(pattern config.Pattern) bool {
-	turnsAway := func(text string) bool { return strings.Contains(text, "[!") && strings.HasSuffix(text, "]*") }
-	return f.key == "exclude" && (turnsAway(pattern.Text) || strings.HasSuffix(pattern.Text, "?*") ||
-		slices.ContainsFunc(f.patterns, func(other config.Pattern) bool { return strings.HasPrefix(other.Text, pattern.Text+"[!") }))
+	if f.key != "exclude" {
+		return false
+	}
+	endsInNegatedSet := strings.Contains(pattern.Text, "[!") && strings.HasSuffix(pattern.Text, "]*")
+	continuesPattern := func(other config.Pattern) bool { return strings.HasPrefix(other.Text, pattern.Text+"[!") }
+	return endsInNegatedSet || strings.HasSuffix(pattern.Text, "?*") || slices.ContainsFunc(f.patterns, continuesPattern)
 }
 
+// suggestion returns a hint to append to the warning about a pattern that matches no tool, or "".
 func (f *filter) suggestion(pattern config.Pattern) string {
 	var names []string
 	for _, item := range f.src.Listing.Items[Tool] {

@@ -6,27 +6,29 @@ import (
 	"strings"
 )
 
-// Bounds on instructions, which a model reads on every turn.
+// Limits in bytes on the instructions of one server and of all together. A model reads them on
+// every turn.
 const (
 	maxServerInstructions = 8 << 10
 	maxInstructions       = 32 << 10
 )
 
-// Instructions merges those of the servers from which scope sees anything. Each
-// is quoted under its server's name, so that none can pass for another's.
+// Instructions merges the instructions of the servers of which scope can see at least one entry. Each
+// server's text is a block quote under a heading with its name, so that it can't pose as the text of
+// another server.
 func (s *Snapshot) Instructions(scope Scope) string {
-	var speakers []*source
+	var included []*source
 	for _, src := range s.sources {
 		if src.offersTo(scope) && strings.TrimSpace(src.Listing.Instructions) != "" && src.Listing.Review.Instructions.Held == "" {
-			speakers = append(speakers, src)
+			included = append(included, src)
 		}
 	}
-	sections := make([]string, len(speakers))
-	for i, src := range speakers {
+	sections := make([]string, len(included))
+	for i, src := range included {
 		lines := strings.FieldsFunc(src.Listing.Instructions, func(r rune) bool { return strings.ContainsRune("\n\r\v\f\u0085\u2028\u2029", r) })
 		text := "> " + strings.Join(lines, "\n> ")
-		if share := min(maxServerInstructions, maxInstructions/len(speakers)); len(text) > share {
-			text = strings.ToValidUTF8(text[:share], "") + " [cut]"
+		if limit := min(maxServerInstructions, maxInstructions/len(included)); len(text) > limit {
+			text = strings.ToValidUTF8(text[:limit], "") + " [cut]"
 		}
 		naming := src.prefix + "<tool>" + src.suffix
 		sections[i] = fmt.Sprintf("## Instructions from MCP server %q (its tools are named %s)\n%s", src.Config.Name, naming, text)
@@ -34,6 +36,7 @@ func (s *Snapshot) Instructions(scope Scope) string {
 	return strings.Join(sections, "\n\n")
 }
 
+// offersTo reports whether scope can see any of the server's entries.
 func (src *source) offersTo(scope Scope) bool {
 	return slices.ContainsFunc(src.entries[:], func(entries []*Entry) bool {
 		return slices.ContainsFunc(entries, func(e *Entry) bool { return e.visibleTo(scope) })

@@ -2,10 +2,10 @@ package registry
 
 import "github.com/talaria-mcp/talaria/internal/wire"
 
-// A Kind is one of the lists that a server has.
+// A Kind is one of the four types of item that a server can list.
 type Kind int
 
-// The numKinds.
+// The kinds of item.
 const (
 	Tool Kind = iota
 	Prompt
@@ -21,25 +21,25 @@ func (k Kind) String() string {
 	return [numKinds]string{"tool", "prompt", "resource", "resource template"}[k]
 }
 
-// Method is the request that lists the kind.
+// Method returns the method of the request that lists the kind.
 func (k Kind) Method() string {
 	return [numKinds]string{wire.ListTools, wire.ListPrompts, wire.ListResources, wire.ListTemplates}[k]
 }
 
-// Field is the member of that request's result which holds the list.
+// Field returns the member of that request's result which holds the list.
 func (k Kind) Field() string {
 	return [numKinds]string{"tools", "prompts", "resources", "resourceTemplates"}[k]
 }
 
-// Capability is what a server declares if it has the kind.
+// Capability returns the capability that a server declares if it has items of the kind.
 func (k Kind) Capability() string {
 	return [numKinds]string{"tools", "prompts", "resources", "resources"}[k]
 }
 
-// Notification announces a change to the list.
+// Notification returns the method of the notification that the list has changed.
 func (k Kind) Notification() string {
 	return [numKinds]string{wire.ToolsChanged, wire.PromptsChanged, wire.ResourcesChanged, wire.ResourcesChanged}[k]
 }
 
-// key is the member of a definition that identifies it.
+// key returns the member that identifies a definition of the kind.
 func (k Kind) key() string { return [numKinds]string{"name", "name", "uri", "uriTemplate"}[k] }

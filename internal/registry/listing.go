@@ -9,46 +9,53 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A Listing is all that one server offers. It is not changed once shared.
+// A Listing is everything that one server lists, together with what it says about itself in the
+// handshake. It must not be modified once it has been shared: a change makes a new Listing.
 type Listing struct {
-	Version      string // of the protocol
-	Info         json.RawMessage
+	Version      string          // the protocol version
+	Info         json.RawMessage // the server's serverInfo
 	Capabilities wire.Object
 	Instructions string
-	Items        [numKinds][]*Item
+	Items        [numKinds][]*Item // indexed by Kind
 	Review       Review
 }
 
 // Has reports whether the server declared a capability.
 func (l *Listing) Has(capability string) bool { return l.Capabilities.Get(capability) != nil }
 
-// An Item is one definition in a listing, checked and made fit to serve.
+// An Item is one definition in a listing, after [ParseItems] has checked and repaired it. Like its
+// listing, it must not be modified once it has been shared.
 type Item struct {
-	Name     string          // the server's own name or URI for it
-	Raw      json.RawMessage // as the server sent it
-	Digest   string          // of that
-	Redacted bool            // Raw comes from the cache, and has lost a secret that Digest covers
-	Withheld string          // why it can't be served, if it can't
-	Repairs  []string
+	Name     string          // the server's own name or URI for the item
+	Raw      json.RawMessage // the definition as the server sent it
+	Digest   string          // the digest of that definition, or "" if it was rejected before repair
+	Redacted bool            // Raw comes from the cache, and lacks a secret that Digest covers.
+	Withheld string          // why the item can't be offered, or "" if it can
+	Repairs  []string        // descriptions of what was repaired
 
-	// Of tools only.
-	Headers     []wire.ParamHeader
-	HeaderError error // why its x-mcp-header annotations are void
-	NeedsTask   bool  // the server runs it only as a task
-	WrapsOutput bool  // its output schema is not of an object, which the handshake era requires
+	// These fields apply only to tools.
+	Headers     []wire.ParamHeader // the arguments that are also sent as HTTP headers
+	HeaderError error              // why the x-mcp-header annotations are invalid, if they are
+	NeedsTask   bool               // The server runs the tool only as a task.
+	// WrapsOutput means that the output schema does not describe an object. The handshake era
+	// requires one, so its clients get the value wrapped as {"result": value}.
+	WrapsOutput bool
 
-	fields          wire.Object
-	handshakeFields wire.Object // if that era needs another form
+	fields          wire.Object // the repaired definition
+	handshakeFields wire.Object // the form for clients of the handshake era, or nil if it is the same
 }
 
-// Bounds on one definition. Clients' validators recurse, and a model reads it all.
+// Limits on one definition. Clients validate schemas recursively, and a model has to read the
+// whole definition.
 const (
 	maxDefinitionBytes = 1 << 20
 	maxDefinitionDepth = 128
 	maxNameBytes       = 8 << 10
 )
 
-// ParseItems checks a server's definitions. Of those with one name, it keeps the first.
+// ParseItems checks and repairs a server's definitions. A definition that can't be used becomes an
+// item with Withheld set, so it does not affect the others. If several have the same name, only the
+// first is kept.
 func ParseItems(kind Kind, definitions []json.RawMessage) []*Item {
 	items := make([]*Item, 0, len(definitions))
 	seen := make(map[string]bool, len(definitions))
@@ -69,11 +76,13 @@ func parseItem(kind Kind, raw json.RawMessage) *Item {
 	fields := wire.Fields(raw)
 	item := &Item{Name: fields.Text(kind.key()), Raw: raw, fields: fields}
 	lookalike, hasLookalike := fields.Lookalike(kind.key(), "description", "inputSchema", "annotations")
-	switch err := wire.Validate(raw, wire.UniqueKeys); {
+	err := wire.Validate(raw, wire.UniqueKeys)
+	switch {
 	case item.Name == "":
 		item.Withheld = "it has no " + kind.key()
 	case len(item.Name) > maxNameBytes:
-		item.Name, item.Withheld = "", fmt.Sprintf("its %s is longer than %d bytes", kind.key(), maxNameBytes)
+		item.Name = ""
+		item.Withheld = fmt.Sprintf("its %s is longer than %d bytes", kind.key(), maxNameBytes)
 	case len(raw) > maxDefinitionBytes:
 		item.Withheld = fmt.Sprintf("its definition is larger than %d bytes", maxDefinitionBytes)
 	case wire.Depth(raw) > maxDefinitionDepth:
@@ -89,7 +98,7 @@ func parseItem(kind Kind, raw json.RawMessage) *Item {
 	return item
 }
 
-// Description is the item's own description, if it has one.
+// Description returns the description that the server gave the item, or "".
 func (it *Item) Description() string { return it.fields.Text("description") }
 
 // SameItems reports whether two lists hold the same definitions.
@@ -100,7 +109,7 @@ func SameItems(a, b []*Item) bool {
 // ReadOnly reports whether the server marks a tool as one that changes nothing.
 func (it *Item) ReadOnly() bool { return it.fields.Object("annotations").IsTrue("readOnlyHint") }
 
-// find returns the listed item of that kind and name, or nil.
+// find returns the item with that kind and original name, or nil.
 func (l *Listing) find(kind Kind, name string) *Item {
 	if i := slices.IndexFunc(l.Items[kind], func(item *Item) bool { return item.Name == name }); i >= 0 {
 		return l.Items[kind][i]

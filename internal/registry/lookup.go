@@ -6,10 +6,10 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 )
 
-// LookUpTool returns the tool that a person means by a name, or nil. The name is
-// the offered one or SERVER:TOOL. The tool may be hidden, but an offered one is preferred.
+// LookUpTool returns the tool for a name that a person typed, or nil. The name is an offered name or
+// has the form SERVER:TOOL. A hidden tool is returned only if no offered one matches.
 func (s *Snapshot) LookUpTool(cfg *config.Config, name string) *Entry {
-	refs, _ := cfg.ParseToolRef(name) // an offered name has no reading
+	refs, _ := cfg.ParseToolRef(name) // The error only means that name is not SERVER:TOOL.
 	var hidden *Entry
 	for _, e := range s.All(Tool) {
 		matches := e.Name == name || slices.ContainsFunc(refs, func(ref config.ToolRef) bool {
@@ -25,9 +25,10 @@ func (s *Snapshot) LookUpTool(cfg *config.Config, name string) *Entry {
 	return hidden
 }
 
-// CouldHaveTool reports whether [Snapshot.LookUpTool] might find the name among a server's tools, once it has listed.
+// CouldHaveTool reports whether [Snapshot.LookUpTool] might find the name among a server's tools once
+// the server has listed them.
 func CouldHaveTool(cfg *config.Config, server *config.Server, name string, maxName int) bool {
-	refs, _ := cfg.ParseToolRef(name) // an offered name has no reading
+	refs, _ := cfg.ParseToolRef(name) // The error only means that name is not SERVER:TOOL.
 	return CouldOwn(server, name, maxName) ||
 		slices.ContainsFunc(refs, func(ref config.ToolRef) bool { return ref.Toolset.Name == server.Toolset() })
 }

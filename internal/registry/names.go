@@ -12,12 +12,15 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 )
 
-// MinMaxName is the lowest limit on names that leaves room beside the hash.
+// MinMaxName is the lowest limit on the length of names that still leaves room for some text before a
+// hash.
 const MinMaxName = 16
 
+// hashLength is the length of the suffix that withHash appends.
 const hashLength = len("_12345678")
 
-// sanitize replaces each character that model APIs may refuse in a name.
+// sanitize replaces everything but ASCII letters and digits with underscores, because model APIs may
+// refuse other characters in a name.
 func sanitize(name string) string {
 	return strings.Map(func(r rune) rune {
 		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' {
@@ -27,11 +30,14 @@ func sanitize(name string) string {
 	}, name)
 }
 
-func withHash(name, of string, maxName int) string {
-	sum := sha256.Sum256([]byte(of))
+// withHash appends a hash of key to name, which it first truncates so that the result has at most
+// maxName bytes. Users write these names into their settings, so the hash must never change.
+func withHash(name, key string, maxName int) string {
+	sum := sha256.Sum256([]byte(key))
 	return name[:min(len(name), maxName-hashLength)] + "_" + hex.EncodeToString(sum[:4])
 }
 
+// shorten returns name if it fits in maxName bytes, and otherwise truncates it and appends a hash.
 func shorten(name string, maxName int) string {
 	if len(name) <= maxName {
 		return name
@@ -39,12 +45,12 @@ func shorten(name string, maxName int) string {
 	return withHash(name, name, maxName)
 }
 
-// hashedName is the name of a tool that lost its plain one to another.
+// hashedName returns the name for a tool whose plain name belongs to another tool.
 func hashedName(name, server, original string, maxName int) string {
 	return withHash(name, server+"\x00"+original, maxName)
 }
 
-// A namespace is what a server's tool_name puts around its tools' names.
+// A namespace is the text that a server's tool_name setting puts before and after its tools' names.
 type namespace struct{ prefix, suffix string }
 
 func namespaceOf(server *config.Server) namespace {
@@ -53,22 +59,25 @@ func namespaceOf(server *config.Server) namespace {
 	return namespace{fill(prefix), fill(suffix)}
 }
 
+// fullName returns a tool's name within the namespace, before any shortening.
 func (n namespace) fullName(original string) string { return n.prefix + sanitize(original) + n.suffix }
 
-// PlainName is the name under which a server's tool is offered, unless another has it too.
+// PlainName returns the name under which a server's tool is offered if no other tool has that name,
+// and the limit on its length is the default.
 func PlainName(server *config.Server, original string) string {
 	return shorten(namespaceOf(server).fullName(original), DefaultMaxName)
 }
 
-// CouldOwn reports whether a tool of server could be offered under name, or
-// could take that name from another.
+// CouldOwn reports whether a tool of the server could be offered under name, or could keep another
+// tool from having that name. It needs only the config, so it can be used to decide which servers to
+// start.
 func CouldOwn(server *config.Server, name string, maxName int) bool {
 	prefix := namespaceOf(server).prefix
 	return strings.HasPrefix(name, prefix[:min(len(prefix), cmp.Or(maxName, DefaultMaxName)-hashLength)])
 }
 
-// couldHaveName reports whether a server that has not listed yet might turn out to
-// have an entry with that full name.
+// couldHaveName reports whether a server that has not listed yet might turn out to have an entry with
+// that full name.
 func (src *source) couldHaveName(kind Kind, name string) bool {
 	rest, hasPrefix := strings.CutPrefix(name, src.prefix)
 	rest, hasSuffix := strings.CutSuffix(rest, src.suffix)
@@ -86,15 +95,17 @@ func (src *source) couldHaveName(kind Kind, name string) bool {
 	})
 }
 
-// assignNames gives each tool or prompt its offered name. Servers claim names in an
-// order that the config fixes, and one that has not listed yet keeps its claim,
-// so a name never leads to one server today and to another tomorrow.
+// assignNames gives each tool or prompt its offered name. If two entries have the same plain name,
+// the one with the higher priority keeps it. Servers with allow_tool_override have the highest
+// priority, and otherwise the order of the config decides. A server that has not listed yet
+// reserves the names that it might have, so a name never leads to a different server depending on
+// which ones are running.
 func (b *builder) assignNames(kind Kind) {
 	ranked := slices.Clone(b.sources)
 	slices.SortStableFunc(ranked, func(x, y *source) int { return trueFirst(x.Config.AllowToolOverride, y.Config.AllowToolOverride) })
 
-	var unlisted []*source
-	overriding := map[string]bool{}
+	var unlisted []*source          // the servers so far that have not listed
+	overriding := map[string]bool{} // whether a server's entries replace those of the same name
 	for _, src := range ranked {
 		overriding[src.Config.Name] = src.Config.AllowToolOverride && kind == Tool
 		if src.Listing == nil {
@@ -103,37 +114,52 @@ func (b *builder) assignNames(kind Kind) {
 		for _, e := range slices.SortedStableFunc(slices.Values(src.entries[kind]), byNamePriority) {
 			full := src.fullName(e.Item.Name)
 			e.Name = shorten(full, b.maxName)
-			mightClaim := func(rival *source) bool { return rival.couldHaveName(kind, full) }
-			switch holder := b.offered[kind][e.Name]; {
-			case e.Hidden != "":
-			case holder == nil && !slices.ContainsFunc(unlisted, mightClaim):
+			if e.Hidden != "" {
+				continue
+			}
+			if holder := b.offered[kind][e.Name]; holder != nil {
+				b.resolveConflict(src, e, holder, overriding[holder.Server])
+				continue
+			}
+			reservedBy := slices.IndexFunc(unlisted, func(other *source) bool { return other.couldHaveName(kind, full) })
+			if reservedBy < 0 {
 				b.offered[kind][e.Name] = e
-			case holder != nil && holder.Server == "":
-				e.Hidden = "a built-in tool has its name"
-				b.noticef(slog.LevelWarn, src, 0, "tool %q is skipped: %s is the name of a built-in tool", e.Item.Name, e.Name)
-			case holder != nil && holder.Server != e.Server && overriding[holder.Server] && !src.Config.AllowToolOverride:
-				e.Hidden = fmt.Sprintf("replaced by the tool of server %q (allow_tool_override)", holder.Server)
-				b.noticef(slog.LevelDebug, src, 0, "tool %q is %s", e.Item.Name, e.Hidden)
-			case holder != nil:
-				plain := b.offerWithHash(src, e)
-				b.noticef(slog.LevelWarn, src, 0, "%s %q is offered as %s, because %s is %q of server %q", kind, e.Item.Name, e.Name, plain, holder.Item.Name, holder.Server)
-			default:
-				b.offerWithHash(src, e)
-				rival := unlisted[slices.IndexFunc(unlisted, mightClaim)]
-				if n := (Notice{slog.LevelInfo, src.Config.Name, 0, fmt.Sprintf(waitingForListing, rival.Config.Name)}); !slices.Contains(b.Notices, n) {
-					b.Notices = append(b.Notices, n)
-				}
+				continue
+			}
+			b.offerWithHash(src, e)
+			notice := Notice{Level: slog.LevelInfo, Server: src.Config.Name, Message: fmt.Sprintf(waitingForListing, unlisted[reservedBy].Config.Name)}
+			if !slices.Contains(b.Notices, notice) {
+				b.Notices = append(b.Notices, notice)
 			}
 		}
 	}
 }
 
+// resolveConflict handles an entry whose plain name already belongs to holder. It hides the entry
+// if holder is a built-in tool or overrides it, and otherwise offers it with a hash in its name.
+func (b *builder) resolveConflict(src *source, e, holder *Entry, holderOverrides bool) {
+	switch {
+	case holder.Server == "":
+		e.Hidden = "a built-in tool has its name"
+		b.noticef(slog.LevelWarn, src, 0, "tool %q is skipped: %s is the name of a built-in tool", e.Item.Name, e.Name)
+	case holder.Server != e.Server && holderOverrides && !src.Config.AllowToolOverride:
+		e.Hidden = fmt.Sprintf("replaced by the tool of server %q (allow_tool_override)", holder.Server)
+		b.noticef(slog.LevelDebug, src, 0, "tool %q is %s", e.Item.Name, e.Hidden)
+	default:
+		plain := b.offerWithHash(src, e)
+		b.noticef(slog.LevelWarn, src, 0, "%s %q is offered as %s, because %s is %q of server %q", e.Kind, e.Item.Name, e.Name, plain, holder.Item.Name, holder.Server)
+	}
+}
+
+// waitingForListing is the notice for a server whose plain names are reserved by another one.
 const waitingForListing = "some of its names end in a hash until server %q, which has the first claim to them, has listed"
 
-// offerWithHash offers an entry whose plain name is taken, and returns that name.
-// It does so at once, or a server further down could take the suffixed name too.
+// offerWithHash offers an entry under a name that ends in a hash, and returns the plain name that it
+// could not have. It takes the new name immediately, so that a server with lower priority can't take
+// it too.
 func (b *builder) offerWithHash(src *source, e *Entry) (plain string) {
 	plain = e.Name
+	// If the hashed name is taken as well, hash a longer input until the name is free.
 	for original := e.Item.Name; e.Name == plain || b.offered[e.Kind][e.Name] != nil; original += "\x00" {
 		e.Name = hashedName(src.fullName(e.Item.Name), e.Server, original, b.maxName)
 	}
@@ -141,8 +167,8 @@ func (b *builder) offerWithHash(src *source, e *Entry) (plain string) {
 	return plain
 }
 
-// byNamePriority orders one server's entries by their right to a plain name: its own
-// tools before wrappers, and names that needed no change first.
+// byNamePriority orders one server's entries by their priority for a plain name. The server's own
+// tools come before wrappers, and names that sanitize leaves unchanged come before others.
 func byNamePriority(x, y *Entry) int {
 	return cmp.Or(
 		trueFirst(!x.Wrapper, !y.Wrapper),
@@ -151,6 +177,7 @@ func byNamePriority(x, y *Entry) int {
 	)
 }
 
+// trueFirst compares two booleans so that true sorts before false.
 func trueFirst(x, y bool) int {
 	switch {
 	case x == y:

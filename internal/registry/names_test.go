@@ -80,7 +80,7 @@ func TestOverrideLeavesPrompts(t *testing.T) {
 	expect(t, slices.Sorted(maps.Values(routes(s, Prompt))), []string{"a:p", "b:p"})
 }
 
-// clashingServers makes servers whose names and tools are apt to clash.
+// clashingServers makes servers whose names and tools are likely to clash.
 func clashingServers(r *rand.Rand) (sources []Source, maxName int) {
 	pick := func(choices ...string) string { return choices[r.IntN(len(choices))] }
 	long := strings.Repeat("long", 16)
@@ -110,13 +110,14 @@ func forClashingServers(t *testing.T, check func(r *rand.Rand, sources []Source,
 	for seed := range uint64(500) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		sources, maxName := clashingServers(r)
-		if check(r, sources, maxName, Build(sources, nil, maxName)); t.Failed() {
+		check(r, sources, maxName, Build(sources, nil, maxName))
+		if t.Failed() {
 			t.Fatalf("with seed %d", seed)
 		}
 	}
 }
 
-func TestEveryToolHasOneFitName(t *testing.T) {
+func TestEveryToolHasOneValidName(t *testing.T) {
 	fit := regexp.MustCompile(`^\w+$`)
 	forClashingServers(t, func(_ *rand.Rand, _ []Source, maxName int, s *Snapshot) {
 		for _, e := range s.All(Tool) {

@@ -7,22 +7,24 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A Peer is the party that waits for a call's result.
+// A Peer is the party that waits for a call's result, such as an MCP client or the agent. It receives
+// the notifications and server requests that belong to the call.
 type Peer interface {
-	// Client tells clients apart. It is "" where two calls can't be known to
-	// come from the same one.
+	// Client returns an id for the client. It returns "" if the transport can't tell whether two
+	// calls come from the same client.
 	Client() string
+	// Capabilities returns what the client has declared that it supports.
 	Capabilities() wire.Capabilities
 	// Notify passes on a notification about the call. It never blocks.
 	Notify(method string, params wire.Object)
-	// Ask passes on a request that the peer's capabilities cover, and waits for the answer.
+	// Ask passes on a server request that the peer's capabilities cover, and waits for the answer.
 	Ask(ctx context.Context, method string, params wire.Object) (json.RawMessage, error)
 }
 
 // An OrderedPeer is a [Peer] that starts each call only when the one before it has
 // its place in a queue, so that a server gets its calls in the order in which they were made.
 type OrderedPeer interface {
-	// Queued says that later calls need no longer wait for this one. It may be called more than once.
+	// Queued lets the peer start its next call. It may be called more than once.
 	Queued()
 }
 
@@ -33,7 +35,8 @@ func NotifyQueued(peer Peer) {
 	}
 }
 
-// A TracedPeer is a [Peer] whose transport can carry a trace context beside a call's params.
+// A TracedPeer is a [Peer] whose transport can carry a trace context outside a call's params, as HTTP
+// does in its headers.
 type TracedPeer interface {
 	TraceContext() TraceContext
 }

@@ -11,37 +11,40 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// Bounds on one caller that have no setting.
+// Limits on one caller that have no setting.
 const (
 	maxStreams = 1024
-	// maxOpenMessages is how many messages of the largest size one caller's open requests may add up to.
+	// maxOpenMessages limits the total size of a caller's open requests, as a multiple of the
+	// limit on one message.
 	maxOpenMessages = 4
 )
 
-// A Quota is what one principal has in use. Each method takes the limits in
-// force, so that a reload changes them for callers who are already there.
+// A Quota enforces the limits on one principal: the rate of its calls, and how much it may have open
+// at a time. Each method takes the current limits, so that a reload applies to existing callers too. A
+// Quota is safe for concurrent use, and the zero value has nothing in use.
 type Quota struct {
-	// Rate, if set, replaces talaria.limits.calls_per_minute.
+	// Rate, if set, replaces talaria.limits.calls_per_minute. It must not change once the quota is in use.
 	Rate int
 
-	mu     sync.Mutex // guards what follows
-	open   Usage
-	fullAt time.Time // when the rate bucket is full again
+	mu     sync.Mutex // guards the fields below
+	open   Usage      // taken and not yet released
+	fullAt time.Time  // when the rate bucket is full again
 }
 
-// A Usage is what one HTTP request takes from a quota.
+// Usage is an amount of the resources that an HTTP request holds while it is open.
 type Usage struct {
-	Requests int // that wait for an answer
-	Streams  int
-	Bytes    int
+	Requests int // requests that wait for an answer
+	Streams  int // long-lived streams of notifications
+	Bytes    int // the size of request bodies
 }
 
-// Plus adds two demands.
-func (d Usage) Plus(more Usage) Usage {
-	return Usage{d.Requests + more.Requests, d.Streams + more.Streams, d.Bytes + more.Bytes}
+// Plus returns the sum of two usages.
+func (u Usage) Plus(more Usage) Usage {
+	return Usage{u.Requests + more.Requests, u.Streams + more.Streams, u.Bytes + more.Bytes}
 }
 
-// An LimitError is a demand that a quota has no room for just now.
+// A LimitError says that a request would exceed its caller's quota, and how long to wait before
+// retrying it.
 type LimitError struct {
 	Reason     string
 	RetryAfter time.Duration
@@ -49,69 +52,76 @@ type LimitError struct {
 
 func (e *LimitError) Error() string { return e.Reason }
 
-// ProtocolError returns the protocol error that tells a client of the excess.
+// ProtocolError returns the error to send to the client.
 func (e *LimitError) ProtocolError() *wire.Error {
 	return wire.Errorf(wire.CodeInvalidRequest, "the request did not run, because %s; try again in %.0f s", e.Reason, math.Ceil(e.RetryAfter.Seconds()))
 }
 
-// Take admits all of a demand, which must then be released, or none of it.
-func (q *Quota) Take(d Usage, limits *config.Limits) *LimitError {
+// Take reserves all of u, or nothing if that would exceed a limit. What it reserves must be given back
+// with [Quota.Release].
+func (q *Quota) Take(u Usage, limits *config.Limits) *LimitError {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	switch {
-	case d.Requests > 0 && q.open.Requests+d.Requests > limits.OpenCalls:
+	case u.Requests > 0 && q.open.Requests+u.Requests > limits.OpenCalls:
 		return &LimitError{fmt.Sprintf("a caller may have %d requests open (talaria.limits.open_calls)", limits.OpenCalls), time.Second}
-	case d.Streams > 0 && q.open.Streams+d.Streams > maxStreams:
+	case u.Streams > 0 && q.open.Streams+u.Streams > maxStreams:
 		return &LimitError{fmt.Sprintf("a caller may have %d streams open", maxStreams), 10 * time.Second}
-	case d.Bytes > 0 && (q.open.Bytes+d.Bytes-1)/maxOpenMessages >= limits.MessageBytes:
+	// This divides the total, because multiplying the limit could overflow.
+	case u.Bytes > 0 && (q.open.Bytes+u.Bytes-1)/maxOpenMessages >= limits.MessageBytes:
 		return &LimitError{fmt.Sprintf("a caller's open requests may add up to %d times talaria.limits.message_bytes", maxOpenMessages), time.Second}
 	}
-	q.open = q.open.Plus(d)
+	q.open = q.open.Plus(u)
 	return nil
 }
 
-// CountCall counts one call against the caller's rate, or says why it must not run.
+// CountCall counts one call against the caller's rate. If the call is over the rate, it returns an
+// error and does not count it.
 func (q *Quota) CountCall(limits *config.Limits) *LimitError {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	refilled, excess := q.afterCallsLocked(1, limits)
-	if excess == nil {
-		q.fullAt = refilled
+	fullAt, exceeded := q.afterCallsLocked(1, limits)
+	if exceeded == nil {
+		q.fullAt = fullAt
 	}
-	return excess
+	return exceeded
 }
 
-// CheckCalls says why so many calls would not all be admitted now. It counts none of them.
+// CheckCalls returns an error if the rate would not allow that many calls now. It does not count them.
 func (q *Quota) CheckCalls(calls int, limits *config.Limits) *LimitError {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	_, excess := q.afterCallsLocked(calls, limits)
-	return excess
+	_, exceeded := q.afterCallsLocked(calls, limits)
+	return exceeded
 }
 
-// afterCallsLocked returns when the rate bucket would be full again after more calls.
-// The bucket holds a minute's calls, so that many may come at once.
-func (q *Quota) afterCallsLocked(calls int, limits *config.Limits) (refilled time.Time, _ *LimitError) {
+// afterCallsLocked returns the value that fullAt would have after more calls.
+//
+// The rate is a token bucket that holds one minute's calls, so that many may come at once. Only the
+// time at which the bucket is full again is stored. Each call moves that time forward, and it may
+// never be more than a minute away.
+func (q *Quota) afterCallsLocked(calls int, limits *config.Limits) (fullAt time.Time, _ *LimitError) {
 	rate := cmp.Or(q.Rate, limits.CallsPerMinute)
 	if rate <= 0 || calls == 0 {
 		return q.fullAt, nil
 	}
 	now := time.Now()
-	debt := max(q.fullAt.Sub(now), 0) + time.Duration(calls)*(time.Minute/time.Duration(rate))
-	if debt > time.Minute {
-		return q.fullAt, &LimitError{fmt.Sprintf("this caller may make %d calls a minute", rate), min(debt-time.Minute, time.Minute)}
+	refillTime := max(q.fullAt.Sub(now), 0) + time.Duration(calls)*(time.Minute/time.Duration(rate))
+	if refillTime > time.Minute {
+		return q.fullAt, &LimitError{fmt.Sprintf("this caller may make %d calls a minute", rate), min(refillTime-time.Minute, time.Minute)}
 	}
-	return now.Add(debt), nil
+	return now.Add(refillTime), nil
 }
 
-// Release gives back what Take admitted.
-func (q *Quota) Release(d Usage) {
+// Release gives back what [Quota.Take] reserved.
+func (q *Quota) Release(u Usage) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.open = Usage{Requests: q.open.Requests - d.Requests, Streams: q.open.Streams - d.Streams, Bytes: q.open.Bytes - d.Bytes}
+	q.open = Usage{Requests: q.open.Requests - u.Requests, Streams: q.open.Streams - u.Streams, Bytes: q.open.Bytes - u.Bytes}
 }
 
-// Idle reports whether a new quota would be no different.
+// Idle reports whether nothing is open and the rate bucket is full, so that the quota can be
+// discarded.
 func (q *Quota) Idle() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -9,24 +9,39 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// maxRepairNotes bounds what is said about one definition.
+// maxRepairNotes limits the length of [Item.Repairs].
 const maxRepairNotes = 8
 
+// A jsonType is a type of JSON value, written as the bytes with which such a value can start.
+type jsonType string
+
+const (
+	jsonString   jsonType = `"`
+	jsonUnsigned jsonType = "0123456789"
+	jsonBool     jsonType = "tf"
+	jsonArray    jsonType = "["
+	jsonObject   jsonType = "{"
+)
+
+// noteRepair adds a description to [Item.Repairs], unless it is already there or the list is full.
 func (it *Item) noteRepair(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); len(it.Repairs) < maxRepairNotes && !slices.Contains(it.Repairs, text) {
+	text := fmt.Sprintf(format, args...)
+	if len(it.Repairs) < maxRepairNotes && !slices.Contains(it.Repairs, text) {
 		it.Repairs = append(it.Repairs, text)
 	}
 }
 
-// repair mends what would make a strict client refuse the whole list.
+// repair fixes the faults in a definition that would make a strict client reject the whole list. If it
+// can't, it sets [Item.Withheld].
 func (it *Item) repair(kind Kind) {
-	it.fields = it.dropMistyped(it.fields, map[string]string{
-		"title": `"`, "description": `"`, "mimeType": `"`, "size": "0123456789", "icons": "[", "arguments": "[",
-		"annotations": "{", "execution": "{", "outputSchema": "{", "_meta": "{",
+	it.fields = it.dropMistyped(it.fields, map[string]jsonType{
+		"title": jsonString, "description": jsonString, "mimeType": jsonString, "size": jsonUnsigned,
+		"icons": jsonArray, "arguments": jsonArray,
+		"annotations": jsonObject, "execution": jsonObject, "outputSchema": jsonObject, "_meta": jsonObject,
 	})
 	if annotations := it.fields.Object("annotations"); annotations != nil {
-		it.replaceIfShorter("annotations", annotations, it.dropMistyped(annotations, map[string]string{
-			"title": `"`, "readOnlyHint": "tf", "destructiveHint": "tf", "idempotentHint": "tf", "openWorldHint": "tf",
+		it.replaceIfShorter("annotations", annotations, it.dropMistyped(annotations, map[string]jsonType{
+			"title": jsonString, "readOnlyHint": jsonBool, "destructiveHint": jsonBool, "idempotentHint": jsonBool, "openWorldHint": jsonBool,
 		}))
 	}
 	switch kind {
@@ -41,18 +56,21 @@ func (it *Item) repair(kind Kind) {
 	}
 }
 
+// replaceIfShorter sets a member of the definition to after, if that has lost members of before.
+// Otherwise the member keeps its original bytes.
 func (it *Item) replaceIfShorter(name string, before, after wire.Object) {
 	if len(after) != len(before) {
 		it.fields = it.fields.With(name, after.JSON())
 	}
 }
 
-// dropMistyped drops the optional members whose value starts with none of the
-// bytes given for their name. Null for "absent" is too common to mention.
-func (it *Item) dropMistyped(fields wire.Object, starts map[string]string) wire.Object {
+// dropMistyped returns fields without the optional members whose value does not have the given type.
+// It does not note a null as a repair, because many servers write null for an absent member.
+func (it *Item) dropMistyped(fields wire.Object, types map[string]jsonType) wire.Object {
 	for _, m := range fields {
-		if allowed, known := starts[m.Name]; known && !slices.Contains([]byte(allowed), m.Value[0]) {
-			if fields = fields.Without(m.Name); string(m.Value) != "null" {
+		if allowed, known := types[m.Name]; known && !slices.Contains([]byte(allowed), m.Value[0]) {
+			fields = fields.Without(m.Name)
+			if string(m.Value) != "null" {
 				it.noteRepair("dropped %s, which has the wrong type", m.Name)
 			}
 		}
@@ -69,7 +87,8 @@ func (it *Item) repairPromptArguments() {
 			it.Withheld = "one of its arguments has no name"
 			return
 		}
-		if kept := it.dropMistyped(fields, map[string]string{"title": `"`, "description": `"`, "required": "tf"}); len(kept) != len(fields) {
+		kept := it.dropMistyped(fields, map[string]jsonType{"title": jsonString, "description": jsonString, "required": jsonBool})
+		if len(kept) != len(fields) {
 			arguments[i], changed = kept.JSON(), true
 		}
 	}
@@ -78,6 +97,8 @@ func (it *Item) repairPromptArguments() {
 	}
 }
 
+// repairTool repairs a tool's schemas and sets the fields that apply only to tools. A malformed input
+// schema withholds the tool, while a malformed output schema is only dropped.
 func (it *Item) repairTool() {
 	input, err := it.repairInput(it.fields.Get("inputSchema"))
 	if err != nil {
@@ -87,7 +108,8 @@ func (it *Item) repairTool() {
 	it.fields = it.fields.With("inputSchema", input)
 	it.Headers, it.HeaderError = wire.ParamHeaders(input)
 
-	// Talaria waits for the task on behalf of a client that starts none.
+	// Tasks are optional for clients, because Talaria starts the task and waits for it on behalf
+	// of a client that does not ask for one.
 	if execution := it.fields.Object("execution"); execution.Text("taskSupport") == "required" {
 		it.NeedsTask = true
 		it.fields = it.fields.With("execution", execution.WithText("taskSupport", "optional").JSON())
@@ -95,7 +117,8 @@ func (it *Item) repairTool() {
 
 	output := it.fields.Get("outputSchema")
 	if output != nil {
-		if output, err = it.repairSchema(output); err != nil {
+		output, err = it.repairSchema(output)
+		if err != nil {
 			it.noteRepair("dropped the output schema: %v", err)
 			it.fields = it.fields.Without("outputSchema")
 		} else {
@@ -105,30 +128,37 @@ func (it *Item) repairTool() {
 	it.deriveHandshakeForm(input, output)
 }
 
-// deriveHandshakeForm restates schemas that 2026-07-28 allows and clients of
-// the handshake era refuse.
+// deriveHandshakeForm sets handshakeFields if the tool has schemas that protocol version 2026-07-28
+// allows but clients of the handshake era reject. Those are an output schema that does not describe an
+// object, and a property whose schema is true or false.
 func (it *Item) deriveHandshakeForm(input, output json.RawMessage) {
 	fields, differs := it.fields, false
 	if schema := wire.Fields(output); output != nil && schema.Text("type") != "object" {
-		it.WrapsOutput, differs = true, true
+		it.WrapsOutput = true
+		differs = true
 		fields = fields.With("outputSchema", wrapSchema(output))
-	} else if spelt, ok := spellOutBooleans(output); ok {
-		fields, differs = fields.With("outputSchema", spelt), true
+	} else if expanded, ok := expandBooleanSchemas(output); ok {
+		fields, differs = fields.With("outputSchema", expanded), true
 	}
-	if spelt, ok := spellOutBooleans(input); ok {
-		fields, differs = fields.With("inputSchema", spelt), true
+	if expanded, ok := expandBooleanSchemas(input); ok {
+		fields, differs = fields.With("inputSchema", expanded), true
 	}
 	if differs {
 		it.handshakeFields = fields
 	}
 }
 
-// wrapSchema describes {"result": value}. Definitions stay at the root, where references point.
+// wrapSchema returns a schema for {"result": value}, where raw is the schema of the value. It moves
+// $defs and the like to the new root, so that references to them still resolve.
 func wrapSchema(raw json.RawMessage) json.RawMessage {
-	schema, rootKeys := wire.Fields(raw), []string{"$schema", "$id", "$defs", "definitions"}
+	schema := wire.Fields(raw)
+	rootKeys := []string{"$schema", "$id", "$defs", "definitions"}
 	count := func(text string) int { return bytes.Count(raw, []byte(text)) }
-	if count(`"#"`)+count(`"#/`) > count(`"#/$defs/`)+count(`"#/definitions/`) {
-		schema = nil // any other reference would point into the wrapper, so the value goes undescribed
+	localRefs := count(`"#"`) + count(`"#/`)
+	refsToDefs := count(`"#/$defs/`) + count(`"#/definitions/`)
+	if localRefs > refsToDefs {
+		// The other references would resolve against the new root, so allow any value instead.
+		schema = nil
 	}
 	wrapper := wire.Object{}.WithText("type", "object").
 		With("properties", wire.Object{}.With("result", schema.Without(rootKeys...).JSON()).JSON()).
@@ -141,8 +171,9 @@ func wrapSchema(raw json.RawMessage) json.RawMessage {
 	return wrapper.JSON()
 }
 
-// spellOutBooleans writes a root's properties that are true or false as objects.
-func spellOutBooleans(raw json.RawMessage) (json.RawMessage, bool) {
+// expandBooleanSchemas replaces each top-level property whose schema is true or false with the
+// equivalent object. It reports false if there is none.
+func expandBooleanSchemas(raw json.RawMessage) (json.RawMessage, bool) {
 	schema := wire.Fields(raw)
 	properties, changed := schema.Object("properties"), false
 	for i, property := range properties {

@@ -6,26 +6,28 @@ import (
 	"strings"
 )
 
-// aliasPrefix goes before a URI that another server has too. The whole is still
-// a URI, and a template still expands.
+// aliasPrefix returns the prefix, such as "mcp-files+", that distinguishes this server's URI from the
+// same URI of another server. The prefix becomes part of the scheme, so the result is still a valid
+// URI or URI template.
 func (src *source) aliasPrefix() string {
 	name := src.Config.Name
 	scheme := strings.ToLower(sanitize(name))
+	// A scheme can't have every character of a name, so a hash keeps similar names distinct.
 	if scheme != name || strings.Contains(name, "_") {
 		scheme = withHash(scheme, name, DefaultMaxName)
 	}
 	return "mcp-" + strings.ReplaceAll(scheme, "_", "-") + "+"
 }
 
-// assignURIs offers each resource or template under its own URI, unless a server
-// earlier in the config has that URI too.
+// assignURIs offers each resource or template under its own URI. It adds the server's alias prefix if
+// a server earlier in the config has the same URI, or if the URI itself starts with an alias prefix.
 func (b *builder) assignURIs(kind Kind) {
 	for _, src := range b.sources {
 		for _, e := range src.entries[kind] {
 			if e.Hidden != "" {
 				continue
 			}
-			if holder := b.offered[kind][e.Name]; holder != nil || b.sourceOfAlias(e.Name) != nil {
+			if b.offered[kind][e.Name] != nil || b.sourceOfAlias(e.Name) != nil {
 				e.Name = src.aliasPrefix() + e.Name
 				b.noticef(slog.LevelDebug, src, 0, "%s %q is offered as %q, because another server has that URI", kind, e.Item.Name, e.Name)
 			}
@@ -34,7 +36,7 @@ func (b *builder) assignURIs(kind Kind) {
 	}
 }
 
-// sourceOfAlias returns the source whose alias prefix uri bears, or nil.
+// sourceOfAlias returns the server whose alias prefix uri starts with, or nil.
 func (s *Snapshot) sourceOfAlias(uri string) *source {
 	if strings.HasPrefix(uri, "mcp-") {
 		for _, src := range s.sources {
@@ -46,16 +48,18 @@ func (s *Snapshot) sourceOfAlias(uri string) *source {
 	return nil
 }
 
-// Locate returns the entries that could answer for a URI, best first. Servers
-// hand out URIs that they never list, so it falls back from listed ones to
-// templates, then to the servers that use the scheme, then to all with resources.
+// Locate returns entries for the servers within scope that might have a resource, best first. A listed
+// URI or an alias leads to exactly one server. But servers also return URIs that they never list. For
+// those, Locate returns the servers that have a matching template, or else those that use the same
+// scheme, or else all that have resources.
 func (s *Snapshot) Locate(uri string, scope Scope) []*Entry {
 	if e := s.Lookup(Resource, uri, scope); e != nil {
 		return []*Entry{e}
 	}
 	alias := s.sourceOfAlias(uri)
 	if alias != nil && !scope.coversContent(alias.toolset) {
-		alias = nil // it must fare as the prefix of a server that does not exist would
+		// Treat it like the prefix of an unknown server, so as not to reveal that this one exists.
+		alias = nil
 	}
 	var byTemplate, byScheme, others []*Entry
 	for _, src := range s.sources {
@@ -68,7 +72,7 @@ func (s *Snapshot) Locate(uri string, scope Scope) []*Entry {
 		case alias != nil:
 			e.Item.Name = strings.TrimPrefix(uri, src.aliasPrefix())
 			return []*Entry{e}
-		case src.has(Template, func(template string) bool { return fitsTemplate(template, uri) }):
+		case src.has(Template, func(template string) bool { return matchesTemplate(template, uri) }):
 			byTemplate = append(byTemplate, e)
 		case src.usesScheme(scheme + ":"):
 			byScheme = append(byScheme, e)
@@ -85,9 +89,10 @@ func (s *Snapshot) Locate(uri string, scope Scope) []*Entry {
 	return others
 }
 
-func (src *source) has(kind Kind, fits func(original string) bool) bool {
+// has reports whether the server offers an entry of that kind whose original name satisfies matches.
+func (src *source) has(kind Kind, matches func(original string) bool) bool {
 	for _, e := range src.entries[kind] {
-		if e.Hidden == "" && fits(e.Item.Name) {
+		if e.Hidden == "" && matches(e.Item.Name) {
 			return true
 		}
 	}
@@ -95,29 +100,31 @@ func (src *source) has(kind Kind, fits func(original string) bool) bool {
 }
 
 func (src *source) usesScheme(scheme string) bool {
-	fits := func(uri string) bool { return strings.HasPrefix(uri, scheme) }
-	return src.has(Resource, fits) || src.has(Template, fits)
+	matches := func(uri string) bool { return strings.HasPrefix(uri, scheme) }
+	return src.has(Resource, matches) || src.has(Template, matches)
 }
 
-// fitsTemplate reports whether uri has the template's literal parts, in order.
-// The server judges the rest.
-func fitsTemplate(template, uri string) bool {
-	literal, template, open := strings.Cut(template, "{")
-	uri, fits := strings.CutPrefix(uri, literal)
-	if !open {
-		return fits && uri == ""
+// matchesTemplate reports whether uri contains the literal parts of a URI template, in order. It does
+// not check the values of the template's expressions, which is left to the server.
+func matchesTemplate(template, uri string) bool {
+	literal, template, hasExpression := strings.Cut(template, "{")
+	uri, matches := strings.CutPrefix(uri, literal)
+	if !hasExpression {
+		return matches && uri == ""
 	}
-	for fits {
+	for matches {
 		_, template, _ = strings.Cut(template, "}")
-		if literal, template, open = strings.Cut(template, "{"); !open {
+		literal, template, hasExpression = strings.Cut(template, "{")
+		if !hasExpression {
 			return strings.HasSuffix(uri, literal)
 		}
-		_, uri, fits = strings.Cut(uri, literal)
+		_, uri, matches = strings.Cut(uri, literal)
 	}
 	return false
 }
 
-// OfferedURI returns the URI by which scope reaches what server calls uri.
+// OfferedURI returns the URI by which a caller with that scope can read a server's resource. It is the
+// server's own URI, with the alias prefix if it would otherwise lead to another server.
 func (s *Snapshot) OfferedURI(server, uri string, scope Scope) string {
 	var own *source
 	for _, src := range s.sources {
@@ -128,18 +135,20 @@ func (s *Snapshot) OfferedURI(server, uri string, scope Scope) string {
 	if own == nil {
 		return uri
 	}
-	// The URI stays if it leads to its server, and no other with a template for it comes first.
+	// The URI needs no prefix if Locate finds this server, unless the first server that it finds is
+	// another one that has a matching template.
 	found := s.Locate(uri, scope)
-	place := slices.IndexFunc(found, func(e *Entry) bool { return e.Server == server })
-	if place < 0 || place > 0 && s.hasTemplateFor(found[0], uri) {
+	position := slices.IndexFunc(found, func(e *Entry) bool { return e.Server == server })
+	if position < 0 || position > 0 && s.hasTemplateFor(found[0], uri) {
 		return own.aliasPrefix() + uri
 	}
 	return uri
 }
 
+// hasTemplateFor reports whether the server of e offers a template that matches uri.
 func (s *Snapshot) hasTemplateFor(e *Entry, uri string) bool {
 	for _, template := range s.entries[Template] {
-		if template.Server == e.Server && template.Hidden == "" && fitsTemplate(template.Item.Name, uri) {
+		if template.Server == e.Server && template.Hidden == "" && matchesTemplate(template.Item.Name, uri) {
 			return true
 		}
 	}

@@ -48,7 +48,7 @@ func TestLocate(t *testing.T) {
 	}
 	onlyB := Scope{Toolsets: []string{"mcp-b"}}
 	expect(t, located(library(), "file:///same", onlyB), "b:file:///same")
-	for _, uri := range []string{"mcp-a+file:///a", "mcp-absent+file:///a"} { // they must look alike
+	for _, uri := range []string{"mcp-a+file:///a", "mcp-absent+file:///a"} { // A server out of scope must look like an unknown one.
 		expect(t, located(library(), uri, onlyB), "b:"+uri)
 	}
 	expect(t, located(library(), "file:///a", Scope{}), "")
@@ -86,7 +86,7 @@ func TestAliasesAreDistinctSchemes(t *testing.T) {
 	}
 }
 
-func TestFitsTemplate(t *testing.T) {
+func TestMatchesTemplate(t *testing.T) {
 	for _, tt := range []struct {
 		template, uri string
 		want          bool
@@ -99,7 +99,7 @@ func TestFitsTemplate(t *testing.T) {
 		{"a://{x}{?q}", "a://1?q=2", true},
 		{"a://{open", "b://1", false},
 	} {
-		if got := fitsTemplate(tt.template, tt.uri); got != tt.want {
+		if got := matchesTemplate(tt.template, tt.uri); got != tt.want {
 			t.Errorf("%+v: got %t", tt, got)
 		}
 	}

@@ -9,20 +9,23 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 )
 
-// A Review is what the guard says of a listing.
+// A Review is the guard's assessment of a listing. The zero value holds nothing back.
 type Review struct {
-	Guard        config.Guard      // the settings that it was made under
-	Verdicts     map[*Item]Verdict // of the items that it has something to say of
-	Instructions Verdict
-	Problem      string // what kept it from being complete
-	// Screen, if set, drops the items that would be held from a list fetched just now.
+	Guard        config.Guard      // the settings under which the review was made
+	Verdicts     map[*Item]Verdict // for the items that are held or have a warning
+	Instructions Verdict           // for the server's instructions
+	Problem      string            // why the review is incomplete, if it is
+	// Screen, if set, removes the items that the guard would hold from a list that is not part of
+	// the listing, such as one that a wrapper has just fetched.
 	Screen func(context.Context, Kind, []*Item) []*Item
 }
 
-// A Verdict holds a definition back, or warns of it, and says why.
+// A Verdict gives the reason why the guard holds a definition or warns about it. Each field is empty
+// if it does not apply.
 type Verdict struct{ Held, Warning string }
 
-// Pending reports whether an approval, or the store's return, could release something.
+// Pending reports whether a later review could release something: either something is held and may be
+// approved, or this review is incomplete.
 func (r *Review) Pending() bool {
 	for _, verdict := range r.Verdicts {
 		if verdict.Held != "" {
@@ -37,7 +40,13 @@ func (r *Review) Equal(other *Review) bool {
 	return r.Guard == other.Guard && r.Instructions == other.Instructions && r.Problem == other.Problem && maps.Equal(r.Verdicts, other.Verdicts)
 }
 
-// applyReview applies the review. It comes after naming, so a held tool keeps its name.
+// isHeld reports whether the guard holds the item with that kind and original name.
+func (l *Listing) isHeld(kind Kind, name string) bool {
+	return l.Review.Verdicts[l.find(kind, name)].Held != ""
+}
+
+// applyReview hides the entries that the guard holds, and adds notices for its verdicts. It runs after
+// names have been assigned, so that a held tool's name does not go to another tool.
 func (b *builder) applyReview(src *source) {
 	review := &src.Listing.Review
 	if review.Problem != "" {
@@ -46,12 +55,14 @@ func (b *builder) applyReview(src *source) {
 	b.noticeVerdict(src, "the text of its instructions", review.Instructions)
 	for _, entries := range src.entries {
 		for _, e := range entries {
-			verdict, judged := review.Verdicts[e.Item]
-			if !judged || e.Hidden != "" {
+			verdict, ok := review.Verdicts[e.Item]
+			if !ok || e.Hidden != "" {
 				continue
 			}
-			if b.noticeVerdict(src, fmt.Sprintf("%s %.200q", e.Kind, e.Item.Name), verdict); verdict.Held != "" {
-				e.Hidden, e.Held = "held: "+verdict.Held, true
+			b.noticeVerdict(src, fmt.Sprintf("%s %.200q", e.Kind, e.Item.Name), verdict)
+			if verdict.Held != "" {
+				e.Hidden = "held: " + verdict.Held
+				e.Held = true
 			}
 		}
 	}

@@ -11,11 +11,10 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// repairInput returns a valid schema of an object. One that is valid already
-// comes back byte for byte.
+// repairInput returns a tool's input schema as a valid schema of an object. A schema that is already
+// valid is returned byte for byte.
 func (it *Item) repairInput(raw json.RawMessage) (json.RawMessage, error) {
-	if text, ok := wire.Text(raw); ok && wire.IsObject([]byte(text)) && wire.Depth([]byte(text)) <= maxDefinitionDepth &&
-		wire.Validate([]byte(text), wire.UniqueKeys) == nil {
+	if text, ok := wire.Text(raw); ok && isValidObject([]byte(text)) {
 		it.noteRepair("decoded the input schema, which was sent as a string")
 		raw = json.RawMessage(text)
 	}
@@ -28,17 +27,24 @@ func (it *Item) repairInput(raw json.RawMessage) (json.RawMessage, error) {
 		return nil, err
 	}
 	schema, ok := wire.Split(raw)
-	switch kind := schema.Get("type"); {
+	declaredType := schema.Get("type")
+	switch {
 	case schema.Text("type") == "object":
 		return raw, nil
-	case ok && (kind == nil || bytes.Contains(kind, []byte(`"object"`))):
+	case ok && (declaredType == nil || bytes.Contains(declaredType, []byte(`"object"`))):
 		it.noteRepair(`set the input schema's type to "object"`)
 		return schema.WithText("type", "object").JSON(), nil
 	}
 	return nil, errors.New("it does not describe an object")
 }
 
-// repairSchema mends the slips that have one plain meaning, and fails on the others.
+// isValidObject reports whether data is a JSON object without duplicate keys that is not nested too deeply.
+func isValidObject(data []byte) bool {
+	return wire.IsObject(data) && wire.Depth(data) <= maxDefinitionDepth && wire.Validate(data, wire.UniqueKeys) == nil
+}
+
+// repairSchema fixes the mistakes in a schema and its subschemas that have only one reasonable
+// reading, and returns an error for other mistakes. A valid schema is returned byte for byte.
 func (it *Item) repairSchema(raw json.RawMessage) (json.RawMessage, error) {
 	schema, ok := wire.Split(raw)
 	if !ok {
@@ -61,9 +67,12 @@ func (it *Item) repairSchema(raw json.RawMessage) (json.RawMessage, error) {
 	return repaired.JSON(), nil
 }
 
+// repairNonObject handles a schema that is not a JSON object. Only true and false are valid, but the
+// name of a type, a quoted boolean and an empty array can be repaired.
 func (it *Item) repairNonObject(raw json.RawMessage) (json.RawMessage, error) {
 	text, _ := wire.Text(raw)
-	switch text = strings.ToLower(text); {
+	text = strings.ToLower(text)
+	switch {
 	case string(raw) == "true" || string(raw) == "false":
 		return raw, nil
 	case text == "true" || text == "false":
@@ -79,12 +88,13 @@ func (it *Item) repairNonObject(raw json.RawMessage) (json.RawMessage, error) {
 	return nil, fmt.Errorf("%.40s is not a schema", raw)
 }
 
-// repairKeyword returns the keyword's value, or nil if it is to be dropped.
+// repairKeyword returns the repaired value of one keyword of a schema, or nil if the keyword should be
+// dropped. It checks only the keywords that contain subschemas and a few common ones.
 func (it *Item) repairKeyword(keyword wire.Member) (json.RawMessage, error) {
 	shape, value := wire.ShapeOf(keyword), keyword.Value
-	structural := shape != wire.NoSchema || slices.Contains([]string{"type", "required", "enum", "description", "title"}, keyword.Name)
+	isChecked := shape != wire.NoSchema || slices.Contains([]string{"type", "required", "enum", "description", "title"}, keyword.Name)
 	switch {
-	case !structural:
+	case !isChecked:
 		return value, nil
 	case string(value) == "null":
 		it.noteRepair("dropped %s: null from a schema", keyword.Name)
@@ -104,11 +114,12 @@ func (it *Item) repairKeyword(keyword wire.Member) (json.RawMessage, error) {
 	return value, nil
 }
 
+// repairSubschemas repairs a keyword whose value is a schema, a list of schemas or a map of schemas.
 func (it *Item) repairSubschemas(keyword wire.Member, shape wire.Shape) (json.RawMessage, error) {
 	switch value := keyword.Value; {
 	case shape == wire.OneSchema:
 		return it.repairSchema(value)
-	case shape == wire.SchemaMap && string(value) == "[]": // how PHP writes an empty map
+	case shape == wire.SchemaMap && string(value) == "[]": // PHP encodes an empty map this way.
 		it.noteRepair("read %s: [] as an empty object", keyword.Name)
 		return wire.Empty(), nil
 	case shape == wire.SchemaMap && !wire.IsObject(value):
@@ -138,6 +149,8 @@ func (it *Item) repairSubschemas(keyword wire.Member, shape wire.Shape) (json.Ra
 	return wire.Array(values...), nil
 }
 
+// repairType repairs the value of the type keyword, which is a name or a list of names. It returns nil
+// if one of them is "any".
 func (it *Item) repairType(value json.RawMessage) (json.RawMessage, error) {
 	names, isList := wire.Elements(value)
 	if !isList {
@@ -146,31 +159,34 @@ func (it *Item) repairType(value json.RawMessage) (json.RawMessage, error) {
 	changed := false
 	for i, raw := range names {
 		text, _ := wire.Text(raw)
-		switch proper := typeName(strings.ToLower(text)); {
+		standard := typeName(strings.ToLower(text))
+		switch {
 		case strings.EqualFold(text, "any"):
 			it.noteRepair(`dropped the type "any"`)
 			return nil, nil
-		case proper == "":
+		case standard == "":
 			return nil, fmt.Errorf("%.40s is not a JSON Schema type", raw)
-		case proper != text:
-			it.noteRepair("read the type %q as %q", text, proper)
-			names[i], changed = wire.Quote(proper), true
+		case standard != text:
+			it.noteRepair("read the type %q as %q", text, standard)
+			names[i], changed = wire.Quote(standard), true
 		}
 	}
 	switch {
 	case !changed:
 		return value, nil
 	case isList:
+		// Two names may have become the same, and the list must not have duplicates.
 		slices.SortFunc(names, func(a, b json.RawMessage) int { return bytes.Compare(a, b) })
 		return wire.Array(slices.CompactFunc(names, func(a, b json.RawMessage) bool { return bytes.Equal(a, b) })...), nil
 	}
 	return names[0], nil
 }
 
+// repairRequired repairs the value of the required keyword, or returns nil if it should be dropped.
 func (it *Item) repairRequired(value json.RawMessage) (json.RawMessage, error) {
 	names, isList := wire.Elements(value)
 	switch {
-	case string(value) == "true" || string(value) == "false": // draft 3 said it on the property
+	case string(value) == "true" || string(value) == "false": // Draft 3 put a boolean on the property itself.
 		it.noteRepair("dropped required: %s from a schema", value)
 		return nil, nil
 	case value[0] == '"':
@@ -182,7 +198,8 @@ func (it *Item) repairRequired(value json.RawMessage) (json.RawMessage, error) {
 	return value, nil
 }
 
-// typeName returns the JSON Schema type that a lower-case word means, or "".
+// typeName returns the JSON Schema type for a lower-case type name, which may come from a programming
+// language. It returns "" for an unknown name.
 func typeName(word string) string {
 	switch word {
 	case "string", "integer", "number", "boolean", "object", "array", "null":

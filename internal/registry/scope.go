@@ -7,21 +7,25 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 )
 
-// A Scope is the part of the registry that a caller may see and use.
+// A Scope is what a caller's credential allows: the part of the registry that the caller may see
+// and use. The zero value allows nothing. Scopes are stored with tokens as JSON, so the names and
+// meanings of the members must not change.
 type Scope struct {
-	// All includes every toolset, apart from the tools that are [Entry.Private].
+	// All includes every toolset, except for the tools that are [Entry.Private].
 	All bool `json:"all"`
-	// Private makes All include those tools too. Only the owner of the gateway has it.
-	Private  bool     `json:"private,omitempty"`
+	// Private makes All include the private tools too. Only the owner of the gateway has it.
+	Private bool `json:"private,omitempty"`
+	// Toolsets are included by name, together with their private tools.
 	Toolsets []string `json:"toolsets,omitempty"`
-	// Tools narrow their toolsets to the tools that they match, with no prompts or resources.
+	// Tools restrict included toolsets. Of a toolset that has rules here, the scope includes only
+	// the tools that match one of them, and no prompts or resources.
 	Tools []ToolRule `json:"tools,omitempty"`
 	// ReadOnly leaves out the tools that are not marked read-only.
 	ReadOnly bool `json:"read_only"`
-	// Approvals lets a token's holder allow calls that wait for a person.
-	// The local user does not have it: the config speaks for that one.
+	// Approvals lets a token's holder allow calls that wait for an approval. The local user does
+	// not have it, because the config decides whether that user may.
 	Approvals bool `json:"allow_approvals"`
-	// OwnApprovals has the holder's client asked about its own calls, as an admin's is.
+	// OwnApprovals lets the holder's client be asked to approve its own calls, as an admin's client is.
 	OwnApprovals bool `json:"allow_own_approvals"`
 }
 
@@ -36,7 +40,7 @@ func (s Scope) CoversServer(toolset string) bool {
 	return s.All || slices.Contains(s.Toolsets, toolset)
 }
 
-// CoversWhole reports whether the scope leaves out nothing of a server's toolset.
+// CoversWhole reports whether the scope includes everything in a server's toolset.
 func (s Scope) CoversWhole(toolset string) bool {
 	return s.CoversServer(toolset) && !s.ReadOnly && !s.hasToolRules(toolset)
 }
@@ -50,13 +54,16 @@ func (s Scope) coversContent(toolset string) bool {
 	return s.CoversServer(toolset) && !s.hasToolRules(toolset)
 }
 
+// allows reports whether the scope includes an entry. It does not check whether the entry is hidden.
 func (s Scope) allows(e *Entry) bool {
-	switch {
-	case e.Kind != Tool:
+	if e.Kind != Tool {
 		return s.coversContent(e.Toolset)
-	case s.ReadOnly && !e.Item.ReadOnly():
+	}
+	if s.ReadOnly && !e.Item.ReadOnly() {
 		return false
-	case !slices.Contains(s.Toolsets, e.Toolset) && (!s.All || e.Private && !s.Private):
+	}
+	includedByAll := s.All && (s.Private || !e.Private)
+	if !includedByAll && !slices.Contains(s.Toolsets, e.Toolset) {
 		return false
 	}
 	return !s.hasToolRules(e.Toolset) || slices.ContainsFunc(s.Tools, func(r ToolRule) bool {
@@ -64,13 +71,14 @@ func (s Scope) allows(e *Entry) bool {
 	})
 }
 
-// Equal reports whether two scopes are written alike.
+// Equal reports whether two scopes have the same fields, with their lists in the same order.
 func (s Scope) Equal(other Scope) bool {
-	return s.All == other.All && s.Private == other.Private && s.ReadOnly == other.ReadOnly && s.Approvals == other.Approvals && s.OwnApprovals == other.OwnApprovals &&
+	return s.All == other.All && s.Private == other.Private && s.ReadOnly == other.ReadOnly &&
+		s.Approvals == other.Approvals && s.OwnApprovals == other.OwnApprovals &&
 		slices.Equal(s.Toolsets, other.Toolsets) && slices.Equal(s.Tools, other.Tools)
 }
 
-// Key is equal only for scopes that see the same.
+// Key returns a cache key. Scopes that have the same key see the same entries.
 func (s Scope) Key() string {
 	return fmt.Sprintf("%t %t %t %q %q", s.All, s.Private, s.ReadOnly, s.Toolsets, s.Tools)
 }

@@ -7,19 +7,22 @@ import (
 	"slices"
 )
 
-// A Snapshot is the registry at one moment. It never changes.
+// A Snapshot is the registry at one moment. It never changes after [Build] has returned it, so it
+// is safe for concurrent use.
 type Snapshot struct {
-	// Notices are what Build found worth telling the user.
+	// Notices are the messages that Build has for the user.
 	Notices []Notice
 
-	entries [numKinds][]*Entry // hidden ones too
+	entries [numKinds][]*Entry // all entries in listing order, including hidden ones
+	// offered maps each offered name to its entry. A held entry keeps its name here although it is
+	// hidden, so a lookup must also check visibility.
 	offered [numKinds]map[string]*Entry
-	sources []*source
+	sources []*source // in the order of the config
 
-	resourceServers int
+	resourceServers int // how many of the sources serve resources
 }
 
-// Lookup returns the entry that scope can see under that name, or nil.
+// Lookup returns the entry with an offered name, or nil if there is none that scope can see.
 func (s *Snapshot) Lookup(kind Kind, name string, scope Scope) *Entry {
 	if e := s.offered[kind][name]; e != nil && e.visibleTo(scope) {
 		return e
@@ -27,8 +30,8 @@ func (s *Snapshot) Lookup(kind Kind, name string, scope Scope) *Entry {
 	return nil
 }
 
-// Visible yields the entries that scope can see, in the config's order of
-// servers and then each server's own.
+// Visible yields the entries that scope can see. Built-in tools come first, and then the servers in
+// the order of the config, each with its entries in the order in which it listed them.
 func (s *Snapshot) Visible(kind Kind, scope Scope) iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) {
 		for _, e := range s.entries[kind] {
@@ -39,10 +42,11 @@ func (s *Snapshot) Visible(kind Kind, scope Scope) iter.Seq[*Entry] {
 	}
 }
 
-// All returns hidden entries too. It is for showing the owner what is hidden and why.
+// All returns every entry of a kind, including hidden ones, so that the user can be shown what is
+// hidden and why. The slice must not be modified.
 func (s *Snapshot) All(kind Kind) []*Entry { return s.entries[kind] }
 
-// List encodes the definitions that scope can see as an array.
+// List returns the definitions that scope can see, as a JSON array.
 func (s *Snapshot) List(kind Kind, scope Scope, stateless bool) json.RawMessage {
 	list := []byte{'['}
 	for e := range s.Visible(kind, scope) {
@@ -54,7 +58,7 @@ func (s *Snapshot) List(kind Kind, scope Scope, stateless bool) json.RawMessage 
 	return append(list, ']')
 }
 
-// Differs reports whether scope sees another list than it did in before.
+// Differs reports whether the list that scope sees in s differs from the one that it saw in before.
 func (s *Snapshot) Differs(before *Snapshot, kind Kind, scope Scope) bool {
 	return !slices.EqualFunc(slices.Collect(s.Visible(kind, scope)), slices.Collect(before.Visible(kind, scope)), func(a, b *Entry) bool {
 		return a.Name == b.Name && a.Server == b.Server && a.unwrappedOutput == b.unwrappedOutput &&
@@ -62,8 +66,8 @@ func (s *Snapshot) Differs(before *Snapshot, kind Kind, scope Scope) bool {
 	})
 }
 
-// ServerEntry returns a stand-in that routes calls to a server as a whole, such
-// as those about its tasks, or nil if scope does not cover it.
+// ServerEntry returns a placeholder entry for requests that go to a server as a whole, such as those
+// about its tasks. It returns nil if the server has not listed, or if scope does not cover it.
 func (s *Snapshot) ServerEntry(server string, scope Scope) *Entry {
 	for _, src := range s.sources {
 		if src.Config.Name == server && src.Listing != nil && scope.CoversServer(src.toolset) {

@@ -23,26 +23,27 @@ type Mode int
 
 // The modes.
 const (
-	// ListTools offers each tool under its own name.
+	// ListTools lists every tool.
 	ListTools Mode = iota
-	// SearchTools offers [ToolSearch], [ToolDescribe] and [ToolCall] in their place.
-	// A tool can still be called by its own name.
+	// SearchTools offers [ToolSearch], [ToolDescribe] and [ToolCall] instead.
+	// The other tools are not listed, but can still be called directly.
 	SearchTools
 )
 
-// The number of hits that a search gives unless asked otherwise, and at most.
+// The default and the maximum number of results of a search.
 const (
 	DefaultSearchHits = 5
 	MaxSearchHits     = 25
 )
 
-// SearchHits returns how many hits a search gives unless asked otherwise, and at most.
-func (v View) SearchHits() (usual, most int) {
-	most = cmp.Or(v.MaxHits, MaxSearchHits)
-	return min(cmp.Or(v.DefaultHits, DefaultSearchHits), most), most
+// SearchHits returns the default and the maximum number of results of a search in this view.
+func (v View) SearchHits() (defaultHits, maxHits int) {
+	maxHits = cmp.Or(v.MaxHits, MaxSearchHits)
+	return min(cmp.Or(v.DefaultHits, DefaultSearchHits), maxHits), maxHits
 }
 
-// List encodes, as an array, the definitions of one kind that a client with this view and scope is offered.
+// List returns the definitions of one kind that a client with this view and scope is offered, as a
+// JSON array.
 func (v View) List(s *Snapshot, kind Kind, scope Scope, stateless bool) json.RawMessage {
 	if v.Mode == SearchTools && kind == Tool {
 		return wire.Array(v.searchTools(s, scope)...)

@@ -10,16 +10,17 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A wrapper is a tool that gives a server's resources or prompts to a model
-// whose client offers it only tools.
+// A wrapper is a tool that gives access to a server's resources or prompts, for models whose client
+// supports only tools.
 type wrapper struct {
 	name        string
 	kind        Kind
-	description string // of the server %s
-	schema      string
-	run         func(ctx context.Context, ask sendFunc, arguments wire.Object) (wire.Object, error)
+	description string // a format in which %s is the server's name
+	schema      string // the input schema
+	run         func(ctx context.Context, send sendFunc, arguments wire.Object) (wire.Object, error)
 }
 
+// A sendFunc sends a request to the wrapper's server and returns the result.
 type sendFunc func(ctx context.Context, method string, params wire.Object) (wire.Object, error)
 
 func wrapperTable() []wrapper {
@@ -38,6 +39,8 @@ func wrapperTable() []wrapper {
 	}
 }
 
+// wrappers returns an entry for each wrapper whose capability the server declares. The entry is hidden
+// if the config turns that capability off.
 func wrappers(src *source) []*Entry {
 	var entries []*Entry
 	for _, w := range wrapperTable() {
@@ -47,7 +50,8 @@ func wrappers(src *source) []*Entry {
 		fields := wire.Object{}.WithText("name", w.name).WithText("description", fmt.Sprintf(w.description, src.Config.Name)).
 			With("inputSchema", json.RawMessage(w.schema)).With("annotations", json.RawMessage(`{"readOnlyHint":true}`))
 		e := src.newEntry(Tool, &Item{Name: w.name, Raw: fields.JSON(), Digest: wire.Digest(fields.JSON()), fields: fields})
-		e.Wrapper, e.Handler = true, w.handler(src)
+		e.Wrapper = true
+		e.Handler = w.handler(src)
 		if !src.serves(w.kind) {
 			e.Hidden = fmt.Sprintf("tools.%s is off", w.kind.Capability())
 		}
@@ -56,32 +60,37 @@ func wrappers(src *source) []*Entry {
 	return entries
 }
 
+// handler returns the handler for this wrapper on one server. Its requests go straight to the server,
+// because the call to the wrapper has already passed through the hub's chain.
 func (w wrapper) handler(src *source) Handler {
 	return func(ctx context.Context, call *Call) (json.RawMessage, error) {
-		ask := func(ctx context.Context, method string, params wire.Object) (wire.Object, error) {
+		send := func(ctx context.Context, method string, params wire.Object) (wire.Object, error) {
 			if meta := call.Params.Get("_meta"); meta != nil {
 				params = params.With("_meta", meta)
 			}
 			if uri, aliased := strings.CutPrefix(params.Text("uri"), src.aliasPrefix()); aliased {
 				params = params.WithText("uri", uri)
 			}
-			if method == wire.GetPrompt && src.Listing.Review.Verdicts[src.Listing.find(Prompt, params.Text("name"))].Held != "" {
+			// A prompt that the guard holds must not be reachable through the wrapper either.
+			if method == wire.GetPrompt && src.Listing.isHeld(Prompt, params.Text("name")) {
 				return nil, &Failure{Text: fmt.Sprintf("Unknown prompt: %.200s", params.Text("name"))}
 			}
 			result, err := src.Handler(ctx, &Call{Method: method, Params: params, Caller: call.Caller, Peer: finalResultPeer{call.Peer}, Entry: call.Entry})
 			return src.screenPage(ctx, method, wire.Fields(result)), err
 		}
-		result, err := w.run(ctx, ask, call.Params.Object("arguments"))
-		if refusal, ok := errors.AsType[*wire.Error](err); ok {
-			return nil, &Failure{Text: fmt.Sprintf("MCP server '%s' refused: %s", src.Config.Name, refusal.Message)}
-		} else if err != nil {
+		result, err := w.run(ctx, send, call.Params.Object("arguments"))
+		if rpcErr, ok := errors.AsType[*wire.Error](err); ok {
+			return nil, &Failure{Text: fmt.Sprintf("MCP server '%s' refused: %s", src.Config.Name, rpcErr.Message)}
+		}
+		if err != nil {
 			return nil, err
 		}
 		return result.JSON(), nil
 	}
 }
 
-// screenPage keeps from a page that was fetched just now what the registry would hold back.
+// screenPage removes the held and withheld items from a page of a list that a wrapper has fetched. It
+// returns the result of any other method unchanged, and so too if no guard screens the server.
 func (src *source) screenPage(ctx context.Context, method string, page wire.Object) wire.Object {
 	for _, kind := range Kinds() {
 		definitions, isList := wire.Elements(page.Get(kind.Field()))
@@ -103,8 +112,8 @@ func (src *source) screenPage(ctx context.Context, method string, page wire.Obje
 	return page
 }
 
-// finalResultPeer makes a server's questions go through Ask, since a wrapper can
-// only reshape a result that is complete.
+// A finalResultPeer presents a client as one of the handshake era. Server requests then go through
+// [Peer.Ask] instead of ending the call with an incomplete result, which a wrapper could not convert.
 type finalResultPeer struct{ Peer }
 
 func (p finalResultPeer) Capabilities() wire.Capabilities {
@@ -113,25 +122,28 @@ func (p finalResultPeer) Capabilities() wire.Capabilities {
 	return capabilities
 }
 
-func fetchPage(ctx context.Context, ask sendFunc, kind Kind, arguments wire.Object) (wire.Object, error) {
+// fetchPage requests the page of a list that the cursor in the wrapper's arguments selects.
+func fetchPage(ctx context.Context, send sendFunc, kind Kind, arguments wire.Object) (wire.Object, error) {
 	var params wire.Object
 	if cursor := arguments.Text("cursor"); cursor != "" {
 		params = params.WithText("cursor", cursor)
 	}
-	result, err := ask(ctx, kind.Method(), params)
+	result, err := send(ctx, kind.Method(), params)
 	return result.Without("_meta", "ttlMs", "cacheScope"), err
 }
 
-func listPrompts(ctx context.Context, ask sendFunc, arguments wire.Object) (wire.Object, error) {
-	result, err := fetchPage(ctx, ask, Prompt, arguments)
+func listPrompts(ctx context.Context, send sendFunc, arguments wire.Object) (wire.Object, error) {
+	result, err := fetchPage(ctx, send, Prompt, arguments)
 	return wire.TextResult(string(result.JSON())), err
 }
 
-func listResources(ctx context.Context, ask sendFunc, arguments wire.Object) (wire.Object, error) {
-	result, err := fetchPage(ctx, ask, Resource, arguments)
+// listResources returns a page of resources. The first page also has the first page of the resource
+// templates.
+func listResources(ctx context.Context, send sendFunc, arguments wire.Object) (wire.Object, error) {
+	result, err := fetchPage(ctx, send, Resource, arguments)
 	if err == nil && arguments.Text("cursor") == "" {
 		// Many servers have no templates, and say so with an error.
-		templates, _ := fetchPage(ctx, ask, Template, nil)
+		templates, _ := fetchPage(ctx, send, Template, nil)
 		if list, _ := wire.Elements(templates.Get(Template.Field())); len(list) > 0 {
 			result = result.With(Template.Field(), wire.Array(list...))
 		}
@@ -143,11 +155,11 @@ func missingParameter(name string) error {
 	return &Failure{Text: fmt.Sprintf("Missing required parameter '%s'", name)}
 }
 
-func readResource(ctx context.Context, ask sendFunc, arguments wire.Object) (wire.Object, error) {
+func readResource(ctx context.Context, send sendFunc, arguments wire.Object) (wire.Object, error) {
 	if arguments.Text("uri") == "" {
 		return nil, missingParameter("uri")
 	}
-	result, err := ask(ctx, wire.Read, wire.Object{}.With("uri", arguments.Get("uri")))
+	result, err := send(ctx, wire.Read, wire.Object{}.With("uri", arguments.Get("uri")))
 	contents, _ := wire.Elements(result.Get("contents"))
 	for i, raw := range contents {
 		contents[i] = contentBlock(wire.Fields(raw)).JSON()
@@ -155,7 +167,8 @@ func readResource(ctx context.Context, ask sendFunc, arguments wire.Object) (wir
 	return wire.Object{}.With("content", wire.Array(contents...)), err
 }
 
-// contentBlock restates a resource's contents as the block that models take best.
+// contentBlock converts a resource's contents to the content block that models handle best: text, an
+// image, or otherwise an embedded resource.
 func contentBlock(contents wire.Object) wire.Object {
 	switch {
 	case contents.Get("text") != nil:
@@ -166,16 +179,17 @@ func contentBlock(contents wire.Object) wire.Object {
 	return wire.Object{}.WithText("type", "resource").With("resource", contents.JSON())
 }
 
-func getPrompt(ctx context.Context, ask sendFunc, arguments wire.Object) (wire.Object, error) {
+func getPrompt(ctx context.Context, send sendFunc, arguments wire.Object) (wire.Object, error) {
 	if arguments.Text("name") == "" {
 		return nil, missingParameter("name")
 	}
 	params := wire.Object{}.With("name", arguments.Get("name")).With("arguments", arguments.Object("arguments").JSON())
-	result, err := ask(ctx, wire.GetPrompt, params)
+	result, err := send(ctx, wire.GetPrompt, params)
 	return wire.TextResult(string(result.Without("_meta").JSON())), err
 }
 
-// SwitchOf returns the key under tools that switches a wrapper, or "" for any other name.
+// SwitchOf returns the setting under tools that turns a wrapper on or off, which is "resources" or
+// "prompts". It returns "" if name is not the original name of a wrapper.
 func SwitchOf(name string) string {
 	for _, w := range wrapperTable() {
 		if w.name == name {

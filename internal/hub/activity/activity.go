@@ -1,4 +1,7 @@
-// Package activity keeps a record of each call.
+// Package activity keeps a record of each call that passes through the hub.
+//
+// The hub produces a [Record] for each call. A [Log] appends records to the home's activity log,
+// a [Filter] selects among them when the log is read, and a [Trend] counts recent ones in memory.
 package activity
 
 import (
@@ -17,27 +20,37 @@ import (
 // An Outcome is how a call ended.
 type Outcome string
 
-// The outcomes.
+// The outcomes of a call.
 const (
-	OK        Outcome = "ok"
-	Error     Outcome = "error"  // the server's own: isError, or a protocol error
-	Failed    Outcome = "failed" // on the way: a timeout, a lost connection, a full queue
-	Denied    Outcome = "denied" // it needed an approval that it did not get
+	// OK means that the call returned a result without isError.
+	OK Outcome = "ok"
+	// Error means that the server answered with isError or with a protocol error.
+	Error Outcome = "error"
+	// Failed means that the call got no answer, because of a timeout, a lost connection or a full
+	// queue, for example.
+	Failed Outcome = "failed"
+	// Denied means that the call needed an approval and did not get it.
+	Denied Outcome = "denied"
+	// Cancelled means that the caller gave up.
 	Cancelled Outcome = "cancelled"
-	Refused   Outcome = "refused" // it was malformed, was over the rate, or named nothing that its caller may see
-	Started   Outcome = "started" // it started a task, whose own outcome follows in a second record
+	// Refused means that the call was malformed, was over its caller's rate, or named nothing that
+	// its caller may see.
+	Refused Outcome = "refused"
+	// Started means that the call started a task, whose outcome follows in a second record.
+	Started Outcome = "started"
 )
 
-// Outcomes returns them all.
+// Outcomes returns every outcome.
 func Outcomes() []Outcome { return []Outcome{OK, Error, Failed, Denied, Cancelled, Refused, Started} }
 
-// A Record is one finished call. The log and the metrics both take it.
+// A Record describes one finished call. It is the input of both the log and the metrics. [Log.Add]
+// encodes it without reflection, so a new field must be added there too.
 type Record struct {
-	Time          time.Time       `json:"time"` // of its end; the log sets it
-	Caller        string          `json:"caller"`
+	Time          time.Time       `json:"time"`   // when the call ended; set by the log
+	Caller        string          `json:"caller"` // the principal
 	Method        string          `json:"method"`
 	Server        string          `json:"server,omitempty"`
-	Tool          string          `json:"tool"` // the server's own name; as asked for, if it was refused
+	Tool          string          `json:"tool"` // the original name or URI, or the requested one if the call was refused
 	Outcome       Outcome         `json:"outcome"`
 	Milliseconds  float64         `json:"duration_ms"`
 	ArgumentBytes int             `json:"argument_bytes"`
@@ -45,35 +58,36 @@ type Record struct {
 	Arguments     json.RawMessage `json:"arguments,omitempty"`
 }
 
-// Bounds on the log.
+// Limits on the log.
 const (
-	maxLogBytes      = 64 << 20 // of all processes on a home
-	maxNameBytes     = 512
-	maxArgumentBytes = 16 << 10
+	maxLogBytes      = 64 << 20 // for the files of all processes that use one home
+	maxNameBytes     = 512      // A longer name or URI is truncated.
+	maxArgumentBytes = 16 << 10 // Larger arguments are left out.
 )
 
-// Dir holds a home's log. Its lines are [Record] values.
+// Dir returns the directory of a home's activity log. Each line of its files is a [Record] in JSON.
 func Dir(home config.Home) string { return filepath.Join(home.StateDir(), "activity") }
 
-// A Log is this process's part of the home's log.
+// A Log writes this process's part of the home's activity log. It is safe for concurrent use.
 type Log struct {
 	*logfile.Writer
 	redactor *redact.Redactor
 }
 
-// NewLog returns a log that must be closed. It tells failed when it can't write.
+// NewLog returns a log, which must be closed. The log calls failed when it can't write.
 func NewLog(home config.Home, redactor *redact.Redactor, failed func(error)) *Log {
 	return &Log{logfile.NewWriter(Dir(home), maxLogBytes, failed), redactor}
 }
 
-// Add appends a record without waiting for the disk. It is encoded by hand,
-// because every call pays for it.
+// Add appends a record, if the settings enable the log. It does not wait for the disk. It builds the
+// JSON directly, because encoding/json would slow down every call.
 func (l *Log) Add(r *Record, settings config.Activity) {
 	if !settings.Enabled {
 		return
 	}
 	name := r.Tool
-	// A tool's name is the server's, but a URI or an unknown name is the caller's own text.
+	// The name of a known tool comes from its server. A URI or an unknown name comes from the
+	// caller, and may contain a secret.
 	if r.Method != wire.CallTool || r.Outcome == Refused {
 		name = l.redactor.String(name)
 	}
@@ -85,7 +99,7 @@ func (l *Log) Add(r *Record, settings config.Activity) {
 	}
 	line = wire.AppendQuote(append(line, `,"tool":`...), name[:min(len(name), maxNameBytes)])
 	line = wire.AppendQuote(append(line, `,"outcome":`...), string(r.Outcome))
-	// Without a fixed precision, formatting takes its quick way.
+	// Rounding first is faster than having strconv format with a fixed precision.
 	line = strconv.AppendFloat(append(line, `,"duration_ms":`...), math.Round(r.Milliseconds*1000)/1000, 'f', -1, 64)
 	line = strconv.AppendInt(append(line, `,"argument_bytes":`...), int64(r.ArgumentBytes), 10)
 	line = strconv.AppendInt(append(line, `,"result_bytes":`...), int64(r.ResultBytes), 10)

@@ -5,22 +5,23 @@ import (
 	"time"
 )
 
-// TrendMinutes is how far back a [Trend] goes.
+// TrendMinutes is the number of minutes that a [Trend] covers.
 const TrendMinutes = 30
 
-// A Minute sums up the calls to one server that ended in it.
+// A Minute has the totals of the calls to one server that ended within one minute.
 type Minute struct {
 	Calls        int
-	Errors       int     // those among them whose outcome is error or failed
-	Milliseconds float64 // of all together
+	Errors       int     // the calls whose outcome is Error or Failed
+	Milliseconds float64 // the sum of the calls' durations
 
-	number int64 // since the epoch
+	number int64 // which minute this is, counted from the Unix epoch
 }
 
-// A Trend counts each server's recent calls in memory. The zero value is ready.
+// A Trend counts each server's recent calls in memory. It is safe for concurrent use, and the zero
+// value is empty.
 type Trend struct {
-	mu      sync.Mutex // guards servers
-	servers map[string]*[TrendMinutes]Minute
+	mu      sync.Mutex                       // guards servers
+	servers map[string]*[TrendMinutes]Minute // a ring buffer for each server, indexed by the minute's number
 }
 
 // Add counts a call that has just ended.
@@ -41,12 +42,13 @@ func (t *Trend) Add(r *Record) {
 		*m = Minute{number: now}
 	}
 	m.Calls++
-	if m.Milliseconds += r.Milliseconds; r.Outcome == Error || r.Outcome == Failed {
+	m.Milliseconds += r.Milliseconds
+	if r.Outcome == Error || r.Outcome == Failed {
 		m.Errors++
 	}
 }
 
-// Of returns a server's minutes, of which the last is the present one.
+// Of returns a server's totals for each minute, oldest first. The last is the current minute.
 func (t *Trend) Of(server string) (minutes [TrendMinutes]Minute) {
 	now := time.Now().Unix() / 60
 	t.mu.Lock()
