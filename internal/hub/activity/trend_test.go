@@ -18,10 +18,11 @@ func TestATrendKeepsHalfAnHourOfEachServer(t *testing.T) {
 		for _, outcome := range Outcomes() {
 			trend.Add(&Record{Server: "a", Outcome: outcome, Milliseconds: 2})
 		}
-		want("a", 0, 6, 2, 12)
+		calls := len(Outcomes())
+		want("a", 0, calls, 2, float64(2*calls))
 		want("b", 0, 0, 0, 0)
 		time.Sleep((TrendMinutes - 1) * time.Minute)
-		want("a", TrendMinutes-1, 6, 2, 12)
+		want("a", TrendMinutes-1, calls, 2, float64(2*calls))
 		time.Sleep(time.Minute)
 		want("a", 0, 0, 0, 0)
 		trend.Add(&Record{Server: "a", Outcome: OK, Milliseconds: 5})
