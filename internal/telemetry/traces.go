@@ -49,7 +49,9 @@ func (t *Tracer) Close() {
 	_ = t.provider.Shutdown(ctx) // The exporter logs its own failures.
 }
 
-// Begin starts a call's span under its caller's, and has the server continue from ours.
+// Begin starts a span for the call, as a child of the caller's span if there is one. It rewrites
+// the trace context in the call's _meta, so that the server's spans become children of this one.
+// Call end with the call's record when the call is over.
 func (t *Tracer) Begin(call *registry.Call) (end func(*activity.Record)) {
 	var w3c propagation.TraceContext
 	var fromTransport registry.TraceContext
@@ -57,7 +59,8 @@ func (t *Tracer) Begin(call *registry.Call) (end func(*activity.Record)) {
 		fromTransport = peer.TraceContext()
 	}
 	parent := propagation.MapCarrier{"traceparent": fromTransport.Parent, "tracestate": fromTransport.State}
-	// One HTTP request may carry several calls, so a call's own _meta is the closer.
+	// One HTTP request may carry several calls, so a call's own _meta takes precedence
+	// over the request's headers.
 	if meta := call.Params.Meta(); meta.Get("traceparent") != nil {
 		parent = propagation.MapCarrier{"traceparent": meta.Text("traceparent"), "tracestate": meta.Text("tracestate")}
 	}

@@ -80,7 +80,7 @@ func (g *Gate) Unavailable() *Denial {
 		g.tokens.start() // A replica must notice an outage before its first caller arrives.
 	}
 	if table := g.tokens.table.Load(); table.graceExpired && !table.hadNoTokens {
-		return unavailable("the database has been away for longer than talaria.limits.database_grace_seconds")
+		return unavailable("the database has been unavailable for longer than talaria.limits.database_grace_seconds")
 	}
 	return nil
 }

@@ -73,7 +73,7 @@ func (c *tokenCache) authenticate(sum digest) (registry.Caller, *Denial) {
 	}
 	switch found := table.byDigest[sum]; {
 	case found == nil && !table.failingSince.IsZero():
-		return registry.Caller{}, unavailable("the token can't be checked, because the gateway's database is away")
+		return registry.Caller{}, unavailable("the token can't be checked, because the gateway's database is unavailable")
 	case found == nil:
 		return registry.Caller{}, unknownToken()
 	case found.caller.Ended() != nil:
@@ -146,7 +146,7 @@ func (c *tokenCache) readAfter(moment time.Time) *tokenTable {
 		return before
 	case err != nil:
 		c.applyGrace(now, before, err)
-		cause = errors.New("the gateway's database has been away for too long")
+		cause = errors.New("the gateway's database has been unavailable for too long")
 	case !before.failingSince.IsZero():
 		c.Logger.Info("tokens can be checked again")
 	}

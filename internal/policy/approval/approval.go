@@ -123,9 +123,8 @@ func (b *Broker) wait(ctx context.Context, call *registry.Call, r *store.Request
 		case <-beats.C:
 			reportProgress(call, r, beat)
 			beat++
-			// An identical approved request may have lost its caller, so check whether its
-			// approval can be used.
 			if err = b.Store.SetCallerWaitingUntil(ctx, r.ID, time.Now().Add(presenceTimeout)); err == nil {
+				// An identical approved request may have lost its caller; reuse its approval.
 				decision, err = b.Store.ClaimDecision(ctx, r)
 			}
 		}
