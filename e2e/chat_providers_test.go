@@ -89,8 +89,8 @@ func TestSamplingGoesOnWithoutWhatTheModelRefuses(t *testing.T) {
 		model  string
 		params obj
 	}
-	tuned := obj{"temperature": 0.2, "stopSequences": []string{" END"}}
-	forced := obj{"tools": []obj{{"name": "look", "inputSchema": obj{"type": "object"}}}, "toolChoice": obj{"mode": "required"}, "stopSequences": []string{" END"}}
+	tuned := obj{"temperature": 0.2, "stopSequences": []string{"END", " END"}}
+	forced := obj{"tools": []obj{{"name": "look", "inputSchema": obj{"type": "object"}}}, "toolChoice": obj{"mode": "required"}, "stopSequences": []string{"END", " END"}}
 	each(t, map[string]provider{
 		"Chat Completions": {modeltest.OpenAI, "gpt-6-sol", tuned},
 		"Responses":        {modeltest.Responses, "gpt-6-sol", tuned},
@@ -99,7 +99,7 @@ func TestSamplingGoesOnWithoutWhatTheModelRefuses(t *testing.T) {
 		model := modeltest.New(t, tt.api, modeltest.Turn{Text: "thyme END more"})
 		c := newHome(t, entry("s", mcptest.Stdio(t, mcptest.Spec{}), "sampling: {expose_client_tools: true}"), model.ConfigFor(tt.model)).connect(overStdio)
 		answer := c.sample(tt.params)
-		wantContains(t, answer, "thyme", "stopSequence")
+		wantContains(t, answer, `"thyme\"`, "stopSequence")
 		wantLacks(t, answer, "more")
 	})
 }

@@ -128,8 +128,8 @@ func TestRefusedImagesAreDroppedWithTheThinkingAfterThem(t *testing.T) {
 }
 
 func TestARefusedPromptIsForgotten(t *testing.T) {
-	refusal := modeltest.Turn{Status: http.StatusBadRequest, Error: "something about thinking"}
-	model, provider := newClaude(t, answer, refusal, refusal, answer)
+	refused := refusal("something about thinking")
+	model, provider := newClaude(t, answer, refused, refused, answer)
 	a, _ := newAgent(t, provider)
 	turn(t, a, "one")
 	if _, err := a.Turn(t.Context(), "two"); err == nil {

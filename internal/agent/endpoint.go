@@ -11,8 +11,11 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+
+	"github.com/tidwall/sjson"
 
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/wire"
@@ -95,29 +98,18 @@ func (e *Endpoint) newRequest(ctx context.Context, body any) (*http.Request, err
 	if err != nil {
 		return nil, err
 	}
-	members := wire.Fields(encoded)
-	for _, key := range slices.Sorted(maps.Keys(e.extraBody)) {
-		value, err := json.Marshal(e.extraBody[key])
-		if err != nil {
-			return nil, fmt.Errorf("extra_body.%s: %w", key, err)
+	// A key may be a path, such as "reasoning.effort" or "system.0.cache_control".
+	for _, path := range slices.Sorted(maps.Keys(e.extraBody)) {
+		if encoded, err = sjson.SetBytes(encoded, path, e.extraBody[path]); err != nil {
+			return nil, fmt.Errorf("extra_body.%s: %w", path, err)
 		}
-		members = withPath(members, key, value)
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(members.JSON()))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(encoded))
 	if err != nil {
 		return nil, err
 	}
 	request.Header = e.header.Clone()
 	return request, nil
-}
-
-// withPath sets a member of an object. A path with dots, such as "reasoning.effort", names a nested member.
-func withPath(object wire.Object, path string, value json.RawMessage) wire.Object {
-	name, rest, nested := strings.Cut(path, ".")
-	if nested {
-		value = withPath(object.Object(name), rest, value).JSON()
-	}
-	return object.With(name, value)
 }
 
 // readEvents passes the JSON data of each event to handle. An error event ends the stream with
@@ -135,7 +127,7 @@ func readEvents(body io.Reader, handle func(wire.Object) (bool, error)) error {
 			return err
 		case event.Name == "error":
 			return ParseError(event.Data)
-		case event.Name == "ping":
+		case event.Name == "ping" || !wire.IsObject(event.Data): // Proxies send words to keep a stream open.
 			continue
 		case !json.Valid(event.Data):
 			return errors.New("its reply held an event that is not JSON")
@@ -167,8 +159,9 @@ func (b *limitedBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Int returns a member of an event if it is an integer, and 0 otherwise.
-func Int(event wire.Object, name string) (n int64) {
-	_ = json.Unmarshal(event.Get(name), &n) // Compatible endpoints leave out what they don't count.
-	return n
+// Int returns a numeric member of an event, or 0 if there is none. Some compatible
+// endpoints write a count as a string or with a fraction.
+func Int(event wire.Object, name string) int64 {
+	n, _ := strconv.ParseFloat(strings.Trim(string(event.Get(name)), `"`), 64) // It is 0 after an error.
+	return int64(n)
 }

@@ -19,20 +19,20 @@ func post(t *testing.T, m config.Model, handler http.HandlerFunc) error {
 	server := httptest.NewServer(handler)
 	defer server.Close()
 	m.BaseURL = server.URL + m.BaseURL
-	body := json.RawMessage(`{"model":"m","reasoning":{"summary":"auto"}}`)
+	body := json.RawMessage(`{"model":"m","reasoning":{"summary":"auto"},"list":[{}]}`)
 	return agent.NewEndpoint(m, "path", agent.BearerHeader(m.Key)).Stream(t.Context(), body, func(wire.Object) (bool, error) { return false, nil })
 }
 
 func TestEndpointAppliesTheUsersSettings(t *testing.T) {
 	m := config.Model{
 		BaseURL: "/v1/?api-version=1", Key: "key", Headers: map[string]string{"authorization": "Mine", "X-Team": "a"},
-		ExtraBody: map[string]any{"model": "other", "reasoning.effort": "low", "seed": json.RawMessage("9007199254740993")},
+		ExtraBody: map[string]any{"model": "other", "list.0.a": true, "reasoning.effort": "low", "seed": json.RawMessage("9007199254740993")},
 	}
 	must(t, post(t, m, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		wantEqual(t, "request", fmt.Sprint(r.URL, " ", r.Header["Authorization"], r.Header["X-Team"], " ", string(body)),
-			`/v1/path?api-version=1 [Mine] [a] {"model":"other","reasoning":{"summary":"auto","effort":"low"},"seed":9007199254740993}`)
-		fmt.Fprint(w, "data: {}\n\n")
+			`/v1/path?api-version=1 [Mine] [a] {"model":"other","reasoning":{"summary":"auto","effort":"low"},"list":[{"a":true}],"seed":9007199254740993}`)
+		fmt.Fprint(w, "data: keep-alive\n\ndata: {}\n\n")
 	}))
 }
 
@@ -49,7 +49,7 @@ func TestEndpointFollowsNoRedirect(t *testing.T) {
 func TestEndpointRefusesWhatIsNoEventStream(t *testing.T) {
 	for body, want := range map[string]string{
 		`{"choices":[]}`:                                       agent.ErrNoStream.Error(),
-		"data: <html>\n\n":                                     "not JSON",
+		"data: {broken\n\n":                                    "not JSON",
 		"event: error\ndata: it melted\n\n":                    "it melted",
 		strings.Repeat(strings.Repeat(":", 1023)+"\n", 65<<10): "larger than 64 MiB",
 	} {

@@ -107,7 +107,7 @@ func (e *APIError) isContextOverflow() bool {
 }
 
 func (e *APIError) isOutage() bool {
-	return e.Status >= http.StatusInternalServerError || e.Mentions("overloaded") || e.Status == 0 && e.Kind == "server_error"
+	return e.Status >= http.StatusInternalServerError || e.Mentions("overloaded") || e.Status == 0 && (e.Kind == "server_error" || e.Kind == "api_error")
 }
 
 // isTemporary reports whether the same request may succeed later.

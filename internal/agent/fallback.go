@@ -30,7 +30,7 @@ func (m *Model) simplify(request *Request, refusal *APIError) (removed string) {
 	case isInvalid && refusal.Mentions("tool_choice", "tool choice", "forces tool use") && request.ToolChoice == "required":
 		request.ToolChoice = ""
 		return "forced tool use"
-	case refusal.Mentions("max_tokens") && m.API == config.AnthropicMessages && request.MaxTokens == 0:
+	case refusal.Mentions("token") && !refusal.Mentions("prompt is too long") && m.API == config.AnthropicMessages && request.MaxTokens == 0:
 		request.MaxTokens, m.MaxTokens = smallMaxTokens, smallMaxTokens
 		return "a reply limit above 8,192 tokens"
 	case refusal.Mentions("grammar", "schema conversion", "pattern must start") && m.dialect() != schema.Local && len(request.Tools) > 0:
@@ -38,9 +38,14 @@ func (m *Model) simplify(request *Request, refusal *APIError) (removed string) {
 		request.Tools = forGrammar(request.Tools)
 		return "some constraints in the tools' schemas"
 	case isInvalid && refusal.Mentions("thinking", "reasoning", "encrypted") && dropReasoning(request.Messages):
+		// An endpoint that does not know the member would refuse it in every round.
+		m.refusesReasoning = m.API == config.ChatCompletions && !refusal.Mentions("signature", "thinking")
 		return "its earlier reasoning"
 	case refusal.Mentions("image", "multimodal") && dropImages(request.Messages):
 		return "the images"
+	case isInvalid && refusal.Mentions("model") && m.FallbackName != "" && request.Model != m.FallbackName:
+		request.Model, m.Name = m.FallbackName, m.FallbackName
+		return "the usual form of its name"
 	}
 	return ""
 }

@@ -23,9 +23,14 @@ const (
 type Model struct {
 	config.Model
 	Client Provider
+	// Fallback, if set, speaks Chat Completions to the same endpoint. It takes the place
+	// of Client if it can answer a first request that Client was refused.
+	Fallback Provider
 
 	// needsGrammar is set once the provider has failed to compile the tools' schemas into a grammar.
 	needsGrammar bool
+	// refusesReasoning is set once the provider has refused to take its own reasoning back.
+	refusesReasoning bool
 }
 
 // dialect returns the rules for the model's tool schemas. It considers the model's
@@ -43,10 +48,32 @@ func (m *Model) dialect() schema.Dialect {
 	return schema.OpenAI
 }
 
-// complete asks the model for its next message. While none of the reply has been
-// shown, it repeats a request that the provider was too busy for, and one that
-// [Model.simplify] could make acceptable. It may change the request and its messages.
+// complete asks the model for its next message. It may change the request and its messages.
 func (m *Model) complete(ctx context.Context, request *Request, show, notice func(string)) (*Reply, error) {
+	reply, err := m.completeWithRetries(ctx, request, show, notice)
+	if err == nil {
+		m.Fallback = nil
+		return reply, nil
+	}
+	// A key, a model or an extra_body may work only with Chat Completions.
+	refusal, refused := errors.AsType[*APIError](err)
+	if m.Fallback == nil || !refused || refusal.Status == 0 || refusal.isTemporary() {
+		return nil, err
+	}
+	other := Model{Model: m.Model, Client: m.Fallback}
+	other.API = config.ChatCompletions
+	reply, otherErr := other.completeWithRetries(ctx, request, show, notice)
+	if otherErr != nil {
+		return nil, err
+	}
+	*m = other
+	notice("the Responses API refused the request, so Chat Completions is used; api_mode: chat_completions chooses it at once: " + refusal.Message)
+	return reply, nil
+}
+
+// completeWithRetries repeats a request that the provider was too busy for, and one that
+// [Model.simplify] could make acceptable, as long as none of the reply has been shown.
+func (m *Model) completeWithRetries(ctx context.Context, request *Request, show, notice func(string)) (*Reply, error) {
 	request.Model, request.MaxTokens = m.Name, cmp.Or(request.MaxTokens, m.MaxTokens)
 	for retries := 0; ; {
 		shown := false
@@ -57,6 +84,9 @@ func (m *Model) complete(ctx context.Context, request *Request, show, notice fun
 			}
 		})
 		if err == nil {
+			if m.refusesReasoning {
+				reply.Reasoning = nil
+			}
 			return reply, nil
 		}
 		if ctx.Err() != nil {

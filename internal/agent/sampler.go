@@ -143,10 +143,14 @@ func (s *Sampler) remember(server *config.Server, model *Model, toolList *ToolLi
 // cutAtStopSequence ends a text reply at its first stop sequence. The provider has
 // not done so if its API has none, takes only a few, or refused them for this model.
 func cutAtStopSequence(reply *Reply, sequences []string) {
+	end := len(reply.Text)
 	for _, sequence := range sequences {
-		if before, _, found := strings.Cut(reply.Text, sequence); found && sequence != "" && len(reply.Calls) == 0 {
-			reply.Text, reply.Stop = before, StopSequence
+		if i := strings.Index(reply.Text, sequence); i >= 0 && sequence != "" {
+			end = min(end, i)
 		}
+	}
+	if end < len(reply.Text) && len(reply.Calls) == 0 {
+		reply.Text, reply.Stop = reply.Text[:end], StopSequence
 	}
 }
 

@@ -118,8 +118,9 @@ func (a *Agent) ToolList(ctx context.Context) *ToolList {
 		}
 	}
 	// This tool is offered before any result is cut, because adding it later would
-	// change the start of the conversation, to which Claude's thinking is bound.
-	if len(definitions) > 0 || a.truncated.hasResults() {
+	// change the start of the conversation, to which Claude's thinking is bound. It takes
+	// the place of another tool only once it is needed.
+	if len(definitions) > 0 && len(definitions) < toolList.dialect.MaxTools() || a.truncated.hasResults() {
 		toolList.add(wire.Fields([]byte(readResultDefinition)))
 	}
 	for _, definition := range definitions {

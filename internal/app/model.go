@@ -27,11 +27,13 @@ const (
 
 // ConnectModel returns a client for a model, and adds the model's secrets to redactor. It runs
 // the key_cmd if there is one, but sends no request.
-func ConnectModel(ctx context.Context, m config.Model, environ []string, redactor *redact.Redactor) (_ *agent.Model, err error) {
+func ConnectModel(ctx context.Context, m config.Model, environ []string, redactor *redact.Redactor) (*agent.Model, error) {
 	if m.KeyCommand != "" {
-		if m.Key, err = runKeyCommand(ctx, m.KeyCommand, environ); err != nil {
+		key, err := runKeyCommand(ctx, m.KeyCommand, environ)
+		if err != nil {
 			return nil, fmt.Errorf("key_cmd gave no key: %w", err)
 		}
+		m.UseKey(key)
 		m.Secrets = append(m.Secrets, m.Key)
 	}
 	redactor.Add(m.Secrets...)
@@ -42,7 +44,11 @@ func ConnectModel(ctx context.Context, m config.Model, environ []string, redacto
 	case config.AnthropicMessages:
 		return &agent.Model{Model: m, Client: anthropic.New(m)}, nil
 	case config.Responses:
-		return &agent.Model{Model: m, Client: responses.New(m)}, nil
+		model := &agent.Model{Model: m, Client: responses.New(m)}
+		if m.APIIsDefault {
+			model.Fallback = chatcompletions.New(m)
+		}
+		return model, nil
 	default:
 		return &agent.Model{Model: m, Client: chatcompletions.New(m)}, nil
 	}

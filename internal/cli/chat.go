@@ -17,6 +17,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/app"
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/textenc"
 )
 
 // maxPromptBytes bounds a prompt that is read from stdin.
@@ -52,7 +53,7 @@ func (c *cli) chatCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			flags.query = string(text)
+			flags.query = string(textenc.Decode(text))
 		}
 		switch {
 		case once && strings.TrimSpace(flags.query) == "":

@@ -27,8 +27,10 @@ const (
 type Model struct {
 	Name          string // the name that the provider expects
 	GivenName     string // the name as the user wrote it
+	FallbackName  string // to try if a proxy does not know Name; may be empty
 	Provider      string
 	API           API
+	APIIsDefault  bool // api_mode is not set
 	BaseURL       string
 	Key           string
 	KeyCommand    string // a command that prints the key; used when Key is empty
@@ -43,6 +45,8 @@ type Model struct {
 
 	// Secrets are the values above that must stay out of errors and logs.
 	Secrets []string
+
+	addressIsGiven bool // BaseURL comes from the config or a flag
 }
 
 // A ModelChoice holds the command-line flags that choose a model. They take precedence over the
@@ -124,13 +128,16 @@ func (s *sectionReader) model(keys map[string]field, choice ModelChoice) (Model,
 		return m, fmt.Errorf("no model is named; pass --model, or set model.default in %s", s.cfg.Path)
 	}
 	m.GivenName, m.Name = m.Name, normalizeModelName(m.Provider, m.Name)
-	if m.Provider == "kimi-coding" && strings.HasPrefix(m.Key, "sk-kimi-") && sameOrigin(m.BaseURL, moonshotURL) {
-		m.BaseURL = kimiCodeURL // Kimi Code's keys work only at this address.
-		if m.API == ChatCompletions {
-			m.BaseURL += "/v1"
-		}
+	// A proxy may know the model only as the user wrote it, less the prefix of its maker's own API.
+	written := m.GivenName
+	if m.Provider == "anthropic" || m.Provider == "openai" {
+		written = strings.TrimPrefix(written, m.Provider+"/")
 	}
-	m.API = cmp.Or(m.API, m.defaultAPI())
+	if written != m.Name && providerAt(m.BaseURL).name() != m.Provider {
+		m.FallbackName = written
+	}
+	m.APIIsDefault = m.API == ""
+	m.UseKey(m.Key)
 	if m.isOllama() {
 		fromEnvironment, _ := strconv.Atoi(s.cfg.Getenv("OLLAMA_CONTEXT_LENGTH")) // Anything else counts as unset.
 		m.TruncatesAt = s.count(keys["context_length"], cmp.Or(max(fromEnvironment, 0), ollamaContextLength))
@@ -169,7 +176,7 @@ func (s *sectionReader) endpoint(keys map[string]field, choice ModelChoice, name
 		s.problems = nil
 		m = s.knownEndpoint(providerAt(choice.BaseURL))
 	}
-	m.BaseURL = choice.BaseURL
+	m.BaseURL, m.addressIsGiven = choice.BaseURL, true
 	return m, nil
 }
 
@@ -239,6 +246,7 @@ func (s *sectionReader) configuredEndpoint(keys map[string]field, id, name strin
 		return m, fmt.Errorf("the provider %q is not one that Talaria knows; describe it under providers: in %s, or pass --base-url", printableKey(id), s.cfg.Path)
 	}
 	m = s.knownEndpoint(known)
+	m.addressIsGiven = base != ""
 	m.BaseURL = cmp.Or(base, m.BaseURL)
 	m.Name = s.firstText(described["model"])
 	// As in Hermes, OpenRouter falls back on OpenAI's key, but only if the user chose it by name.

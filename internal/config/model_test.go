@@ -50,17 +50,17 @@ func TestAKeyGoesOnlyWhereItWasMeantTo(t *testing.T) {
 func TestTheAPIAndAddressFollowTheProvider(t *testing.T) {
 	const openAI, mine = "https://api.openai.com/v1", "model: {default: m, provider: mine}\nproviders: "
 	for yaml, want := range map[string]string{
-		"model: {default: m, provider: openai}":                                                          "codex_responses " + openAI,
-		"model: {default: m, base_url: 'https://eu.api.openai.com/v1'}":                                  "codex_responses https://eu.api.openai.com/v1",
-		"model: {default: m, provider: openai, api_mode: chat_completions}":                              "chat_completions " + openAI,
-		"model: {default: m, provider: openai, base_url: 'http://127.0.0.1:9'}":                          "chat_completions http://127.0.0.1:9",
-		"model: {default: m, base_url: 'http://127.0.0.1:9', api_mode: codex_responses}":                 "codex_responses http://127.0.0.1:9",
-		mine + "{mine: {base_url: '" + openAI + "', extra_body: {service_tier: flex}}}":                  "codex_responses " + openAI,
-		mine + "{mine: {base_url: '" + openAI + "', extra_body: {reasoning_effort: none}}}":              "chat_completions " + openAI,
-		"model: {default: m, provider: kimi-coding, api_key: sk-older}":                                  "chat_completions https://api.moonshot.ai/v1",
-		"model: {default: m, provider: kimi-coding, api_key: sk-kimi-1}":                                 "anthropic_messages https://api.kimi.com/coding",
-		"model: {default: m, provider: kimi-coding, api_key: sk-kimi-1, api_mode: chat_completions}":     "chat_completions https://api.kimi.com/coding/v1",
-		"model: {default: m, provider: kimi-coding, api_key: sk-kimi-1, base_url: 'http://127.0.0.1:9'}": "chat_completions http://127.0.0.1:9",
+		"model: {default: m, provider: openai}":                                                                  "codex_responses " + openAI,
+		"model: {default: m, base_url: 'https://eu.api.openai.com/v1'}":                                          "codex_responses https://eu.api.openai.com/v1",
+		"model: {default: m, provider: openai, api_mode: chat_completions}":                                      "chat_completions " + openAI,
+		"model: {default: m, provider: openai, base_url: 'http://127.0.0.1:9'}":                                  "chat_completions http://127.0.0.1:9",
+		"model: {default: m, base_url: 'http://127.0.0.1:9', api_mode: codex_responses}":                         "codex_responses http://127.0.0.1:9",
+		mine + "{mine: {base_url: '" + openAI + "', extra_body: {service_tier: flex}}}":                          "codex_responses " + openAI,
+		"model: {default: m, provider: kimi-coding, api_key: sk-kimi-1, base_url: 'https://api.moonshot.ai/v1'}": "chat_completions https://api.moonshot.ai/v1",
+		"model: {default: m, provider: kimi-coding, api_key: sk-older}":                                          "chat_completions https://api.moonshot.ai/v1",
+		"model: {default: m, provider: kimi-coding, api_key: sk-kimi-1}":                                         "anthropic_messages https://api.kimi.com/coding",
+		"model: {default: m, provider: kimi-coding, api_key: sk-kimi-1, api_mode: chat_completions}":             "chat_completions https://api.kimi.com/coding/v1",
+		"model: {default: m, provider: kimi-coding, api_key: sk-kimi-1, base_url: 'http://127.0.0.1:9'}":         "chat_completions http://127.0.0.1:9",
 	} {
 		m, err := load(t, yaml, "").Model(ModelChoice{})
 		if got := fmt.Sprint(m.API, " ", m.BaseURL); err != nil || got != want {

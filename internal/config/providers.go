@@ -1,7 +1,6 @@
 package config
 
 import (
-	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -66,22 +65,27 @@ func sameOrigin(a, b string) bool {
 	return err1 == nil && err2 == nil && first.Host != "" && first.Scheme == second.Scheme && strings.EqualFold(first.Host, second.Host)
 }
 
-// chatCompletionsKeys are the request members that the Responses API does not have.
-const chatCompletionsKeys = "audio frequency_penalty function_call functions logit_bias logprobs max_completion_tokens max_tokens " +
-	"modalities n prediction presence_penalty reasoning_effort response_format seed stop stream_options verbosity web_search_options"
+// UseKey sets the API key, and with it the address and the API where the config leaves those open.
+func (m *Model) UseKey(key string) {
+	m.Key = key
+	if m.Provider == "kimi-coding" && strings.HasPrefix(key, "sk-kimi-") && !m.addressIsGiven {
+		m.BaseURL = kimiCodeURL // Kimi Code's keys work only at this address.
+		if m.API == ChatCompletions && !m.APIIsDefault {
+			m.BaseURL += "/v1"
+		}
+	}
+	if m.APIIsDefault {
+		m.API = m.defaultAPI()
+	}
+}
 
 // defaultAPI returns the API of a model whose api_mode is not set.
 func (m *Model) defaultAPI() API {
 	if m.Provider == "anthropic" || strings.TrimRight(m.BaseURL, "/") == kimiCodeURL {
 		return AnthropicMessages
 	}
-	// An extra_body that was written for Chat Completions would be refused by the Responses API.
-	needsChatCompletions := slices.ContainsFunc(slices.Collect(maps.Keys(m.ExtraBody)), func(path string) bool {
-		key, _, _ := strings.Cut(path, ".")
-		return inWordList(key, chatCompletionsKeys)
-	})
 	// OpenAI's regional addresses, such as eu.api.openai.com, are subdomains.
-	if address, err := url.Parse(m.BaseURL); err == nil && !needsChatCompletions && strings.HasSuffix("."+strings.ToLower(address.Hostname()), ".api.openai.com") {
+	if address, err := url.Parse(m.BaseURL); err == nil && strings.HasSuffix("."+strings.ToLower(address.Hostname()), ".api.openai.com") {
 		return Responses
 	}
 	return ChatCompletions
@@ -90,7 +94,10 @@ func (m *Model) defaultAPI() API {
 // isOllama reports whether the provider is Ollama, or is a custom one on Ollama's port.
 func (m *Model) isOllama() bool {
 	address, err := url.Parse(m.BaseURL)
-	return m.Provider == "ollama" || m.Provider == "custom" && err == nil && address.Port() == ollamaPort
+	if err != nil || address.Hostname() == "ollama.com" { // Ollama's hosted models have their whole context.
+		return false
+	}
+	return m.Provider == "ollama" || m.Provider == "custom" && address.Port() == ollamaPort
 }
 
 // normalizeModelName returns a model's name in the form that a provider knows, as

@@ -3,7 +3,6 @@ package anthropic
 
 import (
 	"context"
-	"net/http"
 	"strings"
 
 	"github.com/talaria-mcp/talaria/internal/agent"
@@ -11,15 +10,17 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-const apiVersion = "2023-06-01"
+const apiVersion = "2026-10-21"
 
 type provider struct{ endpoint *agent.Endpoint }
 
 // New returns the provider of a model. Its base URL may end in /v1 or leave that out.
 func New(m config.Model) agent.Provider {
-	header := http.Header{"Anthropic-Version": {apiVersion}}
-	if m.Key != "" {
-		header.Set("X-Api-Key", m.Key)
+	// The key is a bearer token, as in Anthropic's SDK. Several compatible endpoints take no other form.
+	header := agent.BearerHeader(m.Key)
+	header.Set("Anthropic-Version", apiVersion)
+	if m.Provider == "kimi-coding" && m.Key != "" {
+		header.Set("X-Api-Key", m.Key) // This is the form that Hermes sends to Kimi Code.
 	}
 	m.BaseURL = strings.TrimSuffix(strings.TrimRight(m.BaseURL, "/"), "/v1")
 	return &provider{agent.NewEndpoint(m, "v1/messages", header)}

@@ -80,4 +80,7 @@ func TestTheBaseURLMayLackItsVersion(t *testing.T) {
 			t.Errorf("%s: got %q", url, reply.Text)
 		}
 	}
+	if header := model.Last().Header; header.Get("Authorization") != "Bearer "+modeltest.Key || header.Get("Anthropic-Version") != "2026-10-21" {
+		t.Errorf("got the headers %v", header)
+	}
 }

@@ -26,7 +26,7 @@ func TestCallsAreAssembled(t *testing.T) {
 	want := []agent.ToolCall{{ID: "a", Name: "one", Arguments: []byte(`{"n":1}`)}, {ID: "b", Name: "two", Arguments: []byte(`{}`)}}
 	for name, fragments := range map[string][]string{
 		"interleaved by index": {
-			`{"index":0,"id":"a","function":{"name":"one","arguments":"{\"n\""}}`, `{"index":1,"id":"b","function":{"name":"two","arguments":"{}"}}`,
+			`{"index":0,"id":"a","function":{"name":"one","arguments":"{\"n\""}}`, `{"index":"1","id":"b","function":{"name":"two","arguments":"{}"}}`,
 			`{"index":0,"id":null,"function":{"name":null,"arguments":":1}"}}`,
 		},
 		"without an index":     {`{"id":"a","function":{"name":"one","arguments":"{\"n\":1}"}}`, `{"id":"b","function":{"name":"two","arguments":"{}"}}`},
@@ -85,7 +85,7 @@ func TestReasoningIsSentBackWithCalls(t *testing.T) {
 
 func TestHowAStreamEnds(t *testing.T) {
 	for last, want := range map[string]agent.Stop{finish("stop"): agent.EndTurn, finish("length"): agent.MaxTokens, finish("content_filter"): agent.Refusal} {
-		url, _ := modeltest.Replay(t, delta(`"content":"hi"`), last)
+		url, _ := modeltest.Replay(t, delta(`"content":[{"type":"thinking","thinking":[]},{"type":"text","text":"h"}]`), delta(`"content":"i"`), last)
 		if reply, err := complete(t, url, &agent.Request{}); err != nil || reply.Stop != want || reply.Text != "hi" {
 			t.Errorf("%s: got %+v, %v; want %s", last, reply, err, want)
 		}

@@ -48,9 +48,13 @@ func (b *replyBuilder) add(chunk wire.Object) (string, error) {
 	for _, fragment := range calls {
 		b.addCall(wire.Fields(fragment))
 	}
-	text := delta.Text("content") + delta.Text("refusal")
-	b.text.WriteString(text)
-	return text, nil
+	before := b.text.Len()
+	b.text.WriteString(delta.Text("content") + delta.Text("refusal"))
+	parts, _ := wire.Elements(delta.Get("content")) // Mistral streams a list of parts.
+	for _, part := range parts {
+		b.text.WriteString(wire.Fields(part).Text("text"))
+	}
+	return b.text.String()[before:], nil
 }
 
 // addCall adds one fragment of a streamed tool call, which either starts a call or continues

@@ -1,6 +1,7 @@
 package responses
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -9,23 +10,32 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
+// messageSeparator stands between two messages of one response, such as a commentary and the answer.
+const messageSeparator = "\n\n"
+
 // A replyBuilder assembles a reply from the events of a stream. The deltas are
 // only for showing: the reply is made of the finished output items.
 type replyBuilder struct {
-	show     func(text string)
-	streamed strings.Builder   // the text that has been shown
-	output   []json.RawMessage // the items that are done, in order
-	response wire.Object       // the final response, once it has come
+	show          func(text string)
+	streamed      strings.Builder // the text that has been shown
+	streamedIndex int64           // the output index of the latest text
+	done          []wire.Object   // the events of the items that are done
+	response      wire.Object     // the final response, once it has come
 }
 
 // add reads one event, and reports whether it was the last.
 func (b *replyBuilder) add(event wire.Object) (done bool, err error) {
 	switch event.Text("type") {
 	case "response.output_text.delta", "response.refusal.delta":
-		b.streamed.WriteString(event.Text("delta"))
-		b.show(event.Text("delta"))
+		text, index := event.Text("delta"), agent.Int(event, "output_index")
+		if b.streamed.Len() > 0 && index != b.streamedIndex {
+			text = messageSeparator + text
+		}
+		b.streamedIndex = index
+		b.streamed.WriteString(text)
+		b.show(text)
 	case "response.output_item.done":
-		b.output = append(b.output, event.Get("item"))
+		b.done = append(b.done, event)
 	case "response.failed":
 		return true, agent.ParseError(event.Get("response"))
 	case "response.completed", "response.incomplete":
@@ -40,20 +50,18 @@ func (b *replyBuilder) reply() (*agent.Reply, error) {
 	if b.response == nil {
 		return nil, agent.ErrCutOff
 	}
-	// Some endpoints send the items only in the final response, and others only as events.
-	if final, _ := wire.Elements(b.response.Get("output")); len(final) > len(b.output) {
-		b.output = final
-	}
 	usage := b.response.Object("usage")
 	reply := &agent.Reply{Usage: agent.Usage{Input: agent.Int(usage, "input_tokens"), Output: agent.Int(usage, "output_tokens")}}
-	var text strings.Builder
+	var texts []string
 	var items []item
-	for _, raw := range b.output {
+	for _, raw := range b.outputItems() {
 		output := wire.Fields(raw)
 		kept := item{Type: output.Text("type"), ID: output.Text("id")}
 		switch kept.Type {
 		case "message":
-			text.WriteString(textOf(output))
+			if text := textOf(output); text != "" {
+				texts = append(texts, text)
+			}
 			kept.Role, kept.Status = "assistant", "completed"
 			kept.Phase = output.Text("phase")
 			kept.Content = output.Get("content")
@@ -69,7 +77,7 @@ func (b *replyBuilder) reply() (*agent.Reply, error) {
 		}
 		items = append(items, kept)
 	}
-	reply.FromModel, reply.Text = true, text.String()
+	reply.FromModel, reply.Text = true, strings.Join(texts, messageSeparator)
 	if b.streamed.Len() == 0 {
 		b.show(reply.Text)
 	} else if reply.Text == "" {
@@ -120,4 +128,19 @@ func encodeReasoning(items []item) (json.RawMessage, error) {
 		return nil, nil
 	}
 	return json.Marshal(items)
+}
+
+// outputItems returns the response's items in their order. Some endpoints send them
+// only in the final response, and others only as events.
+func (b *replyBuilder) outputItems() (items []json.RawMessage) {
+	if final, _ := wire.Elements(b.response.Get("output")); len(final) > len(b.done) {
+		return final
+	}
+	slices.SortStableFunc(b.done, func(x, y wire.Object) int {
+		return cmp.Compare(agent.Int(x, "output_index"), agent.Int(y, "output_index"))
+	})
+	for _, event := range b.done {
+		items = append(items, event.Get("item"))
+	}
+	return items
 }

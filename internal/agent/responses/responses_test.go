@@ -1,6 +1,7 @@
 package responses_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -20,6 +21,10 @@ const (
 
 func done(item string) string { return `{"type":"response.output_item.done","item":` + item + `}` }
 
+func doneAt(index int, item string) string {
+	return fmt.Sprintf(`{"type":"response.output_item.done","output_index":%d,"item":%s}`, index, item)
+}
+
 func newProvider(baseURL string) agent.Provider {
 	return responses.New(config.Model{BaseURL: baseURL, Key: modeltest.Key})
 }
@@ -33,6 +38,7 @@ func TestWhatGoesBackInTheNextRequest(t *testing.T) {
 	}{
 		"encrypted reasoning":              {[]string{done(sealed), done(message), done(call), completed}, whole},
 		"items only in the final response": {[]string{`{"type":"response.completed","response":{"output":` + whole + `}}`}, whole},
+		"items that end out of order":      {[]string{doneAt(2, call), doneAt(0, sealed), doneAt(1, message), completed}, whole},
 		"reasoning that nothing follows":   {[]string{done(sealed), done(message), done(call), done(sealed), completed}, whole},
 		"reasoning that only has an id":    {[]string{done(unsealed), done(message), done(call), completed}, plain},
 		"no reasoning":                     {[]string{done(message), done(call), completed}, plain},
@@ -84,5 +90,15 @@ func TestAModelThatCannotReasonIsAskedForReasoningOnce(t *testing.T) {
 	}
 	if refusals := model.Refusals(); len(refusals) != 1 {
 		t.Errorf("got the refusals %q, want one", refusals)
+	}
+}
+
+func TestTwoMessagesStayApart(t *testing.T) {
+	const delta = `{"type":"response.output_text.delta","output_index":%d,"delta":"hi"}`
+	url, _ := modeltest.Replay(t, fmt.Sprintf(delta, 0), doneAt(0, message), fmt.Sprintf(delta, 1), doneAt(1, message), completed)
+	var shown string
+	reply, err := newProvider(url).Complete(t.Context(), &agent.Request{}, func(text string) { shown += text })
+	if err != nil || reply.Text != "hi\n\nhi" || shown != reply.Text {
+		t.Errorf("got %+v, %v, and %q was shown", reply, err, shown)
 	}
 }
