@@ -22,7 +22,11 @@ func (c *Call) CheckCurrent(server *config.Server, current *Listing) error {
 	if e.listing == current || current == nil {
 		return nil
 	}
-	// A wrapper or a resource has no definition that decides who may use it.
+	// The get_prompt wrapper has checked its prompt against the listing from which it was made.
+	if e.Wrapper && c.Method == wire.GetPrompt && current.isHeld(Prompt, c.Params.Text("name")) {
+		return errStale()
+	}
+	// Apart from that, a wrapper or a resource has no definition that decides who may use it.
 	if e.Wrapper || e.Kind == Resource || e.Kind == Template {
 		return nil
 	}
