@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/hub/activity"
 	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
@@ -32,8 +33,9 @@ const testTimeout = 45 * time.Second
 // A testHub is a hub on real servers. Its home, and so its cache, outlasts a restart.
 type testHub struct {
 	*Hub
-	t    *testing.T
-	home string
+	t        *testing.T
+	home     string
+	onRecord func(activity.Record) // used from the next restart on; may be nil
 }
 
 // entry is a server's entry in a config. Each of keys is a line of YAML.
@@ -67,7 +69,7 @@ func (r *testHub) restart(entries ...string) {
 	r.t.Helper()
 	r.shutDown()
 	cfg := r.load(entries)
-	r.Hub = Start(cfg, Options{MaxName: registry.DefaultMaxName, Upstream: upstream.Options{
+	r.Hub = Start(cfg, Options{MaxName: registry.DefaultMaxName, Record: r.onRecord, Upstream: upstream.Options{
 		Logger: slog.New(slog.DiscardHandler), Redactor: redact.New(cfg.Secrets), Environ: os.Environ(), CacheDir: r.cacheDir(),
 	}})
 }

@@ -56,5 +56,6 @@ func reroute(snapshot *registry.Snapshot, call *registry.Call) error {
 		call.Entry = e
 		return nil
 	}
+	call.Entry = nil // The earlier steps then treat the call like any other for an unknown name.
 	return notFound(call)
 }

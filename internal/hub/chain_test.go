@@ -1,0 +1,48 @@
+package hub
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/talaria-mcp/talaria/internal/hub/activity"
+	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
+	"github.com/talaria-mcp/talaria/internal/wire"
+)
+
+// restartRecording restarts the hub, and returns the channel on which its records arrive.
+func (r *testHub) restartRecording(entries ...string) <-chan activity.Record {
+	records := make(chan activity.Record, 16)
+	r.onRecord = func(record activity.Record) { records <- record }
+	r.restart(entries...)
+	return records
+}
+
+func newCall(method, params string) *registry.Call {
+	return &registry.Call{Method: method, Params: wire.Fields([]byte(params)), Caller: registry.LocalUser(), Peer: silentPeer{}}
+}
+
+func TestAToolThatVanishesWhileTheCallWaitsIsRefusedLikeAnUnknownOne(t *testing.T) {
+	each(t, map[string]string{
+		"called directly":   `{"name":"mcp_s_old"}`,
+		"through tool_call": `{"name":"tool_call","arguments":{"name":"mcp_s_old"}}`,
+	}, func(t *testing.T, params string) {
+		s := mcptest.Stdio(t, mcptest.Spec{Tools: []string{"old"}})
+		r := startHubWithCache(t, entry("s", s, lazy))
+		s.SetSpec(mcptest.Spec{Tools: []string{"new"}})
+		records := r.restartRecording(entry("s", s, lazy))
+		wantEqual(t, "the cached tools", r.tools(), "mcp_s_old")
+
+		call := newCall(wire.CallTool, params)
+		call.View.Mode = registry.SearchTools
+		result, err := r.Call(t.Context(), call)
+		if strings.Contains(params, registry.ToolCall) {
+			must(t, err)
+			wantEqual(t, "the result", string(result), string(unknownTool("mcp_s_old")))
+		} else {
+			wantEqual(t, "the error is a protocol error", wire.HasCode(err, wire.CodeInvalidParams), true)
+		}
+		wantEqual(t, "the outcome", (<-records).Outcome, activity.Refused)
+		wantEqual(t, "calls to the server", s.Count(wire.CallTool), 0)
+	})
+}
