@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/hub/activity"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
@@ -45,4 +46,22 @@ func TestAToolThatVanishesWhileTheCallWaitsIsRefusedLikeAnUnknownOne(t *testing.
 		wantEqual(t, "the outcome", (<-records).Outcome, activity.Refused)
 		wantEqual(t, "calls to the server", s.Count(wire.CallTool), 0)
 	})
+}
+
+func TestAReadThatAnotherServerAnswersIsNotToBeRetried(t *testing.T) {
+	t.Parallel()
+	spec := mcptest.Spec{Templates: []string{"note://{id}"}}
+	busy, free := mcptest.HTTP(t, spec), mcptest.HTTP(t, spec)
+	r := startHub(t, entry("busy", busy), entry("free", free))
+	r.tools()
+	q := r.state.Load().servers["busy"].queue
+	q.configure(r.Config().Server("busy"), config.Limits{QueuedCalls: 0})
+	must(t, q.acquire(t.Context(), clientKey{}, nil))
+	defer q.release()
+
+	call := newCall(wire.Read, `{"uri":"note://1"}`)
+	_, err := r.Call(t.Context(), call)
+	must(t, err)
+	wantEqual(t, "the server that answered", call.Entry.Server, "free")
+	wantEqual(t, "RetryAfter", call.RetryAfter, 0)
 }

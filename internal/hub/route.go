@@ -88,8 +88,12 @@ func (h *Hub) route(next registry.Handler) registry.Handler {
 		for _, e := range h.Resolve(ctx, call) {
 			call.Entry = e
 			result, err := next(ctx, call)
-			if err == nil || ctx.Err() != nil {
-				return result, err
+			if err == nil {
+				call.RetryAfter = 0 // It is set if an earlier server's queue was full.
+				return result, nil
+			}
+			if ctx.Err() != nil {
+				return nil, err
 			}
 			if firstErr == nil {
 				firstErr = err
