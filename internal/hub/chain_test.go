@@ -65,3 +65,16 @@ func TestAReadThatAnotherServerAnswersIsNotToBeRetried(t *testing.T) {
 	wantEqual(t, "the server that answered", call.Entry.Server, "free")
 	wantEqual(t, "RetryAfter", call.RetryAfter, 0)
 }
+
+func TestOnlyAToolCallStartsATaskInTheHandshakeEra(t *testing.T) {
+	t.Parallel()
+	s := mcptest.HTTP(t, mcptest.Spec{
+		Prompts: []string{"p"},
+		On:      map[string]mcptest.Reaction{wire.GetPrompt: `"result":{"messages":[],"task":{"taskId":"1"}}`},
+	})
+	r := startHub(t)
+	records := r.restartRecording(entry("s", s))
+	_, err := r.Call(t.Context(), newCall(wire.GetPrompt, `{"name":"mcp_s_p","task":{}}`))
+	must(t, err)
+	wantEqual(t, "the outcome", (<-records).Outcome, activity.OK)
+}

@@ -66,8 +66,8 @@ func startedTask(call *registry.Call, result wire.Object) wire.Object {
 	switch {
 	case result.Text("resultType") == wire.ResultTask && call.Peer.Capabilities().Tasks():
 		return result // In the stateless era, the result itself is the task.
-	case call.Params.Get("task") != nil:
-		return result.Object("task") // In the handshake era, the client asks for a task.
+	case call.Method == wire.CallTool && call.Params.Get("task") != nil:
+		return result.Object("task") // In the handshake era, the client asks to run a tool as a task.
 	}
 	return nil
 }
