@@ -11,18 +11,18 @@ import (
 )
 
 const (
-	callsShown = 100
-	// searchedBytes bounds the work of a page that is fetched every few seconds.
-	searchedBytes = 2 << 20
+	maxCallsShown = 100
+	// maxSearchedBytes bounds the work of a page that is fetched every few seconds.
+	maxSearchedBytes = 2 << 20
 )
 
-type activityView struct {
+type activityPage struct {
 	Server, Tool, Outcome string
 	Servers               []*config.Server
 	Outcomes              []activity.Outcome
 	Rows                  []callRow
 	Enabled               bool
-	Trouble               error
+	Err                   error
 }
 
 type callRow struct {
@@ -45,21 +45,21 @@ func (r callRow) Tone() string {
 	return "quiet"
 }
 
-func (c *Console) activityPage(v visit) {
+func (c *Console) serveActivity(req adminRequest) {
 	cfg := c.Hub.Config()
-	view := activityView{
-		Server: v.FormValue("server"), Tool: strings.TrimSpace(v.FormValue("tool")), Outcome: v.FormValue("outcome"),
+	page := activityPage{
+		Server: req.FormValue("server"), Tool: strings.TrimSpace(req.FormValue("tool")), Outcome: req.FormValue("outcome"),
 		Servers: cfg.Servers, Outcomes: activity.Outcomes(), Enabled: cfg.Activity.Enabled,
 	}
-	filter := activity.Filter{Server: view.Server}
-	if view.Tool != "" {
-		filter.Tool = "*" + view.Tool + "*"
+	filter := activity.Filter{Server: page.Server}
+	if page.Tool != "" {
+		filter.Tool = "*" + page.Tool + "*"
 	}
-	if view.Outcome != "" {
-		filter.Outcomes = []string{view.Outcome}
+	if page.Outcome != "" {
+		filter.Outcomes = []string{page.Outcome}
 	}
 	var entries []logfile.Entry
-	entries, view.Trouble = logfile.Last(activity.Dir(cfg.Home), callsShown, searchedBytes, filter.Wants)
+	entries, page.Err = logfile.Last(activity.Dir(cfg.Home), maxCallsShown, maxSearchedBytes, filter.Wants)
 	for _, entry := range entries {
 		row := callRow{ID: idOf(string(entry.JSON)), Dropped: entry.Dropped}
 		if json.Unmarshal(entry.JSON, &row.Record) != nil {
@@ -67,9 +67,9 @@ func (c *Console) activityPage(v visit) {
 		} else if row.Arguments != nil {
 			row.Shown = c.jsonText(row.Arguments)
 		}
-		view.Rows = append(view.Rows, row)
+		page.Rows = append(page.Rows, row)
 	}
-	f := c.newFrame(v, "Activity", "activity")
-	f.Live, f.Page = true, view
-	c.render(v.ResponseWriter, http.StatusOK, "activity", f)
+	f := c.newFrame(req, "Activity", "activity")
+	f.Live, f.Page = true, page
+	c.render(req.ResponseWriter, http.StatusOK, "activity", f)
 }

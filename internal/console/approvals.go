@@ -16,11 +16,11 @@ const (
 	maxShownBytes = 256 << 10
 )
 
-type approvalsView struct {
-	Cards   []requestCard
-	Pager   pager
-	Grants  []store.Grant
-	Trouble error
+type approvalsPage struct {
+	Cards  []requestCard
+	Pager  pager
+	Grants []store.Grant
+	Err    error
 }
 
 type requestCard struct {
@@ -36,16 +36,16 @@ func (c *Console) newRequestCard(r store.Request) requestCard {
 	return requestCard{r, c.jsonText(r.Arguments), !bytes.Equal(c.mask(r.Arguments), r.Arguments)}
 }
 
-func (c *Console) approvalsPage(v visit) {
-	f := c.newFrame(v, "Approvals", "approvals")
-	grants, err := c.Store.Grants(v.Context())
-	waiting, pager := paginate(v, f.Waiting, requestsPerPage)
-	view := approvalsView{Pager: pager, Grants: grants, Trouble: cmp.Or(f.Trouble, err)}
+func (c *Console) serveApprovals(req adminRequest) {
+	f := c.newFrame(req, "Approvals", "approvals")
+	grants, err := c.Store.Grants(req.Context())
+	waiting, pager := paginate(req, f.Waiting, requestsPerPage)
+	page := approvalsPage{Pager: pager, Grants: grants, Err: cmp.Or(f.WaitingErr, err)}
 	for _, r := range waiting {
-		view.Cards = append(view.Cards, c.newRequestCard(r))
+		page.Cards = append(page.Cards, c.newRequestCard(r))
 	}
-	f.Live, f.Page = true, view
-	c.render(v.ResponseWriter, http.StatusOK, "approvals", f)
+	f.Live, f.Page = true, page
+	c.render(req.ResponseWriter, http.StatusOK, "approvals", f)
 }
 
 // waitingFor returns the calls of one tool, so that a try can be allowed where it was made.
@@ -58,23 +58,23 @@ func (c *Console) waitingFor(f *frame, id string) (cards []requestCard) {
 	return cards
 }
 
-func (c *Console) decide(v visit) (string, error) {
-	decision := store.Decision(v.FormValue("decision"))
+func (c *Console) decide(req adminRequest) (string, error) {
+	decision := store.Decision(req.FormValue("decision"))
 	done := map[store.Decision]string{store.Once: "Allowed %s once.", store.Always: "Allowed %s, now and later.", store.Deny: "Denied %s."}[decision]
 	if done == "" {
 		return "", errors.New("the answer must be once, always or deny")
 	}
-	err := c.Store.Decide(v.Context(), v.FormValue("id"), decision)
+	err := c.Store.Decide(req.Context(), req.FormValue("id"), decision)
 	if errors.Is(err, store.ErrNotFound) {
 		err = errors.New("that call no longer waits: it has been answered, or has expired")
 	}
-	return fmt.Sprintf(done, "the call "+v.FormValue("id")), err
+	return fmt.Sprintf(done, "the call "+req.FormValue("id")), err
 }
 
-func (c *Console) revoke(v visit) (string, error) {
-	err := c.Store.RevokeGrant(v.Context(), v.FormValue("id"))
+func (c *Console) revoke(req adminRequest) (string, error) {
+	err := c.Store.RevokeGrant(req.Context(), req.FormValue("id"))
 	if errors.Is(err, store.ErrNotFound) {
 		err = errors.New("that has been revoked already")
 	}
-	return "Revoked " + v.FormValue("id") + ". The tool's next call asks again.", err
+	return "Revoked " + req.FormValue("id") + ". The tool's next call asks again.", err
 }

@@ -1,4 +1,4 @@
-// Package console shows a running gateway in a browser. It is a view over what
+// Package console shows a running gateway in a browser. It is a page over what
 // the commands do, and its routes are not an API.
 package console
 
@@ -78,13 +78,13 @@ func (c *Console) Mount(mux *http.ServeMux) {
 		"POST /new-link":     c.renewLink,
 		"POST /sign-out":     c.admin(c.signOut),
 
-		"GET /{$}":       c.admin(c.serversPage),
-		"GET /tools":     c.admin(c.toolsPage),
-		"GET /tool":      c.admin(c.toolPage),
-		"GET /findings":  c.admin(c.findingsPage),
-		"GET /approvals": c.admin(c.approvalsPage),
-		"GET /activity":  c.admin(c.activityPage),
-		"GET /pulse":     c.admin(c.pulse),
+		"GET /{$}":       c.admin(c.serveServers),
+		"GET /tools":     c.admin(c.serveTools),
+		"GET /tool":      c.admin(c.serveTool),
+		"GET /findings":  c.admin(c.serveFindings),
+		"GET /approvals": c.admin(c.serveApprovals),
+		"GET /activity":  c.admin(c.serveActivity),
+		"GET /pulse":     c.admin(c.servePulse),
 
 		"POST /tool":          c.admin(c.tryTool),
 		"POST /restart":       c.action(c.restartServer),
@@ -93,7 +93,7 @@ func (c *Console) Mount(mux *http.ServeMux) {
 		"POST /login":         c.action(c.beginLogin),
 		"POST /login-answer":  c.action(c.answerLogin),
 		"POST /login-cancel":  c.action(c.cancelLogin),
-		"POST /approve":       c.action(c.approveCases),
+		"POST /approve":       c.action(c.approveReports),
 		"POST /decide":        c.action(c.decide),
 		"POST /revoke":        c.action(c.revoke),
 	} {
@@ -101,7 +101,7 @@ func (c *Console) Mount(mux *http.ServeMux) {
 	}
 }
 
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; " +
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; " +
 	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
 // Bounds on a request's body.
@@ -115,7 +115,7 @@ func (c *Console) protect(next http.Handler) http.Handler {
 	next = http.NewCrossOriginProtection().Handler(next)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
-		header.Set("Content-Security-Policy", policy)
+		header.Set("Content-Security-Policy", contentSecurityPolicy)
 		header.Set("Cross-Origin-Opener-Policy", "same-origin")
 		header.Set("Cross-Origin-Resource-Policy", "same-origin")
 		header.Set("Referrer-Policy", "same-origin") // with none at all, forms would send Origin: null
@@ -132,14 +132,14 @@ func (c *Console) protect(next http.Handler) http.Handler {
 	})
 }
 
-// A visit is one request of an admin's.
-type visit struct {
+// A adminRequest is one request of an admin's.
+type adminRequest struct {
 	http.ResponseWriter
 	*http.Request
 	session *session
 }
 
-func (c *Console) admin(serve func(visit)) http.HandlerFunc {
+func (c *Console) admin(serve func(adminRequest)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		s := c.sessions.find(r)
 		if s == nil {
@@ -151,20 +151,20 @@ func (c *Console) admin(serve func(visit)) http.HandlerFunc {
 		}
 		ctx, release := s.caller.Bind(r.Context())
 		defer release()
-		serve(visit{w, r.WithContext(ctx), s})
+		serve(adminRequest{w, r.WithContext(ctx), s})
 	}
 }
 
 // action makes a change, and goes back to the page that asked, which tells the outcome.
-func (c *Console) action(act func(visit) (done string, err error)) http.HandlerFunc {
-	return c.admin(func(v visit) {
-		if done, err := act(v); err != nil {
-			v.session.notice.Store(failure(err))
+func (c *Console) action(act func(adminRequest) (done string, err error)) http.HandlerFunc {
+	return c.admin(func(req adminRequest) {
+		if done, err := act(req); err != nil {
+			req.session.notice.Store(errorNotice(err))
 		} else {
-			c.Logger.Info("in the console: "+done, "caller", v.session.caller.Principal)
-			v.session.notice.Store(&notice{Text: done})
+			c.Logger.Info("in the console: "+done, "caller", req.session.caller.Principal)
+			req.session.notice.Store(&notice{Text: done})
 		}
-		redirect(v.ResponseWriter, pageAt(v.Referer()))
+		redirect(req.ResponseWriter, pageAt(req.Referer()))
 	})
 }
 

@@ -10,21 +10,21 @@ import (
 	"github.com/talaria-mcp/talaria/internal/policy/scan"
 )
 
-const casesPerPage = 20
+const reportsPerPage = 20
 
-type findingsView struct {
-	Cards    []caseCard
+type findingsPage struct {
+	Cards    []reportCard
 	Pager    pager
 	Approved int // and left out
 	All      bool
 	Open     []string // the ids on this page that can be approved
-	Trouble  error
+	Err      error
 }
 
-type caseCard struct {
+type reportCard struct {
 	*guard.Report
 	ID     string
-	Marks  []findingView
+	Marks  []findingRow
 	Lines  []diffLine
 	Source string
 }
@@ -32,7 +32,7 @@ type caseCard struct {
 // marked is a text with one part that stands out. It is fit to show.
 type marked struct{ Before, Mark, After string }
 
-type findingView struct {
+type findingRow struct {
 	scan.Finding
 	Text marked
 }
@@ -42,8 +42,8 @@ type diffLine struct {
 	Text  marked
 }
 
-// caseID covers the digest, so that a yes is for the definition that was shown.
-func caseID(c *guard.Report) string { return idOf(c.Server, c.Kind, c.Name, c.Digest) }
+// reportID covers the digest, so that a yes is for the definition that was shown.
+func reportID(c *guard.Report) string { return idOf(c.Server, c.Kind, c.Name, c.Digest) }
 
 func urgency(c *guard.Report) int {
 	switch {
@@ -57,22 +57,22 @@ func urgency(c *guard.Report) int {
 	return 3
 }
 
-func (c *Console) findingsPage(v visit) {
-	cases, trouble := c.Reports(v.Context())
-	view, only := findingsView{All: v.FormValue("show") == "all", Trouble: trouble}, v.FormValue("id")
-	cases = slices.DeleteFunc(cases, func(found *guard.Report) bool {
+func (c *Console) serveFindings(req adminRequest) {
+	reports, err := c.Reports(req.Context())
+	page, only := findingsPage{All: req.FormValue("show") == "all", Err: err}, req.FormValue("id")
+	reports = slices.DeleteFunc(reports, func(found *guard.Report) bool {
 		if only != "" {
 			return toolID(found.Server, found.Name, false) != only
-		} else if found.Approved && !view.All {
-			view.Approved++
+		} else if found.Approved && !page.All {
+			page.Approved++
 			return true
 		}
 		return false
 	})
-	slices.SortStableFunc(cases, func(a, b *guard.Report) int { return urgency(b) - urgency(a) })
-	cases, view.Pager = paginate(v, cases, casesPerPage)
-	for _, found := range cases {
-		card := caseCard{Report: found, ID: caseID(found), Lines: c.diffLines(found.Diff), Source: c.jsonText(found.Definition)}
+	slices.SortStableFunc(reports, func(a, b *guard.Report) int { return urgency(b) - urgency(a) })
+	reports, page.Pager = paginate(req, reports, reportsPerPage)
+	for _, found := range reports {
+		card := reportCard{Report: found, ID: reportID(found), Lines: c.diffLines(found.Diff), Source: c.jsonText(found.Definition)}
 		for _, f := range found.Findings {
 			text := marked{Before: c.text(f.Excerpt)}
 			if match := c.text(f.Match); match != "" {
@@ -80,15 +80,15 @@ func (c *Console) findingsPage(v visit) {
 					text = marked{before, match, after}
 				}
 			}
-			card.Marks = append(card.Marks, findingView{f, text})
+			card.Marks = append(card.Marks, findingRow{f, text})
 		}
-		if view.Cards = append(view.Cards, card); !found.Approved {
-			view.Open = append(view.Open, card.ID)
+		if page.Cards = append(page.Cards, card); !found.Approved {
+			page.Open = append(page.Open, card.ID)
 		}
 	}
-	f := c.newFrame(v, "Findings", "findings")
-	f.Page = view
-	c.render(v.ResponseWriter, http.StatusOK, "findings", f)
+	f := c.newFrame(req, "Findings", "findings")
+	f.Page = page
+	c.render(req.ResponseWriter, http.StatusOK, "findings", f)
 }
 
 // diffLines marks the words that differ where one line takes the place of another.
@@ -119,19 +119,19 @@ func markDifference(before, after string) (marked, marked) {
 	return mark(a), mark(b)
 }
 
-func (c *Console) approveCases(v visit) (string, error) {
-	cases, err := c.Reports(v.Context())
+func (c *Console) approveReports(req adminRequest) (string, error) {
+	reports, err := c.Reports(req.Context())
 	if err != nil {
 		return "", err
 	}
-	ids := v.PostForm["case"]
-	cases = slices.DeleteFunc(cases, func(found *guard.Report) bool { return !slices.Contains(ids, caseID(found)) })
-	if len(cases) == 0 || len(cases) != len(ids) {
+	ids := req.PostForm["case"]
+	reports = slices.DeleteFunc(reports, func(found *guard.Report) bool { return !slices.Contains(ids, reportID(found)) })
+	if len(reports) == 0 || len(reports) != len(ids) {
 		return "", errors.New("nothing was approved, because a definition has changed since it was shown; look at it again")
 	}
-	what := count(len(cases), "definition")
-	if len(cases) == 1 {
-		what = c.line(200, cases[0].Target())
+	what := count(len(reports), "definition")
+	if len(reports) == 1 {
+		what = c.line(200, reports[0].Target())
 	}
-	return "Approved " + what + ".", c.Guard.Approve(v.Context(), cases)
+	return "Approved " + what + ".", c.Guard.Approve(req.Context(), reports)
 }

@@ -47,20 +47,20 @@ func toolID(server, name string, wrapper bool) string {
 	return idOf(server, name, strconv.FormatBool(wrapper))
 }
 
-func (c *Console) takeInventory() *inventory {
+func (c *Console) currentInventory() *inventory {
 	snapshot := c.Hub.Snapshot()
 	if last := c.inventory.Load(); last != nil && last.snapshot == snapshot {
 		return last
 	}
 	entries := snapshot.All(registry.Tool)
-	all := &inventory{snapshot: snapshot, index: sync.OnceValue(func() *search.Index { return search.NewIndex(entries) })}
+	inv := &inventory{snapshot: snapshot, index: sync.OnceValue(func() *search.Index { return search.NewIndex(entries) })}
 	sets, admitted := map[string]*toolset{}, map[string]map[string]bool{}
 	for _, e := range entries {
 		t := &tool{Entry: e, ID: toolID(e.Server, e.Item.Name, e.Wrapper), Tokens: setup.ContextTokens(e), On: e.Hidden == ""}
 		set := sets[t.Owner()]
 		if set == nil {
 			set = &toolset{Name: t.Owner()}
-			sets[set.Name], all.toolsets = set, append(all.toolsets, set)
+			sets[set.Name], inv.toolsets = set, append(inv.toolsets, set)
 		}
 		if t.Switchable = e.Server != "" && e.Item.Withheld == ""; t.Switchable && !e.Wrapper && e.Hidden != "" {
 			if admitted[e.Server] == nil {
@@ -68,16 +68,16 @@ func (c *Console) takeInventory() *inventory {
 			}
 			t.On = admitted[e.Server][e.Item.Name]
 		}
-		if all.tools = append(all.tools, t); e.Hidden != "" {
+		if inv.tools = append(inv.tools, t); e.Hidden != "" {
 			set.Hidden++
 			continue
 		}
 		set.Offered, set.Tokens = set.Offered+1, set.Tokens+t.Tokens
-		all.offered, all.tokens = all.offered+1, all.tokens+t.Tokens
+		inv.offered, inv.tokens = inv.offered+1, inv.tokens+t.Tokens
 	}
-	slices.SortStableFunc(all.toolsets, func(a, b *toolset) int { return b.Tokens - a.Tokens })
-	c.inventory.Store(all)
-	return all
+	slices.SortStableFunc(inv.toolsets, func(a, b *toolset) int { return b.Tokens - a.Tokens })
+	c.inventory.Store(inv)
+	return inv
 }
 
 // admitted tells which of a server's tools its filter lets through.
@@ -89,16 +89,16 @@ func (c *Console) admitted(name string) map[string]bool {
 	return setup.AllowedTools(server, listing)
 }
 
-func (all *inventory) cost(server string) int {
-	if i := slices.IndexFunc(all.toolsets, func(set *toolset) bool { return set.Name == server }); i >= 0 {
-		return all.toolsets[i].Tokens
+func (inv *inventory) cost(server string) int {
+	if i := slices.IndexFunc(inv.toolsets, func(set *toolset) bool { return set.Name == server }); i >= 0 {
+		return inv.toolsets[i].Tokens
 	}
 	return 0
 }
 
-func (all *inventory) find(id string) *tool {
-	if i := slices.IndexFunc(all.tools, func(t *tool) bool { return t.ID == id }); i >= 0 {
-		return all.tools[i]
+func (inv *inventory) find(id string) *tool {
+	if i := slices.IndexFunc(inv.tools, func(t *tool) bool { return t.ID == id }); i >= 0 {
+		return inv.tools[i]
 	}
 	return nil
 }
@@ -107,9 +107,9 @@ func (all *inventory) find(id string) *tool {
 const maxRanked = 100
 
 // search returns the tools whose name holds the query, and then those that tools search would find.
-func (all *inventory) search(query string, admits func(*tool) bool) (hits []*tool) {
+func (inv *inventory) search(query string, admits func(*tool) bool) (hits []*tool) {
 	rest, part := map[*registry.Entry]*tool{}, strings.ToLower(query)
-	for _, t := range all.tools {
+	for _, t := range inv.tools {
 		switch {
 		case !admits(t):
 		case query == "" || strings.Contains(strings.ToLower(t.Name), part) || strings.Contains(strings.ToLower(t.Item.Name), part):
@@ -119,14 +119,14 @@ func (all *inventory) search(query string, admits func(*tool) bool) (hits []*too
 		}
 	}
 	if len(rest) > 0 {
-		for _, e := range all.index().Search(query, maxRanked, func(e *registry.Entry) bool { return rest[e] != nil }) {
+		for _, e := range inv.index().Search(query, maxRanked, func(e *registry.Entry) bool { return rest[e] != nil }) {
 			hits = append(hits, rest[e])
 		}
 	}
 	return hits
 }
 
-func held(snapshot *registry.Snapshot) (n int) {
+func countHeld(snapshot *registry.Snapshot) (n int) {
 	for _, kind := range registry.Kinds() {
 		for _, e := range snapshot.All(kind) {
 			if e.Held {

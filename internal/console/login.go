@@ -16,30 +16,30 @@ import (
 type logins struct {
 	running sync.WaitGroup
 
-	mu       sync.Mutex // guards what follows, and each login's view
+	mu       sync.Mutex // guards what follows, and each login's page
 	byServer map[string]*login
 	closed   bool
 }
 
 type login struct {
-	loginView
+	loginStatus
 	answers chan string
 	cancel  context.CancelFunc
 }
 
-type loginView struct {
-	Said    string // last
-	Address string
-	Asks    bool
-	Failure string // why it is over
+type loginStatus struct {
+	Message      string // last
+	Address      string
+	AwaitsAnswer bool
+	Failure      string // why it is over
 }
 
-// view is nil unless a sign-in is under way, or has failed.
-func (l *logins) view(server string) *loginView {
+// status is nil unless a sign-in is under way, or has failed.
+func (l *logins) status(server string) *loginStatus {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if current := l.byServer[server]; current != nil {
-		return new(current.loginView)
+		return new(current.loginStatus)
 	}
 	return nil
 }
@@ -56,7 +56,7 @@ func (l *logins) begin(lease context.Context, server string, signIn func(context
 		l.byServer = map[string]*login{}
 	}
 	ctx, cancel := context.WithCancel(lease)
-	current := &login{loginView{Said: "Asking the provider…"}, make(chan string, 1), cancel}
+	current := &login{loginStatus{Message: "Asking the provider…"}, make(chan string, 1), cancel}
 	l.byServer[server] = current
 	l.running.Go(func() {
 		defer cancel()
@@ -64,7 +64,7 @@ func (l *logins) begin(lease context.Context, server string, signIn func(context
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if err != nil {
-			current.loginView = loginView{Failure: err.Error()}
+			current.loginStatus = loginStatus{Failure: err.Error()}
 		} else if l.byServer[server] == current {
 			delete(l.byServer, server)
 		}
@@ -79,10 +79,10 @@ func (l *logins) terminal(current *login) *oauth.Terminal {
 		change()
 	}
 	return &oauth.Terminal{
-		Printf:  func(format string, args ...any) { update(func() { current.Said = fmt.Sprintf(format, args...) }) },
+		Printf:  func(format string, args ...any) { update(func() { current.Message = fmt.Sprintf(format, args...) }) },
 		ShowURL: func(address string) { update(func() { current.Address = address }) },
 		Ask: func(ctx context.Context, _ string) (string, error) {
-			update(func() { current.Asks = true })
+			update(func() { current.AwaitsAnswer = true })
 			select {
 			case line := <-current.answers:
 				return line, nil
@@ -97,7 +97,7 @@ func (l *logins) answer(server, line string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	current := l.byServer[server]
-	if current == nil || !current.Asks || len(current.answers) > 0 {
+	if current == nil || !current.AwaitsAnswer || len(current.answers) > 0 {
 		return false
 	}
 	current.answers <- line
@@ -123,14 +123,14 @@ func (l *logins) close() {
 	l.running.Wait()
 }
 
-func (c *Console) beginLogin(v visit) (string, error) {
-	server, err := c.serverOf(v)
+func (c *Console) beginLogin(req adminRequest) (string, error) {
+	server, err := c.serverOf(req)
 	if err != nil {
 		return "", err
 	} else if server.Off != nil || !server.Connection.OAuth.On {
 		return "", fmt.Errorf("server %q is off, or does not sign in with OAuth", server.Name)
 	}
-	return fmt.Sprintf("Signing in to %s.", server.Name), c.logins.begin(v.session.caller.Lease, server.Name, c.loginTo(c.Hub.Config(), server))
+	return fmt.Sprintf("Signing in to %s.", server.Name), c.logins.begin(req.session.caller.Lease, server.Name, c.loginTo(c.Hub.Config(), server))
 }
 
 // loginTo opens no browser: the admin's may be on another machine.
@@ -142,14 +142,14 @@ func (c *Console) loginTo(cfg *config.Config, server *config.Server) func(contex
 	}
 }
 
-func (c *Console) answerLogin(v visit) (string, error) {
-	if !c.logins.answer(v.FormValue("server"), strings.TrimSpace(v.PostFormValue("answer"))) {
+func (c *Console) answerLogin(req adminRequest) (string, error) {
+	if !c.logins.answer(req.FormValue("server"), strings.TrimSpace(req.PostFormValue("answer"))) {
 		return "", errors.New("no sign-in is waiting for an address; begin again")
 	}
 	return "Checking that address.", nil
 }
 
-func (c *Console) cancelLogin(v visit) (string, error) {
-	c.logins.cancel(v.FormValue("server"))
+func (c *Console) cancelLogin(req adminRequest) (string, error) {
+	c.logins.cancel(req.FormValue("server"))
 	return "The sign-in is closed.", nil
 }

@@ -68,8 +68,8 @@ func TestOnlyImagesBecomeAddresses(t *testing.T) {
 func TestALongResultIsCutAfterItsSecretsAreGone(t *testing.T) {
 	c := &Console{Options: Options{Redactor: redact.New([]string{"hunter2hunter2"})}}
 	r := c.newResult(wire.TextResult(strings.Repeat(".", maxResultText-8)+"hunter2hunter2 and more").JSON(), nil)
-	if text := r.Blocks[0].Text; !r.Cut || len(text) != maxResultText || strings.Contains(text, "hunter") {
-		t.Errorf("cut is %t, and the text ends in %q", r.Cut, text[len(text)-20:])
+	if text := r.Blocks[0].Text; !r.Truncated || len(text) != maxResultText || strings.Contains(text, "hunter") {
+		t.Errorf("cut is %t, and the text ends in %q", r.Truncated, text[len(text)-20:])
 	}
 }
 

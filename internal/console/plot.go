@@ -9,9 +9,9 @@ import (
 
 // The plot's units. Its viewBox is 300 by 48.
 const (
-	minuteWidth = 10
-	plotFloor   = 47
-	plotHeight  = 42
+	minuteWidth  = 10
+	plotBaseline = 47
+	plotHeight   = 42
 )
 
 // A plot has a bar for each minute's calls, and a line for their mean time. Each has its own scale.
@@ -37,7 +37,7 @@ func newPlot(minutes [activity.TrendMinutes]activity.Minute) (p plot) {
 			continue
 		}
 		bar := func(path *strings.Builder, calls int) {
-			fmt.Fprintf(path, "M%d %dv-%.1fh%dV%dz", i*minuteWidth+1, plotFloor, max(2, plotHeight*float64(calls)/float64(p.MostCalls)), minuteWidth-2, plotFloor)
+			fmt.Fprintf(path, "M%d %dv-%.1fh%dV%dz", i*minuteWidth+1, plotBaseline, max(2, plotHeight*float64(calls)/float64(p.MostCalls)), minuteWidth-2, plotBaseline)
 		}
 		if bar(&bars, m.Calls); m.Errors > 0 {
 			bar(&errorBars, m.Errors)
@@ -46,7 +46,7 @@ func newPlot(minutes [activity.TrendMinutes]activity.Minute) (p plot) {
 		if i == 0 || minutes[i-1].Calls == 0 {
 			move = "M"
 		}
-		point := fmt.Sprintf("%d %.1f", i*minuteWidth+minuteWidth/2, plotFloor-plotHeight*mean(m)/max(p.Slowest, 0.001))
+		point := fmt.Sprintf("%d %.1f", i*minuteWidth+minuteWidth/2, plotBaseline-plotHeight*mean(m)/max(p.Slowest, 0.001))
 		line.WriteString(move + point)
 		dots.WriteString("M" + point + "h0")
 	}

@@ -25,8 +25,8 @@ func (c *Console) parseTemplates() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"text": c.text, "line": c.line,
 		"number": number, "count": count, "size": size, "milliseconds": milliseconds,
-		"since": func(t time.Time) string { return span(time.Since(t)) },
-		"until": func(t time.Time) string { return span(time.Until(t)) },
+		"since": func(t time.Time) string { return formatDuration(time.Since(t)) },
+		"until": func(t time.Time) string { return formatDuration(time.Until(t)) },
 	}).ParseFS(files, "templates/*.html"))
 }
 
@@ -48,7 +48,7 @@ type notice struct {
 	Bad  bool
 }
 
-func failure(err error) *notice {
+func errorNotice(err error) *notice {
 	text := err.Error()
 	first, size := utf8.DecodeRuneInString(text)
 	return &notice{string(unicode.ToUpper(first)) + text[size:], true}
@@ -60,32 +60,32 @@ type frame struct {
 	Live       bool // the script fetches the page again and again
 	Page       any
 
-	Notice  notice
-	Caller  string
-	Held    int
-	Waiting []store.Request
-	Trouble error // why Waiting is not known
+	Notice     notice
+	Caller     string
+	Held       int
+	Waiting    []store.Request
+	WaitingErr error // why Waiting is not known
 }
 
 // pollHeader marks the script's own requests, which nobody is waiting to read.
 const pollHeader = "Talaria-Poll"
 
-func (c *Console) newFrame(v visit, title, tab string) *frame {
-	f := &frame{Title: title, Tab: tab, Caller: v.session.caller.Principal, Held: held(c.Hub.Snapshot())}
-	f.Waiting, f.Trouble = c.Store.WaitingRequests(v.Context())
-	if v.Request.Header.Get(pollHeader) == "" {
-		if n := v.session.notice.Swap(nil); n != nil {
+func (c *Console) newFrame(req adminRequest, title, tab string) *frame {
+	f := &frame{Title: title, Tab: tab, Caller: req.session.caller.Principal, Held: countHeld(c.Hub.Snapshot())}
+	f.Waiting, f.WaitingErr = c.Store.WaitingRequests(req.Context())
+	if req.Request.Header.Get(pollHeader) == "" {
+		if n := req.session.notice.Swap(nil); n != nil {
 			f.Notice = *n
 		}
 	}
 	return f
 }
 
-// pulse is what changes on a page that is too costly, or too delicate, to fetch again.
-func (c *Console) pulse(v visit) {
-	f := c.newFrame(v, "", "")
-	f.Page = c.waitingFor(f, v.FormValue("id"))
-	c.render(v.ResponseWriter, http.StatusOK, "pulse", f)
+// servePulse is what changes on a page that is too costly, or too delicate, to fetch again.
+func (c *Console) servePulse(req adminRequest) {
+	f := c.newFrame(req, "", "")
+	f.Page = c.waitingFor(f, req.FormValue("id"))
+	c.render(req.ResponseWriter, http.StatusOK, "pulse", f)
 }
 
 func serveStatic(w http.ResponseWriter, r *http.Request) {
@@ -134,8 +134,8 @@ type pager struct {
 	Previous, Next     string
 }
 
-func paginate[T any](v visit, all []T, perPage int) ([]T, pager) {
-	query, pages := v.URL.Query(), max(1, (len(all)+perPage-1)/perPage)
+func paginate[T any](req adminRequest, all []T, perPage int) ([]T, pager) {
+	query, pages := req.URL.Query(), max(1, (len(all)+perPage-1)/perPage)
 	page, _ := strconv.Atoi(query.Get("page"))
 	page = min(max(page, 1), pages)
 	link := func(to int) string {

@@ -23,7 +23,7 @@ type result struct {
 	Failed       bool
 	Blocks       []block
 	Structured   string
-	Cut          bool
+	Truncated    bool
 	Bytes        int
 	Milliseconds float64
 
@@ -43,18 +43,18 @@ func (c *Console) newResult(raw json.RawMessage, err error) *result {
 	}
 	r := &result{Bytes: len(raw)}
 	if err != nil {
-		raw = wire.ErrorResult(failure(err).Text)
+		raw = wire.ErrorResult(errorNotice(err).Text)
 	}
 	fields := wire.Fields(raw)
 	blocks, _ := wire.Elements(fields.Get("content"))
-	r.Failed, r.Cut = fields.IsTrue("isError"), len(blocks) > maxBlocks
+	r.Failed, r.Truncated = fields.IsTrue("isError"), len(blocks) > maxBlocks
 	for _, b := range blocks[:min(len(blocks), maxBlocks)] {
 		r.Blocks = append(r.Blocks, c.newBlock(r, b))
 	}
 	if structured := fields.Get("structuredContent"); len(structured) > maxResultText {
-		r.Cut = true
+		r.Truncated = true
 	} else if structured != nil {
-		r.Structured = r.fit(c.jsonText(structured))
+		r.Structured = r.truncate(c.jsonText(structured))
 	}
 	return r
 }
@@ -64,7 +64,7 @@ func (c *Console) newBlock(r *result, raw json.RawMessage) block {
 		if raw := []byte(s); json.Valid(raw) { // its secrets may be escaped
 			s = string(c.Redactor.JSON(raw))
 		}
-		return block{Text: r.fit(c.text(s))}
+		return block{Text: r.truncate(c.text(s))}
 	}
 	content := wire.DecodeContentBlock(raw)
 	switch content.Kind {
@@ -98,10 +98,10 @@ func (c *Console) binary(r *result, content wire.ContentBlock) block {
 	return block{Note: fmt.Sprintf("%s of %s, not shown", size(len(data)), cmp.Or(content.MIMEType, "data"))}
 }
 
-// fit cuts text that is redacted already, so that no secret is cut in two.
-func (r *result) fit(text string) string {
+// truncate cuts text that is redacted already, so that no secret is cut in two.
+func (r *result) truncate(text string) string {
 	if room := maxResultText - r.textBytes; len(text) > room {
-		text, r.Cut = strings.ToValidUTF8(text[:room], ""), true
+		text, r.Truncated = strings.ToValidUTF8(text[:room], ""), true
 	}
 	r.textBytes += len(text)
 	return text

@@ -11,11 +11,11 @@ import (
 	"github.com/talaria-mcp/talaria/internal/upstream"
 )
 
-type serversView struct {
+type serversPage struct {
 	Status
-	Cards                        []serverCard
-	Ready, Tools, Tokens, Called int
-	ReadOnly                     error
+	Cards                       []serverCard
+	Ready, Tools, Tokens, Calls int
+	ReadOnly                    error
 }
 
 type serverCard struct {
@@ -25,10 +25,10 @@ type serverCard struct {
 	OAuth   bool
 	Tokens  int
 	Tail    string
-	// LastWords is the stderr of the last error, where Tail has moved on.
-	LastWords string
-	Plot      plot
-	Login     *loginView
+	// ErrorStderr is the stderr of the last error, where Tail has moved on.
+	ErrorStderr string
+	Plot        plot
+	Login       *loginStatus
 }
 
 // Label is the state in words.
@@ -47,53 +47,53 @@ func (s serverCard) Tone() string {
 	return "quiet"
 }
 
-func (c *Console) serversPage(v visit) {
-	cfg, all := c.Hub.Config(), c.takeInventory()
-	view := serversView{Status: c.Status(v.Context()), Tools: all.offered, Tokens: all.tokens, ReadOnly: setup.CheckEditable(cfg)}
-	for _, s := range view.Servers {
+func (c *Console) serveServers(req adminRequest) {
+	cfg, inv := c.Hub.Config(), c.currentInventory()
+	page := serversPage{Status: c.Status(req.Context()), Tools: inv.offered, Tokens: inv.tokens, ReadOnly: setup.CheckEditable(cfg)}
+	for _, s := range page.Servers {
 		settings := cfg.Server(s.Name)
 		if settings == nil { // a reload has just added it
 			continue
 		}
 		card := serverCard{
 			ServerStatus: s, ID: idOf(s.Name), Running: settings.Off == nil, OAuth: settings.Connection.OAuth.On,
-			Tokens: all.cost(s.Name), Tail: strings.Join(c.Hub.Tail(s.Name), "\n"), Plot: newPlot(c.Trend.Of(s.Name)), Login: c.logins.view(s.Name),
+			Tokens: inv.cost(s.Name), Tail: strings.Join(c.Hub.Tail(s.Name), "\n"), Plot: newPlot(c.Trend.Of(s.Name)), Login: c.logins.status(s.Name),
 		}
 		if words := strings.Join(s.Stderr, "\n"); words != card.Tail && s.LastError != "" {
-			card.LastWords = words
+			card.ErrorStderr = words
 		}
 		if s.State == upstream.Ready || s.State == upstream.Idle {
-			view.Ready++
+			page.Ready++
 		}
-		view.Cards, view.Called = append(view.Cards, card), view.Called+card.Plot.Calls
+		page.Cards, page.Calls = append(page.Cards, card), page.Calls+card.Plot.Calls
 	}
-	f := c.newFrame(v, "Servers", "servers")
-	f.Live, f.Page = true, view
-	c.render(v.ResponseWriter, http.StatusOK, "servers", f)
+	f := c.newFrame(req, "Servers", "servers")
+	f.Live, f.Page = true, page
+	c.render(req.ResponseWriter, http.StatusOK, "servers", f)
 }
 
-func (c *Console) serverOf(v visit) (*config.Server, error) {
-	name := v.FormValue("server")
+func (c *Console) serverOf(req adminRequest) (*config.Server, error) {
+	name := req.FormValue("server")
 	if server := c.Hub.Config().Server(name); server != nil {
 		return server, nil
 	}
 	return nil, fmt.Errorf("there is no server %.200q", name)
 }
 
-func (c *Console) restartServer(v visit) (string, error) {
-	name := v.FormValue("server")
+func (c *Console) restartServer(req adminRequest) (string, error) {
+	name := req.FormValue("server")
 	if !c.Hub.Restart(name) {
 		return "", fmt.Errorf("this gateway does not run a server %.200q", name)
 	}
 	return fmt.Sprintf("Restarting %s.", name), nil
 }
 
-func (c *Console) switchServer(v visit) (string, error) {
-	server, err := c.serverOf(v)
+func (c *Console) switchServer(req adminRequest) (string, error) {
+	server, err := c.serverOf(req)
 	if err != nil {
 		return "", err
 	}
-	return c.flip(v, server.Name, func(e *setup.Editor, on bool) (setup.Outcome, error) {
+	return c.setSwitch(req, server.Name, func(e *setup.Editor, on bool) (setup.Outcome, error) {
 		if on {
 			return e.EnableToolset(server.Name)
 		}
@@ -101,21 +101,21 @@ func (c *Console) switchServer(v visit) (string, error) {
 	})
 }
 
-// flip sets a switch as the form says, through the config's one writer, and puts that in force.
-func (c *Console) flip(v visit, name string, change func(e *setup.Editor, on bool) (setup.Outcome, error)) (string, error) {
-	to := v.FormValue("to")
+// setSwitch sets a switch as the form says, through the config's one writer, and puts that in force.
+func (c *Console) setSwitch(req adminRequest, name string, change func(e *setup.Editor, on bool) (setup.Outcome, error)) (string, error) {
+	to := req.FormValue("to")
 	if to != "on" && to != "off" {
 		return "", fmt.Errorf("a switch goes on or off, not %.20q", to)
 	}
 	var outcome setup.Outcome
-	err := setup.Edit(v.Context(), c.Hub.Config(), func(e *setup.Editor) (err error) {
+	err := setup.Edit(req.Context(), c.Hub.Config(), func(e *setup.Editor) (err error) {
 		outcome, err = change(e, to == "on")
 		return err
 	})
 	if err != nil {
 		return "", fmt.Errorf("nothing changed: %w", err)
 	}
-	if err := c.Reload(v.Context()); err != nil {
+	if err := c.Reload(req.Context()); err != nil {
 		return "", fmt.Errorf("the file was changed, but is not in force: %w", err)
 	}
 	done := fmt.Sprintf("Turned %.200s %s.", name, to)

@@ -17,12 +17,12 @@ import (
 )
 
 const (
-	sessionLife = 12 * time.Hour
-	maxSessions = 64
-	// linkLife is short, because others may come to read the gateway's stderr.
-	linkLife = 15 * time.Minute
-	// linkPause keeps requests for links from flooding that stderr.
-	linkPause = 5 * time.Second
+	sessionLifetime = 12 * time.Hour
+	maxSessions     = 64
+	// linkLifetime is short, because others may come to read the gateway's stderr.
+	linkLifetime = 15 * time.Minute
+	// minLinkInterval keeps requests for links from flooding that stderr.
+	minLinkInterval = 5 * time.Second
 )
 
 var errSessionEnded = errors.New("the console session ended")
@@ -41,28 +41,28 @@ type session struct {
 }
 
 type sessions struct {
-	mu       sync.Mutex // guards what follows
-	open     []*session // the oldest first
-	link     *digest    // of the code that is still unused
-	linkMade time.Time
+	mu          sync.Mutex // guards what follows
+	open        []*session // the oldest first
+	link        *digest    // of the code that is still unused
+	linkCreated time.Time
 }
 
 // newLink voids the link before it. It returns "" if that one has only just been made, and is unused.
 func (s *sessions) newLink() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.link != nil && time.Since(s.linkMade) < linkPause {
+	if s.link != nil && time.Since(s.linkCreated) < minLinkInterval {
 		return ""
 	}
 	code := rand.Text()
-	s.link, s.linkMade = new(digestOf(code)), time.Now()
+	s.link, s.linkCreated = new(digestOf(code)), time.Now()
 	return "/sign-in?code=" + code
 }
 
-func (s *sessions) spendLink(code string) bool {
+func (s *sessions) redeemLink(code string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.link == nil || *s.link != digestOf(code) || time.Since(s.linkMade) > linkLife {
+	if s.link == nil || *s.link != digestOf(code) || time.Since(s.linkCreated) > linkLifetime {
 		return false
 	}
 	s.link = nil
@@ -71,7 +71,7 @@ func (s *sessions) spendLink(code string) bool {
 
 // begin returns the cookie of a session that lasts no longer than the caller's credential.
 func (s *sessions) begin(r *http.Request, caller registry.Caller) *http.Cookie {
-	lease, until := caller.Lease, time.Now().Add(sessionLife)
+	lease, until := caller.Lease, time.Now().Add(sessionLifetime)
 	if lease == nil {
 		lease = context.Background()
 	}

@@ -26,9 +26,9 @@ func TestASessionEndsWithItsTimeOrItsCredential(t *testing.T) {
 		browsers := []*http.Request{
 			browserOf(&s, registry.Caller{Lease: lease}),
 			browserOf(&s, registry.Caller{Renew: time.Now().Add(time.Hour)}),
-			browserOf(&s, registry.Caller{Renew: time.Now().Add(2 * sessionLife)}),
+			browserOf(&s, registry.Caller{Renew: time.Now().Add(2 * sessionLifetime)}),
 		}
-		for ended, step := range []func(){func() {}, revoke, func() { time.Sleep(time.Hour) }, func() { time.Sleep(sessionLife) }} {
+		for ended, step := range []func(){func() {}, revoke, func() { time.Sleep(time.Hour) }, func() { time.Sleep(sessionLifetime) }} {
 			step()
 			synctest.Wait()
 			for i, r := range browsers {
@@ -60,12 +60,12 @@ func TestOnlyTheNewestLinkWorksAndNotForLong(t *testing.T) {
 		if newCode() != "" {
 			t.Error("a second link came at once")
 		}
-		time.Sleep(linkPause)
-		if second := newCode(); s.spendLink(first) || s.spendLink("") || !s.spendLink(second) || s.spendLink(second) {
+		time.Sleep(minLinkInterval)
+		if second := newCode(); s.redeemLink(first) || s.redeemLink("") || !s.redeemLink(second) || s.redeemLink(second) {
 			t.Error("the second link alone should work, once")
 		}
 		third := newCode()
-		if time.Sleep(linkLife + time.Second); s.spendLink(third) {
+		if time.Sleep(linkLifetime + time.Second); s.redeemLink(third) {
 			t.Error("an old link worked")
 		}
 	})

@@ -7,7 +7,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
-type signInView struct {
+type signInPage struct {
 	Notice notice
 	NoAuth bool
 	Back   string
@@ -21,7 +21,7 @@ func (c *Console) askToSignIn(w http.ResponseWriter, r *http.Request, status int
 	if status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", `Cookie realm="talaria console"`)
 	}
-	c.render(w, status, "sign-in", signInView{n, c.Gate.NoAuth(), pageAt(back)})
+	c.render(w, status, "sign-in", signInPage{n, c.Gate.NoAuth(), pageAt(back)})
 }
 
 func (c *Console) followLink(w http.ResponseWriter, r *http.Request) {
@@ -29,14 +29,14 @@ func (c *Console) followLink(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodHead || r.Header.Get("Sec-Purpose") != "":
 		// A browser that only looks ahead must not spend the link.
 		w.WriteHeader(http.StatusServiceUnavailable)
-	case c.sessions.spendLink(code):
-		c.letIn(w, r, registry.LocalUser(), "./")
+	case c.sessions.redeemLink(code):
+		c.startSession(w, r, registry.LocalUser(), "./")
 	case c.sessions.find(r) != nil:
 		redirect(w, "./")
 	case code == "":
 		c.askToSignIn(w, r, http.StatusOK, notice{})
 	default:
-		c.askToSignIn(w, r, http.StatusUnauthorized, *failure(errors.New("that link has been used, or has expired")))
+		c.askToSignIn(w, r, http.StatusUnauthorized, *errorNotice(errors.New("that link has been used, or has expired")))
 	}
 }
 
@@ -46,15 +46,15 @@ func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
 	}
 	switch caller, denial := c.Gate.AuthenticateSecret(r.Context(), r.PostForm.Get("token")); {
 	case denial != nil:
-		c.askToSignIn(w, r, denial.Status, *failure(errors.New(denial.Reason)))
+		c.askToSignIn(w, r, denial.Status, *errorNotice(errors.New(denial.Reason)))
 	case !caller.Admin:
-		c.askToSignIn(w, r, http.StatusForbidden, *failure(errors.New("that token is not an admin's; make one with: talaria token create NAME --admin")))
+		c.askToSignIn(w, r, http.StatusForbidden, *errorNotice(errors.New("that token is not an admin's; make one with: talaria token create NAME --admin")))
 	default:
-		c.letIn(w, r, caller, pageAt(r.PostForm.Get("back")))
+		c.startSession(w, r, caller, pageAt(r.PostForm.Get("back")))
 	}
 }
 
-func (c *Console) letIn(w http.ResponseWriter, r *http.Request, caller registry.Caller, page string) {
+func (c *Console) startSession(w http.ResponseWriter, r *http.Request, caller registry.Caller, page string) {
 	if before := c.sessions.find(r); before != nil {
 		before.end()
 	}
@@ -71,7 +71,7 @@ func (c *Console) letIn(w http.ResponseWriter, r *http.Request, caller registry.
 // renewLink is the way back in where there are no tokens. The asker does not see the link.
 func (c *Console) renewLink(w http.ResponseWriter, r *http.Request) {
 	if !c.Gate.NoAuth() {
-		c.askToSignIn(w, r, http.StatusForbidden, *failure(errors.New("this gateway takes tokens, so sign in with one")))
+		c.askToSignIn(w, r, http.StatusForbidden, *errorNotice(errors.New("this gateway takes tokens, so sign in with one")))
 		return
 	}
 	if link := c.sessions.newLink(); link != "" {
@@ -80,10 +80,10 @@ func (c *Console) renewLink(w http.ResponseWriter, r *http.Request) {
 	c.askToSignIn(w, r, http.StatusOK, notice{Text: "A new link is in the gateway's terminal."})
 }
 
-func (c *Console) signOut(v visit) {
-	v.session.end()
-	cookie := newCookie(v.Request, "")
+func (c *Console) signOut(req adminRequest) {
+	req.session.end()
+	cookie := newCookie(req.Request, "")
 	cookie.MaxAge = -1
-	http.SetCookie(v.ResponseWriter, cookie)
-	redirect(v.ResponseWriter, "sign-in")
+	http.SetCookie(req.ResponseWriter, cookie)
+	redirect(req.ResponseWriter, "sign-in")
 }

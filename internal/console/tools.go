@@ -11,7 +11,7 @@ import (
 
 const toolsPerPage = 50
 
-type toolsView struct {
+type toolsPage struct {
 	Query, Server, Show     string
 	Rows                    []toolRow
 	Pager                   pager
@@ -25,29 +25,29 @@ type toolRow struct {
 	Locked bool // the config can't be written
 }
 
-func (c *Console) toolsPage(v visit) {
-	all := c.takeInventory()
-	view := toolsView{
-		Query: strings.TrimSpace(v.FormValue("q")), Server: v.FormValue("server"), Show: v.FormValue("show"),
-		Toolsets: all.toolsets, Offered: all.offered, Hidden: len(all.tools) - all.offered, Tokens: all.tokens,
+func (c *Console) serveTools(req adminRequest) {
+	inv := c.currentInventory()
+	page := toolsPage{
+		Query: strings.TrimSpace(req.FormValue("q")), Server: req.FormValue("server"), Show: req.FormValue("show"),
+		Toolsets: inv.toolsets, Offered: inv.offered, Hidden: len(inv.tools) - inv.offered, Tokens: inv.tokens,
 		ReadOnly: setup.CheckEditable(c.Hub.Config()),
 	}
-	hits := all.search(view.Query, func(t *tool) bool {
-		return (view.Server == "" || view.Server == t.Owner()) && (view.Show == "" || (view.Show == "hidden") == (t.Hidden != ""))
+	hits := inv.search(page.Query, func(t *tool) bool {
+		return (page.Server == "" || page.Server == t.Owner()) && (page.Show == "" || (page.Show == "hidden") == (t.Hidden != ""))
 	})
-	hits, view.Pager = paginate(v, hits, toolsPerPage)
+	hits, page.Pager = paginate(req, hits, toolsPerPage)
 	for _, t := range hits {
-		view.Rows = append(view.Rows, toolRow{t, view.ReadOnly != nil})
+		page.Rows = append(page.Rows, toolRow{t, page.ReadOnly != nil})
 	}
-	f := c.newFrame(v, "Tools", "tools")
-	f.Live, f.Page = true, view
-	c.render(v.ResponseWriter, http.StatusOK, "tools", f)
+	f := c.newFrame(req, "Tools", "tools")
+	f.Live, f.Page = true, page
+	c.render(req.ResponseWriter, http.StatusOK, "tools", f)
 }
 
 var errNoTool = errors.New("that tool is no longer listed")
 
-func (c *Console) switchTool(v visit) (string, error) {
-	t := c.takeInventory().find(v.FormValue("id"))
+func (c *Console) switchTool(req adminRequest) (string, error) {
+	t := c.currentInventory().find(req.FormValue("id"))
 	if t == nil {
 		return "", errNoTool
 	}
@@ -59,7 +59,7 @@ func (c *Console) switchTool(v visit) (string, error) {
 	if t.Wrapper {
 		name = registry.SwitchOf(name)
 	}
-	return c.flip(v, t.Server+":"+name, func(e *setup.Editor, on bool) (setup.Outcome, error) {
+	return c.setSwitch(req, t.Server+":"+name, func(e *setup.Editor, on bool) (setup.Outcome, error) {
 		choice := setup.Choice{Server: t.Server, Tools: map[string]bool{name: on}}
 		if t.Wrapper {
 			choice.Tools, choice.Switches = nil, choice.Tools

@@ -21,7 +21,7 @@ import (
 // maxInputs bounds a form. The other arguments can be given as JSON.
 const maxInputs = 200
 
-type toolView struct {
+type toolPage struct {
 	toolRow
 	Source   string // the definition
 	Flagged  bool   // the guard has something to say of it
@@ -114,62 +114,64 @@ func argumentsOf(inputs []input) (json.RawMessage, error) {
 	return arguments.JSON(), nil
 }
 
-func (c *Console) toolPage(v visit) { c.showTool(v, c.takeInventory().find(v.FormValue("id")), nil) }
-
-func (c *Console) showTool(v visit, t *tool, outcome *result) {
-	f := c.newFrame(v, "Tool", "tools")
-	if t == nil {
-		f.Notice = *failure(errNoTool)
-		c.render(v.ResponseWriter, http.StatusNotFound, "no-tool", f)
-		return
-	}
-	view := toolView{
-		Source: c.jsonText(t.Item.Raw), JSON: v.PostForm.Get("json"), Waiting: c.waitingFor(f, t.ID), Result: outcome,
-		Callable: c.Hub.Snapshot().Lookup(registry.Tool, t.Name, v.session.caller.Scope) != nil && t.Hidden == "",
-		ReadOnly: setup.CheckEditable(c.Hub.Config()),
-	}
-	if view.toolRow = (toolRow{t, view.ReadOnly != nil}); view.Callable {
-		view.Inputs = inputsOf(t, v.PostForm)
-	}
-	if listing := c.Hub.Listing(t.Server); listing != nil {
-		_, view.Flagged = listing.Review.Verdicts[t.Item]
-	}
-	f.Title, f.Page = t.Name, view
-	c.render(v.ResponseWriter, http.StatusOK, "tool", f)
+func (c *Console) serveTool(req adminRequest) {
+	c.showTool(req, c.currentInventory().find(req.FormValue("id")), nil)
 }
 
-func (c *Console) tryTool(v visit) {
-	t := c.takeInventory().find(v.FormValue("id"))
+func (c *Console) showTool(req adminRequest, t *tool, outcome *result) {
+	f := c.newFrame(req, "Tool", "tools")
 	if t == nil {
-		c.showTool(v, nil, nil)
+		f.Notice = *errorNotice(errNoTool)
+		c.render(req.ResponseWriter, http.StatusNotFound, "no-tool", f)
+		return
+	}
+	page := toolPage{
+		Source: c.jsonText(t.Item.Raw), JSON: req.PostForm.Get("json"), Waiting: c.waitingFor(f, t.ID), Result: outcome,
+		Callable: c.Hub.Snapshot().Lookup(registry.Tool, t.Name, req.session.caller.Scope) != nil && t.Hidden == "",
+		ReadOnly: setup.CheckEditable(c.Hub.Config()),
+	}
+	if page.toolRow = (toolRow{t, page.ReadOnly != nil}); page.Callable {
+		page.Inputs = inputsOf(t, req.PostForm)
+	}
+	if listing := c.Hub.Listing(t.Server); listing != nil {
+		_, page.Flagged = listing.Review.Verdicts[t.Item]
+	}
+	f.Title, f.Page = t.Name, page
+	c.render(req.ResponseWriter, http.StatusOK, "tool", f)
+}
+
+func (c *Console) tryTool(req adminRequest) {
+	t := c.currentInventory().find(req.FormValue("id"))
+	if t == nil {
+		c.showTool(req, nil, nil)
 		return
 	}
 	started := time.Now()
-	raw, err := c.call(v, t)
+	raw, err := c.call(req, t)
 	outcome := c.newResult(raw, err)
 	outcome.Milliseconds = float64(time.Since(started)) / float64(time.Millisecond)
-	c.showTool(v, t, outcome)
+	c.showTool(req, t, outcome)
 }
 
 // call takes the path of any client's call, as the admin who is signed in.
-func (c *Console) call(v visit, t *tool) (json.RawMessage, error) {
+func (c *Console) call(req adminRequest, t *tool) (json.RawMessage, error) {
 	var arguments json.RawMessage
 	var err error
 	switch {
 	case t.Hidden != "": // another tool may have its name
 		err = fmt.Errorf("the tool is not offered: %s", t.Hidden)
-	case v.PostForm.Get("definition") != t.Item.Digest:
+	case req.PostForm.Get("definition") != t.Item.Digest:
 		err = errors.New("the tool's definition has changed; load this page again")
-	case v.PostForm.Has("json"):
-		arguments, err = form.ParseArguments([]byte(v.PostForm.Get("json")))
+	case req.PostForm.Has("json"):
+		arguments, err = form.ParseArguments([]byte(req.PostForm.Get("json")))
 	default:
-		arguments, err = argumentsOf(inputsOf(t, v.PostForm))
+		arguments, err = argumentsOf(inputsOf(t, req.PostForm))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the call did not run: %w", err)
 	}
 	params := wire.Object{}.WithText("name", t.Name).With("arguments", wire.Compact(arguments))
-	return c.Hub.Call(v.Context(), &registry.Call{Method: wire.CallTool, Params: params, Caller: v.session.caller, Peer: quietPeer{}, Server: t.Server})
+	return c.Hub.Call(req.Context(), &registry.Call{Method: wire.CallTool, Params: params, Caller: req.session.caller, Peer: quietPeer{}, Server: t.Server})
 }
 
 // A quietPeer is a client that declares nothing, so no server may ask it anything.
