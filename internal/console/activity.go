@@ -12,27 +12,31 @@ import (
 
 const (
 	maxCallsShown = 100
-	// maxSearchedBytes bounds the work of a page that is fetched every few seconds.
+	// maxSearchedBytes limits how much of the log is read, because the page is polled every few
+	// seconds.
 	maxSearchedBytes = 2 << 20
 )
 
+// An activityPage is the data of the "activity" template.
 type activityPage struct {
-	Server, Tool, Outcome string
+	Server, Tool, Outcome string // the filters that were chosen
 	Servers               []*config.Server
 	Outcomes              []activity.Outcome
 	Rows                  []callRow
-	Enabled               bool
+	Enabled               bool // whether calls are being recorded
 	Err                   error
 }
 
+// A callRow is one recorded call or, if Dropped is not 0, stands for that many calls that were not
+// recorded.
 type callRow struct {
 	activity.Record
 	ID      string
 	Dropped int
-	Shown   string // the arguments, if they are kept
+	Shown   string // the formatted arguments, if the log has them
 }
 
-// Tone is the colour of the outcome.
+// Tone returns the CSS class that colours the outcome.
 func (r callRow) Tone() string {
 	switch r.Outcome {
 	case activity.OK:
@@ -64,7 +68,8 @@ func (c *Console) serveActivity(req adminRequest) {
 		row := callRow{ID: idOf(string(entry.JSON)), Dropped: entry.Dropped}
 		if json.Unmarshal(entry.JSON, &row.Record) != nil {
 			continue
-		} else if row.Arguments != nil {
+		}
+		if row.Arguments != nil {
 			row.Shown = c.jsonText(row.Arguments)
 		}
 		page.Rows = append(page.Rows, row)

@@ -12,10 +12,12 @@ import (
 
 const (
 	requestsPerPage = 25
-	// maxShownBytes is the most arguments that are shown. A person must not allow what was cut.
+	// maxShownBytes limits the arguments that are shown. A person must not approve truncated
+	// arguments, so a larger call can't be allowed here.
 	maxShownBytes = 256 << 10
 )
 
+// An approvalsPage is the data of the "approvals" template.
 type approvalsPage struct {
 	Cards  []requestCard
 	Pager  pager
@@ -23,10 +25,11 @@ type approvalsPage struct {
 	Err    error
 }
 
+// A requestCard is one call that waits for approval.
 type requestCard struct {
 	store.Request
-	Shown  string // the arguments; empty if they are too large
-	Masked bool
+	Shown  string // the formatted arguments; empty if they are too large
+	Masked bool   // whether a secret was redacted from Shown
 }
 
 func (c *Console) newRequestCard(r store.Request) requestCard {
@@ -48,7 +51,8 @@ func (c *Console) serveApprovals(req adminRequest) {
 	c.render(req.ResponseWriter, http.StatusOK, "approvals", f)
 }
 
-// waitingFor returns the calls of one tool, so that a try can be allowed where it was made.
+// waitingFor returns the waiting calls of the tool with that id, so that a call from a tool's page
+// can be approved on that page.
 func (c *Console) waitingFor(f *frame, id string) (cards []requestCard) {
 	for _, r := range f.Waiting {
 		if len(cards) < requestsPerPage && (id == toolID(r.Server, r.Tool, false) || id == toolID(r.Server, r.Tool, true)) {
@@ -58,6 +62,7 @@ func (c *Console) waitingFor(f *frame, id string) (cards []requestCard) {
 	return cards
 }
 
+// decide stores the admin's answer to a waiting call.
 func (c *Console) decide(req adminRequest) (string, error) {
 	decision := store.Decision(req.FormValue("decision"))
 	done := map[store.Decision]string{store.Once: "Allowed %s once.", store.Always: "Allowed %s, now and later.", store.Deny: "Denied %s."}[decision]
@@ -71,6 +76,7 @@ func (c *Console) decide(req adminRequest) (string, error) {
 	return fmt.Sprintf(done, "the call "+req.FormValue("id")), err
 }
 
+// revoke deletes a grant.
 func (c *Console) revoke(req adminRequest) (string, error) {
 	err := c.Store.RevokeGrant(req.Context(), req.FormValue("id"))
 	if errors.Is(err, store.ErrNotFound) {

@@ -1,5 +1,9 @@
-// Package console shows a running gateway in a browser. It is a page over what
-// the commands do, and its routes are not an API.
+// Package console serves the web pages on which an admin watches and manages a running gateway.
+// [New] creates a [Console], and [Console.Mount] adds its routes to the gateway's mux.
+//
+// The pages are rendered on the server from the templates folder, and work without JavaScript. They
+// do what the commands do, through the same code, and hold no policy of their own. Their routes are
+// not a stable API.
 package console
 
 import (
@@ -19,7 +23,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/store"
 )
 
-// Options connect a console to what runs.
+// Options connect a console to the running gateway.
 type Options struct {
 	Hub      *hub.Hub
 	Gate     *auth.Gate
@@ -29,32 +33,35 @@ type Options struct {
 	Redactor *redact.Redactor
 	Logger   *slog.Logger
 
-	Status  func(context.Context) Status
+	// Status returns the gateway's current status.
+	Status func(context.Context) Status
+	// Reports returns the guard's reports on all servers.
 	Reports func(context.Context) ([]*guard.Report, error)
-	// Reload puts the config file in force now.
+	// Reload reads the config file again and applies it.
 	Reload func(context.Context) error
-	// Announce shows a one-time link, given from its path on, to whoever started the gateway.
+	// Announce shows a one-time sign-in link to whoever started the gateway. link is the URL's path
+	// and query.
 	Announce func(link string)
 }
 
-// Status is what talaria status says of the gateway.
+// Status is the state of the gateway, as talaria status reports it.
 type Status struct {
 	Version  string
 	Started  time.Time
 	Problems []string
-	Servers  []hub.ServerStatus // those that are off too
+	Servers  []hub.ServerStatus // including those that are off
 }
 
-// A Console serves the pages. It must be closed.
+// A Console serves the pages. It is safe for concurrent use, and must be closed.
 type Console struct {
 	Options
-	templates func() *template.Template
+	templates func() *template.Template // parses the templates on its first call
 	sessions  sessions
 	logins    logins
-	inventory atomic.Pointer[inventory] // as last shown
+	inventory atomic.Pointer[inventory] // the cache of currentInventory
 }
 
-// New returns a console, and announces its first link.
+// New returns a console, and announces its first sign-in link.
 func New(options Options) *Console {
 	c := &Console{Options: options}
 	c.templates = sync.OnceValue(c.parseTemplates)
@@ -68,8 +75,8 @@ func (c *Console) Close() {
 	c.logins.close()
 }
 
-// Mount adds the console's routes, and leaves every other path alone. All pages
-// are in one folder and link by relative addresses, so a proxy may add a prefix.
+// Mount adds the console's routes to mux. All pages are at the same level and link to each other by
+// relative URLs, so a reverse proxy may serve them under a prefix.
 func (c *Console) Mount(mux *http.ServeMux) {
 	for pattern, handler := range map[string]http.HandlerFunc{
 		"GET /static/{file}": serveStatic,
@@ -110,7 +117,8 @@ const (
 	maxFormBytes      = 4 << 20
 )
 
-// protect applies to every route. It trusts no other origin, not even one that may use /mcp.
+// protect wraps every route. It sets the security headers and refuses cross-origin changes, even
+// from an origin that is allowed to use /mcp.
 func (c *Console) protect(next http.Handler) http.Handler {
 	next = http.NewCrossOriginProtection().Handler(next)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -118,10 +126,11 @@ func (c *Console) protect(next http.Handler) http.Handler {
 		header.Set("Content-Security-Policy", contentSecurityPolicy)
 		header.Set("Cross-Origin-Opener-Policy", "same-origin")
 		header.Set("Cross-Origin-Resource-Policy", "same-origin")
-		header.Set("Referrer-Policy", "same-origin") // with none at all, forms would send Origin: null
+		header.Set("Referrer-Policy", "same-origin") // With no-referrer, forms would send Origin: null.
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Cache-Control", "no-store")
-		// Where the gate turns a request away whatever its credentials, a session does not help.
+		// The gate refuses remote requests under --no-auth, and all requests while HTTP is
+		// paused. A console session must not get around that.
 		if c.Gate.NoAuth() || c.Hub.Config().HTTP.Off != "" {
 			if _, denial := c.Gate.Authenticate(r); denial != nil {
 				denial.Write(w)
@@ -132,13 +141,16 @@ func (c *Console) protect(next http.Handler) http.Handler {
 	})
 }
 
-// A adminRequest is one request of an admin's.
+// An adminRequest is a request from a signed-in admin, with its response writer. Its form has been
+// parsed, and its context ends when the session does.
 type adminRequest struct {
 	http.ResponseWriter
 	*http.Request
 	session *session
 }
 
+// admin returns a handler that calls serve for a signed-in admin, and shows the sign-in page to
+// anyone else.
 func (c *Console) admin(serve func(adminRequest)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		s := c.sessions.find(r)
@@ -155,7 +167,8 @@ func (c *Console) admin(serve func(adminRequest)) http.HandlerFunc {
 	}
 }
 
-// action makes a change, and goes back to the page that asked, which tells the outcome.
+// action returns the handler for a form that changes something. It calls act, and redirects to the
+// page that the form was on. That page shows act's error or, if there is none, its message.
 func (c *Console) action(act func(adminRequest) (done string, err error)) http.HandlerFunc {
 	return c.admin(func(req adminRequest) {
 		if done, err := act(req); err != nil {
@@ -168,6 +181,7 @@ func (c *Console) action(act func(adminRequest) (done string, err error)) http.H
 	})
 }
 
+// readForm parses the request's form. If that fails, it sends the error and returns false.
 func readForm(w http.ResponseWriter, r *http.Request, maxBytes int64) bool {
 	r.Body = http.MaxBytesReader(w, r.Body, maxBytes)
 	err := r.ParseForm()

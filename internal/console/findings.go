@@ -12,26 +12,29 @@ import (
 
 const reportsPerPage = 20
 
+// A findingsPage is the data of the "findings" template.
 type findingsPage struct {
 	Cards    []reportCard
 	Pager    pager
-	Approved int // and left out
-	All      bool
+	Approved int      // how many approved reports are left out
+	All      bool     // whether approved reports are shown too
 	Open     []string // the ids on this page that can be approved
 	Err      error
 }
 
+// A reportCard is one of the guard's reports on that page.
 type reportCard struct {
 	*guard.Report
 	ID     string
 	Marks  []findingRow
 	Lines  []diffLine
-	Source string
+	Source string // the formatted definition
 }
 
-// marked is a text with one part that stands out. It is fit to show.
+// marked is a text with one highlighted part. It has been through [Console.text].
 type marked struct{ Before, Mark, After string }
 
+// A findingRow is a finding, with its match highlighted in its excerpt.
 type findingRow struct {
 	scan.Finding
 	Text marked
@@ -42,9 +45,11 @@ type diffLine struct {
 	Text  marked
 }
 
-// reportID covers the digest, so that a yes is for the definition that was shown.
+// reportID identifies a report in a form. It includes the digest, so that an approval applies only
+// to the definition that was shown.
 func reportID(c *guard.Report) string { return idOf(c.Server, c.Kind, c.Name, c.Digest) }
 
+// urgency orders the reports on the page. It is highest for a definition that is held.
 func urgency(c *guard.Report) int {
 	switch {
 	case c.Approved:
@@ -59,11 +64,13 @@ func urgency(c *guard.Report) int {
 
 func (c *Console) serveFindings(req adminRequest) {
 	reports, err := c.Reports(req.Context())
-	page, only := findingsPage{All: req.FormValue("show") == "all", Err: err}, req.FormValue("id")
-	reports = slices.DeleteFunc(reports, func(found *guard.Report) bool {
+	page := findingsPage{All: req.FormValue("show") == "all", Err: err}
+	only := req.FormValue("id") // If it is set, only this tool's reports are shown.
+	reports = slices.DeleteFunc(reports, func(report *guard.Report) bool {
 		if only != "" {
-			return toolID(found.Server, found.Name, false) != only
-		} else if found.Approved && !page.All {
+			return toolID(report.Server, report.Name, false) != only
+		}
+		if report.Approved && !page.All {
 			page.Approved++
 			return true
 		}
@@ -71,9 +78,9 @@ func (c *Console) serveFindings(req adminRequest) {
 	})
 	slices.SortStableFunc(reports, func(a, b *guard.Report) int { return urgency(b) - urgency(a) })
 	reports, page.Pager = paginate(req, reports, reportsPerPage)
-	for _, found := range reports {
-		card := reportCard{Report: found, ID: reportID(found), Lines: c.diffLines(found.Diff), Source: c.jsonText(found.Definition)}
-		for _, f := range found.Findings {
+	for _, report := range reports {
+		card := reportCard{Report: report, ID: reportID(report), Lines: c.diffLines(report.Diff), Source: c.jsonText(report.Definition)}
+		for _, f := range report.Findings {
 			text := marked{Before: c.text(f.Excerpt)}
 			if match := c.text(f.Match); match != "" {
 				if before, after, ok := strings.Cut(text.Before, match); ok {
@@ -82,7 +89,8 @@ func (c *Console) serveFindings(req adminRequest) {
 			}
 			card.Marks = append(card.Marks, findingRow{f, text})
 		}
-		if page.Cards = append(page.Cards, card); !found.Approved {
+		page.Cards = append(page.Cards, card)
+		if !report.Approved {
 			page.Open = append(page.Open, card.ID)
 		}
 	}
@@ -91,7 +99,8 @@ func (c *Console) serveFindings(req adminRequest) {
 	c.render(req.ResponseWriter, http.StatusOK, "findings", f)
 }
 
-// diffLines marks the words that differ where one line takes the place of another.
+// diffLines formats a report's diff. Where an added line follows a removed one, it highlights the
+// words that differ.
 func (c *Console) diffLines(diff []string) []diffLine {
 	lines := make([]diffLine, len(diff))
 	for i, line := range diff {
@@ -103,6 +112,8 @@ func (c *Console) diffLines(diff []string) []diffLine {
 	return lines
 }
 
+// markDifference highlights, in each of two lines, what is between the words that both begin with
+// and the words that both end with.
 func markDifference(before, after string) (marked, marked) {
 	words := func(s string) []string { return strings.SplitAfter(s+" ", " ") }
 	a, b := words(before), words(after)
@@ -119,13 +130,15 @@ func markDifference(before, after string) (marked, marked) {
 	return mark(a), mark(b)
 }
 
+// approveReports approves the reports that the form names. It approves none if any of their
+// definitions has changed since the page was shown.
 func (c *Console) approveReports(req adminRequest) (string, error) {
 	reports, err := c.Reports(req.Context())
 	if err != nil {
 		return "", err
 	}
 	ids := req.PostForm["case"]
-	reports = slices.DeleteFunc(reports, func(found *guard.Report) bool { return !slices.Contains(ids, reportID(found)) })
+	reports = slices.DeleteFunc(reports, func(report *guard.Report) bool { return !slices.Contains(ids, reportID(report)) })
 	if len(reports) == 0 || len(reports) != len(ids) {
 		return "", errors.New("nothing was approved, because a definition has changed since it was shown; look at it again")
 	}

@@ -11,17 +11,21 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// text makes others' words fit to show: no secret, and nothing invisible. The templates escape them.
+// text prepares untrusted text for display: it redacts secrets and escapes invisible characters.
+// HTML escaping is left to the templates.
 func (c *Console) text(s string) string { return redact.Printable(c.Redactor.String(s)) }
 
-// line is text on one line of bounded length.
+// line is like [Console.text], but returns one line of at most maxRunes, or of any length if
+// maxRunes is 0.
 func (c *Console) line(maxRunes int, s string) string {
 	return redact.OneLine(c.Redactor.String(s), maxRunes)
 }
 
-// maxIndentedDepth keeps indentation from multiplying what a peer sends.
+// maxIndentedDepth is the deepest JSON that is indented. Indenting deeper JSON would let a peer
+// multiply the size of a page.
 const maxIndentedDepth = 16
 
+// jsonText formats JSON for display, with secrets redacted and invisible characters escaped.
 func (c *Console) jsonText(raw json.RawMessage) string {
 	if wire.Depth(raw) <= maxIndentedDepth {
 		raw = wire.Indent(raw)
@@ -29,11 +33,13 @@ func (c *Console) jsonText(raw json.RawMessage) string {
 	return strings.TrimSpace(redact.PrintableJSON(c.mask(raw)))
 }
 
-// mask covers keys and numbers as well as strings, so the result is only for reading.
+// mask redacts secrets in keys and numbers as well as in strings, so the result may not be valid
+// JSON.
 func (c *Console) mask(raw json.RawMessage) []byte {
 	return []byte(c.Redactor.String(string(c.Redactor.JSON(raw))))
 }
 
+// number formats n with commas between thousands.
 func number(n int) string {
 	digits := strconv.Itoa(n)
 	for i := len(digits) - 3; i > 0; i -= 3 {
@@ -42,6 +48,7 @@ func number(n int) string {
 	return digits
 }
 
+// count formats a quantity such as "1 tool" or "1,200 tools".
 func count(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
@@ -70,7 +77,8 @@ func milliseconds(ms float64) string {
 }
 
 func formatDuration(d time.Duration) string {
-	switch d = max(d, 0); {
+	d = max(d, 0)
+	switch {
 	case d < time.Minute:
 		return fmt.Sprintf("%d s", d/time.Second)
 	case d < time.Hour:

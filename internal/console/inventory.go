@@ -12,41 +12,48 @@ import (
 	"github.com/talaria-mcp/talaria/internal/setup"
 )
 
-// An inventory is what the pages show of one snapshot's tools. It never changes.
+// An inventory is what the pages show of one snapshot's tools. It never changes once it is built,
+// so requests share it.
 type inventory struct {
 	snapshot        *registry.Snapshot
-	tools           []*tool // hidden ones too
-	toolsets        []*toolset
-	offered, tokens int
-	index           func() *search.Index // the hub's own leaves out what is hidden
+	tools           []*tool              // including hidden ones
+	toolsets        []*toolset           // those with the most tokens first
+	offered, tokens int                  // the number of offered tools, and their context tokens
+	index           func() *search.Index // built on first use; unlike the hub's, it includes hidden tools
 }
 
+// A tool is a registry entry with what the pages show beside it.
 type tool struct {
 	*registry.Entry
 	ID     string
-	Tokens int
-	// Switchable is false for what no filter decides. On is what the filter says.
+	Tokens int // an estimate of the context tokens that its definition takes
+	// Switchable is whether the config's filters decide if the tool is offered. On is whether they
+	// let it through.
 	Switchable, On bool
 }
 
-// Owner is the server, or the toolset of a built-in.
+// Owner returns the name of the tool's server or, for a built-in tool, of its toolset.
 func (t *tool) Owner() string { return cmp.Or(t.Server, t.Toolset) }
 
-// Destructive reports whether the server says so.
+// Destructive reports whether the server marks the tool as destructive.
 func (t *tool) Destructive() bool {
 	return t.Definition(true).Object("annotations").IsTrue("destructiveHint")
 }
 
-// A toolset sums up one server's tools, or a group of built-ins.
+// A toolset holds the totals for one server's tools, or for one group of built-in tools.
 type toolset struct {
 	Name                    string
 	Offered, Hidden, Tokens int
 }
 
+// toolID identifies a tool in URLs. wrapper distinguishes a tool that Talaria generates for a
+// server's prompts or resources from the server's own tool of the same name.
 func toolID(server, name string, wrapper bool) string {
 	return idOf(server, name, strconv.FormatBool(wrapper))
 }
 
+// currentInventory returns the inventory of the hub's current snapshot. It builds a new one only if
+// the snapshot has changed.
 func (c *Console) currentInventory() *inventory {
 	snapshot := c.Hub.Snapshot()
 	if last := c.inventory.Load(); last != nil && last.snapshot == snapshot {
@@ -54,41 +61,49 @@ func (c *Console) currentInventory() *inventory {
 	}
 	entries := snapshot.All(registry.Tool)
 	inv := &inventory{snapshot: snapshot, index: sync.OnceValue(func() *search.Index { return search.NewIndex(entries) })}
-	sets, admitted := map[string]*toolset{}, map[string]map[string]bool{}
+	sets := map[string]*toolset{}
+	admitted := map[string]map[string]bool{} // by server, and then by tool
 	for _, e := range entries {
 		t := &tool{Entry: e, ID: toolID(e.Server, e.Item.Name, e.Wrapper), Tokens: setup.ContextTokens(e), On: e.Hidden == ""}
 		set := sets[t.Owner()]
 		if set == nil {
 			set = &toolset{Name: t.Owner()}
-			sets[set.Name], inv.toolsets = set, append(inv.toolsets, set)
+			sets[set.Name] = set
+			inv.toolsets = append(inv.toolsets, set)
 		}
-		if t.Switchable = e.Server != "" && e.Item.Withheld == ""; t.Switchable && !e.Wrapper && e.Hidden != "" {
+		t.Switchable = e.Server != "" && e.Item.Withheld == ""
+		if t.Switchable && !e.Wrapper && e.Hidden != "" {
+			// The tool may be hidden for another reason than the filter, such as being held.
 			if admitted[e.Server] == nil {
 				admitted[e.Server] = c.admitted(e.Server)
 			}
 			t.On = admitted[e.Server][e.Item.Name]
 		}
-		if inv.tools = append(inv.tools, t); e.Hidden != "" {
+		inv.tools = append(inv.tools, t)
+		if e.Hidden != "" {
 			set.Hidden++
 			continue
 		}
-		set.Offered, set.Tokens = set.Offered+1, set.Tokens+t.Tokens
-		inv.offered, inv.tokens = inv.offered+1, inv.tokens+t.Tokens
+		set.Offered++
+		set.Tokens += t.Tokens
+		inv.offered++
+		inv.tokens += t.Tokens
 	}
 	slices.SortStableFunc(inv.toolsets, func(a, b *toolset) int { return b.Tokens - a.Tokens })
 	c.inventory.Store(inv)
 	return inv
 }
 
-// admitted tells which of a server's tools its filter lets through.
+// admitted returns the tools that the named server's filter lets through.
 func (c *Console) admitted(name string) map[string]bool {
 	server, listing := c.Hub.Config().Server(name), c.Hub.Listing(name)
-	if server == nil || listing == nil { // a reload has just removed it
+	if server == nil || listing == nil { // A reload has just removed the server.
 		return nil
 	}
 	return setup.AllowedTools(server, listing)
 }
 
+// cost returns the context tokens of a server's offered tools.
 func (inv *inventory) cost(server string) int {
 	if i := slices.IndexFunc(inv.toolsets, func(set *toolset) bool { return set.Name == server }); i >= 0 {
 		return inv.toolsets[i].Tokens
@@ -96,6 +111,7 @@ func (inv *inventory) cost(server string) int {
 	return 0
 }
 
+// find returns the tool with that id, or nil.
 func (inv *inventory) find(id string) *tool {
 	if i := slices.IndexFunc(inv.tools, func(t *tool) bool { return t.ID == id }); i >= 0 {
 		return inv.tools[i]
@@ -103,12 +119,14 @@ func (inv *inventory) find(id string) *tool {
 	return nil
 }
 
-// maxRanked is how many hits by words follow those by name.
+// maxRanked limits the ranked results that follow the matches by name.
 const maxRanked = 100
 
-// search returns the tools whose name holds the query, and then those that tools search would find.
+// search returns the tools whose name contains the query, followed by those that talaria tools
+// search would find. It considers only the tools that admits accepts.
 func (inv *inventory) search(query string, admits func(*tool) bool) (hits []*tool) {
-	rest, part := map[*registry.Entry]*tool{}, strings.ToLower(query)
+	rest := map[*registry.Entry]*tool{}
+	part := strings.ToLower(query)
 	for _, t := range inv.tools {
 		switch {
 		case !admits(t):
@@ -126,6 +144,7 @@ func (inv *inventory) search(query string, admits func(*tool) bool) (hits []*too
 	return hits
 }
 
+// countHeld returns how many of the snapshot's entries the guard holds.
 func countHeld(snapshot *registry.Snapshot) (n int) {
 	for _, kind := range registry.Kinds() {
 		for _, e := range snapshot.All(kind) {

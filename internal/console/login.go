@@ -12,29 +12,34 @@ import (
 	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 )
 
-// logins are runs of talaria mcp login, with a server's card for their terminal.
+// logins holds the OAuth sign-ins to servers that were started from the console, at most one for
+// each server. Each does what talaria mcp login does, with the server's card on the page in place
+// of a terminal. The zero value is ready to use.
 type logins struct {
-	running sync.WaitGroup
+	running sync.WaitGroup // one goroutine for each sign-in
 
-	mu       sync.Mutex // guards what follows, and each login's page
+	mu       sync.Mutex // guards the fields below, and each login's loginStatus
 	byServer map[string]*login
 	closed   bool
 }
 
+// A login is one sign-in that is in progress or has failed.
 type login struct {
 	loginStatus
-	answers chan string
+	answers chan string // the redirect URL that the admin pasted
 	cancel  context.CancelFunc
 }
 
+// A loginStatus is what a server's card shows of a sign-in.
 type loginStatus struct {
-	Message      string // last
-	Address      string
-	AwaitsAnswer bool
-	Failure      string // why it is over
+	Message      string // the latest progress message
+	Address      string // the provider's sign-in page, once it is known
+	AwaitsAnswer bool   // whether the admin may paste the redirect URL
+	Failure      string // the error, if the sign-in has failed
 }
 
-// status is nil unless a sign-in is under way, or has failed.
+// status returns a copy of the server's sign-in status, or nil unless a sign-in is in progress or
+// has failed.
 func (l *logins) status(server string) *loginStatus {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -44,15 +49,18 @@ func (l *logins) status(server string) *loginStatus {
 	return nil
 }
 
-// begin runs signIn until it returns, or lease ends, or it is cancelled.
+// begin runs signIn in a goroutine, with a context that ends when lease does or when the sign-in is
+// cancelled.
 func (l *logins) begin(lease context.Context, server string, signIn func(context.Context, *oauth.Terminal) error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if before := l.byServer[server]; before != nil && before.Failure == "" {
 		return errors.New("a sign-in to that server is under way; finish or cancel it first")
-	} else if l.closed {
+	}
+	if l.closed {
 		return errors.New("this Talaria is shutting down")
-	} else if l.byServer == nil {
+	}
+	if l.byServer == nil {
 		l.byServer = map[string]*login{}
 	}
 	ctx, cancel := context.WithCancel(lease)
@@ -72,6 +80,7 @@ func (l *logins) begin(lease context.Context, server string, signIn func(context
 	return nil
 }
 
+// terminal returns an [oauth.Terminal] that writes to the login's status and reads its answers.
 func (l *logins) terminal(current *login) *oauth.Terminal {
 	update := func(change func()) {
 		l.mu.Lock()
@@ -93,6 +102,8 @@ func (l *logins) terminal(current *login) *oauth.Terminal {
 	}
 }
 
+// answer passes a pasted line to the server's sign-in, and reports whether that was waiting for
+// one.
 func (l *logins) answer(server, line string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -113,6 +124,7 @@ func (l *logins) cancel(server string) {
 	}
 }
 
+// close cancels all sign-ins and waits for them to end.
 func (l *logins) close() {
 	l.mu.Lock()
 	l.closed = true
@@ -133,7 +145,8 @@ func (c *Console) beginLogin(req adminRequest) (string, error) {
 	return fmt.Sprintf("Signing in to %s.", server.Name), c.logins.begin(req.session.caller.Lease, server.Name, c.loginTo(c.Hub.Config(), server))
 }
 
-// loginTo opens no browser: the admin's may be on another machine.
+// loginTo returns the function that signs in to server. It opens no browser, because the admin may
+// be on another machine.
 func (c *Console) loginTo(cfg *config.Config, server *config.Server) func(context.Context, *oauth.Terminal) error {
 	return func(ctx context.Context, person *oauth.Terminal) error {
 		session := setup.SignIn(cfg, server, c.Redactor, nil)

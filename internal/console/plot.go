@@ -7,7 +7,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/hub/activity"
 )
 
-// The plot's units. Its viewBox is 300 by 48.
+// The plot's dimensions, in the units of its SVG viewBox, which is 300 by 48.
 const (
 	minuteWidth  = 10
 	plotBaseline = 47
@@ -17,9 +17,9 @@ const (
 // A plot has a bar for each minute's calls, and a line for their mean time. Each has its own scale.
 type plot struct {
 	Calls, Errors int
-	Mean          float64 // milliseconds
-	MostCalls     int     // in a minute
-	Slowest       float64 // of the minutes' means
+	Mean          float64 // the mean duration of all calls, in milliseconds
+	MostCalls     int     // the most calls in one minute
+	Slowest       float64 // the highest mean duration of one minute, in milliseconds
 
 	Bars, ErrorBars, Line, Dots string // SVG paths
 }
@@ -27,8 +27,11 @@ type plot struct {
 func newPlot(minutes [activity.TrendMinutes]activity.Minute) (p plot) {
 	mean := func(m activity.Minute) float64 { return m.Milliseconds / float64(max(m.Calls, 1)) }
 	for _, m := range minutes {
-		p.Calls, p.Errors, p.Mean = p.Calls+m.Calls, p.Errors+m.Errors, p.Mean+m.Milliseconds
-		p.MostCalls, p.Slowest = max(p.MostCalls, m.Calls), max(p.Slowest, mean(m))
+		p.Calls += m.Calls
+		p.Errors += m.Errors
+		p.Mean += m.Milliseconds
+		p.MostCalls = max(p.MostCalls, m.Calls)
+		p.Slowest = max(p.Slowest, mean(m))
 	}
 	p.Mean /= float64(max(p.Calls, 1))
 	var bars, errorBars, line, dots strings.Builder
@@ -37,11 +40,14 @@ func newPlot(minutes [activity.TrendMinutes]activity.Minute) (p plot) {
 			continue
 		}
 		bar := func(path *strings.Builder, calls int) {
-			fmt.Fprintf(path, "M%d %dv-%.1fh%dV%dz", i*minuteWidth+1, plotBaseline, max(2, plotHeight*float64(calls)/float64(p.MostCalls)), minuteWidth-2, plotBaseline)
+			height := max(2, plotHeight*float64(calls)/float64(p.MostCalls))
+			fmt.Fprintf(path, "M%d %dv-%.1fh%dV%dz", i*minuteWidth+1, plotBaseline, height, minuteWidth-2, plotBaseline)
 		}
-		if bar(&bars, m.Calls); m.Errors > 0 {
+		bar(&bars, m.Calls)
+		if m.Errors > 0 {
 			bar(&errorBars, m.Errors)
 		}
+		// The line is interrupted at minutes without calls.
 		move := "L"
 		if i == 0 || minutes[i-1].Calls == 0 {
 			move = "M"

@@ -30,6 +30,8 @@ func (c *Console) parseTemplates() *template.Template {
 	}).ParseFS(files, "templates/*.html"))
 }
 
+// render responds with the named template. It renders into a buffer first, so that a failure does
+// not send half a page.
 func (c *Console) render(w http.ResponseWriter, status int, name string, data any) {
 	var html bytes.Buffer
 	if err := c.templates().ExecuteTemplate(&html, name, data); err != nil {
@@ -39,37 +41,41 @@ func (c *Console) render(w http.ResponseWriter, status int, name string, data an
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(status)
-	_, _ = html.WriteTo(w) // the browser has left
+	_, _ = html.WriteTo(w) // This fails only if the browser has disconnected.
 }
 
-// A notice is the outcome of an action.
+// A notice is a message about the outcome of an action.
 type notice struct {
 	Text string
 	Bad  bool
 }
 
+// errorNotice returns a notice with the error's text, capitalised.
 func errorNotice(err error) *notice {
 	text := err.Error()
 	first, size := utf8.DecodeRuneInString(text)
 	return &notice{string(unicode.ToUpper(first)) + text[size:], true}
 }
 
-// A frame is a page with what surrounds it.
+// A frame is the data of a whole page: that of the layout, which all pages share, and the page's
+// own.
 type frame struct {
 	Title, Tab string
-	Live       bool // the script fetches the page again and again
-	Page       any
+	Live       bool // whether the script polls the whole page, rather than only /pulse
+	Page       any  // the data of the page's own template
 
 	Notice     notice
 	Caller     string
-	Held       int
-	Waiting    []store.Request
-	WaitingErr error // why Waiting is not known
+	Held       int             // how many definitions the guard holds
+	Waiting    []store.Request // the calls that wait for approval
+	WaitingErr error           // why Waiting could not be read
 }
 
-// pollHeader marks the script's own requests, which nobody is waiting to read.
+// pollHeader marks the script's background requests. Those must not consume the session's notice,
+// because the script would not show it.
 const pollHeader = "Talaria-Poll"
 
+// newFrame returns a frame with the layout's data filled in.
 func (c *Console) newFrame(req adminRequest, title, tab string) *frame {
 	f := &frame{Title: title, Tab: tab, Caller: req.session.caller.Principal, Held: countHeld(c.Hub.Snapshot())}
 	f.Waiting, f.WaitingErr = c.Store.WaitingRequests(req.Context())
@@ -81,13 +87,16 @@ func (c *Console) newFrame(req adminRequest, title, tab string) *frame {
 	return f
 }
 
-// servePulse is what changes on a page that is too costly, or too delicate, to fetch again.
+// servePulse serves the counts in the navigation bar, and the waiting calls of one tool. The script
+// polls it on pages that are too costly to render again, or that must not change while a person
+// reads them or fills in a form.
 func (c *Console) servePulse(req adminRequest) {
 	f := c.newFrame(req, "", "")
 	f.Page = c.waitingFor(f, req.FormValue("id"))
 	c.render(req.ResponseWriter, http.StatusOK, "pulse", f)
 }
 
+// serveStatic serves an embedded file, which browsers may cache but must revalidate.
 func serveStatic(w http.ResponseWriter, r *http.Request) {
 	name := r.PathValue("file")
 	content, err := files.ReadFile("static/" + name)
@@ -97,19 +106,21 @@ func serveStatic(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Cache-Control", "no-cache")
 	w.Header().Set("ETag", strconv.Quote(idOf(string(content))))
-	if strings.HasSuffix(name, ".js") { // a Windows registry may say otherwise
+	if strings.HasSuffix(name, ".js") { // The Windows registry may map .js to another type.
 		w.Header().Set("Content-Type", "text/javascript; charset=utf-8")
 	}
 	http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(content))
 }
 
-// idOf names a thing in addresses and in markup, where a server's own names don't belong.
+// idOf returns a short hash of parts, for use in URLs and element ids. A server's own names are not
+// used there, because they may contain anything.
 func idOf(parts ...string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
 	return hex.EncodeToString(sum[:16])
 }
 
-// pageAt returns the relative address of the page that address ends in, or else of the first page.
+// pageAt returns the relative URL of the console page that address names, or that of the first page
+// if it names none. The result never leads out of the console.
 func pageAt(address string) string {
 	u, err := url.Parse(address)
 	if err != nil {
@@ -122,20 +133,23 @@ func pageAt(address string) string {
 	return "./"
 }
 
-// redirect keeps the address relative, as http.Redirect does not.
+// redirect sends a relative Location. [http.Redirect] would make the path absolute, and so lose a
+// proxy's prefix.
 func redirect(w http.ResponseWriter, page string) {
 	w.Header().Set("Location", page)
 	w.WriteHeader(http.StatusSeeOther)
 }
 
-// A pager is one page's place in a long list.
+// A pager is one page's position in a long list.
 type pager struct {
-	First, Last, Total int
-	Previous, Next     string
+	First, Last, Total int    // positions count from 1
+	Previous, Next     string // relative URLs; empty if there is no such page
 }
 
+// paginate returns the part of all that the request's page parameter selects.
 func paginate[T any](req adminRequest, all []T, perPage int) ([]T, pager) {
-	query, pages := req.URL.Query(), max(1, (len(all)+perPage-1)/perPage)
+	query := req.URL.Query()
+	pages := max(1, (len(all)+perPage-1)/perPage)
 	page, _ := strconv.Atoi(query.Get("page"))
 	page = min(max(page, 1), pages)
 	link := func(to int) string {

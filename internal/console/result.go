@@ -19,24 +19,26 @@ const (
 	maxResultImage = 16 << 20
 )
 
+// A result is a tool's result, prepared for its page.
 type result struct {
 	Failed       bool
 	Blocks       []block
-	Structured   string
-	Truncated    bool
-	Bytes        int
+	Structured   string // the formatted structuredContent
+	Truncated    bool   // whether a part was left out
+	Bytes        int    // the size of the whole result
 	Milliseconds float64
 
-	textBytes, imageBytes int // shown so far
+	textBytes, imageBytes int // what has been used of the limits so far
 }
 
-// A block is one of these.
+// A block is one content block of a result. At most one of its fields is set.
 type block struct {
 	Text  string
 	Image template.URL
-	Note  string // stands for what is not shown
+	Note  string // describes content that is not shown
 }
 
+// newResult prepares a call's result for display, or its error if err is not nil.
 func (c *Console) newResult(raw json.RawMessage, err error) *result {
 	if refusal, ok := errors.AsType[*wire.Error](err); ok {
 		err = fmt.Errorf("the call failed with error %d: %s %s", refusal.Code, refusal.Message, refusal.Data)
@@ -61,7 +63,7 @@ func (c *Console) newResult(raw json.RawMessage, err error) *result {
 
 func (c *Console) newBlock(r *result, raw json.RawMessage) block {
 	text := func(s string) block {
-		if raw := []byte(s); json.Valid(raw) { // its secrets may be escaped
+		if raw := []byte(s); json.Valid(raw) { // In JSON text, a secret may be written with escapes.
 			s = string(c.Redactor.JSON(raw))
 		}
 		return block{Text: r.truncate(c.text(s))}
@@ -79,14 +81,15 @@ func (c *Console) newBlock(r *result, raw json.RawMessage) block {
 	}
 }
 
-// binary makes an image's address from a type that it knows and data that it encodes itself.
+// binary returns an image as a data URL, and a note for any other binary content. The URL is safe
+// to trust, because its type is from a fixed list and its data is encoded again here.
 func (c *Console) binary(r *result, content wire.ContentBlock) block {
 	data, err := content.Bytes()
 	if err != nil {
 		return block{Note: "Data that is not valid base64"}
 	}
 	switch content.MIMEType {
-	case "image/svg+xml": // in an img element, it can neither run nor load anything
+	case "image/svg+xml": // In an img element, SVG can neither run scripts nor load anything.
 		data = []byte(c.Redactor.String(string(data)))
 		fallthrough
 	case "image/png", "image/jpeg", "image/gif", "image/webp", "image/avif":
@@ -98,7 +101,8 @@ func (c *Console) binary(r *result, content wire.ContentBlock) block {
 	return block{Note: fmt.Sprintf("%s of %s, not shown", size(len(data)), cmp.Or(content.MIMEType, "data"))}
 }
 
-// truncate cuts text that is redacted already, so that no secret is cut in two.
+// truncate cuts text to what is left of maxResultText. The text must be redacted first, because a
+// secret that was cut in two would no longer be recognised.
 func (r *result) truncate(text string) string {
 	if room := maxResultText - r.textBytes; len(text) > room {
 		text, r.Truncated = strings.ToValidUTF8(text[:room], ""), true

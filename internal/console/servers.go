@@ -11,21 +11,23 @@ import (
 	"github.com/talaria-mcp/talaria/internal/upstream"
 )
 
+// A serversPage is the data of the "servers" template.
 type serversPage struct {
 	Status
 	Cards                       []serverCard
-	Ready, Tools, Tokens, Calls int
-	ReadOnly                    error
+	Ready, Tools, Tokens, Calls int   // totals over all servers
+	ReadOnly                    error // why the config can't be edited, or nil
 }
 
+// A serverCard is one server on that page.
 type serverCard struct {
 	hub.ServerStatus
 	ID      string
-	Running bool
+	Running bool // false if the server is off in the config
 	OAuth   bool
 	Tokens  int
-	Tail    string
-	// ErrorStderr is the stderr of the last error, where Tail has moved on.
+	Tail    string // the latest lines of its stderr
+	// ErrorStderr is its stderr at the time of the last error, if that differs from Tail.
 	ErrorStderr string
 	Plot        plot
 	Login       *loginStatus
@@ -34,7 +36,7 @@ type serverCard struct {
 // Label is the state in words.
 func (s serverCard) Label() string { return strings.Replace(string(s.State), "needs-", "needs ", 1) }
 
-// Tone is the colour of the state.
+// Tone returns the CSS class that colours the state.
 func (s serverCard) Tone() string {
 	switch s.State {
 	case upstream.Ready:
@@ -52,26 +54,28 @@ func (c *Console) serveServers(req adminRequest) {
 	page := serversPage{Status: c.Status(req.Context()), Tools: inv.offered, Tokens: inv.tokens, ReadOnly: setup.CheckEditable(cfg)}
 	for _, s := range page.Servers {
 		settings := cfg.Server(s.Name)
-		if settings == nil { // a reload has just added it
+		if settings == nil { // A reload has just added the server.
 			continue
 		}
 		card := serverCard{
 			ServerStatus: s, ID: idOf(s.Name), Running: settings.Off == nil, OAuth: settings.Connection.OAuth.On,
 			Tokens: inv.cost(s.Name), Tail: strings.Join(c.Hub.Tail(s.Name), "\n"), Plot: newPlot(c.Trend.Of(s.Name)), Login: c.logins.status(s.Name),
 		}
-		if words := strings.Join(s.Stderr, "\n"); words != card.Tail && s.LastError != "" {
-			card.ErrorStderr = words
+		if stderr := strings.Join(s.Stderr, "\n"); stderr != card.Tail && s.LastError != "" {
+			card.ErrorStderr = stderr
 		}
 		if s.State == upstream.Ready || s.State == upstream.Idle {
 			page.Ready++
 		}
-		page.Cards, page.Calls = append(page.Cards, card), page.Calls+card.Plot.Calls
+		page.Cards = append(page.Cards, card)
+		page.Calls += card.Plot.Calls
 	}
 	f := c.newFrame(req, "Servers", "servers")
 	f.Live, f.Page = true, page
 	c.render(req.ResponseWriter, http.StatusOK, "servers", f)
 }
 
+// serverOf returns the server that the request's form names.
 func (c *Console) serverOf(req adminRequest) (*config.Server, error) {
 	name := req.FormValue("server")
 	if server := c.Hub.Config().Server(name); server != nil {
@@ -101,7 +105,8 @@ func (c *Console) switchServer(req adminRequest) (string, error) {
 	})
 }
 
-// setSwitch sets a switch as the form says, through the config's one writer, and puts that in force.
+// setSwitch turns the named server or tool on or off, as the form says. It edits the config file by
+// calling change, reloads the config, and returns the message for the admin.
 func (c *Console) setSwitch(req adminRequest, name string, change func(e *setup.Editor, on bool) (setup.Outcome, error)) (string, error) {
 	to := req.FormValue("to")
 	if to != "on" && to != "off" {

@@ -19,35 +19,38 @@ import (
 const (
 	sessionLifetime = 12 * time.Hour
 	maxSessions     = 64
-	// linkLifetime is short, because others may come to read the gateway's stderr.
+	// linkLifetime is short because the link is printed on stderr, which others may read later.
 	linkLifetime = 15 * time.Minute
-	// minLinkInterval keeps requests for links from flooding that stderr.
+	// minLinkInterval keeps requests for new links from flooding stderr.
 	minLinkInterval = 5 * time.Second
 )
 
 var errSessionEnded = errors.New("the console session ended")
 
-// A digest stands for a secret, so that comparing it gives nothing away.
+// A digest is the SHA-256 of a secret. Comparing digests does not leak the secret through timing.
 type digest = [sha256.Size]byte
 
 func digestOf(secret string) digest { return sha256.Sum256([]byte(secret)) }
 
-// A session is one signed-in browser.
+// A session is one signed-in browser. It is not an MCP session.
 type session struct {
 	cookie digest
-	caller registry.Caller // whose Lease is the session's own
+	caller registry.Caller // its Lease ends when the session does
 	end    context.CancelFunc
-	notice atomic.Pointer[notice] // for the next page
+	notice atomic.Pointer[notice] // to be shown on the next page
 }
 
+// sessions holds the console's sessions and its one-time sign-in link, in memory. The zero value is
+// ready to use, and it is safe for concurrent use.
 type sessions struct {
-	mu          sync.Mutex // guards what follows
+	mu          sync.Mutex // guards the fields below
 	open        []*session // the oldest first
-	link        *digest    // of the code that is still unused
+	link        *digest    // of the current link's code; nil once that is used
 	linkCreated time.Time
 }
 
-// newLink voids the link before it. It returns "" if that one has only just been made, and is unused.
+// newLink returns a new one-time link, which invalidates the previous one. It returns "" if the
+// previous link is unused and younger than minLinkInterval.
 func (s *sessions) newLink() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -55,10 +58,12 @@ func (s *sessions) newLink() string {
 		return ""
 	}
 	code := rand.Text()
-	s.link, s.linkCreated = new(digestOf(code)), time.Now()
+	s.link = new(digestOf(code))
+	s.linkCreated = time.Now()
 	return "/sign-in?code=" + code
 }
 
+// redeemLink reports whether code is that of the current link, and if so invalidates the link.
 func (s *sessions) redeemLink(code string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -69,12 +74,14 @@ func (s *sessions) redeemLink(code string) bool {
 	return true
 }
 
-// begin returns the cookie of a session that lasts no longer than the caller's credential.
+// begin starts a session and returns its cookie. The session lasts no longer than the caller's
+// credential. If there are maxSessions already, the oldest is ended.
 func (s *sessions) begin(r *http.Request, caller registry.Caller) *http.Cookie {
-	lease, until := caller.Lease, time.Now().Add(sessionLifetime)
+	lease := caller.Lease
 	if lease == nil {
 		lease = context.Background()
 	}
+	until := time.Now().Add(sessionLifetime)
 	if !caller.Renew.IsZero() && caller.Renew.Before(until) {
 		until = caller.Renew
 	}
@@ -89,7 +96,8 @@ func (s *sessions) begin(r *http.Request, caller registry.Caller) *http.Cookie {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.open = slices.DeleteFunc(s.open, (*session).ended); len(s.open) == maxSessions {
+	s.open = slices.DeleteFunc(s.open, (*session).ended)
+	if len(s.open) == maxSessions {
 		s.open[0].end()
 		s.open = slices.Delete(s.open, 0, 1)
 	}
@@ -124,12 +132,15 @@ func (s *sessions) close() {
 	}
 }
 
-// cookieName has the port in it, because browsers share cookies among a host's ports.
+// cookieName returns a name that includes the port, because browsers share cookies among a host's
+// ports and several gateways may run on one host.
 func cookieName(r *http.Request) string {
 	_, port, _ := net.SplitHostPort(r.Host)
 	return "talaria_console" + port
 }
 
+// newCookie returns the session cookie. It is Secure if the browser uses HTTPS, directly or through
+// a proxy.
 func newCookie(r *http.Request, value string) *http.Cookie {
 	secure := r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" || strings.HasPrefix(r.Header.Get("Origin"), "https:")
 	return &http.Cookie{Name: cookieName(r), Value: value, Path: "/", HttpOnly: true, Secure: secure, SameSite: http.SameSiteStrictMode}

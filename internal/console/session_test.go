@@ -65,7 +65,8 @@ func TestOnlyTheNewestLinkWorksAndNotForLong(t *testing.T) {
 			t.Error("the second link alone should work, once")
 		}
 		third := newCode()
-		if time.Sleep(linkLifetime + time.Second); s.redeemLink(third) {
+		time.Sleep(linkLifetime + time.Second)
+		if s.redeemLink(third) {
 			t.Error("an old link worked")
 		}
 	})

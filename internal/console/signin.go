@@ -7,12 +7,14 @@ import (
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
+// A signInPage is the data of the "sign-in" template.
 type signInPage struct {
 	Notice notice
 	NoAuth bool
-	Back   string
+	Back   string // the page to return to after signing in
 }
 
+// askToSignIn responds with the sign-in page.
 func (c *Console) askToSignIn(w http.ResponseWriter, r *http.Request, status int, n notice) {
 	back := r.URL.RequestURI()
 	if r.Method == http.MethodPost {
@@ -24,10 +26,12 @@ func (c *Console) askToSignIn(w http.ResponseWriter, r *http.Request, status int
 	c.render(w, status, "sign-in", signInPage{n, c.Gate.NoAuth(), pageAt(back)})
 }
 
+// followLink serves GET /sign-in. With the code of a one-time link, it signs the browser in as the
+// local user.
 func (c *Console) followLink(w http.ResponseWriter, r *http.Request) {
 	switch code := r.URL.Query().Get("code"); {
 	case r.Method == http.MethodHead || r.Header.Get("Sec-Purpose") != "":
-		// A browser that only looks ahead must not spend the link.
+		// A prefetch or a preview must not use up the link.
 		w.WriteHeader(http.StatusServiceUnavailable)
 	case c.sessions.redeemLink(code):
 		c.startSession(w, r, registry.LocalUser(), "./")
@@ -40,6 +44,7 @@ func (c *Console) followLink(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// signIn serves the sign-in form, which takes an admin's token.
 func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
 	if !readForm(w, r, maxAnonymousBytes) {
 		return
@@ -54,13 +59,15 @@ func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// startSession replaces the browser's session with a new one for caller, and redirects to page.
 func (c *Console) startSession(w http.ResponseWriter, r *http.Request, caller registry.Caller, page string) {
 	if before := c.sessions.find(r); before != nil {
 		before.end()
 	}
 	http.SetCookie(w, c.sessions.begin(r, caller))
 	c.Logger.Info("signed in to the console", "caller", caller.Principal)
-	// A redirect that began on another site would arrive without the cookie.
+	// After a navigation from another site, the browser would follow a redirect without the
+	// SameSite cookie. So send a page that navigates onward by itself.
 	if r.Header.Get("Sec-Fetch-Site") == "cross-site" {
 		c.render(w, http.StatusOK, "signed-in", nil)
 		return
@@ -68,7 +75,8 @@ func (c *Console) startSession(w http.ResponseWriter, r *http.Request, caller re
 	redirect(w, page)
 }
 
-// renewLink is the way back in where there are no tokens. The asker does not see the link.
+// renewLink announces a new one-time link, which is how to sign in again under --no-auth. The link
+// goes to the gateway's terminal, and never to the browser that asked for it.
 func (c *Console) renewLink(w http.ResponseWriter, r *http.Request) {
 	if !c.Gate.NoAuth() {
 		c.askToSignIn(w, r, http.StatusForbidden, *errorNotice(errors.New("this gateway takes tokens, so sign in with one")))

@@ -11,13 +11,14 @@ import (
 
 const toolsPerPage = 50
 
+// A toolsPage is the data of the "tools" template.
 type toolsPage struct {
-	Query, Server, Show     string
+	Query, Server, Show     string // the filters that were chosen
 	Rows                    []toolRow
 	Pager                   pager
 	Toolsets                []*toolset
 	Offered, Hidden, Tokens int
-	ReadOnly                error
+	ReadOnly                error // why the config can't be edited, or nil
 }
 
 type toolRow struct {
@@ -33,7 +34,9 @@ func (c *Console) serveTools(req adminRequest) {
 		ReadOnly: setup.CheckEditable(c.Hub.Config()),
 	}
 	hits := inv.search(page.Query, func(t *tool) bool {
-		return (page.Server == "" || page.Server == t.Owner()) && (page.Show == "" || (page.Show == "hidden") == (t.Hidden != ""))
+		serverMatches := page.Server == "" || page.Server == t.Owner()
+		showMatches := page.Show == "" || (page.Show == "hidden") == (t.Hidden != "")
+		return serverMatches && showMatches
 	})
 	hits, page.Pager = paginate(req, hits, toolsPerPage)
 	for _, t := range hits {
@@ -46,6 +49,7 @@ func (c *Console) serveTools(req adminRequest) {
 
 var errNoTool = errors.New("that tool is no longer listed")
 
+// switchTool turns a tool on or off in its server's filter.
 func (c *Console) switchTool(req adminRequest) (string, error) {
 	t := c.currentInventory().find(req.FormValue("id"))
 	if t == nil {
@@ -57,6 +61,7 @@ func (c *Console) switchTool(req adminRequest) (string, error) {
 	}
 	name := t.Item.Name
 	if t.Wrapper {
+		// A wrapper tool is controlled by the server's switch for prompts or for resources.
 		name = registry.SwitchOf(name)
 	}
 	return c.setSwitch(req, t.Server+":"+name, func(e *setup.Editor, on bool) (setup.Outcome, error) {

@@ -18,30 +18,32 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// maxInputs bounds a form. The other arguments can be given as JSON.
+// maxInputs limits the controls in a tool's form. Further arguments can be given as JSON.
 const maxInputs = 200
 
+// A toolPage is the data of the "tool" template, which shows one tool and lets the admin call it.
 type toolPage struct {
 	toolRow
-	Source   string // the definition
-	Flagged  bool   // the guard has something to say of it
-	Callable bool
+	Source   string // the formatted definition
+	Flagged  bool   // whether the guard holds it or warns about it
+	Callable bool   // whether this admin may call it
 	Inputs   []input
-	JSON     string // as typed
+	JSON     string // the JSON arguments, as they were typed
 	Waiting  []requestCard
-	Result   *result
-	ReadOnly error
+	Result   *result // nil unless the tool was just called
+	ReadOnly error   // why the config can't be edited, or nil
 }
 
 // An input is a form's control for one argument.
 type input struct {
 	form.Field
-	Key     string // in the form, which a server's name for it might not survive
-	Control string // select, number, text, lines or json
-	Options []string
-	Value   string // as typed; of a select, the option's index
+	Key     string   // the control's name; the argument's own might not survive form encoding
+	Control string   // select, number, text, lines or json
+	Options []string // for a select
+	Value   string   // what was typed or, for a select, the chosen option's index
 }
 
+// inputsOf returns a control for each of a tool's arguments, filled in with the values in typed.
 func inputsOf(t *tool, typed url.Values) (inputs []input) {
 	fields := form.Fields(t.Definition(true).Object("inputSchema"))
 	for i, f := range fields[:min(len(fields), maxInputs)] {
@@ -67,7 +69,7 @@ func inputsOf(t *tool, typed url.Values) (inputs []input) {
 // Kind names the types that the input takes.
 func (in input) Kind() string { return strings.Join(in.Types(), " or ") }
 
-// Default is what the server says that it assumes.
+// Default returns the schema's default value as JSON, or "" if it is missing or null.
 func (in input) Default() string {
 	if value := string(in.Schema.Get("default")); value != "null" {
 		return value
@@ -75,6 +77,7 @@ func (in input) Default() string {
 	return ""
 }
 
+// parse converts the control's value to JSON.
 func (in input) parse() (json.RawMessage, error) {
 	switch {
 	case in.Control == "select":
@@ -96,13 +99,14 @@ func (in input) parse() (json.RawMessage, error) {
 	return in.Parse(in.Value)
 }
 
-// argumentsOf leaves out what is empty.
+// argumentsOf returns the arguments that the inputs hold. It leaves out those that are empty.
 func argumentsOf(inputs []input) (json.RawMessage, error) {
 	var arguments wire.Object
 	for _, in := range inputs {
 		if in.Value == "" && in.Required && in.Default() == "" {
 			return nil, fmt.Errorf("%s is required", in.Name)
-		} else if in.Value == "" {
+		}
+		if in.Value == "" {
 			continue
 		}
 		value, err := in.parse()
@@ -118,6 +122,7 @@ func (c *Console) serveTool(req adminRequest) {
 	c.showTool(req, c.currentInventory().find(req.FormValue("id")), nil)
 }
 
+// showTool responds with a tool's page, or with 404 if t is nil. outcome may be nil.
 func (c *Console) showTool(req adminRequest, t *tool, outcome *result) {
 	f := c.newFrame(req, "Tool", "tools")
 	if t == nil {
@@ -130,7 +135,8 @@ func (c *Console) showTool(req adminRequest, t *tool, outcome *result) {
 		Callable: c.Hub.Snapshot().Lookup(registry.Tool, t.Name, req.session.caller.Scope) != nil && t.Hidden == "",
 		ReadOnly: setup.CheckEditable(c.Hub.Config()),
 	}
-	if page.toolRow = (toolRow{t, page.ReadOnly != nil}); page.Callable {
+	page.toolRow = toolRow{tool: t, Locked: page.ReadOnly != nil}
+	if page.Callable {
 		page.Inputs = inputsOf(t, req.PostForm)
 	}
 	if listing := c.Hub.Listing(t.Server); listing != nil {
@@ -140,6 +146,7 @@ func (c *Console) showTool(req adminRequest, t *tool, outcome *result) {
 	c.render(req.ResponseWriter, http.StatusOK, "tool", f)
 }
 
+// tryTool calls a tool with the form's arguments, and shows its page with the result.
 func (c *Console) tryTool(req adminRequest) {
 	t := c.currentInventory().find(req.FormValue("id"))
 	if t == nil {
@@ -153,12 +160,12 @@ func (c *Console) tryTool(req adminRequest) {
 	c.showTool(req, t, outcome)
 }
 
-// call takes the path of any client's call, as the admin who is signed in.
+// call sends the call through the hub's chain, like any client's, as the admin who is signed in.
 func (c *Console) call(req adminRequest, t *tool) (json.RawMessage, error) {
 	var arguments json.RawMessage
 	var err error
 	switch {
-	case t.Hidden != "": // another tool may have its name
+	case t.Hidden != "": // Calling it by name might reach another tool that has that name.
 		err = fmt.Errorf("the tool is not offered: %s", t.Hidden)
 	case req.PostForm.Get("definition") != t.Item.Digest:
 		err = errors.New("the tool's definition has changed; load this page again")
@@ -174,7 +181,7 @@ func (c *Console) call(req adminRequest, t *tool) (json.RawMessage, error) {
 	return c.Hub.Call(req.Context(), &registry.Call{Method: wire.CallTool, Params: params, Caller: req.session.caller, Peer: quietPeer{}, Server: t.Server})
 }
 
-// A quietPeer is a client that declares nothing, so no server may ask it anything.
+// A quietPeer is a client without capabilities. It drops notifications and refuses server requests.
 type quietPeer struct{}
 
 func (quietPeer) Client() string                  { return "" }

@@ -1,19 +1,22 @@
-// The pages work without this script. It keeps them current, and sends their
-// forms without a reload, by patching each [data-region] from a fresh page.
+// The pages work without this script. It keeps them up to date and submits their forms
+// without a reload, by fetching a fresh page and copying each [data-region] from it.
 'use strict';
 
 const pollInterval = 1500;
-const noticeLife = 5000;
+const noticeTimeout = 5000;
 const typingPause = 150;
-// When waiting calls or findings move, a click that was meant for one must not land on another.
+// After cards have moved, clicks on them are ignored for this long, so that a click that was meant
+// for one waiting call or finding does not land on another.
 const settleTime = 700;
 
-let epoch = 0; // grows with each thing that the person does, which outdates earlier answers
+// epoch grows with each filter or action, so that a response to an earlier request is discarded.
+let epoch = 0;
 let noticeTimer, typingTimer, settleTimer;
 
 const byId = id => document.getElementById(id);
 
-// load parses with XMLHttpRequest, so that no string is ever turned into markup here.
+// load fetches a page and resolves to its document, or to null on failure. It lets XMLHttpRequest
+// parse the HTML, so that this script never turns a string into markup.
 function load(method, address, { body, poll } = {}) {
   return new Promise(resolve => {
     const request = new XMLHttpRequest();
@@ -40,6 +43,7 @@ function load(method, address, { body, poll } = {}) {
   });
 }
 
+// localiseTimes rewrites each <time> in the browser's time zone and format.
 function localiseTimes(page) {
   const today = new Date().toDateString();
   const clock = new Intl.DateTimeFormat([], { timeStyle: 'medium' });
@@ -50,7 +54,8 @@ function localiseTimes(page) {
   }
 }
 
-// morph makes old like fresh, and keeps focus, selection, typed text and open details.
+// morph changes the node old until it matches fresh. It reuses nodes with the same tag and id,
+// which keeps the focus, the selection, typed text and open <details>.
 function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.data !== fresh.data) old.data = fresh.data;
@@ -62,9 +67,9 @@ function morph(old, fresh) {
     else old.removeAttribute(name);
   }
   const key = node => node.nodeName + '#' + (node.getAttribute?.('id') ?? '');
-  const spare = Map.groupBy(old.childNodes, key);
-  const pairs = [...fresh.childNodes].map(child => [spare.get(key(child))?.shift(), child]);
-  for (const node of [...spare.values()].flat()) node.remove();
+  const reusable = Map.groupBy(old.childNodes, key);
+  const pairs = [...fresh.childNodes].map(child => [reusable.get(key(child))?.shift(), child]);
+  for (const node of [...reusable.values()].flat()) node.remove();
   let next = old.firstChild;
   for (const [kept, child] of pairs) {
     if (kept) morph(kept, child);
@@ -73,6 +78,7 @@ function morph(old, fresh) {
   }
 }
 
+// patch updates each region of the current document from page.
 function patch(page) {
   const places = () => new Map([...document.querySelectorAll('.request, .case')].map(card => [card.id, card.offsetTop]));
   const before = places();
@@ -90,15 +96,17 @@ function patch(page) {
   }
 }
 
-// showNotice leaves a failure, or a long note, until it is clicked or replaced.
+// showNotice replaces the current notice with toast, if there is one. A short success disappears by
+// itself. A failure or a long notice stays until it is clicked or replaced.
 function showNotice(toast) {
   clearTimeout(noticeTimer);
   byId('notice').replaceChildren(...(toast ? [toast] : []));
   if (toast && !toast.matches('.bad') && toast.textContent.length < 120) {
-    noticeTimer = setTimeout(showNotice, noticeLife);
+    noticeTimer = setTimeout(showNotice, noticeTimeout);
   }
 }
 
+// poll refreshes the page at intervals while it is visible.
 async function poll() {
   if (!document.hidden) {
     const asked = epoch;
@@ -109,6 +117,7 @@ async function poll() {
   setTimeout(poll, pollInterval);
 }
 
+// filter applies a search form, and puts its values in the address bar.
 async function filter(form) {
   const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
   history.replaceState(null, '', form.getAttribute('action') + (query.size ? '?' + query : ''));
@@ -117,6 +126,7 @@ async function filter(form) {
   if (page && asked === epoch) patch(page);
 }
 
+// send submits a form in the background, and shows the outcome.
 async function send(form, submitter) {
   const settling = form.closest('.settling :is(.request, .case)');
   if (settling || form.hasAttribute('aria-busy')) return;
@@ -135,7 +145,7 @@ async function send(form, submitter) {
     byId('result').scrollIntoView({ block: 'nearest' });
   } else if (from === location.href) {
     epoch++;
-    // A form that is being filled in stays as it is.
+    // Keep the tool's argument form, which the person may be filling in.
     if (byId('run') && page.getElementById('run')) page.getElementById('try').remove();
     patch(page);
   }
