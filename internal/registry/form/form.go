@@ -51,7 +51,7 @@ func (f Field) alternatives() []Field {
 // Item returns the field for one element of an array.
 func (f Field) Item() Field { return Field{Name: f.Name, Schema: f.Schema.Object("items")} }
 
-// Types returns the JSON types that the field accepts, sorted, or nil if its schema names none.
+// Types returns the JSON types that the field's schema names, sorted, or nil if it names none.
 func (f Field) Types() []string {
 	types := wire.Texts(f.Schema.Get("type"))
 	for _, alternative := range f.alternatives() {
@@ -59,6 +59,15 @@ func (f Field) Types() []string {
 	}
 	slices.Sort(types)
 	return slices.Compact(types)
+}
+
+// hasUntypedAlternative reports whether the field accepts more than [Field.Types] shows,
+// because neither it nor one of its alternatives names a type. An optional reference, as in
+// anyOf: [{$ref: ...}, {type: null}], is the usual case.
+func (f Field) hasUntypedAlternative() bool {
+	return f.Schema.Get("type") == nil && slices.ContainsFunc(f.alternatives(), func(alternative Field) bool {
+		return alternative.Types() == nil || alternative.hasUntypedAlternative()
+	})
 }
 
 // Choices returns the strings that the field, or each of its items, is limited to. It returns nil
@@ -90,24 +99,34 @@ func (f Field) Summary() string {
 }
 
 // Parse converts typed text to a value of a type that the field accepts. If the field accepts a
-// string, the text stays a string, so that a postcode or a version number keeps its digits. If the
-// schema names no type, valid JSON is taken as JSON and anything else as a string. For an array,
-// text that does not begin with "[" is its only item.
+// string, the text stays a string, so that a postcode or a version number keeps its digits. For an
+// array, text that does not begin with "[" is its only item. If the schema or one of its
+// alternatives names no type, other text is taken as JSON if it is valid, and as a string if it is
+// not.
 func (f Field) Parse(text string) (json.RawMessage, error) {
 	types := f.Types()
 	raw := json.RawMessage(strings.TrimSpace(text))
 	kind := jsonType(raw)
+	untyped := types == nil || f.hasUntypedAlternative()
 	switch {
-	case slices.Contains(types, "string"), types == nil && kind == "":
+	case slices.Contains(types, "string"):
 		return wire.Quote(text), nil
-	case types == nil, slices.Contains(types, kind), kind == "integer" && slices.Contains(types, "number"):
+	case slices.Contains(types, kind), kind == "integer" && slices.Contains(types, "number"):
 		return raw, nil
 	case slices.Contains(types, "array") && !strings.HasPrefix(text, "["):
 		item, err := f.Item().Parse(text)
-		return wire.Array(item), err
+		if err == nil || !untyped {
+			return wire.Array(item), err
+		}
 	}
 	if yes, ok := ParseYesNo(text); ok && slices.Contains(types, "boolean") {
 		return fmt.Append(nil, yes), nil
+	}
+	if untyped && kind == "" {
+		return wire.Quote(text), nil
+	}
+	if untyped {
+		return raw, nil
 	}
 	return nil, fmt.Errorf("%s takes a value of type %s, not %q", f.Name, strings.Join(types, " or "), text)
 }

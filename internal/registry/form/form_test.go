@@ -59,6 +59,13 @@ func TestParse(t *testing.T) {
 		{schema: integers, text: "[1,", wantErr: "type array"},
 		{schema: `{"type":"array","items":{"type":"string"}}`, text: "1", want: `["1"]`},
 
+		// An alternative without a type allows any, unless the field's own type limits it.
+		{schema: `{"anyOf":[{"$ref":"#/$defs/Filter"},{"type":"null"}]}`, text: `{"a":1}`, want: `{"a":1}`},
+		{schema: `{"anyOf":[{"enum":["a","b"]},{"type":"null"}]}`, text: "a", want: `"a"`},
+		{schema: `{"anyOf":[{},{"type":"null"}]}`, text: "null", want: "null"},
+		{schema: `{"anyOf":[{"$ref":"#/$defs/Filter"},{"type":"string"}]}`, text: "1.10", want: `"1.10"`},
+		{schema: `{"type":"integer","anyOf":[{"minimum":5},{"maximum":1}]}`, text: "x", wantErr: "type integer"},
+
 		{schema: `{}`, text: "12", want: "12"},
 		{schema: `{}`, text: "twelve", want: `"twelve"`},
 		{schema: `true`, text: `{"a":1}`, want: `{"a":1}`},
