@@ -153,3 +153,22 @@ func TestTLSFollowsItsFiles(t *testing.T) {
 	h.write("pair.pem", renewed.certPEM+renewed.keyPEM(t, ""))
 	eventually(t, "the new certificate", func() bool { return trusts(renewed) })
 }
+
+func TestAConsoleCallCountsAgainstItsTokensOpenCalls(t *testing.T) {
+	t.Parallel()
+	s := mcptest.Stdio(t, mcptest.Spec{Tools: []string{"wait", "echo"}})
+	h := newHome(t, entry("s", s, "supports_parallel_tool_calls: true"), "talaria: {limits: {open_calls: 1}}")
+	token := h.token("boss", "--admin")
+	p := h.serveTeam()
+	boss := p.newBrowser()
+	boss.signIn(token).want(pageOK, "Sign out")
+	form := boss.tool("mcp_s_echo")
+	form.submit("tool?").want(pageOK)
+	wantCalls(t, s, "echo")
+
+	open := p.connect(overHTTP.withToken(token)).startCall("mcp_s_wait", `{}`)
+	defer open.cancel()
+	awaitCount(t, s, "tools/call", 2)
+	form.submit("tool?").want(pageOK, "did not run", "open_calls")
+	wantCalls(t, s, "echo", "wait")
+}

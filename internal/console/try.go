@@ -177,6 +177,15 @@ func (c *Console) call(req adminRequest, t *tool) (json.RawMessage, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the call did not run: %w", err)
 	}
+	// The hub applies the token's rate. Its limits on open requests are applied here, as the
+	// gateway does for a client's request.
+	if quota := req.session.caller.Quota; quota != nil {
+		usage := registry.Usage{Requests: 1, Bytes: len(arguments)}
+		if exceeded := quota.Take(usage, &c.Hub.Config().Limits); exceeded != nil {
+			return nil, fmt.Errorf("the call did not run: %w", exceeded)
+		}
+		defer quota.Release(usage)
+	}
 	params := wire.Object{}.WithText("name", t.Name).With("arguments", wire.Compact(arguments))
 	return c.Hub.Call(req.Context(), &registry.Call{Method: wire.CallTool, Params: params, Caller: req.session.caller, Peer: quietPeer{}, Server: t.Server})
 }
