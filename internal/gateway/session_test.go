@@ -196,6 +196,11 @@ func TestASubscriptionDeliversEachUpdateOnce(t *testing.T) {
 			c.post(f.second, request(wire.Subscribe, fmt.Sprintf(`{"uri":%q}`, uri))).result()
 		}
 		touchBoth := func() {
+			if f.replicated { // A replica adjusts its subscriptions in the background, and may not be done.
+				backend := sharedBackendOf(f.second.sessions.find(c.header.Get(wire.HeaderSession)))
+				backend.reload()
+				backend.syncSubscriptions()
+			}
 			c.post(f.second, toolCall("touch", `{"uri":"doc://a"}`)).result()
 			c.post(f.second, toolCall("touch", `{"uri":"doc://b"}`)).result()
 		}
@@ -216,7 +221,17 @@ func TestASessionsSubscriptionsAreLimited(t *testing.T) {
 		send := func(n *node, method string, item int) *response {
 			return c.post(n, request(method, fmt.Sprintf(`{"uri":"item://%d"}`, item)))
 		}
-		for item := range 1024 {
+		seeded := 0
+		if f.replicated { // Each subscription is a write to the store, so most are put there in one.
+			seeded = 1020
+			s := f.first.sessions.find(c.header.Get(wire.HeaderSession))
+			must(t, sharedBackendOf(s).update(func(row *sessionRow) {
+				for item := range seeded {
+					row.Subscriptions = append(row.Subscriptions, fmt.Sprint("item://", item))
+				}
+			}))
+		}
+		for item := seeded; item < 1024; item++ {
 			send(f.first, wire.Subscribe, item).result()
 		}
 		wantText(t, send(f.second, wire.Subscribe, 1024).rest(), "at most 1024 resources")
