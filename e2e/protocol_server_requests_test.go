@@ -98,7 +98,7 @@ func TestURLElicitationHasAnIDOnlyInTheHandshakeEra(t *testing.T) {
 	})
 }
 
-func TestAnErrorThatAsksForAVisitBecomesAnInputRequest(t *testing.T) {
+func TestAURLElicitationErrorBecomesAnInputRequest(t *testing.T) {
 	t.Parallel()
 	s := mcptest.HTTP(t, mcptest.Spec{})
 	p := newHome(t, entry("s", s)).serveHTTP()

@@ -21,7 +21,7 @@ import (
 
 // An APIError is a provider's refusal of a request.
 type APIError struct {
-	// Status is the HTTP status. It is 0 for an error in the middle of a stream that names none.
+	// Status is the HTTP status. It is 0 if the error came in the middle of a stream and has no status.
 	Status     int
 	Kind       string // the provider's code or type for the error, such as "insufficient_quota"
 	Message    string
@@ -152,7 +152,7 @@ func (m *Model) explain(err error) *modelError {
 		return &modelError{"the account at " + host + " is out of credit", "add some, or use another provider", e}
 	case e.isContextOverflow():
 		return &modelError{"the conversation no longer fits the context of " + m.Name,
-			"start afresh with /clear, or lower tool_budget.mcp_result_size_chars, or turn tools.tool_search on", e}
+			"start a new conversation with /clear, or lower tool_budget.mcp_result_size_chars, or turn tools.tool_search on", e}
 	case e.isRateLimit():
 		return &modelError{"the rate limit of " + host + " is reached", "try again in " + cmp.Or(e.RetryAfter, time.Minute).String(), e}
 	case e.isOutage():

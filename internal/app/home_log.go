@@ -21,7 +21,7 @@ const maxHomeLogBytes = 16 << 20
 // values.
 func LogDir(home config.Home) string { return filepath.Join(home.StateDir(), "logs") }
 
-// A LogLine is a line of a server's stderr or, if it has a level, of Talaria's own log.
+// A LogLine is a line of a server's stderr or, if it has a level, of Talaria's log.
 type LogLine struct {
 	PID    int    `json:"pid"` // of the Talaria process
 	Server string `json:"server,omitempty"`

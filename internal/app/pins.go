@@ -10,9 +10,10 @@ import (
 	"github.com/talaria-mcp/talaria/internal/setup"
 )
 
-// ForgetServer deletes the pins and grants of a server that was removed from the
-// config or replaced in it. It deletes nothing unless every running instance has
-// reloaded: one that still ran the server would pin it anew, and so release what the guard holds.
+// ForgetServer deletes the pins (the recorded definitions) and the stored approvals of a server that
+// was removed from the config or replaced in it. It deletes nothing unless every running instance has
+// reloaded. An instance that still ran the server would pin its current definitions, and so offer
+// changed ones that the guard is holding for approval.
 func ForgetServer(ctx context.Context, cfg *config.Config, name string) error {
 	replies, err := control.Reload.CallAll(ctx, cfg.Home, struct{}{}, control.ReloadTimeout)
 	if err != nil {

@@ -99,7 +99,7 @@ func (c *cli) listApprovals(ctx context.Context, s *store.Store) (err error) {
 	for _, r := range report.Waiting {
 		left := ""
 		if r.CallerLeft {
-			left = "; its caller left, so a yes covers one retry"
+			left = "; its caller left, so an approval covers one retry"
 		}
 		c.printf("%s  from %s, expires in %v%s\n%s\n", r.ID, r.Principal, time.Until(r.Expires).Round(time.Second), left, indent(approval.Describe(&r), "  "))
 	}

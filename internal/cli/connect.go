@@ -182,7 +182,7 @@ func (c *cli) printSnippet(place clientconfig.Place, name string, report connect
 }
 
 // partitionEntries divides the client's entries into those that Talaria can replace, and those that
-// must be left, each with its reason. Talaria's own entry is in neither.
+// must be left, each with its reason. The entry that runs Talaria is in neither.
 func partitionEntries(cfg *config.Config, clientConfig *clientconfig.Config, place clientconfig.Place, name string, l *launcher) (served, left []clientEntry, err error) {
 	e, err := setup.Preview(cfg)
 	if err != nil {

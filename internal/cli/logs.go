@@ -31,7 +31,7 @@ func (c *cli) logsCommand() *cobra.Command {
 	var flags logsFlags
 	cmd := c.withJSONFlag(&cobra.Command{
 		Use:   "logs [SERVER]",
-		Short: "Show servers' stderr and Talaria's own log, from all processes on this home",
+		Short: "Show servers' stderr and Talaria's log, from all processes on this home",
 		Args:  atMostOneArg, ValidArgsFunction: c.completeServers,
 		RunE: runE(func(ctx context.Context, args []string) error { return c.logs(ctx, firstOrEmpty(args), flags) }),
 	})

@@ -20,7 +20,7 @@ import (
 )
 
 // maxConcurrentProbes is how many servers [cli.findOAuth] contacts at once.
-const maxConcurrentProbes = 8 // at once
+const maxConcurrentProbes = 8
 
 type importFlags struct {
 	name                                        string
@@ -47,7 +47,7 @@ func (c *cli) mcpImportCommand() *cobra.Command {
 	var flags importFlags
 	cmd := &cobra.Command{
 		Use:               "import [CLIENT | FILE | - | SNIPPET]",
-		Short:             "Take over the servers of other MCP clients",
+		Short:             "Import the servers of other MCP clients",
 		Long:              "Without a source, import reads every client that it finds: " + strings.Join(clientNames(), ", ") + ".",
 		Args:              atMostOneArg,
 		ValidArgsFunction: cobra.FixedCompletions(clientNames(), cobra.ShellCompDirectiveDefault),
@@ -78,7 +78,8 @@ func (c *cli) machine() (clientconfig.Machine, error) {
 }
 
 // readSource reads the servers to import. The source is a client's name, "-" for stdin, a file
-// or a snippet. An empty source means every client.
+// or a pasted snippet of config. An empty source means every client. name is the value of --name,
+// for a snippet that does not name its server.
 func (c *cli) readSource(ctx context.Context, source, name string) (*clientconfig.Config, error) {
 	m, err := c.machine()
 	if err != nil {
@@ -162,6 +163,7 @@ func (c *cli) importServers(ctx context.Context, source string, flags importFlag
 	if len(servers) == 0 {
 		return c.finishImport(report, errors.New("found no servers to import; name a client or a file, paste a snippet after talaria mcp import -, or see talaria mcp catalog"))
 	}
+	// Import into a copy of the config in memory first, to show what would change.
 	draft, err := setup.Preview(cfg)
 	if err != nil {
 		return err
@@ -252,8 +254,8 @@ func (c *cli) printImports(rows []*setup.Imported) {
 	}
 }
 
-// printImportCaveats notes that some clients' settings are not in their files, and that Hermes
-// may see the new servers.
+// printImportCaveats warns if a source client stores its on/off switches outside the imported files,
+// and if the Hermes agent reads the same config and so will see the new servers.
 func (c *cli) printImportCaveats(draft *setup.Editor, servers []*clientconfig.Server) {
 	for _, client := range clientconfig.All() {
 		if client.HasHiddenToggles() && slices.ContainsFunc(servers, func(s *clientconfig.Server) bool { return s.Place.Client == client }) {
@@ -273,6 +275,7 @@ func (c *cli) findOAuth(ctx context.Context, rows []*setup.Imported) map[string]
 	var running sync.WaitGroup
 	slots := make(chan struct{}, maxConcurrentProbes)
 	for i, row := range rows {
+		// Anonymous is the connection of a new server without credentials. Off is why a server is disabled.
 		if row.Anonymous != nil && row.Off == "" {
 			slots <- struct{}{}
 			running.Go(func() {

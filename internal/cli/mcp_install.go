@@ -45,7 +45,7 @@ func (c *cli) mcpInstallCommand() *cobra.Command {
 			return names, cobra.ShellCompDirectiveNoFileComp
 		},
 	}
-	cmd.Flags().StringArrayVar(&flags.env, "env", nil, "answer one of its questions with `NAME=VALUE`; may be repeated")
+	cmd.Flags().StringArrayVar(&flags.env, "env", nil, "set a variable that the server needs, as `NAME=VALUE`; may be repeated")
 	cmd.Flags().BoolVarP(&flags.yes, "yes", "y", false, "ask nothing")
 	cmd.Flags().BoolVar(&flags.noProbe, "no-probe", false, "save without starting or contacting the server")
 	cmd.Flags().BoolVar(&flags.dryRun, "dry-run", false, "only show what would run")

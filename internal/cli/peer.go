@@ -137,8 +137,8 @@ func (p serverPeer) Ask(ctx context.Context, _ string, params wire.Object) (answ
 	}
 }
 
-// elicit returns the result for an elicitation request, which is a server's or Talaria's own
-// request for approval.
+// elicit returns the result for an elicitation request, which either comes from a server or is
+// Talaria's request for an approval.
 func (p serverPeer) elicit(ctx context.Context, params wire.Object) json.RawMessage {
 	if approval.IsApprovalRequest(ctx) {
 		return p.askApproval(ctx, params)
@@ -153,7 +153,7 @@ func (p serverPeer) elicit(ctx context.Context, params wire.Object) json.RawMess
 		return json.RawMessage(`{"action":"decline"}`)
 	case err != nil:
 		if !errors.Is(err, io.EOF) && ctx.Err() == nil {
-			p.eprintf("The question was cancelled: %v", err)
+			p.eprintf("The request was cancelled: %v", err)
 		}
 		return json.RawMessage(`{"action":"cancel"}`)
 	case params.Text("mode") == "url":

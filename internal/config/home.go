@@ -26,7 +26,7 @@ type Home struct {
 	Source  string // the flag or variable that chose this folder, for messages
 }
 
-// StateDir is the folder for Talaria's own state. It may not exist yet.
+// StateDir is the folder in which Talaria keeps its state. It may not exist yet.
 func (h Home) StateDir() string { return filepath.Join(h.Dir, "talaria") }
 
 // FindHome picks the home from the --home and --profile flags and the environment. The home's

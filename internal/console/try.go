@@ -198,5 +198,5 @@ func (quietPeer) Capabilities() wire.Capabilities { return wire.Capabilities{} }
 func (quietPeer) Notify(string, wire.Object)      {}
 
 func (quietPeer) Ask(context.Context, string, wire.Object) (json.RawMessage, error) {
-	return nil, wire.Errorf(wire.CodeMethodNotFound, "the console can't answer a server's questions")
+	return nil, wire.Errorf(wire.CodeMethodNotFound, "the console can't answer a server's requests")
 }

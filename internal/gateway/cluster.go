@@ -18,8 +18,8 @@ const (
 	// keeps the handle well within the 4 KB that a reverse proxy may allow for headers.
 	maxSealedCapabilities = 1 << 10
 	// maxPendingWrites limits how many of one principal's messages and session changes may wait for
-	// the store. Its quota does not limit them, because responses and notifications take nothing
-	// from a quota.
+	// the store. The principal's quota does not limit them, because it counts neither responses nor
+	// notifications.
 	maxPendingWrites = 64
 )
 

@@ -28,7 +28,7 @@ type forwardedRequest struct {
 	RootsRevision int        `json:"roots"`
 }
 
-// What a client is told when its request could not be forwarded, or was not answered.
+// These are the messages for a client whose request could not be forwarded, or was not answered.
 const (
 	storeDownText   = "The request did not run: it belongs to another replica, and the database that links them is unavailable. Send it again shortly."
 	replicaLostText = "The replica that held the call has stopped, or can't be reached. The outcome is unknown: the call may have run, so check its effect before repeating it."
@@ -85,11 +85,11 @@ func (c *cluster) forwardTaskRequest(ctx context.Context, x *exchange, task clai
 	return result, true, err
 }
 
-// forward has the replica owner answer x, and relays to the client what that replica sends
-// before its answer. This replica has authenticated the caller, and ends ctx when the
-// caller's access ends.
+// forward sends x to the replica whose id is owner, and returns its answer. It relays to the client
+// what that replica sends before the answer. This replica has authenticated the caller, and ends
+// ctx when the caller's access ends.
 func (c *cluster) forward(ctx context.Context, x *exchange, owner string) (json.RawMessage, error) {
-	x.Queued()
+	x.Queued() // Let the client's next request start.
 	request, err := json.Marshal(forwardedRequest{
 		Principal:     x.call.Caller.Principal,
 		Scope:         x.call.Caller.Scope,

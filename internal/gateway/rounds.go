@@ -11,8 +11,8 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// stateLifetime is how long a client may take to retry after an input_required result. A parked
-// call has its own lifetime, from the deadlines of its server requests.
+// stateLifetime is how long a client may take to retry after an input_required result. A
+// [parkedCall] has its own lifetime, from the deadlines of its server requests.
 const stateLifetime = 30 * time.Minute
 
 func errBadState() *wire.Error {
@@ -83,7 +83,7 @@ func (x *exchange) runRound(ctx context.Context) (wire.Object, error) {
 }
 
 // acceptsServerRequests reports whether the client can answer any kind of server request. Only such
-// a client's call can need parking.
+// a client's call can become a [parkedCall].
 func (x *exchange) acceptsServerRequests() bool {
 	declared := x.capabilities.Declared
 	return declared.Get("elicitation") != nil || declared.Get("sampling") != nil || declared.Get("roots") != nil

@@ -14,25 +14,25 @@ import (
 // Limits on what one session holds.
 const (
 	maxOpenRequests  = 1024
-	maxSubscriptions = 1024 // also of one subscriptions/listen request
+	maxSubscriptions = 1024 // This also limits one subscriptions/listen request.
 	maxListedTasks   = 256
 	// sessionLifetime is how long an HTTP session can last, however often it is used.
 	sessionLifetime = 30 * 24 * time.Hour
 )
 
-// A session is one client that can be told apart from others: a stdio connection of either
-// era, or an HTTP session of the handshake era. [Gateway.ServeStdio] owns the first kind and
-// the [sessionTable] the second, and the owner closes it.
+// A session holds the state of one client between its requests. It is either a stdio connection or
+// an HTTP session that began with initialize; a stateless client on HTTP has none.
+// [Gateway.ServeStdio] owns the first kind and the [sessionTable] the second, and the owner closes it.
 //
 // A session is safe for concurrent use. The fields above mu never change. The mutexes of the
 // session table and of the subscribers are taken before mu, never while it is held.
 type session struct {
 	gateway    *Gateway
-	id         string // a handle, which is the Mcp-Session-Id on HTTP
+	id         string // a handle (see [sealer]), which is the Mcp-Session-Id on HTTP
 	caller     registry.Caller
 	view       registry.View
-	backend    sessionBackend
-	subscriber subscriber
+	backend    sessionBackend // shares the session's changes with other replicas, if there are any
+	subscriber subscriber     // receives list changes and servers' log messages
 
 	// ctx is the parent of its requests' contexts. It ends with the session.
 	ctx    context.Context
@@ -43,13 +43,13 @@ type session struct {
 	markUnreachable context.CancelFunc
 
 	mu             sync.Mutex  // guards the fields below
-	unbind         func() bool // stops watching the caller's lease
+	unbind         func() bool // stops watching for the end of the caller's access
 	version        string      // negotiated by initialize; empty before that
 	capabilities   wire.Capabilities
 	requests       map[string]context.CancelCauseFunc // the client's open requests, by their ids as JSON
 	serverRequests map[string]chan wire.Message       // those that wait for the client's response, by id
-	subscriptions  map[string]func()                  // what ends each, by URI; nil once the session is closed
-	tasks          []string                           // the handles that tasks/list reports, oldest first
+	subscriptions  map[string]func()                  // the functions that unsubscribe, by URI; nil once the session is closed
+	tasks          []string                           // the task ids that tasks/list reports, oldest first
 	stream         stream                             // stdout or the latest GET stream; nil before the first GET
 	closeStream    context.CancelFunc                 // ends the latest GET stream; may be nil
 	missed         map[string]bool                    // the methods of list changes that are yet to be sent
@@ -186,7 +186,7 @@ func (s *session) notifyLog(params wire.Object) {
 }
 
 // ask sends the client a server request through out, and waits for the response. The request's id
-// is a handle, from which any replica can tell where to deliver the response.
+// is a handle that names this process, so any replica that gets the response can deliver it here.
 func (s *session) ask(ctx context.Context, out stream, method string, params wire.Object) (json.RawMessage, error) {
 	id := s.gateway.handles.seal(forRequest, s.caller.Principal, time.Hour, claims{})
 	answer := make(chan wire.Message, 1)

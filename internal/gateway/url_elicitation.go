@@ -6,10 +6,10 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// requestURLElicitations translates an error of protocol 2025-11-25 for a stateless client. With
-// that error, a server asks that the user open some URLs and that the call then be repeated. The
-// translation is an input_required result with one elicitation for each URL. If the error lists
-// none, or the client can't answer one of them, the error is returned as it is.
+// requestURLElicitations translates the error [wire.CodeURLElicitation] for a stateless client. With
+// that error, a server of protocol 2025-11-25 asks that the user open some URLs and that the call
+// then be repeated. The translation is an input_required result with one elicitation for each URL.
+// If the error lists none, or the client can't answer one of them, the error is returned as it is.
 func (x *exchange) requestURLElicitations(refusal error) (wire.Object, error) {
 	elicitations, _ := wire.Elements(wire.Fields(wire.AsError(refusal).Data).Get("elicitations"))
 	var requests wire.Object
@@ -23,6 +23,7 @@ func (x *exchange) requestURLElicitations(refusal error) (wire.Object, error) {
 	if requests == nil {
 		return nil, refusal
 	}
+	// The requestState holds only a hash of this request, by which [exchange.runRound] recognizes the retry.
 	return inputRequired(requests, x.sealState(stateLifetime, claims{Request: x.requestDigest()})), nil
 }
 

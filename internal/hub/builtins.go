@@ -18,14 +18,15 @@ import (
 const availabilityInterval = time.Second
 
 // builtins is the set of tools that Go functions implement. Their availability checks may come
-// from a program that embeds Talaria, so they never run on the reconciler's goroutine or under a lock.
+// from a program that embeds Talaria, and may block. So they never run under a lock, or on the
+// goroutine that publishes snapshots.
 type builtins struct {
 	mu  sync.Mutex // guards all
 	all []*builtin // The slice is replaced and never modified, so readers may keep it.
 }
 
-// A builtin is one built-in tool. Entries are immutable, so it has one for when it is available and
-// one for when it is not.
+// A builtin is one built-in tool. Registry entries are immutable, so the tool has two: offered for
+// when it is available, and hidden for when it is not.
 type builtin struct {
 	offered, hidden *registry.Entry
 	available       atomic.Bool // the result of the last check
@@ -66,7 +67,7 @@ func (h *Hub) AddBuiltins(registration registry.Registration, entries ...*regist
 	if err := h.registerBuiltins(registration, added); err != nil {
 		return err
 	}
-	_, err := h.Apply(nil)
+	_, err := h.Apply(nil) // Publish a new snapshot with the same config.
 	return err
 }
 
@@ -132,7 +133,7 @@ func (h *Hub) checkAvailability() bool {
 	if slices.Equal(h.builtins.entries(), h.state.Load().builtins) {
 		return false
 	}
-	_, err := h.Apply(nil)
+	_, err := h.Apply(nil) // Publish a new snapshot with the same config.
 	return err == nil
 }
 

@@ -30,7 +30,7 @@ func TestTheSearchViewKeepsToTheCallersScope(t *testing.T) {
 	for _, tool := range []string{registry.ToolDescribe, registry.ToolCall} {
 		wantEqual(t, tool+" refuses", strings.HasPrefix(ask(guest, tool, "name", "mcp_private_who"), "Unknown tool"), true)
 	}
-	told := ask(guest, registry.ToolSearch, "query", "private") + string(view.List(r.Snapshot(), registry.Tool, guest.Scope, false))
-	wantEqual(t, "the guest learns of the server", strings.Contains(told, "private"), false)
+	shown := ask(guest, registry.ToolSearch, "query", "private") + string(view.List(r.Snapshot(), registry.Tool, guest.Scope, false))
+	wantEqual(t, "the guest learns of the server", strings.Contains(shown, "private"), false)
 	wantEqual(t, "calls to it", private.Count(wire.CallTool), 0)
 }

@@ -45,10 +45,12 @@ func encodedForms(secret string) []string {
 		func(r rune) bool { return strings.ContainsRune("<>&\u2028\u2029", r) }, // Go
 	} {
 		escaped := jsonEscape(secret, mustEscape)
+		// Add the form for JSON nested in a JSON string, and that of encoders that escape slashes.
 		all = append(all, escaped, jsonEscape(escaped, mustEscape), strings.ReplaceAll(escaped, "/", `\/`))
 	}
 
 	all = append(all, url.QueryEscape(secret), url.PathEscape(secret), url.User(secret).String())
+	// URL encoders differ in which characters they keep, and in the case of their hex digits.
 	for _, kept := range []string{"", "/", "!'()*"} {
 		all = append(all, percentEncode(secret, kept, "%%%02X"), percentEncode(secret, kept, "%%%02x"))
 	}
@@ -60,6 +62,7 @@ func encodedForms(secret string) []string {
 		// three offsets. The characters at its edges depend on its neighbors.
 		for offset := range 3 {
 			encoded := encoding.EncodeToString(append(make([]byte, offset), secret...))
+			// Each base64 character holds 6 bits. Keep those whose bits all come from the secret.
 			if core := encoded[(offset*8+5)/6 : (offset+len(secret))*8/6]; len(core) >= minEmbeddedLen {
 				all = append(all, core)
 			}

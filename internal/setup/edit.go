@@ -39,7 +39,7 @@ type Editor struct {
 	dotenv     string        // the draft of .env
 }
 
-// Edit locks the files that cfg came from, reads them afresh, and lets change
+// Edit locks the files that cfg came from, reads them again, and lets change
 // edit them. If change returns nil, the files that differ are written, each
 // atomically; missing ones are created. Other edits wait meanwhile, so change
 // must not wait for a person or a server.

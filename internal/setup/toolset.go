@@ -10,7 +10,7 @@ import (
 )
 
 // DisableToolset turns a server off with enabled: false, which Hermes obeys too.
-// Its filters stay.
+// The server's include and exclude lists are kept.
 func (e *Editor) DisableToolset(name string) (Outcome, error) {
 	outcome := newOutcome(name)
 	server, err := e.resolvedServer(name)

@@ -152,7 +152,7 @@ func (f *sqliteFile) close() {}
 
 func (f *sqliteFile) explain(err error) error {
 	if code := codeOf(err); code == sqlite3.SQLITE_CORRUPT || code == sqlite3.SQLITE_NOTADB || errors.Is(err, errDamaged) {
-		return fmt.Errorf("the database %s can't be used: %w; restore it from a backup, or move it and its -wal file away to start afresh", f.path, errDamaged)
+		return fmt.Errorf("the database %s can't be used: %w; restore it from a backup, or move it and its -wal file elsewhere to start with an empty one", f.path, errDamaged)
 	}
 	return fmt.Errorf("the database %s can't be used: %w", f.path, err)
 }

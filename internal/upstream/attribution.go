@@ -76,7 +76,7 @@ func (c *conn) attribute(params wire.Object, via *request) (candidates, error) {
 		}
 	}
 	abandoned := c.calls.abandonedClients()
-	// A message on the response to a request of Talaria's own was caused by no call.
+	// No call caused a message that arrives on the response to a request that Talaria itself made.
 	if via != nil || len(calls) == 0 && len(abandoned) == 0 {
 		return nil, errNoCall
 	}

@@ -18,7 +18,7 @@ type request struct {
 	params    wire.Object
 	stateless bool               // whether to send it in the form of the stateless era
 	headers   []wire.ParamHeader // the arguments that are also sent as HTTP headers
-	call      *inflightCall      // nil for a request of Talaria's own
+	call      *inflightCall      // nil for a request that Talaria itself makes
 	// acknowledged is called when the server acknowledges a subscriptions/listen.
 	acknowledged func(filter wire.Object)
 

@@ -64,7 +64,7 @@ func (s *serverRequests) end(id json.RawMessage) {
 func (s *serverRequests) expectCompletion(elicitationID string, peer registry.Peer) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// The notification is optional and many servers never send it, so a full table starts afresh.
+	// The notification is optional and many servers never send it, so a full table is emptied.
 	if s.elicitations == nil || len(s.elicitations) >= maxElicitations {
 		s.elicitations = map[string]registry.Peer{}
 	}

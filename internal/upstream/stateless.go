@@ -94,7 +94,7 @@ func (c *conn) checkInputRequests(result wire.Object) error {
 	}
 	requests := result.Object("inputRequests")
 	if len(requests) > maxServerRequests {
-		return c.failuref("asked more than %d questions at once.", maxServerRequests)
+		return c.failuref("sent more than %d input requests at once.", maxServerRequests)
 	}
 	for _, request := range requests {
 		fields := wire.Fields(request.Value)

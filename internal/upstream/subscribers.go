@@ -61,9 +61,9 @@ func (t *subscriberTable) notify(params wire.Object) {
 	updated := params.Text("uri")
 	var matching []*subscriber
 	t.mu.Lock()
-	for uri, theirs := range t.byURI {
+	for uri, subscribers := range t.byURI {
 		if containsResource(uri, updated) {
-			matching = append(matching, theirs...)
+			matching = append(matching, subscribers...)
 		}
 	}
 	t.mu.Unlock()

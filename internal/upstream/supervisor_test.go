@@ -100,7 +100,7 @@ func TestCallThatNeverReachedAChildGoesToTheNext(t *testing.T) {
 	})
 }
 
-func TestNewSettingsStartAfresh(t *testing.T) {
+func TestNewSettingsResetTheServer(t *testing.T) {
 	t.Run("backoff", func(t *testing.T) {
 		inFakeTime(t, behavior{missing: true}, nil, func(t *testing.T, r *fixture) {
 			advance(time.Hour)

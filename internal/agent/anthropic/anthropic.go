@@ -1,4 +1,5 @@
-// Package anthropic is the [agent.Provider] for Anthropic's Messages API.
+// Package anthropic is the [agent.Provider] for Anthropic's Messages API. [New] returns one
+// for a configured model.
 package anthropic
 
 import (

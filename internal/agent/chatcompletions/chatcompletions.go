@@ -1,5 +1,6 @@
 // Package chatcompletions is the [agent.Provider] for OpenAI's Chat Completions
-// API, which most other providers and local model servers also speak.
+// API, which most other providers and local model servers also speak. [New] returns one for a
+// configured model.
 package chatcompletions
 
 import (

@@ -1,4 +1,5 @@
-// Package responses is the [agent.Provider] for OpenAI's Responses API.
+// Package responses is the [agent.Provider] for OpenAI's Responses API. [New] returns one for a
+// configured model.
 //
 // Nothing is stored at the provider. Each request carries the whole conversation,
 // with the model's reasoning in the encrypted form in which the API returned it.

@@ -79,6 +79,7 @@ func (g *Gate) Unavailable() *Denial {
 	if cfg.Database.Shared() && !g.options.NoAuth {
 		g.tokens.start() // A replica must notice an outage before its first caller arrives.
 	}
+	// A long database outage matters only if there were stored tokens, which can no longer be checked.
 	if table := g.tokens.table.Load(); table.graceExpired && !table.hadNoTokens {
 		return unavailable("the database has been unavailable for longer than talaria.limits.database_grace_seconds")
 	}
@@ -88,13 +89,14 @@ func (g *Gate) Unavailable() *Denial {
 // NoAuth reports whether the gate asks for no credentials.
 func (g *Gate) NoAuth() bool { return g.options.NoAuth }
 
-// Reload ends the leases of the callers whose credentials the current config no longer accepts.
+// Reload ends the access ([registry.Caller.Lease]) of the callers whose credentials the current config
+// no longer accepts.
 func (g *Gate) Reload() { g.current() }
 
 // current returns the credentials of the current config, and updates them if it has changed.
 func (g *Gate) current() *credentials {
-	if r := g.credentials.Load(); r.config == g.options.Config() {
-		return r
+	if creds := g.credentials.Load(); creds.config == g.options.Config() {
+		return creds
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()

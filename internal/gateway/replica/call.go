@@ -34,9 +34,9 @@ type incomingCall struct {
 	peerMissing bool // the other replica was gone at the last heartbeat
 }
 
-// Call has the [Handler] of the replica to serve a request, at most once, and returns the result.
-// emit is given the handler's events in order, and must not block. If ctx ends, the call is
-// cancelled on the other replica too.
+// Call sends a request to another replica, whose id is to, and returns the result. That replica's
+// [Handler] serves the request at most once. emit is given the handler's events in order, and must
+// not block. If ctx ends, the call is cancelled on the other replica too.
 func (m *Member) Call(ctx context.Context, to string, body []byte, emit func([]byte)) ([]byte, error) {
 	if m.StoreDown() {
 		return nil, ErrStoreDown

@@ -38,6 +38,7 @@ type channel struct {
 
 func (c channel) isThread() bool { return c.Type >= announcementThread && c.Type <= privateThread }
 
+// address returns where messages to c are sent. A thread is addressed as part of its parent channel.
 func (c channel) address() platform.Address {
 	if c.isThread() {
 		return platform.Address{Chat: c.Parent, Thread: c.ID}
@@ -49,8 +50,8 @@ func (c channel) chat(g guild) platform.Chat {
 	return platform.Chat{Address: c.address(), Type: platform.Channel, Name: c.Name, Guild: g.Name}
 }
 
-// channel looks up a channel or thread, through a cache. It uses the REST API rather than gateway
-// events, because a resumed session is not sent its channels again.
+// channel looks up a channel or thread, through a cache. It uses the REST API rather than the events
+// on Discord's WebSocket, because Discord does not send the channels again when a session resumes.
 func (a *adapter) channel(ctx context.Context, id string) (channel, error) {
 	return a.channels.Get(id, func() (c channel, err error) {
 		err = a.get(ctx, "/channels/"+url.PathEscape(id), &c)
@@ -67,6 +68,8 @@ func (a *adapter) guild(ctx context.Context, id string) (guild, error) {
 	})
 }
 
+// Channels lists the text channels and active threads of all the bot's guilds, up to
+// [platform.MaxChannels].
 func (a *adapter) Channels(ctx context.Context) ([]platform.Chat, error) {
 	var chats []platform.Chat
 	query := url.Values{"limit": {strconv.Itoa(guildsPerPage)}}

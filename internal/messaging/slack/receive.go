@@ -14,9 +14,8 @@ import (
 
 const (
 	pingInterval = 30 * time.Second
-	// minRefreshInterval is the shortest time between two requests for a new connection that is
-	// treated as routine. Slack's routine requests are hours apart. After a quicker one Receive
-	// returns, so that the bridge waits before it reconnects.
+	// Slack routinely asks the app to reconnect, hours apart. If it asks again within
+	// minRefreshInterval, Receive returns, so that its caller waits before it reconnects.
 	minRefreshInterval = 10 * time.Second
 )
 
@@ -47,6 +46,7 @@ func (a *adapter) Receive(ctx context.Context, _ string, sink platform.Sink) err
 	if open > 1 {
 		a.settings.Log().Warn("Slack counts another connection of this app, and shares its messages among them; if Hermes is running, give Talaria an app of its own")
 	}
+	// An empty batch reports that the connection works.
 	if err := sink.Store(ctx, platform.Batch{}); err != nil {
 		return err
 	}

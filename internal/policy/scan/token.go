@@ -78,6 +78,7 @@ func tokenise(tokens []token, s string) []token {
 				next |= imperative
 			}
 		case c == '.' && i > 0 && i+1 < len(s) && (s[i+1] == ' ' || s[i+1] == ','): // the last dot of "e.g."
+		// These characters only separate words.
 		case c == '_', c == '"', c == '\'', c == '`', c == '*', c < ' ':
 		case c < utf8.RuneSelf:
 			before := next

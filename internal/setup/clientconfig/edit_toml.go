@@ -63,6 +63,7 @@ func (t tomlSyntax) remove(text string, keys []string, name string) (rest, entry
 	path := append(slices.Clip(keys), name)
 	belongs := func(s statement) bool { return len(s.path) >= len(path) && slices.Equal(s.path[:len(path)], path) }
 	var kept, taken strings.Builder
+	// Each statement's text runs to the start of the next one, so add a marker for the end.
 	statements = append(statements, statement{start: len(text)})
 	kept.WriteString(text[:statements[0].start])
 	inside := false
@@ -86,10 +87,10 @@ func (t tomlSyntax) remove(text string, keys []string, name string) (rest, entry
 		// Dotted keys and inline tables depend on the table that they are in, so save the entry as
 		// a table of its own.
 		root, _ := decode(text, true)
-		written := "# " + strings.ReplaceAll(strings.TrimSpace(entry), "\n", "\n# ") + "\n"
+		commentedOut := "# " + strings.ReplaceAll(strings.TrimSpace(entry), "\n", "\n# ") + "\n"
 		entry, err = t.render(keys, name, objectAt(root, path...))
-		if strings.Count(written, "#") > strings.Count(written, "\n") {
-			entry += written // The original had comments, so keep it as a comment too.
+		if strings.Count(commentedOut, "#") > strings.Count(commentedOut, "\n") {
+			entry += commentedOut // The original had comments, so keep it as a comment too.
 		}
 	}
 	return kept.String(), entry, err

@@ -26,7 +26,7 @@ type httpServer struct {
 type httpRun struct {
 	*instance
 	stop     context.CancelFunc
-	sessions sync.Map // id to *webSession
+	sessions sync.Map // id to *httpSession
 }
 
 type httpSession struct {

@@ -83,12 +83,12 @@ func (r *request) finishTask(outcome reply) {
 
 // askInTask makes a server request from within a task, which has the status input_required
 // until the answer arrives.
-func (r *request) askInTask(q serverRequest) (json.RawMessage, bool) {
+func (r *request) askInTask(pending serverRequest) (json.RawMessage, bool) {
 	t := r.task
 	setStatus := func(status string) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		t.status, t.pendingRequest = status, q
+		t.status, t.pendingRequest = status, pending
 		if status == "input_required" {
 			t.requestCount++
 		}
@@ -96,9 +96,9 @@ func (r *request) askInTask(q serverRequest) (json.RawMessage, bool) {
 	setStatus("input_required")
 	defer setStatus("working")
 	if !r.stateless {
-		related := decode[map[string]json.RawMessage](q.Params)
+		related := decode[map[string]json.RawMessage](pending.Params)
 		related["_meta"] = json.RawMessage(t.related())
-		return r.askByRequest(serverRequest{q.Method, json.RawMessage(encode(related))})
+		return r.askByRequest(serverRequest{pending.Method, json.RawMessage(encode(related))})
 	}
 	select {
 	case answer := <-t.answers:

@@ -44,7 +44,8 @@ func (s *stream) send(event string, data []byte) {
 	_ = http.NewResponseController(s.w).Flush() // The client may have left.
 }
 
-// stopsAfterText plays the fault that a turn has after its text, and reports whether there was one.
+// stopsAfterText hangs or sends an error event, if the turn is scripted to fail after its text. It
+// reports whether it did either.
 func (s *stream) stopsAfterText(turn Turn, errorEvent string) bool {
 	if turn.Hang {
 		<-s.r.Context().Done()

@@ -1,4 +1,5 @@
-// Package racetest makes a data race in a test's child process fail that test.
+// Package racetest makes a data race in a test's child process fail that test. Set the
+// child's GORACE variable to the result of [Options].
 //
 // Under go test -race, a child that re-runs the test binary has the race
 // detector too. By default its reports go to its stderr, which a test may not

@@ -64,7 +64,7 @@ const maxDocument = 1 << 20
 type fileStore struct{ shared, own string }
 
 // Files returns the store in a home. The parts that Hermes shares are in mcp-tokens, and the
-// rest in Talaria's own folder.
+// rest in Talaria's state folder.
 func Files(home config.Home) Store {
 	return fileStore{filepath.Join(home.Dir, "mcp-tokens"), filepath.Join(home.StateDir(), "oauth")}
 }
