@@ -19,12 +19,12 @@ func TestServerRequestsReachTheCallerInEveryPairing(t *testing.T) {
 			{"sample", "sampling/createMessage", "Say hello.", `{"role":"assistant","content":{"type":"text","text":"Hello."},"model":"m","n":9007199254740993}`},
 			{"roots", "roots/list", "", `{"roots":[{"uri":"file:///src"}]}`},
 		} {
-			final, questions := c.requestAndAnswer("tools/call", callParams("mcp_s_"+q.tool, `{"count":3}`), q.answer)
+			final, serverRequests := c.requestAndAnswer("tools/call", callParams("mcp_s_"+q.tool, `{"count":3}`), q.answer)
 			wantEqual(t, "what the server received", final.wantText(), q.answer)
-			wantEqual(t, "questions", len(questions), 3)
-			for _, question := range questions {
-				wantEqual(t, "method", question.str("method"), q.method)
-				wantContains(t, string(question), q.asks)
+			wantEqual(t, "server requests", len(serverRequests), 3)
+			for _, request := range serverRequests {
+				wantEqual(t, "method", request.str("method"), q.method)
+				wantContains(t, string(request), q.asks)
 			}
 		}
 		if !k.stateless {
@@ -39,9 +39,9 @@ func TestTheSwitchesKeepServerRequestsFromTheClient(t *testing.T) {
 		s := k.start(t, mcptest.Spec{})
 		c := newHome(t, entry("s", s, "sampling: {enabled: false}", "elicitation: {enabled: false}")).connect(w.declaring(canAnswer))
 		for _, tool := range []string{"elicit", "sample", "roots"} {
-			final, questions := c.requestAndAnswer("tools/call", callParams("mcp_s_"+tool, "{}"), accepted)
+			final, serverRequests := c.requestAndAnswer("tools/call", callParams("mcp_s_"+tool, "{}"), accepted)
 			final.wantFailure("switched off")
-			wantEqual(t, "questions", len(questions), 0)
+			wantEqual(t, "server requests", len(serverRequests), 0)
 		}
 		if k.stateless {
 			wantEqual(t, "declared", value(s.Journal("tools/call")[0].Params()).at("_meta", reservedKey+"clientCapabilities"), "{}")
@@ -68,8 +68,8 @@ func TestAClientIsAskedOnlyWhatItDeclared(t *testing.T) {
 			callParams("mcp_s_sample", "{}"): `{"sampling":{}}`,
 			callParams("mcp_s_ask", `{"method":"elicitation/create","params":{"mode":"url","url":"https://example.com"}}`): `{"elicitation":{"url":{}}}`,
 		} {
-			final, questions := c.requestAndAnswer("tools/call", params, accepted)
-			wantEqual(t, "questions", len(questions), 0)
+			final, serverRequests := c.requestAndAnswer("tools/call", params, accepted)
+			wantEqual(t, "server requests", len(serverRequests), 0)
 			if w.stateless() && k.stateless {
 				final.wantError(-32021)
 				wantEqual(t, "required", final.at("error", "data", "requiredCapabilities"), lacks)
@@ -88,9 +88,9 @@ func TestURLElicitationHasAnIDOnlyInTheHandshakeEra(t *testing.T) {
 		if !k.stateless {
 			params["elicitationId"] = "e1"
 		}
-		final, questions := c.requestAndAnswer("tools/call", callParams("mcp_s_ask", toJSON(obj{"method": elicitMethod, "params": params})), `{"action":"accept"}`)
+		final, serverRequests := c.requestAndAnswer("tools/call", callParams("mcp_s_ask", toJSON(obj{"method": elicitMethod, "params": params})), `{"action":"accept"}`)
 		final.wantText("accept")
-		wantEqual(t, "has an id", questions[0].str("params", "elicitationId") != "", !w.stateless())
+		wantEqual(t, "has an id", serverRequests[0].str("params", "elicitationId") != "", !w.stateless())
 		if !w.stateless() && !k.stateless {
 			c.call("mcp_s_notify", `{"method":"notifications/elicitation/complete","params":{"elicitationId":"e1"}}`).wantText()
 			c.await("notifications/elicitation/complete")
@@ -173,7 +173,7 @@ func TestAParkedCallAsksAgainWhenARetryHasNoAnswer(t *testing.T) {
 	params := callParams("mcp_s_elicit", "{}")
 	asked := c.request("tools/call", params).result()
 	again := c.request("tools/call", retryWith(params, value(toJSON(obj{"requestState": asked.str("requestState")})), accepted)).result()
-	wantEqual(t, "questions", again.at("inputRequests"), asked.at("inputRequests"))
+	wantEqual(t, "server requests", again.at("inputRequests"), asked.at("inputRequests"))
 	c.request("tools/call", retryWith(params, asked, accepted)).wantError(-32602)
 	c.request("tools/call", retryWith(params, again, accepted)).wantText("Ada")
 }
@@ -220,9 +220,9 @@ func TestAClientsRefusalReachesTheServer(t *testing.T) {
 func TestAServerThatNeverStopsAskingIsGivenUpOn(t *testing.T) {
 	t.Parallel()
 	c := newHome(t, entry("s", serverKind{stateless: true}.start(t, mcptest.Spec{}))).connect(overStdio.declaring(canAnswer))
-	final, questions := c.requestAndAnswer("tools/call", callParams("mcp_s_elicit", `{"count":1000}`), accepted)
+	final, serverRequests := c.requestAndAnswer("tools/call", callParams("mcp_s_elicit", `{"count":1000}`), accepted)
 	final.wantFailure("32 times")
-	wantEqual(t, "questions", len(questions), 32)
+	wantEqual(t, "server requests", len(serverRequests), 32)
 }
 
 func TestAServerRequestOfUnknownOriginIsRefused(t *testing.T) {
@@ -258,7 +258,7 @@ func TestAServerRequestOutsideAnyCallIsRefused(t *testing.T) {
 	c := newHome(t, entry("s", s)).connect(overStdio.declaring(canAnswer))
 	awaitCount(t, s, mcptest.Response, 1)
 	wantContains(t, s.Journal(mcptest.Response)[0].Raw, "nobody to ask")
-	wantEqual(t, "questions", len(c.unread(elicitMethod)), 0)
+	wantEqual(t, "server requests", len(c.unread(elicitMethod)), 0)
 }
 
 func TestOnlyTheClientThatWasAskedCanAnswer(t *testing.T) {

@@ -92,10 +92,10 @@ func TestTalariaWaitsForATaskOnBehalfOfAClientWithout(t *testing.T) {
 			capabilities = withTasks
 		}
 		c := newHome(t, entry("s", s)).connect(w.declaring(capabilities))
-		final, questions := c.requestAndAnswer("tools/call", callParams("mcp_s_task", `{"tool":"elicit","count":2}`), accepted)
+		final, serverRequests := c.requestAndAnswer("tools/call", callParams("mcp_s_task", `{"tool":"elicit","count":2}`), accepted)
 		final.wantText("Ada")
-		wantEqual(t, "questions", len(questions), 2)
-		wantLacks(t, fmt.Sprint(final.value, questions, c.unread("")), "taskId")
+		wantEqual(t, "server requests", len(serverRequests), 2)
+		wantLacks(t, fmt.Sprint(final.value, serverRequests, c.unread("")), "taskId")
 		c.call("mcp_s_task", toJSON(obj{"tool": "error", "raw": `{"code":7,"message":"out of paper"}`})).wantError(7, "out of paper")
 
 		polls := func() int { return len(s.Journal("tasks/get", "tasks/result")) }

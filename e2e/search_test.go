@@ -91,13 +91,13 @@ func TestAToolCallCarriesServerRequestsProgressAndCancellation(t *testing.T) {
 	eachEraPairing(t, func(t *testing.T, w clientMode, k serverKind) {
 		s := k.start(t, mcptest.Spec{})
 		c := newHome(t, entry("s", s, "approve: echo")).connect(w.declaring(canAnswer), searching)
-		final, questions := c.requestAndAnswer("tools/call", toolCallParams("mcp_s_elicit", `{"count":2}`), accepted)
+		final, serverRequests := c.requestAndAnswer("tools/call", toolCallParams("mcp_s_elicit", `{"count":2}`), accepted)
 		final.wantText("Ada")
-		wantEqual(t, "questions", len(questions), 2)
+		wantEqual(t, "server requests", len(serverRequests), 2)
 
-		final, questions = c.requestAndAnswer("tools/call", toolCallParams("mcp_s_echo", `{"n":1}`), `{"action":"decline"}`)
+		final, serverRequests = c.requestAndAnswer("tools/call", toolCallParams("mcp_s_echo", `{"n":1}`), `{"action":"decline"}`)
 		final.wantFailure("denied")
-		wantContains(t, fmt.Sprint(questions), "s:echo")
+		wantContains(t, fmt.Sprint(serverRequests), "s:echo")
 
 		running := c.startCall("tool_call", callParams("mcp_s_progress", `{"file":"never"}`), `"_meta":{"progressToken":"p"}`)
 		wantEqual(t, "token", c.await(progressReport).str("params", "progressToken"), "p")

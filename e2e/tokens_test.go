@@ -133,7 +133,7 @@ func TestATokenAnswersItsOwnApprovalsOnlyByGrant(t *testing.T) {
 	call := c.startCall("mcp_s_echo", `{}`)
 	h.run("approvals", "deny", h.awaitRequest(false).str("id")).want(0)
 	call.await().wantFailure("denied")
-	wantEqual(t, "questions", len(c.unread("elicitation/create")), 0)
+	wantEqual(t, "server requests", len(c.unread("elicitation/create")), 0)
 
 	c = p.connect(overHTTP.declaring(canAnswer).withToken(granted))
 	call = c.startCall("mcp_s_echo", `{}`)
