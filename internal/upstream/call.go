@@ -82,7 +82,7 @@ func (c *conn) callHandshakeEra(call *inflightCall) (json.RawMessage, error) {
 		return c.startTask(call, params)
 	case method == wire.CallTool && call.Entry != nil && call.Entry.Item.NeedsTask:
 		return c.runAsTask(call, params)
-	case isAboutTask(method):
+	case wire.IsTaskMethod(method):
 		return c.relayTaskRequest(call)
 	}
 	result, err := c.requestFor(call, method, params)

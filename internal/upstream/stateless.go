@@ -17,7 +17,7 @@ const maxRounds = 32
 func (c *conn) callStatelessEra(call *inflightCall) (json.RawMessage, error) {
 	method, params := call.Method, call.Params
 	switch {
-	case isAboutTask(method):
+	case wire.IsTaskMethod(method):
 		return c.relayTaskRequest(call)
 	case method == wire.CallTool && params.Get("task") != nil:
 		return nil, wire.Errorf(wire.CodeMethodNotFound, "this tool can't be run as a task; call it without one")

@@ -37,10 +37,6 @@ type task struct {
 	collected bool // whether its caller has its result, or has cancelled it
 }
 
-func isAboutTask(method string) bool {
-	return method == wire.GetTask || method == wire.TaskResult || method == wire.UpdateTask || method == wire.CancelTask
-}
-
 func isFinal(status string) bool {
 	return status == "completed" || status == "failed" || status == "cancelled"
 }
@@ -82,7 +78,7 @@ func (t *task) expired() bool {
 // checkOwner returns an error for a request about a task that is unknown or is another caller's.
 // The error is the same for both, so that it reveals nothing.
 func (t *taskTable) checkOwner(call *registry.Call) error {
-	if !isAboutTask(call.Method) {
+	if !wire.IsTaskMethod(call.Method) {
 		return nil
 	}
 	t.mu.Lock()
