@@ -30,18 +30,18 @@ func TestProgressDoesNotExtendTheTimeout(t *testing.T) {
 func TestALongCallIsBoundOnlyByItsOwnServersTimeout(t *testing.T) {
 	t.Parallel()
 	eachClientMode(t, func(t *testing.T, w clientMode) {
-		patient, finish := mcptest.HTTP(t, mcptest.Spec{}), newGate(t)
-		c := newHome(t, entry("patient", patient, "timeout: 600"), entry("hasty", mcptest.HTTP(t, mcptest.Spec{}), "timeout: 0.2")).connect(w)
-		long := c.startCall("mcp_patient_progress", finish.args(), `"_meta":{"progressToken":9007199254740993}`)
+		slow, finish := mcptest.HTTP(t, mcptest.Spec{}), newGate(t)
+		c := newHome(t, entry("slow", slow, "timeout: 600"), entry("hasty", mcptest.HTTP(t, mcptest.Spec{}), "timeout: 0.2")).connect(w)
+		long := c.startCall("mcp_slow_progress", finish.args(), `"_meta":{"progressToken":9007199254740993}`)
 		wantEqual(t, "progress token", c.await("notifications/progress").at("params", "progressToken"), "9007199254740993")
 		c.call("mcp_hasty_wait", "").wantFailure("timed out")
 		finish.open()
 		long.await().wantText("done")
 
-		unwanted := c.startCall("mcp_patient_wait", "")
-		awaitCount(t, patient, "tools/call", 2)
+		unwanted := c.startCall("mcp_slow_wait", "")
+		awaitCount(t, slow, "tools/call", 2)
 		unwanted.cancel()
-		awaitCount(t, patient, mcptest.Aborted, 1)
+		awaitCount(t, slow, mcptest.Aborted, 1)
 	})
 }
 

@@ -140,7 +140,7 @@ func (s matrixFixture) whatIsReceived() {
 	})
 	s.ann.encrypt(room)
 	chat.Encrypted = true
-	eventually(s.T, "news of the encryption", func() bool { return slices.Contains(in.Chats(), chat) })
+	eventually(s.T, "the room to be reported as encrypted", func() bool { return slices.Contains(in.Chats(), chat) })
 }
 
 func (s matrixFixture) invitations() {

@@ -108,7 +108,7 @@ func TestWhatBeginsOnOneReplicaGoesOnAtAnother(t *testing.T) {
 		rounds := modern.Journal("tools/call")
 		wantEqual(t, "the process", rounds[1].PID, rounds[0].PID)
 	})
-	t.Run("a task, and its news on the stream", func(t *testing.T) {
+	t.Run("a task, and its notifications on the stream", func(t *testing.T) {
 		s, gate := alpha.inSession(t, a, nil), filepath.Join(t.TempDir(), "gate")
 		received, call := s.listen(t, b), tool("mcp_old_wait", object{"file": gate})
 		call["task"] = object{}
@@ -218,10 +218,10 @@ func TestWhileTheDatabaseIsAway(t *testing.T) {
 	alpha := caller{token: c.run("token", "create", "alpha")}
 	a, b := c.start().url, c.start().url
 	c.config = "talaria: {limits: {database_grace_seconds: 1}}\n" + servers
-	impatient := c.start().url
+	shortGrace := c.start().url
 	s, call, echo := alpha.inSession(t, a, nil), elicitingCall("old", "Who?"), tool("mcp_old_echo", object{"text": "hello"})
 	retry := retryOf(call, alpha.ask(t, a, "tools/call", call), "Alpha")
-	for _, url := range []string{b, impatient} {
+	for _, url := range []string{b, shortGrace} {
 		alpha.ask(t, url, "tools/call", echo)
 	}
 
@@ -231,7 +231,7 @@ func TestWhileTheDatabaseIsAway(t *testing.T) {
 	wantText(t, alpha.ask(t, b, "tools/call", tool("mcp_old_cwd", object{})), "did not run")
 	wantText(t, alpha.ask(t, b, "tools/call", retry), "did not run")
 	wantEqual(t, "ending a session", s.send(stepContext(t), http.MethodDelete, b, nil), error(statusError(http.StatusServiceUnavailable)))
-	awaitThat(t, "the grace to run out", func() bool { return alpha.refusedWith(t, impatient, http.StatusServiceUnavailable) })
+	awaitThat(t, "the grace to run out", func() bool { return alpha.refusedWith(t, shortGrace, http.StatusServiceUnavailable) })
 
 	must(t, c.database.Start())
 	var answer string
@@ -240,7 +240,7 @@ func TestWhileTheDatabaseIsAway(t *testing.T) {
 		return !strings.Contains(answer, "did not run")
 	})
 	wantText(t, answer, "Alpha")
-	awaitThat(t, "tokens to count again", func() bool { return !alpha.refusedWith(t, impatient, http.StatusServiceUnavailable) })
+	awaitThat(t, "tokens to count again", func() bool { return !alpha.refusedWith(t, shortGrace, http.StatusServiceUnavailable) })
 }
 
 func TestAReplicaThatNobodyHasCalledNoticesAnOutage(t *testing.T) {
@@ -316,13 +316,13 @@ func TestOneReplicaListensAndAnotherTakesOver(t *testing.T) {
 		return r
 	}
 	first, second := start("msg=listening platform=telegram"), start("another process receives")
-	hear := func(cursor int, text string) {
+	receive := func(cursor int, text string) {
 		bot.Say(42, 42, text)
 		wantText(t, alpha.ask(t, second.url, "tools/call", tool("events_wait", object{"after_cursor": cursor, "timeout_ms": waitTimeout.Milliseconds()})), text)
 	}
-	hear(0, "before the kill")
+	receive(0, "before the kill")
 	first.kill(t)
-	hear(1, "after the kill")
+	receive(1, "after the kill")
 	wantText(t, alpha.ask(t, second.url, "tools/call", tool("conversations_list", object{"search": "42"})), "telegram:dm:42")
 	read := alpha.ask(t, second.url, "tools/call", tool("messages_read", object{"session_key": "talaria:main:telegram:dm:42"}))
 	wantText(t, read, "before the kill", "after the kill")

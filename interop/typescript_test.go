@@ -18,10 +18,10 @@ type typeScript struct {
 }
 
 type clientLine struct {
-	Result json.RawMessage
-	Error  string
-	Heard  string
-	Params json.RawMessage
+	Result   json.RawMessage
+	Error    string
+	Received string
+	Params   json.RawMessage
 }
 
 // startTypeScript connects SDK 1.x for the handshake era, or 2.x for the
@@ -72,7 +72,7 @@ func (c *typeScript) next(t *testing.T, awaited string) clientLine {
 		if !open {
 			t.Fatalf("the TypeScript client ended while waiting for %s", awaited)
 		}
-		if line.Heard != "" {
+		if line.Received != "" {
 			c.received = append(c.received, line)
 		}
 		return line
@@ -89,7 +89,7 @@ func (c *typeScript) request(t *testing.T, method string, params object) (json.R
 		switch line := c.next(t, method); {
 		case line.Error != "":
 			return nil, errors.New(line.Error)
-		case line.Heard == "":
+		case line.Received == "":
 			return line.Result, nil
 		}
 	}
@@ -100,7 +100,7 @@ func (c *typeScript) request(t *testing.T, method string, params object) (json.R
 func (c *typeScript) awaitMessage(t *testing.T, method string) json.RawMessage {
 	t.Helper()
 	for {
-		if i := slices.IndexFunc(c.received, func(line clientLine) bool { return line.Heard == method }); i >= 0 {
+		if i := slices.IndexFunc(c.received, func(line clientLine) bool { return line.Received == method }); i >= 0 {
 			params := c.received[i].Params
 			c.received = slices.Delete(c.received, i, i+1)
 			return params

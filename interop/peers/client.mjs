@@ -2,7 +2,7 @@
 //
 // Each line of stdin is {method, params}, and is carried out through the SDK's
 // own method for it. Each line of stdout is {result} or {error} for the latest
-// of those, or {heard, params} for what the server sent or asked meanwhile.
+// of those, or {received, params} for what the server sent or asked meanwhile.
 import { createInterface } from "node:readline";
 
 const { sdk, version, target, answers } = JSON.parse(process.argv[2]);
@@ -54,7 +54,7 @@ const { client } = peer;
 
 for (const [method, answer] of Object.entries(answers ?? {})) {
   peer.handle(method, ({ params }) => {
-    say({ heard: method, params });
+    say({ received: method, params });
     return params?.mode === "url" ? { action: answer.action } : answer;
   });
 }
@@ -73,13 +73,13 @@ if (peer.agreed() !== version) {
 // arrives in one read with its call's result.
 const deliver = transport.onmessage;
 transport.onmessage = (message, extra) => {
-  if (message.method && message.id === undefined) say({ heard: message.method, params: message.params });
+  if (message.method && message.id === undefined) say({ received: message.method, params: message.params });
   deliver(message, extra);
 };
 
 async function callAsTask(params) {
   for await (const step of client.experimental.tasks.callToolStream(params, undefined, { task: { ttl: 60000 } })) {
-    if (step.type === "taskCreated") say({ heard: step.type, params: step.task });
+    if (step.type === "taskCreated") say({ received: step.type, params: step.task });
     if (step.type === "error") throw step.error;
     if (step.type === "result") return step.result;
   }
