@@ -59,6 +59,10 @@ func (h *Hub) recordCall(ctx context.Context, call *registry.Call, started time.
 	}
 	if err != nil {
 		r.Outcome = errorOutcome(ctx, call, err)
+		// A caller that keeps exceeding its rate must not push other records out of the log.
+		if isOverRate := call.RetryAfter > 0 && call.Entry == nil; isOverRate {
+			r.Repeated = !call.Caller.Quota.NoteRefusal()
+		}
 		h.options.Record(r)
 		return r
 	}

@@ -95,6 +95,11 @@ func taskOutcome(method string, answer wire.Object, err error) activity.Outcome 
 		if result := answer.Object("result"); result != nil {
 			return resultOutcome(result)
 		}
+	default:
+		// In the stateless era a cancellation is only acknowledged, and its client need not ask again.
+		if method == wire.CancelTask {
+			return activity.Cancelled
+		}
 	}
 	return ""
 }

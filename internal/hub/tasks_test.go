@@ -30,6 +30,7 @@ func TestTaskOutcome(t *testing.T) {
 		{wire.TaskResult, ``, wire.Errorf(7, "out of paper"), activity.Error},
 		{wire.TaskResult, ``, context.Canceled, ""},
 		{wire.CancelTask, `{"status":"cancelled"}`, nil, activity.Cancelled},
+		{wire.CancelTask, `{}`, nil, activity.Cancelled},
 		{wire.CancelTask, ``, notFound, ""},
 		{wire.UpdateTask, `{}`, nil, ""},
 	} {

@@ -26,9 +26,10 @@ type Quota struct {
 	// Rate, if set, replaces talaria.limits.calls_per_minute. It must not change once the quota is in use.
 	Rate int
 
-	mu     sync.Mutex // guards the fields below
-	open   Usage      // taken and not yet released
-	fullAt time.Time  // when the rate bucket is full again
+	mu             sync.Mutex // guards the fields below
+	open           Usage      // taken and not yet released
+	fullAt         time.Time  // when the rate bucket is full again
+	refusalNotedAt time.Time  // when NoteRefusal last returned true
 }
 
 // Usage is an amount of the resources that an HTTP request holds while it is open.
@@ -126,4 +127,15 @@ func (q *Quota) Idle() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.open == Usage{} && !q.fullAt.After(time.Now())
+}
+
+// NoteRefusal reports whether a call that was over the rate is the first such call in a minute.
+func (q *Quota) NoteRefusal() (first bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if time.Since(q.refusalNotedAt) < time.Minute {
+		return false
+	}
+	q.refusalNotedAt = time.Now()
+	return true
 }

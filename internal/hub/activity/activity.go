@@ -56,6 +56,8 @@ type Record struct {
 	ArgumentBytes int             `json:"argument_bytes"`
 	ResultBytes   int             `json:"result_bytes"`
 	Arguments     json.RawMessage `json:"arguments,omitempty"`
+	// Repeated marks a refusal like one that was logged just before. The metrics count it, and the log leaves it out.
+	Repeated bool `json:"-"`
 }
 
 // Limits on the log.
@@ -82,7 +84,7 @@ func NewLog(home config.Home, redactor *redact.Redactor, failed func(error)) *Lo
 // Add appends a record, if the settings enable the log. It does not wait for the disk. It builds the
 // JSON directly, because encoding/json would slow down every call.
 func (l *Log) Add(r *Record, settings config.Activity) {
-	if !settings.Enabled {
+	if !settings.Enabled || r.Repeated {
 		return
 	}
 	name := r.Tool
