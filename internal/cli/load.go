@@ -113,3 +113,14 @@ func (c *cli) getenv(name string) string {
 	}
 	return found
 }
+
+// noteAmbiguousRules says how each SERVER:GLOB is read whose SERVER is also another server's toolset.
+func (c *cli) noteAmbiguousRules(cfg *config.Config, rules []string) {
+	for _, rule := range rules {
+		for _, other := range cfg.Servers {
+			if strings.HasPrefix(rule, other.Toolset()+":") && cfg.Server(other.Toolset()) != nil {
+				c.eprintf("note: %q names tools of the server %q; for the server %q, write %[3]s before the colon", rule, other.Toolset(), other.Name)
+			}
+		}
+	}
+}

@@ -258,7 +258,7 @@ func (c *cli) addServer(ctx context.Context, name string, flags addFlags) error 
 	if err := c.printJSONIfRequested(c.describeTrial(t)); err != nil || t.failure == nil {
 		return err
 	}
-	return fmt.Errorf("%q is disabled, since it did not connect; once that is fixed, run: talaria tools enable %s", name, t.cfg.ShortToolsetName(t.server))
+	return fmt.Errorf("%q is disabled, since it did not connect; once that is fixed, run: talaria tools enable %[1]s", name)
 }
 
 // askTarget asks for the server's URL or command, and stores the answer in flags.

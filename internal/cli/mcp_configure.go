@@ -107,7 +107,7 @@ func (c *cli) saveChoices(ctx context.Context, cfg *config.Config, choices []set
 func serverOffError(cfg *config.Config, server *config.Server) error {
 	advice := ""
 	if server.Off.Kind == config.OffDisabled {
-		advice = "; first run talaria tools enable " + cfg.ShortToolsetName(server)
+		advice = "; first run talaria tools enable " + server.Name
 	}
 	return fmt.Errorf("server %q is off, so its tools can't be listed: %s%s", server.Name, server.Off.Reason, advice)
 }

@@ -46,7 +46,7 @@ func (c *cli) runPicker(ctx context.Context) error {
 		case err != nil || answer == "":
 			return cmp.Or(ctx.Err(), errUnchanged)
 		case strings.HasPrefix("enable", answer), strings.HasPrefix("disable", answer):
-			return c.switchTools(ctx, []string{cfg.ShortToolsetName(server)}, answer[0] == 'e')
+			return c.switchTools(ctx, []string{server.Name}, answer[0] == 'e')
 		case strings.HasPrefix("remove", answer):
 			return c.removeServer(ctx, name, false)
 		}

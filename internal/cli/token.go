@@ -98,6 +98,7 @@ func (c *cli) createToken(ctx context.Context, flags *tokenFlags) error {
 		return exitError{err, exitUsage}
 	}
 	c.noteAmbiguousToolsets(cfg, flags.scope.Toolsets)
+	c.noteAmbiguousRules(cfg, flags.scope.Tools)
 	s := app.OpenStore(cfg)
 	defer s.Close()
 	secret, err := auth.CreateToken(ctx, s, &flags.Token)

@@ -55,9 +55,6 @@ func (c *cli) switchTools(ctx context.Context, names []string, on bool) error {
 	if err != nil {
 		return err
 	}
-	c.noteAmbiguousToolsets(cfg, slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		return name == config.MessagingToolset || name == config.AllToolsets // here they can only be servers
-	}))
 	if err := c.findListings(ctx, cfg, requests); err != nil {
 		return err
 	}
@@ -165,14 +162,10 @@ func switchRequests(cfg *config.Config, names []string) (requests []*switchReque
 	return requests, nil
 }
 
-// switchTarget reads a toolset name, SERVER:TOOL, or the name that a tool was
+// switchTarget reads the name of a server or of its toolset, SERVER:TOOL, or the name that a tool was
 // last offered under. The tool is "" if the whole toolset is meant.
 func switchTarget(cfg *config.Config, name string) (server *config.Server, tool string, err error) {
-	if toolset, _ := cfg.ResolveToolset(name); toolset.Server != nil {
-		return toolset.Server, "", nil
-	}
-	// A built-in toolset can't be switched, so it does not hide a server of the same name.
-	if server := cfg.Server(name); server != nil {
+	if server, err := cfg.ResolveServer(name); err == nil {
 		return server, "", nil
 	}
 	refs, err := cfg.ParseToolRef(name)
