@@ -53,8 +53,10 @@ type sharedBackend struct {
 	fresh        atomic.Bool                // no change is known since the row was read
 	claimPending atomic.Bool                // the GET stream is here, but the row does not say so yet
 
-	rowMu           sync.Mutex // held from reading or writing the row until it is applied
-	subscriptionsMu sync.Mutex // held by syncSubscriptions
+	rowMu sync.Mutex // held from reading or writing the row until it is applied
+	// subscriptionsMu is held while the subscriptions change, until the row agrees with them.
+	// Otherwise syncSubscriptions could undo a change that is not yet written. It is taken before rowMu.
+	subscriptionsMu sync.Mutex
 }
 
 func (c *cluster) newBackend(s *session) sessionBackend {
@@ -219,20 +221,30 @@ func (b *sharedBackend) claimStream() {
 	b.reload()
 }
 
-func (b *sharedBackend) saveSubscription(uri string, subscribed bool) error {
-	err := b.update(func(row *sessionRow) {
-		row.Subscriptions = slices.DeleteFunc(row.Subscriptions, func(other string) bool { return other == uri })
-		if subscribed {
-			row.Subscriptions = append(row.Subscriptions, uri)
-		}
-	})
-	if err != nil && subscribed {
-		// Undo the subscription, unless an earlier request had already recorded it.
-		if row := b.row.Load(); row == nil || !slices.Contains(row.Subscriptions, uri) {
-			b.session.unsubscribe(uri)
-		}
+func (b *sharedBackend) subscribe(ctx context.Context, call *registry.Call) error {
+	b.subscriptionsMu.Lock()
+	defer b.subscriptionsMu.Unlock()
+	if err := b.session.subscribe(ctx, call); err != nil {
+		return err
+	}
+	uri := call.Params.Text("uri")
+	err := b.update(func(row *sessionRow) { row.Subscriptions = append(without(row.Subscriptions, uri), uri) })
+	// A subscription that can't be recorded is undone, unless an earlier request had recorded it.
+	if row := b.row.Load(); err != nil && (row == nil || !slices.Contains(row.Subscriptions, uri)) {
+		b.session.unsubscribe(uri)
 	}
 	return err
+}
+
+func (b *sharedBackend) unsubscribe(uri string) error {
+	b.subscriptionsMu.Lock()
+	defer b.subscriptionsMu.Unlock()
+	b.session.unsubscribe(uri)
+	return b.update(func(row *sessionRow) { row.Subscriptions = without(row.Subscriptions, uri) })
+}
+
+func without(uris []string, uri string) []string {
+	return slices.DeleteFunc(uris, func(other string) bool { return other == uri })
 }
 
 // syncSubscriptions subscribes to the resources in the row if this replica has the GET

@@ -50,9 +50,10 @@ type sessionBackend interface {
 
 	// setLogLevel sets the lowest level of the log messages that the client gets.
 	setLogLevel(level wire.Level) error
-	// saveSubscription records that the session has subscribed to a resource, or has
-	// unsubscribed from it. A new subscription that can't be recorded is undone.
-	saveSubscription(uri string, subscribed bool) error
+	// subscribe subscribes the session to the resource that a resources/subscribe names.
+	subscribe(ctx context.Context, call *registry.Call) error
+	// unsubscribe ends the session's subscription to a resource, if it has one.
+	unsubscribe(uri string) error
 	// saveTask records that a task was added to the session's list.
 	saveTask(handle string)
 	// end ends the session at its client's request.

@@ -113,14 +113,9 @@ func (x *exchange) answerHandshake(ctx context.Context) (json.RawMessage, error)
 		return wire.Empty(), s.setLevel(call.Params.Text("level"))
 	case wire.Subscribe:
 		defer time.AfterFunc(subscribeOrderTimeout, x.Queued).Stop()
-		uri := call.Params.Text("uri")
-		if err := s.subscribe(ctx, call); err != nil {
-			return nil, err
-		}
-		return wire.Empty(), s.backend.saveSubscription(uri, true)
+		return wire.Empty(), s.backend.subscribe(ctx, call)
 	case wire.Unsubscribe:
-		s.unsubscribe(call.Params.Text("uri"))
-		return wire.Empty(), s.backend.saveSubscription(call.Params.Text("uri"), false)
+		return wire.Empty(), s.backend.unsubscribe(call.Params.Text("uri"))
 	case wire.GetTask, wire.TaskResult, wire.CancelTask:
 		return x.relayTaskRequest(ctx)
 	case wire.ListTasks:

@@ -196,11 +196,6 @@ func TestASubscriptionDeliversEachUpdateOnce(t *testing.T) {
 			c.post(f.second, request(wire.Subscribe, fmt.Sprintf(`{"uri":%q}`, uri))).result()
 		}
 		touchBoth := func() {
-			if f.replicated { // A replica adjusts its subscriptions in the background, and may not be done.
-				backend := sharedBackendOf(f.second.sessions.find(c.header.Get(wire.HeaderSession)))
-				backend.reload()
-				backend.syncSubscriptions()
-			}
 			c.post(f.second, toolCall("touch", `{"uri":"doc://a"}`)).result()
 			c.post(f.second, toolCall("touch", `{"uri":"doc://b"}`)).result()
 		}

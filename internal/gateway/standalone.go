@@ -38,12 +38,21 @@ type localBackend struct{ session *session }
 
 func newLocalBackend(s *session) sessionBackend { return localBackend{s} }
 
-func (localBackend) refresh() bool                       { return true }
-func (localBackend) reload()                             {}
-func (localBackend) claimStream()                        {}
-func (localBackend) postRemote(*wire.Message) bool       { return false }
-func (localBackend) saveSubscription(string, bool) error { return nil }
-func (localBackend) saveTask(string)                     {}
+func (localBackend) refresh() bool                 { return true }
+func (localBackend) reload()                       {}
+func (localBackend) claimStream()                  {}
+func (localBackend) postRemote(*wire.Message) bool { return false }
+
+func (b localBackend) subscribe(ctx context.Context, call *registry.Call) error {
+	return b.session.subscribe(ctx, call)
+}
+
+func (b localBackend) unsubscribe(uri string) error {
+	b.session.unsubscribe(uri)
+	return nil
+}
+
+func (localBackend) saveTask(string) {}
 
 func (b localBackend) deliver(m *wire.Message) error {
 	b.session.receive(m)
