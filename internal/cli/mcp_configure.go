@@ -42,7 +42,7 @@ func (c *cli) configure(ctx context.Context, args []string) error {
 			return err
 		}
 		if server.Off != nil {
-			return serverOffError(cfg, server)
+			return serverOffError(server)
 		}
 		servers = []*config.Server{server}
 		concerns = func(s *config.Server) bool { return s == server }
@@ -104,7 +104,7 @@ func (c *cli) saveChoices(ctx context.Context, cfg *config.Config, choices []set
 }
 
 // serverOffError returns the error for a server whose tools can't be listed because it is off.
-func serverOffError(cfg *config.Config, server *config.Server) error {
+func serverOffError(server *config.Server) error {
 	advice := ""
 	if server.Off.Kind == config.OffDisabled {
 		advice = "; first run talaria tools enable " + server.Name

@@ -209,7 +209,7 @@ func (c *cli) findListings(ctx context.Context, cfg *config.Config, requests []*
 			}
 		}
 		if r.server.Off != nil {
-			return serverOffError(cfg, r.server)
+			return serverOffError(r.server)
 		}
 		stale = append(stale, r.server)
 	}
