@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/setup"
 )
 
@@ -48,29 +47,3 @@ func (c *Console) serveTools(req adminRequest) {
 }
 
 var errNoTool = errors.New("that tool is no longer listed")
-
-// switchTool turns a tool on or off in its server's filter.
-func (c *Console) switchTool(req adminRequest) (string, error) {
-	t := c.currentInventory().find(req.FormValue("id"))
-	if t == nil {
-		return "", errNoTool
-	}
-	listing := c.Hub.Listing(t.Server)
-	if !t.Switchable || listing == nil {
-		return "", errors.New("no filter decides whether that tool is offered")
-	}
-	name := t.Item.Name
-	if t.Wrapper {
-		// A wrapper tool is controlled by the server's switch for prompts or for resources.
-		name = registry.SwitchOf(name)
-	}
-	return c.setSwitch(req, t.Server+":"+name, func(e *setup.Editor, on bool) (setup.Outcome, error) {
-		choice := setup.Choice{Server: t.Server, Tools: map[string]bool{name: on}}
-		if t.Wrapper {
-			choice.Tools, choice.Switches = nil, choice.Tools
-		}
-		outcome, err := e.Choose(choice, listing)
-		outcome.Notes = append(outcome.Notes, setup.HeldNotes(choice, listing)...)
-		return outcome, err
-	})
-}
