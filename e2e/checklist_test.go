@@ -116,3 +116,19 @@ func TestOtherCommandsAskTheTerminalNothing(t *testing.T) {
 	wantEqual(t, "exit status", term.wait(), 0)
 	wantLacks(t, term.log(), keyEsc)
 }
+
+func TestChecklistAsksBeforeANamePassesToAnotherTool(t *testing.T) {
+	t.Parallel()
+	h := homeOfTwoFileServers(t)
+	before := h.configText()
+	// A second Enter is no answer, and goes back to the list with its changes.
+	term := h.onTerminal("mcp", "configure", "home").shows("2 of 2 tools").press(" \r").shows(writePassesToWork, "Save anyway?").
+		press("\r").shows("[ ] write_file", "enter save")
+	wantEqual(t, "the config before the answer", h.configText(), before)
+	term.press("\r").shows("Save anyway?").press("y").expect("home: disabled write_file")
+	wantEqual(t, "exit status", term.wait(), 0)
+
+	term = h.onTerminal("mcp", "configure", "home", "--yes").shows("1 of 2 tools").press(" \r").
+		expect("warning: the name write_file passes from work:write_file to home:write_file")
+	wantEqual(t, "exit status with --yes", term.wait(), 0)
+}

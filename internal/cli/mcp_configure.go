@@ -18,18 +18,21 @@ import (
 )
 
 func (c *cli) mcpConfigureCommand() *cobra.Command {
-	return &cobra.Command{
+	var yes bool
+	cmd := &cobra.Command{
 		Use: "configure [SERVER]", Aliases: []string{"config"},
 		Short:             "Choose tools from a checklist",
 		Args:              atMostOneArg,
 		ValidArgsFunction: c.completeServers,
-		RunE:              runE(c.configure),
+		RunE:              runE(func(ctx context.Context, args []string) error { return c.configure(ctx, args, yes) }),
 	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "save without asking, even if a name passes to another tool")
+	return cmd
 }
 
 // configure shows the checklist for the server that args name, or for all that are on, and
-// saves the choices.
-func (c *cli) configure(ctx context.Context, args []string) error {
+// saves the choices. Unless yes is set, it asks before a name passes to another tool.
+func (c *cli) configure(ctx context.Context, args []string, yes bool) error {
 	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
@@ -67,14 +70,27 @@ func (c *cli) configure(ctx context.Context, args []string) error {
 	if len(selections) == 0 {
 		return errors.New("no server is on and connected, so there is nothing to choose from; talaria mcp list shows them")
 	}
-	choices, err := checklist.Run(ctx, checklist.Terminal{In: c.stdin, Out: c.stderr, Environ: c.environ}, selections...)
+	var handovers []registry.Handover
+	check := func(choices []setup.Choice) []registry.Handover {
+		// If the file can't be read now, saving fails too, and says why.
+		handovers, _ = previewHandovers(cfg, choices, listings)
+		if yes {
+			return nil
+		}
+		return handovers
+	}
+	choices, err := checklist.Run(ctx, checklist.Terminal{In: c.stdin, Out: c.stderr, Environ: c.environ}, check, selections...)
 	if errors.Is(err, checklist.ErrCancelled) {
 		c.eprintf("Cancelled; nothing was written.")
 		return nil
 	} else if err != nil {
 		return err
 	}
-	return c.saveChoices(ctx, cfg, choices, listings)
+	if err := c.saveChoices(ctx, cfg, choices, listings); err != nil {
+		return err
+	}
+	c.warnOfHandovers(handovers)
+	return nil
 }
 
 // saveChoices saves each server's choice in a separate edit, so that one that fails does not

@@ -16,7 +16,7 @@ func (c *cli) withSummary(cmd *cobra.Command) *cobra.Command {
 		case *summary || c.json:
 			return c.listServers(ctx)
 		case c.interactive() && isTerminal(c.stdout):
-			return c.configure(ctx, nil)
+			return c.configure(ctx, nil, false)
 		}
 		return cmd.Help()
 	})

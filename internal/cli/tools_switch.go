@@ -79,15 +79,18 @@ func (c *cli) switchToolsIn(ctx context.Context, scope configScope, names []stri
 	if err := c.findListings(ctx, cfg, requests); err != nil {
 		return err
 	}
-	// The guard's verdicts are needed to note that an enabled tool is still held.
+	listings := map[string]*registry.Listing{}
 	for _, r := range requests {
+		listings[r.server.Name] = r.listing
+		// The guard's verdicts are needed to note that an enabled tool is still held.
 		if on && r.listing != nil {
 			app.ReviewListings(ctx, cfg, registry.Source{Config: r.server, Listing: r.listing})
 		}
 	}
 	var outcomes []setup.Outcome
 	var unchanged []string
-	err = setup.Edit(ctx, cfg, func(e *setup.Editor) error {
+	var handovers []registry.Handover
+	err = setup.Edit(ctx, cfg, func(e *setup.Editor) (err error) {
 		if scope != "" {
 			e = e.InProject(project)
 		}
@@ -99,15 +102,18 @@ func (c *cli) switchToolsIn(ctx context.Context, scope configScope, names []stri
 			outcomes = append(outcomes, done...)
 			unchanged = append(unchanged, already...)
 		}
-		return nil
+		handovers, err = e.Handovers(knownListings(cfg, listings))
+		return err
 	})
 	if err != nil {
 		return err
 	}
+	defer c.warnOfHandovers(handovers) // The warnings come last, after either form of output.
 	if c.json {
 		return c.printJSON(struct {
-			Changes []setup.Outcome `json:"changes"`
-		}{outcomes})
+			Changes   []setup.Outcome     `json:"changes"`
+			Handovers []registry.Handover `json:"handovers,omitempty"`
+		}{outcomes, handovers})
 	}
 	for _, outcome := range outcomes {
 		c.printOutcome(outcome)

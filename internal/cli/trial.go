@@ -126,7 +126,7 @@ func (c *cli) reviewTools(ctx context.Context, t *trial, ask bool) error {
 		case yes || answer == "":
 			return nil
 		case strings.HasPrefix("select", strings.ToLower(answer)):
-			t.choices, err = checklist.Run(ctx, checklist.Terminal{In: c.stdin, Out: c.stderr, Environ: c.environ}, selection)
+			t.choices, err = checklist.Run(ctx, checklist.Terminal{In: c.stdin, Out: c.stderr, Environ: c.environ}, nil, selection)
 			if !errors.Is(err, checklist.ErrCancelled) {
 				return err
 			}

@@ -3,6 +3,7 @@ package setup
 import (
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
 // bytesPerToken is the usual rule of thumb; each model counts in its own way.
@@ -61,8 +62,21 @@ func SelectionOf(server *config.Server, listing *registry.Listing) Selection {
 
 // ContextTokens estimates what a tool adds to a model's context.
 func ContextTokens(e *registry.Entry) int {
-	definition := e.Definition(false)
-	return (len(e.Name) + len(definition.Get("description")) + len(definition.Get("inputSchema")) + bytesPerToken - 1) / bytesPerToken
+	return definitionTokens(e.Name, e.Definition(false))
+}
+
+// SearchTokens estimates what a model reads when view offers the snapshot's tools through tool search.
+func SearchTokens(snapshot *registry.Snapshot, view registry.View) (tokens int) {
+	view.Mode = registry.SearchTools
+	for raw := range wire.EachElement(view.List(snapshot, registry.Tool, registry.LocalUser().Scope, false)) {
+		definition := wire.Pick(raw, "name", "description", "inputSchema")
+		tokens += definitionTokens(definition.Text("name"), definition)
+	}
+	return tokens
+}
+
+func definitionTokens(name string, definition wire.Object) int {
+	return (len(name) + len(definition.Get("description")) + len(definition.Get("inputSchema")) + bytesPerToken - 1) / bytesPerToken
 }
 
 // AllowedTools reports, for each tool in the listing, whether the server's filters allow it.

@@ -12,6 +12,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/setup"
 )
 
@@ -24,10 +25,15 @@ type Terminal struct {
 	Environ []string
 }
 
+// A Check returns the names that would pass to other tools if the choices were saved. If there are
+// any, the checklist asks before it saves.
+type Check func([]setup.Choice) []registry.Handover
+
 // Run shows a page for each server's selection, and returns a choice for each. There must be
-// at least one selection. Nothing else may read the terminal while it runs.
-func Run(ctx context.Context, term Terminal, selections ...setup.Selection) ([]setup.Choice, error) {
+// at least one selection. Nothing else may read the terminal while it runs. check may be nil.
+func Run(ctx context.Context, term Terminal, check Check, selections ...setup.Selection) ([]setup.Choice, error) {
 	m := newModel(selections)
+	m.check = check
 	_, err := tea.NewProgram(m, tea.WithContext(ctx), tea.WithoutSignalHandler(),
 		tea.WithInput(term.In), tea.WithOutput(term.Out), tea.WithEnvironment(term.Environ)).Run()
 	switch {
@@ -38,9 +44,5 @@ func Run(ctx context.Context, term Terminal, selections ...setup.Selection) ([]s
 	case !m.saved:
 		return nil, ErrCancelled
 	}
-	var choices []setup.Choice
-	for _, p := range m.pages {
-		choices = append(choices, p.choice())
-	}
-	return choices, nil
+	return m.choices(), nil
 }

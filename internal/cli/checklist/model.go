@@ -7,6 +7,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/setup"
 )
 
@@ -19,6 +20,9 @@ type model struct {
 	pages         []*page
 	active        int // index of the page that is shown
 	width, height int
+
+	check     Check               // may be nil
+	handovers []registry.Handover // if there are any, the next key answers whether to save anyway
 
 	typing            bool   // keys edit the search query
 	confirmingDiscard bool   // the next key answers whether to discard the changes
@@ -37,6 +41,23 @@ func newModel(selections []setup.Selection) *model {
 
 // page returns the page that is shown.
 func (m *model) page() *page { return m.pages[m.active] }
+
+// choices returns what the person changed on each page.
+func (m *model) choices() (choices []setup.Choice) {
+	for _, p := range m.pages {
+		choices = append(choices, p.choice())
+	}
+	return choices
+}
+
+// save ends the program with the choices, unless the person must first agree to handovers.
+func (m *model) save() {
+	if m.check != nil {
+		m.handovers = m.check(m.choices())
+	}
+	m.saved = len(m.handovers) == 0
+	m.done = m.saved
+}
 
 func (m *model) Init() tea.Cmd { return nil }
 
@@ -71,6 +92,9 @@ func (m *model) press(key tea.KeyPressMsg) {
 		m.done = true
 	case m.confirmingDiscard:
 		m.done, m.confirmingDiscard = name == "y", false
+	case len(m.handovers) > 0:
+		m.saved, m.handovers = name == "y", nil
+		m.done = m.saved
 	case m.typing && key.Text != "":
 		m.extendQuery(key.Text)
 	case m.navigate(name): // The key has moved the cursor.
@@ -147,7 +171,7 @@ func (m *model) command(key string) {
 	case "shift+tab", "left", "h":
 		m.active = (m.active + len(m.pages) - 1) % len(m.pages)
 	case "enter", "ctrl+j":
-		m.saved, m.done = true, true
+		m.save()
 	case "esc", "q":
 		if key == "esc" && p.query != "" {
 			p.search("")

@@ -9,6 +9,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/setup"
 )
 
@@ -55,12 +56,34 @@ func (m *model) View() tea.View {
 		lines = append(lines, m.detail()...)
 	}
 	lines = append(lines, m.help()...)
+	if len(m.handovers) > 0 {
+		lines = m.handoverQuestion()
+	}
 	for i, line := range lines {
 		lines[i] = ansi.Truncate(line, m.width, "")
 	}
 	view := tea.NewView(strings.Join(lines[:min(len(lines), m.height)], "\n"))
 	view.AltScreen = true
 	return view
+}
+
+// handoverQuestion draws the screen that asks whether to save although names pass to other tools. It
+// lists as many of them as fit.
+func (m *model) handoverQuestion() []string {
+	lines := []string{m.title(), m.rule("", "")}
+	question := []string{" " + yellow.render("Calls by these names would reach other tools. Save anyway?"), helpLine("y:save", "n:go back")}
+	for i, h := range m.handovers {
+		wrapped := strings.Split(ansi.Wrap(redact.OneLine(h.String(), maxText), max(1, m.width-4), ""), "\n")
+		if len(lines)+len(wrapped)+len(question) >= m.height {
+			lines = append(lines, faint.render(" and "+formatCount(len(m.handovers)-i)+" more"))
+			break
+		}
+		lines = append(lines, " • "+wrapped[0])
+		for _, rest := range wrapped[1:] {
+			lines = append(lines, "   "+rest)
+		}
+	}
+	return append(lines, question...)
 }
 
 // fit cuts or pads text to a width.
