@@ -53,11 +53,12 @@ func (c *cli) call(ctx context.Context, name string, words []string, flags tools
 			return unknownErrorf("the tool %q is not offered: %s", name, e.Hidden)
 		}
 		if arguments == nil { // Pairs can be parsed only now, since their types come from the tool's schema.
-			values, err := form.ParsePairs(e.Definition(true).Object("inputSchema"), words)
+			fields := form.Fields(e.Definition(true).Object("inputSchema"))
+			values, err := form.ParsePairs(fields, words)
 			if err != nil {
 				return exitError{err, exitUsage}
 			}
-			arguments = values.JSON()
+			arguments = form.WithRequiredDefaults(values, fields).JSON()
 		}
 		params := wire.Object{}.WithText("name", e.Name).With("arguments", arguments)
 		if isTerminal(c.stderr) {

@@ -193,8 +193,7 @@ var errDeclined = errors.New("declined")
 // fillForm fills in an elicitation request's form from --answer, the person and the schema's
 // defaults.
 func (p *terminalPeer) fillForm(ctx context.Context, params wire.Object) (wire.Object, error) {
-	schema := params.Object("requestedSchema")
-	fields := form.Fields(schema)
+	fields := form.Fields(params.Object("requestedSchema"))
 	if !p.answersFromFlags() && !p.interactive() {
 		return nil, errors.New("there is no terminal to ask on; pass --answer key=value, or --yes for the defaults")
 	}
@@ -204,7 +203,7 @@ func (p *terminalPeer) fillForm(ctx context.Context, params wire.Object) (wire.O
 		}
 	}
 	// Use only the answers for this form's fields, since others may be meant for another request.
-	given, err := form.ParsePairs(schema, slices.DeleteFunc(slices.Clone(p.answers), func(pair string) bool {
+	given, err := form.ParsePairs(fields, slices.DeleteFunc(slices.Clone(p.answers), func(pair string) bool {
 		return !slices.ContainsFunc(fields, func(f form.Field) bool { return strings.HasPrefix(pair, f.Name+"=") })
 	}))
 	if err != nil {
@@ -218,8 +217,8 @@ func (p *terminalPeer) fillForm(ctx context.Context, params wire.Object) (wire.O
 				return nil, err
 			}
 		}
-		if value == nil {
-			value = f.Schema.Get("default")
+		if value == nil && f.HasDefault() {
+			value = f.Default
 		}
 		if value != nil {
 			content = content.With(f.Name, value)
@@ -233,12 +232,12 @@ func (p *terminalPeer) fillForm(ctx context.Context, params wire.Object) (wire.O
 // askField prompts for one field until the answer is valid. It returns nil if the person skips
 // a field that is optional or has a default.
 func (p *terminalPeer) askField(ctx context.Context, f form.Field) (json.RawMessage, error) {
-	if description := f.Schema.Text("description"); description != "" {
-		p.eprintf("%s", indent(description, "  # "))
+	if f.Description != "" {
+		p.eprintf("%s", indent(f.Description, "  # "))
 	}
 	for {
-		text, err := p.ask(ctx, "  "+redact.OneLine(fmt.Sprintf("%s (%s):", cmp.Or(f.Schema.Text("title"), f.Name), f.Summary()), 0)+" ")
-		if err != nil || text == "" && (!f.Required || f.Schema.Get("default") != nil) {
+		text, err := p.ask(ctx, "  "+redact.OneLine(fmt.Sprintf("%s (%s):", cmp.Or(f.Title, f.Name), f.Summary()), 0)+" ")
+		if err != nil || text == "" && (!f.Required || f.HasDefault()) {
 			return nil, err
 		}
 		value, err := parseAnswer(f, text)
@@ -256,19 +255,15 @@ func parseAnswer(f form.Field, text string) (json.RawMessage, error) {
 		return nil, errors.New("an answer is required; Ctrl-D cancels")
 	}
 	words := []string{text}
-	if slices.Contains(f.Types(), "array") {
+	if f.Has("array") {
 		words = strings.Split(text, ",")
 	}
-	var pairs []string
-	for _, word := range words {
-		word = strings.TrimSpace(word)
-		if f.Choices() != nil && !slices.Contains(f.Choices(), word) {
-			return nil, fmt.Errorf("choose from: %s", strings.Join(f.Choices(), ", "))
+	choices := f.ChoiceLabels()
+	for i, word := range words {
+		words[i] = strings.TrimSpace(word)
+		if choices != nil && !slices.Contains(choices, words[i]) {
+			return nil, fmt.Errorf("choose from: %s", strings.Join(choices, ", "))
 		}
-		pairs = append(pairs, "answer="+word)
 	}
-	// Parse the words as the arguments of a schema that has only this field.
-	properties := wire.Object{}.With("answer", f.Schema.JSON())
-	values, err := form.ParsePairs(wire.Object{}.With("properties", properties.JSON()), pairs)
-	return values.Get("answer"), err
+	return f.ParseAll(words)
 }

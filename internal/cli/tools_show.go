@@ -65,8 +65,8 @@ func (c *cli) showTool(e *registry.Entry) error {
 	c.printf("Arguments:")
 	for _, f := range fields {
 		c.printf("  %s (%s)", redact.OneLine(f.Name, 0), redact.OneLine(f.Summary(), 0))
-		if description := f.Schema.Text("description"); description != "" {
-			c.printf("%s", indent(description, "      "))
+		if f.Description != "" {
+			c.printf("%s", indent(f.Description, "      "))
 		}
 	}
 	return nil

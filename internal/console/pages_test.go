@@ -37,10 +37,12 @@ func TestAFormIsTypedByItsSchema(t *testing.T) {
 		{"z", "", "", "2"}:       "choose one of the values for size",
 	} {
 		values, shown := url.Values{}, &tool{Entry: &registry.Entry{Item: item}}
-		for i, in := range inputsOf(shown, nil) {
+		inputs, _ := inputsOf(shown, nil)
+		for i, in := range inputs {
 			values.Set(in.Key, typed[i])
 		}
-		got, err := argumentsOf(inputsOf(shown, values))
+		inputs, _ = inputsOf(shown, values)
+		got, err := argumentsOf(inputs)
 		if err != nil {
 			got = []byte(err.Error())
 		}

@@ -6,10 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/registry"
@@ -18,104 +14,18 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// maxInputs limits the controls in a tool's form. Further arguments can be given as JSON.
-const maxInputs = 200
-
 // A toolPage is the data of the "tool" template, which shows one tool and lets the admin call it.
 type toolPage struct {
 	toolRow
 	Source   string // the formatted definition
 	Flagged  bool   // whether the guard holds it or warns about it
 	Callable bool   // whether this admin may call it
-	Inputs   []input
+	Inputs   []*input
+	Omitted  int    // how many arguments have no input
 	JSON     string // the JSON arguments, as they were typed
 	Waiting  []requestCard
 	Result   *result // nil unless the tool was just called
 	ReadOnly error   // why the config can't be edited, or nil
-}
-
-// An input is a form's control for one argument.
-type input struct {
-	form.Field
-	Key     string   // the control's name; the argument's own might not survive form encoding
-	Control string   // select, number, text, lines or json
-	Options []string // for a select
-	Value   string   // what was typed or, for a select, the chosen option's index
-}
-
-// inputsOf returns a control for each of a tool's arguments, filled in with the values in typed.
-func inputsOf(t *tool, typed url.Values) (inputs []input) {
-	fields := form.Fields(t.Definition(true).Object("inputSchema"))
-	for i, f := range fields[:min(len(fields), maxInputs)] {
-		in := input{Field: f, Key: "argument-" + strconv.Itoa(i), Control: "json"}
-		in.Value = strings.ReplaceAll(typed.Get(in.Key), "\r\n", "\n")
-		switch types := slices.DeleteFunc(f.Types(), func(t string) bool { return t == "null" }); {
-		case slices.Equal(types, []string{"array"}):
-			in.Control = "lines"
-		case f.Choices() != nil && len(types) <= 1:
-			in.Control, in.Options = "select", f.Choices()
-		case slices.Contains(types, "string"):
-			in.Control = "text"
-		case slices.Equal(types, []string{"boolean"}):
-			in.Control, in.Options = "select", []string{"true", "false"}
-		case slices.Equal(types, []string{"integer"}), slices.Equal(types, []string{"number"}):
-			in.Control = "number"
-		}
-		inputs = append(inputs, in)
-	}
-	return inputs
-}
-
-// Kind names the types that the input takes.
-func (in input) Kind() string { return strings.Join(in.Types(), " or ") }
-
-// Default returns the schema's default value as JSON, or "" if it is missing or null.
-func (in input) Default() string {
-	if value := string(in.Schema.Get("default")); value != "null" {
-		return value
-	}
-	return ""
-}
-
-// parse converts the control's value to JSON.
-func (in input) parse() (json.RawMessage, error) {
-	switch {
-	case in.Control == "select":
-		if i, err := strconv.Atoi(in.Value); err == nil && i >= 0 && i < len(in.Options) {
-			return in.Parse(in.Options[i])
-		}
-		return nil, fmt.Errorf("choose one of the values for %s", in.Name)
-	case in.Control == "lines" && !strings.HasPrefix(in.Value, "["):
-		var items []json.RawMessage
-		for _, line := range strings.FieldsFunc(in.Value, func(r rune) bool { return r == '\n' }) {
-			item, err := in.Item().Parse(line)
-			if err != nil {
-				return nil, err
-			}
-			items = append(items, item)
-		}
-		return wire.Array(items...), nil
-	}
-	return in.Parse(in.Value)
-}
-
-// argumentsOf returns the arguments that the inputs hold. It leaves out those that are empty.
-func argumentsOf(inputs []input) (json.RawMessage, error) {
-	var arguments wire.Object
-	for _, in := range inputs {
-		if in.Value == "" && in.Required && in.Default() == "" {
-			return nil, fmt.Errorf("%s is required", in.Name)
-		}
-		if in.Value == "" {
-			continue
-		}
-		value, err := in.parse()
-		if err != nil {
-			return nil, err
-		}
-		arguments = arguments.With(in.Name, value)
-	}
-	return arguments.JSON(), nil
 }
 
 func (c *Console) serveTool(req adminRequest) {
@@ -137,7 +47,7 @@ func (c *Console) showTool(req adminRequest, t *tool, outcome *result) {
 	}
 	page.toolRow = toolRow{tool: t, Locked: page.ReadOnly != nil}
 	if page.Callable {
-		page.Inputs = inputsOf(t, req.PostForm)
+		page.Inputs, page.Omitted = inputsOf(t, req.PostForm)
 	}
 	if listing := c.Hub.Listing(t.Server); listing != nil {
 		_, page.Flagged = listing.Review.Verdicts[t.Item]
@@ -172,7 +82,8 @@ func (c *Console) call(req adminRequest, t *tool) (json.RawMessage, error) {
 	case req.PostForm.Has("json"):
 		arguments, err = form.ParseArguments([]byte(req.PostForm.Get("json")))
 	default:
-		arguments, err = argumentsOf(inputsOf(t, req.PostForm))
+		inputs, _ := inputsOf(t, req.PostForm)
+		arguments, err = argumentsOf(inputs)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the call did not run: %w", err)

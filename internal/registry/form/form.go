@@ -10,194 +10,204 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/talaria-mcp/talaria/internal/textenc"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-// A Field is one property of an object schema. A Field without a schema accepts any value.
+// A Field is one property of an object schema, with its references and unions resolved. The fields
+// that come from one call of [Fields] are not safe for concurrent use.
 type Field struct {
-	Name     string
-	Schema   wire.Object
-	Required bool
+	Name        string
+	Title       string
+	Description string
+	Required    bool
+	Default     json.RawMessage // nil if the schema has none; it may be null
+
+	variants []variant // the field accepts a value that any of them accepts
+	resolver *resolver
+	depth    int  // how many lists the field is inside
+	isPair   bool // whether its text comes from key=value pairs; see [Field.ParseAll]
 }
 
 // Fields returns the properties of an object schema, in the schema's order.
 func Fields(schema wire.Object) []Field {
-	required := wire.Texts(schema.Get("required"))
+	return newResolver(schema).field("", schema.JSON()).Properties()
+}
+
+// Properties returns the properties of the objects that the field accepts. If it accepts several
+// kinds of object, a property is required only if each kind requires it.
+func (f Field) Properties() []Field {
+	var names []string
+	schemas, requiredBy := map[string][]json.RawMessage{}, map[string]int{}
+	objects := f.As("object").variants
+	for _, v := range objects {
+		for _, property := range v.properties {
+			if schemas[property.Name] == nil {
+				names = append(names, property.Name)
+			}
+			schemas[property.Name] = append(schemas[property.Name], property.Value)
+		}
+		for _, name := range slices.Compact(slices.Sorted(slices.Values(v.required))) {
+			requiredBy[name]++
+		}
+	}
 	var fields []Field
-	for _, property := range schema.Object("properties") {
-		fields = append(fields, Field{property.Name, wire.Fields(property.Value), slices.Contains(required, property.Name)})
+	for _, name := range names {
+		property := f.resolver.field(name, slices.CompactFunc(schemas[name], sameJSON)...)
+		property.Required = requiredBy[name] == len(objects)
+		fields = append(fields, property)
 	}
 	return fields
 }
 
-// alternatives returns a field for each branch of the schema's anyOf and oneOf.
-func (f Field) alternatives() []Field {
-	var found []Field
-	for _, keyword := range []string{"anyOf", "oneOf"} {
-		schemas, _ := wire.Elements(f.Schema.Get(keyword))
-		for _, schema := range schemas {
-			found = append(found, Field{Name: f.Name, Schema: wire.Fields(schema)})
+// item returns the field for the element of a list at a position.
+func (f Field) item(position int) Field {
+	var schemas []json.RawMessage
+	lists := f.As("array").variants
+	for _, v := range lists {
+		if position < len(v.prefixItems) {
+			schemas = append(schemas, v.prefixItems[position])
+		} else {
+			schemas = append(schemas, v.items)
 		}
 	}
-	return found
+	if f.depth == maxDepth { // A list may be its own item.
+		schemas = []json.RawMessage{nil}
+	}
+	item := f.resolver.field(f.Name, schemas...)
+	item.depth, item.isPair = f.depth+1, f.isPair
+	if !slices.ContainsFunc(lists, func(v variant) bool { return v.ownItems }) {
+		for i := range item.variants {
+			item.variants[i].indirect = true
+		}
+	}
+	return item
 }
 
-// Item returns the field for one element of an array.
-func (f Field) Item() Field { return Field{Name: f.Name, Schema: f.Schema.Object("items")} }
+// As returns the field without the alternatives that exclude a JSON type, and limited to that type.
+func (f Field) As(jsonType string) Field {
+	var kept []variant
+	for _, v := range f.variants {
+		if v.types == nil || slices.Contains(v.types, jsonType) {
+			v.types = []string{jsonType}
+			kept = append(kept, v)
+		}
+	}
+	f.variants = kept
+	return f
+}
 
 // Types returns the JSON types that the field's schema names, sorted, or nil if it names none.
 func (f Field) Types() []string {
-	types := wire.Texts(f.Schema.Get("type"))
-	for _, alternative := range f.alternatives() {
-		types = append(types, alternative.Types()...)
+	var types []string
+	for _, v := range f.variants {
+		types = append(types, v.types...)
 	}
 	slices.Sort(types)
 	return slices.Compact(types)
 }
 
-// hasUntypedAlternative reports whether the field accepts more than [Field.Types] shows,
-// because neither it nor one of its alternatives names a type. An optional reference, as in
-// anyOf: [{$ref: ...}, {type: null}], is the usual case.
-func (f Field) hasUntypedAlternative() bool {
-	return f.Schema.Get("type") == nil && slices.ContainsFunc(f.alternatives(), func(alternative Field) bool {
-		return alternative.Types() == nil || alternative.hasUntypedAlternative()
-	})
+// Has reports whether the field's schema names a JSON type.
+func (f Field) Has(jsonType string) bool {
+	return slices.ContainsFunc(f.variants, func(v variant) bool { return slices.Contains(v.types, jsonType) })
 }
 
-// Choices returns the strings that the field, or each of its items, is limited to. It returns nil
-// if there is no such limit.
-func (f Field) Choices() []string {
-	choices := wire.Texts(f.Schema.Get("enum"))
-	for _, alternative := range f.alternatives() {
-		choices = append(choices, wire.Texts(alternative.Schema.Get("const"))...)
-	}
-	if item := f.Item(); item.Schema != nil {
-		choices = append(choices, item.Choices()...)
+// AcceptsAny reports whether the field, or one of its alternatives, names no type.
+func (f Field) AcceptsAny() bool {
+	return slices.ContainsFunc(f.variants, func(v variant) bool { return v.types == nil })
+}
+
+// Choices returns the values, other than null, that the field is limited to. It returns nil if
+// there is no such limit.
+func (f Field) Choices() []json.RawMessage {
+	var choices []json.RawMessage
+	seen := map[string]bool{"null": true}
+	for _, v := range f.variants {
+		values := v.values()
+		if values == nil {
+			return nil
+		}
+		for _, value := range values {
+			if !seen[string(value)] {
+				seen[string(value)] = true
+				choices = append(choices, value)
+			}
+		}
 	}
 	return choices
 }
 
+// ChoiceLabels returns the choices of the field, or else of its items, as a person types them. It
+// returns nil for a boolean, which has many spellings.
+func (f Field) ChoiceLabels() []string {
+	if f.IsOnly("array") {
+		f = f.item(0)
+	}
+	if f.IsOnly("boolean") {
+		return nil
+	}
+	var labels []string
+	for _, choice := range f.Choices() {
+		labels = append(labels, Label(choice))
+	}
+	return labels
+}
+
+// IsOnly reports whether the field accepts a JSON type, and no other apart from null.
+func (f Field) IsOnly(jsonType string) bool {
+	others := slices.DeleteFunc(f.Types(), func(t string) bool { return t == jsonType || t == "null" })
+	return f.Has(jsonType) && len(others) == 0 && !f.AcceptsAny()
+}
+
+// Label returns a value as a person types it: a string without quotes, and anything else as JSON.
+func Label(value json.RawMessage) string {
+	if text, ok := wire.Text(value); ok {
+		return text
+	}
+	return string(value)
+}
+
+// Kind names what the field accepts, such as "array or null". Where only some alternatives are
+// limited to certain values, it names those values, as in `"all" or integer`.
+func (f Field) Kind() string {
+	if f.Choices() != nil {
+		return strings.Join(f.Types(), " or ")
+	}
+	var names []string
+	for _, v := range f.variants {
+		switch {
+		case v.choices != nil:
+			for _, choice := range v.choices {
+				names = append(names, string(choice))
+			}
+		case v.types == nil:
+			names = append(names, "any")
+		default:
+			names = append(names, v.types...)
+		}
+	}
+	slices.Sort(names)
+	return cmp.Or(strings.Join(slices.Compact(names), " or "), "any")
+}
+
 // Summary describes the field in a few words, such as "string: asc | desc, required".
 func (f Field) Summary() string {
-	parts := []string{cmp.Or(strings.Join(f.Types(), " or "), "any")}
-	if choices := f.Choices(); choices != nil {
-		parts[0] += ": " + strings.Join(choices, " | ")
+	parts := []string{f.Kind()}
+	if labels := f.ChoiceLabels(); labels != nil {
+		parts[0] += ": " + strings.Join(labels, " | ")
 	}
 	if f.Required {
 		parts = append(parts, "required")
 	}
-	if value := f.Schema.Get("default"); value != nil {
-		parts = append(parts, "default "+string(value))
+	if f.HasDefault() {
+		parts = append(parts, "default "+string(f.Default))
 	}
 	return strings.Join(parts, ", ")
 }
 
-// Parse converts typed text to a value of a type that the field accepts. If the field accepts a
-// string, the text stays a string, so that a postcode or a version number keeps its digits. For an
-// array, text that does not begin with "[" is its only item. If the schema or one of its
-// alternatives names no type, other text is taken as JSON if it is valid, and as a string if it is
-// not.
-func (f Field) Parse(text string) (json.RawMessage, error) {
-	types := f.Types()
-	raw := json.RawMessage(strings.TrimSpace(text))
-	kind := jsonType(raw)
-	untyped := types == nil || f.hasUntypedAlternative()
-	switch {
-	case slices.Contains(types, "string"):
-		return wire.Quote(text), nil
-	case slices.Contains(types, kind), kind == "integer" && slices.Contains(types, "number"):
-		return raw, nil
-	case slices.Contains(types, "array") && !strings.HasPrefix(text, "["):
-		item, err := f.Item().Parse(text)
-		if err == nil || !untyped {
-			return wire.Array(item), err
-		}
-	}
-	if yes, ok := ParseYesNo(text); ok && slices.Contains(types, "boolean") {
-		return fmt.Append(nil, yes), nil
-	}
-	if untyped && kind == "" {
-		return wire.Quote(text), nil
-	}
-	if untyped {
-		return raw, nil
-	}
-	return nil, fmt.Errorf("%s takes a value of type %s, not %q", f.Name, strings.Join(types, " or "), text)
-}
+// HasDefault reports whether the field has a default other than null.
+func (f Field) HasDefault() bool { return f.Default != nil && string(f.Default) != "null" }
 
-// jsonType returns the schema type of a value, or "" if it is not JSON.
-func jsonType(raw json.RawMessage) string {
-	if wire.Validate(raw, wire.UniqueKeys) != nil {
-		return ""
-	}
-	switch raw[0] {
-	case '{':
-		return "object"
-	case '[':
-		return "array"
-	case '"':
-		return "string"
-	case 't', 'f':
-		return "boolean"
-	case 'n':
-		return "null"
-	}
-	if strings.ContainsAny(string(raw), ".eE") {
-		return "number"
-	}
-	return "integer"
-}
-
-// ParsePairs converts key=value pairs to an object, with the types that an object schema gives.
-// Repeating the key of an array appends to the array. Repeating any other key is an error.
-func ParsePairs(schema wire.Object, pairs []string) (wire.Object, error) {
-	var values wire.Object
-	for _, pair := range pairs {
-		name, text, _ := strings.Cut(pair, "=")
-		f := Field{Name: name, Schema: schema.Object("properties").Object(name)}
-		value, err := f.Parse(text)
-		if err != nil {
-			return nil, err
-		}
-		if before := values.Get(name); before != nil {
-			first, wasList := wire.Elements(before)
-			more, isList := wire.Elements(value)
-			if !wasList || !isList {
-				return nil, fmt.Errorf("%s is given twice", name)
-			}
-			value = wire.Array(append(first, more...)...)
-		}
-		values = values.With(name, value)
-	}
-	return values, nil
-}
-
-// ParseYesNo parses y, yes, true, n, no or false, in any case. ok is false for other text.
-func ParseYesNo(text string) (yes, ok bool) {
-	switch strings.ToLower(text) {
-	case "y", "yes", "true":
-		return true, true
-	case "n", "no", "false":
-		return false, true
-	}
-	return false, false
-}
-
-// ParseArguments checks that text is one JSON object without duplicate keys, and returns it without
-// a byte order mark or surrounding white space.
-func ParseArguments(text []byte) (json.RawMessage, error) {
-	text = bytes.TrimSpace(textenc.Decode(text))
-	if err := wire.Validate(text, wire.UniqueKeys); err != nil {
-		return nil, fmt.Errorf("the arguments are not valid JSON: %w", err)
-	}
-	if !wire.IsObject(text) {
-		return nil, errors.New(`the arguments must be a JSON object, such as {"path": "notes.txt"}`)
-	}
-	return text, nil
-}
+func sameJSON(a, b json.RawMessage) bool { return bytes.Equal(a, b) }

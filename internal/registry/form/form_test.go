@@ -8,7 +8,20 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
-func field(schema string) Field { return Field{Name: "x", Schema: wire.Fields([]byte(schema))} }
+// definitions has the shapes that zod and pydantic write.
+const definitions = `{
+	"Code":{"type":"string","description":"A code"},
+	"Order":{"enum":["asc","desc"],"type":"string"},
+	"Level":{"enum":[1,2,3],"type":"integer","default":2},
+	"a/b c":{"type":"boolean"},
+	"Tree":{"type":"object","required":["label"],"properties":{"label":{"$ref":"#/$defs/Code"},"child":{"anyOf":[{"$ref":"#/$defs/Tree"},{"type":"null"}]}}},
+	"Loop":{"anyOf":[{"$ref":"#/$defs/Loop"},{"$ref":"#/$defs/Loop"}]},
+	"Lists":{"type":"array","items":{"$ref":"#/$defs/Lists"}}}`
+
+// field returns the property x of a schema that also has the definitions.
+func field(schema string) Field {
+	return Fields(wire.Fields([]byte(`{"properties":{"x":` + schema + `},"$defs":` + definitions + `}`)))[0]
+}
 
 // wantResult checks a JSON value, or an error that contains wantErr if that is set.
 func wantResult(t *testing.T, input string, got []byte, err error, want, wantErr string) {
@@ -82,6 +95,14 @@ func TestSummary(t *testing.T) {
 		{`{"type":"string","enum":["asc","desc"]}`, "string: asc | desc"},
 		{`{"type":"string","oneOf":[{"const":"r","title":"Red"},{"const":"g"}]}`, "string: r | g"},
 		{`{"type":"array","items":{"anyOf":[{"const":"r"},{"const":"g"}]}}`, "array: r | g"},
+		{`{"type":"boolean"}`, "boolean"},
+		{`{"anyOf":[{"$ref":"#/$defs/Order"},{"type":"null"}],"default":null}`, "null or string: asc | desc"},
+		{`{"type":["string","null"],"enum":["a",null]}`, "null or string: a"},
+		{`{"$ref":"#/$defs/Level"}`, "integer: 1 | 2 | 3, default 2"},
+		{`{"allOf":[{"$ref":"#/$defs/Level"}],"default":3}`, "integer: 1 | 2 | 3, default 3"},
+		{`{"anyOf":[{"type":"array","items":{"$ref":"#/$defs/Order"}},{"type":"null"}]}`, "array or null: asc | desc"},
+		{`{"anyOf":[{"type":"integer"},{"type":"string","const":"all"}]}`, `"all" or integer`},
+		{`{"$ref":"#/$defs/Lists"}`, "array"},
 	} {
 		if got := field(tt.schema).Summary(); got != tt.want {
 			t.Errorf("%s: got %q, want %q", tt.schema, got, tt.want)
@@ -111,7 +132,7 @@ func TestParsePairs(t *testing.T) {
 		{pairs: "n=1 n=2", wantErr: "n is given twice"},
 		{pairs: "zip=1 n=x", wantErr: "n takes a value of type integer"},
 	} {
-		got, err := ParsePairs(wire.Fields([]byte(objectSchema)), strings.Fields(tt.pairs))
+		got, err := ParsePairs(Fields(wire.Fields([]byte(objectSchema))), strings.Fields(tt.pairs))
 		wantResult(t, tt.pairs, got.JSON(), err, tt.want, tt.wantErr)
 	}
 }
