@@ -58,7 +58,14 @@ func (b tab) evaluate(expression string) string {
 
 func see(selector chromedp.CSS) chromedp.Action[chromedp.Void] { return chromedp.WaitVisible(selector) }
 
-func click(selector chromedp.CSS) chromedp.Action[chromedp.Void] { return chromedp.Click(selector) }
+// unpaused narrows a selector to elements that the console has not paused because they just moved.
+func unpaused(selector chromedp.CSS) chromedp.CSS {
+	return ":is(" + selector + "):not([aria-disabled])"
+}
+
+func click(selector chromedp.CSS) chromedp.Action[chromedp.Void] {
+	return chromedp.Click(unpaused(selector))
+}
 
 func typeIn(selector chromedp.CSS, keys string) chromedp.Action[chromedp.Void] {
 	return chromedp.SendKeys(selector, keys)
@@ -82,7 +89,7 @@ func TestConsoleInChromium(t *testing.T) {
 
 	b.do("opening the tools", chromedp.Navigate(origin+"tools"))
 	b.do("disabling a tool by keyboard", chromedp.KeyEvent("/"), chromedp.KeyEvent("echo"), see(".tools li:only-child"),
-		typeIn(".switch", " "), see(".switch[aria-checked=false]:focus"))
+		typeIn(unpaused(".switch"), " "), see(".switch[aria-checked=false]:focus"))
 	wantEqual(t, "the tools after that", toolNames(t, c), []string{"mcp_a_remove", "mcp_a_result"})
 
 	b.do("opening the approvals", chromedp.Navigate(origin+"approvals"), see(".empty"))

@@ -9,15 +9,16 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/console"
 	"github.com/talaria-mcp/talaria/internal/gateway/auth"
+	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
 // openConsole returns the console of an endpoint that is being served. It must be closed.
-func (a *App) openConsole(e *Endpoint) *console.Console {
+func (a *App) openConsole(e *Endpoint, view registry.View) *console.Console {
 	// The link signs its reader in as an admin. A JSON log usually goes to a collector that
 	// many can read, so it gets the link only if there is no token to sign in with.
 	announces := a.log != nil && (e.noAuth || !a.options.LogJSON)
 	origin := e.consoleOrigin(a.Hub.Config())
-	return a.newConsole(e.gate, func(link string) {
+	return a.newConsole(e.gate, view, func(link string) {
 		if announces { // a.Logger is not used, because it would also write the link to the log files.
 			slog.New(a.options.logHandler(a.log)).Info("open the console with this link, which works once", "link", origin+link)
 		}
@@ -25,10 +26,11 @@ func (a *App) openConsole(e *Endpoint) *console.Console {
 }
 
 // newConsole returns a console for the app's hub, which must be closed. announce may be nil.
-func (a *App) newConsole(gate *auth.Gate, announce func(link string)) *console.Console {
+func (a *App) newConsole(gate *auth.Gate, view registry.View, announce func(link string)) *console.Console {
 	return console.New(console.Options{
 		Hub: a.Hub, Gate: gate, Store: a.Store, Guard: a.Guard, Trend: &a.trend, Redactor: a.Redactor, Logger: a.Logger,
-		Status: a.consoleStatus, Reports: a.Reports, Reload: a.Reload, Announce: announce,
+		Status: a.consoleStatus, Reports: a.Reports, Reload: a.Reload, Announce: announce, View: view,
+		CachedListing: func(server *config.Server) *registry.Listing { return CachedListing(a.Hub.Config(), server) },
 	})
 }
 

@@ -115,7 +115,7 @@ func (a *App) ServeEndpoint(ctx context.Context, e *Endpoint, view registry.View
 		defer leave()
 	}
 	a.Logger.Info("listening", "url", e.URL())
-	pages := a.openConsole(e)
+	pages := a.openConsole(e, view)
 	defer pages.Close()
 	return g.ServeListener(ctx, e, a.routes(ctx, e, g, view, e.gate, pages))
 }

@@ -43,12 +43,12 @@ func (c *sharedConsole) openLocked(g *sharedGateway, h hello) error {
 	if err != nil {
 		return err
 	}
-	client, _, err := g.join(h)
+	client, view, err := g.join(h)
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
 	gate := auth.NewGate(auth.Options{Config: client.Hub.Config, Store: g.Store, Logger: g.Logger})
-	pages := client.newConsole(gate, nil)
+	pages := client.newConsole(gate, view, nil)
 	mux := http.NewServeMux()
 	pages.Mount(mux)
 	server := &http.Server{

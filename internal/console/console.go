@@ -7,7 +7,9 @@
 package console
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"html/template"
 	"log/slog"
 	"net/http"
@@ -15,11 +17,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/gateway/auth"
 	"github.com/talaria-mcp/talaria/internal/hub"
 	"github.com/talaria-mcp/talaria/internal/hub/activity"
 	"github.com/talaria-mcp/talaria/internal/policy/guard"
 	"github.com/talaria-mcp/talaria/internal/redact"
+	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/store"
 )
 
@@ -32,7 +36,11 @@ type Options struct {
 	Trend    *activity.Trend
 	Redactor *redact.Redactor
 	Logger   *slog.Logger
+	// View is how the gateway offers tools to its clients. It is the zero view if each client chooses.
+	View registry.View
 
+	// CachedListing returns what a server last listed, or nil. It works for a server that is off.
+	CachedListing func(*config.Server) *registry.Listing
 	// Status returns the gateway's current status.
 	Status func(context.Context) Status
 	// Reports returns the guard's reports on all servers.
@@ -87,6 +95,7 @@ func (c *Console) Mount(mux *http.ServeMux) {
 		"GET /static/{file}": serveStatic,
 		"GET /sign-in":       c.followLink,
 		"POST /sign-in":      c.signIn,
+		"GET /new-link":      func(w http.ResponseWriter, _ *http.Request) { redirect(w, "sign-in") },
 		"POST /new-link":     c.renewLink,
 		"POST /sign-out":     c.admin(c.signOut),
 
@@ -160,7 +169,7 @@ func (c *Console) admin(serve func(adminRequest)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		s := c.sessions.find(r)
 		if s == nil {
-			c.askToSignIn(w, r, http.StatusUnauthorized, notice{})
+			c.askToSignIn(w, r, http.StatusUnauthorized, c.endNotice(r))
 			return
 		}
 		if !readForm(w, r, maxFormBytes) {
@@ -173,16 +182,23 @@ func (c *Console) admin(serve func(adminRequest)) http.HandlerFunc {
 }
 
 // action returns the handler for a form that changes something. It calls act, and redirects to the
-// page that the form was on. That page shows act's error or, if there is none, its message.
+// page that the form was on. That page shows act's error or, if there is none, its message. If act
+// fails with a [handoverError], the admin is asked about that instead.
 func (c *Console) action(act func(adminRequest) (done string, err error)) http.HandlerFunc {
 	return c.admin(func(req adminRequest) {
-		if done, err := act(req); err != nil {
-			req.session.notice.Store(errorNotice(err))
+		back := pageAt(cmp.Or(req.PostForm.Get("back"), req.Referer()))
+		done, err := act(req)
+		if question, ok := errors.AsType[*handoverError](err); ok {
+			c.askAboutHandovers(req, question, back)
+			return
+		}
+		outcome := notice{Text: done}
+		if err != nil {
+			outcome = *errorNotice(err)
 		} else {
 			c.Logger.Info("in the console: "+done, "caller", req.session.caller.Principal)
-			req.session.notice.Store(&notice{Text: done})
 		}
-		redirect(req.ResponseWriter, pageAt(req.Referer()))
+		redirect(req.ResponseWriter, req.session.notices.attach(back, outcome))
 	})
 }
 

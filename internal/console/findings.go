@@ -95,7 +95,7 @@ func (c *Console) serveFindings(req adminRequest) {
 		}
 	}
 	f := c.newFrame(req, "Findings", "findings")
-	f.Page = page
+	f.Live, f.Page = true, page
 	c.render(req.ResponseWriter, http.StatusOK, "findings", f)
 }
 

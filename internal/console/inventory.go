@@ -15,11 +15,14 @@ import (
 // An inventory is what the pages show of one snapshot's tools. It never changes once it is built,
 // so requests share it.
 type inventory struct {
-	snapshot        *registry.Snapshot
-	tools           []*tool              // including hidden ones
-	toolsets        []*toolset           // those with the most tokens first
-	offered, tokens int                  // the number of offered tools, and their context tokens
-	index           func() *search.Index // built on first use; unlike the hub's, it includes hidden tools
+	snapshot *registry.Snapshot
+	tools    []*tool    // including hidden ones
+	toolsets []*toolset // those with the most tokens first
+	offered  int        // the number of offered tools
+	// The context tokens of the offered tools when all are listed, and when they are behind tool
+	// search. tokens is the one that applies to the gateway's view.
+	listTokens, searchTokens, tokens int
+	index                            func() *search.Index // built on first use; unlike the hub's, it includes hidden tools
 }
 
 // A tool is a registry entry with what the pages show beside it.
@@ -40,11 +43,29 @@ func (t *tool) Destructive() bool {
 	return t.Definition(true).Object("annotations").IsTrue("destructiveHint")
 }
 
+// isOfKind reports whether the tool passes the filter of the tools page that has that value.
+func (t *tool) isOfKind(kind string) bool {
+	switch kind {
+	case "offered":
+		return t.Hidden == ""
+	case "hidden":
+		return t.Hidden != ""
+	case "destructive":
+		return t.Destructive()
+	case "read-only":
+		return t.Item.ReadOnly() && !t.Destructive()
+	}
+	return true
+}
+
 // A toolset holds the totals for one server's tools, or for one group of built-in tools.
 type toolset struct {
 	Name                    string
 	Offered, Hidden, Tokens int
 }
+
+// ID identifies the toolset in a page.
+func (set *toolset) ID() string { return idOf(set.Name) }
 
 // toolID identifies a tool in URLs. wrapper distinguishes a tool that Talaria generates for a
 // server's prompts or resources from the server's own tool of the same name.
@@ -87,7 +108,11 @@ func (c *Console) currentInventory() *inventory {
 		set.Offered++
 		set.Tokens += t.Tokens
 		inv.offered++
-		inv.tokens += t.Tokens
+		inv.listTokens += t.Tokens
+	}
+	inv.searchTokens, inv.tokens = setup.SearchTokens(snapshot, c.View), inv.listTokens
+	if c.View.Mode == registry.SearchTools {
+		inv.tokens = inv.searchTokens
 	}
 	slices.SortStableFunc(inv.toolsets, func(a, b *toolset) int { return b.Tokens - a.Tokens })
 	c.inventory.Store(inv)
@@ -123,8 +148,9 @@ func (inv *inventory) find(id string) *tool {
 const maxRanked = 100
 
 // search returns the tools whose name contains the query, followed by those that talaria tools
-// search would find. It considers only the tools that admits accepts.
-func (inv *inventory) search(query string, admits func(*tool) bool) (hits []*tool) {
+// search would find. It considers only the tools that admits accepts. capped means that more
+// tools match than maxRanked lets through.
+func (inv *inventory) search(query string, admits func(*tool) bool) (hits []*tool, capped bool) {
 	rest := map[*registry.Entry]*tool{}
 	part := strings.ToLower(query)
 	for _, t := range inv.tools {
@@ -137,11 +163,13 @@ func (inv *inventory) search(query string, admits func(*tool) bool) (hits []*too
 		}
 	}
 	if len(rest) > 0 {
-		for _, e := range inv.index().Search(query, maxRanked, func(e *registry.Entry) bool { return rest[e] != nil }) {
+		ranked := inv.index().Search(query, maxRanked+1, func(e *registry.Entry) bool { return rest[e] != nil })
+		capped = len(ranked) > maxRanked
+		for _, e := range ranked[:min(len(ranked), maxRanked)] {
 			hits = append(hits, rest[e])
 		}
 	}
-	return hits
+	return hits, capped
 }
 
 // countHeld returns how many of the snapshot's entries the guard holds.

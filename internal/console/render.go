@@ -12,8 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/talaria-mcp/talaria/internal/store"
 )
@@ -44,19 +42,6 @@ func (c *Console) render(w http.ResponseWriter, status int, name string, data an
 	_, _ = html.WriteTo(w) // This fails only if the browser has disconnected.
 }
 
-// A notice is a message about the outcome of an action.
-type notice struct {
-	Text string
-	Bad  bool
-}
-
-// errorNotice returns a notice with the error's text, capitalised.
-func errorNotice(err error) *notice {
-	text := err.Error()
-	first, size := utf8.DecodeRuneInString(text)
-	return &notice{string(unicode.ToUpper(first)) + text[size:], true}
-}
-
 // A frame is the data of a whole page: that of the layout, which all pages share, and the page's
 // own.
 type frame struct {
@@ -71,29 +56,17 @@ type frame struct {
 	WaitingErr error           // why Waiting could not be read
 }
 
-// pollHeader marks the script's background requests. Those must not consume the session's notice,
-// because the script would not show it.
-const pollHeader = "Talaria-Poll"
-
 // newFrame returns a frame with the layout's data filled in.
 func (c *Console) newFrame(req adminRequest, title, tab string) *frame {
 	f := &frame{Title: title, Tab: tab, Caller: req.session.caller.Principal, Held: countHeld(c.Hub.Snapshot())}
 	f.Waiting, f.WaitingErr = c.Store.WaitingRequests(req.Context())
-	if req.Request.Header.Get(pollHeader) == "" {
-		if n := req.session.notice.Swap(nil); n != nil {
-			f.Notice = *n
-		}
-	}
+	f.Notice = req.session.notices.take(req.URL.Query().Get(noticeParameter))
 	return f
 }
 
-// servePulse serves the counts in the navigation bar, and the waiting calls of one tool. The script
-// polls it on pages that are too costly to render again, or that must not change while a person
-// reads them or fills in a form.
+// servePulse serves the counts in the navigation bar. The script polls it on pages that are not live.
 func (c *Console) servePulse(req adminRequest) {
-	f := c.newFrame(req, "", "")
-	f.Page = c.waitingFor(f, req.FormValue("id"))
-	c.render(req.ResponseWriter, http.StatusOK, "pulse", f)
+	c.render(req.ResponseWriter, http.StatusOK, "pulse", c.newFrame(req, "", ""))
 }
 
 // serveStatic serves an embedded file, which browsers may cache but must revalidate.
@@ -126,9 +99,11 @@ func pageAt(address string) string {
 	if err != nil {
 		return "./"
 	}
+	query := u.Query()
+	query.Del(noticeParameter)
 	switch name := u.Path[strings.LastIndex(u.Path, "/")+1:]; name {
 	case "tools", "tool", "findings", "approvals", "activity":
-		return (&url.URL{Path: name, RawQuery: u.Query().Encode()}).String()
+		return (&url.URL{Path: name, RawQuery: query.Encode()}).String()
 	}
 	return "./"
 }
@@ -149,6 +124,7 @@ type pager struct {
 // paginate returns the part of all that the request's page parameter selects.
 func paginate[T any](req adminRequest, all []T, perPage int) ([]T, pager) {
 	query := req.URL.Query()
+	query.Del(noticeParameter)
 	pages := max(1, (len(all)+perPage-1)/perPage)
 	page, _ := strconv.Atoi(query.Get("page"))
 	page = min(max(page, 1), pages)

@@ -5,12 +5,12 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/registry"
@@ -25,7 +25,20 @@ const (
 	minLinkInterval = 5 * time.Second
 )
 
-var errSessionEnded = errors.New("the console session ended")
+// The reasons why a session ends, other than the end of its credential.
+var (
+	errSignedOut      = errors.New("you signed out of the console")
+	errSignedInAgain  = errors.New("you signed in to the console again")
+	errSessionExpired = fmt.Errorf("a console session lasts only %d hours", sessionLifetime/time.Hour)
+	errTokenExpired   = errors.New("the token has expired")
+	errSessionEvicted = fmt.Errorf("the console keeps only %d sessions, and this was the oldest", maxSessions)
+	errConsoleClosed  = errors.New("the gateway is stopping")
+	errSessionUnknown = errors.New("the gateway has restarted, or no longer knows this session")
+)
+
+// signedOutCookie replaces the cookie's secret at sign-out, so that the browser's other tabs can say
+// why their session ended.
+const signedOutCookie = "signed-out"
 
 // A digest is the SHA-256 of a secret. Comparing digests does not leak the secret through timing.
 type digest = [sha256.Size]byte
@@ -34,10 +47,10 @@ func digestOf(secret string) digest { return sha256.Sum256([]byte(secret)) }
 
 // A session is one signed-in browser. It is not an MCP session.
 type session struct {
-	cookie digest
-	caller registry.Caller // its Lease ends when the session does
-	end    context.CancelFunc
-	notice atomic.Pointer[notice] // to be shown on the next page
+	cookie  digest
+	caller  registry.Caller // its Lease ends when the session does
+	end     context.CancelCauseFunc
+	notices notices
 }
 
 // sessions holds the console's sessions and its one-time sign-in link, in memory. The zero value is
@@ -45,6 +58,7 @@ type session struct {
 type sessions struct {
 	mu          sync.Mutex // guards the fields below
 	open        []*session // the oldest first
+	past        []*session // the last maxSessions that were removed from open, kept for why they ended
 	link        *digest    // of the current link's code; nil once that is used
 	linkCreated time.Time
 }
@@ -81,27 +95,34 @@ func (s *sessions) begin(r *http.Request, caller registry.Caller) *http.Cookie {
 	if lease == nil {
 		lease = context.Background()
 	}
-	until := time.Now().Add(sessionLifetime)
+	until, expiry := time.Now().Add(sessionLifetime), errSessionExpired
 	if !caller.Renew.IsZero() && caller.Renew.Before(until) {
-		until = caller.Renew
+		until, expiry = caller.Renew, errTokenExpired
 	}
 	secret := rand.Text()
 	fresh := &session{cookie: digestOf(secret), caller: caller}
-	lease, cancel := context.WithDeadlineCause(lease, until, errSessionEnded)
+	lease, cancel := context.WithDeadlineCause(lease, until, expiry)
 	lease, end := context.WithCancelCause(lease)
-	fresh.caller.Lease, fresh.end = lease, func() {
-		end(errSessionEnded)
+	fresh.caller.Lease, fresh.end = lease, func(cause error) {
+		end(cause)
 		cancel()
 	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.open = slices.DeleteFunc(s.open, (*session).ended)
-	if len(s.open) == maxSessions {
-		s.open[0].end()
-		s.open = slices.Delete(s.open, 0, 1)
+	var open []*session
+	for _, old := range s.open {
+		if old.ended() {
+			s.past = append(s.past, old)
+		} else {
+			open = append(open, old)
+		}
 	}
-	s.open = append(s.open, fresh)
+	if len(open) == maxSessions {
+		open[0].end(errSessionEvicted)
+		s.past, open = append(s.past, open[0]), open[1:]
+	}
+	s.open, s.past = append(open, fresh), keepLast(s.past, maxSessions)
 	return newCookie(r, secret)
 }
 
@@ -124,11 +145,32 @@ func (s *sessions) find(r *http.Request) *session {
 	return nil
 }
 
+// whyEnded returns why the request's session has ended. It returns nil if that is still open, or if
+// the browser has not had one.
+func (s *sessions) whyEnded(r *http.Request) error {
+	cookie, _ := r.Cookie(cookieName(r)) // The only error is that there is none.
+	if cookie == nil {
+		return nil
+	}
+	if cookie.Value == signedOutCookie {
+		return errSignedOut
+	}
+	sum := digestOf(cookie.Value)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, known := range slices.Concat(s.open, s.past) {
+		if known.cookie == sum {
+			return known.caller.Ended()
+		}
+	}
+	return errSessionUnknown
+}
+
 func (s *sessions) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, open := range s.open {
-		open.end()
+		open.end(errConsoleClosed)
 	}
 }
 

@@ -2,6 +2,7 @@ package console
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -82,4 +83,33 @@ func TestTheCookieIsSecureOverHTTPS(t *testing.T) {
 			t.Errorf("%v %v: secure is %t", r.URL, r.Header, got)
 		}
 	}
+}
+
+func TestAnEndedSessionIsRememberedWithItsReason(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var s, restarted sessions
+		defer s.close()
+		want := func(s *sessions, r *http.Request, reason error) {
+			t.Helper()
+			if got := s.whyEnded(r); !errors.Is(got, reason) {
+				t.Errorf("the reason is %v, want %v", got, reason)
+			}
+		}
+		old, brief := browserOf(&s, registry.Caller{}), browserOf(&s, registry.Caller{Renew: time.Now().Add(time.Hour)})
+		want(&s, old, nil)
+		want(&s, httptest.NewRequest(http.MethodGet, "/", nil), nil)
+		want(&restarted, old, errSessionUnknown)
+		time.Sleep(sessionLifetime + time.Second)
+		first := browserOf(&s, registry.Caller{})
+		for range maxSessions {
+			browserOf(&s, registry.Caller{})
+		}
+		want(&s, old, errSessionExpired)
+		want(&s, brief, errTokenExpired)
+		want(&s, first, errSessionEvicted)
+		for range maxSessions {
+			browserOf(&s, registry.Caller{})
+		}
+		want(&s, first, errSessionUnknown)
+	})
 }

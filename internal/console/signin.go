@@ -27,6 +27,15 @@ func (c *Console) askToSignIn(w http.ResponseWriter, r *http.Request, status int
 	c.render(w, status, "sign-in", signInPage{n, c.Gate.NoAuth(), c.Announce == nil, pageAt(back)})
 }
 
+// endNotice returns a notice that says why the browser's session has ended, if it had one.
+func (c *Console) endNotice(r *http.Request) notice {
+	why := c.sessions.whyEnded(r)
+	if why == nil {
+		return notice{}
+	}
+	return notice{Text: "Your session has ended: " + why.Error() + ".", Bad: !errors.Is(why, errSignedOut)}
+}
+
 // followLink serves GET /sign-in. With the code of a one-time link, it signs the browser in as the
 // local user.
 func (c *Console) followLink(w http.ResponseWriter, r *http.Request) {
@@ -38,8 +47,10 @@ func (c *Console) followLink(w http.ResponseWriter, r *http.Request) {
 		c.startSession(w, r, registry.LocalUser(), "./")
 	case c.sessions.find(r) != nil:
 		redirect(w, "./")
+	case r.URL.Query().Has("link-printed"):
+		c.askToSignIn(w, r, http.StatusOK, notice{Text: "A new link is in the gateway's terminal."})
 	case code == "":
-		c.askToSignIn(w, r, http.StatusOK, notice{})
+		c.askToSignIn(w, r, http.StatusOK, c.endNotice(r))
 	default:
 		c.askToSignIn(w, r, http.StatusUnauthorized, *errorNotice(errors.New("that link has been used, or has expired")))
 	}
@@ -63,7 +74,7 @@ func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
 // startSession replaces the browser's session with a new one for caller, and redirects to page.
 func (c *Console) startSession(w http.ResponseWriter, r *http.Request, caller registry.Caller, page string) {
 	if before := c.sessions.find(r); before != nil {
-		before.end()
+		before.end(errSignedInAgain)
 	}
 	http.SetCookie(w, c.sessions.begin(r, caller))
 	c.Logger.Info("signed in to the console", "caller", caller.Principal)
@@ -86,13 +97,12 @@ func (c *Console) renewLink(w http.ResponseWriter, r *http.Request) {
 	if link := c.sessions.newLink(minLinkInterval); link != "" {
 		c.Announce(link)
 	}
-	c.askToSignIn(w, r, http.StatusOK, notice{Text: "A new link is in the gateway's terminal."})
+	// After a redirect, reloading the page does not invalidate the link that was just printed.
+	redirect(w, "sign-in?link-printed")
 }
 
 func (c *Console) signOut(req adminRequest) {
-	req.session.end()
-	cookie := newCookie(req.Request, "")
-	cookie.MaxAge = -1
-	http.SetCookie(req.ResponseWriter, cookie)
+	req.session.end(errSignedOut)
+	http.SetCookie(req.ResponseWriter, newCookie(req.Request, signedOutCookie))
 	redirect(req.ResponseWriter, "sign-in")
 }

@@ -50,7 +50,8 @@ func (c *Console) switchServer(req adminRequest) (string, error) {
 }
 
 // setSwitch turns the named server or tool on or off, as the form says. It edits the config file by
-// calling change, reloads the config, and returns the message for the admin.
+// calling change, reloads the config, and returns the message for the admin. It changes nothing
+// if names would pass to other tools and the admin has not agreed to that.
 func (c *Console) setSwitch(req adminRequest, name string, change func(e *setup.Editor, on bool) (setup.Outcome, error)) (string, error) {
 	to := req.FormValue("to")
 	if to != "on" && to != "off" {
@@ -59,7 +60,10 @@ func (c *Console) setSwitch(req adminRequest, name string, change func(e *setup.
 	var outcome setup.Outcome
 	err := setup.Edit(req.Context(), c.Hub.Config(), func(e *setup.Editor) (err error) {
 		outcome, err = change(e, to == "on")
-		return err
+		if err != nil {
+			return err
+		}
+		return c.checkHandovers(req, e, fmt.Sprintf("Turn %.200s %s", name, to))
 	})
 	if err != nil {
 		return "", fmt.Errorf("nothing changed: %w", err)

@@ -45,14 +45,14 @@ func (c *Console) showTool(req adminRequest, t *tool, outcome *result) {
 		Callable: c.Hub.Snapshot().Lookup(registry.Tool, t.Name, req.session.caller.Scope) != nil && t.Hidden == "",
 		ReadOnly: setup.CheckEditable(c.Hub.Config()),
 	}
-	page.toolRow = toolRow{tool: t, Locked: page.ReadOnly != nil}
+	page.toolRow = toolRow{tool: t, Locked: page.ReadOnly != nil, Outage: c.outages()[t.Server]}
 	if page.Callable {
 		page.Inputs, page.Omitted = inputsOf(t, req.PostForm)
 	}
 	if listing := c.Hub.Listing(t.Server); listing != nil {
 		_, page.Flagged = listing.Review.Verdicts[t.Item]
 	}
-	f.Title, f.Page = t.Name, page
+	f.Title, f.Live, f.Page = t.Name, true, page
 	c.render(req.ResponseWriter, http.StatusOK, "tool", f)
 }
 

@@ -1,99 +1,29 @@
 // The pages work without this script. It keeps them up to date and submits their forms
 // without a reload, by fetching a fresh page and copying each [data-region] from it.
-'use strict';
+import { pause, rearrange } from './clicks.js';
+import { load, localiseTimes } from './load.js';
+import { patch } from './patch.js';
 
 const pollInterval = 1500;
+const pollTimeout = 30000;
 const noticeTimeout = 5000;
 const typingPause = 150;
-// After cards have moved, clicks on them are ignored for this long, so that a click that was meant
-// for one waiting call or finding does not land on another.
-const settleTime = 700;
 
 // epoch grows with each filter or action, so that a response to an earlier request is discarded.
 let epoch = 0;
-let noticeTimer, typingTimer, settleTimer;
+let noticeTimer, typingTimer;
+// argumentsEdited is whether the person has begun to fill in a tool's form.
+let argumentsEdited = false;
+// knownFindings has the ids of the findings that the page first showed, and of those that the person
+// has since been told about. An id covers one exact definition.
+const knownFindings = new Set();
 
 const byId = id => document.getElementById(id);
 
-// load fetches a page and resolves to its document, or to null on failure. It lets XMLHttpRequest
-// parse the HTML, so that this script never turns a string into markup.
-function load(method, address, { body, poll } = {}) {
-  return new Promise(resolve => {
-    const request = new XMLHttpRequest();
-    request.open(method, address);
-    request.responseType = 'document';
-    if (poll) {
-      request.setRequestHeader('Talaria-Poll', '1');
-      request.timeout = 30000;
-    }
-    request.onloadend = () => {
-      const page = request.status < 500 ? request.response : null;
-      byId('offline').hidden = request.status > 0 && request.status < 500;
-      if (page?.body.hasAttribute('data-signed-out')) {
-        location.assign(location.pathname + location.search);
-      } else if (page) {
-        localiseTimes(page);
-      } else if (!poll && request.status > 0) {
-        const text = `The gateway refused that, with status ${request.status}.`;
-        showNotice(Object.assign(document.createElement('p'), { className: 'toast bad', textContent: text }));
-      }
-      resolve(page);
-    };
-    request.send(body);
-  });
-}
-
-// localiseTimes rewrites each <time> in the browser's time zone and format.
-function localiseTimes(page) {
-  const today = new Date().toDateString();
-  const clock = new Intl.DateTimeFormat([], { timeStyle: 'medium' });
-  const calendar = new Intl.DateTimeFormat([], { dateStyle: 'medium', timeStyle: 'medium' });
-  for (const time of page.querySelectorAll('time')) {
-    const date = new Date(time.dateTime);
-    time.textContent = (date.toDateString() === today ? clock : calendar).format(date);
-  }
-}
-
-// morph changes the node old until it matches fresh. It reuses nodes with the same tag and id,
-// which keeps the focus, the selection, typed text and open <details>.
-function morph(old, fresh) {
-  if (old.nodeType !== Node.ELEMENT_NODE) {
-    if (old.data !== fresh.data) old.data = fresh.data;
-    return;
-  }
-  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
-    if (name === 'open' || name === 'aria-busy' || old.getAttribute(name) === fresh.getAttribute(name)) continue;
-    if (fresh.hasAttribute(name)) old.setAttribute(name, fresh.getAttribute(name));
-    else old.removeAttribute(name);
-  }
-  const key = node => node.nodeName + '#' + (node.getAttribute?.('id') ?? '');
-  const reusable = Map.groupBy(old.childNodes, key);
-  const pairs = [...fresh.childNodes].map(child => [reusable.get(key(child))?.shift(), child]);
-  for (const node of [...reusable.values()].flat()) node.remove();
-  let next = old.firstChild;
-  for (const [kept, child] of pairs) {
-    if (kept) morph(kept, child);
-    if (kept && kept === next) next = next.nextSibling;
-    else old.insertBefore(kept ?? child, next);
-  }
-}
-
-// patch updates each region of the current document from page.
-function patch(page) {
-  const places = () => new Map([...document.querySelectorAll('.request, .case')].map(card => [card.id, card.offsetTop]));
-  const before = places();
-  const focused = document.activeElement;
-  for (const old of document.querySelectorAll('[data-region]')) {
-    const fresh = page.getElementById(old.id);
-    if (fresh) morph(old, fresh);
-  }
-  if (!focused.isConnected) byId('main').focus({ preventScroll: true });
-  const after = places();
-  if (after.size > 0 && [...before].some(([id, top]) => after.get(id) !== top)) {
-    document.body.classList.add('settling');
-    clearTimeout(settleTimer);
-    settleTimer = setTimeout(() => document.body.classList.remove('settling'), settleTime);
-  }
+function element(tag, className, ...children) {
+  const created = Object.assign(document.createElement(tag), { className });
+  created.append(...children);
+  return created;
 }
 
 // showNotice replaces the current notice with toast, if there is one. A short success disappears by
@@ -106,77 +36,157 @@ function showNotice(toast) {
   }
 }
 
+const showFailure = text => showNotice(element('p', 'toast bad', text));
+
+// showStaleness says why the page is out of date, or removes that message if there is no problem.
+function showStaleness(problem) {
+  const text = problem ? `${problem} This page shows what the gateway last said.` : '';
+  if (byId('offline').textContent !== text) byId('offline').textContent = text;
+  byId('offline').hidden = !problem;
+}
+
+const findingsIn = root => [...root.querySelectorAll('input[name=case]')].map(input => input.value);
+
+// update patches the document from page, but leaves alone a tool's form that is being filled in.
+function update(page) {
+  if (knownFindings.size === 0) findingsIn(document).forEach(id => knownFindings.add(id));
+  if (argumentsEdited) page.getElementById('try')?.remove();
+  rearrange(() => patch(page));
+}
+
+// refresh loads address and updates the document, unless a filter or an action has overtaken it.
+async function refresh(address) {
+  const asked = epoch;
+  const { page, status, problem } = await load('GET', address, { timeout: pollTimeout });
+  if (asked !== epoch) return;
+  showStaleness(status === 404 ? 'What this page is about is no longer listed.' : problem);
+  if (page) update(page);
+}
+
 // poll refreshes the page at intervals while it is visible.
 async function poll() {
-  if (!document.hidden) {
-    const asked = epoch;
-    const address = document.body.hasAttribute('data-live') ? location.href : 'pulse' + location.search;
-    const page = await load('GET', address, { poll: true });
-    if (page && asked === epoch) patch(page);
+  try {
+    if (!document.hidden) await refresh(document.body.hasAttribute('data-live') ? location.href : 'pulse');
+  } finally {
+    setTimeout(poll, pollInterval);
   }
-  setTimeout(poll, pollInterval);
 }
 
 // filter applies a search form, and puts its values in the address bar.
-async function filter(form) {
+function filter(form) {
   const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
   history.replaceState(null, '', form.getAttribute('action') + (query.size ? '?' + query : ''));
-  const asked = ++epoch;
-  const page = await load('GET', location.href);
-  if (page && asked === epoch) patch(page);
+  epoch++;
+  refresh(location.href);
 }
 
-// send submits a form in the background, and shows the outcome.
-async function send(form, submitter) {
-  const settling = form.closest('.settling :is(.request, .case)');
-  if (settling || form.hasAttribute('aria-busy')) return;
-  const isTry = form.hasAttribute('data-try');
-  const busy = isTry ? [form, byId('result')] : [form];
+// post submits a form, and marks it as busy until the answer has come.
+async function post(form, submitter) {
+  form.setAttribute('aria-busy', 'true');
+  const answer = await load('POST', form.getAttribute('action'), { body: new URLSearchParams(new FormData(form, submitter)) });
+  form.removeAttribute('aria-busy');
+  return answer;
+}
+
+// run calls a tool, and shows its result or why there is none. An earlier result never stays.
+async function run(form, submitter) {
+  const result = byId('result');
+  if (result.hasAttribute('aria-busy')) return;
+  const heading = (...pills) => element('header', '', element('h2', '', 'Result'), ...pills);
+  rearrange(() => {
+    result.replaceChildren(heading());
+    result.setAttribute('aria-busy', 'true');
+  });
+  const { page, problem } = await post(form, submitter);
+  const failure = (label, text) => [heading(element('span', 'pill bad', label)), element('p', '', text)];
+  const content = page
+    ? page.getElementById('result')?.childNodes ?? failure('error', 'The call did not run, because the tool is no longer listed.')
+    : failure('unknown', `${problem} The call may have run, so look at the activity before you repeat it.`);
+  rearrange(() => {
+    result.removeAttribute('aria-busy');
+    result.replaceChildren(...content);
+    result.scrollIntoView({ block: 'nearest' });
+  });
+  epoch++;
+  refresh(location.href);
+}
+
+// act sends a form that changes something. It shows the outcome, or the question that the gateway asks.
+async function act(form, submitter) {
   const from = location.href;
-  busy.forEach(element => element.setAttribute('aria-busy', 'true'));
-  const page = await load('POST', form.action, { body: new URLSearchParams(new FormData(form, submitter)) });
-  busy.forEach(element => element.removeAttribute('aria-busy'));
-  if (!page) return;
-  const toast = page.querySelector('.toast');
-  if (toast) showNotice(toast);
-  if (isTry && page.getElementById('result')) {
-    byId('result').replaceChildren(...page.getElementById('result').childNodes);
-    morph(byId('tool-waiting'), page.getElementById('tool-waiting'));
-    byId('result').scrollIntoView({ block: 'nearest' });
-  } else if (from === location.href) {
+  const { page, problem } = await post(form, submitter);
+  if (form.closest('dialog')) closeDialog();
+  if (!page) {
+    showFailure(`${problem} The change may not have been made.`);
+  } else if (page.getElementById('question')) {
+    rearrange(() => {
+      byId('dialog').replaceChildren(page.getElementById('question'));
+      byId('dialog').showModal();
+    });
+  } else {
+    showNotice(page.querySelector('.toast'));
+    if (from !== location.href) return;
     epoch++;
-    // Keep the tool's argument form, which the person may be filling in.
-    if (byId('run') && page.getElementById('run')) page.getElementById('try').remove();
-    patch(page);
+    update(page);
   }
 }
 
+function closeDialog() {
+  rearrange(() => byId('dialog').close());
+}
+
+// warnOfUnseenFindings reports whether the form would approve a definition that has taken its place on
+// the page unannounced. If so it tells the person, and lets the next press through.
+function warnOfUnseenFindings(form, submitter) {
+  const unseen = findingsIn(form).filter(id => !knownFindings.has(id));
+  if (knownFindings.size === 0 || unseen.length === 0) return false;
+  unseen.forEach(id => knownFindings.add(id));
+  showFailure('Nothing was approved, because a definition appeared or changed while this page was open. Read it, and then press again.');
+  pause(submitter);
+  return true;
+}
+
 document.addEventListener('submit', event => {
-  const form = event.target;
+  const { target: form, submitter } = event;
   if (form.matches('.who')) return;
   event.preventDefault();
+  if (form.hasAttribute('aria-busy')) return;
   if (form.matches('.filters')) filter(form);
-  else send(form, event.submitter);
+  else if (form.hasAttribute('data-try')) run(form, submitter);
+  else if (!warnOfUnseenFindings(form, submitter)) act(form, submitter);
 });
 
 document.addEventListener('input', ({ target: { form } }) => {
+  if (form?.hasAttribute('data-try')) argumentsEdited = true;
   if (!form?.matches('.filters')) return;
   clearTimeout(typingTimer);
   typingTimer = setTimeout(filter, typingPause, form);
 });
 
+// shortcuts has the keys that work outside a field.
+const shortcuts = new Map([
+  ['/', () => document.querySelector('input[type=search]')?.select()],
+  ['[', () => document.querySelector('a[rel=prev]')?.click()],
+  [']', () => document.querySelector('a[rel=next]')?.click()],
+]);
+
 document.addEventListener('keydown', event => {
-  const search = document.querySelector('input[type=search]');
-  if (event.key === '/' && search && !event.target.matches('input, textarea, select')) {
-    event.preventDefault();
-    search.select();
-  } else if (event.key === 'Enter' && (event.ctrlKey || event.metaKey) && event.target.matches('textarea')) {
-    event.target.form.requestSubmit();
-  } else if (event.key === 'Escape') {
+  const command = event.ctrlKey || event.metaKey;
+  if (event.key === 'Escape') {
     showNotice();
+  } else if (event.key === 'Enter' && command && event.target.matches('textarea')) {
+    if (!event.repeat) event.target.form.requestSubmit();
+  } else if (shortcuts.has(event.key) && !command && !event.target.matches('input, textarea, select')) {
+    event.preventDefault();
+    shortcuts.get(event.key)();
   }
 });
 
+byId('dialog').addEventListener('click', event => {
+  if (event.target.id !== 'cancel') return;
+  event.preventDefault();
+  if (event.detail <= 1) closeDialog(); // The rest of a double click on a switch is no answer.
+});
 byId('notice').addEventListener('click', () => getSelection().isCollapsed && showNotice());
 showNotice(byId('notice').firstElementChild);
 localiseTimes(document);
