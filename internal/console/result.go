@@ -1,6 +1,7 @@
 package console
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
@@ -9,6 +10,7 @@ import (
 	"html/template"
 	"strings"
 
+	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
@@ -25,6 +27,7 @@ type result struct {
 	Blocks       []block
 	Structured   string // the formatted structuredContent
 	Truncated    bool   // whether a part was left out
+	Masked       bool   // whether something that looks like a secret was masked
 	Bytes        int    // the size of the whole result
 	Milliseconds float64
 
@@ -56,18 +59,14 @@ func (c *Console) newResult(raw json.RawMessage, err error) *result {
 	if structured := fields.Get("structuredContent"); len(structured) > maxResultText {
 		r.Truncated = true
 	} else if structured != nil {
+		r.Masked = r.Masked || !bytes.Equal(c.mask(structured), structured)
 		r.Structured = r.truncate(c.jsonText(structured))
 	}
 	return r
 }
 
 func (c *Console) newBlock(r *result, raw json.RawMessage) block {
-	text := func(s string) block {
-		if raw := []byte(s); json.Valid(raw) { // In JSON text, a secret may be written with escapes.
-			s = string(c.Redactor.JSON(raw))
-		}
-		return block{Text: r.truncate(c.text(s))}
-	}
+	text := func(s string) block { return block{Text: r.truncate(redact.Printable(c.maskPart(r, s)))} }
 	content := wire.DecodeContentBlock(raw)
 	switch content.Kind {
 	case wire.TextBlock:
@@ -75,10 +74,22 @@ func (c *Console) newBlock(r *result, raw json.RawMessage) block {
 	case wire.MediaBlock, wire.BlobBlock:
 		return c.binary(r, content)
 	case wire.LinkBlock:
-		return block{Note: "A link to " + content.URI}
+		return block{Note: "A link to " + c.maskPart(r, content.URI)}
 	default:
 		return text(string(wire.Fields(raw).JSON()))
 	}
+}
+
+// maskPart returns a part of a result without its secrets, and notes in r if it had any. Those of an
+// error were already masked when it arrived.
+func (c *Console) maskPart(r *result, text string) string {
+	masked := text
+	if raw := []byte(text); json.Valid(raw) { // In JSON text, a secret may be written with escapes.
+		masked = string(c.Redactor.JSON(raw))
+	}
+	masked = c.Redactor.String(masked)
+	r.Masked = r.Masked || masked != text || r.Failed && strings.Contains(text, redact.Mask)
+	return masked
 }
 
 // binary returns an image as a data URL, and a note for any other binary content. The URL is safe
@@ -90,7 +101,7 @@ func (c *Console) binary(r *result, content wire.ContentBlock) block {
 	}
 	switch content.MIMEType {
 	case "image/svg+xml": // In an img element, SVG can neither run scripts nor load anything.
-		data = []byte(c.Redactor.String(string(data)))
+		data = []byte(c.maskPart(r, string(data)))
 		fallthrough
 	case "image/png", "image/jpeg", "image/gif", "image/webp", "image/avif":
 		if r.imageBytes+len(data) <= maxResultImage {

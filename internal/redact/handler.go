@@ -51,7 +51,7 @@ func (h handler) attr(attr slog.Attr) slog.Attr {
 	value := attr.Value.Resolve()
 	switch kind := value.Kind(); {
 	case kind == slog.KindString && isSecretField(attr.Key, value.String()):
-		value = slog.StringValue(mask)
+		value = slog.StringValue(Mask)
 	case kind == slog.KindString:
 		value = slog.StringValue(h.redactor.String(value.String()))
 	case kind == slog.KindGroup:

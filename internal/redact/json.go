@@ -53,8 +53,8 @@ func (r *Redactor) JSON(raw []byte) []byte {
 		masked += len(spans)
 		for _, secret := range spans {
 			// Room for all the rest of s means that the slice grows only when masks add to the length.
-			redacted = slices.Grow(redacted, len(s)-done+len(mask))
-			redacted = append(append(redacted, s[done:secret.start]...), mask...)
+			redacted = slices.Grow(redacted, len(s)-done+len(Mask))
+			redacted = append(append(redacted, s[done:secret.start]...), Mask...)
 			done = secret.end
 		}
 	}

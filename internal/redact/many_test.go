@@ -45,7 +45,7 @@ func TestManySecretsAreFoundLikeAFew(t *testing.T) {
 	for i := range manyForms {
 		secrets = append(secrets, fmt.Sprintf("hunter/%d/x", i))
 	}
-	if got := New(secrets).String("a hunter/17/x b hunter%2F200%2Fx"); got != "a "+mask+" b "+mask {
+	if got := New(secrets).String("a hunter/17/x b hunter%2F200%2Fx"); got != "a "+Mask+" b "+Mask {
 		t.Errorf("got %q", got)
 	}
 }

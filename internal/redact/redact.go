@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	mask = "[REDACTED]"
+	// Mask takes the place of a secret.
+	Mask = "[REDACTED]"
 
 	// minSecretLen is the length of the shortest secret that is redacted. A shorter value, such as
 	// "1" or "on", would match ordinary text.
@@ -212,14 +213,14 @@ func maskSpans(s string, spans []span) string {
 	}
 	size := len(s)
 	for _, secret := range spans {
-		size += len(mask) - (secret.end - secret.start)
+		size += len(Mask) - (secret.end - secret.start)
 	}
 	var b strings.Builder
 	b.Grow(size)
 	from := 0
 	for _, secret := range spans {
 		b.WriteString(s[from:secret.start])
-		b.WriteString(mask)
+		b.WriteString(Mask)
 		from = secret.end
 	}
 	b.WriteString(s[from:])

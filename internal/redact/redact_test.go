@@ -28,7 +28,7 @@ func TestShapes(t *testing.T) {
 		text := strings.NewReplacer("§", "a1B2c3D4e5", "«", "", "»", "").Replace(pattern)
 		before, rest, _ := strings.Cut(pattern, "«")
 		_, after, _ := strings.Cut(rest, "»")
-		if got, want := New(nil).String(text), before+mask+after; got != want {
+		if got, want := New(nil).String(text), before+Mask+after; got != want {
 			t.Errorf("String(%q) = %q, want %q", text, got, want)
 		}
 	}
@@ -63,13 +63,13 @@ func TestSpellingsOfASecret(t *testing.T) {
 		url.QueryEscape(secret), url.PathEscape(secret), "wing%20%22%C3%A9%F0%9F%98%80%22%20%3Ca%2Fb%3E%2B%3F%5C~!",
 		base64.StdEncoding.EncodeToString([]byte(secret)), base64.RawURLEncoding.EncodeToString([]byte(secret)),
 	} {
-		if got := r.String("x" + spelling + "y"); got != "x"+mask+"y" {
+		if got := r.String("x" + spelling + "y"); got != "x"+Mask+"y" {
 			t.Errorf("%s became %s", spelling, got)
 		}
 	}
 	for _, user := range []string{"a:", "ab:", "abc:"} {
 		got := r.String(base64.StdEncoding.EncodeToString([]byte(user + secret + "z")))
-		if !strings.Contains(got, mask) || len(got) > len(mask)+12 {
+		if !strings.Contains(got, Mask) || len(got) > len(Mask)+12 {
 			t.Errorf("after %q in base64: %s", user, got)
 		}
 	}
@@ -78,10 +78,10 @@ func TestSpellingsOfASecret(t *testing.T) {
 func TestPartsAndOverlaps(t *testing.T) {
 	r := New([]string{"Bearer opensesame", "abcdefgh", "efghijkl", "pin7", "first-line-of-the-key\nsecond-line-of-the-key\n"})
 	for text, want := range map[string]string{
-		"no such opensesame":       "no such " + mask,
-		"<abcdefghijkl>":           "<" + mask + ">",
-		`pin7, spin7, a\npin7`:     mask + `, spin7, a\n` + mask,
-		"> second-line-of-the-key": "> " + mask,
+		"no such opensesame":       "no such " + Mask,
+		"<abcdefghijkl>":           "<" + Mask + ">",
+		`pin7, spin7, a\npin7`:     Mask + `, spin7, a\n` + Mask,
+		"> second-line-of-the-key": "> " + Mask,
 	} {
 		if got := r.String(text); got != want {
 			t.Errorf("String(%q) = %q, want %q", text, got, want)
@@ -96,7 +96,7 @@ func TestAddKeepsOldSecrets(t *testing.T) {
 		adders.Go(func() {
 			secret := fmt.Sprint("added-", i)
 			r.Add(secret)
-			if got := r.String("the-original " + secret); got != mask+" "+mask {
+			if got := r.String("the-original " + secret); got != Mask+" "+Mask {
 				t.Errorf("got %q", got)
 			}
 		})
@@ -109,7 +109,7 @@ func TestLongRepetitiveText(t *testing.T) {
 	r := New([]string{"aaaaaaaab"})
 	for _, unit := range []string{"a", "sk-", "token:", "key=a ", "bearer ", "a://", "eyJ.", "-----BEGIN ", `token:"`, "token=${", "a.", "Authorization:"} {
 		text := strings.Repeat(unit, 500_000/len(unit))
-		if got := r.String(text + "\naaaaaaaab"); !strings.HasSuffix(got, mask) {
+		if got := r.String(text + "\naaaaaaaab"); !strings.HasSuffix(got, Mask) {
 			t.Errorf("missed the secret after %q", unit)
 		}
 	}
@@ -167,7 +167,7 @@ func TestHandler(t *testing.T) {
 			"raw", json.RawMessage(`["opensesame"]`), "lazy", lazyValue(secret), slog.Group("inner", "s", secret),
 			"pointer", struct{ P *string }{new(secret)}, "password", "unlisted", "count", 4242, "nothing", nil)
 		got := out.String()
-		if strings.Count(got, mask) != 10 || strings.Contains(got, secret) || !strings.Contains(got, "4242") || strings.Contains(got, "below") {
+		if strings.Count(got, Mask) != 10 || strings.Contains(got, secret) || !strings.Contains(got, "4242") || strings.Contains(got, "below") {
 			t.Errorf("logged %s", got)
 		}
 	}
@@ -180,7 +180,7 @@ func TestVeryManySecretsAreMaskedTogether(t *testing.T) {
 		list := "[" + strings.Repeat(`"`+strings.Repeat(secret, 100)+`",`, 3*maxSpans/100) + "1]"
 		inList := r.JSON([]byte(list))
 		for _, got := range []string{r.String(text), string(inList)} {
-			if masks := strings.Count(got, mask); masks > maxSpans+maxSpans/10 || strings.Contains(got, "hidden") || strings.Contains(got, "hush") {
+			if masks := strings.Count(got, Mask); masks > maxSpans+maxSpans/10 || strings.Contains(got, "hidden") || strings.Contains(got, "hush") {
 				t.Errorf("%q left %d masks, and ends with %q", secret, masks, got[len(got)-40:])
 			}
 		}
