@@ -48,6 +48,9 @@ func describeReport(c *guard.Report) string {
 	for _, line := range c.Diff {
 		lines = append(lines, "  "+line)
 	}
+	if note := c.DiffNote(); note != "" {
+		lines = append(lines, "  "+note)
+	}
 	return strings.Join(lines, "\n")
 }
 

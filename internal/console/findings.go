@@ -18,7 +18,8 @@ type findingsPage struct {
 	Pager    pager
 	Approved int      // how many approved reports are left out
 	All      bool     // whether approved reports are shown too
-	Open     []string // the ids on this page that can be approved
+	Open     []string // the ids on this page that can be approved together
+	High     int      // how many on this page have a high finding, and so must be approved one by one
 	Err      error
 }
 
@@ -38,11 +39,6 @@ type marked struct{ Before, Mark, After string }
 type findingRow struct {
 	scan.Finding
 	Text marked
-}
-
-type diffLine struct {
-	Added bool
-	Text  marked
 }
 
 // reportID identifies a report in a form. It includes the digest, so that an approval applies only
@@ -90,44 +86,17 @@ func (c *Console) serveFindings(req adminRequest) {
 			card.Marks = append(card.Marks, findingRow{f, text})
 		}
 		page.Cards = append(page.Cards, card)
-		if !report.Approved {
+		switch {
+		case report.Approved:
+		case report.HasHigh():
+			page.High++
+		default:
 			page.Open = append(page.Open, card.ID)
 		}
 	}
 	f := c.newFrame(req, "Findings", "findings")
 	f.Live, f.Page = true, page
 	c.render(req.ResponseWriter, http.StatusOK, "findings", f)
-}
-
-// diffLines formats a report's diff. Where an added line follows a removed one, it highlights the
-// words that differ.
-func (c *Console) diffLines(diff []string) []diffLine {
-	lines := make([]diffLine, len(diff))
-	for i, line := range diff {
-		lines[i] = diffLine{line[0] == '+', marked{Before: c.text(line[len("+ "):])}}
-		if i > 0 && lines[i].Added && !lines[i-1].Added {
-			lines[i-1].Text, lines[i].Text = markDifference(lines[i-1].Text.Before, lines[i].Text.Before)
-		}
-	}
-	return lines
-}
-
-// markDifference highlights, in each of two lines, what is between the words that both begin with
-// and the words that both end with.
-func markDifference(before, after string) (marked, marked) {
-	words := func(s string) []string { return strings.SplitAfter(s+" ", " ") }
-	a, b := words(before), words(after)
-	start, end := 0, 0
-	for start < min(len(a), len(b))-1 && a[start] == b[start] {
-		start++
-	}
-	for end < min(len(a), len(b))-start && a[len(a)-1-end] == b[len(b)-1-end] {
-		end++
-	}
-	mark := func(w []string) marked {
-		return marked{strings.Join(w[:start], ""), strings.Join(w[start:len(w)-end], ""), strings.Join(w[len(w)-end:], "")}
-	}
-	return mark(a), mark(b)
 }
 
 // approveReports approves the reports that the form names. It approves none if any of their

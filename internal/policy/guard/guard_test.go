@@ -274,6 +274,14 @@ func TestDiff(t *testing.T) {
 		{"removed member", `{"a":1,"b":null}`, `{"a":1}`, []string{"- b: null"}},
 		{"one line of a string", `{"a":"x\ny"}`, `{"a":"x\n@@ z\ny"}`, []string{"+ a: @@ z"}},
 		{"line feed in a key", "", `{"a\n- b":1}`, []string{`+ a\n- b: 1`}},
+		{"number to string", `{"a":1}`, `{"a":"1"}`, []string{"- a: 1", `+ a: "1"`}},
+		{"empty array to string", `{"a":[]}`, `{"a":"[]"}`, []string{"- a: []", `+ a: "[]"`}},
+		{"space at the end", `{"a":"x"}`, `{"a":"x "}`, []string{"- a: x", `+ a: "x "`}},
+		{"dot in a key", `{"a":{"b":1}}`, `{"a.b":1}`, []string{"- a.b: 1", `+ ["a.b"]: 1`}},
+		{"neighbouring members", `{"a":1,"b":2}`, `{"a":3,"b":4}`, []string{"- a: 1", "+ a: 3", "- b: 2", "+ b: 4"}},
+		{"inserted elements", `{"a":[1,2,3,4,5,6,7,8,9]}`, `{"a":[0,1,2,3,4,5,6,7,8,10,9]}`, []string{"+ a[0]: 0", "+ a[9]: 10"}},
+		{"first element", `{"a":[]}`, `{"a":[1]}`, []string{"+ a[0]: 1"}},
+		{"part of an element", `{"a":[{"b":1,"c":2}]}`, `{"a":[{"b":1,"c":3}]}`, []string{"- a[0].c: 2", "+ a[0].c: 3"}},
 		{"long path", "", `{"a":{"` + longKey + `":1}}`, []string{"+ …" + longKey + ": 1"}},
 	} {
 		var before json.RawMessage
