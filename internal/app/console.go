@@ -72,6 +72,13 @@ func (a *App) consoleStatus(context.Context) console.Status {
 	for _, setting := range status.NeedsRestart {
 		shown.Problems = append(shown.Problems, "The new "+setting+" takes full effect only after a restart.")
 	}
+	cfg := a.Hub.Config()
+	for _, p := range cfg.Problems {
+		server := cfg.Server(p.Server)
+		if p.Severity == config.Warning && (server == nil || a.Hub.Selects(server)) {
+			shown.Warnings = append(shown.Warnings, p.String())
+		}
+	}
 	for _, s := range status.Servers {
 		shown.Servers = append(shown.Servers, s.ServerStatus)
 	}

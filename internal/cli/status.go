@@ -67,10 +67,10 @@ func (c *cli) status(ctx context.Context) error {
 			toUTC(&reply.Out.Started, &reply.Out.Loaded)
 			for i := range reply.Out.Servers {
 				s := &reply.Out.Servers[i]
-				toUTC(&s.Since, &s.RetryAt, &s.Breaker.OpenUntil)
+				toUTC(&s.Since, &s.RetryAt, &s.LastErrorAt, &s.Breaker.OpenUntil)
 				for j := range s.Connections {
 					connection := &s.Connections[j]
-					toUTC(&connection.Since, &connection.RetryAt, &connection.Breaker.OpenUntil)
+					toUTC(&connection.Since, &connection.RetryAt, &connection.LastErrorAt, &connection.Breaker.OpenUntil)
 				}
 			}
 		}
@@ -185,7 +185,11 @@ func statusRow(s control.ServerStatus) []string {
 	if breaker == "" { // The server is off.
 		tools, breaker = "-", "-"
 	}
-	return []string{s.ID(), state, process, tools, breaker, s.LastError}
+	lastError := s.ErrorWithCause()
+	if s.ErrorIsPast() {
+		lastError = formatDuration(time.Since(s.LastErrorAt)) + " ago: " + lastError
+	}
+	return []string{s.ID(), state, process, tools, breaker, lastError}
 }
 
 // connectionCells returns the cells that describe one connection.

@@ -56,7 +56,8 @@ type Options struct {
 type Status struct {
 	Version  string
 	Started  time.Time
-	Problems []string
+	Problems []string           // errors, and changes that are not in force
+	Warnings []string           // about the config
 	Servers  []hub.ServerStatus // including those that are off
 }
 

@@ -27,8 +27,8 @@ type serverCard struct {
 	Running bool // false if the server is off in the config
 	OAuth   bool
 	Tokens  int
-	Tail    string // the latest lines of its stderr
-	// ErrorStderr is its stderr at the time of the last error, if that differs from Tail.
+	Tail    string // the latest lines of its stderr, unless ErrorStderr shows them
+	// ErrorStderr is its stderr at the time of the last error.
 	ErrorStderr string
 	Plot        plot
 	Login       *loginStatus
@@ -64,8 +64,10 @@ func (c *Console) serveServers(req adminRequest) {
 			ServerStatus: s, ID: idOf(s.Name), Running: settings.Off == nil, OAuth: settings.Connection.OAuth.On,
 			Tokens: inv.cost(s.Name), Tail: strings.Join(c.Hub.Tail(s.Name), "\n"), Plot: newPlot(c.Trend.Of(s.Name)), Login: c.logins.status(s.Name),
 		}
-		if stderr := strings.Join(s.Stderr, "\n"); stderr != card.Tail && s.LastError != "" {
-			card.ErrorStderr = stderr
+		// A server that is down has no newer output than that of its retries, which would come and go.
+		card.ErrorStderr = strings.Join(s.Stderr, "\n")
+		if card.ErrorStderr != "" && (s.State == upstream.Down || card.Tail == card.ErrorStderr) {
+			card.Tail = ""
 		}
 		if s.State == upstream.Ready || s.State == upstream.Idle {
 			page.Ready++

@@ -66,7 +66,9 @@ func (h *Hub) CheckServer(name string, scope registry.Scope) error {
 	case status.State == upstream.Down:
 		reason := status.LastError
 		// A server's stderr is shown only to the owner of the gateway.
-		if scope.Private && len(status.Stderr) > 0 {
+		if scope.Private && status.Cause != "" {
+			reason = status.ErrorWithCause()
+		} else if scope.Private && len(status.Stderr) > 0 {
 			reason += fmt.Sprintf(" (the last line of its stderr: %.300q)", status.Stderr[len(status.Stderr)-1])
 		}
 		return wire.Errorf(wire.CodeInternal, "MCP server '%s' is down: %s. talaria mcp test %s shows more.", name, reason, name)

@@ -112,6 +112,33 @@ func childAdvice(settings config.Connection, environ, stderr []string, timedOut 
 	return ""
 }
 
+// exitAdvice says what to try after a process has exited, or returns "" if err is another failure or
+// its cause is not a well-known one. cause is the line of its stderr that says why.
+func exitAdvice(err error, cause string) string {
+	exit, exited := errors.AsType[exitedError](err)
+	switch {
+	case !exited:
+		return ""
+	case mentions(exit.Error(), "signal: killed"), mentions(cause, "out of memory", "memoryerror"):
+		return "it was killed or ran out of memory: check the system's log, and any limit on memory"
+	case mentions(cause, "cannot find module", "cannot find package", "no module named"):
+		return "a module is missing: check the paths in args and cwd, and install the server's dependencies"
+	case mentions(cause, "code e404", "code etarget", "no solution found"):
+		return "its package was not found: check the name and version in args"
+	case mentions(cause, "eaddrinuse", "address already in use"):
+		return "its port is in use: stop the other copy, or give it another port"
+	case mentions(cause, "environment variable", "env var", "api key", "api_key", "_token"):
+		return "it may lack a variable: a server inherits only a few, so put the others in its env"
+	case mentions(cause, "unknown option", "unknown argument", "unrecognized argument", "arguments are required", "usage:"):
+		return "it refused its command line: check args"
+	case mentions(cause, "enoent", "no such file", "can't open file", "command not found"):
+		return "a file or program is missing: check the paths in args, cwd and env"
+	case mentions(cause, "eacces", "permission denied"):
+		return "it was denied access: check the permissions of the files that it uses"
+	}
+	return ""
+}
+
 // mentions reports whether text contains one of the lower-case phrases, in any case.
 func mentions(text string, phrases ...string) bool {
 	text = strings.ToLower(text)

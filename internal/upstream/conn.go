@@ -76,7 +76,7 @@ type sharedState struct {
 
 func newSharedState(server *serverConfig) *sharedState {
 	return &sharedState{
-		stderr:      stderrLog{redactor: server.Redactor, sink: server.Stderr},
+		stderr:      stderrLog{redactor: server.Redactor, sink: server.Stderr, tail: new(stderrTail)},
 		answerSlots: make(slots, maxServerRequests), replySlots: make(slots, maxSenders),
 		noticeSlots: make(slots, maxSenders), discardSlots: make(slots, maxDiscards),
 	}

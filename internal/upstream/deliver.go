@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/talaria-mcp/talaria/internal/registry"
@@ -28,12 +29,24 @@ func (s *supervisor) call(ctx context.Context, call *registry.Call) (json.RawMes
 		s.server.Logger.Warn("calls are paused after repeated failures", "for", settings.Cooldown)
 	}
 	if err != nil {
-		return nil, s.server.explain(ctx, err)
+		return nil, s.server.explain(ctx, s.withExitCause(err, call))
 	}
 	if reportsError(call.Outline.Of(result)) {
 		return s.server.Redactor.JSON(result), nil
 	}
 	return result, nil
+}
+
+// withExitCause adds to the error of a call, during which the process exited, the line of its stderr
+// that says why. Only the owner of the gateway gets that, since it may be about another caller's call.
+func (s *supervisor) withExitCause(err error, call *registry.Call) error {
+	if !is[exitedError](err) || is[notConnectedError](err) || !call.Caller.Scope.Private {
+		return err
+	}
+	if cause := s.shared.stderr.report(err).cause; cause != "" {
+		return fmt.Errorf("%w; its stderr says: %s", err, cause)
+	}
+	return err
 }
 
 // reportsError reports whether a result describes a failed tool call or a failed task.

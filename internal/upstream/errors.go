@@ -26,7 +26,11 @@ type notConnectedError struct{ error }
 type unreadableError struct{ error }
 
 // An exitedError means that a server's process has exited or closed its pipes.
-type exitedError struct{ error }
+type exitedError struct {
+	error
+	at     time.Time
+	stderr *stderrTail // of that process
+}
 
 func (e exitedError) Unwrap() error { return e.error }
 

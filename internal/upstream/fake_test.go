@@ -196,9 +196,10 @@ type fakeChild struct {
 	hung     bool
 }
 
-func (c *fakeChild) Exited() <-chan struct{} { return c.life.Done() }
-func (c *fakeChild) ExitError() error        { return errors.New("exit status 1") }
-func (c *fakeChild) Stop()                   { c.die() }
+func (c *fakeChild) Exited() <-chan struct{}       { return c.life.Done() }
+func (c *fakeChild) ExitError() error              { return errors.New("exit status 1") }
+func (c *fakeChild) StderrCopied() <-chan struct{} { return c.life.Done() }
+func (c *fakeChild) Stop()                         { c.die() }
 
 func (r *fixture) startChild(conn *conn) (transport, error) {
 	r.mu.Lock()

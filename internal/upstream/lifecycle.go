@@ -197,6 +197,7 @@ func (s *supervisor) handleFailedAttempt(err error) time.Duration {
 // next attempt.
 func (s *supervisor) handleRetired(c *supervisedConn, cause error) time.Duration {
 	need, needsSignIn := errors.AsType[*oauth.NeededError](cause)
+	cause = withAdvice(cause, exitAdvice(cause, s.shared.stderr.report(cause).cause))
 	var delay time.Duration
 	switch {
 	case needsSignIn:
@@ -220,13 +221,12 @@ func (s *supervisor) handleRetired(c *supervisedConn, cause error) time.Duration
 
 // reportDown records a failure in the status, and logs it unless it repeats the last one.
 func (s *supervisor) reportDown(cause error, retryAfter time.Duration) {
-	s.shared.stderr.flush()
 	text := s.server.Redactor.String(cause.Error())
-	tail := s.shared.stderr.lines()
-	repeated := s.status.setDown(text, tail, retryAfter)
+	stderr := s.shared.stderr.report(cause)
+	repeated := s.status.setDown(text, stderr, retryAfter)
 	s.server.notifyChanged()
 	if !repeated {
-		s.server.Logger.Warn("the server is down, and will be tried again", "error", text, "stderr", strings.Join(tail, "\n"))
+		s.server.Logger.Warn("the server is down, and will be tried again", "error", text, "stderr", strings.Join(stderr.lines, "\n"))
 	}
 }
 

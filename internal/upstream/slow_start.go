@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -27,8 +28,8 @@ func (s *supervisor) openInTime(ctx context.Context, settings *config.Server) (*
 	}
 	isFirstStart := settings.Connection.Transport == config.Stdio && s.connector.lastWorked == strategy{}
 	advise := func(err error, timedOut bool) error {
-		s.shared.stderr.flush()
-		return withAdvice(err, childAdvice(settings.Connection, s.server.Environ, s.shared.stderr.lines(), timedOut))
+		stderr := s.shared.stderr.report(err)
+		return withAdvice(err, cmp.Or(exitAdvice(err, stderr.cause), childAdvice(settings.Connection, s.server.Environ, stderr.lines, timedOut)))
 	}
 
 	limited, cancel := context.WithCancelCause(ctx)

@@ -32,8 +32,24 @@ type Status struct {
 	FailedStarts int              `json:"failed_starts"`
 	Breaker      BreakerStatus    `json:"breaker,omitzero"`
 	LastError    string           `json:"last_error,omitempty"`
-	Stderr       []string         `json:"stderr,omitempty"` // the last lines, as of the last error
+	LastErrorAt  time.Time        `json:"last_error_at,omitzero"`
+	Cause        string           `json:"cause,omitempty"`  // if the last error is an exit, the line of stderr that most likely says why
+	Stderr       []string         `json:"stderr,omitempty"` // the last lines as of the last error, with those of its cause
 	RetryAt      time.Time        `json:"retry_at,omitzero"`
+}
+
+// ErrorWithCause returns the last error together with its cause. The cause is from the server's
+// stderr, so the text is meant for the owner of the gateway.
+func (s Status) ErrorWithCause() string {
+	if s.Cause == "" {
+		return s.LastError
+	}
+	return s.LastError + "; its stderr says: " + s.Cause
+}
+
+// ErrorIsPast reports whether the server has had an error, and has connected since.
+func (s Status) ErrorIsPast() bool {
+	return !s.LastErrorAt.IsZero() && (s.State == Ready || s.State == Idle)
 }
 
 // A statusTracker records a supervisor's state and its last failure. Only the supervisor's
@@ -85,19 +101,19 @@ func (t *statusTracker) setReady(transport config.Transport, pid int) {
 	t.status.Starts++
 	if t.need != nil {
 		t.need = nil
-		t.status.LastError = ""
+		t.status.LastError, t.status.LastErrorAt = "", time.Time{}
 	}
 }
 
 // setDown records a failure, and reports whether the server was already down with the same text.
-func (t *statusTracker) setDown(text string, stderr []string, retryAfter time.Duration) (repeated bool) {
+func (t *statusTracker) setDown(text string, stderr stderrReport, retryAfter time.Duration) (repeated bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	repeated = t.status.State == Down && t.status.LastError == text
 	if t.status.State != Down {
 		t.status.State, t.status.Since = Down, time.Now()
 	}
-	t.status.LastError, t.status.Stderr = text, stderr
+	t.setErrorLocked(text, stderr)
 	t.status.RetryAt = time.Now().Add(retryAfter)
 	return repeated
 }
@@ -111,8 +127,13 @@ func (t *statusTracker) setNeedsSignIn(need *oauth.NeededError, text string) (re
 		t.status.State, t.status.Since = NeedsSignIn, time.Now()
 	}
 	t.need = need
-	t.status.LastError, t.status.Stderr = text, nil
+	t.setErrorLocked(text, stderrReport{})
 	return repeated
+}
+
+func (t *statusTracker) setErrorLocked(text string, stderr stderrReport) {
+	t.status.LastError, t.status.LastErrorAt = text, time.Now()
+	t.status.Cause, t.status.Stderr = stderr.cause, stderr.lines
 }
 
 // countFailedStart counts an attempt that ended without a connection.

@@ -2,15 +2,16 @@ package upstream
 
 import (
 	"bytes"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/talaria-mcp/talaria/internal/redact"
 )
 
 const (
-	tailLines = 12      // lines that are kept for the status
 	lineBytes = 4 << 10 // bytes that are kept of each line
 	// lineSlack is how much more of a line is read. A line is redacted before it is cut to
 	// lineBytes, so that a secret that spans the cut is still recognized.
@@ -24,14 +25,15 @@ type stderrLog struct {
 	redactor *redact.Redactor
 	sink     func(line string) // may be nil
 
-	mu      sync.Mutex // guards the fields below, and the writers' buffers
-	tail    []string
+	mu      sync.Mutex  // guards the fields below, and the writers' buffers
+	tail    *stderrTail // of the newest process, or of the server if it has none
 	current *stderrWriter
 }
 
 // A stderrWriter splits one process's stderr into lines.
 type stderrWriter struct {
 	log     *stderrLog
+	tail    *stderrTail
 	partial []byte
 }
 
@@ -40,7 +42,8 @@ func (l *stderrLog) newWriter() *stderrWriter {
 	l.flush()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.tail, l.current = nil, &stderrWriter{log: l}
+	l.tail = new(stderrTail)
+	l.current = &stderrWriter{log: l, tail: l.tail}
 	return l.current
 }
 
@@ -61,7 +64,7 @@ func (w *stderrWriter) flush() {
 	line := string(w.partial)
 	w.partial = w.partial[:0]
 	w.log.mu.Unlock()
-	w.log.add(line)
+	w.log.addTo(w.tail, line)
 }
 
 // flush adds the last line of a process whose output ended without a newline.
@@ -74,7 +77,15 @@ func (l *stderrLog) flush() {
 	}
 }
 
-func (l *stderrLog) add(line string) {
+func (l *stderrLog) newestTail() *stderrTail {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.tail
+}
+
+func (l *stderrLog) add(line string) { l.addTo(l.newestTail(), line) }
+
+func (l *stderrLog) addTo(tail *stderrTail, line string) {
 	line = strings.TrimRight(line[:min(len(line), lineBytes+lineSlack)], " \t\r\n")
 	if line == "" {
 		return
@@ -84,7 +95,7 @@ func (l *stderrLog) add(line string) {
 		line = strings.ToValidUTF8(line[:lineBytes], "") + " [cut]"
 	}
 	l.mu.Lock()
-	l.tail = append(l.tail[max(0, len(l.tail)-tailLines+1):], line)
+	tail.add(line, time.Now())
 	l.mu.Unlock()
 	if l.sink != nil {
 		l.sink(line)
@@ -94,5 +105,18 @@ func (l *stderrLog) add(line string) {
 func (l *stderrLog) lines() []string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.Clone(l.tail)
+	return slices.Clone(l.tail.lines)
+}
+
+// report returns what stderr says about a failure. If that is the exit of a process, the report is
+// on that process, although another may have been started since.
+func (l *stderrLog) report(failure error) stderrReport {
+	l.flush()
+	exit, exited := errors.AsType[exitedError](failure)
+	if !exited {
+		return stderrReport{lines: l.lines()}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return exit.stderr.reportExit(exit.at)
 }

@@ -42,6 +42,7 @@ func startChild(c *conn) (transport, error) {
 type child interface {
 	Exited() <-chan struct{}
 	ExitError() error
+	StderrCopied() <-chan struct{}
 	Stop()
 }
 
@@ -51,6 +52,7 @@ func newStdioTransport(c *conn, stdout io.Reader, stdin io.Writer, process child
 	writeFailed, readEnded := newSignal(), make(chan struct{})
 	t := &stdioTransport{wire.NewOutbox(stdin, wire.Lines, c.limits.MessageBytes), process.Stop}
 	t.out.Failed = writeFailed.raise
+	stderr := c.shared.stderr.newestTail()
 	c.workers.spawn(func() {
 		defer close(readEnded)
 		c.receiveLines(stdout)
@@ -66,12 +68,13 @@ func newStdioTransport(c *conn, stdout io.Reader, stdin io.Writer, process child
 		await(c.ctx, readEnded, exitTimeout)
 		cause := errors.New("it closed its stdin or stdout")
 		if await(c.ctx, process.Exited(), exitTimeout) {
+			await(c.ctx, process.StderrCopied(), exitTimeout) // Its last lines usually say why it exited.
 			cause = errors.New("it exited")
 			if process.ExitError() != nil {
 				cause = fmt.Errorf("it exited: %w", process.ExitError())
 			}
 		}
-		c.fail(exitedError{cause})
+		c.fail(exitedError{cause, time.Now(), stderr})
 	})
 	return t
 }

@@ -119,6 +119,10 @@ func (t *Tree) Pid() int { return t.pid }
 // of the tree still hold its pipes.
 func (t *Tree) Exited() <-chan struct{} { return t.exited }
 
+// StderrCopied is closed when every process of the tree has closed its stderr, and all of that has
+// been written to [Spec.Stderr].
+func (t *Tree) StderrCopied() <-chan struct{} { return t.stderrCopied }
+
 // ExitError says how the direct child ended, such as "exit status 3" or
 // "signal: killed". It is nil for status 0, and until [Tree.Exited] is closed.
 func (t *Tree) ExitError() error {
