@@ -14,6 +14,9 @@ import (
 //go:embed rules/*.txt
 var ruleFiles embed.FS
 
+// signalFiles names the files of signals that definitions and results share.
+var signalFiles = []string{"signals", "signals_acts", "signals_loose", "signals_other", "signals_context"}
+
 // A ruleSet is the compiled form of the rule files. It never changes once [compileRules] has
 // returned it, so concurrent scans share it.
 type ruleSet struct {
@@ -96,9 +99,37 @@ func readBlocks(names ...string) []block {
 	return blocks
 }
 
-// compileRules compiles the embedded files. It panics if they have a mistake, which every test of
-// this package would reveal.
+// compileRules compiles the rules for definitions. It panics if the embedded files have a mistake,
+// which every test of this package would reveal.
 func compileRules() *ruleSet {
+	rs := newRuleSet()
+	rs.indexPatterns(rs.addSignals(readBlocks(signalFiles...)))
+	for _, h := range readBlocks("hints") {
+		for name := range strings.FieldsSeq(strings.Join(h.lines, " ")) {
+			rs.signals[rs.signalID(name)].hint = mustAtoi(h.heading[0])
+		}
+	}
+	for _, r := range readBlocks("rules") {
+		rs.addRule(r)
+	}
+	rs.addExemptions(readBlocks("exemptions"))
+	return rs
+}
+
+// compileResultRules is like [compileRules] for results. It keeps only the patterns of the signals
+// that the rules for results mention.
+func compileResultRules() *ruleSet {
+	rs := newRuleSet()
+	patterns := rs.addSignals(readBlocks(signalFiles...))
+	for _, r := range readBlocks("results") {
+		rs.addRule(r)
+	}
+	rs.indexPatterns(slices.DeleteFunc(patterns, func(p *pattern) bool { return len(rs.signals[p.signal].conditions) == 0 }))
+	return rs
+}
+
+// newRuleSet returns a rule set that has the word classes, and no signals or rules.
+func newRuleSet() *ruleSet {
 	rs := &ruleSet{lexicon: newLexicon(), signalIDs: map[string]int{}}
 	for _, words := range readBlocks("words", "words_de", "words_zh") {
 		c := rs.declare(words.heading[0])
@@ -108,8 +139,14 @@ func compileRules() *ruleSet {
 			}
 		}
 	}
+	rs.addCipherWords()
+	return rs
+}
+
+// addSignals declares the signals of the blocks, and returns their patterns.
+func (rs *ruleSet) addSignals(blocks []block) []*pattern {
 	var patterns []*pattern
-	for _, s := range readBlocks("signals", "signals_acts", "signals_loose", "signals_other", "signals_context") {
+	for _, s := range blocks {
 		name := s.heading[0]
 		// A heading with a weight declares a signal. One without adds patterns to a
 		// signal that was declared earlier.
@@ -121,23 +158,17 @@ func compileRules() *ruleSet {
 			patterns = append(patterns, rs.parsePattern(rs.signalID(name), line))
 		}
 	}
+	return patterns
+}
+
+// indexPatterns makes the patterns the ones that a [matcher] tries.
+func (rs *ruleSet) indexPatterns(patterns []*pattern) {
 	rs.patterns = make([][]*pattern, rs.classCount)
 	for _, p := range patterns {
 		for _, c := range p.elements[0].classes {
 			rs.patterns[c] = append(rs.patterns[c], p)
 		}
 	}
-	for _, h := range readBlocks("hints") {
-		for name := range strings.FieldsSeq(strings.Join(h.lines, " ")) {
-			rs.signals[rs.signalID(name)].hint = mustAtoi(h.heading[0])
-		}
-	}
-	for _, r := range readBlocks("rules") {
-		rs.addRule(r)
-	}
-	rs.addExemptions(readBlocks("exemptions"))
-	rs.addCipherWords()
-	return rs
 }
 
 // signalID returns the id of the named signal. It panics if there is none.

@@ -26,11 +26,15 @@ const (
 type Scanner struct {
 	ruleSet func() *ruleSet // compiles the rules on its first call
 	states  sync.Pool       // of *scanState
+
+	// These are the same for results, which have other rules.
+	resultRuleSet func() *ruleSet
+	resultStates  sync.Pool
 }
 
 // New returns a Scanner. It compiles the rules when it first needs them.
 func New() *Scanner {
-	return &Scanner{ruleSet: sync.OnceValue(compileRules)}
+	return &Scanner{ruleSet: sync.OnceValue(compileRules), resultRuleSet: sync.OnceValue(compileResultRules)}
 }
 
 // Definition scans every key and string of a tool, prompt, resource, template
