@@ -176,8 +176,11 @@ func testChoiceOfAServer(t *testing.T, browser tab) {
 	small := mcptest.HTTP(t, mcptest.Spec{Tools: []string{"one", "two", "three"}})
 	f := newConsoleFixture(t, browser, fmt.Sprintf("  big: {url: %q}\n  small: {url: %q}\n", big.URL, small.URL))
 	f.open("tools")
-	f.do("choosing a server", typeIn("select[name=server]", "b"))
-	f.await(`document.querySelectorAll('.tools li').length === 2`)
+	// A browser ignores the selected attribute of an option that has been chosen by hand, so choose both.
+	for _, step := range []struct{ key, rows string }{{kb.ArrowDown, "2"}, {kb.ArrowDown, "3"}, {kb.ArrowUp, "2"}} {
+		f.do("choosing a server", typeIn("select[name=server]", step.key))
+		f.await(`document.querySelectorAll('.tools li').length === ` + step.rows)
+	}
 	f.do("turning off its costly tool", click(".tools li:first-child .switch"))
 	f.awaitText(".costs li", "small")
 	wantEqual(t, "the chosen server", f.evaluate(`document.querySelector('select[name=server]').value`), "big")
