@@ -172,13 +172,11 @@ func Label(value json.RawMessage) string {
 // Kind names what the field accepts, such as "array or null". Where only some alternatives are
 // limited to certain values, it names those values, as in `"all" or integer`.
 func (f Field) Kind() string {
-	if f.Choices() != nil {
-		return strings.Join(f.Types(), " or ")
-	}
 	var names []string
+	isLimited := f.Choices() != nil
 	for _, v := range f.variants {
 		switch {
-		case v.choices != nil:
+		case v.choices != nil && !isLimited:
 			for _, choice := range v.choices {
 				names = append(names, string(choice))
 			}
@@ -189,7 +187,11 @@ func (f Field) Kind() string {
 		}
 	}
 	slices.Sort(names)
-	return cmp.Or(strings.Join(slices.Compact(names), " or "), "any")
+	names = slices.Compact(names)
+	if i := slices.Index(names, "null"); i >= 0 {
+		names = append(slices.Delete(names, i, i+1), "null")
+	}
+	return cmp.Or(strings.Join(names, " or "), "any")
 }
 
 // Summary describes the field in a few words, such as "string: asc | desc, required".

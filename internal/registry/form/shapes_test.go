@@ -105,7 +105,7 @@ func TestProperties(t *testing.T) {
 	const cat = `{"type":"object","required":["kind","lives"],"properties":{"kind":{"const":"cat"},"lives":{"type":"integer"}}}`
 	const dog = `{"type":"object","required":["kind"],"properties":{"kind":{"const":"dog"}}}`
 	for schema, want := range map[string][]string{
-		`{"anyOf":[{"$ref":"#/$defs/Tree"},{"type":"null"}]}`: {"label (string, required) A code", "child (null or object) "},
+		`{"anyOf":[{"$ref":"#/$defs/Tree"},{"type":"null"}]}`: {"label (string, required) A code", "child (object or null) "},
 		`{"oneOf":[` + cat + `,` + dog + `]}`:                 {"kind (string: cat | dog, required) ", "lives (integer) "},
 		`{"allOf":[` + dog + `,{"properties":{"n":{}}}]}`:     {"kind (string: dog, required) ", "n (any) "},
 		`{"type":"string"}`:                                   nil,
