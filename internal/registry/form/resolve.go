@@ -17,7 +17,7 @@ const (
 	maxDepth         = 32       // references and unions inside each other, and lists inside each other
 	maxVariants      = 1000     // alternatives of one schema
 	maxResolvedBytes = 16 << 20 // for all the fields of one schema, with every reference written out
-	variantBytes     = 64       // what each alternative counts toward maxResolvedBytes, beside its lists
+	variantBytes     = 256      // what each alternative counts toward maxResolvedBytes, beside its lists
 )
 
 // A variant is one alternative of a schema, without references or unions. The zero value accepts
