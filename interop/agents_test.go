@@ -5,6 +5,7 @@ package interop
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -70,6 +71,34 @@ func TestAgentIsWrappedAndRestored(t *testing.T) {
 					t.Errorf("want the server that the agent added, and nothing of Talaria, in:\n%s", restored)
 				}
 				w.wantUnwrapped(t, before)
+			})
+		})
+	}
+}
+
+func TestAnAgentThatCannotAskComesBackFromAWaitingApproval(t *testing.T) {
+	t.Parallel()
+	for _, a := range []codingAgent{claudeCode, opencode} {
+		t.Run(a.client, func(t *testing.T) {
+			offline(t, func(t *testing.T) {
+				w := newWorkspace(t, a)
+				w.wrap(t)
+				configFile := filepath.Join(w.home, ".hermes", "config.yaml")
+				writeFile(t, configFile, strings.Replace(readFile(t, configFile), "  files:\n", "  files:\n    approve: [write_file]\n", 1))
+				// The test does not wait as long as the entry that connect wrote would.
+				wait := regexp.MustCompile(`("--approval-wait",\s*)"45"`)
+				writeFile(t, w.configPath(), wait.ReplaceAllString(readFile(t, w.configPath()), `$1"0"`))
+
+				file := filepath.Join(w.project, "new.txt")
+				write := modelCall{"write_file", object{"path": file, "content": "written"}}
+				message := w.prompt(t, write).results[0]
+				command := regexp.MustCompile(`talaria (approvals allow \w+)`).FindStringSubmatch(message)
+				if _, err := os.Stat(file); err == nil || command == nil {
+					t.Fatalf("want no file, and a command in the result: %s", message)
+				}
+				w.talaria(t, w.project, strings.Fields(command[1])...)
+				w.prompt(t, write)
+				wantEqual(t, "the file", readFile(t, file), "written")
 			})
 		})
 	}

@@ -122,7 +122,10 @@ func (a *Agent) newJob(toolList *ToolList, call ToolCall) (*job, error) {
 		return j, err
 	}
 	params := wire.Object{}.WithText("name", call.Name).With("arguments", toolList.schemas[call.Name].Restore(arguments))
-	j.call = registry.Call{Method: wire.CallTool, Params: params.WithMeta("progressToken", wire.Quote(call.ID)), Caller: a.Caller, View: toolList.View, Peer: j, FromModel: true}
+	j.call = registry.Call{
+		Method: wire.CallTool, Params: params.WithMeta("progressToken", wire.Quote(call.ID)),
+		Caller: a.Caller, View: toolList.View, Peer: j, ClientName: "talaria chat", FromModel: true,
+	}
 	// For a call made through tool search, this lets the report name the real tool.
 	j.call.Unwrap()
 	j.report = CallReport{Tool: j.call.Params.Text("name"), Arguments: j.call.Params.Get("arguments")}

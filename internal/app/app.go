@@ -99,6 +99,7 @@ type App struct {
 type process struct {
 	id       string // distinguishes it from other Talaria processes
 	activity *activity.Log
+	desktop  approval.Desktop
 	metrics  *telemetry.Metrics // nil unless Options.Serving
 	trend    activity.Trend     // recent calls for the console; empty unless Options.Serving
 	// trace begins a call's span. It is nil if traces are off.
@@ -121,6 +122,7 @@ func Open(cfg *config.Config, options Options) *App {
 	if options.Serving && !options.isSharedGateway {
 		a.logProblems(cfg)
 	}
+	a.desktop.Logger = a.Logger
 	a.Store = OpenStore(cfg)
 	a.Guard = guard.New(a.Store, a.Redactor)
 	if options.Serving && len(cfg.Servers) > 0 {
@@ -152,10 +154,9 @@ func (a *App) hubOptions(cfg *config.Config) hub.Options {
 	if options.Eager {
 		start = upstream.StartEagerly
 	}
-	broker := &approval.Broker{Store: a.Store, Logger: a.Logger, OnWaiting: a.bridge.PostApprovalRequest}
 	return hub.Options{
 		Selects: options.Selects, MaxName: options.MaxName, Verbatim: options.Verbatim, ManyClients: options.ManyClients,
-		Stderr: a.homeLog.stderr, Approve: broker.Await, Record: a.record, Trace: a.trace,
+		Stderr: a.homeLog.stderr, Approve: a.newBroker(cfg).Await, Record: a.record, Trace: a.trace,
 		Upstream: upstream.Options{
 			Logger: a.Logger, Redactor: a.Redactor, Instance: a.id, Start: start,
 			Environ: options.Environ, ChildEnv: []string{parents.childEnv(cfg)}, NodeDirs: nodeDirs(cfg.Home),
@@ -172,6 +173,7 @@ func (a *App) Close() {
 	cancel()
 	a.Hub.Close(cancelled)
 	a.bridge.Close()
+	a.desktop.Close()
 	for _, cleanup := range a.onClose {
 		cleanup()
 	}
@@ -197,18 +199,6 @@ func (a *App) logProblems(cfg *config.Config) {
 		case config.Note:
 		}
 	}
-}
-
-// CachedSnapshot builds the registry from the servers' cached listings, without starting any
-// server. Its entries can't be called.
-func CachedSnapshot(cfg *config.Config) *registry.Snapshot {
-	var sources []registry.Source
-	for _, server := range cfg.Servers {
-		if server.Off == nil {
-			sources = append(sources, registry.Source{Config: server, Listing: upstream.Cached(cacheDir(cfg.Home), server)})
-		}
-	}
-	return registry.Build(sources, nil, registry.DefaultMaxName)
 }
 
 // cacheDir returns the folder of the servers' cached listings.

@@ -40,6 +40,12 @@ func CachedSources(cfg *config.Config) []registry.Source {
 	return sources
 }
 
+// CachedSnapshot builds the registry from the servers' cached listings, without starting any
+// server. Its entries can't be called.
+func CachedSnapshot(cfg *config.Config) *registry.Snapshot {
+	return registry.Build(CachedSources(cfg), nil, registry.DefaultMaxName)
+}
+
 // ReviewedCachedSnapshot returns the registry as the servers last listed it, with the tools that the
 // guard holds hidden. It starts no server.
 func ReviewedCachedSnapshot(ctx context.Context, cfg *config.Config) *registry.Snapshot {

@@ -2,6 +2,7 @@ package app
 
 import (
 	"errors"
+	"time"
 
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/registry"
@@ -17,8 +18,10 @@ type ViewSettings struct {
 	ReadOnlyCall bool `json:"read_only_call,omitempty"`
 	// MaxInstructions limits the length of the merged instructions. Zero leaves that to the client's name.
 	MaxInstructions int `json:"max_instructions,omitempty"`
-	// Server names the one server to offer, as it presents itself. No other field may be set with it.
+	// Server names the one server to offer, as it presents itself. No field above may be set with it.
 	Server string `json:"server,omitempty"`
+	// ApprovalWait is the view's [registry.View.ApprovalWait].
+	ApprovalWait time.Duration `json:"approval_wait,omitempty"`
 }
 
 // Resolve returns the options that select and name the servers of cfg, and the view in which their
@@ -27,7 +30,7 @@ func (v ViewSettings) Resolve(cfg *config.Config) (Options, registry.View, error
 	if v.Server != "" {
 		return v.resolveServer(cfg)
 	}
-	view := registry.View{ReadOnlyCall: v.ReadOnlyCall, MaxInstructions: v.MaxInstructions}
+	view := registry.View{ReadOnlyCall: v.ReadOnlyCall, MaxInstructions: v.MaxInstructions, ApprovalWait: v.ApprovalWait}
 	if v.ToolSearch {
 		view.Mode = registry.SearchTools
 	}
@@ -47,5 +50,5 @@ func (v ViewSettings) resolveServer(cfg *config.Config) (Options, registry.View,
 	}
 	name := server.Name
 	selects := func(other *config.Server) bool { return other.Name == name }
-	return Options{Selects: selects, Verbatim: true}, registry.View{Server: name}, nil
+	return Options{Selects: selects, Verbatim: true}, registry.View{Server: name, ApprovalWait: v.ApprovalWait}, nil
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -17,8 +18,8 @@ import (
 
 type activityFlags struct {
 	activity.Filter
-	lines  int
-	follow bool
+	lines           int
+	follow, summary bool
 }
 
 func (c *cli) activityCommand() *cobra.Command {
@@ -26,20 +27,24 @@ func (c *cli) activityCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "activity",
 		Short:   "Show past calls, from all processes on this home",
-		Example: "  talaria activity --server github --outcome error,failed --since 2h\n  talaria activity -f --json",
+		Example: "  talaria activity --server github --outcome error,failed --since 2h\n  talaria activity -f --json\n  talaria activity --summary --since 7d",
 		Args:    exactArgs(),
-		RunE:    runE(func(ctx context.Context, _ []string) error { return c.showActivity(ctx, flags) }),
 	}
+	cmd.RunE = runE(func(ctx context.Context, _ []string) error {
+		if err := checkExclusiveFlags(cmd, "summary", "follow", "lines"); err != nil {
+			return err
+		}
+		return c.showActivity(ctx, flags)
+	})
+	cmd.AddCommand(c.activityShowCommand())
 	cmd.Flags().StringVar(&flags.Server, "server", "", "only calls to the server of this `name`")
 	cmd.Flags().StringVar(&flags.Tool, "tool", "", "only tools that fit this `glob`, such as delete_*, github:* or mcp_github_get_issue")
 	cmd.Flags().StringVar(&flags.Caller, "caller", "", "only calls by the caller of this `name`")
 	cmd.Flags().StringSliceVar(&flags.Outcomes, "outcome", nil, "only these `outcomes`: "+outcomeNames())
-	cmd.Flags().Func("since", "only calls in the last `time`, such as 90m, 12h or 7d", func(text string) (err error) {
-		flags.Since, err = parseDuration(text)
-		return err
-	})
+	addSinceFlag(cmd, "calls", &flags.Since)
 	cmd.Flags().IntVarP(&flags.lines, "lines", "n", 100, "start with the last `N` calls")
 	cmd.Flags().BoolVarP(&flags.follow, "follow", "f", false, "go on printing new calls")
+	cmd.Flags().BoolVar(&flags.summary, "summary", false, "add up the calls by tool, and name the offered tools that were not used")
 	_ = cmd.RegisterFlagCompletionFunc("server", c.completeServers)
 	return c.withJSONFlag(cmd)
 }
@@ -83,6 +88,9 @@ func (c *cli) showActivity(ctx context.Context, flags activityFlags) error {
 		if cfg, err := c.loadConfig(); err == nil && cfg.Server(flags.Server) != nil {
 			flags.ServerID = cfg.Server(flags.Server).ID()
 		}
+	}
+	if flags.summary {
+		return c.printSummary(ctx, activity.Summarize(entries, flags.Filter))
 	}
 	var last []logfile.Entry // newest first
 	for i := len(entries) - 1; i >= 0 && len(last) < flags.lines; i-- {
@@ -137,7 +145,7 @@ func (c *cli) recordedServerName(name string, entries []logfile.Entry) (string, 
 // records.
 func (c *cli) printActivity(entry logfile.Entry) error {
 	if entry.Dropped > 0 {
-		c.eprintf("warning: %s came faster than the log could be written, and went unrecorded", pluralize(entry.Dropped, "call"))
+		c.warnAboutDropped(entry.Dropped)
 		return nil
 	}
 	line := redact.PrintableJSON(entry.JSON)
@@ -146,12 +154,31 @@ func (c *cli) printActivity(entry logfile.Entry) error {
 		if err := json.Unmarshal(entry.JSON, &r); err != nil {
 			return err
 		}
-		if r.Server != "" {
-			r.Tool = r.ServerID() + ":" + r.Tool
-		}
-		line = fmt.Sprintf("%s  %-9s %8.1f ms  %s", r.Time.Local().Format(time.DateTime), r.Outcome, r.Milliseconds,
-			redact.OneLine(fmt.Sprintf("%s by %s, %d B in, %d B out %s", r.Tool, r.Caller, r.ArgumentBytes, r.ResultBytes, r.Arguments), 0))
+		line = describeRecord(r)
 	}
 	_, err := fmt.Fprintln(c.stdout, line)
 	return err
+}
+
+// describeRecord returns a record as one line of text.
+func describeRecord(r activity.Record) string {
+	text := r.Target() + " by " + r.Caller
+	if r.Client != "" {
+		text += " (" + r.Client + ")"
+	}
+	if r.ApprovedBy != "" {
+		text += ", approved " + r.Approval()
+	}
+	text += fmt.Sprintf(", %d B in, %d B out %s", r.ArgumentBytes, r.ResultBytes, r.Arguments)
+	if r.Reason != "" {
+		text = strings.TrimSpace(text) + ": " + redact.OneLine(r.Reason, maxListedReason)
+	}
+	return fmt.Sprintf("%s  %-12s  %-9s %8.1f ms  %s", r.Time.Local().Format(time.DateTime), cmp.Or(r.ID, "-"), r.Outcome, r.Milliseconds, redact.OneLine(text, 0))
+}
+
+// maxListedReason limits the characters of a reason in the list. activity show prints all of it.
+const maxListedReason = 240
+
+func (c *cli) warnAboutDropped(calls int) {
+	c.eprintf("warning: %s came faster than the log could be written, and went unrecorded", pluralize(calls, "call"))
 }

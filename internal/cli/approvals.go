@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/app"
 	"github.com/talaria-mcp/talaria/internal/policy/approval"
 	"github.com/talaria-mcp/talaria/internal/policy/guard"
+	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/store"
 )
 
@@ -18,6 +20,8 @@ import (
 type approvalsReport struct {
 	Waiting []store.Request `json:"waiting"`
 	Always  []store.Grant   `json:"always"`
+	// Outdated has the grants for a definition that has changed since. They allow nothing.
+	Outdated []store.Grant `json:"outdated"`
 }
 
 // A decisionReport is the JSON of approvals allow and approvals deny.
@@ -46,9 +50,7 @@ func (c *cli) approvalsCommand() *cobra.Command {
 			Use: "list", Aliases: []string{"ls"},
 			Short: "Show the waiting calls, and what is always allowed",
 			Args:  exactArgs(),
-			RunE: runE(func(ctx context.Context, _ []string) error {
-				return c.withStore(func(s *store.Store) error { return c.listApprovals(ctx, s) })
-			}),
+			RunE:  runE(func(ctx context.Context, _ []string) error { return c.listApprovals(ctx) }),
 		}),
 		allow,
 		c.approvalsSubcommand("deny", "Refuse a waiting call", func(ctx context.Context, s *store.Store, id string) error {
@@ -79,21 +81,37 @@ func (c *cli) withStore(use func(*store.Store) error) error {
 	return use(s)
 }
 
-func (c *cli) listApprovals(ctx context.Context, s *store.Store) (err error) {
+func (c *cli) listApprovals(ctx context.Context) error {
+	cfg, projects, err := c.loadWithProjects(cmp.Or(c.project, "."))
+	if err != nil {
+		return err
+	}
+	s := app.OpenStore(cfg)
+	defer s.Close()
 	var report approvalsReport
 	if report.Waiting, err = s.WaitingRequests(ctx); err != nil {
 		return err
 	}
-	if report.Always, err = s.Grants(ctx); err != nil {
+	grants, err := s.Grants(ctx)
+	if err != nil {
 		return err
+	}
+	var snapshots []*registry.Snapshot
+	if len(grants) > 0 {
+		for _, view := range append(projects, cfg) {
+			snapshots = append(snapshots, app.CachedSnapshot(view))
+		}
 	}
 	if c.json {
 		for i := range report.Waiting {
 			toUTC(&report.Waiting[i].Created, &report.Waiting[i].Expires)
 		}
-		for i := range report.Always {
-			toUTC(&report.Always[i].Created)
+		for i := range grants {
+			toUTC(&grants[i].Created)
 		}
+	}
+	report.Always, report.Outdated = approval.SplitGrants(grants, snapshots...)
+	if c.json {
 		return c.printJSON(report)
 	}
 	for _, r := range report.Waiting {
@@ -101,21 +119,31 @@ func (c *cli) listApprovals(ctx context.Context, s *store.Store) (err error) {
 		if r.CallerLeft {
 			left = "; its caller left, so an approval covers one retry"
 		}
-		c.printf("%s  from %s, expires in %v%s\n%s\n", r.ID, r.Principal, time.Until(r.Expires).Round(time.Second), left, indent(approval.Describe(&r), "  "))
+		c.printf("%s  from %s, expires in %v%s\n%s\n", r.ID, approval.Origin(&r), time.Until(r.Expires).Round(time.Second), left, indent(approval.Describe(&r), "  "))
 	}
 	if len(report.Waiting) == 0 {
 		c.eprintf("No call is waiting.")
 	} else {
 		c.eprintf("Answer with: talaria approvals allow ID [--always], or deny ID")
 	}
-	if len(report.Always) > 0 {
-		rows := [][]string{{"ALWAYS", "CALLER", "SINCE", "DIGEST", "TOOL"}}
-		for _, g := range report.Always {
-			rows = append(rows, []string{g.ID, g.Principal, g.Created.Format(time.DateOnly), fmt.Sprintf("%.*s", guard.ShortDigestLength, g.Digest), g.Server + ":" + g.Tool})
-		}
-		c.printTable(rows)
+	c.printGrants("ALWAYS", report.Always)
+	if len(report.Outdated) > 0 {
+		c.printf("\nThese allow nothing now, because the tool's definition has changed since:")
+		c.printGrants("OUTDATED", report.Outdated)
 	}
 	return nil
+}
+
+func (c *cli) printGrants(heading string, grants []store.Grant) {
+	if len(grants) == 0 {
+		return
+	}
+	rows := [][]string{{heading, "CALLER", "SINCE", "BY", "DIGEST", "TOOL"}}
+	for _, g := range grants {
+		digest := fmt.Sprintf("%.*s", guard.ShortDigestLength, g.Digest)
+		rows = append(rows, []string{g.ID, g.Principal, g.Created.Format(time.DateOnly), cmp.Or(g.GrantedBy, "-"), digest, g.Server + ":" + g.Tool})
+	}
+	c.printTable(rows)
 }
 
 // decide stores a person's decision on the waiting call with that id.
@@ -130,6 +158,9 @@ func (c *cli) decide(ctx context.Context, s *store.Store, id string, decision st
 		c.eprintf("Denied.")
 	case decision == store.Always:
 		c.eprintf("Allowed, now and later. To take that back, see: talaria approvals list")
+		if others := approval.OthersWaiting(ctx, s, id); others != "" {
+			c.eprintf("%s", others)
+		}
 	default:
 		c.eprintf("Allowed once.")
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/talaria-mcp/talaria/internal/redact"
+	"github.com/talaria-mcp/talaria/internal/store"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
@@ -91,6 +92,7 @@ func (c *cli) rootCommand() *cobra.Command {
 		c.tokenCommand(),
 		c.databaseCommand(),
 		c.activityCommand(),
+		c.auditCommand(),
 		c.statusCommand(),
 		c.reloadCommand(),
 		c.consoleCommand(),
@@ -102,6 +104,7 @@ func (c *cli) rootCommand() *cobra.Command {
 	root.Long = "Talaria connects to the MCP servers in your config.yaml, and offers the tools that you chose to any MCP client."
 	root.Version = wire.ProductVersion()
 	root.SetVersionTemplate("talaria {{.Version}}\n")
+	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) { cmd.SetContext(store.WithActor(cmd.Context(), c.actor(cmd))) }
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetIn(c.stdin)
 	root.SetOut(c.stdout)

@@ -245,7 +245,11 @@ func otherProjectArgument(s *clientconfig.Server) int {
 // setLauncher gives an entry the launcher for its server, and decides whether it can be tried.
 func (w *wrapping) setLauncher(entry *wrappedEntry) error {
 	cfg, server := entry.adoption.Config, entry.adoption.Server
-	args := []string{"--server", server.Name}
+	var earlier []string
+	if original := entry.wrapper.Original; original.IsTalaria() {
+		earlier = original.Args
+	}
+	args := append([]string{"--server", server.Name}, approvalWaitArgs(earlier)...)
 	if w.flags.shared {
 		args = slices.Insert(args, 0, "--shared")
 	}

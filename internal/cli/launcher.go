@@ -27,6 +27,24 @@ import (
 // tokenVariable holds the token for a running gateway.
 const tokenVariable = "TALARIA_TOKEN"
 
+// defaultApprovalWait is the --approval-wait of an entry. Many clients give up on a call after a minute.
+const defaultApprovalWait = "45"
+
+// approvalWaitArgs returns the --approval-wait of an entry. It keeps the value in the arguments of the
+// entry that it overwrites.
+func approvalWaitArgs(earlier []string) []string {
+	const flag = "--approval-wait"
+	seconds := defaultApprovalWait
+	for i, arg := range earlier {
+		if value, joined := strings.CutPrefix(arg, flag+"="); joined {
+			seconds = value
+		} else if arg == flag && i+1 < len(earlier) {
+			seconds = earlier[i+1]
+		}
+	}
+	return []string{flag, seconds}
+}
+
 // joinedToolsets matches the --toolsets flag with its value in the same word.
 var joinedToolsets = regexp.MustCompile(`^(?:--toolsets=|-t=?)(.+)`)
 
@@ -103,6 +121,7 @@ func (c *cli) newLauncher(cfg *config.Config, m clientconfig.Machine, place clie
 		// Without it, a client that runs only read-only tools could call none.
 		args = append(args, "--tool-search", "--read-only-call")
 	}
+	args = append(args, approvalWaitArgs(earlier)...)
 	if gateway := cmp.Or(flags.attach, flags.url); gateway != "" {
 		if flags.toolsets != nil {
 			return nil, errors.New("the present entry has --toolsets, which can't go with --attach or --url; remove that first, or choose another --name")

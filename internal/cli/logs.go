@@ -6,11 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/talaria-mcp/talaria/internal/app"
+	"github.com/talaria-mcp/talaria/internal/hub/activity"
 	"github.com/talaria-mcp/talaria/internal/logfile"
 	"github.com/talaria-mcp/talaria/internal/redact"
 )
@@ -18,13 +17,6 @@ import (
 type logsFlags struct {
 	follow bool
 	lines  int
-}
-
-// A logReport is one line of the log, and of the JSON of talaria logs.
-type logReport struct {
-	Time time.Time `json:"time"`
-	app.LogLine
-	Dropped int `json:"dropped,omitempty"` // how many lines were lost here
 }
 
 func (c *cli) logsCommand() *cobra.Command {
@@ -60,15 +52,15 @@ func (c *cli) logs(ctx context.Context, server string, flags logsFlags) error {
 			unknown = err
 		}
 	}
-	reader := logfile.NewReader(app.LogDir(home))
+	reader := logfile.NewReader(activity.LogDir(home))
 	entries, err := reader.Read()
 	if err != nil {
 		return fmt.Errorf("reading the log: %w", err)
 	}
-	var lines []logReport // newest first
-	found := false        // whether there is a real line, and not just a notice of dropped ones
+	var lines []activity.TimedLine // newest first
+	found := false                 // whether there is a real line, and not just a notice of dropped ones
 	for _, entry := range slices.Backward(entries) {
-		if line, ok := decodeLog(entry, server); ok {
+		if line, ok := activity.DecodeLine(entry, server); ok {
 			lines = append(lines, line)
 			found = found || line.Dropped == 0
 		}
@@ -90,26 +82,14 @@ func (c *cli) logs(ctx context.Context, server string, flags logsFlags) error {
 		return nil
 	}
 	return reader.Follow(ctx, func(entry logfile.Entry) error {
-		if line, ok := decodeLog(entry, server); ok {
+		if line, ok := activity.DecodeLine(entry, server); ok {
 			return c.printLog(line)
 		}
 		return nil
 	})
 }
 
-// decodeLog decodes an entry, and reports whether it concerns the server. Every entry concerns
-// the server "".
-func decodeLog(entry logfile.Entry, server string) (line logReport, concerns bool) {
-	if err := json.Unmarshal(entry.JSON, &line); err != nil {
-		return line, false
-	}
-	if line.Dropped > 0 { // The dropped lines may have been about any server.
-		line.Level, line.Text = "warn", pluralize(line.Dropped, "line")+" came faster than the log could be written, and went unrecorded"
-	}
-	return line, server == "" || line.Server == server || line.Dropped > 0
-}
-
-func (c *cli) printLog(line logReport) error {
+func (c *cli) printLog(line activity.TimedLine) error {
 	line.Text = c.redactor.String(line.Text) // A secret may have been added to the config after the line was logged.
 	var text string
 	if c.json {

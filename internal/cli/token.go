@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -107,7 +106,7 @@ func (c *cli) createToken(ctx context.Context, flags *tokenFlags) error {
 	} else if err != nil {
 		return err
 	}
-	c.eprintf("The token %q covers %s. Its secret is shown only now.", flags.Name, describeToken(&flags.Token))
+	c.eprintf("The token %q covers %s. Its secret is shown only now.", flags.Name, flags.Summary())
 	if c.json {
 		toUTC(&flags.Created, &flags.Expires)
 		return c.printJSON(struct {
@@ -134,36 +133,6 @@ func parseDuration(text string) (time.Duration, error) {
 	return span, nil
 }
 
-// describeToken summarizes what a token allows, in one line.
-func describeToken(t *auth.Token) string {
-	var parts []string
-	if t.Scope.All {
-		parts = append(parts, "all servers")
-	}
-	for _, toolset := range t.Scope.Toolsets {
-		var globs []string
-		for _, rule := range t.Scope.Tools {
-			if rule.Toolset == toolset {
-				globs = append(globs, toolset+":"+rule.Glob)
-			}
-		}
-		parts = append(parts, cmp.Or(strings.Join(globs, ", "), toolset))
-	}
-	parts = []string{strings.Join(parts, ", ")}
-	for _, extra := range []struct {
-		has  bool
-		text string
-	}{
-		{t.Scope.ReadOnly, "read-only"}, {t.Rate > 0, pluralize(t.Rate, "call") + " a minute"},
-		{t.Scope.Approvals, "may allow others' calls"}, {t.Scope.OwnApprovals, "may allow its own calls"}, {t.Admin, "admin"},
-	} {
-		if extra.has {
-			parts = append(parts, extra.text)
-		}
-	}
-	return strings.Join(parts, "; ")
-}
-
 func (c *cli) listTokens(ctx context.Context, s *store.Store) error {
 	tokens, err := auth.ListTokens(ctx, s)
 	switch {
@@ -188,7 +157,7 @@ func (c *cli) listTokens(ctx context.Context, s *store.Store) error {
 		} else if !t.Expires.IsZero() {
 			expires = t.Expires.Format("2006-01-02 15:04")
 		}
-		rows = append(rows, []string{t.Name, t.Created.Format(time.DateOnly), expires, describeToken(&t)})
+		rows = append(rows, []string{t.Name, t.Created.Format(time.DateOnly), expires, t.Summary()})
 	}
 	c.printTable(rows)
 	return nil

@@ -30,6 +30,9 @@ type Config struct {
 	Messaging Messaging
 	Problems  []Problem // in file order
 
+	// Notifications says whether a call that waits for approval raises a desktop notification.
+	Notifications bool
+
 	// Secrets are configured values that must stay out of errors and logs.
 	Secrets []string
 

@@ -33,6 +33,7 @@ const (
 type Activity struct {
 	Enabled   bool // whether calls are recorded
 	Arguments bool // whether their arguments are recorded too
+	Reasons   bool // whether the reason is recorded for a call that was not ok
 }
 
 func (s *sectionReader) readGuard(guard *Guard, keys map[string]field) {
@@ -74,7 +75,9 @@ func (s *sectionReader) readActivity(f field) {
 		activity.Enabled = s.boolean(f, Warning, true)
 		return
 	}
-	keys := s.block(f, Warning, "enabled arguments")
+	keys := s.block(f, Warning, "enabled arguments reasons")
 	activity.Enabled = s.boolean(keys["enabled"], Warning, true)
 	activity.Arguments = s.boolean(keys["arguments"], Warning, false)
+	// A value that can't be read was probably meant to turn the reasons off.
+	activity.Reasons = s.boolean(keys["reasons"], Warning, keys["reasons"].kind == null)
 }

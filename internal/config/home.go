@@ -32,6 +32,19 @@ type Home struct {
 // StateDir is the folder in which Talaria keeps its state. It may not exist yet.
 func (h Home) StateDir() string { return filepath.Join(h.Dir, "talaria") }
 
+// ConfigPath is the home's config file, which --config can replace.
+func (h Home) ConfigPath() string { return filepath.Join(h.Dir, configName) }
+
+// IsDefault reports whether this is the home that a command finds without a flag or a variable that
+// chooses one.
+func (h Home) IsDefault(environ []string) bool {
+	env := newEnvironment(environ)
+	delete(env, envKey("TALARIA_HOME"))
+	delete(env, envKey("HERMES_HOME"))
+	home, err := findUserHome("", "", env)
+	return err == nil && home.Dir == h.Dir
+}
+
 // FindHome picks the home from the --home and --profile flags and the environment. The home's
 // folder need not exist, but a profile's folder must.
 func FindHome(dirFlag, profileFlag string, environ []string) (Home, error) {

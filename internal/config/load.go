@@ -86,7 +86,7 @@ func readSource(loadManaged func(Home) (Managed, error), home Home, path string,
 	if s.managed, err = loadManaged(home); err != nil {
 		return source{}, err
 	}
-	path = cmp.Or(s.environ.expandTilde(path), filepath.Join(home.Dir, configName))
+	path = cmp.Or(s.environ.expandTilde(path), home.ConfigPath())
 	if s.path, err = filepath.Abs(path); err != nil {
 		return source{}, readProblem(path, err)
 	}
@@ -104,7 +104,7 @@ func readSource(loadManaged func(Home) (Managed, error), home Home, path string,
 
 // resolve returns the config for a folder. If choose is nil, talaria.projects restricts nothing.
 func (s source) resolve(folder string, choose projectChooser) (*Config, error) {
-	c := &Config{Home: s.home, Path: s.path, Found: s.found, Folder: folder, Limits: DefaultLimits(), Activity: Activity{Enabled: true}, environ: s.environ}
+	c := &Config{Home: s.home, Path: s.path, Found: s.found, Folder: folder, Limits: DefaultLimits(), Activity: Activity{Enabled: true, Reasons: true}, Notifications: true, environ: s.environ}
 	managed := s.managed
 	root, err := parseConfig(c.Path, s.yaml)
 	if err != nil {

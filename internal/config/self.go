@@ -37,7 +37,7 @@ func (c *Config) startsItself(conn Connection) bool {
 		return true
 	}
 	home, err := FindHome(dir, profile, []string{"HERMES_HOME=" + cmp.Or(hermes, c.Home.Dir)})
-	return err == nil && (sameFile(home.Dir, c.Home.Dir) || sameFile(filepath.Join(home.Dir, configName), c.Path))
+	return err == nil && (sameFile(home.Dir, c.Home.Dir) || sameFile(home.ConfigPath(), c.Path))
 }
 
 // IsTalaria reports whether command starts this program, or another one named talaria.

@@ -68,6 +68,7 @@ func (l *loader) readSettings(talaria field) {
 			if f.key == "activity" {
 				all.readActivity(f)
 			}
+			l.cfg.Notifications = all.boolean(keys["notifications"], Warning, l.cfg.Notifications)
 		}
 	}
 	if talaria.kind != null && talaria.kind != mapping || len(talaria.all("http")) > 1 {

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
+	"github.com/talaria-mcp/talaria/internal/policy/approval"
 	"github.com/talaria-mcp/talaria/internal/store"
 )
 
@@ -19,10 +21,10 @@ const (
 
 // An approvalsPage is the data of the "approvals" template.
 type approvalsPage struct {
-	Cards  []requestCard
-	Pager  pager
-	Grants []store.Grant
-	Err    error
+	Cards            []requestCard
+	Pager            pager
+	Grants, Outdated []store.Grant
+	Err              error
 }
 
 // A requestCard is one call that waits for approval.
@@ -43,7 +45,8 @@ func (c *Console) serveApprovals(req adminRequest) {
 	f := c.newFrame(req, "Approvals", "approvals")
 	grants, err := c.Store.Grants(req.Context())
 	waiting, pager := paginate(req, f.Waiting, requestsPerPage)
-	page := approvalsPage{Pager: pager, Grants: grants, Err: cmp.Or(f.WaitingErr, err)}
+	page := approvalsPage{Pager: pager, Err: cmp.Or(f.WaitingErr, err)}
+	page.Grants, page.Outdated = approval.SplitGrants(grants, c.Hub.Snapshot())
 	for _, r := range waiting {
 		page.Cards = append(page.Cards, c.newRequestCard(r))
 	}
@@ -73,7 +76,11 @@ func (c *Console) decide(req adminRequest) (string, error) {
 	if errors.Is(err, store.ErrNotFound) {
 		err = errors.New("that call no longer waits: it has been answered, or has expired")
 	}
-	return fmt.Sprintf(done, "the call "+req.FormValue("id")), err
+	done = fmt.Sprintf(done, "the call "+req.FormValue("id"))
+	if decision == store.Always {
+		done = strings.TrimSpace(done + " " + approval.OthersWaiting(req.Context(), c.Store, req.FormValue("id")))
+	}
+	return done, err
 }
 
 // revoke deletes a grant.

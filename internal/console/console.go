@@ -106,6 +106,7 @@ func (c *Console) Mount(mux *http.ServeMux) {
 		"GET /findings":  c.admin(c.serveFindings),
 		"GET /approvals": c.admin(c.serveApprovals),
 		"GET /activity":  c.admin(c.serveActivity),
+		"GET /call":      c.admin(c.serveCall),
 		"GET /pulse":     c.admin(c.servePulse),
 
 		"POST /tool":          c.admin(c.tryTool),
@@ -178,6 +179,8 @@ func (c *Console) admin(serve func(adminRequest)) http.HandlerFunc {
 		}
 		ctx, release := s.caller.Bind(r.Context())
 		defer release()
+		warn := func(err error) { c.Logger.Warn("in the console: " + err.Error()) }
+		ctx = store.WithActor(ctx, store.Actor{Name: s.caller.Principal, Via: "the console", Warn: warn})
 		serve(adminRequest{w, r.WithContext(ctx), s})
 	}
 }

@@ -83,6 +83,7 @@ func (c *cluster) openSession(initialize *registry.Call) *session {
 		Version:  negotiateVersion(initialize.Params.Text("protocolVersion")),
 		Scope:    scopeDigest(caller.Scope),
 		Declared: shortenCapabilities(initialize.Params.Get("capabilities")),
+		Client:   clientName(initialize.Params.Object("clientInfo")),
 	})
 	s := g.newSession(handle, caller, initialize.View, c.newBackend)
 	sharedBackendOf(s).fresh.Store(true) // A new session has no row to read.
@@ -118,7 +119,7 @@ func (c *cluster) restoreSession(handle string, caller registry.Caller, view reg
 	defer c.restoreMu.Unlock()
 	if g.sessions.find(handle) == nil { // A concurrent request may have restored it already.
 		s := g.newSession(handle, caller, view, c.newBackend)
-		s.version = negotiated.Version
+		s.version, s.clientName = negotiated.Version, negotiated.Client
 		s.capabilities.Declared = negotiated.Declared
 		g.subscribers.add(&s.subscriber)
 		if !g.sessions.add(s, g.hub.Config().Limits.Sessions) {

@@ -11,12 +11,13 @@ import (
 )
 
 // A forwardedRequest is a client's request on its way to the replica that holds the call or
-// task that it concerns. Replicas of different releases exchange this JSON, so it must not
-// change. Raw JSON is carried as bytes, so that it arrives exactly as the client sent it.
+// task that it concerns. Replicas of different releases exchange this JSON, so its members must
+// not change. Raw JSON is carried as bytes, so that it arrives exactly as the client sent it.
 type forwardedRequest struct {
 	Principal string         `json:"principal"`
 	Scope     registry.Scope `json:"scope"`
 	Session   string         `json:"session,omitempty"` // empty for a stateless request
+	Client    string         `json:"client,omitempty"`  // its name
 
 	Method        string                `json:"method"`
 	Params        []byte                `json:"params"`
@@ -94,6 +95,7 @@ func (c *cluster) forward(ctx context.Context, x *exchange, owner string) (json.
 		Principal:     x.call.Caller.Principal,
 		Scope:         x.call.Caller.Scope,
 		Session:       x.Client(),
+		Client:        x.call.ClientName,
 		Method:        x.call.Method,
 		Params:        x.call.Params.JSON(),
 		Trace:         x.trace,
@@ -153,7 +155,7 @@ func (c *cluster) runForwarded(ctx context.Context, request []byte, out stream) 
 	x := g.newExchange(nil, caller, registry.View{}, &wire.Message{Method: f.Method, Params: f.Params}, out)
 	x.call.Claim = g.hub.NewClaim(f.Principal)
 	defer x.release()
-	x.trace = f.Trace
+	x.trace, x.call.ClientName = f.Trace, f.Client
 	x.progressToken = f.ProgressToken
 	x.capabilities = wire.Capabilities{
 		Declared: f.Declared, Stateless: f.Session == "", LogLevel: f.LogLevel, RootsRevision: f.RootsRevision,

@@ -48,6 +48,13 @@ func (g *Gateway) newExchange(s *session, caller registry.Caller, view registry.
 	x := &exchange{gateway: g, session: s, id: m.ID, delivery: &delivery{out: out}}
 	x.call = registry.Call{Method: m.Method, Params: m.Outline.Of(m.Params), Caller: caller, View: view, Peer: x, TaskKey: rand.Uint64()}
 	x.meta = x.call.Params.Meta()
+	if clientInfo := x.meta.Get(wire.MetaClientInfo); clientInfo != nil {
+		x.call.ClientName = clientName(wire.Pick(clientInfo, "name"))
+	} else if s != nil {
+		s.mu.Lock()
+		x.call.ClientName = s.clientName
+		s.mu.Unlock()
+	}
 	return x
 }
 
@@ -60,15 +67,6 @@ func (x *exchange) Client() string {
 		return ""
 	}
 	return x.session.id
-}
-
-func (x *exchange) ClientName() string {
-	if x.session == nil {
-		return ""
-	}
-	x.session.mu.Lock()
-	defer x.session.mu.Unlock()
-	return x.session.clientName
 }
 
 func (x *exchange) Capabilities() wire.Capabilities { return x.capabilities }

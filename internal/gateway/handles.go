@@ -49,6 +49,7 @@ type claims struct {
 	// Another replica needs these to restore a session.
 	Version  string `json:"v,omitempty"` // the negotiated protocol version
 	Declared []byte `json:"c,omitempty"` // the client's capabilities
+	Client   string `json:"n,omitempty"` // the client's name
 }
 
 // newSealer returns a sealer with a random key, so no other process can open its handles.

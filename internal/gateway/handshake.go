@@ -71,12 +71,17 @@ func (x *exchange) handshakeResult(ctx context.Context, version string, clientIn
 // maxClientName is how many characters of a client's name are kept.
 const maxClientName = 40
 
-// recordClientName keeps the name that a client gives, to show with the connections that it owns.
+// clientName returns the [registry.Call.ClientName] of a client.
+func clientName(clientInfo wire.Object) string {
+	return redact.OneLine(clientInfo.Text("name"), maxClientName)
+}
+
+// recordClientName keeps the name that a client gives, for its calls and the connections that it owns.
 func (x *exchange) recordClientName(clientInfo wire.Object) {
 	if x.session == nil {
 		return
 	}
-	name := redact.OneLine(clientInfo.Text("name"), maxClientName)
+	name := clientName(clientInfo)
 	x.session.mu.Lock()
 	x.session.clientName = name
 	x.session.mu.Unlock()

@@ -48,7 +48,7 @@ type session struct {
 	mu             sync.Mutex  // guards the fields below
 	unbind         func() bool // stops watching for the end of the caller's access
 	version        string      // negotiated by initialize; empty before that
-	clientName     string      // see [registry.NamedPeer]
+	clientName     string      // see [registry.Call.ClientName]
 	capabilities   wire.Capabilities
 	requests       map[string]context.CancelCauseFunc // the client's open requests, by their ids as JSON
 	serverRequests map[string]chan wire.Message       // those that wait for the client's response, by id

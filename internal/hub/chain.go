@@ -20,6 +20,7 @@ import (
 func (h *Hub) Call(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 	h, release := h.hubFor(ctx, call)
 	defer release()
+	call.Project = h.Config().Folder
 	return h.handler(ctx, call)
 }
 

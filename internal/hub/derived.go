@@ -113,8 +113,8 @@ func (h *Hub) hubFor(ctx context.Context, call *registry.Call) (_ *Hub, release 
 	if d == nil {
 		return h, func() {}
 	}
-	if peer, ok := call.Peer.(registry.NamedPeer); ok && d.key.client != "" {
-		d.clientName.Store(new(peer.ClientName()))
+	if d.key.client != "" {
+		d.clientName.Store(new(call.ClientName))
 	}
 	return d.Hub, func() { h.derived.release(d) }
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"strings"
 
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/wire"
@@ -57,5 +58,6 @@ func reroute(snapshot *registry.Snapshot, call *registry.Call) error {
 		return nil
 	}
 	call.Entry = nil // The earlier steps then treat the call like any other for an unknown name.
+	call.Reason = strings.TrimSpace("The registry changed while the call waited, and no longer offers what it named. " + whyNotFound(snapshot, call))
 	return notFound(call)
 }

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -26,8 +27,7 @@ func (h *Hub) record(next registry.Handler) registry.Handler {
 		}
 		if wire.IsTaskMethod(call.Method) {
 			result, err := next(ctx, call)
-			outcome := taskOutcome(call.Method, call.Outline.Of(result), err)
-			h.recordTaskOutcome(call, call.Params.Text("taskId"), outcome, len(result))
+			h.recordTaskOutcome(call, call.Params.Text("taskId"), taskEnd(call.Method, call.Outline.Of(result), err), len(result))
 			return result, err
 		}
 		var endSpan func(*activity.Record)
@@ -49,16 +49,21 @@ func (h *Hub) record(next registry.Handler) registry.Handler {
 func (h *Hub) recordCall(ctx context.Context, call *registry.Call, started time.Time, result json.RawMessage, err error) activity.Record {
 	arguments := call.Params.Get("arguments")
 	r := activity.Record{
-		Caller: call.Caller.Principal, Method: call.Method, Milliseconds: millisecondsSince(started),
+		ID: activity.NewID(), Caller: call.Caller.Principal, Client: call.ClientName, Project: call.Project,
+		Method: call.Method, Milliseconds: millisecondsSince(started), ApprovedBy: call.ApprovedBy, Granted: call.Granted,
 		ArgumentBytes: len(arguments), ResultBytes: len(result), Arguments: arguments,
 	}
 	if call.Entry != nil {
-		r.Server, r.Project, r.Tool = call.Entry.Server, call.Entry.Project(), call.Entry.Item.Name
+		r.Server, r.ServerProject, r.Tool = call.Entry.Server, call.Entry.Project(), call.Entry.Item.Name
+		if call.Entry.Kind == registry.Tool || call.Entry.Kind == registry.Prompt {
+			r.OfferedName = call.Entry.Name
+		}
 	} else {
 		_, r.Tool = target(call) // The call was refused, so there is only the name that it asked for.
 	}
 	if err != nil {
 		r.Outcome = errorOutcome(ctx, call, err)
+		r.Reason = cmp.Or(call.Reason, errorReason(r.Outcome, err))
 		if rpcErr, ok := errors.AsType[*wire.Error](err); ok {
 			r.ErrorCode = rpcErr.Code
 		}
@@ -70,25 +75,26 @@ func (h *Hub) recordCall(ctx context.Context, call *registry.Call, started time.
 		return r
 	}
 	fields := call.Outline.Of(result)
-	r.Outcome = resultOutcome(fields)
+	end := resultEnd(fields)
+	r.Outcome, r.Reason = end.outcome, end.reason
 	task := startedTask(call, fields)
 	c := h.state.Load().connections[r.Server]
 	if task == nil || c == nil {
 		h.options.Record(r)
 		return r
 	}
-	r.Outcome = activity.Started
+	r.Outcome, r.Reason = activity.Started, ""
 	h.options.Record(r)
 	c.tasks.add(taskID{task.Text("taskId"), call.TaskKey}, r, started)
 	// A quick task may already have ended in the result that announces it.
-	h.recordTaskOutcome(call, task.Text("taskId"), taskOutcome(wire.GetTask, task, nil), len(result))
+	h.recordTaskOutcome(call, task.Text("taskId"), taskEnd(wire.GetTask, task, nil), len(result))
 	return r
 }
 
 // recordTaskOutcome writes the second record of the call that started a task. It does nothing if
-// outcome is empty, or if the task's outcome has been recorded before.
-func (h *Hub) recordTaskOutcome(call *registry.Call, id string, outcome activity.Outcome, resultBytes int) {
-	if outcome == "" || call.Entry == nil {
+// the task has not ended, or if the task's outcome has been recorded before.
+func (h *Hub) recordTaskOutcome(call *registry.Call, id string, end ending, resultBytes int) {
+	if end.outcome == "" || call.Entry == nil {
 		return
 	}
 	c := h.state.Load().connections[call.Entry.Server]
@@ -97,7 +103,7 @@ func (h *Hub) recordTaskOutcome(call *registry.Call, id string, outcome activity
 	}
 	if task, ok := c.tasks.take(taskID{id, call.TaskKey}, call.Caller.Principal); ok {
 		r := task.record
-		r.Outcome = outcome
+		r.Outcome, r.Reason = end.outcome, end.reason
 		r.Milliseconds = millisecondsSince(task.started)
 		r.ResultBytes = resultBytes
 		h.options.Record(r)
@@ -106,28 +112,4 @@ func (h *Hub) recordTaskOutcome(call *registry.Call, id string, outcome activity
 
 func millisecondsSince(t time.Time) float64 {
 	return float64(time.Since(t)) / float64(time.Millisecond)
-}
-
-// resultOutcome returns the outcome of a call that has a final result.
-func resultOutcome(result wire.Object) activity.Outcome {
-	if result.IsTrue("isError") {
-		return activity.Error
-	}
-	return activity.OK
-}
-
-// errorOutcome returns the outcome of a call that ended with an error.
-func errorOutcome(ctx context.Context, call *registry.Call, err error) activity.Outcome {
-	failure, failed := errors.AsType[*registry.Failure](err)
-	switch {
-	case failed && failure.Unapproved:
-		return activity.Denied
-	case failed:
-		return activity.Failed
-	case ctx.Err() != nil:
-		return activity.Cancelled
-	case call.Entry == nil:
-		return activity.Refused
-	}
-	return activity.Error
 }

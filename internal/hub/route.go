@@ -76,6 +76,12 @@ func notFound(call *registry.Call) error {
 	return wire.Errorf(wire.CodeInvalidParams, "Unknown %s: %.200s", kind, name)
 }
 
+// whyNotFound returns the [registry.Call.Reason] for a name that can't be routed, or "" if it is unknown.
+func whyNotFound(snapshot *registry.Snapshot, call *registry.Call) string {
+	kind, name := target(call)
+	return snapshot.WhyUnavailable(kind, name, call.Caller.Scope)
+}
+
 // route sets call.Entry to the entry that the call names. If several servers might have a resource, it
 // tries each in turn until one succeeds, and otherwise returns the first one's error.
 func (h *Hub) route(next registry.Handler) registry.Handler {
@@ -94,7 +100,7 @@ func (h *Hub) route(next registry.Handler) registry.Handler {
 		}
 		var firstErr error
 		for _, e := range found {
-			call.Entry = e
+			call.Entry, call.Reason = e, ""
 			result, err := next(ctx, call)
 			if err == nil {
 				call.RetryAfter = 0 // It is set if an earlier server's queue was full.
@@ -108,6 +114,7 @@ func (h *Hub) route(next registry.Handler) registry.Handler {
 			}
 		}
 		if firstErr == nil {
+			call.Reason = whyNotFound(h.Snapshot(), call)
 			return nil, h.notFoundWithHint(call)
 		}
 		return nil, firstErr

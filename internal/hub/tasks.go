@@ -1,7 +1,6 @@
 package hub
 
 import (
-	"errors"
 	"sync"
 	"time"
 
@@ -76,41 +75,4 @@ func startedTask(call *registry.Call, result wire.Object) wire.Object {
 		return result.Object("task") // In the handshake era, the client asks to run a tool as a task.
 	}
 	return nil
-}
-
-// taskOutcome returns how a task ended, as far as the answer to a request about it
-// shows. It returns "" while the task is running, or if the request itself failed.
-func taskOutcome(method string, answer wire.Object, err error) activity.Outcome {
-	switch {
-	case err != nil && method == wire.TaskResult && isProtocolError(err):
-		return activity.Error // tasks/result answers with the error of the call itself.
-	case err != nil && method == wire.GetTask && wire.HasCode(err, wire.CodeInvalidParams):
-		return activity.Failed // The task has expired, or was lost with its server.
-	case err != nil:
-		return ""
-	case method == wire.TaskResult:
-		return resultOutcome(answer)
-	}
-	switch answer.Text("status") {
-	case "failed":
-		return activity.Error
-	case "cancelled":
-		return activity.Cancelled
-	case "completed":
-		// In the handshake era the result, which may be an error, only comes with tasks/result.
-		if result := answer.Object("result"); result != nil {
-			return resultOutcome(result)
-		}
-	default:
-		// In the stateless era a cancellation is only acknowledged, and its client need not ask again.
-		if method == wire.CancelTask {
-			return activity.Cancelled
-		}
-	}
-	return ""
-}
-
-func isProtocolError(err error) bool {
-	_, ok := errors.AsType[*wire.Error](err)
-	return ok
 }

@@ -34,7 +34,9 @@ func TestTaskOutcome(t *testing.T) {
 		{wire.CancelTask, ``, notFound, ""},
 		{wire.UpdateTask, `{}`, nil, ""},
 	} {
-		wantEqual(t, fmt.Sprint(tt.method, tt.answer, tt.err), taskOutcome(tt.method, wire.Fields([]byte(tt.answer)), tt.err), tt.want)
+		end := taskEnd(tt.method, wire.Fields([]byte(tt.answer)), tt.err)
+		wantEqual(t, fmt.Sprint(tt.method, tt.answer, tt.err), end.outcome, tt.want)
+		wantEqual(t, fmt.Sprint("whether it has a reason: ", tt.method, tt.answer, tt.err), end.reason != "", tt.want != "" && tt.want != activity.OK)
 	}
 }
 

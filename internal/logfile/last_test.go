@@ -30,13 +30,13 @@ func TestLastMergesTheEndsOfFilesWithinItsBudget(t *testing.T) {
 		{3, 200, ":01Z", "[]"},
 		{0, 1 << 20, "", "[]"},
 	} {
-		entries, err := Last(dir, c.n, c.maxBytes, func(e Entry) bool { return bytes.Contains(e.JSON, []byte(c.part)) })
+		entries, complete, err := Last(dir, c.n, c.maxBytes, func(e Entry) bool { return bytes.Contains(e.JSON, []byte(c.part)) })
 		var seconds []int
 		for _, e := range entries {
 			seconds = append(seconds, e.Time.Second())
 		}
-		if err != nil || fmt.Sprint(seconds) != c.want {
-			t.Errorf("%+v: got %v, %v", c, seconds, err)
+		if err != nil || fmt.Sprint(seconds) != c.want || complete != (c.maxBytes > 200) {
+			t.Errorf("%+v: got %v, %v, %v", c, seconds, complete, err)
 		}
 	}
 }

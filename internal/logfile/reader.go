@@ -74,26 +74,31 @@ func parse(line []byte) (Entry, bool) {
 }
 
 // Last returns the newest n entries that wants accepts, newest first. It reads at most maxBytes in
-// total, backwards from the ends of the most recently written files.
-func Last(dir string, n int, maxBytes int64, wants func(Entry) bool) ([]Entry, error) {
+// total, backwards from the ends of the most recently written files. complete is false if that limit
+// kept it from reading entries that it might have returned.
+func Last(dir string, n int, maxBytes int64, wants func(Entry) bool) (last []Entry, complete bool, err error) {
 	all, err := listFiles(dir)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	// Sort the newest file first. Modification times are coarse, so ties are broken by name, which
 	// gives the order in which one process wrote its files.
 	slices.Reverse(all)
 	slices.SortStableFunc(all, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
-	var last []Entry
+	complete = true
 	for _, info := range all {
 		// Once there are n entries, a file that is older than all of them can't add any.
 		tooOld := n > 0 && len(last) == n && info.ModTime().Add(modTimeSlack).Before(last[n-1].Time)
-		if maxBytes <= 0 || tooOld {
+		if tooOld {
 			break
 		}
+		if maxBytes <= 0 {
+			return last, false, nil
+		}
+		isCut := info.Size() > maxBytes
 		lines, err := readLines(filepath.Join(dir, info.Name()), max(0, info.Size()-maxBytes))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
+			return nil, false, err
 		}
 		for found := 0; len(lines) > 0 && found < n; {
 			start := bytes.LastIndexByte(lines[:len(lines)-1], '\n') + 1
@@ -104,10 +109,11 @@ func Last(dir string, n int, maxBytes int64, wants func(Entry) bool) ([]Entry, e
 			maxBytes -= int64(len(lines) - start)
 			lines = lines[:start]
 		}
+		complete = complete && (!isCut || len(lines) > 0)
 		slices.SortStableFunc(last, func(a, b Entry) int { return b.Time.Compare(a.Time) })
 		last = last[:min(n, len(last))]
 	}
-	return last, nil
+	return last, complete, nil
 }
 
 // readLines returns the file's content from offset to the end of its last complete line.

@@ -90,7 +90,7 @@ func (b *Bridge) postRequest(ctx context.Context, r store.Request) error {
 	// sent.
 	shown, answers := b.describeRequest(r)
 	p, err := a.post(ctx, to, fmt.Sprintf("%s asks to call %s\n\nReply within %d minutes with one of:\n%s",
-		redact.OneLine(r.Principal, 100), shown, int(time.Until(r.Expires).Round(time.Minute).Minutes()), answers))
+		approval.Origin(&r), shown, int(time.Until(r.Expires).Round(time.Minute).Minutes()), answers))
 	if err != nil || p.to.Chat == to.Chat {
 		return err
 	}
@@ -158,7 +158,7 @@ func (b *Bridge) handleApprovalReply(ctx context.Context, from *account, m platf
 	if err == nil && decision != store.Deny && !fitsInChat(r) {
 		return acknowledgement{to: m.Chat.Address, text: "That call is too large to be allowed from a chat. Use: talaria approvals allow " + id}, nil
 	} else if err == nil {
-		err = b.options.Store.Decide(ctx, id, decision)
+		err = b.options.Store.Decide(store.WithActor(ctx, actorOf(from, m.Sender)), id, decision)
 	}
 	if errors.Is(err, store.ErrNotFound) {
 		return acknowledgement{to: m.Chat.Address, text: fmt.Sprintf("No call is waiting as %s. It may have been answered, or have expired.", id)}, nil
@@ -167,7 +167,16 @@ func (b *Bridge) handleApprovalReply(ctx context.Context, from *account, m platf
 	}
 	from.variables.Log().Info("a waiting call was answered", "id", id, "decision", decision.BridgeName(), "by", m.Sender.ID)
 	outcome := map[store.Decision]string{store.Once: "Allowed once", store.Always: "Allowed, now and later", store.Deny: "Denied"}[decision]
-	return acknowledgement{m.Chat.Address, fmt.Sprintf("%s: %s (%s)", outcome, redact.OneLine(r.Server+":"+r.Tool, 200), id), true}, nil
+	text := fmt.Sprintf("%s: %s (%s)", outcome, redact.OneLine(r.Server+":"+r.Tool, 200), id)
+	if decision == store.Always {
+		text = strings.TrimSpace(text + "\n" + approval.OthersWaiting(ctx, b.options.Store, id))
+	}
+	return acknowledgement{m.Chat.Address, text, true}, nil
+}
+
+// actorOf names a message's sender for the audit log. It uses their id, because anyone can take a name.
+func actorOf(from *account, sender platform.Sender) store.Actor {
+	return store.Actor{Name: from.kind.Name + ":" + sender.ID, Via: "a reply in the chat"}
 }
 
 // acknowledge posts an acknowledgement in the background.

@@ -25,9 +25,9 @@ func (f *fixture) request(principal, arguments string) *store.Request {
 func (f *fixture) outcome(r *store.Request) store.Decision {
 	f.t.Helper()
 	f.backgroundPosts.Wait()
-	decision, err := f.options.Store.ClaimDecision(f.t.Context(), r)
+	answer, err := f.options.Store.ClaimAnswer(f.t.Context(), r)
 	must(f.t, err)
-	return decision
+	return answer.Decision
 }
 
 func TestAllowingNeedsAGrantAndDenyingNone(t *testing.T) {

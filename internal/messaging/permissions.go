@@ -20,6 +20,8 @@ const maxListedBytes = 64 << 10
 type openApproval struct {
 	ID         string          `json:"id"`
 	Caller     string          `json:"caller"`
+	Client     string          `json:"client,omitempty"`
+	Project    string          `json:"project,omitempty"`
 	Server     string          `json:"server"`
 	Tool       string          `json:"tool"`
 	Arguments  json.RawMessage `json:"arguments,omitempty"`
@@ -40,11 +42,17 @@ func (b *Bridge) listApprovals(ctx context.Context, call *registry.Call, _ struc
 	caller := call.Caller
 	open := []openApproval{}
 	for _, r := range waiting {
-		row := openApproval{r.ID, r.Principal, r.Server, r.Tool, nil, r.Created, r.Expires, r.CallerLeft, b.mayAllow(caller, r) == nil}
-		// Arguments may be private, so they are shown only to the call's own caller, to admins, and
-		// to callers that may answer approvals.
-		if (caller.Admin || caller.Scope.Approvals || caller.Principal == r.Principal) && len(r.Arguments) <= maxListedBytes {
-			row.Arguments = b.options.Redactor.JSON(r.Arguments)
+		row := openApproval{
+			ID: r.ID, Caller: r.Principal, Client: r.Client, Server: r.Server, Tool: r.Tool,
+			Created: r.Created, Expires: r.Expires, CallerLeft: r.CallerLeft, CanAllow: b.mayAllow(caller, r) == nil,
+		}
+		// The arguments and the project may be private, so they are shown only to the call's own caller, to
+		// admins, and to callers that may answer approvals.
+		if caller.Admin || caller.Scope.Approvals || caller.Principal == r.Principal {
+			row.Project = r.Project
+			if len(r.Arguments) <= maxListedBytes {
+				row.Arguments = b.options.Redactor.JSON(r.Arguments)
+			}
 		}
 		open = append(open, row)
 	}
@@ -95,7 +103,7 @@ func (b *Bridge) respond(ctx context.Context, call *registry.Call, in respondArg
 		}
 	}
 	if err == nil {
-		err = b.options.Store.Decide(ctx, r.ID, decisions[i])
+		err = b.options.Store.Decide(store.WithActor(ctx, store.Actor{Name: call.Caller.Principal, Via: "permissions_respond"}), r.ID, decisions[i])
 	}
 	if errors.Is(err, store.ErrNotFound) {
 		return respondResult{}, fmt.Errorf("Approval not found: %.100s", in.ID) //nolint:staticcheck // Hermes's words

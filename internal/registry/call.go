@@ -22,6 +22,9 @@ type Call struct {
 	Caller Caller
 	View   View // the view of the client that made the call
 	Peer   Peer
+	// ClientName is what the client calls itself, as one short printable line, or "". It is only for
+	// people to read, since a client can give any name.
+	ClientName string
 	// Session, if set, ends with the client's session, which can own connections to servers.
 	Session context.Context
 	// Claim is the call's part of the budget for bytes in flight. It may be nil.
@@ -34,10 +37,17 @@ type Call struct {
 	// request about a task must have the key of the call that started it.
 	TaskKey uint64
 
+	// Project is set by the hub. It is the folder in which the client works, or "" if it has none.
+	Project string
 	// Entry is the entry to which the hub has routed the call, or nil if it has not been routed.
 	Entry *Entry
 	// Approved is the digest of the definition for which a person allowed this call, if one did.
 	Approved string
+	// ApprovedBy names that person, and Granted is set if their answer was "always".
+	ApprovedBy string
+	Granted    bool
+	// Reason says for the activity log why the call failed, if its caller is told less than that.
+	Reason string
 	// CurrentConfig is set by the hub. It returns the current entry of a server in the hub's config.
 	CurrentConfig func(server string) *config.Server
 	// Outline caches the members of the server's result, so that each step need not parse it again.

@@ -1,6 +1,8 @@
 package registry
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/talaria-mcp/talaria/internal/config"
@@ -31,4 +33,37 @@ func CouldHaveTool(cfg *config.Config, server *config.Server, name string, maxNa
 	refs, _ := cfg.ParseToolRef(name) // The error only means that name is not SERVER:TOOL.
 	return CouldOwn(server, name, maxName) ||
 		slices.ContainsFunc(refs, func(ref config.ToolRef) bool { return ref.Toolset.Name == server.Toolset() })
+}
+
+// WhyUnavailable says why a call can't be routed to the entry that has a name, or returns "" if no entry
+// has it. The text is for the gateway's owner. A caller must not learn that the entry exists.
+func (s *Snapshot) WhyUnavailable(kind Kind, name string, scope Scope) string {
+	e := s.offered[kind][name]
+	if e == nil {
+		i := slices.IndexFunc(s.entries[kind], func(e *Entry) bool { return e.Name == name })
+		if i < 0 {
+			return ""
+		}
+		e = s.entries[kind][i]
+	}
+	what := fmt.Sprintf("The %s %s:%s", kind, cmp.Or(e.ServerID(), e.Toolset), e.Item.Name)
+	switch {
+	case e.Held:
+		return what + " is " + e.Hidden
+	case e.Hidden != "":
+		return what + " is hidden: " + e.Hidden
+	case !scope.allows(e):
+		return what + " is outside the caller's scope"
+	}
+	return what + " can't be called in this way"
+}
+
+// HasListed reports whether the snapshot has the listing of the server with that ID.
+func (s *Snapshot) HasListed(serverID string) bool {
+	return slices.ContainsFunc(s.sources, func(src *source) bool { return src.Listing != nil && src.Config.ID() == serverID })
+}
+
+// HasDefinition reports whether the server with that ID has a tool, hidden or not, with that digest.
+func (s *Snapshot) HasDefinition(serverID, digest string) bool {
+	return slices.ContainsFunc(s.entries[Tool], func(e *Entry) bool { return e.Item.Digest == digest && e.ServerID() == serverID })
 }

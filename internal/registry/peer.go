@@ -41,13 +41,6 @@ func NotifyQueued(peer Peer) {
 	}
 }
 
-// A NamedPeer is a [Peer] whose client may have introduced itself.
-type NamedPeer interface {
-	// ClientName returns the name that the client gave, as one short printable line, or "".
-	// It is only for people to read, since a client can give any name.
-	ClientName() string
-}
-
 // A DetachablePeer is a [Peer] that holds its call's request, which may be large.
 type DetachablePeer interface {
 	// Detach returns a peer that reaches the same client in the same way, and does not hold the request.

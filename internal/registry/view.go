@@ -3,6 +3,7 @@ package registry
 import (
 	"cmp"
 	"encoding/json"
+	"time"
 
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
@@ -25,6 +26,8 @@ type View struct {
 	ReadOnlyCall bool
 	// MaxInstructions, if set, is the limit for [Snapshot.InstructionsWithin], whichever client asks.
 	MaxInstructions int
+	// ApprovalWait, if set, is how long a call waits for an approval when its client can't ask for one.
+	ApprovalWait time.Duration
 
 	// onlyReadOnly is set by [Call.Unwrap] in the view of a call that came in a [ToolCallReadOnly].
 	onlyReadOnly bool

@@ -43,19 +43,20 @@ type Editor struct {
 
 // drafts is the state that an editor shares with those that [Editor.InProject] returns.
 type drafts struct {
-	base       *config.Config // gives the paths and the environment
-	configFile *textFile
-	dotenvFile *textFile
-	doc        *yamledit.Doc // the draft of config.yaml
-	dotenv     string        // the draft of .env
-	unedited   string        // the text of doc before the first edit
-	managed    config.Managed
+	base         *config.Config // gives the paths and the environment
+	configFile   *textFile
+	dotenvFile   *textFile
+	doc          *yamledit.Doc // the draft of config.yaml
+	dotenv       string        // the draft of .env
+	original     yamledit.Doc  // doc before the first edit
+	managed      config.Managed
+	setVariables []string // the names of the variables in .env that were changed
 }
 
 // Edit locks the files that cfg came from, reads them again, and lets change
 // edit them. If change returns nil, the files that differ are written, each
 // atomically; missing ones are created. Other edits wait meanwhile, so change
-// must not wait for a person or a server.
+// must not wait for a person or a server. The audit log records the change as that of ctx's actor.
 func Edit(ctx context.Context, cfg *config.Config, change func(*Editor) error) error {
 	unlock, err := lock(ctx, cfg)
 	if err != nil {
@@ -69,7 +70,11 @@ func Edit(ctx context.Context, cfg *config.Config, change func(*Editor) error) e
 	if err := change(e); err != nil {
 		return err
 	}
-	return e.save()
+	if err := e.save(); err != nil {
+		return err
+	}
+	e.audit(ctx)
+	return nil
 }
 
 // Preview returns an editor whose changes are never written. It takes no lock.
@@ -92,7 +97,7 @@ func Preview(cfg *config.Config) (e *Editor, err error) {
 		return nil, err
 	}
 	e.decodeBlocks()
-	e.unedited = e.doc.String()
+	e.original = *e.doc
 	return e, nil
 }
 
@@ -129,13 +134,13 @@ func lock(ctx context.Context, cfg *config.Config) (unlock func(), err error) {
 
 // Changed reports whether either draft differs from its file.
 func (e *Editor) Changed() bool {
-	return e.doc.String() != e.unedited || e.dotenv != e.dotenvFile.text
+	return e.doc.String() != e.original.String() || e.dotenv != e.dotenvFile.text
 }
 
 // save writes the drafts that have changed. It checks both before it writes either.
 func (e *Editor) save() error {
 	text := e.doc.String()
-	if text != e.unedited {
+	if text != e.original.String() {
 		if _, err := e.Config(); err != nil {
 			return fmt.Errorf("nothing was written, because the result would not load: %w", err)
 		}
@@ -155,7 +160,7 @@ func (e *Editor) save() error {
 			return err
 		}
 	}
-	if text == e.unedited {
+	if text == e.original.String() {
 		return nil
 	}
 	return e.configFile.write(text)
@@ -222,6 +227,9 @@ func (e *Editor) SetEnv(name, value string) error {
 	text, err := config.SetDotenv(e.dotenv, name, value)
 	if err != nil {
 		return fmt.Errorf("%s: %w", e.dotenvFile.path, err)
+	}
+	if text != e.dotenv {
+		e.setVariables = append(e.setVariables, name)
 	}
 	e.dotenv = text
 	return nil

@@ -61,7 +61,7 @@ func TestAnInterruptedBacklogKeepsItsProgressButNotItsCursor(t *testing.T) {
 
 func TestTheLastPinOfAnItemWins(t *testing.T) {
 	s := newDatabase(t)()
-	must(t, s.ReplacePins(t.Context(), "git", []Pin{{"a", "1", []byte("one"), true}, {"a", "2", []byte("two"), true}}))
+	must(t, s.ReplacePins(t.Context(), "git", []Pin{{Item: "a", Digest: "1", Definition: []byte("one"), Approved: true}, {Item: "a", Digest: "2", Definition: []byte("two"), Approved: true}}))
 	definition, err := s.PinnedDefinition(t.Context(), "git", "a")
 	must(t, err)
 	want(t, "the definition", string(definition), "two")

@@ -65,13 +65,14 @@ func (s *Store) CopyFrom(ctx context.Context, source *Store, signIns []SignIn) (
 }
 
 // copyTable copies all rows of a table, and returns their number. It returns [ErrNotEmpty] if the
-// destination table has any.
+// destination table has any, unless that is the audit log, whose entries can't conflict.
 func copyTable(from, to tx, table string) (count int, err error) {
+	mayHaveRows := table == "audit"
 	table = `"` + strings.ReplaceAll(table, `"`, `""`) + `"`
 	var hasRows bool
 	if err := to.row(`SELECT EXISTS (SELECT 1 FROM ` + table + `)`).Scan(&hasRows); err != nil {
 		return 0, err
-	} else if hasRows {
+	} else if hasRows && !mayHaveRows {
 		return 0, ErrNotEmpty
 	}
 	rows, err := from.QueryContext(from.ctx, `SELECT * FROM `+table)

@@ -167,7 +167,7 @@ func TestAMalformedURLIsNotQuoted(t *testing.T) {
 func TestCopyKeepsEveryRow(t *testing.T) {
 	source, target, ctx := SQLite(filepath.Join(t.TempDir(), "talaria.db")), newDatabase(t)(), t.Context()
 	defer source.Close()
-	must(t, source.ReplacePins(ctx, "git", append(manyPins(2*rowsPerStatement), Pin{"odd", "1", []byte("\x00\xff"), true}, Pin{"empty", "2", []byte{}, false})))
+	must(t, source.ReplacePins(ctx, "git", append(manyPins(2*rowsPerStatement), Pin{Item: "odd", Digest: "1", Definition: []byte("\x00\xff"), Approved: true}, Pin{Item: "empty", Digest: "2", Definition: []byte{}})))
 	must(t, source.Decide(ctx, submit(t, source, newRequest("ann", "x")).ID, Always))
 	submit(t, source, newRequest("bob", "y"))
 	must(t, source.SetCheckpoint(ctx, "telegram", "12"))

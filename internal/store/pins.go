@@ -14,6 +14,8 @@ type Pin struct {
 	Digest     string
 	Definition []byte
 	Approved   bool // whether a person approved it; otherwise it is from the first listing
+	// Kind and Name describe the item in the audit log. They are not stored with the pin.
+	Kind, Name string
 }
 
 // Pins returns a server's pins by item, without their definitions. seen reports whether the
@@ -54,7 +56,8 @@ func (s *Store) PinFirstListing(ctx context.Context, server string, pins []Pin) 
 	return err
 }
 
-// ReplacePins stores pins, replacing any earlier pins of the same items.
+// ReplacePins stores pins, replacing any earlier pins of the same items. The audit log records those
+// that are approved.
 func (s *Store) ReplacePins(ctx context.Context, server string, pins []Pin) error {
 	// PostgreSQL refuses a statement that updates a row twice, so only each item's last pin is used.
 	last := map[string]Pin{}
@@ -62,7 +65,15 @@ func (s *Store) ReplacePins(ctx context.Context, server string, pins []Pin) erro
 		last[pin.Item] = pin
 	}
 	pins = slices.Collect(maps.Values(last))
-	return s.write(ctx, TopicPins, func(t tx) error {
+	return s.writeAudited(ctx, TopicPins, func(t tx) error {
+		for _, pin := range pins {
+			if !pin.Approved {
+				continue
+			}
+			if err := t.audit(DefinitionApproved, server+":"+pin.Name, pin.Kind+" with the digest "+pin.Digest); err != nil {
+				return err
+			}
+		}
 		return t.insertPins(server, pins, `DO UPDATE SET digest = excluded.digest, definition = excluded.definition, approved = excluded.approved`)
 	})
 }

@@ -1,6 +1,6 @@
 // Package store keeps the state that all Talaria processes on a home, or all replicas of a gateway,
-// share: pins, approvals, tokens, chats and their events, OAuth sign-ins, HTTP sessions and the
-// messages between replicas.
+// share: pins, approvals, tokens, the audit log, chats and their events, OAuth sign-ins, HTTP sessions
+// and the messages between replicas.
 //
 // Create a [Store] with [SQLite] or [Postgres], and call [Store.Close] when done. [Store.Watch]
 // reports changes made by any process, and [Store.TryLead] elects one process for a job.
@@ -129,26 +129,38 @@ func (s *Store) explain(ctx context.Context, err error) error {
 // selectAll runs a query and returns one T for each row. fields returns the scan targets within a
 // T, in the order of the columns. The result is nil only after an error.
 func selectAll[T any](ctx context.Context, s *Store, fields func(*T) []any, query string, args ...any) ([]T, error) {
-	all := []T{}
-	err := s.use(ctx, func(ctx context.Context, db *sql.DB) error {
-		rows, err := db.QueryContext(ctx, query, args...)
-		if err != nil {
-			return err
-		}
-		defer rows.Close()
-		for rows.Next() {
-			var row T
-			if err := rows.Scan(fields(&row)...); err != nil {
-				return err
-			}
-			all = append(all, row)
-		}
-		return rows.Err()
+	var all []T
+	err := s.use(ctx, func(ctx context.Context, db *sql.DB) (err error) {
+		all, err = scanAll(ctx, db, fields, query, args...)
+		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	return all, nil
+}
+
+// A querier is a database or a transaction.
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// scanAll is like selectAll, for a database that is already open or for a transaction.
+func scanAll[T any](ctx context.Context, q querier, fields func(*T) []any, query string, args ...any) ([]T, error) {
+	rows, err := q.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	all := []T{}
+	for rows.Next() {
+		var row T
+		if err := rows.Scan(fields(&row)...); err != nil {
+			return nil, err
+		}
+		all = append(all, row)
+	}
+	return all, rows.Err()
 }
 
 // selectOne is like selectAll, but returns the first row, or [ErrNotFound] if there is none.

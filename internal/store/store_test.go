@@ -38,8 +38,8 @@ func TestOnlyTheFirstListingIsPinned(t *testing.T) {
 	must(t, err)
 	want(t, "seen at first", seen, false)
 
-	must(t, s.PinFirstListing(ctx, "git", []Pin{{"a", "1", []byte("one\x00\xff"), false}}))
-	must(t, s.PinFirstListing(ctx, "git", []Pin{{"a", "2", []byte("two"), false}, {"b", "2", []byte("two"), false}}))
+	must(t, s.PinFirstListing(ctx, "git", []Pin{{Item: "a", Digest: "1", Definition: []byte("one\x00\xff")}}))
+	must(t, s.PinFirstListing(ctx, "git", []Pin{{Item: "a", Digest: "2", Definition: []byte("two")}, {Item: "b", Digest: "2", Definition: []byte("two")}}))
 	pins, seen, err := s.Pins(ctx, "git")
 	must(t, err)
 	want(t, "pins", fmt.Sprint(seen, pins), "true map[a:{a 1 [] false}]")
@@ -47,7 +47,7 @@ func TestOnlyTheFirstListingIsPinned(t *testing.T) {
 	must(t, err)
 	want(t, "definition", string(definition), "one\x00\xff")
 
-	must(t, s.ReplacePins(ctx, "git", []Pin{{"a", "3", []byte("three"), true}}))
+	must(t, s.ReplacePins(ctx, "git", []Pin{{Item: "a", Digest: "3", Definition: []byte("three"), Approved: true}}))
 	pins, _, err = s.Pins(ctx, "git")
 	must(t, err)
 	want(t, "pins", fmt.Sprint(pins), "map[a:{a 3 [] true}]")
@@ -85,9 +85,9 @@ func submit(t *testing.T, s *Store, r *Request) *Request {
 
 func wantOutcome(t *testing.T, s *Store, r *Request, decision Decision) {
 	t.Helper()
-	got, err := s.ClaimDecision(t.Context(), r)
+	got, err := s.ClaimAnswer(t.Context(), r)
 	must(t, err)
-	want(t, "outcome", got, decision)
+	want(t, "outcome", got.Decision, decision)
 }
 
 func TestTheFirstAnswerWins(t *testing.T) {
@@ -128,9 +128,9 @@ func TestALateApprovalCoversOneIdenticalRetry(t *testing.T) {
 	for range 8 {
 		other := open()
 		retries.Go(func() {
-			if decision, err := other.ClaimDecision(ctx, newRequest("ann", "x")); err != nil {
+			if answer, err := other.ClaimAnswer(ctx, newRequest("ann", "x")); err != nil {
 				t.Error(err)
-			} else if decision == Once {
+			} else if answer.Decision == Once {
 				ran.Add(1)
 			}
 		})
@@ -152,7 +152,10 @@ func TestAlwaysBindsCallerServerAndDefinition(t *testing.T) {
 	s, ctx := newDatabase(t)(), t.Context()
 	r, other := submit(t, s, newRequest("ann", "x")), submit(t, s, newRequest("ann", "y"))
 	must(t, s.Decide(ctx, r.ID, Always))
-	wantOutcome(t, s, other, Always)
+	wantOutcome(t, s, other, "") // Nobody has agreed to its arguments.
+	others, err := s.CountWaitingLike(ctx, r.ID)
+	must(t, err)
+	want(t, "the requests that still wait", others, 1)
 	wantOutcome(t, s, newRequest("ann", "z"), Always)
 	for _, change := range []func(*Request){
 		func(r *Request) { r.Principal = "bob" }, func(r *Request) { r.Server = "wiki" }, func(r *Request) { r.Digest = "d2" },
@@ -199,7 +202,7 @@ func TestDecidedRequestsAreThoseWithADecisionToClaim(t *testing.T) {
 	wantDecided(twin, true)
 	wantDecided(other, false)
 	must(t, s.Decide(ctx, twin.ID, Always))
-	wantDecided(other, true)
+	wantDecided(other, false)
 	wantDecided(stranger, false)
 	must(t, s.Decide(ctx, stranger.ID, Deny))
 	wantDecided(stranger, true)

@@ -24,17 +24,22 @@ type Token struct {
 // ErrNameTaken means that another token has the same name.
 var ErrNameTaken = errors.New("another token has that name")
 
-// AddToken stores a token, and sets its ID and Created fields.
-func (s *Store) AddToken(ctx context.Context, token *Token) error {
+// AddToken stores a token, and sets its ID and Created fields. summary says what the token allows, for the
+// audit log.
+func (s *Store) AddToken(ctx context.Context, token *Token, summary string) error {
 	token.ID = newID()
 	token.Created = time.Now().Truncate(time.Millisecond)
 	var expires int64
 	if !token.Expires.IsZero() {
 		expires = token.Expires.UnixMilli()
 	}
-	err := s.write(ctx, TopicTokens, func(t tx) error {
-		return t.execChange(`INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (name) DO NOTHING`,
+	err := s.writeAudited(ctx, TopicTokens, func(t tx) error {
+		err := t.execChange(`INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (name) DO NOTHING`,
 			token.ID, token.Name, token.Digest, token.Scope, token.Admin, token.Rate, token.Created.UnixMilli(), expires)
+		if err != nil {
+			return err
+		}
+		return t.audit(TokenCreated, token.Name, "id "+token.ID+"; "+summary)
 	})
 	if errors.Is(err, ErrNotFound) {
 		return ErrNameTaken
@@ -55,13 +60,23 @@ func (s *Store) AllTokens(ctx context.Context) ([]Token, error) {
 	return tokens, err
 }
 
-// DeleteToken deletes a token and the grants of its principal. It returns [ErrNotFound] if there is
-// no such token.
+// DeleteToken deletes a token and the grants of its principal, and denies that principal's waiting
+// requests. It returns [ErrNotFound] if there is no such token.
 func (s *Store) DeleteToken(ctx context.Context, id, principal string) error {
-	return s.write(ctx, TopicTokens, func(t tx) error {
-		if err := t.execChange(`DELETE FROM tokens WHERE id = $1`, id); err != nil {
+	return s.writeAudited(ctx, TopicTokens, func(t tx) error {
+		var name string
+		if err := t.row(`DELETE FROM tokens WHERE id = $1 RETURNING name`, id).Scan(&name); err != nil {
 			return err
 		}
-		return t.exec(`DELETE FROM grants WHERE principal = $1`, principal)
+		if err := t.bumpRevision(TopicApprovals); err != nil {
+			return err
+		}
+		if err := t.resolveRequests("denied", Answer{Deny, ActorOf(ctx).Name}, `principal = $1`, principal); err != nil {
+			return err
+		}
+		if err := t.exec(`DELETE FROM grants WHERE principal = $1`, principal); err != nil {
+			return err
+		}
+		return t.audit(TokenRevoked, name, "id "+id)
 	})
 }

@@ -120,6 +120,11 @@ func withValue(v Value, path []string, value Value) Value {
 	return m.With(path[0], withValue(old, path[1:], value))
 }
 
+// DifferencesFrom lists the paths of the keys at which d differs from an earlier document.
+func (d *Doc) DifferencesFrom(earlier *Doc) [][]string {
+	return mapDifferences(earlier.value, d.value, nil)
+}
+
 // differences lists the paths at which two values differ. The order of keys does not count.
 func differences(a, b Value, path []string) [][]string {
 	same := false

@@ -1,12 +1,14 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/registry"
@@ -35,6 +37,36 @@ type Token struct {
 // Expired reports whether the token's expiry time has passed. A zero Expires never does.
 func (t *Token) Expired() bool { return !t.Expires.IsZero() && !time.Now().Before(t.Expires) }
 
+// Summary says in one line what the token allows.
+func (t *Token) Summary() string {
+	var covered []string
+	if t.Scope.All {
+		covered = append(covered, "all servers")
+	}
+	for _, toolset := range t.Scope.Toolsets {
+		var globs []string
+		for _, rule := range t.Scope.Tools {
+			if rule.Toolset == toolset {
+				globs = append(globs, toolset+":"+rule.Glob)
+			}
+		}
+		covered = append(covered, cmp.Or(strings.Join(globs, ", "), toolset))
+	}
+	parts := []string{strings.Join(covered, ", ")}
+	for _, extra := range []struct {
+		has  bool
+		text string
+	}{
+		{t.Scope.ReadOnly, "read-only"}, {t.Rate == 1, "1 call a minute"}, {t.Rate > 1, fmt.Sprintf("%d calls a minute", t.Rate)},
+		{t.Scope.Approvals, "may allow others' calls"}, {t.Scope.OwnApprovals, "may allow its own calls"}, {t.Admin, "admin"},
+	} {
+		if extra.has {
+			parts = append(parts, extra.text)
+		}
+	}
+	return strings.Join(parts, "; ")
+}
+
 func principalOf(row *store.Token) string { return tokenPrincipalPrefix + row.Name + ":" + row.ID }
 
 // CreateToken stores t, sets its Principal and Created, and returns its secret. Only the secret's
@@ -44,7 +76,7 @@ func CreateToken(ctx context.Context, s *store.Store, t *Token) (secret string, 
 	sum := sha256.Sum256([]byte(secret))
 	scope, _ := json.Marshal(t.Scope) // Marshal can't fail on strings and booleans.
 	row := store.Token{Name: t.Name, Digest: sum[:], Scope: string(scope), Admin: t.Admin, Rate: t.Rate, Expires: t.Expires}
-	if err := s.AddToken(ctx, &row); err != nil {
+	if err := s.AddToken(ctx, &row, t.Summary()); err != nil {
 		return "", err
 	}
 	t.Principal, t.Created = principalOf(&row), row.Created

@@ -19,18 +19,27 @@ type Filter struct {
 	// ServerID is the ID of exactly one server.
 	ServerID string
 	// Tool is a glob for a tool's original name, for SERVER:TOOL, or for the name under which the
-	// tool is offered by default.
+	// tool was offered or is offered by default.
 	Tool string
+	// Search is a part of one of those names or of the record's id, in any letter case.
+	Search string
 	// Caller is a principal or the name of a token.
-	Caller   string
-	Outcomes []string
+	Caller string
+	// CallerPart is a part of a principal or of a client's name, in any letter case.
+	CallerPart string
+	Outcomes   []string
 	// Since is the greatest age of a record.
 	Since time.Duration
+	// Before is a time before which the call ended.
+	Before time.Time
 }
 
-// Wants reports whether the filter selects an entry of the log. It always selects an entry that
+// Wants reports whether the filter selects an entry of the log. Only Before applies to an entry that
 // says that records were dropped, because any of those might have matched.
 func (f Filter) Wants(entry logfile.Entry) bool {
+	if !f.Before.IsZero() && !entry.Time.Before(f.Before) {
+		return false
+	}
 	if entry.Dropped > 0 {
 		return true
 	}
@@ -42,7 +51,9 @@ func (f Filter) matchesRecord(r Record) bool {
 	return (f.Server == "" || f.Server == r.Server || f.Server == r.ServerID()) &&
 		(f.ServerID == "" || f.ServerID == r.ServerID()) &&
 		(f.Tool == "" || f.matchesTool(r)) &&
+		(f.Search == "" || f.matchesSearch(r)) &&
 		(f.Caller == "" || f.matchesCaller(r.Caller)) &&
+		(f.CallerPart == "" || containsFold([]string{r.Caller, r.Client}, f.CallerPart)) &&
 		(f.Outcomes == nil || slices.Contains(f.Outcomes, string(r.Outcome))) &&
 		(f.Since == 0 || time.Since(r.Time) <= f.Since)
 }
@@ -59,13 +70,31 @@ func (f Filter) matchesCaller(principal string) bool {
 func (f Filter) matchesTool(r Record) bool {
 	glob := config.Pattern{Text: f.Tool}
 	switch {
-	case glob.Match(r.Tool):
+	case glob.Match(r.Tool), f.Tool == r.OfferedName:
 		return true
 	case r.Server == "":
 		return false
 	case strings.Contains(f.Tool, ":"):
 		return glob.Match(r.Server+":"+r.Tool) || glob.Match(r.ServerID()+":"+r.Tool)
 	}
-	withDefaultNames := &config.Server{Name: r.Server, ToolName: "mcp_{server}_{tool}"}
-	return strings.HasPrefix(f.Tool, "mcp_") && glob.Match(registry.PlainName(withDefaultNames, r.Tool))
+	return strings.HasPrefix(f.Tool, "mcp_") && (glob.Match(r.OfferedName) || glob.Match(defaultName(r)))
+}
+
+func (f Filter) matchesSearch(r Record) bool {
+	names := []string{r.ID, r.Target(), r.Server + ":" + r.Tool, r.OfferedName}
+	if r.Server != "" && r.OfferedName == "" {
+		names = append(names, defaultName(r))
+	}
+	return containsFold(names, f.Search)
+}
+
+// containsFold reports whether one of the texts contains part, in any letter case.
+func containsFold(texts []string, part string) bool {
+	part = strings.ToLower(part)
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(strings.ToLower(text), part) })
+}
+
+// defaultName returns the name under which a record's tool is offered by default.
+func defaultName(r Record) string {
+	return registry.PlainName(&config.Server{Name: r.Server, ToolName: "mcp_{server}_{tool}"}, r.Tool)
 }

@@ -12,7 +12,7 @@ func TestTheCallsOfTwoServersWithOneNameCanBeToldApart(t *testing.T) {
 	home := config.Home{Dir: t.TempDir()}
 	log := NewLog(home, nil, func(err error) { t.Error(err) })
 	for _, project := range []string{"", "/shop", "/blog"} {
-		log.Add(&Record{Server: "db", Project: project, Tool: "query"}, config.Activity{Enabled: true})
+		log.Add(&Record{Server: "db", ServerProject: project, Tool: "query"}, config.Activity{Enabled: true})
 	}
 	log.Close()
 	entries, err := logfile.NewReader(Dir(home)).Read()

@@ -5,6 +5,7 @@
 package approval
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -37,6 +38,8 @@ type Broker struct {
 	Logger *slog.Logger
 	// OnWaiting, if set, is called for each request that begins to wait. It must not block.
 	OnWaiting func(store.Request)
+	// HomeFlags follow each command that is shown to the local user, so that it reaches this store.
+	HomeFlags string
 
 	submits submitQueue
 	monitor monitor
@@ -48,14 +51,15 @@ func (b *Broker) Await(ctx context.Context, call *registry.Call) error {
 	e := call.Entry
 	arguments := call.Arguments()
 	r := &store.Request{
-		Principal: call.Caller.Principal, Server: e.ServerID(), Tool: e.Item.Name, Digest: e.Item.Digest, Arguments: arguments,
+		Principal: call.Caller.Principal, Client: call.ClientName, Project: call.Project,
+		Server: e.ServerID(), Tool: e.Item.Name, Digest: e.Item.Digest, Arguments: arguments,
 		CallDigest: callDigest(call),
 		Expires:    time.Now().Add(Lifetime),
 	}
 	// A grant, or the approval of an identical earlier request, may cover the call already.
-	decision, err := b.Store.ClaimDecision(ctx, r)
-	if err == nil && decision == "" {
-		decision, err = b.wait(ctx, call, r)
+	answer, err := b.Store.ClaimAnswer(ctx, r)
+	if err == nil && answer.Decision == "" {
+		answer, err = b.wait(ctx, call, r)
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -66,15 +70,35 @@ func (b *Broker) Await(ctx context.Context, call *registry.Call) error {
 		return refusal("The arguments of your calls that wait for approval would add up to more than %d MiB. Ask the user to answer those first.", store.MaxWaitingBytes>>20)
 	case errors.Is(err, errTooLarge):
 		return refusal("It needs a person's approval, and its arguments are too large to ask about (over %d MiB).", maxArgumentBytes>>20)
+	case errors.Is(err, errStillWaiting):
+		return refusal("It needs a person's approval, and is waiting as request %s. Ask the user to allow it in a terminal, and do not run this yourself:\n\n%s\n\n"+
+			"Once they have, repeat the call with exactly the same arguments. The request expires in %v.",
+			r.ID, b.allowCommandFor(r), time.Until(r.Expires).Round(time.Second))
 	case err != nil:
 		b.Logger.Error("a call that needs approval did not run", "server", e.Server, "tool", e.Item.Name, "error", err)
 		return refusal("It needs a person's approval, and Talaria's database failed. Tell the user to run: talaria check")
-	case decision == store.Deny:
+	case answer.Decision == store.Deny:
+		call.Reason = fmt.Sprintf("Its request %s was denied by %s.", r.ID, cmp.Or(answer.By, "a person"))
 		return refusal("The user denied it. Do not repeat it, or reach the same end another way, unless the user asks.")
-	case decision == "":
+	case answer.Decision == "":
 		return refusal("It needs a person's approval, and nobody answered within %d minutes. Ask the user before trying again.", int(Lifetime.Minutes()))
 	}
+	call.ApprovedBy, call.Granted = answer.By, answer.Decision == store.Always
 	return nil
+}
+
+// AllowCommand returns the command that allows a request. It names the home only for a local reader.
+func (b *Broker) AllowCommand(id string, isLocal bool) string {
+	command := "talaria approvals allow " + id
+	if isLocal {
+		command += b.HomeFlags
+	}
+	return command
+}
+
+// allowCommandFor returns the [Broker.AllowCommand] that a request's own caller is shown.
+func (b *Broker) allowCommandFor(r *store.Request) string {
+	return b.AllowCommand(r.ID, r.Principal == registry.LocalUser().Principal)
 }
 
 // callDigest returns a hash that identical calls of one principal share. The order of keys does not
@@ -87,18 +111,21 @@ func callDigest(call *registry.Call) string {
 	return fmt.Sprintf("%x", sha256.Sum256(identity))
 }
 
-var errTooLarge = errors.New("the arguments are too large")
+var (
+	errTooLarge     = errors.New("the arguments are too large")
+	errStillWaiting = errors.New("the request was not answered within the view's ApprovalWait")
+)
 
 // refusal returns the error for a call that was not approved. A model reads its text.
 func refusal(format string, args ...any) error {
 	return &registry.Failure{Text: "The call did not run. " + fmt.Sprintf(format, args...), Unapproved: true}
 }
 
-// wait submits the request and waits for its decision. The decision is empty if the request expires
-// or ctx ends first.
-func (b *Broker) wait(ctx context.Context, call *registry.Call, r *store.Request) (decision store.Decision, err error) {
+// wait submits the request and waits for its answer, which is empty if the request expires or ctx ends
+// first.
+func (b *Broker) wait(ctx context.Context, call *registry.Call, r *store.Request) (answer store.Answer, err error) {
 	if len(r.Arguments) > maxArgumentBytes {
-		return "", errTooLarge
+		return answer, errTooLarge
 	}
 	err = b.submits.do(ctx, r.Principal, func() error {
 		// The store checks this too, but in a transaction for which other callers' requests would wait.
@@ -108,14 +135,14 @@ func (b *Broker) wait(ctx context.Context, call *registry.Call, r *store.Request
 		return b.Store.SubmitRequest(ctx, r, time.Now().Add(presenceTimeout))
 	})
 	if err != nil {
-		return "", err
+		return answer, err
 	}
 	defer func() {
-		if decision == "" {
-			b.markCallerGone(ctx, r)
+		if answer.Decision == "" {
+			b.leave(ctx, call, r)
 		}
 	}()
-	b.Logger.Info("a call waits for approval", "server", r.Server, "tool", r.Tool, "answer", "talaria approvals allow "+r.ID)
+	b.Logger.Info("a call waits for approval", "server", r.Server, "tool", r.Tool, "answer", b.AllowCommand(r.ID, true))
 	if b.OnWaiting != nil {
 		b.OnWaiting(*r)
 	}
@@ -125,48 +152,55 @@ func (b *Broker) wait(ctx context.Context, call *registry.Call, r *store.Request
 	defer asking.Wait()
 	waitCtx, cancel := context.WithDeadline(ctx, r.Expires)
 	defer cancel()
-	failed := make(chan error, 1)
-	asking.Go(func() {
-		if err := b.askClient(waitCtx, call, r); err != nil && waitCtx.Err() == nil {
-			failed <- err
-		}
-	})
+	asked := make(chan error, 1)
+	asking.Go(func() { asked <- b.askClient(waitCtx, call, r) })
 	wake, stop := b.monitor.watch(b.Store, r)
 	defer stop()
-	var beats <-chan time.Time
+	var beats, giveUp <-chan time.Time
 	if call.Params.Meta().Get("progressToken") != nil {
 		beats = time.Tick(heartbeatInterval)
-		reportProgress(call, r, 0)
+		b.reportProgress(call, r, 0)
 	}
-	for beat := 1; decision == "" && err == nil; {
+	for beat := 1; answer.Decision == "" && err == nil; {
 		select {
 		case <-waitCtx.Done():
-			return "", nil
-		case err = <-failed:
+			return answer, nil
+		case askErr := <-asked:
+			if !errors.Is(askErr, errNotAsked) && waitCtx.Err() == nil {
+				err = askErr
+			} else if call.View.ApprovalWait > 0 {
+				giveUp = time.After(call.View.ApprovalWait)
+			}
+		case <-giveUp:
+			err = errStillWaiting
 		case err = <-wake:
 			if err == nil {
-				decision, err = b.Store.ClaimDecision(ctx, r)
+				answer, err = b.Store.ClaimAnswer(ctx, r)
 			}
 		case <-beats:
-			reportProgress(call, r, beat)
+			b.reportProgress(call, r, beat)
 			beat++
 		}
 	}
-	return decision, err
+	return answer, err
 }
 
-// markCallerGone records that nobody waits for the request any longer, so that a later approval
-// covers the caller's retry. An error is ignored, because the same happens when presenceTimeout has
-// passed.
-func (b *Broker) markCallerGone(ctx context.Context, r *store.Request) {
+// leave records that nobody waits for the request any longer, so that a later approval covers the
+// caller's retry. If the caller's access has ended, there can be no retry, and it withdraws the request. An
+// error is ignored, because the caller also counts as gone when presenceTimeout has passed.
+func (b *Broker) leave(ctx context.Context, call *registry.Call, r *store.Request) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	_ = b.Store.MarkCallerGone(ctx, r.ID)
+	if call.Caller.Ended() != nil {
+		_ = b.Store.WithdrawRequest(ctx, r.ID)
+	} else {
+		_ = b.Store.MarkCallerGone(ctx, r.ID)
+	}
 }
 
 // reportProgress sends a progress notification, which keeps the client from timing out. The values
 // are tiny because progress must increase, and the server may report its own later.
-func reportProgress(call *registry.Call, r *store.Request, beat int) {
+func (b *Broker) reportProgress(call *registry.Call, r *store.Request, beat int) {
 	call.Peer.Notify(wire.Progress, wire.Object{}.With("progressToken", call.Params.Meta().Get("progressToken")).
-		With("progress", fmt.Appendf(nil, "0.%06d", beat)).WithText("message", "Waiting for approval: talaria approvals allow "+r.ID))
+		With("progress", fmt.Appendf(nil, "0.%06d", beat)).WithText("message", "Waiting for approval: "+b.allowCommandFor(r)))
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/store"
 	"github.com/talaria-mcp/talaria/internal/wire"
@@ -27,28 +26,26 @@ type approvalRequestKey struct{}
 // Talaria's request for approval, rather than a server request.
 func IsApprovalRequest(ctx context.Context) bool { return ctx.Value(approvalRequestKey{}) != nil }
 
-// Describe returns a request's tool and exact arguments for a person to read, with invisible
-// characters escaped.
-func Describe(r *store.Request) string {
-	return fmt.Sprintf("%s\n%s", redact.OneLine(r.Server+":"+r.Tool, 0), redact.PrintableJSON(wire.Indent(r.Arguments)))
-}
+// errNotAsked means that a request was not put to the client's user, or that they dismissed it.
+var errNotAsked = errors.New("the client did not ask its user")
 
 // askClient sends the request to the caller's client as an elicitation, and stores the answer. It
-// does nothing unless the client supports elicitation and the caller may approve its own calls. If
-// the client gives no answer, the request can still be answered elsewhere.
+// returns errNotAsked unless the client supports elicitation and the caller may approve its own calls. It
+// also does if the client gives no answer. The request can then still be answered elsewhere.
 func (b *Broker) askClient(ctx context.Context, call *registry.Call, r *store.Request) error {
 	peer := call.Peer
 	trusted := call.Caller.Admin || call.Caller.Scope.OwnApprovals
 	params := wire.Object{}.With("requestedSchema", json.RawMessage(answerSchema))
 	if !trusted || !peer.Capabilities().CanAnswer(wire.Elicit, params) || len(r.Arguments) > maxShownBytes {
-		return nil
+		return errNotAsked
 	}
-	message := fmt.Sprintf("Allow this call of %s\nYou can also answer with: talaria approvals allow %s", Describe(r), r.ID)
+	message := fmt.Sprintf("Allow this call of %s\nYou can also answer with: %s", Describe(r), b.allowCommandFor(r))
 	answer, _ := peer.Ask(context.WithValue(ctx, approvalRequestKey{}, true), wire.Elicit, params.WithText("message", message))
 	decision := decisionIn(wire.Fields(answer))
 	if decision == "" {
-		return nil
+		return errNotAsked
 	}
+	ctx = store.WithActor(ctx, store.Actor{Name: r.Principal, Via: fmt.Sprintf("the client %q", r.Client)})
 	if err := b.Store.Decide(ctx, r.ID, decision); !errors.Is(err, store.ErrNotFound) {
 		return err
 	}

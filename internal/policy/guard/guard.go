@@ -131,7 +131,10 @@ func (g *Guard) Review(ctx context.Context, server *config.Server, listing *regi
 func (g *Guard) Approve(ctx context.Context, reports []*Report) error {
 	byServer := map[string][]store.Pin{}
 	for _, report := range reports {
-		pin := store.Pin{Item: pinKey(report.Kind, report.Name), Digest: report.Digest, Definition: report.Definition, Approved: true}
+		pin := store.Pin{
+			Item: pinKey(report.Kind, report.Name), Kind: report.Kind, Name: report.Name,
+			Digest: report.Digest, Definition: report.Definition, Approved: true,
+		}
 		byServer[report.ServerID()] = append(byServer[report.ServerID()], pin)
 	}
 	for server, pins := range byServer {

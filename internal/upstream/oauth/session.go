@@ -131,16 +131,10 @@ func (e *NeededError) Error() string {
 // Command returns the command line "talaria mcp VERB SERVER", quoted for a shell. verb is
 // "login" or "logout".
 func Command(verb, server string) string {
-	needsQuotes := func(r rune) bool {
-		return !strings.ContainsRune("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./", r)
-	}
 	if strings.HasPrefix(server, "-") {
 		verb += " --"
 	}
-	if strings.ContainsFunc(server, needsQuotes) {
-		server = "'" + strings.ReplaceAll(server, "'", `'\''`) + "'"
-	}
-	return "talaria mcp " + verb + " " + server
+	return "talaria mcp " + verb + " " + redact.ShellWord(server)
 }
 
 // An UnavailableError means that a request did not run because there is no usable token, for a
