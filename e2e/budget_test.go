@@ -40,13 +40,6 @@ func (c *client) startBigCalls(count, bytes int) (calls []pending) {
 	return calls
 }
 
-func (h *home) awaitRecords(count int) {
-	h.t.Helper()
-	eventually(h.t, fmt.Sprint(count, " activity records"), func() bool {
-		return strings.Count(h.run("activity", "--json").stdout, "\n") >= count
-	})
-}
-
 // parallelServers are servers that take parallel calls, one for each way in which results arrive.
 func parallelServers() map[string]serverMaker {
 	return map[string]serverMaker{

@@ -10,7 +10,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
-// awaitRecords waits until the activity log has n records, and returns them.
+// awaitRecords waits until the activity log has at least n records, and returns them.
 func (h *home) awaitRecords(n int) (records []value) {
 	h.t.Helper()
 	eventually(h.t, fmt.Sprint(n, " records"), func() bool {
@@ -18,7 +18,7 @@ func (h *home) awaitRecords(n int) (records []value) {
 		for line := range strings.Lines(h.run("activity", "--json", "-n", "1000").want(0).stdout) {
 			records = append(records, value(line))
 		}
-		return len(records) == n
+		return len(records) >= n
 	})
 	return records
 }
@@ -128,7 +128,7 @@ func TestTheAuditLogSaysWhoChangedWhat(t *testing.T) {
 	secret := strings.TrimSpace(h.run("token", "create", "ops", "--admin").want(0).stdout)
 	h.run("tools", "disable", "a:drop").want(0)
 	h.run("call", "a:echo", "password=hunter2", "--answer", "decision=once").want(0)
-	h.run("mcp", "add", "b", "--url", "http://127.0.0.1:1/mcp?key=hunter2", "--no-test", "--yes").want(0)
+	h.run("mcp", "add", "b", "--url", "http://127.0.0.1:1/mcp?key=hunter2", "--no-probe", "--yes").want(0)
 	admin := h.serveHTTP().newBrowser()
 	admin.signIn(secret)
 	admin.request(http.MethodPost, "/switch-server?server=b&to=off", url.Values{})

@@ -65,7 +65,9 @@ func (c *cli) call(ctx context.Context, name string, words []string, flags tools
 			params = params.WithMeta("progressToken", wire.Quote("call"))
 		}
 		peer.start()
-		result, err := a.Hub.Call(ctx, &registry.Call{Method: wire.CallTool, Params: params, Caller: registry.LocalUser(), Peer: serverPeer{peer, e.Server}})
+		result, err := a.Hub.Call(ctx, &registry.Call{
+			Method: wire.CallTool, Params: params, Caller: registry.LocalUser(), Peer: serverPeer{peer, e.Server}, ClientName: "talaria call",
+		})
 		peer.stop()
 		if refusal, ok := errors.AsType[*wire.Error](err); ok {
 			return fmt.Errorf("the call failed with error %d: %s", refusal.Code, strings.TrimSpace(refusal.Message+" "+string(refusal.Data)))

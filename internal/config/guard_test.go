@@ -11,7 +11,7 @@ mcp_servers:
   c: {command: x, scan: warn, pin: off, trust: full}
 `, "")
 	same(t, []Problem(nil), cfg.Problems)
-	same(t, Activity{Enabled: true, Arguments: true}, cfg.Activity)
+	same(t, Activity{Enabled: true, Arguments: true, Reasons: true}, cfg.Activity)
 	a, b, c := cfg.Server("a"), cfg.Server("b"), cfg.Server("c")
 	same(t, []Guard{{ScanBlock, PinHold}, {ScanOff, PinWarn}, {ScanWarn, PinOff}}, []Guard{a.Guard, b.Guard, c.Guard})
 	same(t, []bool{false, true, false}, []bool{a.Untrusted, b.Untrusted, c.Untrusted})

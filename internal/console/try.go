@@ -98,7 +98,9 @@ func (c *Console) call(req adminRequest, t *tool) (json.RawMessage, error) {
 		defer quota.Release(usage)
 	}
 	params := wire.Object{}.WithText("name", t.Name).With("arguments", wire.Compact(arguments))
-	return c.Hub.Call(req.Context(), &registry.Call{Method: wire.CallTool, Params: params, Caller: req.session.caller, Peer: quietPeer{}, Server: t.Server})
+	return c.Hub.Call(req.Context(), &registry.Call{
+		Method: wire.CallTool, Params: params, Caller: req.session.caller, Peer: quietPeer{}, ClientName: "talaria console", Server: t.Server,
+	})
 }
 
 // A quietPeer is a client without capabilities. It drops notifications and refuses server requests.

@@ -48,13 +48,6 @@ func (g *Gateway) newExchange(s *session, caller registry.Caller, view registry.
 	x := &exchange{gateway: g, session: s, id: m.ID, delivery: &delivery{out: out}}
 	x.call = registry.Call{Method: m.Method, Params: m.Outline.Of(m.Params), Caller: caller, View: view, Peer: x, TaskKey: rand.Uint64()}
 	x.meta = x.call.Params.Meta()
-	if clientInfo := x.meta.Get(wire.MetaClientInfo); clientInfo != nil {
-		x.call.ClientName = clientName(wire.Pick(clientInfo, "name"))
-	} else if s != nil {
-		s.mu.Lock()
-		x.call.ClientName = s.clientName
-		s.mu.Unlock()
-	}
 	return x
 }
 

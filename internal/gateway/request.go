@@ -40,7 +40,9 @@ func (s *session) failServerRequest(m *wire.Message, reason *wire.Error) {
 func (x *exchange) answer(ctx context.Context) *wire.Message {
 	var result json.RawMessage
 	var err error
-	x.call.Session = x.session.ctx
+	x.session.mu.Lock()
+	x.call.Session, x.call.ClientName = x.session.ctx, x.session.clientName
+	x.session.mu.Unlock()
 	if !wire.IsStateless(x.call.Method, x.meta) {
 		result, err = x.answerHandshake(ctx)
 	} else if refusal := x.validateStateless(ctx); refusal != nil {

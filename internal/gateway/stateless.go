@@ -48,6 +48,9 @@ func (x *exchange) validateStateless(ctx context.Context) *wire.Error {
 	}
 	x.capabilities = wire.Capabilities{Declared: declared, Stateless: true, LogLevel: level}
 	x.progressToken = meta.Get("progressToken")
+	if clientInfo := meta.Get(wire.MetaClientInfo); clientInfo != nil {
+		call.ClientName = clientName(wire.Pick(clientInfo, "name"))
+	}
 	meta = meta.Without(wire.MetaVersion, wire.MetaCapabilities, wire.MetaClientInfo, wire.MetaLogLevel, wire.MetaRelatedTask)
 	if len(meta) == 0 {
 		call.Params = call.Params.Without("task", "_meta")

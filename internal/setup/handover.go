@@ -15,7 +15,7 @@ type ListingFunc func(*config.Server) (listing *registry.Listing, served bool)
 // servers of the editor's project, or else those of the project that its config was loaded for.
 func (e *Editor) Handovers(listingOf ListingFunc) ([]registry.Handover, error) {
 	project := cmp.Or(e.project.Folder, e.base.Project)
-	before, err := e.base.DraftIn(project, e.unedited, e.dotenvFile.text)
+	before, err := e.base.DraftIn(project, e.original.String(), e.dotenvFile.text)
 	if err != nil {
 		return nil, err
 	}

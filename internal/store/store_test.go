@@ -42,7 +42,7 @@ func TestOnlyTheFirstListingIsPinned(t *testing.T) {
 	must(t, s.PinFirstListing(ctx, "git", []Pin{{Item: "a", Digest: "2", Definition: []byte("two")}, {Item: "b", Digest: "2", Definition: []byte("two")}}))
 	pins, seen, err := s.Pins(ctx, "git")
 	must(t, err)
-	want(t, "pins", fmt.Sprint(seen, pins), "true map[a:{a 1 [] false}]")
+	want(t, "pins", fmt.Sprint(seen, pins), "true map[a:{a 1 [] false  }]")
 	definition, err := s.PinnedDefinition(ctx, "git", "a")
 	must(t, err)
 	want(t, "definition", string(definition), "one\x00\xff")
@@ -50,7 +50,7 @@ func TestOnlyTheFirstListingIsPinned(t *testing.T) {
 	must(t, s.ReplacePins(ctx, "git", []Pin{{Item: "a", Digest: "3", Definition: []byte("three"), Approved: true}}))
 	pins, _, err = s.Pins(ctx, "git")
 	must(t, err)
-	want(t, "pins", fmt.Sprint(pins), "map[a:{a 3 [] true}]")
+	want(t, "pins", fmt.Sprint(pins), "map[a:{a 3 [] true  }]")
 
 	must(t, s.ForgetServer(ctx, "git"))
 	pins, seen, err = s.Pins(ctx, "git")

@@ -167,7 +167,10 @@ func TestWaitingCallsShareTheirStatementsAndHearAnotherProcess(t *testing.T) {
 		decide(waiting[1], store.Deny, 1)
 		wantRefusal(t, <-outcomes, "denied")
 		decide(waiting[2], store.Once, 1)
-		decide(waiting[3], store.Always, 50)
+		decide(waiting[3], store.Always, 2)
+		for i, r := range append(waiting[4:], waiting[0]) {
+			decide(r, store.Once, 3+i)
+		}
 		for range 49 {
 			if err := <-outcomes; err != nil {
 				t.Error(err)
