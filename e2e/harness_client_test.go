@@ -235,8 +235,10 @@ func (c *client) respond(request value, member string) {
 func (c *client) frame(id, method, params string) string {
 	params = cmp.Or(params, "{}")
 	if c.mode.stateless() {
-		required := fmt.Sprintf(`"io.modelcontextprotocol/protocolVersion":%q,"io.modelcontextprotocol/clientCapabilities":%s,`+
-			`"io.modelcontextprotocol/clientInfo":{"name":"e2e","version":"1"}`, c.mode.version, c.mode.capabilities)
+		required := fmt.Sprintf(`"io.modelcontextprotocol/protocolVersion":%q,"io.modelcontextprotocol/clientCapabilities":%s`, c.mode.version, c.mode.capabilities)
+		if !strings.Contains(params, "io.modelcontextprotocol/clientInfo") {
+			required += `,"io.modelcontextprotocol/clientInfo":{"name":"e2e","version":"1"}`
+		}
 		if meta := value(params).at("_meta"); meta != "" {
 			params = strings.Replace(params, `"_meta":`+string(meta), `"_meta":`+string(meta.with(required)), 1)
 		} else {

@@ -142,7 +142,7 @@ func TestATrackedFileChangesOnlyWhenAskedAndPortably(t *testing.T) {
 
 	d.runConnect(clientconfig.Cursor, "--wrap", "--yes", "--edit-tracked").want(0, `Wrapped "db"`, "needs talaria on their PATH")
 	wantEqual(t, "the tracked file", d.contents(path),
-		`{"mcpServers":{"db":{"args":["serve", "--shared", "--server", "db", "--project", "${workspaceFolder}"],"command":"talaria"}}}`)
+		`{"mcpServers":{"db":{"args":["serve", "--shared", "--server", "db", "--approval-wait", "45", "--project", "${workspaceFolder}"],"command":"talaria"}}}`)
 	d.runConnect(clientconfig.Cursor, "--undo").want(0)
 
 	d.runConnect(clientconfig.Cursor, "--replace").want(0, "git tracks its file")

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -162,18 +161,17 @@ func (c *cli) printActivity(entry logfile.Entry) error {
 
 // describeRecord returns a record as one line of text.
 func describeRecord(r activity.Record) string {
-	text := r.Target() + " by " + r.Caller
-	if r.Client != "" {
-		text += " (" + r.Client + ")"
+	text := fmt.Sprintf("%s by %s, %d B in, %d B out %s", r.Target(), r.Caller, r.ArgumentBytes, r.ResultBytes, r.Arguments)
+	var about []string
+	for _, fact := range [][2]string{{"id", r.ID}, {"from", r.Client}, {"approved", r.Approval()}} {
+		if fact[1] != "" {
+			about = append(about, fact[0]+" "+fact[1])
+		}
 	}
-	if r.ApprovedBy != "" {
-		text += ", approved " + r.Approval()
+	if about != nil {
+		text += " [" + strings.Join(about, ", ") + "] " + redact.OneLine(r.Reason, maxListedReason)
 	}
-	text += fmt.Sprintf(", %d B in, %d B out %s", r.ArgumentBytes, r.ResultBytes, r.Arguments)
-	if r.Reason != "" {
-		text = strings.TrimSpace(text) + ": " + redact.OneLine(r.Reason, maxListedReason)
-	}
-	return fmt.Sprintf("%s  %-12s  %-9s %8.1f ms  %s", r.Time.Local().Format(time.DateTime), cmp.Or(r.ID, "-"), r.Outcome, r.Milliseconds, redact.OneLine(text, 0))
+	return fmt.Sprintf("%s  %-9s %8.1f ms  %s", r.Time.Local().Format(time.DateTime), r.Outcome, r.Milliseconds, redact.OneLine(text, 0))
 }
 
 // maxListedReason limits the characters of a reason in the list. activity show prints all of it.
