@@ -237,7 +237,7 @@ func TestEveryRouteAndMethodWithEveryKindOfCredential(t *testing.T) {
 	}
 	for _, pattern := range consoleRoutes(t) { // only a session's cookie opens the console
 		method, path, _ := strings.Cut(pattern, " ")
-		status := map[string]int{"GET /static/{file}": 404, "GET /sign-in": 200, "POST /new-link": 403}[pattern]
+		status := map[string]int{"GET /static/{file}": 404, "GET /sign-in": 200, "GET /new-link": 200, "POST /new-link": 403}[pattern]
 		status = cmp.Or(status, 401)
 		routes = append(routes, route{strings.TrimSuffix(path, "{$}"), method, status, status, status})
 	}
