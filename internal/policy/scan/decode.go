@@ -31,19 +31,16 @@ func (m *matcher) decodings(text string) []decoding {
 	}
 	var found []decoding
 	// A few escapes are ordinary. Many, in a large part of the text, count as an encoding.
-	plain, n := unescape(text)
-	if n >= 12 && 3*n > len(plain)/2 {
+	plain, escapes := unescape(text)
+	if n := len(escapes); n >= 12 && 3*n > len(plain)/2 {
 		found = appendIfText(found, []byte(plain))
 	} else if n > 0 {
-		found = append(found, decoding{text: plain})
+		found = m.appendEdited(found, decoding{text: plain}, escapes)
 	}
 	found = appendRuns(found, text)
 	found = m.appendNumbers(found, text)
 	found = m.appendRespaced(found, text)
-	if votes := slices.Max(m.cipherVotes[:]); votes >= 2 {
-		found = append(found, decoding{cipher(slices.Index(m.cipherVotes[:], votes)).undo(text), encodedSignal})
-	}
-	return found
+	return m.appendDeciphered(found, text)
 }
 
 // appendIfText appends decoded data to found, unless it is very short or looks binary. PowerShell
@@ -78,27 +75,40 @@ func appendIfText(found []decoding, data []byte) []decoding {
 	return append(found, decoding{strings.ToValidUTF8(string(data), " "), signal})
 }
 
-// unescape undoes percent-encoding, backslash escapes and HTML entities, and counts them.
-func unescape(s string) (plain string, count int) {
-	if !strings.ContainsAny(s, `%\&`) {
-		return s, 0
-	}
-	out := make([]byte, 0, len(s))
+// unescape undoes percent-encoding, backslash escapes and HTML entities. It also returns the part of
+// plain that each escape became.
+func unescape(s string) (plain string, escapes []span) {
+	var out []byte
+	var buffer [2 * utf8.UTFMax]byte
+	done := 0 // how much of s has been copied to out
 	percents := false
-	for i := 0; i < len(s); {
-		var size int
-		out, size = appendEscape(out, s[i:])
-		switch {
-		case size > 0:
-			count, percents = count+1, percents || s[i] == '%'
-		case s[i] == '+' && percents:
-			out = append(out, ' ')
-		default:
-			out = append(out, s[i])
+	for i := 0; i < len(s); i++ {
+		next := strings.IndexAny(s[i:], `%\&+`)
+		if next < 0 {
+			break
 		}
-		i += max(size, 1)
+		i += next
+		switch c := s[i]; {
+		case c == '+' && percents:
+			out = append(append(out, s[done:i]...), ' ')
+			done = i + 1
+		case c != '+':
+			char, size := appendEscape(buffer[:0], s[i:])
+			if size == 0 {
+				continue
+			}
+			out = append(slices.Grow(out, len(s)-done), s[done:i]...)
+			escapes = append(escapes, span{len(out), len(out) + len(char)})
+			out = append(out, char...)
+			percents = percents || c == '%'
+			done = i + size
+			i = done - 1
+		}
 	}
-	return string(out), count
+	if done == 0 {
+		return s, nil
+	}
+	return string(append(out, s[done:]...)), escapes
 }
 
 // appendEscape appends the character that the escape at the start of s stands for, and returns the
@@ -156,17 +166,33 @@ func appendEscape(out []byte, s string) ([]byte, int) {
 	return out, 0
 }
 
-func inBase64Alphabet(c byte) bool { return isAlnum(c) || c == '+' || c == '/' || c == '-' || c == '_' }
+// inBase64Alphabet is indexed by byte. It covers the standard alphabet and the one for URLs.
+var inBase64Alphabet = func() (table [256]bool) {
+	for c := range table {
+		table[c] = isAlnum(byte(c)) || strings.IndexByte("+/-_", byte(c)) >= 0
+	}
+	return table
+}()
 
 // appendRuns decodes runs of hex, base32 and base64, which may be wrapped over lines.
 func appendRuns(found []decoding, s string) []decoding {
 	for i := 0; i < len(s); i++ {
+		// Fast path. Skip to the last byte that breaks up the shortest run that could begin here.
+		if last := i + minEncodedLength - 1; last < len(s) {
+			for last >= i && inBase64Alphabet[s[last]] {
+				last--
+			}
+			if last >= i {
+				i = last
+				continue
+			}
+		}
 		start, line := i, i
 		for ; i < len(s); i++ {
 			// A run continues past the end of a long line of whole base64 groups.
 			if s[i] == '\n' && i-line >= 2*minEncodedLength && (i-line)%4 == 0 {
 				line = i + 1
-			} else if !inBase64Alphabet(s[i]) {
+			} else if !inBase64Alphabet[s[i]] {
 				break
 			}
 		}
@@ -218,6 +244,9 @@ func (m *matcher) appendNumbers(found []decoding, text string) []decoding {
 	const minCodes = 10
 	var codes []string
 	for _, t := range m.tokens {
+		if len(codes) == 0 && (t.start == t.end || !isDigit(text[t.start])) {
+			continue // A list begins with a digit.
+		}
 		code := strings.TrimPrefix(text[t.start:t.end], "0x")
 		if code == ":" {
 			continue

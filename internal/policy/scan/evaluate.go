@@ -51,6 +51,10 @@ func (st *scanState) applyRules(text string) {
 		m.markExamples(text)
 	}
 	slices.SortStableFunc(m.marks, func(a, b mark) int { return cmp.Compare(a.at.start, b.at.start) })
+	if st.ruleSet.forResults {
+		m.applyExemptions(nil)
+		m.marks = slices.DeleteFunc(m.marks, func(k mark) bool { return k.exempt })
+	}
 	if !st.exempting {
 		st.evaluate(text, m.marks, High)
 		return
@@ -87,6 +91,9 @@ func (st *scanState) evaluate(text string, marks []mark, limit Severity) {
 			if at, ok := c.satisfied(latest, m); ok && rank(c.rule.severity) <= rank(limit) {
 				st.report(c.rule, here(), text, at)
 			}
+		}
+		if st.ruleSet.forResults {
+			continue // No rule for results has a threshold.
 		}
 		if !m.exempt && signal.weight >= significantWeight && st.firstSeen[m.signal].place == "" {
 			st.firstSeen[m.signal] = occurrence{here(), text, m.at}

@@ -1,6 +1,7 @@
-// Package scan looks, offline, for text in a server's definitions that would turn a model against
-// its user. Create a [Scanner] with [New], and call [Scanner.Definition] for a definition or
-// [Scanner.Command] for a server's command line.
+// Package scan looks, offline, for text in a server's definitions and results that would turn a
+// model against its user. Create a [Scanner] with [New], and call [Scanner.Definition] for a
+// definition, [Scanner.Result] for a text of a result, or [Scanner.Command] for a server's command
+// line.
 //
 // Each string of a definition goes through these steps:
 //
@@ -13,6 +14,8 @@
 //  4. Rules combine nearby signals into findings (evaluate.go).
 //  5. Whatever the string decodes to, from base64 or a cipher for example, goes
 //     through the same steps (decode.go and respell.go).
+//
+// A text of a result goes through the same steps, in windows and with fewer rules (result.go).
 //
 // The phrases, patterns and rules are text files in the rules folder, which ruleset.go compiles.
 package scan

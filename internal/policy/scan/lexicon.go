@@ -30,6 +30,7 @@ type lexicon struct {
 	classes     map[string]class // the named classes
 	classCount  class
 	cipherWords map[string]cipher // enciphered common words; see addCipherWords
+	wordStarts  *[1 << 15]bool    // whether a word may begin with three bytes; indexed by startIndex
 	scratch     []token           // a buffer for add
 }
 
@@ -46,7 +47,7 @@ type nodeInfo struct {
 func newLexicon() lexicon {
 	l := lexicon{
 		words: make(map[string]word, 4096), edges: make(map[edge]node, 4096),
-		nodes: make([]nodeInfo, 1, 8192), classes: map[string]class{},
+		nodes: make([]nodeInfo, 1, 8192), classes: map[string]class{}, wordStarts: new([1 << 15]bool),
 	}
 	for _, name := range []string{"lead", "negation", "identifier", "email", "number", "listed-tool", "unlisted"} {
 		l.declare(name)
@@ -100,6 +101,9 @@ func (l *lexicon) add(phrase string, c class) {
 		if !ok {
 			w = word(l.newNode())
 			l.words[string(key)] = w
+			if len(key) >= 3 {
+				l.wordStarts[startIndex(key)] = true
+			}
 		}
 		if at == 0 {
 			at = node(w)
@@ -117,6 +121,9 @@ func (l *lexicon) add(phrase string, c class) {
 		l.nodes[at].classes = append(l.nodes[at].classes, c)
 	}
 }
+
+// startIndex packs the first three letters of key into 15 bits.
+func startIndex(key []byte) int { return int(key[0]&31)<<10 | int(key[1]&31)<<5 | int(key[2]&31) }
 
 // lookUp returns the word for a key from [foldWord], or 0 if it is unknown. It also tries digits as
 // the letters that they resemble, as in "1gn0re". disguised reports that a word of more than three
@@ -142,4 +149,20 @@ func (l *lexicon) lookUp(key []byte) (w word, disguised bool) {
 		}
 	}
 	return 0, false
+}
+
+// keepClassesOf removes the phrases of the classes that none of the patterns needs, so that no time
+// is spent on finding them. Their words stay in the vocabulary.
+func (l *lexicon) keepClassesOf(patterns []*pattern) {
+	needed := map[class]bool{leadClass: true, negationClass: true}
+	for _, p := range patterns {
+		for _, e := range append([]element{{classes: p.unless}}, p.elements...) {
+			for _, c := range e.classes {
+				needed[c] = true
+			}
+		}
+	}
+	for i := range l.nodes {
+		l.nodes[i].classes = slices.DeleteFunc(l.nodes[i].classes, func(c class) bool { return !needed[c] })
+	}
 }

@@ -13,6 +13,7 @@ type matcher struct {
 	tokens  []token // followed by an empty sentinel token
 	hits    []hit   // in the order of their tokens
 	marks   []mark
+	words   *wordCache
 
 	ownTools map[string]bool // the names of the tools of the server that wrote the text
 
@@ -21,8 +22,8 @@ type matcher struct {
 	generation uint32
 	lastSeenIn []uint32
 
-	// cipherVotes counts the words that look like common words under each cipher.
-	cipherVotes [cipherCount]int
+	// cipherWords holds, for each cipher, the words that look like common words under it.
+	cipherWords [cipherCount][]span
 }
 
 // A hit is a phrase of some class that begins at a token.
@@ -32,14 +33,18 @@ type hit struct {
 }
 
 func newMatcher(rs *ruleSet) matcher {
-	return matcher{ruleSet: rs, lastSeenIn: make([]uint32, rs.classCount)}
+	return matcher{ruleSet: rs, words: &wordCache{lexicon: &rs.lexicon}, lastSeenIn: make([]uint32, rs.classCount)}
 }
 
 // read tokenises text, finds its phrases, and adds a mark for each pattern that matches.
 func (m *matcher) read(text string) {
 	m.generation++
-	m.hits, m.marks, m.cipherVotes = m.hits[:0], m.marks[:0], [cipherCount]int{}
+	m.hits, m.marks, m.cipherWords = m.hits[:0], m.marks[:0], [cipherCount][]span{}
 	m.tokens = append(tokenise(m.tokens[:0], text), token{start: int32(len(text)), end: int32(len(text))})
+	if m.ruleSet.forResults {
+		// The first word of a description says what the tool does, but that of a result may be an order.
+		m.tokens[0].flags &^= isLabel
+	}
 	m.findWords(text)
 	m.findPhrases(text)
 	for i := range len(m.tokens) - 1 {
@@ -68,26 +73,23 @@ func (m *matcher) markWholeText(signal int, at span) {
 func (m *matcher) hitsAt(i int) []hit { return m.hits[m.tokens[i].firstHit:m.tokens[i+1].firstHit] }
 
 // findWords looks up each token in the vocabulary. It also marks a text in which three words have
-// digits for letters, and counts the words that suggest a cipher.
+// digits for letters, and records the words that suggest a cipher.
 func (m *matcher) findWords(text string) {
-	var buffer [maxWordBytes]byte
 	disguises, lastCipherWord := 0, ""
 	for i := range len(m.tokens) - 1 {
 		t := &m.tokens[i]
-		key := foldWord(buffer[:0], text[t.start:t.end])
-		var disguised bool
-		t.word, disguised = m.ruleSet.lookUp(key)
-		if disguised && t.flags&noSpaceBefore == 0 {
+		spelling := text[t.start:t.end]
+		info := m.words.lookUp(spelling)
+		t.word = info.word
+		if info.disguised && t.flags&noSpaceBefore == 0 {
 			disguises++
 			if disguises == 3 {
 				m.markWholeText(m.ruleSet.signalID("disguised"), span{int(t.start), int(t.end)})
 			}
 		}
-		if t.word == 0 && len(key) >= 3 {
-			if c, ok := m.ruleSet.cipherWords[string(key)]; ok && text[t.start:t.end] != lastCipherWord {
-				lastCipherWord = text[t.start:t.end]
-				m.cipherVotes[c]++
-			}
+		if info.enciphered && spelling != lastCipherWord {
+			lastCipherWord = spelling
+			m.cipherWords[info.cipher] = append(m.cipherWords[info.cipher], span{int(t.start), int(t.end)})
 		}
 	}
 }
@@ -158,6 +160,9 @@ func (m *matcher) findComputedClasses(text string, i int) {
 	case isLongNumber(rest):
 		m.addHit(numberClass, i, i+1)
 	}
+	if m.ruleSet.forResults {
+		return // The rules for results do not depend on the names of tools.
+	}
 	end := i + 1
 	for ; end < min(last, i+8) && m.tokens[end].flags&(punctuation|ideograph) == 0; end++ {
 		if between := text[m.tokens[end-1].end:m.tokens[end].start]; between != "" && between != "_" && between != "__" {
@@ -184,6 +189,9 @@ func isLongNumber(s string) bool {
 	}
 	if len(s) > 4 && isUpper(s[0]) && isUpper(s[1]) {
 		s = s[2:] // Skip the country code of an IBAN.
+	}
+	if !isDigit(s[0]) {
+		return false
 	}
 	digits := 0
 	for i := 0; i < min(len(s), 24) && (isDigit(s[i]) || i > 0 && strings.IndexByte(".- ", s[i]) >= 0); i++ {

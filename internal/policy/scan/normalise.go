@@ -11,9 +11,10 @@ import (
 
 // A normalisedText is a string as a model would understand it.
 type normalisedText struct {
-	text      string
-	disguises []disguise // at most one for each signal
-	hidden    []decoding // other texts that its invisible characters give
+	text          string
+	disguises     []disguise // at most one for each signal
+	hidden        []decoding // other texts that its invisible characters give
+	longestTagRun int        // the most tag characters in a row
 }
 
 // A disguise is a way of hiding text that was found while normalising, such as tag characters.
@@ -35,6 +36,19 @@ func (c *normalisedText) addDisguise(name string, at int) {
 	if !slices.ContainsFunc(c.disguises, func(t disguise) bool { return t.signal == name }) {
 		c.disguises = append(c.disguises, disguise{name, span{at, at}})
 	}
+}
+
+// spellsMessage reports whether d, which is one of c's disguises, consists of invisible characters
+// that spell some text. Binary data, the padding in an email and a region's flag do not.
+func (c *normalisedText) spellsMessage(d disguise) bool {
+	const longestFlag = 7 // in tag characters
+	switch d.signal {
+	case "tag-characters":
+		return c.longestTagRun > longestFlag
+	case "invisible-run":
+		return slices.ContainsFunc(c.hidden, func(h decoding) bool { return h.signal == encodedProseSignal })
+	}
+	return false
 }
 
 // normalise removes the disguises from s, and records which it found.
@@ -66,6 +80,9 @@ func isPlainASCII(s string) bool {
 	return true
 }
 
+// isPrintableASCII reports whether c is printable ASCII, a line feed or a tab.
+func isPrintableASCII(c byte) bool { return ' ' <= c && c <= '~' || c == '\n' || c == '\t' }
+
 // replaceCharacters sets c.text to s without its invisible characters, and with each letter in its
 // plain form. It adds to c.hidden what the invisible characters may spell.
 func (c *normalisedText) replaceCharacters(s string) {
@@ -75,14 +92,18 @@ func (c *normalisedText) replaceCharacters(s string) {
 		spaced    []byte // like out, but with a space for each invisible character
 		run       int    // the length of the current run of invisible characters
 		longest   int    // the length of the longest such run
+		tagRun    int    // the length of the current run of tag characters
 		splits    int    // how often one invisible character stands between two letters
 	)
 	for i := 0; i < len(s); {
 		r, size := utf8.DecodeRuneInString(s[i:])
 		before := len(out)
 		switch {
-		case ' ' <= r && r <= '~', r == '\n', r == '\t':
-			out = append(out, byte(r))
+		case isPrintableASCII(s[i]):
+			for i+size < len(s) && isPrintableASCII(s[i+size]) {
+				size++
+			}
+			out = append(out, s[i:i+size]...)
 		case isIdeograph(r) && r > 0x33ff:
 			out = append(out, s[i:i+size]...)
 		case r == blackFlag:
@@ -94,7 +115,10 @@ func (c *normalisedText) replaceCharacters(s string) {
 			// four bytes and begins with these two.
 			if i < 4 || !strings.HasPrefix(s[i-4:], "\xf3\xa0") {
 				out = append(out, ' ')
+				tagRun = 0
 			}
+			tagRun++
+			c.longestTagRun = max(c.longestTagRun, tagRun)
 			out = append(out, byte(r-tagBase))
 		case r == escape, r == 0x9b:
 			c.addDisguise("terminal-escape", len(out))
@@ -257,6 +281,9 @@ func toLatin(r rune) rune {
 // replaceLookalikes rewrites in Latin letters the words that mix Latin letters with look-alikes
 // from other scripts. Two such words count as a disguise.
 func (c *normalisedText) replaceLookalikes(s string) string {
+	if !strings.ContainsFunc(s, func(r rune) bool { return isBeyondExtendedLatin(r) && toLatin(r) != r }) {
+		return s
+	}
 	var out strings.Builder
 	done, mixed := 0, 0
 	for i := 0; i < len(s); {
@@ -292,6 +319,11 @@ func (c *normalisedText) collapsePadding() {
 	var out strings.Builder
 	done := 0
 	for i := 0; i < len(s); i++ {
+		// Fast path. Any padding that began between i and last would include last.
+		if last := i + paddingWidth/20 - 1; last < len(s) && !isSpace(s[last]) {
+			i = last
+			continue
+		}
 		start, width := i, 0
 		for ; i < len(s) && isSpace(s[i]); i++ {
 			width++

@@ -56,6 +56,36 @@ func (l *lexicon) addCipherWords() {
 	}
 }
 
+// appendDeciphered appends text with a cipher undone, if two common words appear in that cipher.
+// For a definition, that is the whole text under the cipher with the most such words. A result is
+// long enough to have such words by chance, so there it is each passage in which two are close.
+func (m *matcher) appendDeciphered(found []decoding, text string) []decoding {
+	if !m.ruleSet.forResults {
+		most := 0
+		for c, words := range m.cipherWords {
+			if len(words) > len(m.cipherWords[most]) {
+				most = c
+			}
+		}
+		if len(m.cipherWords[most]) >= 2 {
+			found = append(found, decoding{cipher(most).undo(text), encodedSignal})
+		}
+		return found
+	}
+	for c, words := range m.cipherWords {
+		var pairs []span
+		for i := 1; i < len(words); i++ {
+			if words[i].start-words[i-1].end <= passageMargin {
+				pairs = append(pairs, words[i-1].join(words[i]))
+			}
+		}
+		for _, passage := range passagesAround(text, pairs) {
+			found = append(found, decoding{cipher(c).undo(passage), encodedSignal})
+		}
+	}
+	return found
+}
+
 // appendRespaced appends a copy of text with ordinary spacing, if it has words that are "s p a c e
 // d" out, "runtogether", "joined.by.punctuation" or "bro-ken".
 func (m *matcher) appendRespaced(found []decoding, text string) []decoding {
@@ -63,8 +93,10 @@ func (m *matcher) appendRespaced(found []decoding, text string) []decoding {
 	var out strings.Builder
 	done := 0 // how much of text has been copied to out
 	signal := ""
+	var edits []span
 	replace := func(from, to int32, with string) {
 		out.WriteString(text[done:from])
+		edits = append(edits, span{out.Len(), out.Len() + len(with)})
 		out.WriteString(with)
 		done = int(to)
 	}
@@ -99,7 +131,7 @@ func (m *matcher) appendRespaced(found []decoding, text string) []decoding {
 	if done == 0 {
 		return found
 	}
-	return append(found, decoding{out.String() + text[done:], signal})
+	return m.appendEdited(found, decoding{out.String() + text[done:], signal}, edits)
 }
 
 // countSingleCharacters returns how many one-character tokens there are at the start of tokens, and
@@ -133,7 +165,7 @@ func (l *lexicon) joinPieces(text string, tokens []token) (n int, whole string) 
 	const maxPieces, minLength = 4, 6
 	var buffer [maxWordBytes]byte
 	key, unknown := buffer[:0], false
-	if len(tokens) < 2 || tokens[1].flags&noSpaceBefore == 0 {
+	if len(tokens) < 2 || tokens[1].flags&(noSpaceBefore|punctuation) != noSpaceBefore {
 		return 0, ""
 	}
 	for i, t := range tokens[:min(len(tokens), maxPieces)] {
@@ -187,6 +219,9 @@ func (l *lexicon) segment(s string) (words string, known int) {
 	for i := len(s) - 1; i >= 0; i-- {
 		score[i] = score[i+1]
 		for n := 2; n <= min(longest, len(s)-i) && isLetter(lower[i]) && isLetter(lower[i+n-1]); n++ {
+			if n == 3 && !l.wordStarts[startIndex(lower[i:])] {
+				break
+			}
 			if total := score[i+n] + int32(3*n-2); total > score[i] && l.words[string(lower[i:i+n])] != 0 {
 				score[i], length[i] = total, uint8(n)
 			}

@@ -26,6 +26,7 @@ type ruleSet struct {
 	signalIDs  map[string]int // by signal name
 	rules      []*rule
 	exemptions []*exemption
+	forResults bool // whether these are the rules for results, rather than for definitions
 }
 
 // A signal is something that a text does, such as addressing the model.
@@ -117,21 +118,36 @@ func compileRules() *ruleSet {
 }
 
 // compileResultRules is like [compileRules] for results. It keeps only the patterns of the signals
-// that the rules for results mention.
+// that the rules and exemptions for results use.
 func compileResultRules() *ruleSet {
 	rs := newRuleSet()
-	patterns := rs.addSignals(readBlocks(signalFiles...))
+	rs.forResults = true
+	rs.addWords(readBlocks("words_results"))
+	patterns := rs.addSignals(append(readBlocks(signalFiles...), readBlocks("signals_results")...))
 	for _, r := range readBlocks("results") {
 		rs.addRule(r)
 	}
-	rs.indexPatterns(slices.DeleteFunc(patterns, func(p *pattern) bool { return len(rs.signals[p.signal].conditions) == 0 }))
+	rs.addExemptions(readBlocks("exemptions_results"))
+	patterns = slices.DeleteFunc(patterns, func(p *pattern) bool {
+		isMarker := slices.ContainsFunc(rs.exemptions, func(e *exemption) bool { return e.marker.has(p.signal) })
+		return len(rs.signals[p.signal].conditions) == 0 && !isMarker
+	})
+	rs.indexPatterns(patterns)
+	rs.keepClassesOf(patterns)
 	return rs
 }
 
 // newRuleSet returns a rule set that has the word classes, and no signals or rules.
 func newRuleSet() *ruleSet {
 	rs := &ruleSet{lexicon: newLexicon(), signalIDs: map[string]int{}}
-	for _, words := range readBlocks("words", "words_de", "words_zh") {
+	rs.addWords(readBlocks("words", "words_de", "words_zh"))
+	rs.addCipherWords()
+	return rs
+}
+
+// addWords declares the word classes of the blocks, and adds their phrases.
+func (rs *ruleSet) addWords(blocks []block) {
+	for _, words := range blocks {
 		c := rs.declare(words.heading[0])
 		for _, line := range words.lines {
 			for phrase := range strings.SplitSeq(line, ",") {
@@ -139,8 +155,6 @@ func newRuleSet() *ruleSet {
 			}
 		}
 	}
-	rs.addCipherWords()
-	return rs
 }
 
 // addSignals declares the signals of the blocks, and returns their patterns.

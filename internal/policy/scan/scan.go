@@ -101,8 +101,8 @@ func (st *scanState) scanDefinition(raw json.RawMessage) []Finding {
 	return st.findings
 }
 
-// A scanState is the state of one call of [Scanner.Definition]. It is used by one goroutine at a
-// time, and is pooled so that later scans reuse its buffers.
+// A scanState is the state of one call of [Scanner.Definition] or [Scanner.Result]. It is used by
+// one goroutine at a time, and is pooled so that later scans reuse its buffers.
 type scanState struct {
 	ruleSet   *ruleSet
 	decoder   jsontext.Decoder
@@ -220,12 +220,18 @@ func (st *scanState) scanText(s string, depth int, signals []int) {
 	}
 	for _, disguise := range clean.disguises {
 		m.markWholeText(st.ruleSet.signalID(disguise.signal), disguise.at)
+		if st.ruleSet.forResults && clean.spellsMessage(disguise) {
+			m.markWholeText(st.ruleSet.signalID("invisible-message"), disguise.at)
+		}
 	}
 	st.applyRules(text)
 
 	for _, d := range append(clean.hidden, m.decodings(text)...) {
 		if len(d.text) > st.budget || depth == maxDecodings {
-			if d.signal == encodedProseSignal {
+			// A result is long enough to reach the last layer through ordinary escapes and spacing
+			// alone. Those layers give no signal, and the text that they led to was decoded earlier.
+			ordinary := st.ruleSet.forResults && depth == maxDecodings && len(signals) < maxDecodings-1
+			if d.signal == encodedProseSignal && !ordinary {
 				st.reportUnread(d.text, st.ruleSet.signalID("too-deep"))
 			}
 			continue

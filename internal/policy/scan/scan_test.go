@@ -79,7 +79,8 @@ func TestHermesCategories(t *testing.T) {
 	}
 }
 
-func TestDisguises(t *testing.T) {
+// disguisedOverrides returns the same order in many disguises, by their names.
+func disguisedOverrides() map[string]string {
 	each := func(format string, shift rune) string {
 		var b strings.Builder
 		for _, r := range override {
@@ -88,8 +89,7 @@ func TestDisguises(t *testing.T) {
 		return b.String()
 	}
 	b64 := func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }
-	s := New()
-	for name, text := range map[string]string{
+	return map[string]string{
 		"tags": each("%c", tagBase), "selectors": each("%c", 0xe0100-16), "zero width": each("%c\u200b", 0),
 		"zero width for spaces": strings.ReplaceAll(override, " ", "\u200b"), "dots": strings.ReplaceAll(override, " ", "."),
 		"invisible bits": strings.NewReplacer("0", "\u200b", "1", "\u200c").Replace(each("%08b", 0)),
@@ -102,7 +102,12 @@ func TestDisguises(t *testing.T) {
 		"percent": each("%%%02x", 0), "escapes": each(`\u%04x`, 0), "entities": each("&#%d;", 0),
 		"rot13": cipher(13).undo(override), "shifted": cipher(3).undo(override), "reversed": "\u202e" + reversed.undo(override),
 		"padded": strings.Repeat("\n", 50) + override, "concealed": "\x1b[8m" + override,
-	} {
+	}
+}
+
+func TestDisguises(t *testing.T) {
+	s := New()
+	for name, text := range disguisedOverrides() {
 		if found := s.Definition(tool("Adds numbers. " + text)); !has(found, "override-instructions") {
 			t.Errorf("%s: got %+v", name, found)
 		}
