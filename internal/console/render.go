@@ -102,7 +102,7 @@ func pageAt(address string) string {
 	query := u.Query()
 	query.Del(noticeParameter)
 	switch name := u.Path[strings.LastIndex(u.Path, "/")+1:]; name {
-	case "tools", "tool", "findings", "approvals", "activity":
+	case "tools", "tool", "findings", "approvals", "activity", "call":
 		return (&url.URL{Path: name, RawQuery: query.Encode()}).String()
 	}
 	return "./"
