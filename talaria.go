@@ -58,8 +58,9 @@ type Options struct {
 // A Hub is a running gateway, which only [Open] makes. It is safe for concurrent use.
 type Hub struct {
 	app           *app.App
-	allowOverride []string      // a copy of Options.AllowOverride
-	view          registry.View // what each MCP client is offered
+	caller        registry.Caller // of the program's own calls
+	allowOverride []string        // a copy of Options.AllowOverride
+	view          registry.View   // what each MCP client is offered
 
 	mu          sync.Mutex         // ensures that no operation begins after Close has started waiting
 	lifetime    context.Context    // done once Close is called
@@ -94,7 +95,7 @@ func Open(options Options) (*Hub, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Hub{allowOverride: slices.Clone(options.AllowOverride), app: app.Open(cfg, app.Options{
+	h := &Hub{caller: app.OwnCaller(), allowOverride: slices.Clone(options.AllowOverride), app: app.Open(cfg, app.Options{
 		Environ: environ, Log: options.Log, Selects: selects, Toolsets: slices.Clone(options.Toolsets), Serving: true,
 		ManyClients: true,
 	})}

@@ -94,7 +94,7 @@ func (h *Hub) Call(ctx context.Context, name string, arguments any) (Result, err
 	defer done()
 	call := &registry.Call{
 		Method: wire.CallTool, Params: wire.Object{}.WithText("name", name).With("arguments", raw),
-		Caller: registry.LocalUser(), Peer: programPeer{}, ClientName: "Go API",
+		Caller: h.caller, Peer: programPeer{}, ClientName: "Go API",
 	}
 	if len(h.app.Hub.Resolve(ctx, call)) == 0 {
 		h.app.Hub.Settled(ctx) // The tool's server may still be starting.

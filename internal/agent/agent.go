@@ -10,6 +10,7 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/hub"
+	"github.com/talaria-mcp/talaria/internal/policy/cut"
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
@@ -48,7 +49,7 @@ type Options struct {
 type Agent struct {
 	Options
 	history   []Message
-	truncated resultStore       // the full text of the results that were truncated
+	truncated cut.Store         // the full text of the results that were truncated
 	reported  map[Withheld]bool // the withheld tools of which the user has been notified
 	// repairs holds the schemas of the last round, so that each is repaired only once.
 	repairs repairCache
@@ -63,7 +64,7 @@ func New(options Options) *Agent { return &Agent{Options: options, reported: map
 // Clear forgets the conversation.
 func (a *Agent) Clear() {
 	a.history, a.warnedOfTruncation = nil, false
-	a.truncated.clear()
+	a.truncated.Clear()
 }
 
 // An Outcome describes what happened in a turn, even one that ended without an answer.

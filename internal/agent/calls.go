@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/policy/cut"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
@@ -134,14 +135,21 @@ func (a *Agent) newJob(toolList *ToolList, call ToolCall) (*job, error) {
 
 // run makes the call. It turns any error into an output that the model can act on.
 func (a *Agent) run(ctx context.Context, toolList *ToolList, j *job) output {
-	if j.report.Tool == readResultTool {
-		return a.truncated.read(wire.Fields(j.report.Arguments))
+	if j.report.Tool == cut.ToolName {
+		r, err := a.truncated.Read("", j.report.Arguments)
+		if err == nil {
+			return output{Content: Content{Text: r.Rest}, storedID: r.ID, offset: r.Offset}
+		}
+		// The hub keeps the results that a server's max_chars has cut.
+		if !errors.Is(err, cut.ErrNotKept) || len(a.Hub.Resolve(ctx, &j.call)) == 0 {
+			return failuref("%v", err)
+		}
 	}
 	result, err := a.Hub.Call(ctx, &j.call)
 	switch {
 	case err == nil:
 		return outputOf(wire.Fields(result))
-	case ctx.Err() != nil && (j.call.Entry == nil || j.call.Entry.NeedsApproval && j.call.Approved == ""):
+	case ctx.Err() != nil && (j.call.Entry == nil || j.call.NeedsApproval() && j.call.Approved == ""):
 		// The call was not routed yet, or not approved yet, so it can't have run.
 		return interrupted()
 	case ctx.Err() != nil:

@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/talaria-mcp/talaria/internal/policy/cut"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
@@ -23,9 +24,8 @@ const untrustedTag = "untrusted_tool_result"
 
 // Limits on results.
 const (
-	maxImages      = 20       // in one result
-	maxImageBytes  = 5 << 20  // for one image in base64; this is Anthropic's limit
-	maxStoredBytes = 64 << 20 // for all the truncated results that a conversation keeps
+	maxImages     = 20      // in one result
+	maxImageBytes = 5 << 20 // for one image in base64; this is Anthropic's limit
 )
 
 // An output is a tool's result, reduced to what a model can use.
@@ -33,7 +33,7 @@ type output struct {
 	Content
 	structured, meta json.RawMessage // structuredContent and _meta, or nil if they add nothing
 	isError          bool
-	// These are set if the text continues a truncated result: its id in the resultStore, and
+	// These are set if the text continues a truncated result: its id in the agent's store, and
 	// the number of characters that precede the text.
 	storedID, offset int
 }
@@ -187,29 +187,17 @@ func (a *Agent) formatResult(tool string, out output) (ToolResult, string) {
 		plain = strings.TrimPrefix(plain+"\n"+string(m.Value), "\n")
 	}
 	marker := ""
-	if head, rest := cutAfter(plain, a.ResultChars); rest != "" {
+	if head, rest := cut.After(plain, a.ResultChars); rest != "" {
 		if out.storedID == 0 {
-			out.storedID = a.truncated.add(plain)
+			out.storedID = a.truncated.Add(cut.Kept{Text: plain})
 		}
 		end := out.offset + a.ResultChars
-		marker = fmt.Sprintf("\n"+`[Cut after %d of %d characters. To read on, call %s with {"id":%d,"offset":%d}.]`,
-			end, end+utf8.RuneCountInString(rest), readResultTool, out.storedID, end)
+		marker = "\n" + cut.Marker(out.storedID, end, end+utf8.RuneCountInString(rest))
 		body = wire.Object{}.WithText(key, head)
 		plain = strings.Clone(head) // a copy, so that the report does not keep the whole text in memory
 	}
 	text := fmt.Sprintf("<%s source=%q>\n%s\n</%[1]s>%[4]s", untrustedTag, a.Model.dialect().ToolName(tool), escapeUntrustedTags(string(body.JSON())), marker)
 	return ToolResult{Content: Content{text, out.Images}, IsError: out.isError}, plain
-}
-
-// cutAfter splits text after the given number of characters.
-func cutAfter(text string, characters int) (head, rest string) {
-	for i := range text {
-		characters--
-		if characters < 0 {
-			return text[:i], text[i:]
-		}
-	}
-	return text, ""
 }
 
 // escapeUntrustedTags keeps a result from opening or closing the untrusted tag. It writes the

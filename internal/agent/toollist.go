@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/talaria-mcp/talaria/internal/agent/schema"
+	"github.com/talaria-mcp/talaria/internal/policy/cut"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
@@ -120,11 +121,13 @@ func (a *Agent) ToolList(ctx context.Context) *ToolList {
 	// This tool is offered before any result is cut, because adding it later would
 	// change the start of the conversation, to which Claude's thinking is bound. It takes
 	// the place of another tool only once it is needed.
-	if len(definitions) > 0 && len(definitions) < toolList.dialect.MaxTools() || a.truncated.hasResults() {
-		toolList.add(wire.Fields([]byte(readResultDefinition)))
+	if len(definitions) > 0 && len(definitions) < toolList.dialect.MaxTools() || !a.truncated.IsEmpty() || snapshot.Lookup(registry.Tool, cut.ToolName, a.Caller.Scope) != nil {
+		toolList.add(wire.Fields([]byte(cut.ToolDefinition)))
 	}
 	for _, definition := range definitions {
-		toolList.add(definition)
+		if definition.Text("name") != cut.ToolName {
+			toolList.add(definition)
+		}
 	}
 	return toolList
 }

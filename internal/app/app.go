@@ -19,13 +19,16 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/hub"
 	"github.com/talaria-mcp/talaria/internal/hub/activity"
 	"github.com/talaria-mcp/talaria/internal/messaging"
 	"github.com/talaria-mcp/talaria/internal/policy/approval"
+	"github.com/talaria-mcp/talaria/internal/policy/flow"
 	"github.com/talaria-mcp/talaria/internal/policy/guard"
+	"github.com/talaria-mcp/talaria/internal/policy/results"
 	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/setup"
@@ -100,6 +103,7 @@ type process struct {
 	id       string // distinguishes it from other Talaria processes
 	activity *activity.Log
 	desktop  approval.Desktop
+	results  *results.Guard
 	metrics  *telemetry.Metrics // nil unless Options.Serving
 	trend    activity.Trend     // recent calls for the console; empty unless Options.Serving
 	// trace begins a call's span. It is nil if traces are off.
@@ -125,6 +129,7 @@ func Open(cfg *config.Config, options Options) *App {
 	a.desktop.Logger = a.Logger
 	a.Store = OpenStore(cfg)
 	a.Guard = guard.New(a.Store, a.Redactor)
+	a.results = results.New(a.Redactor, a.Guard.Scanner())
 	if options.Serving && len(cfg.Servers) > 0 {
 		var preparing sync.WaitGroup
 		preparing.Go(a.Guard.Prepare) // The scanner gets ready while the database opens.
@@ -157,6 +162,7 @@ func (a *App) hubOptions(cfg *config.Config) hub.Options {
 	return hub.Options{
 		Selects: options.Selects, MaxName: options.MaxName, Verbatim: options.Verbatim, ManyClients: options.ManyClients,
 		Stderr: a.homeLog.stderr, Approve: a.newBroker(cfg).Await, Record: a.record, Trace: a.trace,
+		Results: a.results, Flow: &flow.Guard{Store: a.Store, Idle: func() time.Duration { return a.Hub.Config().Limits.FlowIdle }},
 		Upstream: upstream.Options{
 			Logger: a.Logger, Redactor: a.Redactor, Instance: a.id, Start: start,
 			Environ: options.Environ, ChildEnv: []string{parents.childEnv(cfg)}, NodeDirs: nodeDirs(cfg.Home),

@@ -9,7 +9,7 @@ import (
 
 // newBroker returns the broker for the app's calls that need approval.
 func (a *App) newBroker(cfg *config.Config) *approval.Broker {
-	broker := &approval.Broker{Store: a.Store, Logger: a.Logger, HomeFlags: homeFlags(cfg, a.options.Environ)}
+	broker := &approval.Broker{Store: a.Store, Logger: a.Logger, Redactor: a.Redactor, HomeFlags: homeFlags(cfg, a.options.Environ)}
 	broker.OnWaiting = func(r store.Request) {
 		a.bridge.PostApprovalRequest(r)
 		// A command asks in its own terminal.

@@ -23,7 +23,7 @@ func (a *App) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, view 
 	defer a.startInstance(ctx, nil)()
 	g := gateway.New(a.Hub, a.Logger)
 	defer g.Close()
-	return g.ServeStdio(ctx, in, out, registry.LocalUser(), view)
+	return g.ServeStdio(ctx, in, out, ParentCaller(), view)
 }
 
 // An Endpoint is an open HTTP port, which [Listen] makes and [App.ServeEndpoint] serves once.

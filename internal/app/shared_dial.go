@@ -43,7 +43,10 @@ type gatewayDialer struct {
 func newGatewayDialer(cfg *config.Config, environ []string, view ViewSettings) *gatewayDialer {
 	return &gatewayDialer{
 		cfg: cfg, address: sharedAddress(cfg), program: programPath(),
-		hello: hello{Environ: environ, Folder: cfg.Folder, ManagedDir: cfg.Home.ManagedDir, ParentPID: os.Getppid(), View: view},
+		hello: hello{
+			Environ: environ, Folder: cfg.Folder, ManagedDir: cfg.Home.ManagedDir,
+			ParentPID: os.Getppid(), Parent: ParentCaller().Process, View: view,
+		},
 	}
 }
 

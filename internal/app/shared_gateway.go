@@ -13,7 +13,6 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/control"
 	"github.com/talaria-mcp/talaria/internal/gateway"
-	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
 // gatewayIdleTime is how long the background gateway outlasts its last client.
@@ -131,7 +130,7 @@ func (g *sharedGateway) serveConnection(ctx context.Context, conn net.Conn) {
 	served := gateway.New(client.Hub, g.Logger)
 	defer served.Close()
 	served.ServesRelay = true
-	_ = served.ServeStdio(ctx, conn, conn, registry.LocalUser(), view) // An error means that the client has gone.
+	_ = served.ServeStdio(ctx, conn, conn, localCaller(h.Parent), view) // An error means that the client has gone.
 }
 
 // clientApps returns the apps that have joined.

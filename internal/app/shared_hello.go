@@ -20,6 +20,7 @@ type (
 		Folder     string       `json:"folder"`
 		ManagedDir string       `json:"managed_dir"`
 		ParentPID  int          `json:"parent_pid"`
+		Parent     string       `json:"parent"` // see [registry.Caller.Process]
 		View       ViewSettings `json:"view"`
 		// Console asks for a link to the console, in place of serving MCP.
 		Console bool `json:"console,omitempty"`

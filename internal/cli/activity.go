@@ -163,7 +163,7 @@ func (c *cli) printActivity(entry logfile.Entry) error {
 func describeRecord(r activity.Record) string {
 	text := fmt.Sprintf("%s by %s, %d B in, %d B out %s", r.Target(), r.Caller, r.ArgumentBytes, r.ResultBytes, r.Arguments)
 	var about []string
-	for _, fact := range [][2]string{{"id", r.ID}, {"from", r.Client}, {"approved", r.Approval()}} {
+	for _, fact := range [][2]string{{"id", r.ID}, {"from", r.Client}, {"approved", r.Approval()}, {"result", r.GuardActions()}} {
 		if fact[1] != "" {
 			about = append(about, fact[0]+" "+fact[1])
 		}

@@ -51,6 +51,7 @@ func (c *cli) showCall(id string) error {
 	c.printField("client", call.Client)
 	c.printField("project", call.Project)
 	c.printField("approved", call.Approval())
+	c.printField("result", call.GuardActions())
 	c.printField("began", call.Began().Local().Format(time.DateTime+".000"))
 	c.printField("took", fmt.Sprintf("%.1f ms", call.Milliseconds))
 	c.printField("size", fmt.Sprintf("%d B in, %d B out", call.ArgumentBytes, call.ResultBytes))

@@ -148,7 +148,7 @@ func (c *cli) printGrants(heading string, grants []store.Grant) {
 
 // decide stores a person's decision on the waiting call with that id.
 func (c *cli) decide(ctx context.Context, s *store.Store, id string, decision store.Decision) error {
-	err := s.Decide(ctx, id, decision)
+	decision, note, err := approval.Answer(ctx, s, id, decision)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return fmt.Errorf("no call is waiting as %q: it may have been answered, or have expired; see talaria approvals list", id)
@@ -158,11 +158,11 @@ func (c *cli) decide(ctx context.Context, s *store.Store, id string, decision st
 		c.eprintf("Denied.")
 	case decision == store.Always:
 		c.eprintf("Allowed, now and later. To take that back, see: talaria approvals list")
-		if others := approval.OthersWaiting(ctx, s, id); others != "" {
-			c.eprintf("%s", others)
-		}
 	default:
 		c.eprintf("Allowed once.")
+	}
+	if note != "" {
+		c.eprintf("%s", note)
 	}
 	return c.printJSONIfRequested(decisionReport{id, decision})
 }

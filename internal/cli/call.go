@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -18,8 +19,13 @@ import (
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
+type callFlags struct {
+	toolsetFlags
+	dryRun bool
+}
+
 func (c *cli) callCommand() *cobra.Command {
-	var flags toolsetFlags
+	var flags callFlags
 	peer := &terminalPeer{cli: c}
 	cmd := &cobra.Command{
 		Use:   "call TOOL [JSON | - | key=value ...]",
@@ -34,13 +40,14 @@ func (c *cli) callCommand() *cobra.Command {
 		RunE:              runE(func(ctx context.Context, args []string) error { return c.call(ctx, args[0], args[1:], flags, peer) }),
 	}
 	peer.addFlags(cmd)
-	c.addToolsetFlags(cmd, &flags)
+	cmd.Flags().BoolVar(&flags.dryRun, "dry-run", false, "only show the final arguments, and whether the call would run")
+	c.addToolsetFlags(cmd, &flags.toolsetFlags)
 	return c.withJSONFlag(cmd)
 }
 
 // call calls one tool and prints its result. The words are the tool's arguments, as JSON or as
 // key=value pairs.
-func (c *cli) call(ctx context.Context, name string, words []string, flags toolsetFlags, peer *terminalPeer) error {
+func (c *cli) call(ctx context.Context, name string, words []string, flags callFlags, peer *terminalPeer) error {
 	arguments, err := c.jsonArguments(ctx, words)
 	if err == nil && arguments == nil {
 		err = checkPairs(words)
@@ -48,7 +55,7 @@ func (c *cli) call(ctx context.Context, name string, words []string, flags tools
 	if err := cmp.Or(err, checkPairs(peer.answers)); err != nil {
 		return err
 	}
-	return c.withTool(ctx, name, flags, func(a *app.App, e *registry.Entry) error {
+	return c.withTool(ctx, name, flags.toolsetFlags, func(a *app.App, e *registry.Entry) error {
 		if e.Hidden != "" {
 			return unknownErrorf("the tool %q is not offered: %s", name, e.Hidden)
 		}
@@ -64,15 +71,20 @@ func (c *cli) call(ctx context.Context, name string, words []string, flags tools
 		if isTerminal(c.stderr) {
 			params = params.WithMeta("progressToken", wire.Quote("call"))
 		}
+		call := &registry.Call{Method: wire.CallTool, Params: params, Caller: app.ParentCaller(), Peer: serverPeer{peer, e.Server}, ClientName: "talaria call"}
+		if flags.dryRun {
+			return c.dryRun(ctx, a, call)
+		}
 		peer.start()
-		result, err := a.Hub.Call(ctx, &registry.Call{
-			Method: wire.CallTool, Params: params, Caller: registry.LocalUser(), Peer: serverPeer{peer, e.Server}, ClientName: "talaria call",
-		})
+		result, err := a.Hub.Call(ctx, call)
 		peer.stop()
 		if refusal, ok := errors.AsType[*wire.Error](err); ok {
 			return fmt.Errorf("the call failed with error %d: %s", refusal.Code, strings.TrimSpace(refusal.Message+" "+string(refusal.Data)))
 		} else if err != nil {
 			return err
+		}
+		if slices.Contains(call.Guarded, registry.ResultCut) {
+			c.eprintf("note: results.max_chars of %q cut this result. Only a gateway that keeps running can give the rest.", e.Server)
 		}
 		return c.printResult(result)
 	})

@@ -120,7 +120,7 @@ func (c *cli) chat(ctx context.Context, flags chatFlags, peer *terminalPeer) err
 	c.printStartupWarnings(a.Hub)
 	conv := &conversation{cli: c, app: a, printer: &chatPrinter{terminalPeer: peer, streams: isTerminal(c.stdout) && !c.json}}
 	conv.agent = agent.New(agent.Options{
-		Hub: a.Hub, Caller: registry.LocalUser(), User: conv.printer, Model: model,
+		Hub: a.Hub, Caller: app.OwnCaller(), User: conv.printer, Model: model,
 		Search: settings.Search, ResultChars: settings.ResultChars, MaxRounds: flags.maxRounds,
 	})
 	if flags.query != "" {

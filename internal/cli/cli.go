@@ -89,6 +89,7 @@ func (c *cli) rootCommand() *cobra.Command {
 		c.checkCommand(),
 		c.scanCommand(),
 		c.approvalsCommand(),
+		c.flowCommand(),
 		c.tokenCommand(),
 		c.databaseCommand(),
 		c.activityCommand(),

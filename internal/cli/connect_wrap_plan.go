@@ -258,7 +258,7 @@ func (w *wrapping) setLauncher(entry *wrappedEntry) error {
 		return err
 	}
 	l.toolsets = []string{server.Toolset()}
-	if len(server.Approve) > 0 || server.Untrusted {
+	if server.MayAsk() {
 		l.entry.Timeout = server.Timeout + approval.Lifetime
 	}
 	// The trial gets the variables that the client is expected to pass on.

@@ -19,6 +19,7 @@ import (
 type installFlags struct {
 	env                  []string
 	yes, noProbe, dryRun bool
+	labels, labelsGiven  bool
 }
 
 // An installReport is the JSON of mcp install.
@@ -34,7 +35,6 @@ func (c *cli) mcpInstallCommand() *cobra.Command {
 		Short:   "Set up a server from the catalog",
 		Example: "  talaria mcp install filesystem --env FOLDER=$HOME/notes",
 		Args:    exactArgs("NAME"),
-		RunE:    runE(func(ctx context.Context, args []string) error { return c.install(ctx, args[0], flags) }),
 		ValidArgsFunction: func(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
 			if cfg, err := c.loadConfig(); err == nil {
 				manifests, _ := loadCatalog(cfg)
@@ -45,6 +45,11 @@ func (c *cli) mcpInstallCommand() *cobra.Command {
 			return names, cobra.ShellCompDirectiveNoFileComp
 		},
 	}
+	cmd.RunE = runE(func(ctx context.Context, args []string) error {
+		flags.labelsGiven = cmd.Flags().Changed("labels")
+		return c.install(ctx, args[0], flags)
+	})
+	cmd.Flags().BoolVar(&flags.labels, "labels", false, "give the server the labels that its manifest suggests for the flow guard")
 	cmd.Flags().StringArrayVar(&flags.env, "env", nil, "set a variable that the server needs, as `NAME=VALUE`; may be repeated")
 	cmd.Flags().BoolVarP(&flags.yes, "yes", "y", false, "ask nothing")
 	cmd.Flags().BoolVar(&flags.noProbe, "no-probe", false, "save without starting or contacting the server")
@@ -99,13 +104,22 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 			}
 		}
 	}
+	labels, err := c.offerLabels(ctx, cfg, m, flags)
+	if err != nil {
+		return err
+	}
 	if m.Install != nil {
 		if err := setup.Build(ctx, m.Install, setup.InstallDir(cfg.Home, m.Name), c.environ, c.stderr); err != nil {
 			return fmt.Errorf("%s was not installed: %w", m.Name, err)
 		}
 	}
 
-	apply := func(e *setup.Editor) error { return e.Install(m, values) }
+	apply := func(e *setup.Editor) error {
+		if err := e.Install(m, values); err != nil || labels == nil {
+			return err
+		}
+		return e.SetKey(m.Name, "labels", labels)
+	}
 	t := &trial{cfg: cfg, edit: app.ServerEdit{Name: m.Name, Apply: apply}}
 	if err := c.tryServer(ctx, t, !flags.noProbe); err != nil {
 		return err
@@ -126,6 +140,30 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 		c.printf("%s", strings.TrimSpace(m.PostInstall))
 	}
 	return c.printJSONIfRequested(installReport{c.describeTrial(t), plan})
+}
+
+// offerLabels returns the manifest's labels if the user wants them, and otherwise nil. An entry that has
+// labels keeps its own.
+func (c *cli) offerLabels(ctx context.Context, cfg *config.Config, m *catalog.Manifest, flags installFlags) ([]string, error) {
+	if existing := cfg.GeneralServer(m.Name); len(m.Labels) == 0 || existing != nil && existing.Labels != 0 {
+		return nil, nil
+	}
+	wanted := flags.labels
+	switch names := strings.Join(m.Labels, " and "); {
+	case flags.labelsGiven:
+	case flags.yes:
+		c.eprintf("note: --labels would mark it as %s for the flow guard", names)
+	default:
+		c.eprintf("Once a client has received both private and untrusted results, the flow guard makes its outbound calls wait for you.")
+		var err error
+		if wanted, err = c.confirm(ctx, fmt.Sprintf("Label %s as %s?", m.Name, names), true); err != nil {
+			return nil, cmp.Or(ctx.Err(), errUnchanged)
+		}
+	}
+	if !wanted {
+		return nil, nil
+	}
+	return m.Labels, nil
 }
 
 func (c *cli) manifestNamed(cfg *config.Config, name string) (*catalog.Manifest, error) {

@@ -27,6 +27,7 @@ type installPlan struct {
 	Include     []string          `json:"include,omitempty"`
 	Exclude     []string          `json:"exclude,omitempty"`
 	Isolate     config.Isolation  `json:"isolate,omitempty"`
+	Labels      []string          `json:"suggested_labels,omitempty"`
 	Replaces    bool              `json:"replaces"`
 }
 
@@ -43,7 +44,7 @@ type neededVariable struct {
 func planInstall(cfg *config.Config, m *catalog.Manifest) installPlan {
 	plan := installPlan{
 		Name: m.Name, Description: m.Description, Source: m.Source, Manifest: m.File,
-		Include: m.Tools.Enabled, Exclude: m.Tools.Excluded, Isolate: m.Isolate, Replaces: cfg.Server(m.Name) != nil,
+		Include: m.Tools.Enabled, Exclude: m.Tools.Excluded, Isolate: m.Isolate, Labels: m.Labels, Replaces: cfg.Server(m.Name) != nil,
 	}
 	if m.Install != nil {
 		plan.Folder = setup.InstallDir(cfg.Home, m.Name)
@@ -88,6 +89,9 @@ func (c *cli) printPlan(plan installPlan) {
 	c.printField("tools on", strings.Join(plan.Include, ", "))
 	c.printField("tools off", strings.Join(plan.Exclude, ", "))
 	c.printField("isolate", string(plan.Isolate))
+	if plan.Labels != nil {
+		c.printField("labels", strings.Join(plan.Labels, ", ")+" (suggested)")
+	}
 	if plan.Replaces {
 		c.printField("replaces", "the server of this name in the config, whose own filter and isolate stay")
 	}

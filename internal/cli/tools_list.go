@@ -36,7 +36,7 @@ type serverState struct {
 }
 
 func describeTool(e *registry.Entry) toolReport {
-	return toolReport{e.Name, e.Toolset, e.Server, e.Item.Name, e.Item.Description(), e.Hidden}
+	return toolReport{e.Name, e.Toolset, e.Server, e.Item.Name, e.Description(), e.Hidden}
 }
 
 func (c *cli) toolsListCommand() *cobra.Command {

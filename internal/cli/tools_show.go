@@ -17,8 +17,9 @@ import (
 // toolDetails is the JSON of tools show.
 type toolDetails struct {
 	toolReport
-	Repairs    []string        `json:"repairs,omitempty"`
-	Definition json.RawMessage `json:"definition"`
+	Repairs    []string               `json:"repairs,omitempty"`
+	Policy     registry.PolicySummary `json:"policy"`
+	Definition json.RawMessage        `json:"definition"`
 }
 
 func (c *cli) toolsShowCommand() *cobra.Command {
@@ -38,9 +39,9 @@ func (c *cli) toolsShowCommand() *cobra.Command {
 }
 
 func (c *cli) showTool(e *registry.Entry) error {
-	definition := e.Definition(true)
+	definition, policy := e.Definition(true), e.SummarizePolicy(c.redactor)
 	if c.json {
-		return c.printJSON(toolDetails{describeTool(e), e.Item.Repairs, definition.JSON()})
+		return c.printJSON(toolDetails{describeTool(e), e.Item.Repairs, policy, definition.JSON()})
 	}
 	c.printf("%s\n  Toolset:  %s", e.Name, e.Toolset)
 	if e.Server != "" {
@@ -51,6 +52,9 @@ func (c *cli) showTool(e *registry.Entry) error {
 	}
 	if e.Hidden != "" {
 		c.printf("  Hidden:   %s", e.Hidden)
+	}
+	for _, sentence := range policy.Sentences() {
+		c.printf("  Policy:   %s", redact.OneLine(sentence, 0))
 	}
 	for _, repair := range e.Item.Repairs {
 		c.printf("  Repaired: %s", redact.OneLine(repair, 0))

@@ -79,6 +79,10 @@ type Server struct {
 	Guard
 	Approve   []Pattern // the tools whose calls need a person's approval
 	Untrusted bool      // every tool that is not marked read-only needs approval
+
+	Overrides []Override // in file order
+	Results   Results
+	Labels    Labels
 }
 
 // Off is the reason that a server is not used.
@@ -194,6 +198,7 @@ type Limits struct {
 	ConnectionIdle time.Duration // connection_idle_seconds, 1,800: how long a connection outlasts its users
 	FirstListWait  time.Duration // first_list_seconds, 10: how long the first list waits for servers to connect
 	Drain          time.Duration // drain_seconds, 10: how long shutdown waits for calls
+	FlowIdle       time.Duration // flow_idle_seconds, 86,400: how long the flow guard remembers an idle client
 
 	// These are in_flight_bytes and total_in_flight_bytes, or 0 if they are not set: see
 	// [Limits.CallerBytes] and [Limits.ProcessBytes].

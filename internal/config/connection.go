@@ -103,7 +103,7 @@ func (s *sectionReader) readProcess(c *Connection, keys map[string]field) {
 // indented into env or headers, where any name is otherwise allowed. Quoting the key of a scalar
 // says that the name is intended.
 func (s *sectionReader) reportMisplacedKey(f field, parent string) bool {
-	if f.quotedKey && f.kind == scalar || !inWordList(f.key, toolsKeys+" "+restrictionKeys) {
+	if f.quotedKey && f.kind == scalar || !inWordList(f.key, toolsKeys+" "+restrictionKeys) && (f.key != strings.ToLower(f.key) || !isCallPolicy(f)) {
 		return false
 	}
 	s.report(Error, f.line, f.key+" is mis-indented under "+parent, placementHint(f.key)+" (if it is meant to be here, put the name in quotes)")

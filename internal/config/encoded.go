@@ -96,7 +96,7 @@ const (
 	// blockKeys are the keys whose values are mappings.
 	blockKeys = "mcp_servers talaria agent platforms platform_toolsets model providers auxiliary timeouts mcp tool_search tool_budget " +
 		"tools oauth sampling elicitation lifecycle breaker identity_header http oidc scopes groups limits activity traces messaging projects " +
-		"home_channel extra " + openBlockKeys
+		"home_channel extra overrides results " + openBlockKeys
 	// openBlockKeys are the mappings whose values are passed on as they are, even if they are JSON.
 	openBlockKeys = "env headers default_headers extra_headers extra_body authorization_params"
 )
@@ -114,7 +114,7 @@ func decodeBlocks(f field) field {
 		if isBlock || isList {
 			child = child.decoded()
 		}
-		if child.kind == mapping && (holdsBlocks || !inWordList(child.key, openBlockKeys)) {
+		if child.kind == mapping && (holdsBlocks || !inWordList(child.key, openBlockKeys+" overrides")) {
 			child = decodeBlocks(child)
 		}
 		f.children[i] = child

@@ -11,7 +11,7 @@ const (
 	serverKeys = "command args env cwd url headers transport protocol ssl_verify client_cert client_key identity_header " +
 		"auth oauth skip_preflight strict_redirect_headers enabled timeout connect_timeout keepalive_interval " +
 		"idle_timeout_seconds max_lifetime_seconds lifecycle lazy supports_parallel_tool_calls tools " +
-		"sampling elicitation roots tool_name allow_tool_override breaker scan pin approve trust isolate"
+		"sampling elicitation roots tool_name allow_tool_override breaker scan pin approve trust isolate overrides results labels"
 	toolsKeys   = "include exclude resources prompts"
 	talariaKeys = "tool_name breaker scan pin http limits database activity notifications traces messaging projects"
 	httpKeys    = "allowed_hosts allowed_origins public_url tls_cert tls_key oidc"
@@ -95,6 +95,11 @@ func (s *sectionReader) reportUnknown(f field, parent string, known []string) {
 	switch {
 	case isDottedRestriction(f.key):
 		severity, message, hint = Error, f.path+" has dots in its name, which YAML does not read as nesting", dottedKeyHint
+	case isCallPolicy(f):
+		severity = Error
+		if meant == "" {
+			message, hint = f.path+" is mis-indented", placementHint(f.key)
+		}
 	case meant != "" && restriction != f.key && !hasNested:
 	// This is an ordinary misspelling of a key of this block.
 	case restriction != "" && restriction != meant:
@@ -134,13 +139,13 @@ const dottedKeyHint = "put each part on its own line, indented below the one bef
 // isDottedRestriction reports whether key is a path to a restriction, such as tools.exclude.
 func isDottedRestriction(key string) bool {
 	parts := strings.Split(key, ".")
-	return len(parts) > 1 && slices.ContainsFunc(parts, func(part string) bool { return inWordList(part, toolsKeys+" "+restrictionKeys) })
+	return len(parts) > 1 && slices.ContainsFunc(parts, func(part string) bool { return inWordList(part, toolsKeys+" overrides results "+restrictionKeys) })
 }
 
 // findNestedRestriction returns the first restricting key at any depth below f.
 func findNestedRestriction(f field) (field, bool) {
 	for _, child := range f.children {
-		if inWordList(child.key, toolsKeys+" tools approve trust scan pin") {
+		if inWordList(child.key, toolsKeys+" tools approve trust scan pin") || isCallPolicy(child) {
 			return child, true
 		}
 		if found, ok := findNestedRestriction(child); ok {
@@ -165,8 +170,13 @@ func (s *sectionReader) reportNestedRestriction(f field) bool {
 
 // placementHint says where a misplaced key belongs.
 func placementHint(key string) string {
-	if inWordList(key, toolsKeys) {
+	switch {
+	case inWordList(key, toolsKeys):
 		return key + ": belongs under a server's tools:, indented further than it"
+	case inWordList(key, "require fixed otherwise"):
+		return key + ": belongs under a tool's name, in a server's overrides:"
+	case inWordList(key, "secrets max_chars"):
+		return key + ": belongs under a server's results:, indented further than it"
 	}
 	return key + ": belongs under a server's name, level with its command: or url:"
 }

@@ -157,6 +157,9 @@ func isMisplacedAtTop(f field) bool {
 	if f.anchored {
 		return false
 	}
+	if inWordList(f.key, "overrides results labels") {
+		return isCallPolicy(f)
+	}
 	if Suggest(f.key, []string{"tools"}) != "" {
 		return slices.ContainsFunc(f.children, func(child field) bool { return Suggest(child.key, strings.Fields(toolsKeys)) != "" })
 	}
@@ -185,7 +188,7 @@ func (l *loader) reportMisplaced(f field, above *serverReader, where string) {
 	}
 	s := l.newSectionReader("")
 	s.report(Error, f.line, message, hint)
-	if _, nested := findNestedRestriction(f); nested || inWordList(key, toolsKeys+" "+restrictionKeys) {
+	if _, nested := findNestedRestriction(f); nested || isCallPolicy(f) || inWordList(key, toolsKeys+" "+restrictionKeys) {
 		s.publishForAllServers()
 	} else {
 		s.publish("not read")

@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -265,7 +264,12 @@ func (s *sectionReader) configuredEndpoint(keys map[string]field, id, name strin
 	for _, f := range []field{described["extra_headers"], keys["default_headers"], keys["extra_headers"]} {
 		maps.Copy(m.Headers, s.readHeaders(f))
 	}
-	m.ExtraBody, _ = s.jsonValue(described["extra_body"]).(map[string]any)
+	if body := described["extra_body"]; body.kind == mapping {
+		m.ExtraBody = map[string]any{}
+		for _, member := range s.entries(body, Error) {
+			m.ExtraBody[member.key] = s.rawJSON(member)
+		}
+	}
 	m.API = API(s.firstText(keys["api_mode"], described["api_mode"]))
 	if !slices.Contains([]API{"", ChatCompletions, Responses, AnthropicMessages}, m.API) {
 		return m, fmt.Errorf("api_mode must be %s, %s or %s in %s; Talaria speaks no other", ChatCompletions, Responses, AnthropicMessages, s.cfg.Path)
@@ -304,29 +308,4 @@ func (s *sectionReader) userProvider(id string) map[string]field {
 		}
 	}
 	return keys
-}
-
-// jsonValue converts f to a value that can be encoded as JSON. An unquoted scalar that is valid
-// JSON, such as a number, keeps its type.
-func (s *sectionReader) jsonValue(f field) any {
-	switch f.kind {
-	case mapping:
-		object := map[string]any{}
-		for _, entry := range s.entries(f, Error) {
-			object[entry.key] = s.jsonValue(entry)
-		}
-		return object
-	case list:
-		array := []any{}
-		for _, item := range f.items() {
-			array = append(array, s.jsonValue(item))
-		}
-		return array
-	case scalar:
-		if !f.quoted && json.Valid([]byte(f.text)) {
-			return json.RawMessage(f.text)
-		}
-		return s.firstText(f)
-	}
-	return nil
 }

@@ -31,6 +31,11 @@ func (p *projectReader) noteLostRestrictions(general, own *Server) {
 	lacks("tools.prompts: false", !before.Prompts && after.Prompts)
 	lacks("approve", !coversAll(own.Approve, general.Approve))
 	lacks("trust: untrusted", general.Untrusted && !own.Untrusted)
+	lacks("overrides", slices.ContainsFunc(general.Overrides, func(o Override) bool {
+		return !slices.ContainsFunc(own.Overrides, func(other Override) bool { return other.Match(o.Text) })
+	}))
+	lacks("results", own.Results.stricter(general.Results) != own.Results)
+	lacks("labels", general.Labels&^own.Labels != 0)
 	lacks("scan: "+string(general.Scan), isWeaker(own.Scan, general.Scan, ScanOff, ScanWarn, ScanBlock))
 	lacks("pin: "+string(general.Pin), isWeaker(own.Pin, general.Pin, PinOff, PinWarn, PinHold))
 	lacks("isolate: "+string(general.Isolate), isWeaker(own.Isolate, general.Isolate, IsolateCaller, IsolateClient))
@@ -84,6 +89,15 @@ func (c *Config) HermesNotes() []Problem {
 			}
 			if len(general.Approve) > 0 {
 				note("", general.Approve[0].Line, "approve")
+			}
+			if len(general.Overrides) > 0 {
+				note("", general.Overrides[0].Line, "overrides")
+			}
+			if general.Results != (Results{}) {
+				note("", general.Line, "results")
+			}
+			if general.Labels != 0 {
+				note("", general.Line, "labels")
 			}
 			if general.Pin == PinHold {
 				note("", general.Line, "pin: hold")

@@ -11,7 +11,7 @@ import (
 // mcp_servers.
 
 // narrowingKeys are the keys of a project's entry that has no command or url.
-const narrowingKeys = "tools enabled approve trust"
+const narrowingKeys = "tools enabled approve trust overrides results labels"
 
 // A Narrowing is a project's entry that restricts a general server further. All but its include and
 // exclude are already part of the [Server]'s own fields.
@@ -223,7 +223,7 @@ func (e *serverReader) narrow() {
 	}
 	keys := map[string]field{}
 	for _, f := range e.entries(e.field, Error) {
-		hint := "without a command or url, an entry has only tools, enabled, approve and trust"
+		hint := "without a command or url, an entry has only tools, enabled, approve, trust, overrides, results and labels"
 		if inWordList(f.key, narrowingKeys) {
 			keys[f.key] = f
 			continue
@@ -235,6 +235,7 @@ func (e *serverReader) narrow() {
 	var entry Server
 	e.readTools(&entry.Tools, keys["tools"])
 	e.readApprovals(&entry, keys)
+	e.readCallPolicy(&entry, keys)
 	enabled := e.boolean(keys["enabled"], Error, true)
 
 	server := e.cfg.Server(e.server)
@@ -261,6 +262,9 @@ func (e *serverReader) narrow() {
 		server.Tools.Prompts = server.Tools.Prompts && entry.Tools.Prompts
 		server.Approve = slices.Concat(server.Approve, entry.Approve)
 		server.Untrusted = server.Untrusted || entry.Untrusted
+		server.Overrides = slices.Concat(server.Overrides, entry.Overrides)
+		server.Results = server.Results.stricter(entry.Results)
+		server.Labels |= entry.Labels
 	}
 	e.publish(fmt.Sprintf("server %q stays off", server.Name))
 }

@@ -54,6 +54,7 @@ func (s *sectionReader) readServer(f field) (srv *Server, enabled bool) {
 	s.readInheritable(srv, keys)
 	s.readGuard(&srv.Guard, keys)
 	s.readApprovals(srv, keys)
+	s.readCallPolicy(srv, keys)
 
 	if roots := keys["roots"]; roots.kind == list && len(roots.children) > 0 {
 		s.reportConfinement(roots)

@@ -22,6 +22,7 @@ func DefaultLimits() Limits {
 		Connections:     256,
 		ConnectionIdle:  30 * time.Minute,
 		FirstListWait:   10 * time.Second,
+		FlowIdle:        24 * time.Hour,
 		Drain:           10 * time.Second,
 	}
 }
@@ -102,7 +103,7 @@ func (s *sectionReader) publishForAllServers() {
 // limitKeys are the keys of talaria.limits. Each has a row in docs/limits.md.
 const limitKeys = "message_bytes list_pages list_items queued_calls sessions session_idle_seconds first_list_seconds drain_seconds " +
 	"open_calls calls_per_minute request_seconds database_grace_seconds http_connections " +
-	"connections connection_idle_seconds in_flight_bytes total_in_flight_bytes"
+	"connections connection_idle_seconds in_flight_bytes total_in_flight_bytes flow_idle_seconds"
 
 func (s *sectionReader) readLimits(f field) {
 	keys := s.block(f, Warning, limitKeys)
@@ -123,6 +124,7 @@ func (s *sectionReader) readLimits(f field) {
 	limits.InFlightBytes = s.count(keys["in_flight_bytes"], 0)
 	limits.TotalInFlightBytes = s.count(keys["total_in_flight_bytes"], 0)
 	limits.FirstListWait = s.secondsOrZero(keys["first_list_seconds"], limits.FirstListWait)
+	limits.FlowIdle = s.seconds(keys["flow_idle_seconds"], limits.FlowIdle)
 	limits.Drain = s.secondsOrZero(keys["drain_seconds"], limits.Drain)
 	if f.kind == mapping && hasHTTPSetting(f) {
 		http := s.newSectionReader("")

@@ -74,7 +74,7 @@ func (r callRow) Tone() string {
 		return "good"
 	case activity.Error, activity.Failed:
 		return "bad"
-	case activity.Denied, activity.Refused:
+	case activity.Denied, activity.Withheld, activity.Refused:
 		return "warn"
 	}
 	return "quiet"

@@ -9,11 +9,13 @@ import (
 	"strings"
 
 	"github.com/talaria-mcp/talaria/internal/policy/approval"
+	"github.com/talaria-mcp/talaria/internal/policy/flow"
 	"github.com/talaria-mcp/talaria/internal/store"
 )
 
 const (
 	requestsPerPage = 25
+	maxFlowsShown   = 200
 	// maxShownBytes limits the arguments that are shown. A person must not approve truncated
 	// arguments, so a larger call can't be allowed here.
 	maxShownBytes = 256 << 10
@@ -24,6 +26,7 @@ type approvalsPage struct {
 	Cards            []requestCard
 	Pager            pager
 	Grants, Outdated []store.Grant
+	Flows            []*flow.State
 	Err              error
 }
 
@@ -44,8 +47,9 @@ func (c *Console) newRequestCard(r store.Request) requestCard {
 func (c *Console) serveApprovals(req adminRequest) {
 	f := c.newFrame(req, "Approvals", "approvals")
 	grants, err := c.Store.Grants(req.Context())
+	flows, flowsErr := flow.List(req.Context(), c.Store)
 	waiting, pager := paginate(req, f.Waiting, requestsPerPage)
-	page := approvalsPage{Pager: pager, Err: cmp.Or(f.WaitingErr, err)}
+	page := approvalsPage{Pager: pager, Flows: flows[:min(len(flows), maxFlowsShown)], Err: cmp.Or(f.WaitingErr, err, flowsErr)}
 	page.Grants, page.Outdated = approval.SplitGrants(grants, c.Hub.Snapshot())
 	for _, r := range waiting {
 		page.Cards = append(page.Cards, c.newRequestCard(r))
@@ -68,19 +72,24 @@ func (c *Console) waitingFor(f *frame, id string) (cards []requestCard) {
 // decide stores the admin's answer to a waiting call.
 func (c *Console) decide(req adminRequest) (string, error) {
 	decision := store.Decision(req.FormValue("decision"))
-	done := map[store.Decision]string{store.Once: "Allowed %s once.", store.Always: "Allowed %s, now and later.", store.Deny: "Denied %s."}[decision]
-	if done == "" {
+	outcomes := map[store.Decision]string{store.Once: "Allowed the call %s once. %s", store.Always: "Allowed the call %s, now and later. %s", store.Deny: "Denied the call %s. %s"}
+	if outcomes[decision] == "" {
 		return "", errors.New("the answer must be once, always or deny")
 	}
-	err := c.Store.Decide(req.Context(), req.FormValue("id"), decision)
+	decision, note, err := approval.Answer(req.Context(), c.Store, req.FormValue("id"), decision)
 	if errors.Is(err, store.ErrNotFound) {
 		err = errors.New("that call no longer waits: it has been answered, or has expired")
 	}
-	done = fmt.Sprintf(done, "the call "+req.FormValue("id"))
-	if decision == store.Always {
-		done = strings.TrimSpace(done + " " + approval.OthersWaiting(req.Context(), c.Store, req.FormValue("id")))
+	return strings.TrimSpace(fmt.Sprintf(outcomes[decision], req.FormValue("id"), note)), err
+}
+
+// clearFlow makes the flow guard forget what one client has received.
+func (c *Console) clearFlow(req adminRequest) (string, error) {
+	err := c.Store.ClearFlow(req.Context(), req.FormValue("id"))
+	if errors.Is(err, store.ErrNotFound) {
+		err = errors.New("that has been cleared already, or has expired")
 	}
-	return done, err
+	return "Cleared " + req.FormValue("id") + ". Its outbound calls run as usual again.", err
 }
 
 // revoke deletes a grant.

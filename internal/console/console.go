@@ -118,6 +118,7 @@ func (c *Console) Mount(mux *http.ServeMux) {
 		"POST /login-cancel":  c.action(c.cancelLogin),
 		"POST /approve":       c.action(c.approveReports),
 		"POST /decide":        c.action(c.decide),
+		"POST /clear-flow":    c.action(c.clearFlow),
 		"POST /revoke":        c.action(c.revoke),
 	} {
 		mux.Handle(pattern, c.protect(handler))

@@ -17,15 +17,16 @@ import (
 // A toolPage is the data of the "tool" template, which shows one tool and lets the admin call it.
 type toolPage struct {
 	toolRow
-	Source   string // the formatted definition
-	Flagged  bool   // whether the guard holds it or warns about it
-	Callable bool   // whether this admin may call it
-	Inputs   []*input
-	Omitted  int    // how many arguments have no input
-	JSON     string // the JSON arguments, as they were typed
-	Waiting  []requestCard
-	Result   *result // nil unless the tool was just called
-	ReadOnly error   // why the config can't be edited, or nil
+	Source    string   // the formatted definition
+	Sentences []string // its effective policy
+	Flagged   bool     // whether the guard holds it or warns about it
+	Callable  bool     // whether this admin may call it
+	Inputs    []*input
+	Omitted   int    // how many arguments have no input
+	JSON      string // the JSON arguments, as they were typed
+	Waiting   []requestCard
+	Result    *result // nil unless the tool was just called
+	ReadOnly  error   // why the config can't be edited, or nil
 }
 
 func (c *Console) serveTool(req adminRequest) {
@@ -42,8 +43,9 @@ func (c *Console) showTool(req adminRequest, t *tool, outcome *result) {
 	}
 	page := toolPage{
 		Source: c.jsonText(t.Item.Raw), JSON: req.PostForm.Get("json"), Waiting: c.waitingFor(f, t.ID), Result: outcome,
-		Callable: c.Hub.Snapshot().Lookup(registry.Tool, t.Name, req.session.caller.Scope) != nil && t.Hidden == "",
-		ReadOnly: setup.CheckEditable(c.Hub.Config()),
+		Sentences: t.SummarizePolicy(c.Redactor).Sentences(),
+		Callable:  c.Hub.Snapshot().Lookup(registry.Tool, t.Name, req.session.caller.Scope) != nil && t.Hidden == "",
+		ReadOnly:  setup.CheckEditable(c.Hub.Config()),
 	}
 	page.toolRow = toolRow{tool: t, Locked: page.ReadOnly != nil, Outage: c.outages()[t.Server]}
 	if page.Callable {

@@ -145,7 +145,7 @@ func (x *exchange) Detach() registry.Peer {
 	detached := &exchange{gateway: x.gateway, session: x.session, capabilities: x.capabilities, delivery: x.delivery}
 	detached.call.Caller, detached.call.TaskKey = x.call.Caller, x.call.TaskKey
 	if x.call.Entry != nil {
-		detached.call.Entry = &registry.Entry{Server: x.call.Entry.Server}
+		detached.call.Entry = &registry.Entry{Server: x.call.Entry.Server, Item: &registry.Item{Name: x.call.Entry.Item.Name}}
 	}
 	if x.isAboutTask() {
 		detached.call.Params = wire.Object{}.With("task", wire.Empty())

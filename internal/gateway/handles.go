@@ -41,6 +41,7 @@ type claims struct {
 	Server  string `json:"s,omitempty"` // the server that a task or state belongs to
 	Task    string `json:"t,omitempty"` // the server's own id for the task
 	TaskKey uint64 `json:"k,omitempty"` // see [registry.Call.TaskKey]
+	Tool    string `json:"l,omitempty"` // see [registry.Call.TaskTool]
 	Request []byte `json:"r,omitempty"` // the digest of the request that a state belongs to
 	State   []byte `json:"u,omitempty"` // the server's own requestState
 	Parked  bool   `json:"p,omitempty"` // the state refers to a parked call

@@ -19,7 +19,7 @@ func (x *exchange) taskHandle(serverID string) string {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.task.serverID != serverID {
-		task := claims{Server: x.call.Entry.Server, Task: serverID, TaskKey: x.call.TaskKey}
+		task := claims{Server: x.call.Entry.Server, Task: serverID, TaskKey: x.call.TaskKey, Tool: x.call.Entry.Item.Name}
 		x.task = taskIDs{serverID, x.gateway.handles.seal(forTask, x.call.Caller.Principal, upstream.MaxTaskLife, task)}
 	}
 	return x.task.handle
@@ -99,7 +99,7 @@ func (x *exchange) relayTaskRequest(ctx context.Context) (json.RawMessage, error
 	}
 	x.task = taskIDs{task.Task, handle}
 	x.call.Params = x.call.Params.WithText("taskId", task.Task)
-	x.call.Server, x.call.TaskKey = task.Server, task.TaskKey
+	x.call.Server, x.call.TaskKey, x.call.TaskTool = task.Server, task.TaskKey, task.Tool
 	raw, err := x.gateway.hub.Call(ctx, &x.call)
 	if err != nil {
 		return nil, err

@@ -130,7 +130,7 @@ func (h *Hub) checkAvailability() bool {
 	for _, tool := range h.builtins.list() {
 		tool.available.Store(h.isAvailable(tool.offered))
 	}
-	if slices.Equal(h.builtins.entries(), h.state.Load().builtins) {
+	if current := h.state.Load(); slices.Equal(h.builtinsFor(current.sources), current.builtins) {
 		return false
 	}
 	_, err := h.Apply(nil) // Publish a new snapshot with the same config.

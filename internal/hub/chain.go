@@ -46,7 +46,9 @@ func (h *Hub) chain() registry.Handler {
 		h.answerSearchTools,
 		// Find the entry that the call names within its caller's scope, and set call.Entry.
 		h.route,
-		// Wait for a person's approval, if the tool needs one.
+		// Set the fixed arguments, and apply the argument rules and the flow guard.
+		h.applyRules,
+		// Wait for a person's approval, if the tool, a rule or the flow guard asks for one.
 		h.approve,
 		// Wait for a slot in the server's queue.
 		h.enqueue,
@@ -54,6 +56,8 @@ func (h *Hub) chain() registry.Handler {
 		h.recheck,
 		// Refuse the call if the connection is another's, or would be one too many.
 		h.checkConnection,
+		// Pass the result through the result guards, and note its labels.
+		h.guardResult,
 		// Rewrite the resource URIs in the result, so that they lead back to the same server.
 		h.rewriteLinks,
 	}
@@ -77,16 +81,19 @@ func failureToResult(next registry.Handler) registry.Handler {
 }
 
 // approve makes a call that needs an approval wait for one. It comes before the queue, so the waiting
-// call does not occupy a slot. If [Options.Approve] is not set, the call goes on without an approval,
-// and [Hub.recheck] refuses it.
+// call does not occupy a slot. If [Options.Approve] is not set, it refuses the call.
 func (h *Hub) approve(next registry.Handler) registry.Handler {
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
-		if call.Entry.NeedsApproval && h.options.Approve != nil {
-			if err := h.options.Approve(ctx, call); err != nil {
-				return nil, err
-			}
-			call.Approved = call.Entry.Item.Digest
+		if !call.NeedsApproval() {
+			return next(ctx, call)
 		}
+		if h.options.Approve == nil {
+			return nil, registry.ErrApprovalOutdated()
+		}
+		if err := h.options.Approve(ctx, call); err != nil {
+			return nil, err
+		}
+		call.Approved = call.Entry.Item.Digest
 		return next(ctx, call)
 	}
 }
@@ -108,6 +115,9 @@ func deliver(ctx context.Context, call *registry.Call) (json.RawMessage, error) 
 		forwarded.Params = call.Params.With("ref", ref.JSON())
 	default:
 		forwarded.Params = call.Params.WithText(key, call.Entry.Item.Name)
+	}
+	if call.Ruling.Arguments != nil {
+		forwarded.Params = forwarded.Params.With("arguments", call.Ruling.Arguments)
 	}
 	result, err := call.Entry.Handler(ctx, &forwarded)
 	call.Outline = forwarded.Outline

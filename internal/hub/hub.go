@@ -22,6 +22,8 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/hub/activity"
+	"github.com/talaria-mcp/talaria/internal/policy/flow"
+	"github.com/talaria-mcp/talaria/internal/policy/results"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/upstream"
 )
@@ -47,6 +49,9 @@ type Options struct {
 	// Approve returns nil once a person has allowed a call. If it is not set, every call that
 	// needs an approval fails.
 	Approve func(context.Context, *registry.Call) error
+	// Flow is required if a server has labels, and Results if one has result guards.
+	Flow    *flow.Guard
+	Results *results.Guard
 	// Record, if set, receives the record of each finished call. It must not block.
 	Record func(activity.Record)
 	// Trace, if set, starts a span for each call that will be recorded, and may add to the call's
@@ -62,6 +67,7 @@ type Hub struct {
 	reconciler *reconciler
 	handler    registry.Handler // the call chain
 	builtins   *builtins
+	readResult *registry.Entry // offered while a server has results.max_chars
 	started    time.Time
 	stop       chan struct{} // closed when the hub has been closed
 
@@ -88,7 +94,7 @@ type Hub struct {
 
 func newHub(r *reconciler, options Options) *Hub {
 	h := &Hub{options: options, logger: options.Upstream.Logger, reconciler: r, builtins: new(builtins), started: time.Now(), stop: make(chan struct{})}
-	h.handler = h.chain()
+	h.handler, h.readResult = h.chain(), h.newReadResultTool()
 	return h
 }
 

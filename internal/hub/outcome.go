@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/talaria-mcp/talaria/internal/hub/activity"
@@ -37,10 +38,20 @@ func resultEnd(result wire.Object) ending {
 	return ending{activity.Error, cmp.Or(strings.Join(texts, "\n"), "The result is marked as an error, and has no text.")}
 }
 
+// orWithheld returns the ending of a call whose result a guard has withheld, or else e.
+func (e ending) orWithheld(call *registry.Call) ending {
+	if slices.Contains(call.Guarded, registry.ResultWithheld) {
+		return ending{activity.Withheld, call.Reason}
+	}
+	return e
+}
+
 // errorOutcome returns the outcome of a call that ended with an error.
 func errorOutcome(ctx context.Context, call *registry.Call, err error) activity.Outcome {
 	failure, failed := errors.AsType[*registry.Failure](err)
 	switch {
+	case slices.Contains(call.Guarded, registry.ResultWithheld):
+		return activity.Withheld
 	case failed && failure.Unapproved:
 		return activity.Denied
 	case failed:

@@ -20,7 +20,11 @@ const maxRechecks = 4
 func (h *Hub) recheck(next registry.Handler) registry.Handler {
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 		for attempt := 0; ; attempt++ {
+			policy := call.Entry.Policy
 			if err := reroute(h.Snapshot(), call); err != nil {
+				return nil, err
+			}
+			if err := h.rejudge(ctx, call, policy); err != nil {
 				return nil, err
 			}
 			result, err := next(ctx, call)

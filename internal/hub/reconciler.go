@@ -153,8 +153,9 @@ func (r *reconciler) publishAll() {
 // are now. It builds a new snapshot, and notifies the watchers, only if one of them has changed.
 func (r *reconciler) publish(h *Hub) {
 	before := h.state.Load() // nil the first time
-	next := &state{holding: h.held.Load(), builtins: h.builtins.entries(), replaced: make(chan struct{})}
+	next := &state{holding: h.held.Load(), replaced: make(chan struct{})}
 	next.sources, next.settled, next.awaitsListing = h.currentSources(next.holding)
+	next.builtins = h.builtinsFor(next.sources)
 	next.ready = before != nil && before.ready || next.settled || h.hasWaitedEnough(next)
 	if h.parent != nil {
 		next.ready = h.parent.state.Load().ready

@@ -35,6 +35,7 @@ func (h *Hub) record(next registry.Handler) registry.Handler {
 			endSpan = h.options.Trace(call)
 		}
 		started := time.Now()
+		call.ID = activity.NewID()
 		result, err := next(ctx, call)
 		r := h.recordCall(ctx, call, started, result, err)
 		if endSpan != nil {
@@ -49,9 +50,12 @@ func (h *Hub) record(next registry.Handler) registry.Handler {
 func (h *Hub) recordCall(ctx context.Context, call *registry.Call, started time.Time, result json.RawMessage, err error) activity.Record {
 	arguments := call.Params.Get("arguments")
 	r := activity.Record{
-		ID: activity.NewID(), Caller: call.Caller.Principal, Client: call.ClientName, Project: call.Project,
+		ID: call.ID, Caller: call.Caller.Principal, Client: call.ClientName, Project: call.Project,
 		Method: call.Method, Milliseconds: millisecondsSince(started), ApprovedBy: call.ApprovedBy, Granted: call.Granted,
-		ArgumentBytes: len(arguments), ResultBytes: len(result), Arguments: arguments,
+		ArgumentBytes: len(arguments), ResultBytes: len(result), Arguments: arguments, Guards: call.Guarded,
+	}
+	if call.Ruling.Arguments != nil {
+		r.Arguments = call.Ruling.Arguments
 	}
 	if call.Entry != nil {
 		r.Server, r.ServerProject, r.Tool = call.Entry.Server, call.Entry.Project(), call.Entry.Item.Name
@@ -75,7 +79,7 @@ func (h *Hub) recordCall(ctx context.Context, call *registry.Call, started time.
 		return r
 	}
 	fields := call.Outline.Of(result)
-	end := resultEnd(fields)
+	end := resultEnd(fields).orWithheld(call)
 	r.Outcome, r.Reason = end.outcome, end.reason
 	task := startedTask(call, fields)
 	c := h.state.Load().connections[r.Server]
@@ -103,7 +107,8 @@ func (h *Hub) recordTaskOutcome(call *registry.Call, id string, end ending, resu
 	}
 	if task, ok := c.tasks.take(taskID{id, call.TaskKey}, call.Caller.Principal); ok {
 		r := task.record
-		r.Outcome, r.Reason = end.outcome, end.reason
+		end = end.orWithheld(call)
+		r.Outcome, r.Reason, r.Guards = end.outcome, end.reason, call.Guarded
 		r.Milliseconds = millisecondsSince(task.started)
 		r.ResultBytes = resultBytes
 		h.options.Record(r)

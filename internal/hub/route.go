@@ -100,7 +100,7 @@ func (h *Hub) route(next registry.Handler) registry.Handler {
 		}
 		var firstErr error
 		for _, e := range found {
-			call.Entry, call.Reason = e, ""
+			call.Entry, call.Reason, call.Guarded = e, "", nil
 			result, err := next(ctx, call)
 			if err == nil {
 				call.RetryAfter = 0 // It is set if an earlier server's queue was full.
@@ -141,11 +141,11 @@ func (h *Hub) notFoundWithHint(call *registry.Call) error {
 	return notFound(call)
 }
 
-// routeTask routes a request about a task to the server call.Server. It does not look at the tool that
+// routeTask routes a request about a task to the server call.Server. It does not check the tool that
 // started the task. That tool was checked at the time, and the caller must still be able to cancel the
 // task or fetch its result if the tool has been hidden since.
 func (h *Hub) routeTask(call *registry.Call) error {
-	call.Entry = h.Snapshot().ServerEntry(call.Server, call.Caller.Scope)
+	call.Entry = h.Snapshot().TaskEntry(call.Server, call.TaskTool, call.Caller.Scope)
 	if call.Entry == nil {
 		return wire.Errorf(wire.CodeInvalidParams, "task not found")
 	}

@@ -104,6 +104,10 @@ func (b *Bridge) describeRequest(r store.Request) (shown, answers string) {
 		return redact.OneLine(r.Server+":"+r.Tool, 200) + "\nIts arguments are too large to show here; see: talaria approvals list", "deny " + r.ID
 	}
 	r.Arguments = b.options.Redactor.JSON(r.Arguments)
+	if r.Concern != "" {
+		r.Concern = b.options.Redactor.String(r.Concern)
+		return approval.Describe(&r), fmt.Sprintf("allow %s\ndeny %[1]s", r.ID)
+	}
 	return approval.Describe(&r), fmt.Sprintf("allow %s\nalways %[1]s\ndeny %[1]s", r.ID)
 }
 
@@ -154,11 +158,12 @@ func (b *Bridge) handleApprovalReply(ctx context.Context, from *account, m platf
 			return acknowledgement{}, err
 		}
 	}
+	var note string
 	r, err := b.waitingRequest(ctx, id)
 	if err == nil && decision != store.Deny && !fitsInChat(r) {
 		return acknowledgement{to: m.Chat.Address, text: "That call is too large to be allowed from a chat. Use: talaria approvals allow " + id}, nil
 	} else if err == nil {
-		err = b.options.Store.Decide(store.WithActor(ctx, actorOf(from, m.Sender)), id, decision)
+		decision, note, err = approval.Answer(store.WithActor(ctx, actorOf(from, m.Sender)), b.options.Store, id, decision)
 	}
 	if errors.Is(err, store.ErrNotFound) {
 		return acknowledgement{to: m.Chat.Address, text: fmt.Sprintf("No call is waiting as %s. It may have been answered, or have expired.", id)}, nil
@@ -167,10 +172,7 @@ func (b *Bridge) handleApprovalReply(ctx context.Context, from *account, m platf
 	}
 	from.variables.Log().Info("a waiting call was answered", "id", id, "decision", decision.BridgeName(), "by", m.Sender.ID)
 	outcome := map[store.Decision]string{store.Once: "Allowed once", store.Always: "Allowed, now and later", store.Deny: "Denied"}[decision]
-	text := fmt.Sprintf("%s: %s (%s)", outcome, redact.OneLine(r.Server+":"+r.Tool, 200), id)
-	if decision == store.Always {
-		text = strings.TrimSpace(text + "\n" + approval.OthersWaiting(ctx, b.options.Store, id))
-	}
+	text := strings.TrimSpace(fmt.Sprintf("%s: %s (%s)\n%s", outcome, redact.OneLine(r.Server+":"+r.Tool, 200), id, note))
 	return acknowledgement{m.Chat.Address, text, true}, nil
 }
 

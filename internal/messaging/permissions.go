@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/talaria-mcp/talaria/internal/policy/approval"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/store"
 )
@@ -25,6 +26,7 @@ type openApproval struct {
 	Server     string          `json:"server"`
 	Tool       string          `json:"tool"`
 	Arguments  json.RawMessage `json:"arguments,omitempty"`
+	Concern    string          `json:"concern,omitempty"`
 	Created    time.Time       `json:"created_at"`
 	Expires    time.Time       `json:"expires_at"`
 	CallerLeft bool            `json:"caller_left"`
@@ -49,7 +51,7 @@ func (b *Bridge) listApprovals(ctx context.Context, call *registry.Call, _ struc
 		// The arguments and the project may be private, so they are shown only to the call's own caller, to
 		// admins, and to callers that may answer approvals.
 		if caller.Admin || caller.Scope.Approvals || caller.Principal == r.Principal {
-			row.Project = r.Project
+			row.Project, row.Concern = r.Project, b.options.Redactor.String(r.Concern)
 			if len(r.Arguments) <= maxListedBytes {
 				row.Arguments = b.options.Redactor.JSON(r.Arguments)
 			}
@@ -72,6 +74,8 @@ func (b *Bridge) mayAllow(caller registry.Caller, r store.Request) error {
 		return errors.New("this token's scope does not include approvals")
 	case !local && caller.Principal == r.Principal:
 		return errors.New("a token can't allow its own calls")
+	case r.Concern != "" && caller.Principal == r.Principal:
+		return errors.New("it waits because of a rule or the flow guard, which hold whatever a model decides")
 	case len(r.Arguments) > maxListedBytes:
 		return errors.New("its arguments are too large to be shown here")
 	}
@@ -103,7 +107,9 @@ func (b *Bridge) respond(ctx context.Context, call *registry.Call, in respondArg
 		}
 	}
 	if err == nil {
-		err = b.options.Store.Decide(store.WithActor(ctx, store.Actor{Name: call.Caller.Principal, Via: "permissions_respond"}), r.ID, decisions[i])
+		var taken store.Decision
+		taken, _, err = approval.Answer(store.WithActor(ctx, store.Actor{Name: call.Caller.Principal, Via: "permissions_respond"}), b.options.Store, r.ID, decisions[i])
+		in.Decision = taken.BridgeName()
 	}
 	if errors.Is(err, store.ErrNotFound) {
 		return respondResult{}, fmt.Errorf("Approval not found: %.100s", in.ID) //nolint:staticcheck // Hermes's words

@@ -8,7 +8,7 @@ import "strings"
 // Each rule takes s and the span of one word, and returns the span of a secret or an empty span.
 // The time is linear in the length of s: a rule that reads far ahead either succeeds, so that the
 // text is skipped, or stops at the next character that could trigger it again.
-func findPatterns(s string) []span {
+func findPatterns(s string, rules ...func(string, span) span) []span {
 	var spans []span
 	for i := 0; i < len(s); {
 		if !isWord(s[i]) {
@@ -17,7 +17,7 @@ func findPatterns(s string) []span {
 		}
 		word := span{i, skip(s, i, isWord)}
 		i = word.end
-		for _, rule := range [...]func(string, span) span{vendorToken, namedValue, bearerToken, urlPassword, privateKey} {
+		for _, rule := range rules {
 			if secret := rule(s, word); secret.end > secret.start {
 				if len(spans) == maxSpans {
 					secret.end = len(s)

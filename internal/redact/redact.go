@@ -97,12 +97,22 @@ func (r *Redactor) String(s string) string {
 	return maskSpans(s, r.find(s))
 }
 
+// Known is like [Redactor.String], but does not take a value for a secret only because of the name before
+// it. It is for texts such as source code, where "password = input" is no secret.
+func (r *Redactor) Known(s string) string {
+	return maskSpans(s, r.addSecrets(findPatterns(s, vendorToken, bearerToken, urlPassword, privateKey), s))
+}
+
 // span is the bytes from start up to end.
 type span struct{ start, end int }
 
 // find returns the spans of s that are secret. They are sorted and do not overlap.
 func (r *Redactor) find(s string) []span {
-	spans := findPatterns(s)
+	return r.addSecrets(findPatterns(s, vendorToken, namedValue, bearerToken, urlPassword, privateKey), s)
+}
+
+// addSecrets adds the spans of s that hold the redactor's secrets to spans, and sorts and merges them.
+func (r *Redactor) addSecrets(spans []span, s string) []span {
 	if r != nil {
 		r.mu.RLock()
 		forms, recent := r.forms, r.recent

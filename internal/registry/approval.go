@@ -16,7 +16,7 @@ func (s selector) markApprovals() {
 		// A mistyped pattern must not let the tool that it was meant for run unasked.
 		if len(f.tools[i]) == 0 {
 			f.tools[i] = s.nearlyNamed(pattern)
-			s.reportNearlyNamed(pattern, f.tools[i])
+			s.reportNearlyNamed(approveSetting, pattern, f.tools[i])
 		}
 		for _, tool := range f.tools[i] {
 			s.asks[tool] = true
@@ -29,14 +29,18 @@ func (s selector) markApprovals() {
 // pattern can be close to hundreds.
 const maxNearlyNamedNotices = 5
 
-func (s selector) reportNearlyNamed(pattern config.Pattern, tools []int) {
+func (s selector) reportNearlyNamed(setting string, pattern config.Pattern, tools []int) {
+	effect, effectOnOthers := "asks for approval", "ask for approval"
+	if setting == overridesSetting {
+		effect, effectOnOthers = "gets its restrictions", "get its restrictions"
+	}
 	named := min(len(tools), maxNearlyNamedNotices)
 	for _, tool := range tools[:named] {
 		name := s.originals[tool]
-		s.noticef(slog.LevelWarn, pattern.Line, "approve entry %q matches no tool, but nearly names %q, which therefore asks for approval: write %q", pattern.Text, name, name)
+		s.noticef(slog.LevelWarn, pattern.Line, "%s entry %q matches no tool, but nearly names %q, which therefore %s: write %q", setting, pattern.Text, name, effect, name)
 	}
 	if named < len(tools) {
-		s.noticef(slog.LevelWarn, pattern.Line, "approve entry %q nearly names %d more of the server's tools, so those ask for approval too", pattern.Text, len(tools)-named)
+		s.noticef(slog.LevelWarn, pattern.Line, "%s entry %q nearly names %d more of the server's tools, so those %s too", setting, pattern.Text, len(tools)-named, effectOnOthers)
 	}
 }
 

@@ -57,6 +57,9 @@ func (s *Snapshot) Rebuild(sources []Source, builtins []*Entry) *Snapshot {
 		}
 		b.entries[Tool] = append(b.entries[Tool], e)
 		b.offered[Tool][e.Name] = e
+		if e.ForEveryone {
+			b.forEveryone = append(b.forEveryone, e)
+		}
 	}
 	before := make(map[*config.Server]*source, len(s.sources))
 	for _, src := range s.sources {
@@ -102,22 +105,26 @@ type builder struct{ *Snapshot }
 type source struct {
 	Source
 	namespace
-	toolset     string
-	aliasPrefix string
-	entries     [numKinds][]*Entry
-	selection   *selection // nil until the server has listed
-	waitsFor    []*source  // the servers that have not listed and reserve some of its names
+	toolset         string
+	aliasPrefix     string
+	overriddenNames map[string]string // what takes the place of {tool}, by the tool's own name
+	entries         [numKinds][]*Entry
+	selection       *selection // nil until the server has listed
+	waitsFor        []*source  // the servers that have not listed and reserve some of its names
 }
 
 func newSource(s Source) *source {
-	return &source{Source: s, namespace: namespaceOf(s.Config), toolset: s.Config.Toolset(), aliasPrefix: aliasPrefix(s.Config.Name)}
+	return &source{
+		Source: s, namespace: namespaceOf(s.Config), toolset: s.Config.Toolset(),
+		aliasPrefix: aliasPrefix(s.Config.Name), overriddenNames: overriddenNames(s.Config),
+	}
 }
 
 // newEntry returns an entry for one of the server's items, still under its original name.
 func (src *source) newEntry(kind Kind, item *Item) *Entry {
 	return &Entry{
 		Kind: kind, Name: item.Name, Server: src.Config.Name, Toolset: src.toolset, Item: item,
-		Handler: src.Handler, config: src.Config, listing: src.Listing, verbatim: src.Verbatim,
+		Handler: src.Handler, Policy: src.selection.serverPolicy, config: src.Config, listing: src.Listing, verbatim: src.Verbatim,
 	}
 }
 
@@ -169,6 +176,7 @@ func (b *builder) addEntries(src *source) {
 	src.entries[Tool] = append(src.entries[Tool], wrappers(src)...)
 	for i, e := range src.entries[Tool] {
 		e.NeedsApproval = src.selection.asks[i] || src.Config.Untrusted && !e.Item.ReadOnly()
+		e.Policy, e.overriddenName = cmp.Or(src.selection.policies[i], e.Policy), src.overriddenNames[e.Item.Name]
 	}
 	if src.Verbatim {
 		// They are removed only now, so that an approve pattern which names one is not taken for a typo.

@@ -36,11 +36,19 @@ type Call struct {
 	// TaskKey tells apart the tasks to which a server gave the same id, as it may after a restart. A
 	// request about a task must have the key of the call that started it.
 	TaskKey uint64
+	// TaskTool is the original name of the tool that started the task which a request is about.
+	TaskTool string
 
+	// ID is set by the hub. It is the id of the call's activity record, or "" if it has none.
+	ID string
 	// Project is set by the hub. It is the folder in which the client works, or "" if it has none.
 	Project string
 	// Entry is the entry to which the hub has routed the call, or nil if it has not been routed.
 	Entry *Entry
+	// Ruling is set by the hub once it has routed the call.
+	Ruling Ruling
+	// Guarded lists what the result guards did.
+	Guarded []GuardAction
 	// Approved is the digest of the definition for which a person allowed this call, if one did.
 	Approved string
 	// ApprovedBy names that person, and Granted is set if their answer was "always".
@@ -88,9 +96,10 @@ func (c *Call) CheckKeys() error {
 // in plain words what happened and what to do next. The caller of a tool receives it as a result with
 // isError.
 type Failure struct {
-	Text       string
-	Unapproved bool // The call lacked an approval that it needed.
-	Stale      bool // The call did not run, because it was routed by an outdated snapshot.
+	Text         string
+	Unapproved   bool // The call lacked an approval that it needed, or a rule denied it.
+	Stale        bool // The call did not run, because it was routed by an outdated snapshot.
+	QuotesServer bool // The text may hold what the server wrote, so the result guards apply to it.
 }
 
 func (f *Failure) Error() string { return f.Text }

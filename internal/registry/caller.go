@@ -15,6 +15,8 @@ type Caller struct {
 	Scope     Scope
 	// Admin allows the caller to inspect and manage the gateway itself.
 	Admin bool
+	// Process identifies the local program on whose behalf the calls are made. It is empty over HTTP.
+	Process string
 
 	// Lease, if set, is cancelled when the caller's access ends, as when its token is revoked.
 	// Everything that the caller has open must end then.
@@ -31,6 +33,10 @@ type Caller struct {
 func LocalUser() Caller {
 	return Caller{Principal: "local", Scope: Scope{All: true, Private: true}, Admin: true}
 }
+
+// Owner identifies whose model reads the caller's results: the local program if there is one, and otherwise the
+// principal. The flow guard's state and the rest of a cut result belong to it.
+func (c *Caller) Owner() string { return c.Principal + "\x00" + c.Process }
 
 // Ended returns the reason why the caller's access has ended, or nil if it has not.
 func (c *Caller) Ended() error {

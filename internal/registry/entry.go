@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/talaria-mcp/talaria/internal/config"
@@ -27,6 +28,10 @@ type Entry struct {
 	Private bool
 	// NeedsApproval means that each call needs a person's approval or a grant.
 	NeedsApproval bool
+	// ForEveryone marks a built-in tool that every scope includes, and that tool search lists too.
+	ForEveryone bool
+	// Policy is nil unless the server's overrides, results or labels apply to the entry.
+	Policy *Policy
 
 	// Handler answers calls whose params have the original name.
 	Handler Handler
@@ -38,6 +43,8 @@ type Entry struct {
 	config  *config.Server
 	listing *Listing
 
+	// overriddenName is the name that an override gives a tool, or "".
+	overriddenName string
 	// verbatim marks an entry of a [Source.Verbatim] server.
 	verbatim bool
 	// unwrappedOutput marks a tool with [Item.WrapsOutput] on a server of the handshake era. The
@@ -58,6 +65,7 @@ func (e *Entry) Definition(stateless bool) wire.Object {
 	if !stateless && e.unwrappedOutput {
 		fields = fields.Without("outputSchema")
 	}
+	fields = e.Policy.reshape(fields)
 	if e.Name != e.Item.Name {
 		fields = fields.WithText(e.Kind.key(), e.Name)
 	}
@@ -84,6 +92,20 @@ func (e *Entry) ServerID() string {
 		return e.Server
 	}
 	return e.config.ID()
+}
+
+// Target names the entry for people, as SERVER:NAME with the server's ID and the original name.
+func (e *Entry) Target() string { return cmp.Or(e.ServerID(), e.Toolset) + ":" + e.Item.Name }
+
+// BaseName returns the name that takes the place of {tool}: that of an override, or else the original one.
+func (e *Entry) BaseName() string { return cmp.Or(e.overriddenName, e.Item.Name) }
+
+// Description returns the description that an override or the server gave the entry, or "".
+func (e *Entry) Description() string {
+	if e.Policy != nil && e.Policy.Description != "" {
+		return e.Policy.Description
+	}
+	return e.Item.Description()
 }
 
 // visibleTo reports whether scope can see the entry. Listing, searching, describing and calling all

@@ -9,12 +9,16 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 )
 
-// A selection is what a server's tools.include, tools.exclude and approve settings decide about the
-// tools of one listing. It is not modified once [selectTools] has returned it.
+// A selection is what a server's tools.include, tools.exclude, approve and overrides settings decide about
+// the tools of one listing. It is not modified once [selectTools] has returned it.
 type selection struct {
 	hidden  []string // for each listed tool, why it is filtered out, or ""
 	asks    []bool   // for each listed tool and then each wrapper, whether approve covers it
 	notices []Notice
+	// policies has those of the tools that an override matches, by their positions in asks. The other
+	// entries of the server have serverPolicy.
+	policies     map[int]*Policy
+	serverPolicy *Policy
 }
 
 // A selector fills in a selection.
@@ -36,6 +40,8 @@ func selectTools(src *source, maxName int) *selection {
 		s.hide(narrowing.Tools, " (in this project)")
 	}
 	s.markApprovals()
+	s.policies, s.serverPolicy = map[int]*Policy{}, serverPolicy(src.Config)
+	s.applyOverrides()
 	return s.selection
 }
 
@@ -45,9 +51,10 @@ func (s selector) noticef(level slog.Level, line int, format string, args ...any
 
 // These are the settings that take patterns.
 const (
-	includeSetting = "tools.include"
-	excludeSetting = "tools.exclude"
-	approveSetting = "approve"
+	includeSetting   = "tools.include"
+	excludeSetting   = "tools.exclude"
+	approveSetting   = "approve"
+	overridesSetting = "overrides"
 )
 
 // A filter is the patterns of one setting, with the tools to which they apply.
@@ -67,13 +74,14 @@ func (s selector) toolsFilter(tools config.Tools) filter {
 
 // newFilter matches the patterns of a setting. A pattern that refers to a tool by its offered name
 // still applies in tools.exclude and approve, with a warning, because a restriction must not fail open.
-// Only approve applies to wrappers.
+// Only approve and overrides apply to wrappers.
 func (s selector) newFilter(setting string, patterns []config.Pattern) filter {
 	f := filter{setting, patterns, make([][]int, len(patterns))}
-	isExempt := func(tool int) bool { return tool >= s.listed && setting != approveSetting }
-	effect := "hides"
-	if setting == approveSetting {
-		effect = "covers"
+	isToolsSetting := setting == includeSetting || setting == excludeSetting
+	isExempt := func(tool int) bool { return tool >= s.listed && isToolsSetting }
+	effect := "covers"
+	if isToolsSetting {
+		effect = "hides"
 	}
 	for i, pattern := range patterns {
 		byOriginal, byOtherName := s.match(pattern)

@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -46,7 +45,7 @@ func (s *Snapshot) WhyUnavailable(kind Kind, name string, scope Scope) string {
 		}
 		e = s.entries[kind][i]
 	}
-	what := fmt.Sprintf("The %s %s:%s", kind, cmp.Or(e.ServerID(), e.Toolset), e.Item.Name)
+	what := fmt.Sprintf("The %s %s", kind, e.Target())
 	switch {
 	case e.Held:
 		return what + " is " + e.Hidden

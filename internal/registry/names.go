@@ -93,7 +93,8 @@ func (b *builder) assignNames(kind Kind) {
 			reserved.add(src)
 		}
 		for _, e := range slices.SortedStableFunc(slices.Values(src.entries[kind]), byNamePriority) {
-			full := src.fullName(e.Item.Name)
+			e.Name = e.BaseName()
+			full := src.fullName(e.Name)
 			if !src.Verbatim {
 				e.Name = shorten(full, b.maxName)
 			}
@@ -144,16 +145,18 @@ func (b *builder) offerWithHash(src *source, e *Entry) (plain string) {
 	plain = e.Name
 	// If the hashed name is taken as well, hash a longer input until the name is free.
 	for original := e.Item.Name; e.Name == plain || b.offered[e.Kind][e.Name] != nil; original += "\x00" {
-		e.Name = hashedName(src.fullName(e.Item.Name), e.Server, original, b.maxName)
+		e.Name = hashedName(src.fullName(e.BaseName()), e.Server, original, b.maxName)
 	}
 	b.offered[e.Kind][e.Name] = e
 	return plain
 }
 
-// byNamePriority orders one server's entries by their priority for a plain name. The server's own
-// tools come before wrappers, and names that sanitize leaves unchanged come before others.
+// byNamePriority orders one server's entries by their priority for a plain name. A name from the config
+// comes first, so that the server can't take it for another tool. The server's own tools come before
+// wrappers, and names that sanitize leaves unchanged come before others.
 func byNamePriority(x, y *Entry) int {
 	return cmp.Or(
+		trueFirst(x.overriddenName != "", y.overriddenName != ""),
 		trueFirst(!x.Wrapper, !y.Wrapper),
 		trueFirst(sanitize(x.Item.Name) == x.Item.Name, sanitize(y.Item.Name) == y.Item.Name),
 		strings.Compare(x.Item.Name, y.Item.Name),

@@ -37,6 +37,9 @@ func (r *reservedNames) add(src *source) {
 		for _, w := range wrapperTable() {
 			names = append(names, config.Pattern{Text: w.name})
 		}
+		for _, name := range src.overriddenNames {
+			names = append(names, config.Pattern{Text: name})
+		}
 		for _, name := range names {
 			setIfAbsent(r.byName, src.fullName(name.Text), position)
 		}

@@ -59,6 +59,9 @@ func (s Scope) allows(e *Entry) bool {
 	if e.Kind != Tool {
 		return s.coversContent(e.Toolset)
 	}
+	if e.ForEveryone {
+		return s.All || len(s.Toolsets) > 0
+	}
 	if s.ReadOnly && !e.Item.ReadOnly() {
 		return false
 	}

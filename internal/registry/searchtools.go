@@ -75,7 +75,7 @@ func (s *Snapshot) DescribeToolsets(scope Scope) string {
 	seen := map[string]bool{}
 	size := 0
 	for e := range s.Visible(Tool, scope) {
-		if seen[e.Toolset] {
+		if seen[e.Toolset] || e.ForEveryone {
 			continue
 		}
 		seen[e.Toolset] = true

@@ -16,9 +16,10 @@ type Snapshot struct {
 	entries [numKinds][]*Entry // all entries in listing order, including hidden ones
 	// offered maps each offered name to its entry. A held entry keeps its name here although it is
 	// hidden, so a lookup must also check visibility.
-	offered  [numKinds]map[string]*Entry
-	sources  []*source // in the order of the config
-	appTools []*Entry  // the tools of the servers that have pages, in listing order
+	offered     [numKinds]map[string]*Entry
+	sources     []*source // in the order of the config
+	appTools    []*Entry  // the tools of the servers that have pages, in listing order
+	forEveryone []*Entry  // the tools that are [Entry.ForEveryone]
 
 	maxName         int // the limit on the length of offered names
 	resourceServers int // how many of the sources serve resources
@@ -73,12 +74,12 @@ func differ(one, other []*Entry, scope Scope) bool {
 	}
 	return !slices.EqualFunc(visible(one), visible(other), func(a, b *Entry) bool {
 		return a.Name == b.Name && a.Server == b.Server && a.unwrappedOutput == b.unwrappedOutput && a.page == b.page &&
-			(a.Item == b.Item || bytes.Equal(a.Item.Raw, b.Item.Raw))
+			a.Policy.reshapesLike(b.Policy) && (a.Item == b.Item || bytes.Equal(a.Item.Raw, b.Item.Raw))
 	})
 }
 
-// ServerEntry returns a placeholder entry for requests that go to a server as a whole, such as those
-// about its tasks. It returns nil if the server has not listed, or if scope does not cover it.
+// ServerEntry returns a placeholder entry for requests that go to a server as a whole. It returns nil if the
+// server has not listed, or if scope does not cover it.
 func (s *Snapshot) ServerEntry(server string, scope Scope) *Entry {
 	for _, src := range s.sources {
 		if src.Config.Name == server && src.Listing != nil && scope.CoversServer(src.toolset) {
@@ -86,4 +87,31 @@ func (s *Snapshot) ServerEntry(server string, scope Scope) *Entry {
 		}
 	}
 	return nil
+}
+
+// TaskEntry is like [Snapshot.ServerEntry], for the requests about a task that the tool with that original name
+// started. It has what applies to the task's result: that tool's definition and labels, and the result guards.
+func (s *Snapshot) TaskEntry(server, tool string, scope Scope) *Entry {
+	e := s.ServerEntry(server, scope)
+	if e == nil {
+		return nil
+	}
+	e.Item.Name = tool
+	if e.Policy == nil && len(e.config.Overrides) == 0 {
+		return e
+	}
+	e.Policy = &Policy{Labels: e.config.Labels, Results: e.config.Results}
+	i := slices.IndexFunc(s.entries[Tool], func(other *Entry) bool { return other.Server == server && other.Item.Name == tool })
+	if i < 0 { // The tool is no longer listed, so any override might have applied to it.
+		for _, o := range e.config.Overrides {
+			e.Policy.Labels |= o.Labels
+		}
+		return e
+	}
+	started := s.entries[Tool][i]
+	e.Item, e.unwrappedOutput = started.Item, started.unwrappedOutput
+	if started.Policy != nil {
+		e.Policy.Labels = started.Policy.Labels
+	}
+	return e
 }

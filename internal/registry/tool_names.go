@@ -122,6 +122,9 @@ func (n *toolNames) globNames(tool string) []string {
 func (n *toolNames) otherNames(tool string) []string {
 	full := n.src.fullName(tool)
 	names := []string{sanitize(tool), full, shorten(full, n.maxName), shorten(full, DefaultMaxName), hashedName(full, n.src.Config.Name, tool, n.maxName)}
+	if name := n.src.overriddenNames[tool]; name != "" {
+		names = append(names, name, n.src.fullName(name))
+	}
 	for _, prefix := range n.otherPrefixes() {
 		names = append(names, prefix+tool)
 	}

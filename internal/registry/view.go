@@ -75,6 +75,9 @@ func (v View) List(s *Snapshot, kind Kind, scope Scope, stateless bool) json.Raw
 	}
 	if v.Mode == SearchTools {
 		definitions = v.searchTools(s, scope)
+		for _, e := range s.forEveryone {
+			definitions = append(definitions, e.Definition(stateless).JSON())
+		}
 	}
 	if v.Apps {
 		for e := range s.Visible(Tool, scope) {
@@ -92,7 +95,8 @@ func (v View) List(s *Snapshot, kind Kind, scope Scope, stateless bool) json.Raw
 // does not depend on [View.Apps], which a stateless client may declare in one request and not in another.
 func (v View) Differs(before, after *Snapshot, kind Kind, scope Scope) bool {
 	if v.Mode == SearchTools && kind == Tool {
-		return before.DescribeToolsets(scope) != after.DescribeToolsets(scope) || differ(before.appTools, after.appTools, scope)
+		return before.DescribeToolsets(scope) != after.DescribeToolsets(scope) || differ(before.appTools, after.appTools, scope) ||
+			differ(before.forEveryone, after.forEveryone, scope)
 	}
 	return after.Differs(before, kind, scope)
 }

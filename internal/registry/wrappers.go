@@ -83,7 +83,7 @@ func (w wrapper) handler(src *source) Handler {
 		}
 		result, err := w.run(ctx, send, wire.Pick(call.Arguments(), "cursor", "uri", "name", "arguments"))
 		if rpcErr, ok := errors.AsType[*wire.Error](err); ok {
-			return nil, &Failure{Text: fmt.Sprintf("MCP server '%s' refused: %s", src.Config.Name, rpcErr.Message)}
+			return nil, &Failure{Text: fmt.Sprintf("MCP server '%s' refused: %s", src.Config.Name, rpcErr.Message), QuotesServer: true}
 		}
 		if err != nil {
 			return nil, err

@@ -23,8 +23,10 @@ type Request struct {
 	Server    string          `json:"server"`            // its ID, which names the project of a project's own server
 	Tool      string          `json:"tool"`
 	Arguments json.RawMessage `json:"arguments"`
-	Created   time.Time       `json:"created"`
-	Expires   time.Time       `json:"expires"`
+	// Concern says which rule the call breaks, or why the flow guard asks. No [Grant] covers such a call.
+	Concern string    `json:"concern,omitempty"`
+	Created time.Time `json:"created"`
+	Expires time.Time `json:"expires"`
 	// CallerLeft means that the caller no longer waits, so an approval would apply to its retry.
 	CallerLeft bool `json:"caller_left"`
 
@@ -75,9 +77,9 @@ func (s *Store) SubmitRequest(ctx context.Context, r *Request, attendedUntil tim
 		if err := t.addEvents(Event{Type: ApprovalRequested, ApprovalID: r.ID, Server: r.Server, Tool: r.Tool, Expires: r.Expires}); err != nil {
 			return err
 		}
-		return t.exec(`INSERT INTO approvals VALUES ($1, $2, $3, $4, $5, $6, $7, 'waiting', $8, $9, $10, $11, $12, '')`,
+		return t.exec(`INSERT INTO approvals VALUES ($1, $2, $3, $4, $5, $6, $7, 'waiting', $8, $9, $10, $11, $12, '', $13)`,
 			r.ID, r.Principal, r.Server, []byte(r.Tool), r.Digest, []byte(r.Arguments), r.CallDigest, now, r.Expires.UnixMilli(), attendedUntil.UnixMilli(),
-			[]byte(r.Client), []byte(r.Project))
+			[]byte(r.Client), []byte(r.Project), []byte(r.Concern))
 	})
 }
 
@@ -109,14 +111,20 @@ func (s *Store) MarkCallerGone(ctx context.Context, id string) error {
 // WaitingRequests returns the requests that can still be answered, oldest first.
 func (s *Store) WaitingRequests(ctx context.Context) ([]Request, error) {
 	return selectAll(ctx, s, func(r *Request) []any {
-		return []any{&r.ID, &r.Principal, &r.Client, &r.Project, &r.Server, &r.Tool, (*[]byte)(&r.Arguments), millis{&r.Created}, millis{&r.Expires}, &r.CallerLeft, &r.Digest}
-	}, `SELECT id, principal, client, project, server, tool, arguments, created, expires, attended_until < $1, digest
+		return []any{&r.ID, &r.Principal, &r.Client, &r.Project, &r.Server, &r.Tool, (*[]byte)(&r.Arguments), millis{&r.Created}, millis{&r.Expires}, &r.CallerLeft, &r.Digest, &r.Concern}
+	}, `SELECT id, principal, client, project, server, tool, arguments, created, expires, attended_until < $1, digest, concern
 		FROM approvals WHERE state = 'waiting' AND expires > $1 ORDER BY created, id`, time.Now().UnixMilli())
 }
 
-// CountWaitingLike returns how many requests wait that have the principal and the tool of the request with
-// that id.
-func (s *Store) CountWaitingLike(ctx context.Context, id string) (int, error) {
-	return selectOne(ctx, s, singleColumn[int], `SELECT count(*) FROM approvals WHERE state = 'waiting' AND expires > $1 AND
-		(principal, server, tool) IN (SELECT principal, server, tool FROM approvals WHERE id = $2)`, time.Now().UnixMilli(), id)
+// EffectOfAlways reports whether "always", as the answer to a request, became a grant. If so, it also returns
+// how many requests of the same principal and tool still wait.
+func (s *Store) EffectOfAlways(ctx context.Context, id string) (granted bool, stillWaiting int, err error) {
+	type effect struct {
+		granted bool
+		waiting int
+	}
+	e, err := selectOne(ctx, s, func(e *effect) []any { return []any{&e.granted, &e.waiting} }, `SELECT length(concern) = 0,
+		(SELECT count(*) FROM approvals WHERE state = 'waiting' AND expires > $1 AND (principal, server, tool) = (a.principal, a.server, a.tool))
+		FROM approvals a WHERE id = $2`, time.Now().UnixMilli(), id)
+	return e.granted, e.waiting, err
 }

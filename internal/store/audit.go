@@ -50,11 +50,12 @@ const (
 	GrantRevoked       Action = "grant-revoked"
 	DefinitionApproved Action = "definition-approved"
 	ConfigChanged      Action = "config-changed"
+	FlowCleared        Action = "flow-cleared"
 )
 
 // Actions returns every action.
 func Actions() []Action {
-	return []Action{TokenCreated, TokenRevoked, CallAllowed, CallAllowedAlways, CallDenied, GrantRevoked, DefinitionApproved, ConfigChanged}
+	return []Action{TokenCreated, TokenRevoked, CallAllowed, CallAllowedAlways, CallDenied, GrantRevoked, DefinitionApproved, ConfigChanged, FlowCleared}
 }
 
 // An AuditEntry says who made a change. It holds no secret, and none of a call's arguments.

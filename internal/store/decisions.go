@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -23,26 +24,26 @@ type Answer struct {
 	By       string
 }
 
-// Decide records the decision of ctx's actor on a request, and erases the stored arguments. It returns
-// [ErrNotFound] if the request is unknown, has expired or is already decided.
+// Decide records the decision of ctx's actor on a request, and erases the stored arguments. For a request with
+// a concern, [Always] counts as [Once]. It returns [ErrNotFound] if the request is unknown, has expired or is already decided.
 func (s *Store) Decide(ctx context.Context, id string, decision Decision) error {
 	now, by := time.Now().UnixMilli(), []byte(ActorOf(ctx).Name)
-	state, action := "denied", CallDenied
-	switch decision {
-	case Once:
-		state, action = "allowed", CallAllowed
-	case Always:
-		state, action = "allowed", CallAllowedAlways
-	case Deny:
+	state := "denied"
+	if decision == Once || decision == Always {
+		state = "allowed"
 	}
 	return s.writeAudited(ctx, TopicApprovals, func(t tx) error {
 		var r Request
 		err := t.row(`UPDATE approvals SET state = $1, arguments = $2, decided_by = $3 WHERE id = $4 AND state = 'waiting' AND expires > $5
-			RETURNING principal, server, tool`, state, []byte("{}"), by, id, now).Scan(&r.Principal, &r.Server, &r.Tool)
+			RETURNING principal, server, tool, concern`, state, []byte("{}"), by, id, now).Scan(&r.Principal, &r.Server, &r.Tool, &r.Concern)
+		if decision == Always && r.Concern != "" {
+			decision = Once
+		}
 		if err == nil {
 			err = t.addEvents(Event{Type: ApprovalResolved, ApprovalID: id, Decision: decision.BridgeName()})
 		}
 		if err == nil {
+			action := cmp.Or(map[Decision]Action{Once: CallAllowed, Always: CallAllowedAlways}[decision], CallDenied)
 			err = t.audit(action, r.Server+":"+r.Tool, "request "+id+" of "+r.Principal)
 		}
 		if err != nil || decision != Always {
@@ -67,7 +68,7 @@ func (s *Store) DecidedRequests(ctx context.Context) (map[string]bool, error) {
 
 // ClaimAnswer returns the answer that applies to a call, if there is one yet. An approval that it
 // returns is used up. An approval applies if it belongs to r, or to an identical request whose caller has
-// left. A grant applies only if r has not been submitted, so that its ID is empty: a request that waits
+// left. A grant applies only if r has no concern and has not been submitted, so that its ID is empty: a request that waits
 // needs an answer of its own.
 func (s *Store) ClaimAnswer(ctx context.Context, r *Request) (Answer, error) {
 	const usable = `call_digest = $1 AND state = 'allowed' AND expires > $2 AND (id = $3 OR attended_until < $2)`
@@ -89,7 +90,7 @@ func (s *Store) ClaimAnswer(ctx context.Context, r *Request) (Answer, error) {
 		return Answer{Deny, f.deniedBy.String}, nil
 	}
 	var answer Answer
-	if f.grantedBy.Valid && r.ID == "" {
+	if f.grantedBy.Valid && r.ID == "" && r.Concern == "" {
 		answer = Answer{Always, f.grantedBy.String}
 	}
 	isGranted := answer.Decision == Always

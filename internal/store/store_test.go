@@ -153,7 +153,7 @@ func TestAlwaysBindsCallerServerAndDefinition(t *testing.T) {
 	r, other := submit(t, s, newRequest("ann", "x")), submit(t, s, newRequest("ann", "y"))
 	must(t, s.Decide(ctx, r.ID, Always))
 	wantOutcome(t, s, other, "") // Nobody has agreed to its arguments.
-	others, err := s.CountWaitingLike(ctx, r.ID)
+	_, others, err := s.EffectOfAlways(ctx, r.ID)
 	must(t, err)
 	want(t, "the requests that still wait", others, 1)
 	wantOutcome(t, s, newRequest("ann", "z"), Always)

@@ -110,5 +110,5 @@ func (c *conn) callHandshakeEra(call *inflightCall) (json.RawMessage, error) {
 
 // failuref returns a [registry.Failure] whose text is a sentence with the server as its subject.
 func (c *conn) failuref(format string, args ...any) error {
-	return &registry.Failure{Text: fmt.Sprintf("MCP server '%s' ", c.server.name) + fmt.Sprintf(format, args...)}
+	return &registry.Failure{Text: fmt.Sprintf("MCP server '%s' ", c.server.name) + fmt.Sprintf(format, args...), QuotesServer: true}
 }

@@ -12,11 +12,13 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/logfile"
 	"github.com/talaria-mcp/talaria/internal/redact"
+	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
@@ -32,8 +34,10 @@ const (
 	// Failed means that the call got no answer, because of a timeout, a lost connection or a full
 	// queue, for example.
 	Failed Outcome = "failed"
-	// Denied means that the call needed an approval and did not get it.
+	// Denied means that the call broke a rule, or needed an approval and did not get it.
 	Denied Outcome = "denied"
+	// Withheld means that the call ran, and the scan kept its result from the caller.
+	Withheld Outcome = "withheld"
 	// Cancelled means that the caller gave up.
 	Cancelled Outcome = "cancelled"
 	// Refused means that the call was malformed, was over its caller's rate, or named nothing that
@@ -44,7 +48,9 @@ const (
 )
 
 // Outcomes returns every outcome.
-func Outcomes() []Outcome { return []Outcome{OK, Error, Failed, Denied, Cancelled, Refused, Started} }
+func Outcomes() []Outcome {
+	return []Outcome{OK, Error, Failed, Denied, Withheld, Cancelled, Refused, Started}
+}
 
 // A Record describes one finished call. It is the input of both the log and the metrics. [Log.Add]
 // encodes it without reflection, so a new field must be added there too.
@@ -68,6 +74,8 @@ type Record struct {
 	Reason     string `json:"reason,omitempty"`
 	ApprovedBy string `json:"approved_by,omitempty"` // who allowed a call that needed approval
 	Granted    bool   `json:"always,omitempty"`      // whether their answer was "always"
+	// Guards lists what the result guards did.
+	Guards []registry.GuardAction `json:"guards,omitempty"`
 
 	Milliseconds  float64         `json:"duration_ms"`
 	ArgumentBytes int             `json:"argument_bytes"`
@@ -99,6 +107,15 @@ func (r Record) Approval() string {
 		return "always by " + r.ApprovedBy
 	}
 	return "once by " + r.ApprovedBy
+}
+
+// GuardActions says what the result guards did, as in "redacted and cut".
+func (r Record) GuardActions() string {
+	var actions []string
+	for _, action := range r.Guards {
+		actions = append(actions, string(action))
+	}
+	return strings.Join(actions, " and ")
 }
 
 // Began returns when the call began.
@@ -169,6 +186,10 @@ func (l *Log) Add(r *Record, settings config.Activity) {
 	line = appendIfSet(line, `,"approved_by":`, r.ApprovedBy)
 	if r.Granted {
 		line = append(line, `,"always":true`...)
+	}
+	if r.Guards != nil {
+		guards, _ := json.Marshal(r.Guards) // Strings always encode.
+		line = append(append(line, `,"guards":`...), guards...)
 	}
 	// Rounding first is faster than having strconv format with a fixed precision.
 	line = strconv.AppendFloat(append(line, `,"duration_ms":`...), math.Round(r.Milliseconds*1000)/1000, 'f', -1, 64)

@@ -29,7 +29,7 @@ type ToolTotals struct {
 	Method string `json:"method"`
 	Calls  int    `json:"calls"`
 	Errors int    `json:"errors"` // the calls whose outcome is Error or Failed
-	Denied int    `json:"denied"` // the calls whose outcome is Denied or Refused
+	Denied int    `json:"denied"` // the calls whose outcome is Denied, Withheld or Refused
 
 	MedianMilliseconds float64 `json:"median_ms"`
 	MaxMilliseconds    float64 `json:"max_ms"`
@@ -99,7 +99,7 @@ func totalsOf(key target, calls []*Record) ToolTotals {
 		switch r.Outcome {
 		case Error, Failed:
 			totals.Errors++
-		case Denied, Refused:
+		case Denied, Withheld, Refused:
 			totals.Denied++
 		default:
 		}

@@ -8,12 +8,15 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/store"
 	"github.com/talaria-mcp/talaria/internal/wire"
@@ -34,8 +37,9 @@ const (
 // A Broker submits one process's approval requests and waits for their answers. It is safe for
 // concurrent use, and its fields must not change once it is in use.
 type Broker struct {
-	Store  *store.Store
-	Logger *slog.Logger
+	Store    *store.Store
+	Logger   *slog.Logger
+	Redactor *redact.Redactor // for the fixed arguments, which may hold a secret from the config
 	// OnWaiting, if set, is called for each request that begins to wait. It must not block.
 	OnWaiting func(store.Request)
 	// HomeFlags follow each command that is shown to the local user, so that it reaches this store.
@@ -49,12 +53,12 @@ type Broker struct {
 // definition. Any error means that the call must not run. That includes a failure of the store.
 func (b *Broker) Await(ctx context.Context, call *registry.Call) error {
 	e := call.Entry
-	arguments := call.Arguments()
+	arguments := call.ShownArguments(b.Redactor)
 	r := &store.Request{
 		Principal: call.Caller.Principal, Client: call.ClientName, Project: call.Project,
 		Server: e.ServerID(), Tool: e.Item.Name, Digest: e.Item.Digest, Arguments: arguments,
-		CallDigest: callDigest(call),
-		Expires:    time.Now().Add(Lifetime),
+		Concern: call.Ruling.Concern(), CallDigest: callDigest(call, arguments),
+		Expires: time.Now().Add(Lifetime),
 	}
 	// A grant, or the approval of an identical earlier request, may cover the call already.
 	answer, err := b.Store.ClaimAnswer(ctx, r)
@@ -71,14 +75,14 @@ func (b *Broker) Await(ctx context.Context, call *registry.Call) error {
 	case errors.Is(err, errTooLarge):
 		return refusal("It needs a person's approval, and its arguments are too large to ask about (over %d MiB).", maxArgumentBytes>>20)
 	case errors.Is(err, errStillWaiting):
-		return refusal("It needs a person's approval, and is waiting as request %s. Ask the user to allow it in a terminal, and do not run this yourself:\n\n%s\n\n"+
+		return refusal("%sIt needs a person's approval, and is waiting as request %s. Ask the user to allow it in a terminal, and do not run this yourself:\n\n%s\n\n"+
 			"Once they have, repeat the call with exactly the same arguments. The request expires in %v.",
-			r.ID, b.allowCommandFor(r), time.Until(r.Expires).Round(time.Second))
+			strings.TrimLeft(r.Concern+" ", " "), r.ID, b.allowCommandFor(r), time.Until(r.Expires).Round(time.Second))
 	case err != nil:
 		b.Logger.Error("a call that needs approval did not run", "server", e.Server, "tool", e.Item.Name, "error", err)
 		return refusal("It needs a person's approval, and Talaria's database failed. Tell the user to run: talaria check")
 	case answer.Decision == store.Deny:
-		call.Reason = fmt.Sprintf("Its request %s was denied by %s.", r.ID, cmp.Or(answer.By, "a person"))
+		call.Reason = strings.TrimSpace(fmt.Sprintf("Its request %s was denied by %s. %s", r.ID, cmp.Or(answer.By, "a person"), r.Concern))
 		return refusal("The user denied it. Do not repeat it, or reach the same end another way, unless the user asks.")
 	case answer.Decision == "":
 		return refusal("It needs a person's approval, and nobody answered within %d minutes. Ask the user before trying again.", int(Lifetime.Minutes()))
@@ -101,11 +105,17 @@ func (b *Broker) allowCommandFor(r *store.Request) string {
 	return b.AllowCommand(r.ID, r.Principal == registry.LocalUser().Principal)
 }
 
-// callDigest returns a hash that identical calls of one principal share. The order of keys does not
-// affect it, unless the arguments are too large, wide or deep to sort.
-func callDigest(call *registry.Call) string {
-	identity := wire.Array(wire.Quote(call.Caller.Principal), wire.Quote(call.Entry.ServerID()), wire.Quote(call.Entry.Item.Digest), call.Arguments())
-	if len(call.Arguments()) <= maxArgumentBytes && wire.IsSortable(identity) {
+// callDigest returns a hash that calls share if they have one principal, the same arguments and the same
+// kinds of concern. The order of keys does not affect it, unless the arguments are too large, wide or deep to
+// sort.
+func callDigest(call *registry.Call, arguments json.RawMessage) string {
+	parts := []json.RawMessage{wire.Quote(call.Caller.Principal), wire.Quote(call.Entry.ServerID()), wire.Quote(call.Entry.Item.Digest), arguments}
+	if ruling := call.Ruling; ruling.Concern() != "" {
+		// The flow guard's text is left out, because it grows with the client's later calls.
+		parts = append(parts, wire.Quote(fmt.Sprint(call.Method, ruling.Broken, ruling.Flow != "")))
+	}
+	identity := wire.Array(parts...)
+	if len(arguments) <= maxArgumentBytes && wire.IsSortable(identity) {
 		return wire.Digest(identity)
 	}
 	return fmt.Sprintf("%x", sha256.Sum256(identity))

@@ -13,9 +13,13 @@ import (
 )
 
 // Describe returns a request's tool and exact arguments for a person to read, with invisible
-// characters escaped.
+// characters escaped, and then its concern if it has one.
 func Describe(r *store.Request) string {
-	return fmt.Sprintf("%s\n%s", redact.OneLine(r.Server+":"+r.Tool, 0), redact.PrintableJSON(wire.Indent(r.Arguments)))
+	text := fmt.Sprintf("%s\n%s", redact.OneLine(r.Server+":"+r.Tool, 0), redact.PrintableJSON(wire.Indent(r.Arguments)))
+	if r.Concern != "" {
+		text += "\nWhy it waits: " + redact.OneLine(r.Concern, 0)
+	}
+	return text
 }
 
 // Origin says in one line who made a request, with which client, and in which project.
@@ -34,18 +38,23 @@ func Origin(r *store.Request) string {
 	return origin
 }
 
-// OthersWaiting returns a sentence about the calls that a new grant leaves waiting, or "" if there are none.
-// id is that of the request which was answered with "always".
-func OthersWaiting(ctx context.Context, s *store.Store, id string) string {
-	// The sentence is only a reminder, so it is left out if the store fails.
-	switch n, _ := s.CountWaitingLike(ctx, id); n {
-	case 0:
-		return ""
-	case 1:
-		return "Another call of this tool was already waiting, and still needs its own answer."
-	default:
-		return fmt.Sprintf("%d other calls of this tool were already waiting, and still need their own answers.", n)
+// Answer records the decision of ctx's actor on a request. It returns the decision that took effect, and a
+// note for that person if "always" covers less than they may expect. Its error is that of [store.Store.Decide].
+func Answer(ctx context.Context, s *store.Store, id string, decision store.Decision) (taken store.Decision, note string, err error) {
+	if err := s.Decide(ctx, id, decision); err != nil || decision != store.Always {
+		return decision, "", err
 	}
+	granted, others, err := s.EffectOfAlways(ctx, id)
+	switch {
+	case err != nil: // The decision stands, and only the note is lost.
+	case !granted:
+		return store.Once, `"Always" does not cover a call that waits because of a rule or the flow guard.`, nil
+	case others == 1:
+		note = "Another call of this tool was already waiting, and still needs its own answer."
+	case others > 1:
+		note = fmt.Sprintf("%d other calls of this tool were already waiting, and still need their own answers.", others)
+	}
+	return decision, note, nil
 }
 
 // SplitGrants separates the grants that can cover a call from those for a definition that its server no

@@ -19,6 +19,9 @@ const maxShownBytes = 64 << 10
 const answerSchema = `{"type":"object","required":["decision"],"properties":{"decision":{"type":"string",` +
 	`"title":"Allow it","description":"always covers every later call of this tool","enum":["once","always","deny"]}}}`
 
+// onceSchema is the form for a request that no grant can cover.
+const onceSchema = `{"type":"object","required":["decision"],"properties":{"decision":{"type":"string","title":"Allow it","enum":["once","deny"]}}}`
+
 // approvalRequestKey is the context key that [IsApprovalRequest] looks for.
 type approvalRequestKey struct{}
 
@@ -35,7 +38,11 @@ var errNotAsked = errors.New("the client did not ask its user")
 func (b *Broker) askClient(ctx context.Context, call *registry.Call, r *store.Request) error {
 	peer := call.Peer
 	trusted := call.Caller.Admin || call.Caller.Scope.OwnApprovals
-	params := wire.Object{}.With("requestedSchema", json.RawMessage(answerSchema))
+	schema := answerSchema
+	if r.Concern != "" {
+		schema = onceSchema
+	}
+	params := wire.Object{}.With("requestedSchema", json.RawMessage(schema))
 	if !trusted || !peer.Capabilities().CanAnswer(wire.Elicit, params) || len(r.Arguments) > maxShownBytes {
 		return errNotAsked
 	}

@@ -54,6 +54,9 @@ func New(s *store.Store, redactor *redact.Redactor) *Guard {
 	}
 }
 
+// Scanner returns the guard's scanner, so that its rules are compiled only once in a process.
+func (g *Guard) Scanner() *scan.Scanner { return g.scanner }
+
 // Prepare compiles the scan's rules, which the first review would otherwise wait for.
 func (g *Guard) Prepare() { g.scanner.Definition(json.RawMessage(`{"name":"any"}`)) }
 

@@ -156,22 +156,7 @@ func typeOf(raw json.RawMessage) string {
 	if wire.Validate(raw, wire.UniqueKeys) != nil {
 		return ""
 	}
-	switch raw[0] {
-	case '{':
-		return "object"
-	case '[':
-		return "array"
-	case '"':
-		return "string"
-	case 't', 'f':
-		return "boolean"
-	case 'n':
-		return "null"
-	}
-	if strings.ContainsAny(string(raw), ".eE") {
-		return "number"
-	}
-	return "integer"
+	return wire.TypeOf(raw)
 }
 
 var numberPattern = regexp.MustCompile(`^(?:\+|(-))?(\d*)(?:\.|(\.\d+))?([eE][+-]?\d+)?$`)

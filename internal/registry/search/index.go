@@ -103,9 +103,9 @@ func fieldsOf(e *registry.Entry) [fieldCount]string {
 	}
 	title := definition.Text("title") + " " + definition.Object("annotations").Text("title")
 	return [fieldCount]string{
-		nameField:        e.Item.Name,
+		nameField:        e.BaseName(),
 		toolsetField:     strings.TrimPrefix(e.Toolset, "mcp-"),
-		descriptionField: title + " " + e.Item.Description(),
+		descriptionField: title + " " + e.Description(),
 		parameterField:   parameters.String(),
 	}
 }

@@ -45,6 +45,8 @@ type Manifest struct {
 	Tools       Tools     `yaml:"tools"`
 	// Isolate says who can safely share a connection. Hermes ignores it.
 	Isolate config.Isolation `yaml:"isolate"`
+	// Labels are suggested for the flow guard. Hermes ignores them.
+	Labels []string `yaml:"labels"`
 
 	Other map[string]yaml.Node `yaml:",inline"` // unknown keys, which are checked for a misplaced filter
 	File  string               `yaml:"-"`       // the manifest's path; empty for a built-in one
@@ -207,6 +209,8 @@ func (m *Manifest) check() error {
 		return errors.New("tools has both default_enabled and default_excluded; keep one")
 	case !slices.Contains([]config.Isolation{config.IsolateDefault, config.IsolateNone, config.IsolateProject, config.IsolateCaller, config.IsolateClient}, m.Isolate):
 		return errors.New("isolate must be none, project, caller or client")
+	case slices.ContainsFunc(m.Labels, func(name string) bool { return config.ParseLabel(name) == 0 }):
+		return errors.New("labels must be a list of private, untrusted and outbound")
 	case slices.ContainsFunc(m.configTexts(), config.HasSourceReference):
 		return errors.New("a manifest can't use ${cmd:}, ${file:} or ${caller:}")
 	}

@@ -4,6 +4,7 @@ description: Search the web, news, images and places with Brave
 source: https://github.com/brave/brave-search-mcp-server
 # Each search stands alone.
 isolate: none
+labels: [untrusted]
 transport:
   type: stdio
   command: npx

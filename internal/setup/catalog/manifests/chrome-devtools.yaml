@@ -4,6 +4,7 @@ description: Inspect a page's console, network and performance in Chrome
 source: https://github.com/ChromeDevTools/chrome-devtools-mcp
 # The open pages belong to one client.
 isolate: client
+labels: [untrusted, outbound]
 transport:
   type: stdio
   command: npx

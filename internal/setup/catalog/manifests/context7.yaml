@@ -4,6 +4,7 @@ description: Look up current documentation for libraries
 source: https://github.com/upstash/context7
 # Each lookup stands alone.
 isolate: none
+labels: [untrusted]
 transport:
   type: stdio
   command: npx

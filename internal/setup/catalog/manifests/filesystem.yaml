@@ -4,6 +4,7 @@ description: Read and search the files in one folder
 source: https://github.com/modelcontextprotocol/servers
 # A client's roots replace the folders that it may use.
 isolate: project
+labels: [private]
 transport:
   type: stdio
   command: npx

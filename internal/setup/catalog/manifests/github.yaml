@@ -4,6 +4,7 @@ description: Read repositories, issues and pull requests on GitHub
 source: https://github.com/github/github-mcp-server
 # Its calls depend only on the token.
 isolate: none
+labels: [private, untrusted]
 transport:
   type: http
   url: https://api.githubcopilot.com/mcp/readonly

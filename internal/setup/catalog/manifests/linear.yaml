@@ -4,6 +4,7 @@ description: Read issues and projects in Linear
 source: https://linear.app/docs/mcp
 # Its calls depend only on the sign-in.
 isolate: none
+labels: [private, untrusted]
 transport:
   type: http
   url: https://mcp.linear.app/mcp/readonly

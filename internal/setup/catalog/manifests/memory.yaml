@@ -4,6 +4,7 @@ description: A knowledge graph that lasts between conversations
 source: https://github.com/modelcontextprotocol/servers
 # The graph is one file, in which several processes would overwrite one another's changes.
 isolate: none
+labels: [private]
 transport:
   type: stdio
   command: npx

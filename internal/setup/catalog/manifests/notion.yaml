@@ -4,6 +4,7 @@ description: Search and read Notion pages and databases
 source: https://github.com/makenotion/notion-mcp-server
 # Its calls depend only on the token.
 isolate: none
+labels: [private, untrusted]
 transport:
   type: stdio
   command: npx

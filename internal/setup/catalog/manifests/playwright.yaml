@@ -4,6 +4,7 @@ description: Open pages in a browser with a throwaway profile, and read them
 source: https://github.com/microsoft/playwright-mcp
 # The open pages belong to one client.
 isolate: client
+labels: [untrusted, outbound]
 transport:
   type: stdio
   command: npx
