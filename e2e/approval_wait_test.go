@@ -26,6 +26,41 @@ func TestACallWhoseClientCannotAskReturnsWithTheCommand(t *testing.T) {
 	})
 }
 
+func TestARetryLearnsOfALateDenialOnce(t *testing.T) {
+	t.Parallel()
+	h := newHome(t, entry("a", mcptest.Stdio(t, mcptest.Spec{}), "approve: echo"))
+	c := h.connect(overStdio, "--approval-wait", "0.1")
+	c.call("mcp_a_echo", `{}`).wantFailure("is waiting")
+	h.run("approvals", "deny", h.awaitRequest(true).str("id")).want(0)
+	c.call("mcp_a_echo", `{}`).wantFailure("The user denied it")
+	c.call("mcp_a_echo", `{}`).wantFailure("is waiting")
+}
+
+func TestALateYesCoversOnlyItsOwnProject(t *testing.T) {
+	t.Parallel()
+	h := newHome(t, entry("a", mcptest.Stdio(t, mcptest.Spec{}), "approve: echo"))
+	first := h.connect(overStdio, "--approval-wait", "0.1", "--project", t.TempDir())
+	second := h.connect(overStdio, "--approval-wait", "0.1", "--project", t.TempDir())
+	first.call("mcp_a_echo", `{}`).wantFailure("is waiting")
+	h.run("approvals", "allow", h.awaitRequest(true).str("id")).want(0)
+	second.call("mcp_a_echo", `{}`).wantFailure("is waiting")
+	first.call("mcp_a_echo", `{}`).wantText()
+}
+
+func TestTheCallCommandChecksTheConfigAgainAfterWaiting(t *testing.T) {
+	t.Parallel()
+	for _, change := range []string{"tools: {exclude: echo}", "enabled: false"} {
+		server := mcptest.Stdio(t, mcptest.Spec{})
+		h := newHome(t, entry("a", server, "approve: echo"))
+		call := h.start("call", "a:echo")
+		id := h.awaitRequest(false).str("id")
+		h.configure(entry("a", server, "approve: echo", change))
+		h.run("approvals", "allow", id).want(0)
+		call.awaitLog("Unknown tool")
+		wantCalls(t, server)
+	}
+}
+
 func TestTheWaitIsLimitedOnlyOnceTheClientHasNotAsked(t *testing.T) {
 	t.Parallel()
 	h := newHome(t, entry("a", mcptest.Stdio(t, mcptest.Spec{}), "approve: echo"))

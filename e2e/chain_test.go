@@ -103,7 +103,7 @@ func TestEveryKindOfCallCountsAgainstTheRate(t *testing.T) {
 		// Only the first refusal is logged, and the metrics count both.
 		admin := p.connect(w.withToken(adminToken))
 		admin.call("mcp_s_pid", `{}`).wantText()
-		h.awaitActivity("echo ok", "mcp_s_echo refused", "pid ok")
+		h.awaitActivity("echo ok", "echo refused", "pid ok")
 		admin.awaitMetric(`talaria_calls_total{method="tools/call",outcome="refused",server=""} 2`)
 	})
 }

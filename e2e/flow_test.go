@@ -51,6 +51,7 @@ func TestOverHTTPTheStateBelongsToTheCaller(t *testing.T) {
 	t.Parallel()
 	h, _ := newFlowHome(t)
 	h.write("config.yaml", strings.Replace(readFile(t, h.path("config.yaml")), "    approve: send\n", "", 1))
+	h.setenv("TALARIA_TOKEN", "owner-0a1b2c3d")
 	ann, bob := h.token("ann"), h.token("bob", "--admin")
 	first := h.serveHTTP()
 	first.connect(overHTTP.withToken(ann)).call("mcp_files_echo", `{}`).wantText()

@@ -52,6 +52,7 @@ func TestActivityAndTheConsoleSayWhyACallFailed(t *testing.T) {
 		h.run("activity", "show", r.str("id")).want(0, reasons[i], r.str("client"))
 		admin.get("/call?id="+r.str("id")).want(http.StatusOK, reasons[i])
 	}
+	h.run("activity", "--server", "a", "--outcome", "refused").want(0, "a:helper is held", "a:hidden is hidden")
 	crash := records[len(records)-1].str("id")
 	h.run("activity", "show", crash).want(0, "a | fatal: the disk is on fire")
 	admin.get("/call?id="+crash).want(http.StatusOK, "| fatal: the disk is on fire")

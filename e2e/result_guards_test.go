@@ -45,6 +45,7 @@ func TestResultsAreGuardedForEveryClient(t *testing.T) {
 func TestOnlyItsCallerReadsTheRestOfAResult(t *testing.T) {
 	t.Parallel()
 	h := newHome(t, entry("a", mcptest.Stdio(t, mcptest.Spec{}), "results: {max_chars: 100}"))
+	h.setenv("TALARIA_TOKEN", "owner-0a1b2c3d")
 	ann, bob := h.token("ann", "--tools", "a:big"), h.token("bob")
 	p := h.serveHTTP("--tool-search")
 	c := p.connect(overStatelessHTTP.withToken(ann))

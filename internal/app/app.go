@@ -70,6 +70,8 @@ type Options struct {
 	SampleForAllServers bool
 	// Reloads makes a serving process read its config again each time that it delivers a signal.
 	Reloads <-chan os.Signal
+	// ReloadsAfterApproval makes a command, which does not watch the user's files, read them again when a call has been approved.
+	ReloadsAfterApproval bool
 	// ManyClients is set if several callers or sessions are served: see [hub.Options.ManyClients].
 	ManyClients bool
 
@@ -161,7 +163,7 @@ func (a *App) hubOptions(cfg *config.Config) hub.Options {
 	}
 	return hub.Options{
 		Selects: options.Selects, MaxName: options.MaxName, Verbatim: options.Verbatim, ManyClients: options.ManyClients,
-		Stderr: a.homeLog.stderr, Approve: a.newBroker(cfg).Await, Record: a.record, Trace: a.trace,
+		Stderr: a.homeLog.stderr, Approve: a.newApprover(cfg), Record: a.record, Trace: a.trace,
 		Results: a.results, Flow: &flow.Guard{Store: a.Store, Idle: func() time.Duration { return a.Hub.Config().Limits.FlowIdle }},
 		Upstream: upstream.Options{
 			Logger: a.Logger, Redactor: a.Redactor, Instance: a.id, Start: start,

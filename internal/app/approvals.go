@@ -1,11 +1,26 @@
 package app
 
 import (
+	"context"
+
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/policy/approval"
 	"github.com/talaria-mcp/talaria/internal/redact"
+	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/store"
 )
+
+// newApprover returns the function with which the app's hub waits for a call's approval.
+func (a *App) newApprover(cfg *config.Config) func(context.Context, *registry.Call) error {
+	broker := a.newBroker(cfg)
+	return func(ctx context.Context, call *registry.Call) error {
+		err := broker.Await(ctx, call)
+		if err == nil && a.options.ReloadsAfterApproval {
+			_ = a.Reload(ctx) // As in a gateway, files that can't be loaded leave the running config in place.
+		}
+		return err
+	}
+}
 
 // newBroker returns the broker for the app's calls that need approval.
 func (a *App) newBroker(cfg *config.Config) *approval.Broker {

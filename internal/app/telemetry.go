@@ -28,6 +28,9 @@ func (a *App) record(r activity.Record) {
 	a.activity.Add(&r, a.Hub.Config().Activity)
 	// A task is counted once, when its outcome is known.
 	if a.metrics != nil && r.Outcome != activity.Started {
+		if r.Outcome == activity.Refused {
+			r.Server = "" // A server's figures count only the calls that were routed to it.
+		}
 		a.metrics.Add(&r)
 		a.trend.Add(&r)
 	}

@@ -28,7 +28,7 @@ func (c *cli) withTool(ctx context.Context, name string, flags toolsetFlags, use
 		return err
 	}
 	inToolsets := options.Selects
-	options.Eager = true
+	options.Eager, options.ReloadsAfterApproval = true, true
 	options.Selects = func(server *config.Server) bool {
 		return inToolsets(server) && registry.CouldHaveTool(cfg, server, name, flags.maxName)
 	}

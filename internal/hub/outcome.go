@@ -35,7 +35,7 @@ func resultEnd(result wire.Object) ending {
 			texts = append(texts, text)
 		}
 	}
-	return ending{activity.Error, cmp.Or(strings.Join(texts, "\n"), "The result is marked as an error, and has no text.")}
+	return ending{activity.Error, cmp.Or(strings.Join(texts, "\n"), string(result.Get("structuredContent")), "The result is marked as an error, and has no text.")}
 }
 
 // orWithheld returns the ending of a call whose result a guard has withheld, or else e.
@@ -69,7 +69,7 @@ func errorReason(outcome activity.Outcome, err error) string {
 	rpcErr, isProtocolError := errors.AsType[*wire.Error](err)
 	switch {
 	case isProtocolError && outcome == activity.Error:
-		return fmt.Sprintf("Protocol error %d: %s", rpcErr.Code, rpcErr.Message)
+		return strings.TrimSpace(fmt.Sprintf("Protocol error %d: %s %s", rpcErr.Code, rpcErr.Message, rpcErr.Data))
 	case isProtocolError:
 		return rpcErr.Message
 	case errors.Is(err, context.Canceled):

@@ -57,13 +57,17 @@ func (h *Hub) recordCall(ctx context.Context, call *registry.Call, started time.
 	if call.Ruling.Arguments != nil {
 		r.Arguments = call.Ruling.Arguments
 	}
-	if call.Entry != nil {
-		r.Server, r.ServerProject, r.Tool = call.Entry.Server, call.Entry.Project(), call.Entry.Item.Name
-		if call.Entry.Kind == registry.Tool || call.Entry.Kind == registry.Prompt {
-			r.OfferedName = call.Entry.Name
+	e := call.Entry
+	if e == nil { // The call was refused, so there is only the name that it asked for.
+		var kind registry.Kind
+		kind, r.Tool = target(call)
+		e = h.Snapshot().Named(kind, r.Tool)
+	}
+	if e != nil {
+		r.Server, r.ServerProject, r.Tool = e.Server, e.Project(), e.Item.Name
+		if e.Kind == registry.Tool || e.Kind == registry.Prompt {
+			r.OfferedName = e.Name
 		}
-	} else {
-		_, r.Tool = target(call) // The call was refused, so there is only the name that it asked for.
 	}
 	if err != nil {
 		r.Outcome = errorOutcome(ctx, call, err)

@@ -34,16 +34,23 @@ func CouldHaveTool(cfg *config.Config, server *config.Server, name string, maxNa
 		slices.ContainsFunc(refs, func(ref config.ToolRef) bool { return ref.Toolset.Name == server.Toolset() })
 }
 
+// Named returns the entry that has a name, whether it is offered or hidden, or nil. It must not be used to route a call.
+func (s *Snapshot) Named(kind Kind, name string) *Entry {
+	if e := s.offered[kind][name]; e != nil {
+		return e
+	}
+	if i := slices.IndexFunc(s.entries[kind], func(e *Entry) bool { return e.Name == name }); i >= 0 {
+		return s.entries[kind][i]
+	}
+	return nil
+}
+
 // WhyUnavailable says why a call can't be routed to the entry that has a name, or returns "" if no entry
 // has it. The text is for the gateway's owner. A caller must not learn that the entry exists.
 func (s *Snapshot) WhyUnavailable(kind Kind, name string, scope Scope) string {
-	e := s.offered[kind][name]
+	e := s.Named(kind, name)
 	if e == nil {
-		i := slices.IndexFunc(s.entries[kind], func(e *Entry) bool { return e.Name == name })
-		if i < 0 {
-			return ""
-		}
-		e = s.entries[kind][i]
+		return ""
 	}
 	what := fmt.Sprintf("The %s %s", kind, e.Target())
 	switch {

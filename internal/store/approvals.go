@@ -12,7 +12,7 @@ import (
 
 // A Request is a tool call that waits for a person's approval.
 //
-// Its stored state goes from "waiting" to "allowed" or "denied", and from "allowed" to "used".
+// Its stored state goes from "waiting" to "allowed" or "denied", and then to "used".
 // While its caller waits, it keeps moving the attended_until column into the future. A time in the
 // past therefore shows that the caller has left, even if its process was killed.
 type Request struct {
@@ -56,9 +56,9 @@ func (s *Store) SubmitRequest(ctx context.Context, r *Request, attendedUntil tim
 		if err := t.exec(`DELETE FROM approvals WHERE expires < $1`, now-time.Minute.Milliseconds()); err != nil {
 			return err
 		}
-		err := t.row(`UPDATE approvals SET attended_until = $1, client = $4, project = $5 WHERE id = (
+		err := t.row(`UPDATE approvals SET attended_until = $1, client = $4 WHERE id = (
 				SELECT id FROM approvals WHERE call_digest = $2 AND state = 'waiting' AND attended_until < $3 AND expires > $3 LIMIT 1)
-			RETURNING id, expires`, attendedUntil.UnixMilli(), r.CallDigest, now, []byte(r.Client), []byte(r.Project)).Scan(&r.ID, millis{&r.Expires})
+			RETURNING id, expires`, attendedUntil.UnixMilli(), r.CallDigest, now, []byte(r.Client)).Scan(&r.ID, millis{&r.Expires})
 		if !errors.Is(err, sql.ErrNoRows) {
 			return err
 		}

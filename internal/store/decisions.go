@@ -127,6 +127,21 @@ func (s *Store) ClaimAnswer(ctx context.Context, r *Request) (Answer, error) {
 	return answer, nil
 }
 
+// ClaimDenial returns the denial of an identical request whose caller left before a person denied it, if there is
+// one. It then sets r.ID to that request's ID. The denial is used up, so the call after this one asks again.
+func (s *Store) ClaimDenial(ctx context.Context, r *Request) (Answer, error) {
+	answer := Answer{Decision: Deny}
+	err := s.write(ctx, TopicApprovals, func(t tx) error {
+		return t.row(`UPDATE approvals SET state = 'used' WHERE id = (SELECT id FROM approvals
+				WHERE call_digest = $1 AND state = 'denied' AND attended_until = 0 AND expires > $2 LIMIT 1)
+			RETURNING id, decided_by`, r.CallDigest, time.Now().UnixMilli()).Scan(&r.ID, &answer.By)
+	})
+	if errors.Is(err, ErrNotFound) {
+		return Answer{}, nil
+	}
+	return answer, err
+}
+
 // resolveRequests gives a state to the waiting requests that an SQL condition selects, erases their
 // arguments, and adds an event for each.
 func (t tx) resolveRequests(state string, answer Answer, condition string, args ...any) error {

@@ -43,6 +43,6 @@ func (s *Store) RevokeGrant(ctx context.Context, id string) error {
 		if err := t.exec(`DELETE FROM grants WHERE `+sameTool, g.Principal, g.Server, []byte(g.Tool)); err != nil {
 			return err
 		}
-		return t.audit(GrantRevoked, g.Server+":"+g.Tool, "grant "+id+" of "+g.Principal)
+		return t.audit(GrantRevoked, g.Server+":"+g.Tool, "every grant of "+g.Principal+", through "+id)
 	})
 }

@@ -66,7 +66,7 @@ type Record struct {
 	Method        string `json:"method"`
 	Server        string `json:"server,omitempty"`
 	ServerProject string `json:"server_project,omitempty"` // the folder of the project whose own server it is
-	Tool          string `json:"tool"`                     // the original name or URI, or the requested one if the call was refused
+	Tool          string `json:"tool"`                     // the original name or URI, or the requested one if no server has it
 	OfferedName   string `json:"offered_name,omitempty"`   // of a tool or a prompt
 
 	Outcome Outcome `json:"outcome"`
@@ -90,7 +90,7 @@ type Record struct {
 // ServerID returns the [config.Server.ID] of the record's server, or "" if it has none.
 func (r Record) ServerID() string { return config.ServerID(r.Server, r.ServerProject) }
 
-// Target returns what was called, as SERVER:TOOL if the call reached a server.
+// Target returns what was called, as SERVER:TOOL if a server has it.
 func (r Record) Target() string {
 	if r.Server == "" {
 		return r.Tool

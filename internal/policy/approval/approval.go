@@ -62,6 +62,9 @@ func (b *Broker) Await(ctx context.Context, call *registry.Call) error {
 	}
 	// A grant, or the approval of an identical earlier request, may cover the call already.
 	answer, err := b.Store.ClaimAnswer(ctx, r)
+	if err == nil && answer.Decision == "" && call.View.ApprovalWait > 0 {
+		answer, err = b.Store.ClaimDenial(ctx, r)
+	}
 	if err == nil && answer.Decision == "" {
 		answer, err = b.wait(ctx, call, r)
 	}
@@ -75,6 +78,7 @@ func (b *Broker) Await(ctx context.Context, call *registry.Call) error {
 	case errors.Is(err, errTooLarge):
 		return refusal("It needs a person's approval, and its arguments are too large to ask about (over %d MiB).", maxArgumentBytes>>20)
 	case errors.Is(err, errStillWaiting):
+		call.Reason = strings.TrimSpace(fmt.Sprintf("Its request %s had no answer after %v, and stayed open for a retry. %s", r.ID, call.View.ApprovalWait, r.Concern))
 		return refusal("%sIt needs a person's approval, and is waiting as request %s. Ask the user to allow it in a terminal, and do not run this yourself:\n\n%s\n\n"+
 			"Once they have, repeat the call with exactly the same arguments. The request expires in %v.",
 			strings.TrimLeft(r.Concern+" ", " "), r.ID, b.allowCommandFor(r), time.Until(r.Expires).Round(time.Second))
@@ -85,6 +89,7 @@ func (b *Broker) Await(ctx context.Context, call *registry.Call) error {
 		call.Reason = strings.TrimSpace(fmt.Sprintf("Its request %s was denied by %s. %s", r.ID, cmp.Or(answer.By, "a person"), r.Concern))
 		return refusal("The user denied it. Do not repeat it, or reach the same end another way, unless the user asks.")
 	case answer.Decision == "":
+		call.Reason = strings.TrimSpace(fmt.Sprintf("Its request %s expired without an answer. %s", r.ID, r.Concern))
 		return refusal("It needs a person's approval, and nobody answered within %d minutes. Ask the user before trying again.", int(Lifetime.Minutes()))
 	}
 	call.ApprovedBy, call.Granted = answer.By, answer.Decision == store.Always
@@ -105,11 +110,15 @@ func (b *Broker) allowCommandFor(r *store.Request) string {
 	return b.AllowCommand(r.ID, r.Principal == registry.LocalUser().Principal)
 }
 
-// callDigest returns a hash that calls share if they have one principal, the same arguments and the same
+// callDigest returns a hash that calls share if they have the same principal, project, arguments and
 // kinds of concern. The order of keys does not affect it, unless the arguments are too large, wide or deep to
 // sort.
 func callDigest(call *registry.Call, arguments json.RawMessage) string {
 	parts := []json.RawMessage{wire.Quote(call.Caller.Principal), wire.Quote(call.Entry.ServerID()), wire.Quote(call.Entry.Item.Digest), arguments}
+	if call.Project != "" {
+		// The same relative path, for example, means another file in another project.
+		parts = append(parts, wire.Quote(call.Project))
+	}
 	if ruling := call.Ruling; ruling.Concern() != "" {
 		// The flow guard's text is left out, because it grows with the client's later calls.
 		parts = append(parts, wire.Quote(fmt.Sprint(call.Method, ruling.Broken, ruling.Flow != "")))
