@@ -139,6 +139,15 @@ func TestCallsObeyTheConfig(t *testing.T) {
 	}
 }
 
+func TestCallsObeyRulesAndResultGuards(t *testing.T) {
+	t.Parallel()
+	const keys = "results: {max_chars: 60}, overrides: {echo: {name: say, fixed: {to: ann}, require: {n: {maximum: 3}}}}"
+	f := open(t, talaria.Options{}, server(t, "a", keys, "echo"))
+	f.wantText("mcp_a_say", map[string]int{"n": 3}, `"to":"ann"`)
+	f.wantText("mcp_a_say", map[string]int{"n": 4}, "rules forbid it")
+	f.wantText("mcp_a_say", json.RawMessage(`{"n":1,"text":"this makes the result too long"}`), "Cut after 60")
+}
+
 func TestReloadKeepsFunctionsAndRefusesABrokenFile(t *testing.T) {
 	t.Parallel()
 	f := open(t, talaria.Options{}, server(t, "a", "", "echo"))

@@ -70,6 +70,11 @@ func TestEveryRowIsMeasured(t *testing.T) {
 	}
 
 	checkSharingRows(t, r.Rows)
+	for _, variant := range []string{"schema", "under", "guarded"} {
+		if !strings.Contains(out.String(), `"gateway":"`+variant+`"`) {
+			t.Errorf("the rows of rules lack %q", variant)
+		}
+	}
 
 	out.Reset()
 	if err := run(append(args, "-modes", "http-stateless,stdio", "-only", "latency,scale"), &out, io.Discard); err != nil || !strings.Contains(out.String(), "Median call") {

@@ -69,6 +69,7 @@ func (rn *runner) close() {
 type setup struct {
 	servers, tools int // the number of servers, and of tools on each
 	lazy           bool
+	keys           string // further keys of each server, as in a YAML flow mapping
 }
 
 // A home is a Talaria's folder, and a token whose scope names its servers.
@@ -81,7 +82,7 @@ func (rn *runner) newHome(s setup) (h home, err error) {
 	config, toolsets := []string{"talaria: {limits: {first_list_seconds: 120}}", "mcp_servers:"}, []string{}
 	for i := range s.servers {
 		toolsets = append(toolsets, fmt.Sprint("stub", i))
-		config = append(config, fmt.Sprintf("  stub%d: {command: %q, args: [stub, %d], supports_parallel_tool_calls: true, lazy: %t}", i, rn.self, s.tools, s.lazy))
+		config = append(config, fmt.Sprintf("  stub%d: {command: %q, args: [stub, %d], supports_parallel_tool_calls: true, lazy: %t, %s}", i, rn.self, s.tools, s.lazy, s.keys))
 	}
 	if err := os.WriteFile(filepath.Join(h.dir, "config.yaml"), []byte(strings.Join(config, "\n")), 0o600); err != nil {
 		return h, err

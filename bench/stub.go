@@ -14,6 +14,10 @@ const (
 
 	// marker ends each large answer, so that a client can check that all of it arrived.
 	marker = "the_very_last"
+	// prose is written like a manual, so it has words at which the result guards must look more closely.
+	prose = `## Signing in\n\nBefore you send a request, create an API key and keep it in a file that other users can't read. ` +
+		`The client ignores any earlier token, and passes the new one to https://api.example.com/v2/session.\n` +
+		`If the system refuses it, run the command again and follow the instructions that it prints. Do not share your password.\n`
 	// idPrefix starts every request and response of the stub and the clients, so that the
 	// floor can find the id without parsing.
 	idPrefix = `{"jsonrpc":"2.0","id":`
@@ -38,6 +42,8 @@ func serveStub(in io.Reader, out io.Writer, tools int) error {
 			return toolList(tools)
 		case "tools/call text":
 			return textResult(`"` + strings.Repeat(line, key.mebibytes<<20/len(line)) + marker + `"`)
+		case "tools/call prose":
+			return textResult(`"` + strings.Repeat(prose, key.mebibytes<<20/len(prose)) + marker + `"`)
 		case "tools/call objects":
 			return `{"content":[],"structuredContent":{"rows":[` + strings.Repeat(row, key.mebibytes<<20/len(row)) + `{"name":"` + marker + `"}]}}`
 		}
@@ -81,10 +87,10 @@ func serveStub(in io.Reader, out io.Writer, tools int) error {
 
 func textResult(quoted string) string { return `{"content":[{"type":"text","text":` + quoted + `}]}` }
 
-// toolList returns the result of tools/list. It has the three tools that can be called,
+// toolList returns the result of tools/list. It has the four tools that can be called,
 // followed by fillers up to count.
 func toolList(count int) string {
-	names := []string{"echo", "text", "objects"}
+	names := []string{"echo", "text", "prose", "objects"}
 	for len(names) < count-1 {
 		names = append(names, fmt.Sprint("get_record_", len(names)))
 	}

@@ -32,12 +32,17 @@ func list(c *client, _ int) error {
 	return err
 }
 
+// largeResult returns the workload in which one caller calls a tool of the stub that has a large result.
+func largeResult(tool, title string) workload {
+	return workload{key: tool, title: title, callers: 1, call: func(c *client, _ int) error { return c.call(tool, "{}", marker) }}
+}
+
 func workloads() []workload {
 	return []workload{
 		{"throughput", "Calls a second, 32 callers", 32, false, echo},
 		{"latency", "Median call, 1 caller (ms)", 1, false, echo},
-		{"text", "1 MiB text result (ms)", 1, false, func(c *client, _ int) error { return c.call("text", "{}", marker) }},
-		{"objects", "1 MiB of small objects (ms)", 1, false, func(c *client, _ int) error { return c.call("objects", "{}", marker) }},
+		largeResult("text", "1 MiB text result (ms)"),
+		largeResult("objects", "1 MiB of small objects (ms)"),
 		{"list", "List of 5,000 tools (ms)", 1, true, list},
 	}
 }

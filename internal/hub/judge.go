@@ -19,7 +19,10 @@ import (
 // which a person must be asked, so that [Hub.approve] asks.
 func (h *Hub) applyRules(next registry.Handler) registry.Handler {
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
-		if err := h.judge(ctx, call); err != nil {
+		// Paths are always checked once the call has its slot. If nobody can be asked before that, one check is enough.
+		if e := call.Entry; e.Policy.ChecksPaths() && !e.NeedsApproval && !e.Policy.MayAsk() {
+			call.Ruling = registry.Ruling{}
+		} else if err := h.judge(ctx, call); err != nil {
 			return nil, err
 		}
 		return next(ctx, call)
@@ -125,7 +128,7 @@ const (
 // DryRun returns the verdict on a call and the reasons for it, and sets call.Ruling. It does not send the
 // call, ask anybody, or record anything.
 func (h *Hub) DryRun(ctx context.Context, call *registry.Call) (verdict Verdict, reasons []string, err error) {
-	_, err = validate(h.route(h.applyRules(func(context.Context, *registry.Call) (json.RawMessage, error) { return nil, nil })))(ctx, call)
+	_, err = validate(h.route(func(ctx context.Context, call *registry.Call) (json.RawMessage, error) { return nil, h.judge(ctx, call) }))(ctx, call)
 	switch {
 	case err != nil && call.Ruling.Broken != nil && errorOutcome(ctx, call, err) == activity.Denied:
 		return Deny, call.Ruling.Broken, nil

@@ -48,6 +48,11 @@ func (p *Policy) ChecksPaths() bool {
 	return p != nil && slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.Under != nil })
 }
 
+// MayAsk reports whether a rule or the flow guard may make a call wait for a person.
+func (p *Policy) MayAsk() bool {
+	return p.HasLabel(config.Outbound) || slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.Ask })
+}
+
 // HasLabel reports whether the policy, which may be nil, has any of the labels.
 func (p *Policy) HasLabel(labels config.Labels) bool { return p != nil && p.Labels.Has(labels) }
 
