@@ -94,3 +94,19 @@ func TestAProjectAddsToAGeneralServersPolicy(t *testing.T) {
 	wantEqual(t, "the policy", strings.Join(strings.Fields(string(policy)), ""),
 		`{"approval":false,"fixed":{"encoding":"utf8","path":"here"},"results":{"secrets":"redact","max_chars":5000}}`)
 }
+
+func TestAFixedArgumentThatAToolLacksNeverLetsTheCallerChoose(t *testing.T) {
+	t.Parallel()
+	const other = `{"name":"list","inputSchema":{"type":"object","properties":{"query":{"type":"string"}}}}`
+	server := mcptest.Stdio(t, mcptest.Spec{Tools: []string{writeTool, other}})
+	h := newHome(t, entry("a", server, `overrides: {"*": {fixed: {encoding: utf8}}}`))
+	h.run("check").want(0, "overrides are not checked")
+	wantEqual(t, "the arguments", value(h.run("call", "a:list", `{"query":"q","encoding":"hex"}`, "--dry-run", "--json").want(0).stdout).str("arguments"), `{"query":"q"}`)
+	for _, mistyped := range []string{`"*": {fixed: {Encoding: utf8}}`, "write: {fixed: {charset: utf8}}"} {
+		h.configure(entry("a", server, "overrides: {"+mistyped+"}"))
+		h.run("call", "a:write", "{}").want(3, "which it does not have")
+		h.run("check").want(0, `tool "write" is hidden`)
+	}
+	h.configure(entry("a", server, "overrides: {write: {name: list}}"))
+	h.run("check").want(0, `tool "list" is offered as`)
+}

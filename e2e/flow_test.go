@@ -83,3 +83,11 @@ func TestTheFlowGuardFailsClosedWithoutItsDatabase(t *testing.T) {
 	h.run("call", "mail:draft").want(0)
 	wantCalls(t, mail, "draft")
 }
+
+func TestAllRunsOfTheCallCommandCountTogether(t *testing.T) {
+	t.Parallel()
+	h, _ := newFlowHome(t)
+	h.run("call", "files:echo").want(0)
+	h.run("call", "web:echo").want(0)
+	h.run("flow", "list").want(0, `"talaria call" (any shell): its outbound calls wait`)
+}

@@ -71,7 +71,7 @@ func (c *cli) call(ctx context.Context, name string, words []string, flags callF
 		if isTerminal(c.stderr) {
 			params = params.WithMeta("progressToken", wire.Quote("call"))
 		}
-		call := &registry.Call{Method: wire.CallTool, Params: params, Caller: app.ParentCaller(), Peer: serverPeer{peer, e.Server}, ClientName: "talaria call"}
+		call := &registry.Call{Method: wire.CallTool, Params: params, Caller: app.ShellCaller(), Peer: serverPeer{peer, e.Server}, ClientName: "talaria call"}
 		if flags.dryRun {
 			return c.dryRun(ctx, a, call)
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/app"
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/safefile"
 	"github.com/talaria-mcp/talaria/internal/setup"
@@ -173,11 +174,23 @@ func (c *cli) printCheck(r checkReport) {
 	c.printf("%s, %d of them on; %s, %s.", pluralize(len(r.Servers), "server"), on, pluralize(r.countProblems(config.Error), "error"), pluralize(r.countProblems(config.Warning), "warning"))
 }
 
-// filterWarnings returns a warning for each entry of include, exclude and approve that does not name
-// a tool as its server last listed them. It starts no server.
+// filterWarnings returns a warning for each entry of include, exclude, approve and overrides that does not
+// name a tool or an argument as its server last listed them. It starts no server, so it has only a note for
+// the overrides of one that has never listed.
 func filterWarnings(cfg *config.Config) []config.Problem {
 	var warnings []config.Problem
-	for _, n := range registry.Build(app.CachedSources(cfg), nil, registry.DefaultMaxName).Notices {
+	snapshot := registry.Build(app.CachedSources(cfg), nil, registry.DefaultMaxName)
+	for _, server := range cfg.Servers {
+		if server.Off == nil && len(server.Overrides) > 0 && !snapshot.HasListed(server.ID()) {
+			file, line := cfg.Locate(server.Overrides[0].Line)
+			warnings = append(warnings, config.Problem{
+				Severity: config.Note, File: file, Line: line, Server: server.Name,
+				Message: fmt.Sprintf("server %q has not listed its tools yet, so the names in its overrides are not checked", server.Name),
+				Hint:    "run talaria mcp test " + redact.ShellWord(server.Name),
+			})
+		}
+	}
+	for _, n := range snapshot.Notices {
 		if n.Level >= slog.LevelWarn && n.Line != 0 {
 			file, line := cfg.Locate(n.Line)
 			warnings = append(warnings, config.Problem{

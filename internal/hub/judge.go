@@ -128,7 +128,9 @@ const (
 // DryRun returns the verdict on a call and the reasons for it, and sets call.Ruling. It does not send the
 // call, ask anybody, or record anything.
 func (h *Hub) DryRun(ctx context.Context, call *registry.Call) (verdict Verdict, reasons []string, err error) {
-	_, err = validate(h.route(func(ctx context.Context, call *registry.Call) (json.RawMessage, error) { return nil, h.judge(ctx, call) }))(ctx, call)
+	_, err = validate(h.route(func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
+		return nil, h.judge(ctx, call)
+	}))(ctx, call)
 	switch {
 	case err != nil && call.Ruling.Broken != nil && errorOutcome(ctx, call, err) == activity.Denied:
 		return Deny, call.Ruling.Broken, nil

@@ -16,6 +16,7 @@ type Caller struct {
 	// Admin allows the caller to inspect and manage the gateway itself.
 	Admin bool
 	// Process identifies the local program on whose behalf the calls are made. It is empty over HTTP.
+	// What follows a semicolon in it is not for people to read.
 	Process string
 
 	// Lease, if set, is cancelled when the caller's access ends, as when its token is revoked.

@@ -131,7 +131,11 @@ func (b *builder) resolveConflict(src *source, e, holder *Entry, holderOverrides
 		b.noticef(slog.LevelDebug, src, 0, "tool %q is %s", e.Item.Name, e.Hidden)
 	default:
 		plain := b.offerWithHash(src, e)
-		b.noticef(slog.LevelWarn, src, 0, "%s %q is offered as %s, because %s is %q of server %q", e.Kind, e.Item.Name, e.Name, plain, holder.Item.Name, holder.Server)
+		line := 0
+		if holder.Server == e.Server && holder.overriddenName != "" {
+			line = src.Config.Line // The config causes this conflict, so talaria check reports it.
+		}
+		b.noticef(slog.LevelWarn, src, line, "%s %q is offered as %s, because %s is %q of server %q", e.Kind, e.Item.Name, e.Name, plain, holder.Item.Name, holder.Server)
 	}
 }
 

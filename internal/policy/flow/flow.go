@@ -96,7 +96,8 @@ func describeOwner(call *registry.Call) string {
 	if call.Caller.Process == "" {
 		return "the caller " + call.Caller.Principal
 	}
-	return fmt.Sprintf("the client %q (%s)", call.ClientName, call.Caller.Process)
+	process, _, _ := strings.Cut(call.Caller.Process, ";")
+	return fmt.Sprintf("the client %q (%s)", call.ClientName, process)
 }
 
 // A State is what one client or caller has received.

@@ -27,6 +27,8 @@ func (c *check) cutContent(result wire.Object, list contentList) wire.Object {
 	if limit == 0 || len(items) <= limit && len(structured) <= limit {
 		return result
 	}
+	c.noteMedia(items)
+	structured = c.withoutMedia(structured)
 	var whole strings.Builder
 	shown, total := 0, 0 // in characters, with a line break between two texts
 	items = wire.MapElements(items, func(item json.RawMessage) json.RawMessage {
@@ -69,6 +71,31 @@ func (c *check) cutContent(result wire.Object, list contentList) wire.Object {
 	marker := cut.Marker(c.kept.Add(kept), shown, utf8.RuneCountInString(text))
 	c.notices = append(c.notices, marker)
 	return list.append(c.call, result.With(string(list), items), marker)
+}
+
+// noteMedia notes the binary data of content blocks, because structured content may repeat it.
+func (c *check) noteMedia(blocks json.RawMessage) {
+	c.media = map[string]bool{}
+	for block := range wire.EachElement(blocks) {
+		for _, data := range []json.RawMessage{wire.Lookup(block, "data"), wire.Lookup(block, "resource", "blob")} {
+			if data != nil {
+				c.media[string(data)] = true
+			}
+		}
+	}
+}
+
+// withoutMedia returns structured content with an empty string in place of each that [check.noteMedia] noted.
+func (c *check) withoutMedia(structured json.RawMessage) json.RawMessage {
+	if len(c.media) == 0 {
+		return structured
+	}
+	return wire.MapStrings(structured, func(s wire.String) json.RawMessage {
+		if !s.IsKey && c.media[string(s.Quoted)] {
+			return wire.Quote("")
+		}
+		return nil
+	})
 }
 
 // lengthOf returns the characters of structured content. If that only wraps one text, it counts that text, so

@@ -35,9 +35,10 @@ type check struct {
 	*Guard
 	call           *registry.Call
 	settings       config.Results
-	finding        *scan.Finding // nil unless an injected order was found
-	notices        []string      // what the model has been told in the result's text
-	cutsStructured bool          // whether the structured content is too long
+	finding        *scan.Finding   // nil unless an injected order was found
+	notices        []string        // what the model has been told in the result's text
+	media          map[string]bool // the quoted binary data of the content blocks, which is never cut
+	cutsStructured bool            // whether the structured content is too long
 }
 
 func (g *Guard) newCheck(call *registry.Call) *check {

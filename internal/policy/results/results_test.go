@@ -160,3 +160,17 @@ func TestAChangedResultFitsItsOutputSchema(t *testing.T) {
 		}
 	}
 }
+
+func TestACopyOfAnImageInStructuredContentIsNotCut(t *testing.T) {
+	image := `{"type":"image","mimeType":"image/png","data":"` + strings.Repeat("QUJD", 5000) + `"}`
+	settings := config.Results{MaxChars: 200}
+	onlyImage := `{"content":[` + image + `],"structuredContent":{"content":[` + image + `]}}`
+	if got := guarded(t, newGuard(), newCall(wire.CallTool, settings, ""), onlyImage); got != onlyImage {
+		t.Errorf("an image was changed: %.300s", got)
+	}
+	withText := `{"content":[` + image + `],"structuredContent":{"image":` + image + `,"text":"` + strings.Repeat("word ", 100) + `"}}`
+	got := guarded(t, newGuard(), newCall(wire.CallTool, settings, ""), withText)
+	if strings.Count(got, image) != 2 || !strings.Contains(got, "Cut after") {
+		t.Errorf("want both images and a cut text, got %.300s", got)
+	}
+}

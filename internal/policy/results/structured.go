@@ -32,16 +32,17 @@ const (
 func (c *check) fitStructured(result wire.Object, original json.RawMessage) wire.Object {
 	structured := result.Get("structuredContent")
 	isValid := c.newValidator(original)
+	c.noteMedia(result.Get("content"))
 	forms := []json.RawMessage{structured}
 	if c.cutsStructured {
 		room := c.settings.MaxChars
-		forms[0] = shrink(structured, &room, 0)
-		if lengthOf(forms[0]) > 2*c.settings.MaxChars+minCutMembers*minCutRunes {
+		forms[0] = c.shrink(structured, &room, 0)
+		if lengthOf(c.withoutMedia(forms[0])) > 2*c.settings.MaxChars+minCutMembers*minCutRunes {
 			forms = nil
 		}
 	}
 	if notices := strings.Join(c.notices, "\n"); notices != "" && forms != nil {
-		forms = []json.RawMessage{withNoticeMember(forms[0], notices), withNoticeInString(forms[0], notices), forms[0]}
+		forms = []json.RawMessage{withNoticeMember(forms[0], notices), c.withNoticeInString(forms[0], notices), forms[0]}
 	}
 	for _, form := range forms {
 		// Masking secrets in keys can make two of them equal.
@@ -131,9 +132,11 @@ func protectFormats(raw json.RawMessage) json.RawMessage {
 
 // shrink returns a value of the same shape that has about as many characters as there is room for, and
 // subtracts them from room. It cuts long strings, and drops the ends of lists and of wide objects.
-func shrink(value json.RawMessage, room *int, depth int) json.RawMessage {
+func (c *check) shrink(value json.RawMessage, room *int, depth int) json.RawMessage {
 	kind := wire.TypeOf(value)
 	switch {
+	case c.media[string(value)]:
+		return value
 	case kind == "string":
 		text, _ := wire.Text(value)
 		head, rest := cut.After(text, max(*room, minCutRunes))
@@ -148,7 +151,7 @@ func shrink(value json.RawMessage, room *int, depth int) json.RawMessage {
 			if *room <= 0 && elements != nil {
 				break
 			}
-			elements = append(elements, shrink(element, room, depth+1))
+			elements = append(elements, c.shrink(element, room, depth+1))
 			*room--
 		}
 		return wire.Array(elements...)
@@ -158,7 +161,7 @@ func shrink(value json.RawMessage, room *int, depth int) json.RawMessage {
 			if *room <= 0 && len(members) >= minCutMembers {
 				break
 			}
-			members = append(members, wire.Member{Name: m.Name, Value: shrink(m.Value, room, depth+1)})
+			members = append(members, wire.Member{Name: m.Name, Value: c.shrink(m.Value, room, depth+1)})
 			*room -= len(m.Name) + len(`"":`)
 		}
 		return members.JSON()
@@ -176,11 +179,11 @@ func withNoticeMember(value json.RawMessage, notices string) json.RawMessage {
 }
 
 // withNoticeInString returns a value with notices at the end of its longest string, which is the likeliest
-// to be free text. It returns nil if the value has no string.
-func withNoticeInString(value json.RawMessage, notices string) json.RawMessage {
+// to be free text. It returns nil if the value has no string other than binary data.
+func (c *check) withNoticeInString(value json.RawMessage, notices string) json.RawMessage {
 	var longest json.RawMessage
 	wire.MapStrings(value, func(s wire.String) json.RawMessage {
-		if !s.IsKey && len(s.Quoted) >= len(longest) {
+		if !s.IsKey && len(s.Quoted) >= len(longest) && !c.media[string(s.Quoted)] {
 			longest = s.Quoted
 		}
 		return nil

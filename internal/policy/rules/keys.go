@@ -27,7 +27,7 @@ func foldKey(key string) string {
 // findAmbiguousArgument returns a sentence about an argument that a server could use in place of one which
 // the policy fixes or restricts, or "" if there is none.
 func findAmbiguousArgument(p *registry.Policy, arguments wire.Object) string {
-	var guarded []string
+	guarded := slices.Clone(p.Removed)
 	for _, fixed := range p.Fixed {
 		guarded = append(guarded, fixed.Name)
 	}

@@ -38,7 +38,10 @@ func Check(p *registry.Policy, raw json.RawMessage) Verdict {
 	if problem := findAmbiguousArgument(p, arguments); problem != "" {
 		return Verdict{raw, []string{problem}, true}
 	}
-	changed := len(p.Fixed) > 0
+	changed := len(p.Fixed)+len(p.Removed) > 0
+	if p.Removed != nil {
+		arguments = arguments.Without(p.Removed...)
+	}
 	for _, fixed := range p.Fixed {
 		arguments = arguments.With(fixed.Name, fixed.Value)
 	}
