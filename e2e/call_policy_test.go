@@ -101,7 +101,7 @@ func TestAFixedArgumentThatAToolLacksNeverLetsTheCallerChoose(t *testing.T) {
 	server := mcptest.Stdio(t, mcptest.Spec{Tools: []string{writeTool, other}})
 	h := newHome(t, entry("a", server, `overrides: {"*": {fixed: {encoding: utf8}}}`))
 	h.run("check").want(0, "overrides are not checked")
-	wantEqual(t, "the arguments", value(h.run("call", "a:list", `{"query":"q","encoding":"hex"}`, "--dry-run", "--json").want(0).stdout).str("arguments"), `{"query":"q"}`)
+	h.run("call", "a:list", `{"query":"q","encoding":"hex"}`).want(0, `"arguments":{"query":"q"}`)
 	for _, mistyped := range []string{`"*": {fixed: {Encoding: utf8}}`, "write: {fixed: {charset: utf8}}"} {
 		h.configure(entry("a", server, "overrides: {"+mistyped+"}"))
 		h.run("call", "a:write", "{}").want(3, "which it does not have")

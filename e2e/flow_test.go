@@ -36,8 +36,6 @@ func TestAnEditorsWrappedEntriesCountTogetherAndARestartClearsNothing(t *testing
 		h.run("approvals", "allow", "--always", request.str("id")).want(0, "Allowed once")
 		call.await().wantText()
 	}
-	h.run("call", "mail:send", "--dry-run").want(0, "Verdict: ask", "web:fail")
-	h.run("call", "mail:send", "--answer", "decision=deny").want(1)
 
 	flows := value(h.run("flow", "list", "--json").want(0).stdout).at("flows").items()
 	wantEqual(t, "the number of flows", len(flows), 1)
@@ -90,4 +88,6 @@ func TestAllRunsOfTheCallCommandCountTogether(t *testing.T) {
 	h.run("call", "files:echo").want(0)
 	h.run("call", "web:echo").want(0)
 	h.run("flow", "list").want(0, `"talaria call" (any shell): its outbound calls wait`)
+	h.run("call", "mail:send", "--dry-run").want(0, "Verdict: ask", "web:echo")
+	h.run("call", "mail:send", "--answer", "decision=deny").want(1)
 }
