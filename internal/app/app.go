@@ -36,6 +36,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/telemetry"
 	"github.com/talaria-mcp/talaria/internal/upstream"
 	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
+	"github.com/talaria-mcp/talaria/internal/upstream/sandbox"
 )
 
 // Options say which part of a config to run, and how.
@@ -105,6 +106,7 @@ type process struct {
 	id       string // distinguishes it from other Talaria processes
 	activity *activity.Log
 	desktop  approval.Desktop
+	sandbox  sandbox.Detector
 	results  *results.Guard
 	metrics  *telemetry.Metrics // nil unless Options.Serving
 	trend    activity.Trend     // recent calls for the console; empty unless Options.Serving
@@ -170,6 +172,7 @@ func (a *App) hubOptions(cfg *config.Config) hub.Options {
 			Environ: options.Environ, ChildEnv: []string{parents.childEnv(cfg)}, NodeDirs: nodeDirs(cfg.Home),
 			CacheDir: cacheDir(cfg.Home), Guard: a.Guard, Sample: a.newSampler().Sample, SamplesForAll: options.SampleForAllServers,
 			OAuth: oauth.Options{Store: setup.SignIns(cfg, a.Store), Browser: options.Browser}, AwaitsSignIn: !options.Serving,
+			Sandbox: upstream.NewSandboxOptions(cfg, &a.sandbox),
 		},
 	}
 }

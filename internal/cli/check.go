@@ -57,7 +57,7 @@ func (c *cli) check(ctx context.Context) error {
 		return err
 	} else {
 		c.collectProblems(ctx, cfg, &report)
-		report.addProjectProblems(cfg, projects)
+		report.addProjectProblems(cfg, projects, c.projectSandboxProblems(ctx, projects))
 	}
 	for i, p := range report.Problems {
 		report.Problems[i].Message, report.Problems[i].Hint = c.redactor.String(p.Message), c.redactor.String(p.Hint)
@@ -113,14 +113,25 @@ func (c *cli) collectProblems(ctx context.Context, cfg *config.Config, report *c
 		}
 	}
 	for _, server := range cfg.Servers {
-		report.Servers = append(report.Servers, c.describeServer(server))
+		described, problems := c.describeWithSandbox(ctx, cfg, server)
+		report.Servers, report.Problems = append(report.Servers, described), append(report.Problems, problems...)
 	}
 }
 
-// addProjectProblems adds the problems of each project, and the restrictions that do not bind a
-// Hermes that uses the config. A problem that several projects share is added once.
-func (r *checkReport) addProjectProblems(cfg *config.Config, projects []*config.Config) {
-	var found []config.Problem
+// projectSandboxProblems returns what this system shows about the sandboxes of the projects' servers.
+func (c *cli) projectSandboxProblems(ctx context.Context, projects []*config.Config) (found []config.Problem) {
+	for _, project := range projects {
+		for _, server := range project.Servers {
+			_, problems := c.describeWithSandbox(ctx, project, server)
+			found = append(found, problems...)
+		}
+	}
+	return found
+}
+
+// addProjectProblems adds those that were found, the problems of each project, and the restrictions that
+// do not bind a Hermes that uses the config. A problem that several projects share is added once.
+func (r *checkReport) addProjectProblems(cfg *config.Config, projects []*config.Config, found []config.Problem) {
 	for i, project := range cfg.Projects {
 		if !fileExists(project.Folder) {
 			file, line := cfg.Locate(project.Line)
@@ -166,6 +177,11 @@ func (c *cli) printCheck(r checkReport) {
 	}
 	if r.SafeMode {
 		c.printf("note: HERMES_SAFE_MODE is set, so every server is off")
+	}
+	for _, s := range r.Servers {
+		if s.Sandbox != nil {
+			c.printf("Server %q is %s.", s.Name, s.Sandbox)
+		}
 	}
 	for _, p := range r.Problems {
 		c.printf("%s: %s", p.Severity, p)

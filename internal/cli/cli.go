@@ -21,6 +21,7 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/store"
+	"github.com/talaria-mcp/talaria/internal/upstream/sandbox"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
@@ -35,6 +36,7 @@ type cli struct {
 
 	redactor *redact.Redactor // hides the config's secrets; nil, which is usable, until the config is loaded
 	input    stdinBuffer      // buffers stdin for every [stdinReader]
+	sandbox  sandbox.Detector
 }
 
 // Main runs the command line of this process, and returns its exit status.
@@ -79,6 +81,7 @@ func (c *cli) rootCommand() *cobra.Command {
 			c.mcpLogoutCommand(),
 			c.mcpAddCommand(),
 			c.mcpRemoveCommand(),
+			c.mcpSandboxCommand(),
 			c.mcpImportCommand(),
 			c.mcpCatalogCommand(),
 			c.mcpInstallCommand(),

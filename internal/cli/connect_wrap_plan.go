@@ -87,6 +87,9 @@ func (w *wrapping) selectEntries(ctx context.Context) {
 			entry.left = "it can't be imported: " + s.Unusable
 		case s.Own().Off != "" && !s.IsDisabled():
 			entry.left = "Talaria would keep it off"
+		case s.Sandbox != nil:
+			// The client would run Talaria in that sandbox, in which it can't write its own files.
+			entry.left = "the client runs it in a sandbox; talaria mcp import carries that over, for use through talaria connect"
 		case s.Place.Project != "" && !isFolder(s.Place.Project):
 			entry.left = "its project " + s.Place.Project + " does not exist"
 		case entry.portable && !w.flags.editTracked && hasOverride:

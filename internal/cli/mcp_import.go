@@ -283,6 +283,7 @@ func (c *cli) printImports(rows []*setup.Imported) {
 		c.printField("exclude", strings.Join(row.Exclude, ", "))
 		c.printField("approve", strings.Join(row.Approve, ", "))
 		c.printField("trust", row.Trust)
+		c.printField("sandbox", row.Sandbox.String())
 		c.printField("to .env", strings.Join(row.Secrets, ", "))
 		for _, v := range row.Variables {
 			if !slices.Contains(row.Secrets, v.Name) {

@@ -20,6 +20,7 @@ type installFlags struct {
 	env                  []string
 	yes, noProbe, dryRun bool
 	labels, labelsGiven  bool
+	noSandbox            bool
 }
 
 // An installReport is the JSON of mcp install.
@@ -53,6 +54,7 @@ func (c *cli) mcpInstallCommand() *cobra.Command {
 	cmd.Flags().StringArrayVar(&flags.env, "env", nil, "set a variable that the server needs, as `NAME=VALUE`; may be repeated")
 	cmd.Flags().BoolVarP(&flags.yes, "yes", "y", false, "ask nothing")
 	cmd.Flags().BoolVar(&flags.noProbe, "no-probe", false, "save without starting or contacting the server")
+	cmd.Flags().BoolVar(&flags.noSandbox, "no-sandbox", false, "leave out the manifest's sandbox")
 	cmd.Flags().BoolVar(&flags.dryRun, "dry-run", false, "only show what would run")
 	return c.withJSONFlag(cmd)
 }
@@ -77,6 +79,9 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 		}
 		values[variable] = value
 	}
+	if flags.noSandbox {
+		m.Sandbox = nil
+	}
 	plan := planInstall(cfg, m)
 	c.printPlan(plan)
 	if flags.dryRun {
@@ -88,6 +93,10 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 	mayPrompt := !flags.yes
 	for _, v := range m.Auth.Env {
 		if _, given := values[v.Name]; !given {
+			if installed := cfg.GeneralServer(m.Name); installed != nil && !v.IsSecret() {
+				// Installing again must not move the server's data to a newer manifest's default place.
+				v.Default = cmp.Or(installed.Connection.Env[v.Name], v.Default)
+			}
 			if values[v.Name], err = c.askVariable(ctx, cfg, v, mayPrompt); err != nil {
 				return err
 			}
@@ -120,7 +129,7 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 		}
 		return e.SetKey(m.Name, "labels", labels)
 	}
-	t := &trial{cfg: cfg, edit: app.ServerEdit{Name: m.Name, Apply: apply}}
+	t := &trial{cfg: cfg, edit: c.withManifestSandbox(ctx, cfg, app.ServerEdit{Name: m.Name, Apply: apply}, m, values)}
 	if err := c.tryServer(ctx, t, !flags.noProbe); err != nil {
 		return err
 	}

@@ -14,21 +14,22 @@ import (
 // An installPlan lists everything that installing a manifest would run, contact or read. The
 // person sees it before consenting.
 type installPlan struct {
-	Name        string            `json:"name"`
-	Description string            `json:"description"`
-	Source      string            `json:"source,omitempty"`
-	Manifest    string            `json:"manifest,omitempty"`
-	Folder      string            `json:"folder,omitempty"`
-	Builds      []string          `json:"builds,omitempty"`
-	Connects    string            `json:"connects,omitempty"`
-	Runs        string            `json:"runs,omitempty"`
-	Env         map[string]string `json:"env,omitempty"`
-	Needs       []neededVariable  `json:"needs,omitempty"`
-	Include     []string          `json:"include,omitempty"`
-	Exclude     []string          `json:"exclude,omitempty"`
-	Isolate     config.Isolation  `json:"isolate,omitempty"`
-	Labels      []string          `json:"suggested_labels,omitempty"`
-	Replaces    bool              `json:"replaces"`
+	Name        string             `json:"name"`
+	Description string             `json:"description"`
+	Source      string             `json:"source,omitempty"`
+	Manifest    string             `json:"manifest,omitempty"`
+	Folder      string             `json:"folder,omitempty"`
+	Builds      []string           `json:"builds,omitempty"`
+	Connects    string             `json:"connects,omitempty"`
+	Runs        string             `json:"runs,omitempty"`
+	Env         map[string]string  `json:"env,omitempty"`
+	Needs       []neededVariable   `json:"needs,omitempty"`
+	Include     []string           `json:"include,omitempty"`
+	Exclude     []string           `json:"exclude,omitempty"`
+	Isolate     config.Isolation   `json:"isolate,omitempty"`
+	Labels      []string           `json:"suggested_labels,omitempty"`
+	Sandbox     *config.RawSandbox `json:"sandbox,omitempty"`
+	Replaces    bool               `json:"replaces"`
 }
 
 // A neededVariable is a variable that a manifest asks for. Set says whether it has a value
@@ -44,7 +45,7 @@ type neededVariable struct {
 func planInstall(cfg *config.Config, m *catalog.Manifest) installPlan {
 	plan := installPlan{
 		Name: m.Name, Description: m.Description, Source: m.Source, Manifest: m.File,
-		Include: m.Tools.Enabled, Exclude: m.Tools.Excluded, Isolate: m.Isolate, Labels: m.Labels, Replaces: cfg.Server(m.Name) != nil,
+		Include: m.Tools.Enabled, Exclude: m.Tools.Excluded, Isolate: m.Isolate, Sandbox: m.Sandbox, Labels: m.Labels, Replaces: cfg.Server(m.Name) != nil,
 	}
 	if m.Install != nil {
 		plan.Folder = setup.InstallDir(cfg.Home, m.Name)
@@ -92,7 +93,8 @@ func (c *cli) printPlan(plan installPlan) {
 	if plan.Labels != nil {
 		c.printField("labels", strings.Join(plan.Labels, ", ")+" (suggested)")
 	}
+	c.printField("sandbox", plan.Sandbox.String())
 	if plan.Replaces {
-		c.printField("replaces", "the server of this name in the config, whose own filter and isolate stay")
+		c.printField("replaces", "the server of this name in the config, whose own filter, isolate and sandbox stay")
 	}
 }

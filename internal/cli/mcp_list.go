@@ -12,6 +12,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/upstream"
 	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
+	"github.com/talaria-mcp/talaria/internal/upstream/sandbox"
 )
 
 // A serversReport is the JSON of mcp list.
@@ -35,6 +36,8 @@ type serverReport struct {
 	Project string `json:"project,omitempty"`
 	// Narrowed is the filter that the current project's entry adds to a general server.
 	Narrowed *filterReport `json:"narrowed,omitempty"`
+	// Sandbox is set by check and mcp sandbox, for a server that is on and confined.
+	Sandbox *sandbox.Report `json:"sandbox,omitempty"`
 }
 
 // A filterReport is the list of a tools block that is in force.

@@ -155,6 +155,26 @@ func (c *cli) printInstance(i instanceReport) {
 	}
 	c.printTable(rows)
 	c.printConnections(i.Servers)
+	c.printSandboxes(i.Servers)
+}
+
+// printSandboxes says how each confined server is confined, and which connections it was refused.
+func (c *cli) printSandboxes(servers []control.ServerStatus) {
+	var lines []string
+	for _, s := range servers {
+		for _, status := range s.Sandboxes() {
+			lines = append(lines, fmt.Sprintf("%s is %s.", s.ID(), status.Report))
+			for _, refusal := range status.Refused {
+				lines = append(lines, "  "+refusal)
+			}
+		}
+	}
+	if lines != nil {
+		c.printf("")
+	}
+	for _, line := range lines {
+		c.printf("%s", line)
+	}
 }
 
 // printConnections prints each connection with its owner and its memory.

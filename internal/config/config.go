@@ -105,7 +105,7 @@ const (
 // needs a new connection, and can change what the server lists.
 //
 // Its JSON encoding is the fingerprint of users' cached listings, so renaming or adding a field,
-// here or in [TLS] or [OAuth], invalidates those caches.
+// here or in [TLS] or [OAuth], invalidates those caches unless the field is omitted when it is not set.
 type Connection struct {
 	Transport Transport
 	Protocol  Protocol
@@ -113,7 +113,8 @@ type Connection struct {
 	Command string // trimmed, with ~ expanded
 	Args    []string
 	Env     map[string]string
-	Dir     string // cwd
+	Dir     string  // cwd
+	Sandbox Sandbox `json:",omitzero"`
 
 	URL     string
 	Headers map[string]string // canonical keys; includes identity_header

@@ -6,14 +6,14 @@ import (
 	"sync"
 )
 
-// This file recognizes keys that ask to confine a server, such as allow_paths and sandbox. Talaria
-// can't enforce them, so a server that has one stays off.
+// This file recognizes unknown keys that ask to confine a server, such as allow_paths and container.
+// Talaria enforces only its own key, sandbox, so a server that has one of these stays off.
 
 // A confinementKind says which values of a key ask for confinement.
 type confinementKind int
 
 const (
-	confinesUnlessFalse confinementKind = iota + 1 // a switch, such as sandbox
+	confinesUnlessFalse confinementKind = iota + 1 // a switch, such as container
 	confinesUnlessTrue                             // a permission, such as allow_paths, which is strictest when it is empty
 	confinesUnlessEmpty                            // a prohibition, such as deny_paths; false counts as empty
 )
@@ -113,10 +113,11 @@ func findConfinement(f field) (field, bool) {
 	return field{}, false
 }
 
+const sandboxHint = "under the server's name, write sandbox: true, or a sandbox: block with read, write and network (docs/sandbox.md)"
+
 // reportConfinement reports that f asks for confinement.
 func (s *sectionReader) reportConfinement(f field) {
-	s.report(Error, f.line, f.path+" asks to confine the server, which Talaria can't do",
-		"confine it with its own arguments or with a container in command, and remove this key")
+	s.report(Error, f.line, f.path+" asks to confine the server, and is not a key that Talaria enforces there", sandboxHint)
 }
 
 // isMisplacedConfinement reports whether f, a key that is level with the servers' names, asks for

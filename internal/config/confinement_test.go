@@ -6,8 +6,8 @@ func TestAKeyThatAsksForConfinementKeepsItsServerOff(t *testing.T) {
 	for _, line := range []string{
 		"allow_paths: [/tmp]", "allow_paths: []", "allowedPaths: /tmp", "alow_path: [/tmp]", "allowed-directories: [/tmp]", "deny_paths: [/etc]",
 		"network: false", "netwerk: none", "allowHosts: [h.test]", "allowed_domains: [h.test]", "permissions: {}", "container: alpine",
-		"sandbox: true", "sandbox:", "sandbox: {read: [/tmp]}", "sandbx: yes", "sandboxEnabled: true", "no_network: true", "path_allowlist: [/tmp]",
-		"roots: [/tmp]", "security: {allow_paths: [/tmp]}", `security: '{"network": false}'`, "lifecycle: {sandbox: true}",
+		"sandboxEnabled: true", "no_network: true", "path_allowlist: [/tmp]",
+		"roots: [/tmp]", "security: {allow_paths: [/tmp]}", `security: '{"network": false}'`, "lifecycle: {container: true}",
 	} {
 		c := load(t, oneServer("command: x\n"+line), "")
 		wantProblem(t, c, "error 4 asks to confine the server")

@@ -11,14 +11,14 @@ const (
 	serverKeys = "command args env cwd url headers transport protocol ssl_verify client_cert client_key identity_header " +
 		"auth oauth skip_preflight strict_redirect_headers enabled timeout connect_timeout keepalive_interval " +
 		"idle_timeout_seconds max_lifetime_seconds lifecycle lazy supports_parallel_tool_calls tools " +
-		"sampling elicitation roots tool_name allow_tool_override breaker scan pin approve trust isolate overrides results labels"
+		"sampling elicitation roots tool_name allow_tool_override breaker scan pin approve trust isolate overrides results labels sandbox"
 	toolsKeys   = "include exclude resources prompts"
 	talariaKeys = "tool_name breaker scan pin http limits database activity notifications traces messaging projects"
 	httpKeys    = "allowed_hosts allowed_origins public_url tls_cert tls_key oidc"
 
 	// restrictionKeys are the keys of a server that restrict it or set up its sign-in. Ignoring one
 	// of them would fail open, so a misspelt or misplaced one is an error.
-	restrictionKeys = "tools enabled approve trust auth scan pin sampling elicitation isolate"
+	restrictionKeys = "tools enabled approve trust auth scan pin sampling elicitation isolate sandbox"
 	// otherClientsRestrictionKeys restrict a server in other MCP clients, or look as if they did.
 	otherClientsRestrictionKeys = "disabled disable allow deny block allowlist denylist blocklist whitelist blacklist filter tool_filter " +
 		"allowed_tools enabled_tools include_tools disabled_tools exclude_tools excluded_tools blocked_tools denied_tools " +
@@ -145,7 +145,7 @@ func isDottedRestriction(key string) bool {
 // findNestedRestriction returns the first restricting key at any depth below f.
 func findNestedRestriction(f field) (field, bool) {
 	for _, child := range f.children {
-		if inWordList(child.key, toolsKeys+" tools approve trust scan pin") || isCallPolicy(child) {
+		if inWordList(child.key, toolsKeys+" tools approve trust scan pin sandbox") || isCallPolicy(child) {
 			return child, true
 		}
 		if found, ok := findNestedRestriction(child); ok {

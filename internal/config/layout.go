@@ -178,7 +178,7 @@ func (l *loader) reportMisplaced(f field, above *serverReader, where string) {
 	}
 	hint := placementHint(key)
 	if f.asksForConfinement() {
-		hint = "Talaria can't confine a server, so remove it"
+		hint = sandboxHint
 	}
 	// After the two files are merged, the server above a key of the administrator's may not be the
 	// one that is above it in their file.

@@ -249,7 +249,7 @@ func (s *Server) Toolset() string { return "mcp-" + s.Name }
 func (c Connection) Equal(other Connection) bool {
 	return c.Transport == other.Transport && c.Protocol == other.Protocol &&
 		c.Command == other.Command && slices.Equal(c.Args, other.Args) &&
-		maps.Equal(c.Env, other.Env) && c.Dir == other.Dir &&
+		maps.Equal(c.Env, other.Env) && c.Dir == other.Dir && c.Sandbox.Equal(other.Sandbox) &&
 		c.URL == other.URL && maps.Equal(c.Headers, other.Headers) && c.TLS == other.TLS && c.OAuth == other.OAuth &&
 		c.Sampling == other.Sampling && c.SamplingTools == other.SamplingTools && c.Elicitation == other.Elicitation && c.Roots == other.Roots
 }

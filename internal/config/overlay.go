@@ -5,7 +5,8 @@ import "slices"
 // overlay returns the mapping base with the entries of the mapping over applied to it, by Hermes's
 // rules: two mappings are merged key by key, and any other value replaces the old one. Lists are
 // replaced whole. A key without a value changes nothing, where Hermes would let it erase a user's
-// restriction. Neither argument is changed.
+// restriction. A sandbox is replaced whole, so that the user can't add grants to the administrator's.
+// Neither argument is changed.
 //
 // The entries of base keep their order, and new ones follow them.
 func overlay(base, over field) field {
@@ -18,7 +19,7 @@ func overlay(base, over field) field {
 		hasBlock := slices.ContainsFunc(base.children, isBlock)
 		switch {
 		case first >= 0 && entry.kind == null:
-		case hasBlock && entry.kind == mapping && !seen[entry.key]:
+		case hasBlock && entry.kind == mapping && !seen[entry.key] && !isSandboxBlock(entry):
 			overlayBlocks(base.children, entry)
 		case first < 0 || seen[entry.key]:
 			// A key that over has twice is kept twice, so that the duplicate is reported.

@@ -36,6 +36,7 @@ func (p *projectReader) noteLostRestrictions(general, own *Server) {
 	}))
 	lacks("results", own.Results.stricter(general.Results) != own.Results)
 	lacks("labels", general.Labels&^own.Labels != 0)
+	lacks("sandbox", own.Connection.Transport == Stdio && !own.Connection.Sandbox.Within(general.Connection.Sandbox))
 	lacks("scan: "+string(general.Scan), isWeaker(own.Scan, general.Scan, ScanOff, ScanWarn, ScanBlock))
 	lacks("pin: "+string(general.Pin), isWeaker(own.Pin, general.Pin, PinOff, PinWarn, PinHold))
 	lacks("isolate: "+string(general.Isolate), isWeaker(own.Isolate, general.Isolate, IsolateCaller, IsolateClient))
@@ -98,6 +99,9 @@ func (c *Config) HermesNotes() []Problem {
 			}
 			if general.Labels != 0 {
 				note("", general.Line, "labels")
+			}
+			if general.Connection.Sandbox.On {
+				note("", general.Line, "sandbox")
 			}
 			if general.Pin == PinHold {
 				note("", general.Line, "pin: hold")

@@ -11,7 +11,7 @@ import (
 // mcp_servers.
 
 // narrowingKeys are the keys of a project's entry that has no command or url.
-const narrowingKeys = "tools enabled approve trust overrides results labels"
+const narrowingKeys = "tools enabled approve trust overrides results labels sandbox"
 
 // A Narrowing is a project's entry that restricts a general server further. All but its include and
 // exclude are already part of the [Server]'s own fields.
@@ -223,7 +223,7 @@ func (e *serverReader) narrow() {
 	}
 	keys := map[string]field{}
 	for _, f := range e.entries(e.field, Error) {
-		hint := "without a command or url, an entry has only tools, enabled, approve, trust, overrides, results and labels"
+		hint := "without a command or url, an entry has only tools, enabled, approve, trust, overrides, results, labels and sandbox"
 		if inWordList(f.key, narrowingKeys) {
 			keys[f.key] = f
 			continue
@@ -250,6 +250,9 @@ func (e *serverReader) narrow() {
 	if server == nil {
 		e.publish(fmt.Sprintf("server %q is not loaded", e.server))
 		return
+	}
+	if server.Name == e.server {
+		e.confine(&server.Connection, keys["sandbox"])
 	}
 	if problem := e.firstError(); problem != nil {
 		server.turnOff(OffInvalid, problem.reason())

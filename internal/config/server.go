@@ -44,6 +44,7 @@ func (s *sectionReader) readServer(f field) (srv *Server, enabled bool) {
 
 	s.readConnection(&srv.Connection, f.line, keys)
 	s.readAuth(&srv.Connection, keys)
+	s.confine(&srv.Connection, keys["sandbox"])
 	s.readTools(&srv.Tools, keys["tools"])
 	s.readLifecycle(srv, keys)
 	srv.Timeout = s.seconds(keys["timeout"], srv.Timeout)

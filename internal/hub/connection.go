@@ -68,6 +68,9 @@ func (r *reconciler) connect(h *Hub, cfg *config.Config, server *config.Server, 
 	options := h.options.Upstream
 	options.Start, options.Private, options.Listing = h.startModeOf(key.owner), key.owner.isPrivate(), c.common
 	options.Folder = h.folderOf(cfg, key.owner)
+	if key.owner.Caller != localPrincipal {
+		options.Caller = key.owner.Caller
+	}
 	options.Changed = r.wake
 	options.Log = func(params wire.Object) { r.notifyLogged(c, server, params) }
 	if stderr := h.options.Stderr; stderr != nil {

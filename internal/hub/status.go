@@ -3,6 +3,7 @@ package hub
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/talaria-mcp/talaria/internal/config"
@@ -25,6 +26,20 @@ type ServerStatus struct {
 
 // ID returns the server's [config.Server.ID].
 func (s ServerStatus) ID() string { return (&config.Server{Name: s.Name, Project: s.Project}).ID() }
+
+// Sandboxes returns the different states of the sandboxes in which the server's connections run.
+func (s ServerStatus) Sandboxes() (all []*upstream.SandboxStatus) {
+	add := func(status *upstream.SandboxStatus) {
+		if status != nil && !slices.ContainsFunc(all, func(other *upstream.SandboxStatus) bool { return reflect.DeepEqual(status, other) }) {
+			all = append(all, status)
+		}
+	}
+	add(s.Sandbox)
+	for _, c := range s.Connections {
+		add(c.Sandbox)
+	}
+	return all
+}
 
 // ConnectionStatus describes one connection to a server.
 type ConnectionStatus struct {

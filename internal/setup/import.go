@@ -26,25 +26,26 @@ const (
 
 // Imported is the outcome for one server, which may have several sources.
 type Imported struct {
-	Name      string            `json:"name"`
-	Project   string            `json:"project,omitempty"` // the folder under talaria.projects; empty for a general server
-	Action    Action            `json:"action"`
-	Reason    string            `json:"reason,omitempty"` // why it was skipped
-	Sources   []Source          `json:"sources"`
-	Target    string            `json:"target,omitempty"`
-	Dir       string            `json:"cwd,omitempty"`
-	Env       map[string]string `json:"env,omitempty"`     // as written to the config
-	Headers   map[string]string `json:"headers,omitempty"` // as written to the config
-	Auth      string            `json:"auth,omitempty"`    // "oauth", if it signs in
-	Isolate   config.Isolation  `json:"isolate,omitempty"`
-	Off       string            `json:"off,omitempty"`
-	Include   []string          `json:"include,omitzero"`
-	Exclude   []string          `json:"exclude,omitempty"`
-	Approve   []string          `json:"approve,omitempty"`
-	Trust     string            `json:"trust,omitempty"`   // "untrusted", if the tools that are not read-only need approval
-	Secrets   []string          `json:"secrets,omitempty"` // the variables in .env that now hold its secrets
-	Variables []Variable        `json:"variables,omitempty"`
-	Notes     []string          `json:"notes,omitempty"`
+	Name      string             `json:"name"`
+	Project   string             `json:"project,omitempty"` // the folder under talaria.projects; empty for a general server
+	Action    Action             `json:"action"`
+	Reason    string             `json:"reason,omitempty"` // why it was skipped
+	Sources   []Source           `json:"sources"`
+	Target    string             `json:"target,omitempty"`
+	Dir       string             `json:"cwd,omitempty"`
+	Env       map[string]string  `json:"env,omitempty"`     // as written to the config
+	Headers   map[string]string  `json:"headers,omitempty"` // as written to the config
+	Auth      string             `json:"auth,omitempty"`    // "oauth", if it signs in
+	Isolate   config.Isolation   `json:"isolate,omitempty"`
+	Off       string             `json:"off,omitempty"`
+	Include   []string           `json:"include,omitzero"`
+	Exclude   []string           `json:"exclude,omitempty"`
+	Approve   []string           `json:"approve,omitempty"`
+	Trust     string             `json:"trust,omitempty"` // "untrusted", if the tools that are not read-only need approval
+	Sandbox   *config.RawSandbox `json:"sandbox,omitempty"`
+	Secrets   []string           `json:"secrets,omitempty"` // the variables in .env that now hold its secrets
+	Variables []Variable         `json:"variables,omitempty"`
+	Notes     []string           `json:"notes,omitempty"`
 
 	// Anonymous is set for a new remote server that has no credentials.
 	Anonymous *config.Connection `json:"-"`
@@ -201,7 +202,7 @@ func (b *importBatch) finish() ([]*Imported, error) {
 		if row.Action == Add {
 			row.Target = b.rawTarget(name) // The target of an existing entry is not shown, because it may contain a secret.
 		}
-		row.Include, row.Approve = r.include, r.approve
+		row.Include, row.Approve, row.Sandbox = r.include, r.approve, r.sandbox
 		if r.untrusted {
 			row.Trust = "untrusted"
 		}

@@ -248,7 +248,7 @@ func (e *Editor) copyGeneralRestrictions(row *Imported, raw config.Connection) e
 			continue
 		}
 		r := general.restrictionsOf(server)
-		from := &clientconfig.Server{Place: clientconfig.Place{Path: cfg.Path}, Include: r.include, Approve: r.approve, Untrusted: r.untrusted}
+		from := &clientconfig.Server{Place: clientconfig.Place{Path: cfg.Path}, Include: r.include, Approve: r.approve, Untrusted: r.untrusted, Sandbox: r.sandbox}
 		if r.include == nil {
 			from.Exclude = r.exclude
 		}

@@ -38,13 +38,17 @@ func (e *Editor) restrict(name string, before, after restrictions) (err error) {
 	if err == nil && after.untrusted != before.untrusted {
 		err = e.SetKey(name, "trust", "untrusted")
 	}
+	if err == nil && after.sandbox.String() != before.sandbox.String() {
+		err = e.SetSandbox(name, after.sandbox)
+	}
 	return err
 }
 
 // restrictions holds the settings of an entry that limit its use.
 type restrictions struct {
 	off, untrusted            bool
-	include, exclude, approve []string // a nil include allows every tool
+	include, exclude, approve []string           // a nil include allows every tool
+	sandbox                   *config.RawSandbox // nil for none
 }
 
 // restrictionsOf returns the restrictions that a server's entry has in the draft.
@@ -52,7 +56,7 @@ func (e *Editor) restrictionsOf(server *config.Server) restrictions {
 	entry, _ := e.Server(server.Name)
 	enabled, _ := entry.Get("enabled")
 	r := restrictions{off: slices.Contains([]string{"false", "no", "off", "0"}, strings.ToLower(yamledit.Text(enabled)))}
-	r.untrusted = server.Untrusted
+	r.untrusted, r.sandbox = server.Untrusted, e.Sandbox(server.Name)
 	if server.Tools.HasInclude {
 		r.include = []string{}
 	}
@@ -89,6 +93,7 @@ func (r restrictions) narrowedBy(s *clientconfig.Server) restrictions {
 	r.off = r.off || s.Off != ""
 	r.approve = union(r.approve, s.Approve)
 	r.untrusted = r.untrusted || s.Untrusted && !slices.Contains(r.approve, "*")
+	r.sandbox = narrowSandbox(r.sandbox, s.Sandbox)
 	return r
 }
 
@@ -107,5 +112,6 @@ func union(globs, more []string) []string {
 func sameList(a, b []string) bool { return (a == nil) == (b == nil) && slices.Equal(a, b) }
 
 func (r restrictions) equal(o restrictions) bool {
-	return r.off == o.off && r.untrusted == o.untrusted && sameList(r.include, o.include) && sameList(r.exclude, o.exclude) && sameList(r.approve, o.approve)
+	return r.off == o.off && r.untrusted == o.untrusted && sameList(r.include, o.include) && sameList(r.exclude, o.exclude) && sameList(r.approve, o.approve) &&
+		r.sandbox.String() == o.sandbox.String()
 }

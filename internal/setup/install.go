@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -141,8 +140,11 @@ func Build(ctx context.Context, install *catalog.Install, dir string, environ []
 	}
 	err := os.MkdirAll(dir, 0o700)
 	for _, step := range BuildSteps(install) {
-		if err == nil {
-			err = runStep(ctx, proc.Spec{Command: step[0], Args: step[1:], Dir: dir, Env: environ, Stderr: output}, output)
+		if err != nil {
+			break
+		}
+		if err = proc.Run(ctx, proc.Spec{Command: step[0], Args: step[1:], Dir: dir, Env: environ, Stderr: output}, output); err != nil {
+			err = fmt.Errorf("%s: %w", CommandLine(step...), err)
 		}
 	}
 	if err == nil {
@@ -153,31 +155,4 @@ func Build(ctx context.Context, install *catalog.Install, dir string, environ []
 		err = errors.Join(err, os.Rename(earlier, dir))
 	}
 	return err
-}
-
-// runStep runs one command to its end, copies its stdout to output, and stops any processes that it
-// leaves behind.
-func runStep(ctx context.Context, spec proc.Spec, output io.Writer) error {
-	tree, err := proc.Start(spec)
-	if err != nil {
-		return err
-	}
-	tree.Stdin.Close()
-	copied := make(chan struct{})
-	go func() {
-		defer close(copied)
-		_, _ = io.Copy(output, tree.Stdout) // It ends when the tree is stopped.
-	}()
-	select {
-	case <-tree.Exited():
-		err = tree.ExitError()
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
-	tree.Stop()
-	<-copied
-	if err != nil {
-		return fmt.Errorf("%s: %w", CommandLine(slices.Concat([]string{spec.Command}, spec.Args)...), err)
-	}
-	return nil
 }

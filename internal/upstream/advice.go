@@ -119,7 +119,7 @@ func exitAdvice(err error, cause string) string {
 	switch {
 	case !exited:
 		return ""
-	case mentions(exit.Error(), "signal: killed"), mentions(cause, "out of memory", "memoryerror"):
+	case mentions(exit.Error(), "signal: killed"), mentions(cause, "signal: killed", "out of memory", "memoryerror"):
 		return "it was killed or ran out of memory: check the system's log, and any limit on memory"
 	case mentions(cause, "cannot find module", "cannot find package", "no module named"):
 		return "a module is missing: check the paths in args and cwd, and install the server's dependencies"

@@ -25,6 +25,8 @@ type Options struct {
 	Instance string   // the id of this process, by which it avoids connecting to itself
 	Guard    Guard    // nil for none
 	Folder   string   // where a process runs, and the base of a relative cwd; empty for our own folder
+	Caller   string   // the remote caller that the server is isolated for, or ""
+	Sandbox  SandboxOptions
 
 	Start StartMode
 	// Private means that the server belongs to one caller or client. What it lists after its first

@@ -65,6 +65,7 @@ type conn struct {
 // earlier and later ones. Every field is safe for concurrent use.
 type sharedState struct {
 	stderr      stderrLog
+	sandbox     sandboxTracker
 	subscribers subscriberTable
 	tasks       taskTable
 	signIn      atomic.Pointer[signIn] // nil without auth: oauth

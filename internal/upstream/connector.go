@@ -18,7 +18,7 @@ type connector struct {
 	server   *serverConfig
 	shared   *sharedState
 	// startChild is replaced in tests, because their fake time can't wait for a real process.
-	startChild func(*conn) (transport, error)
+	startChild func(context.Context, *conn) (transport, error)
 	lastWorked strategy // zero until a connection has been opened
 	// omitExtensions is set if a process that was offered extensions stayed silent for a whole first start.
 	omitExtensions bool
@@ -31,7 +31,8 @@ func (k *connector) dial(ctx context.Context, settings config.Connection) (*conn
 	c := newConn(k.lifetime, k.server, k.shared, settings)
 	var err error
 	if settings.Transport == config.Stdio {
-		c.transport, err = k.startChild(c)
+		k.newest.Store(c) // The time for which a sandbox fetches its package counts as that of a silent process.
+		c.transport, err = k.startChild(ctx, c)
 	} else {
 		c.transport, err = dialHTTP(ctx, c)
 	}

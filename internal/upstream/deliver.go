@@ -32,7 +32,7 @@ func (s *supervisor) call(ctx context.Context, call *registry.Call) (json.RawMes
 		return nil, s.server.explain(ctx, s.withExitCause(err, call))
 	}
 	if reportsError(call.Outline.Of(result)) {
-		return s.server.Redactor.JSON(result), nil
+		return s.withSandboxNote(s.server.Redactor.JSON(result)), nil
 	}
 	return result, nil
 }
@@ -44,9 +44,9 @@ func (s *supervisor) withExitCause(err error, call *registry.Call) error {
 		return err
 	}
 	if cause := s.shared.stderr.report(err).cause; cause != "" {
-		return fmt.Errorf("%w; its stderr says: %s", err, cause)
+		err = fmt.Errorf("%w; its stderr says: %s", err, cause)
 	}
-	return err
+	return withAdvice(err, s.sandboxAdvice(err))
 }
 
 // reportsError reports whether a result describes a failed tool call or a failed task.

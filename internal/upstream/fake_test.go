@@ -201,7 +201,7 @@ func (c *fakeChild) ExitError() error              { return errors.New("exit sta
 func (c *fakeChild) StderrCopied() <-chan struct{} { return c.life.Done() }
 func (c *fakeChild) Stop()                         { c.die() }
 
-func (r *fixture) startChild(conn *conn) (transport, error) {
+func (r *fixture) startChild(_ context.Context, conn *conn) (transport, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.attempts = append(r.attempts, time.Now())

@@ -198,6 +198,9 @@ func (s *supervisor) handleFailedAttempt(err error) time.Duration {
 func (s *supervisor) handleRetired(c *supervisedConn, cause error) time.Duration {
 	need, needsSignIn := errors.AsType[*oauth.NeededError](cause)
 	cause = withAdvice(cause, exitAdvice(cause, s.shared.stderr.report(cause).cause))
+	if is[exitedError](cause) {
+		cause = withAdvice(cause, s.sandboxAdvice(cause))
+	}
 	var delay time.Duration
 	switch {
 	case needsSignIn:

@@ -80,6 +80,7 @@ func (s *Server) Revalidate(kind registry.Kind) {
 func (s *Server) Status() Status {
 	status := s.supervisor.status.report()
 	status.Breaker = s.supervisor.breaker.status()
+	status.Sandbox = s.supervisor.shared.sandbox.report(s.config.config().Connection.Sandbox)
 	if status.State != Ready {
 		status.Transport = s.config.config().Connection.Transport
 	}

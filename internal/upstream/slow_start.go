@@ -29,7 +29,8 @@ func (s *supervisor) openInTime(ctx context.Context, settings *config.Server) (*
 	isFirstStart := settings.Connection.Transport == config.Stdio && s.connector.lastWorked == strategy{}
 	advise := func(err error, timedOut bool) error {
 		stderr := s.shared.stderr.report(err)
-		return withAdvice(err, cmp.Or(exitAdvice(err, stderr.cause), childAdvice(settings.Connection, s.server.Environ, stderr.lines, timedOut)))
+		err = withAdvice(err, cmp.Or(exitAdvice(err, stderr.cause), childAdvice(settings.Connection, s.server.Environ, stderr.lines, timedOut)))
+		return withAdvice(err, s.sandboxAdvice(err))
 	}
 
 	limited, cancel := context.WithCancelCause(ctx)

@@ -36,6 +36,7 @@ type Status struct {
 	Cause        string           `json:"cause,omitempty"`  // if the last error is an exit, the line of stderr that most likely says why
 	Stderr       []string         `json:"stderr,omitempty"` // the last lines as of the last error, with those of its cause
 	RetryAt      time.Time        `json:"retry_at,omitzero"`
+	Sandbox      *SandboxStatus   `json:"sandbox,omitempty"` // nil unless it has been started in a sandbox
 }
 
 // ErrorWithCause returns the last error together with its cause. The cause is from the server's

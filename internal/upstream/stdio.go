@@ -23,13 +23,19 @@ type stdioTransport struct {
 const exitTimeout = 200 * time.Millisecond
 
 // startChild starts the server's process, and sets c.pid.
-func startChild(c *conn) (transport, error) {
+func startChild(ctx context.Context, c *conn) (_ transport, err error) {
 	s := c.server
-	tree, err := proc.Start(proc.Spec{
+	spec := proc.Spec{
 		Command: c.settings.Command, Args: c.settings.Args, Dir: workingDir(s.Folder, c.settings),
 		Env:          append(proc.SafeEnv(s.Environ, c.settings.Env), s.ChildEnv...),
 		FallbackDirs: s.NodeDirs, Stderr: c.shared.stderr.newWriter(),
-	})
+	}
+	if c.settings.Sandbox.On {
+		if spec, err = c.confine(ctx, spec); err != nil {
+			return nil, err
+		}
+	}
+	tree, err := proc.Start(spec)
 	if err != nil {
 		return nil, err
 	}

@@ -47,6 +47,8 @@ type Manifest struct {
 	Isolate config.Isolation `yaml:"isolate"`
 	// Labels are suggested for the flow guard. Hermes ignores them.
 	Labels []string `yaml:"labels"`
+	// Sandbox is the policy under which the server is known to work, or nil. Hermes ignores it.
+	Sandbox *config.RawSandbox `yaml:"sandbox"`
 
 	Other map[string]yaml.Node `yaml:",inline"` // unknown keys, which are checked for a misplaced filter
 	File  string               `yaml:"-"`       // the manifest's path; empty for a built-in one
@@ -171,7 +173,7 @@ func (m *Manifest) Declares(name string) bool {
 // configTexts returns the manifest's texts that installing it writes to the config.
 func (m *Manifest) configTexts() []string {
 	t := m.Transport
-	texts := slices.Concat([]string{t.Command, t.URL}, t.Args, m.Tools.Enabled, m.Tools.Excluded)
+	texts := slices.Concat([]string{t.Command, t.URL}, t.Args, m.Tools.Enabled, m.Tools.Excluded, m.Sandbox.Texts())
 	texts = slices.AppendSeq(slices.AppendSeq(texts, maps.Values(t.Env)), maps.Values(m.Auth.OAuth))
 	for _, v := range m.Auth.Env {
 		texts = append(texts, v.Default)
@@ -211,6 +213,8 @@ func (m *Manifest) check() error {
 		return errors.New("isolate must be none, project, caller or client")
 	case slices.ContainsFunc(m.Labels, func(name string) bool { return config.ParseLabel(name) == 0 }):
 		return errors.New("labels must be a list of private, untrusted and outbound")
+	case m.Sandbox != nil && t.Type != "stdio":
+		return errors.New("sandbox can't confine a remote server")
 	case slices.ContainsFunc(m.configTexts(), config.HasSourceReference):
 		return errors.New("a manifest can't use ${cmd:}, ${file:} or ${caller:}")
 	}
@@ -222,8 +226,8 @@ func (m *Manifest) check() error {
 		if config.Suggest(key, []string{"tools", "default_enabled", "default_excluded"}) != "" {
 			return fmt.Errorf("%s is misspelt or mis-indented; a filter belongs under the key tools", key)
 		}
-		if config.Suggest(key, []string{"isolate"}) != "" {
-			return fmt.Errorf("%s is misspelt; write isolate", key)
+		if meant := config.Suggest(key, []string{"isolate", "sandbox"}); meant != "" {
+			return fmt.Errorf("%s is misspelt; write %s", key, meant)
 		}
 	}
 	for key, value := range m.Auth.OAuth {

@@ -81,6 +81,9 @@ func (s *Server) addRestrictions(other *Server) {
 	s.Include = Intersect(s.Include, other.Include)
 	s.Exclude, s.Approve = append(s.Exclude, other.Exclude...), append(s.Approve, other.Approve...)
 	s.Untrusted = s.Untrusted || other.Untrusted
+	if other.Sandbox != nil {
+		s.turnOff("another entry of its name has a sandbox")
+	}
 }
 
 // restrictionsBeyond returns the restrictions that s has and base lacks, or nil if there are none.
@@ -106,5 +109,5 @@ func (s *Server) restrictionsBeyond(base *Server) *Server {
 
 // IsRestricted reports whether the client limits the server's use in any way.
 func (s *Server) IsRestricted() bool {
-	return s.Off != "" || s.Include != nil || len(s.Exclude) > 0 || len(s.Approve) > 0 || s.Untrusted
+	return s.Off != "" || s.Include != nil || len(s.Exclude) > 0 || len(s.Approve) > 0 || s.Untrusted || s.Sandbox != nil
 }

@@ -133,6 +133,7 @@ func (cfg *Config) readPlace(place Place, root object) {
 	if value := valueAt(root, place.Keys...); !ok && value != nil && !isEmpty(value) {
 		cfg.Problems = append(cfg.Problems, fmt.Errorf("%s: %s is not an object", place.Path, strings.Join(place.Keys, ".")))
 	}
+	holder := valueAt(root, place.Keys[:max(0, len(place.Keys)-1)]...) // the object that holds the list
 	for _, name := range sortedKeys(list) {
 		switch {
 		case place.Client == Goose && isGooseBuiltIn(list[name]):
@@ -145,7 +146,7 @@ func (cfg *Config) readPlace(place Place, root object) {
 			}
 			continue
 		}
-		s := cfg.machine.readServer(place, name, list[name])
+		s := cfg.machine.readServer(place, name, list[name], valueAt(holder, "sandbox"))
 		s.InOtherProject = place.ConfigScope == Local && !slices.ContainsFunc(cfg.machine.projects(), func(dir string) bool { return sameFile(dir, place.Project) })
 		cfg.Servers = append(cfg.Servers, s)
 		if s.Command != "" || s.URL != "" {
@@ -258,7 +259,7 @@ func (m Machine) Parse(source string, data []byte, name string) (*Config, error)
 	if len(cfg.Servers) == 0 {
 		for _, name := range sortedKeys(root) {
 			if isEntry(root[name]) {
-				cfg.Servers = append(cfg.Servers, m.readServer(Place{Path: source}, name, root[name]))
+				cfg.Servers = append(cfg.Servers, m.readServer(Place{Path: source}, name, root[name], root["sandbox"]))
 			}
 		}
 	}

@@ -47,7 +47,7 @@ func (m Machine) summary(setup *Config) []string {
 		for _, part := range [][2]any{
 			{"run", strings.Join(append([]string{s.Command}, s.Args...), "|")}, {"env", s.Env}, {"cwd", s.Dir}, {"url", s.URL},
 			{"sse", s.SSE}, {"headers", s.Headers}, {"oauth", s.OAuth}, {"timeout", s.Timeout}, {"connect", s.ConnectTimeout},
-			{"off", s.Off != ""}, {"exclude", s.Exclude}, {"approve", s.Approve}, {"untrusted", s.Untrusted}, {"notes", len(s.Notes)}, {"elsewhere", s.InOtherProject},
+			{"off", s.Off != ""}, {"exclude", s.Exclude}, {"approve", s.Approve}, {"untrusted", s.Untrusted}, {"sandbox", s.Sandbox.String()}, {"notes", len(s.Notes)}, {"elsewhere", s.InOtherProject},
 		} {
 			if text := strings.TrimPrefix(fmt.Sprint(part[1]), "map"); !slices.Contains([]string{"", "[]", "false", "0"}, text) {
 				line += fmt.Sprintf(" %s=%s", part[0], text)
@@ -101,7 +101,7 @@ func TestEachClientsFiles(t *testing.T) {
 			"app/.claude/settings.json":       `{"permissions": {"deny": ["mcp__shared__wipe", "mcp__docs"]}}`,
 		}, []string{
 			"docs: url=https://docs.example/mcp",
-			"jailed: run=shell-mcp off=true",
+			"jailed: run=shell-mcp sandbox=read none; write none; network none notes=1",
 			"search: run=npx|-y|search-mcp env=[RETRIES:3 SEARCH_KEY:${MCP_SEARCH_SEARCH_KEY}] notes=2",
 			"socket: unusable",
 			"old: run=old-mcp env=[DSN:abc] notes=1",

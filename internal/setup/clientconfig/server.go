@@ -38,6 +38,7 @@ type Server struct {
 	Approve []string // the tools whose calls need the user's approval
 	// Untrusted is set if every tool that is not marked read-only needs approval.
 	Untrusted bool
+	Sandbox   *config.RawSandbox // nil if the client does not confine it
 
 	Notes    []string // what is not carried over, or changes its meaning
 	Unusable string   // why it can't be carried over at all
@@ -81,14 +82,19 @@ func (s *Server) IsTalaria() bool {
 var restrictive = regexp.MustCompile(`(?i)allow|den[yi]|block|[ie][nx]clud|disabl|enabl|sandbox|read_?only|(?:white|black)list|filter|permission|approv`)
 
 // readServer reads an entry of any client. One function handles them all, because the clients
-// differ mostly in how they spell their keys.
-func (m Machine) readServer(place Place, name string, raw any) *Server {
+// differ mostly in how they spell their keys. sharedSandbox is the sandbox object beside the list, or nil.
+func (m Machine) readServer(place Place, name string, raw, sharedSandbox any) *Server {
 	s := &Server{Name: name, Place: place, raw: raw, Env: map[string]string{}, Headers: map[string]string{}}
 	entry, ok := raw.(object)
 	if !ok {
 		s.markUnusable("it is not an object")
 	}
 	entry = flatten(entry)
+	if entry["sandboxEnabled"] == true && entry["command"] != nil {
+		m.readSandbox(s, entry["sandbox"], sharedSandbox)
+		delete(entry, "sandboxEnabled")
+		delete(entry, "sandbox")
+	}
 	for _, key := range sortedKeys(entry) {
 		value := entry[key]
 		word := strings.ToLower(strings.NewReplacer("_", "", "-", "").Replace(key))
@@ -100,7 +106,7 @@ func (m Machine) readServer(place Place, name string, raw any) *Server {
 		case inWordList(word, "filtermapping disabletoolcache disablesecretmasking"):
 			s.note("%s is not carried over", key) // These settings of Copilot CLI only read like restrictions.
 		case asksForConfinement(key, value):
-			s.turnOff(key + " asks to confine it, which Talaria can't do")
+			s.turnOff(key + " asks to confine it in a way that can't be carried over; see talaria mcp sandbox")
 		case isEmpty(value):
 		case inWordList(word, "trust alwaysallow autoapprove"):
 			s.note("%s is not carried over: whether to ask before a call stays with the client", key)

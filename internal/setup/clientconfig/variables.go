@@ -68,7 +68,7 @@ func (s *Server) values() []string {
 // has a reference to a command, a file or a caller's secret. It checks the final texts, because such
 // a reference can be put together from parts that are harmless alone.
 func (s *Server) refuseSourceReferences() {
-	if slices.ContainsFunc(slices.Concat(s.values(), s.Include, s.Exclude, s.Approve), config.HasSourceReference) {
+	if slices.ContainsFunc(slices.Concat(s.values(), s.Include, s.Exclude, s.Approve, s.Sandbox.Texts()), config.HasSourceReference) {
 		s.markUnusable("it has text that Talaria would read as ${cmd:}, ${file:} or ${caller:}")
 	}
 }

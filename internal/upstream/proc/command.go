@@ -42,6 +42,15 @@ func command(spec Spec) (*exec.Cmd, error) {
 	}, nil
 }
 
+// LookPath returns the absolute path of the executable that [Start] would run for spec.
+func LookPath(spec Spec) (string, error) {
+	cmd, err := command(spec)
+	if err != nil {
+		return "", err
+	}
+	return cmd.Path, nil
+}
+
 func checkDir(dir string) error {
 	if dir == "" {
 		return nil

@@ -2,6 +2,7 @@ package proc
 
 import (
 	"maps"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -22,7 +23,7 @@ func safeEnv(environ []string, extra map[string]string, windows bool) []string {
 	env := []string{} // To os/exec, nil would mean "inherit everything".
 	for _, entry := range environ {
 		name, value, ok := strings.Cut(entry, "=")
-		forNetwork := isCertificateVariable(name) || isProxyVariable(name) && !hasCredentials(value)
+		forNetwork := IsCertificateVariable(name) || IsProxyVariable(name) && !hasCredentials(value)
 		if ok && (inherited(name, windows) || forNetwork && !overridden(name, extra)) {
 			env = setEnv(env, name, value, windows)
 		}
@@ -57,14 +58,15 @@ func WithheldProxies(environ []string, extra map[string]string) []string {
 	var names []string
 	for _, entry := range environ {
 		name, value, _ := strings.Cut(entry, "=")
-		if isProxyVariable(name) && hasCredentials(value) && !overridden(name, extra) {
+		if IsProxyVariable(name) && hasCredentials(value) && !overridden(name, extra) {
 			names = append(names, name)
 		}
 	}
 	return names
 }
 
-func isProxyVariable(name string) bool {
+// IsProxyVariable reports whether a variable says which proxy to use.
+func IsProxyVariable(name string) bool {
 	switch strings.ToUpper(name) {
 	case "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "NODE_USE_ENV_PROXY",
 		"NPM_CONFIG_PROXY", "NPM_CONFIG_HTTPS_PROXY", "NPM_CONFIG_NOPROXY":
@@ -73,14 +75,24 @@ func isProxyVariable(name string) bool {
 	return false
 }
 
-// isCertificateVariable reports whether a variable says which CAs to trust.
-func isCertificateVariable(name string) bool {
+// IsCertificateVariable reports whether a variable says which CAs to trust.
+func IsCertificateVariable(name string) bool {
 	switch strings.ToUpper(name) {
 	case "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "NODE_USE_SYSTEM_CA", "NPM_CONFIG_CAFILE",
 		"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "UV_NATIVE_TLS", "GIT_SSL_CAINFO", "DENO_CERT":
 		return true
 	}
 	return false
+}
+
+// CertificatePaths returns the files and folders of CAs that the variables in env name.
+func CertificatePaths(env []string) (paths []string) {
+	for _, entry := range env {
+		if name, value, _ := strings.Cut(entry, "="); IsCertificateVariable(name) && filepath.IsAbs(value) {
+			paths = append(paths, value)
+		}
+	}
+	return paths
 }
 
 // hasCredentials reports whether a proxy's address has a user, a password or a query. It is not

@@ -4,6 +4,7 @@ package proc
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"os"
 	"os/exec"
@@ -53,7 +54,8 @@ func startWatchedGroup(cmd *exec.Cmd, shell string) (*group, error) {
 	g := &group{cmd: cmd, marker: marker, nonMembers: map[int]bool{}}
 	cmd.Env = append(cmd.Env, g.marker)
 	// A session of its own also keeps the child away from the user's terminal.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, &syscall.SysProcAttr{})
+	cmd.SysProcAttr.Setsid = true
 
 	// The watcher starts first, so that the child is never unwatched.
 	g.watcher = startWatcher(shell, g.marker)
@@ -208,7 +210,10 @@ func (g *group) signal(signals ...syscall.Signal) {
 		}
 		if now, ok := readProcess(p.pid); ok && now.start == p.start {
 			for _, sig := range signals {
-				_ = handle.Signal(sig)
+				// An init process would pass SIGTERM on to its child, which gets its own.
+				if sig != syscall.SIGTERM || p.pid != g.leader.pid || !startsInit(g.cmd.SysProcAttr) {
+					_ = handle.Signal(sig)
+				}
 			}
 		}
 		_ = handle.Release()

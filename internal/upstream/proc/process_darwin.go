@@ -44,3 +44,6 @@ func readProcess(pid int) (process, bool) {
 func readEnviron(pid int) ([]byte, error) {
 	return unix.SysctlRaw("kern.procargs2", pid)
 }
+
+// startsInit returns false, because macOS has no pid namespaces.
+func startsInit(*syscall.SysProcAttr) bool { return false }

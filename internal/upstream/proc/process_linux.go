@@ -16,6 +16,9 @@ import (
 // dieWithParent has the kernel kill the child when the thread that started it ends.
 func dieWithParent(attr *syscall.SysProcAttr) { attr.Pdeathsig = syscall.SIGKILL }
 
+// startsInit reports whether the child is the init process of a new pid namespace.
+func startsInit(attr *syscall.SysProcAttr) bool { return attr.Cloneflags&unix.CLONE_NEWPID != 0 }
+
 // awaitChild waits for the child to exit but does not reap it, so its pid can't be reused before
 // Stop.
 func (g *group) awaitChild() error {

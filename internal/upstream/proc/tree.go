@@ -33,6 +33,9 @@ type Spec struct {
 	Dir          string    // empty inherits the working directory
 	FallbackDirs []string  // also tried for a bare npx, npm or node
 	Stderr       io.Writer // nil discards; must not block forever, since Stop waits for it
+	// Confine, if set, changes the command before it starts, so that it runs in a sandbox. release is
+	// called when the tree has ended.
+	Confine func(*exec.Cmd) (release func(), err error)
 }
 
 // Tree is a running child and every process that it starts. Every tree must be stopped, even one
@@ -46,7 +49,8 @@ type Tree struct {
 	pid     int
 	group   *group
 	exited  chan struct{}
-	exitErr error // set before exited is closed
+	exitErr error  // set before exited is closed
+	release func() // frees what Spec.Confine holds
 
 	stderr       *os.File
 	stderrCopied chan struct{}
@@ -61,8 +65,15 @@ func Start(spec Spec) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
+	path, release := cmd.Path, func() {}
+	if spec.Confine != nil {
+		if release, err = spec.Confine(cmd); err != nil {
+			return nil, err
+		}
+	}
 	ours, theirs, err := openPipes()
 	if err != nil {
+		release()
 		return nil, fmt.Errorf("start %q: %w", spec.Command, err)
 	}
 	defer theirs.close()
@@ -72,6 +83,7 @@ func Start(spec Spec) (*Tree, error) {
 		Stdin:        ours.stdin,
 		Stdout:       ours.stdout,
 		exited:       make(chan struct{}),
+		release:      release,
 		stderr:       ours.stderr,
 		stderrCopied: make(chan struct{}),
 	}
@@ -79,7 +91,8 @@ func Start(spec Spec) (*Tree, error) {
 	go t.run(cmd, started)
 	if err := <-started; err != nil {
 		ours.close()
-		return nil, startError(cmd.Path, err)
+		release()
+		return nil, startError(path, err)
 	}
 	go t.copyStderr(spec.Stderr)
 	return t, nil
@@ -149,6 +162,7 @@ func (t *Tree) Stop() {
 		closedWithin(t.exited, stdinGrace)
 		t.group.terminate(t.exited)
 		t.group.release(t.exited)
+		t.release()
 
 		_ = t.Stdout.Close()
 		closedWithin(t.stderrCopied, stderrGrace)

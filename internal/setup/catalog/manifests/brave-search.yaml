@@ -5,6 +5,7 @@ source: https://github.com/brave/brave-search-mcp-server
 # Each search stands alone.
 isolate: none
 labels: [untrusted]
+sandbox: {network: [api.search.brave.com]}
 transport:
   type: stdio
   command: npx

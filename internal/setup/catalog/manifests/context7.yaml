@@ -5,6 +5,7 @@ source: https://github.com/upstash/context7
 # Each lookup stands alone.
 isolate: none
 labels: [untrusted]
+sandbox: {network: [context7.com]}
 transport:
   type: stdio
   command: npx

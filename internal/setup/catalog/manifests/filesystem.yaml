@@ -5,6 +5,7 @@ source: https://github.com/modelcontextprotocol/servers
 # A client's roots replace the folders that it may use.
 isolate: project
 labels: [private]
+sandbox: {write: ["${FOLDER}"]}
 transport:
   type: stdio
   command: npx

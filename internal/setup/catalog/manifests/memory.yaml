@@ -5,6 +5,8 @@ source: https://github.com/modelcontextprotocol/servers
 # The graph is one file, in which several processes would overwrite one another's changes.
 isolate: none
 labels: [private]
+# It saves the graph by renaming a new file, so it needs that file's folder.
+sandbox: {write: ["${MEMORY_FILE_PATH}/.."]}
 transport:
   type: stdio
   command: npx
@@ -16,6 +18,6 @@ auth:
     - name: MEMORY_FILE_PATH
       prompt: The file that keeps the graph
       secret: false
-      default: ${userHome}/.mcp-memory.jsonl
+      default: ${userHome}/.mcp-memory/graph.jsonl
 tools:
   default_excluded: ["delete_*"]

@@ -5,6 +5,7 @@ source: https://github.com/makenotion/notion-mcp-server
 # Its calls depend only on the token.
 isolate: none
 labels: [private, untrusted]
+sandbox: {network: [api.notion.com]}
 transport:
   type: stdio
   command: npx

@@ -4,6 +4,7 @@ description: A scratchpad for working through a problem in steps
 source: https://github.com/modelcontextprotocol/servers
 # It has no isolate. Its history of thoughts should not be shared between editors, but that does not
 # justify a process for each HTTP session.
+sandbox: true
 transport:
   type: stdio
   command: npx

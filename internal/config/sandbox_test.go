@@ -1,0 +1,64 @@
+//go:build !windows
+
+package config
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestSandbox(t *testing.T) {
+	for line, want := range map[string]string{
+		"sandbox: true":             "{true [] [] false []}",
+		"sandbox: {}":               "{true [] [] false []}",
+		"sandbox: false":            "{false [] [] false []}",
+		"sandbox: {network: none}":  "{true [] [] false []}",
+		"sandbox: {network: All}":   "{true [] [] true []}",
+		`sandbox: '{"read": "/a"}'`: "{true [/a] [] false []}",
+		`sandbox: {read: /a/, write: [/b, /c], network: [A.test, "*.b.test:8443"]}`: "{true [/a] [/b /c] false [a.test *.b.test:8443]}",
+	} {
+		c := load(t, oneServer("command: x\n"+line), "")
+		same(t, want, fmt.Sprint(c.Servers[0].Connection.Sandbox))
+		same(t, "on", states(c))
+	}
+}
+
+func TestAMistakeInASandboxKeepsItsServerOff(t *testing.T) {
+	for _, line := range []string{
+		"sandbox:", "sandbx: yes", "sandbox: strict", "sandbox: [/a]", "sandbox: ${UNSET}", "sandbox: {raed: [/a]}", "sandbox: {read: notes}",
+		"sandbox: {read: [/a/*]}", "sandbox: {write: }", "sandbox: {network: true}", "sandbox: {network: [all, a.test]}",
+		"sandbox: {network: https://a.test}", "sandbox: true\nnetwork: none", "lifecycle: {sandbox: true}", "env: {sandbox: true}",
+		"url: https://a.test\nsandbox: true",
+	} {
+		if c := load(t, oneServer("command: x\n"+line), ""); states(c) != "invalid" {
+			t.Errorf("%s: the server is %s", line, states(c))
+		}
+	}
+}
+
+func TestASandboxIsPartOfTheConnectionOnlyIfItIsSet(t *testing.T) {
+	plain := load(t, oneServer("command: x\nsandbox: false"), "").Servers[0].Connection
+	confined := load(t, oneServer("command: x\nsandbox: true"), "").Servers[0].Connection
+	for connection, want := range map[*Connection]bool{&plain: false, &confined: true} {
+		encoded, _ := json.Marshal(connection)
+		same(t, want, strings.Contains(string(encoded), "Sandbox"))
+	}
+	same(t, false, plain.Equal(confined))
+}
+
+func TestSandboxWithin(t *testing.T) {
+	read := func(block string) Sandbox {
+		return load(t, oneServer("command: x\nsandbox: "+block), "").Servers[0].Connection.Sandbox
+	}
+	general := read(`{read: /r, write: /w, network: ["*.a.test", b.test:8443]}`)
+	for block, want := range map[string]bool{
+		"true": true, "{read: [/r/x, /w]}": true, "{write: /w/x}": true, `{network: [x.a.test, "*.x.a.test:443", b.test:8443]}`: true,
+		"false": false, "{write: /r}": false, "{read: /rr}": false, "{network: all}": false, "{network: a.test}": false, "{network: b.test}": false,
+	} {
+		if got := read(block).Within(general); got != want {
+			t.Errorf("%s: got %t", block, got)
+		}
+	}
+}

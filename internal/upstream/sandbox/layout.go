@@ -1,0 +1,238 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// A ruleKind is what a rule does with its path. Of two rules for one path, the greater kind wins.
+type ruleKind int
+
+const (
+	ruleLink ruleKind = iota + 1 // a symbolic link on the way to another rule's path
+	ruleRead
+	ruleWrite
+	ruleHide
+)
+
+// A rule applies to a path and all below it, except where a deeper rule applies.
+type rule struct {
+	Path   string // passes through no symbolic link
+	Kind   ruleKind
+	Target string `json:",omitempty"` // of a link
+}
+
+// An exclusion is a file or folder that the process must not read.
+type exclusion struct {
+	location
+	// coverable says whether the back end can hide it inside a readable folder. A mount over a file ends
+	// when the file is replaced, which is how Talaria saves its own, so those files are not coverable.
+	coverable bool
+}
+
+// A layout works out the rules for a policy, in the same way for every back end.
+type layout struct {
+	byPath     map[string]rule
+	exclusions []exclusion
+	// untrusted lists the folders whose content the process or its authors control. A link in one of them
+	// must not lead to further access at the next start.
+	untrusted  []string
+	missing    []string // the folders to write that don't exist yet
+	home       string   // the private home, or ""
+	userHome   string   // the real home, or ""
+	commandDir string   // the folder in which the command would run without a sandbox
+}
+
+// newLayout returns the layout for the system and a policy. It fails if a grant can't be enforced.
+func newLayout(p Policy, canHide bool) (*layout, error) {
+	l := &layout{byPath: map[string]rule{}}
+	if p.UserHome != "" {
+		l.userHome = locate(p.UserHome).path
+	}
+	for _, path := range p.Hidden {
+		at := locate(path)
+		l.exclusions = append(l.exclusions, exclusion{at, canHide && at.isDir()})
+	}
+	for _, path := range slices.Concat(p.Masked, rootOnlyFiles()) {
+		if at := locate(path); at.info != nil {
+			l.exclusions = append(l.exclusions, exclusion{location{path: at.path, info: at.info}, canHide})
+		}
+	}
+	for _, path := range p.Grants.Write {
+		l.untrusted = append(l.untrusted, locate(path).path)
+	}
+	for _, path := range p.Grants.Read {
+		if err := l.addGrant(path, ruleRead, canHide); err != nil {
+			return nil, fmt.Errorf("sandbox.read has %s, %w", path, err)
+		}
+	}
+	for _, path := range p.Grants.Write {
+		if err := l.addGrant(path, ruleWrite, canHide); err != nil {
+			return nil, fmt.Errorf("sandbox.write has %s, %w", path, err)
+		}
+	}
+	if p.Home != "" {
+		l.home = l.addOwn(p.Home)
+	}
+	for _, path := range slices.Concat(strings.Fields(systemPaths), p.Runtime) {
+		l.addNeeded(locate(path))
+	}
+	for _, path := range p.Runtime {
+		l.untrusted = append(l.untrusted, locate(path).path)
+	}
+	return l, nil
+}
+
+// rootOnlyFiles returns the system's secrets that a process of root could read, since it owns them.
+func rootOnlyFiles() []string {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	hostKeys, _ := filepath.Glob("/etc/ssh/ssh_host_*_key")
+	return append(hostKeys, "/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private")
+}
+
+func (l *layout) add(r rule) {
+	if r.Kind > l.byPath[r.Path].Kind {
+		l.byPath[r.Path] = r
+	}
+}
+
+func (l *layout) addLinks(links []link) {
+	for _, each := range links {
+		l.add(rule{each.path, ruleLink, each.target})
+	}
+}
+
+// addOwn adds a folder that Talaria has made for the process to write, and returns its real path.
+func (l *layout) addOwn(folder string) string {
+	path := locate(folder).path
+	l.add(rule{Path: path, Kind: ruleWrite})
+	l.untrusted = append(l.untrusted, path)
+	return path
+}
+
+// addGrant adds a path that the user has granted. Its error continues a sentence that names the path.
+func (l *layout) addGrant(path string, kind ruleKind, canHide bool) error {
+	at := locate(path)
+	if at.path == "/" || within(at.path, "/proc") {
+		return errors.New("which would expose other processes; name the folders that it needs")
+	}
+	for _, each := range at.links {
+		for _, folder := range l.untrusted {
+			if within(each.path, folder) && !within(at.path, folder) {
+				return fmt.Errorf("which leaves a writable folder through the link %s, and the server could have made that; name the real folder", each.path)
+			}
+		}
+	}
+	for _, e := range l.exclusions {
+		if err := l.checkExclusion(e, at.path, kind, canHide); err != nil {
+			return err
+		}
+	}
+	if at.info == nil && kind == ruleRead {
+		return nil
+	} else if at.info == nil {
+		l.missing = append(l.missing, at.path)
+	}
+	l.addLinks(at.links)
+	l.add(rule{Path: at.path, Kind: kind})
+	return nil
+}
+
+// checkExclusion returns an error if granting a folder would let the process read or replace e.
+func (l *layout) checkExclusion(e exclusion, folder string, kind ruleKind, canHide bool) error {
+	// isExposed is false for a path that is inside another excluded folder, which is checked itself.
+	isExposed := func(path string) bool {
+		return within(path, folder) && !slices.ContainsFunc(l.exclusions, func(other exclusion) bool {
+			return other.path != path && within(path, other.path)
+		})
+	}
+	switch {
+	case within(folder, e.path):
+		return fmt.Errorf("but no server may have %s or anything in it; use another folder", e.path)
+	case kind == ruleWrite && slices.ContainsFunc(e.links, func(each link) bool { return isExposed(each.path) }):
+		return fmt.Errorf("which holds a link to %s that the server could replace; name narrower folders", e.path)
+	case !isExposed(e.path), e.coverable, e.info == nil && kind == ruleRead:
+		return nil
+	case !canHide && e.isDir():
+		return fmt.Errorf("which holds %s, and only user namespaces can hide that: name narrower folders; %s", e.path, allowNamespaces)
+	}
+	return fmt.Errorf("which holds %s, and that can't be hidden there; name narrower folders", e.path)
+}
+
+// addNeeded adds a part of the system or of the program, if it exists. If it holds something that can't
+// be hidden, its other entries are added one by one.
+func (l *layout) addNeeded(at location) {
+	isExcluded := func(e exclusion) bool { return e.path == at.path }
+	if at.info == nil || at.path == l.userHome || l.passesUntrustedLink(at) || slices.ContainsFunc(l.exclusions, isExcluded) {
+		return
+	}
+	l.addLinks(at.links)
+	isExposed := func(e exclusion) bool { return e.info != nil && !e.coverable && within(e.path, at.path) }
+	if !slices.ContainsFunc(l.exclusions, isExposed) && !within(l.userHome, at.path) {
+		l.add(rule{Path: at.path, Kind: ruleRead})
+		return
+	}
+	entries, _ := os.ReadDir(at.path) // What can't be listed stays out of reach.
+	for _, entry := range entries {
+		child := location{path: filepath.Join(at.path, entry.Name())}
+		if target, err := os.Readlink(child.path); err == nil {
+			l.addLinks([]link{{child.path, target}})
+		} else {
+			child.info, _ = entry.Info()
+			l.addNeeded(child)
+		}
+	}
+}
+
+func (l *layout) passesUntrustedLink(at location) bool {
+	return slices.ContainsFunc(at.links, func(each link) bool { return withinAny(each.path, l.untrusted) })
+}
+
+// rules returns the rules that have an effect, each after those for the folders above it.
+func (l *layout) rules() []rule {
+	all := maps.Clone(l.byPath)
+	for _, e := range l.exclusions {
+		if e.info != nil {
+			all[e.path] = rule{Path: e.path, Kind: ruleHide}
+		}
+	}
+	kept := map[string]rule{}
+	for _, path := range slices.Sorted(maps.Keys(all)) {
+		r, above := all[path], ruleFor(kept, filepath.Dir(path))
+		isInGrant := above.Kind == ruleRead || above.Kind == ruleWrite
+		if r.Kind == ruleHide && !isInGrant || isInGrant && r.Kind <= above.Kind {
+			continue
+		}
+		kept[path] = r
+		// The folders between a writable one and a hidden one get rules too. That makes them mount points,
+		// which the process can't rename in order to put its own files at the hidden path.
+		for dir := filepath.Dir(path); r.Kind == ruleHide && above.Kind == ruleWrite && dir != above.Path; dir = filepath.Dir(dir) {
+			kept[dir] = rule{Path: dir, Kind: ruleWrite}
+		}
+	}
+	return slices.SortedFunc(maps.Values(kept), func(a, b rule) int { return strings.Compare(a.Path, b.Path) })
+}
+
+// ruleFor returns the deepest rule at or above a path, or the zero rule.
+func ruleFor(rules map[string]rule, path string) rule {
+	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
+		if r, ok := rules[path]; ok {
+			return r
+		}
+	}
+	return rule{}
+}
+
+// isReadable reports whether the process may read a path that passes through no link.
+func (l *layout) isReadable(path string) bool {
+	r := ruleFor(l.byPath, path)
+	isHidden := func(e exclusion) bool { return within(path, e.path) && within(e.path, r.Path) }
+	return r.Kind >= ruleRead && !slices.ContainsFunc(l.exclusions, isHidden)
+}
