@@ -14,6 +14,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/app"
 	"github.com/talaria-mcp/talaria/internal/cli"
 	"github.com/talaria-mcp/talaria/internal/testutil/racetest"
+	"github.com/talaria-mcp/talaria/internal/upstream/sandbox"
 )
 
 // TestMain lets the test binary be each program that the benchmark starts: the
@@ -70,6 +71,9 @@ func TestEveryRowIsMeasured(t *testing.T) {
 	}
 
 	checkSharingRows(t, r.Rows)
+	if _, err := new(sandbox.Detector).Backend(t.Context()); err == nil && !strings.Contains(out.String(), "Sandbox: Start to first list") {
+		t.Error("the sandbox was not measured")
+	}
 	for _, variant := range []string{"schema", "under", "guarded"} {
 		if !strings.Contains(out.String(), `"gateway":"`+variant+`"`) {
 			t.Errorf("the rows of rules lack %q", variant)

@@ -29,7 +29,7 @@ func main() {
 }
 
 const (
-	allRows  = "throughput,latency,text,objects,list,memory,start,scale,sharing,rules,soak"
+	allRows  = "throughput,latency,text,objects,list,memory,start,scale,sharing,rules,sandbox,soak"
 	allModes = "http,http-stateless,stdio,stdio-stateless"
 )
 
@@ -131,7 +131,10 @@ func measure(ctx context.Context, o options, progress io.Writer) (*report, error
 	for _, part := range []struct {
 		key     string
 		measure func(options) ([]row, error)
-	}{{"memory", rn.measureIdleMemory}, {"start", rn.measureStartup}, {"scale", rn.measureScaling}, {"sharing", rn.measureSharing}, {"rules", rn.measureRules}, {"soak", rn.soak}} {
+	}{
+		{"memory", rn.measureIdleMemory}, {"start", rn.measureStartup}, {"scale", rn.measureScaling},
+		{"sharing", rn.measureSharing}, {"rules", rn.measureRules}, {"sandbox", rn.measureSandbox}, {"soak", rn.soak},
+	} {
 		if slices.Contains(o.rows, part.key) {
 			fmt.Fprintln(progress, "measuring:", part.key)
 			rows, err := part.measure(o)

@@ -48,6 +48,39 @@ func TestASandboxIsPartOfTheConnectionOnlyIfItIsSet(t *testing.T) {
 	same(t, false, plain.Equal(confined))
 }
 
+func TestAProjectCanOnlyNarrowASandbox(t *testing.T) {
+	const general = "mcp_servers:\n  a: {command: x, sandbox: {write: /w}}\n  b: {command: y}\n"
+	for entries, want := range map[string]string{
+		`{a: {sandbox: {read: /w/x}}, b: {sandbox: {write: "${workspaceFolder}"}}}`: "on on {true [/w/x] [] false []} {true [] [SHOP] false []}",
+		"{a: {sandbox: false}, b: {sandbox: false}}":                                "invalid on {true [] [/w] false []} {false [] [] false []}",
+		"{a: {sandbox: {network: all}}, b: {sandbx: true}}":                         "invalid invalid {true [] [/w] false []} {false [] [] false []}",
+		"{a: {approve: x}}": "on on {true [] [/w] false []} {false [] [] false []}",
+	} {
+		h := newProjectHome(t, "")
+		h.configure(general, "~/shop: {mcp_servers: "+entries+"}")
+		c := h.in("shop")
+		got := fmt.Sprintf("%s %v %v", states(c), c.Servers[0].Connection.Sandbox, c.Servers[1].Connection.Sandbox)
+		same(t, want, strings.ReplaceAll(got, h.path("shop"), "SHOP"))
+		same(t, false, c.GeneralServer("b").Connection.Sandbox.On)
+	}
+
+	h := newProjectHome(t, "")
+	h.configure(general, "~/shop: {mcp_servers: {a: {command: z}}}")
+	same(t, true, strings.Contains(fmt.Sprint(h.in("shop").Problems), "lacks its sandbox"))
+	same(t, true, strings.Contains(fmt.Sprint(h.in("").HermesNotes()), "sandbox does not bind Hermes"))
+}
+
+func TestTheAdministratorsSandboxReplacesTheUsers(t *testing.T) {
+	for layer, want := range map[string]string{
+		"true": "{true [] [] false []}", "{}": "{true [] [] false []}", "{read: /a}": "{true [/a] [] false []}",
+	} {
+		for _, own := range []string{"false", "{write: /w, network: all}", `'{"write": "/w"}'`} {
+			c := loadWithLayer(t, "mcp_servers: {s: {command: x, sandbox: "+own+"}}", "mcp_servers: {s: {sandbox: "+layer+"}}")
+			same(t, want, fmt.Sprint(c.Servers[0].Connection.Sandbox))
+		}
+	}
+}
+
 func TestSandboxWithin(t *testing.T) {
 	read := func(block string) Sandbox {
 		return load(t, oneServer("command: x\nsandbox: "+block), "").Servers[0].Connection.Sandbox

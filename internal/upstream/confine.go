@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os/exec"
 	"path/filepath"
@@ -162,7 +163,7 @@ func (t *sandboxTracker) report(grants config.Sandbox) *SandboxStatus {
 
 // sandboxAdvice says that the sandbox may be the cause of a failure, or returns "" if it can't be.
 func (s *supervisor) sandboxAdvice(err error) string {
-	if !s.server.config().Connection.Sandbox.On || is[notConfinedError](err) {
+	if !s.server.config().Connection.Sandbox.On || is[notConfinedError](err) || errors.Is(err, exec.ErrNotFound) {
 		return ""
 	}
 	return fmt.Sprintf("it runs in a sandbox, which may be why: talaria logs %[1]s shows any refused connection, "+

@@ -30,6 +30,9 @@ func (s *supervisor) openInTime(ctx context.Context, settings *config.Server) (*
 	advise := func(err error, timedOut bool) error {
 		stderr := s.shared.stderr.report(err)
 		err = withAdvice(err, cmp.Or(exitAdvice(err, stderr.cause), childAdvice(settings.Connection, s.server.Environ, stderr.lines, timedOut)))
+		if s.connector.newest.Load() == nil { // The guard has kept it from starting.
+			return err
+		}
 		return withAdvice(err, s.sandboxAdvice(err))
 	}
 

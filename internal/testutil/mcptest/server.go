@@ -42,6 +42,9 @@ func Stdio(t testing.TB, spec Spec) *Server {
 	return s
 }
 
+// Dir returns the folder of the server's spec and journal, which it must be able to write.
+func (s *Server) Dir() string { return s.dir }
+
 // HTTP starts a Streamable HTTP server on loopback. Each setup may change the
 // listener before it starts: wrap its Config.Handler, or give it TLS.
 func HTTP(t testing.TB, spec Spec, setups ...func(*httptest.Server)) *Server {

@@ -83,7 +83,7 @@ func (b *Backend) Report(grants config.Sandbox) Report {
 
 // String returns the report as one line.
 func (r Report) String() string {
-	text := "confined by " + r.Backend + ", which leaves nothing else open"
+	text := "confined by " + r.Backend + ", which has no known gap here"
 	if len(r.LeavesOpen) > 0 {
 		text = "confined by " + r.Backend + ", which leaves open: " + strings.Join(r.LeavesOpen, "; ")
 	}
