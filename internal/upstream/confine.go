@@ -88,7 +88,6 @@ func (c *conn) confine(ctx context.Context, spec proc.Spec) (proc.Spec, error) {
 	policy.Refused = func(refusal sandbox.Refusal) {
 		if line, isNew := c.shared.sandbox.add(refusal); isNew {
 			c.shared.stderr.add(line)
-			s.notifyChanged()
 		}
 	}
 	// The XDG variables that it would inherit name folders in the user's home.

@@ -153,7 +153,8 @@ func (f programFinder) addParts(folder, names string) {
 func (f programFinder) addPackage(program string) {
 	isJavaScript := strings.HasSuffix(program, "js") || strings.HasSuffix(program, "ts") || strings.Contains(program, "/node_modules/")
 	// A compiled program needs no package, and may just have been built in one of the user's projects.
-	isWanted := isJavaScript || scriptName.MatchString(program)
+	// One in a writable folder could choose its package, by removing the nearest package.json.
+	isWanted := (isJavaScript || scriptName.MatchString(program)) && !withinAny(program, f.untrusted)
 	for dir := filepath.Dir(program); dir != "/"; dir = filepath.Dir(dir) {
 		if isJavaScript {
 			f.addParts(dir, "node_modules")

@@ -61,7 +61,8 @@ func (f *Fetcher) Resolve(ctx context.Context, spec proc.Spec) (_ proc.Spec, run
 	} else {
 		var npx *npxRequest
 		if npx, err = parseNpx(spec); err == nil && npx.isInstalledIn(spec.Dir) {
-			return npx.commandFor(spec.Dir, npx.packages[0])
+			spec, err = npx.commandFor(spec.Dir, npx.packages[0])
+			return spec, nil, err // The sandbox finds its node_modules as it does for any program.
 		}
 		r = npx
 	}

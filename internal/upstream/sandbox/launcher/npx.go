@@ -108,7 +108,6 @@ func (r *npxRequest) install(ctx context.Context, f *Fetcher, folder string) (co
 	if bytes.Contains(lock, []byte(`"hasInstallScript"`)) {
 		finish = func() error { return f.build(ctx, r.npm(folder, "rebuild")) }
 	}
-	// The lock file names a local package by a path that is relative to the folder, and so does not vary.
 	return string(lock), finish, err
 }
 
@@ -138,18 +137,20 @@ func (r *npxRequest) command(folder string) (proc.Spec, []string, error) {
 	for name = range root.Dependencies {
 		break
 	}
-	return r.commandFor(folder, name)
+	spec, err := r.commandFor(folder, name)
+	// The whole folder is named, because an install script could have made node_modules a link.
+	return spec, []string{folder}, err
 }
 
 // commandFor returns the command that runs a package in the node_modules of a folder.
-func (r *npxRequest) commandFor(folder, name string) (spec proc.Spec, runtime []string, err error) {
+func (r *npxRequest) commandFor(folder, name string) (spec proc.Spec, err error) {
 	modules := filepath.Join(folder, "node_modules")
 	spec = r.spec
 	spec.Env = withPathEntry(spec.Env, filepath.Join(modules, ".bin"))
 	if spec.Command = r.program; spec.Command == "" {
 		spec.Command, err = defaultProgram(modules, name)
 	}
-	return spec, []string{modules}, err
+	return spec, err
 }
 
 // defaultProgram returns the executable that npx runs for a package: its only one, or the one that has
