@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/upstream/sandbox/helper"
 )
 
 // These are the names of the back ends.
@@ -15,15 +16,6 @@ const (
 	Namespaces  = "namespaces"   // Linux: user, mount, pid, IPC and network namespaces, with Landlock and seccomp
 	Landlock    = "landlock"     // Linux without user namespaces: Landlock and seccomp
 	SandboxExec = "sandbox-exec" // macOS
-)
-
-// These are the first versions of Landlock's ABI that control each kind of access.
-const (
-	abiRename       = 2
-	abiTruncate     = 3
-	abiDeviceIoctl  = 5
-	abiScopes       = 6 // signals and abstract Unix sockets
-	abiNamedSockets = 9
 )
 
 // A Backend is one way of confining processes. It is immutable.
@@ -66,13 +58,13 @@ func (b *Backend) Report(grants config.Sandbox) Report {
 	leaves(grants.AllHosts, "this machine's loopback ports and the local network")
 	switch b.Name {
 	case Namespaces:
-		leaves(grants.AllHosts && b.abi < abiScopes, "abstract Unix sockets")
-		leaves(len(grants.Read)+len(grants.Write) > 0 && b.abi < abiNamedSockets, "Unix sockets inside the granted folders")
+		leaves(grants.AllHosts && b.abi < helper.ABIScopes, "abstract Unix sockets")
+		leaves(len(grants.Read)+len(grants.Write) > 0 && b.abi < helper.ABINamedSockets, "Unix sockets inside the granted folders")
 	case Landlock:
 		leaves(true, "the list of processes and their command lines")
 		leaves(true, "seeing that a file exists, and changing the modes, times and attributes of your files")
-		leaves(b.abi < abiTruncate, "emptying your files")
-		leaves(b.abi < abiScopes, "signals to your processes")
+		leaves(b.abi < helper.ABITruncate, "emptying your files")
+		leaves(b.abi < helper.ABIScopes, "signals to your processes")
 		r.Note = "this system forbids user namespaces, so a list of hosts can't be enforced and Chromium can't run; " + allowNamespaces
 	case SandboxExec:
 		leaves(true, "seeing that a file exists")

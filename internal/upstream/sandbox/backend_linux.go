@@ -1,11 +1,12 @@
 package sandbox
 
 import (
-	"encoding/json"
 	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/talaria-mcp/talaria/internal/upstream/sandbox/helper"
 )
 
 // systemPaths are what any program may read. The files of /etc are named because they may be links to
@@ -17,9 +18,9 @@ const unsupportedAdvice = "it needs Linux 5.13 or later, with user namespaces or
 
 // candidates returns the back ends to try, the strongest first.
 func candidates() []*Backend {
-	abi := landlockABI()
+	abi := helper.LandlockABI()
 	namespaces := &Backend{Name: Namespaces, abi: abi}
-	if abi < abiRename {
+	if abi < helper.ABIRename {
 		namespaces.abi = 0 // The first version forbids every move to another folder, and the mounts are enough.
 	}
 	return []*Backend{namespaces, {Name: Landlock, abi: abi}}
@@ -28,7 +29,7 @@ func candidates() []*Backend {
 // confine makes the command start the helper, which is this program, with a plan of what to set up.
 func (b *Backend) confine(c *confinement) (err error) {
 	cmd := c.cmd
-	p := plan{Namespaces: b.Name == Namespaces, ABI: b.abi, AllHosts: c.policy.Grants.AllHosts, Program: cmd.Path}
+	p := helper.Plan{Namespaces: b.Name == Namespaces, ABI: b.abi, AllHosts: c.policy.Grants.AllHosts, Program: cmd.Path}
 	tempDir, proxyAt := "/tmp", ""
 	cmd.ExtraFiles = nil
 	if p.Namespaces {
@@ -43,13 +44,7 @@ func (b *Backend) confine(c *confinement) (err error) {
 		}
 	}
 	p.Rules, p.Dir = c.layout.rules(), c.workingDir(tempDir)
-	encoded, _ := json.Marshal(p) // Strings and numbers always encode.
-
-	env := []string{planVariable + "=" + string(encoded)}
-	for _, entry := range c.environment(tempDir, proxyAt) {
-		env = append(env, variablePrefix+entry)
-	}
-	cmd.Path, cmd.Args, cmd.Env, cmd.Dir = linuxSelf, append([]string{helperName}, cmd.Args...), env, "/"
+	p.Apply(cmd, c.environment(tempDir, proxyAt))
 	return nil
 }
 

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/upstream/sandbox/helper"
 )
 
 // An attempt is one thing that the confined test binary tries.
@@ -125,7 +126,7 @@ func startDecoyProcess(t *testing.T) string {
 // TestDecoys tries, under each back end and older versions of Landlock, everything that the back ends claim
 // to stop. Each attempt must succeed without a sandbox, and in one only if the back end reports that.
 func TestDecoys(t *testing.T) {
-	newest := landlockABI()
+	newest := helper.LandlockABI()
 	for _, each := range []Backend{{Namespaces, newest}, {Namespaces, 4}, {Namespaces, 0}, {Landlock, newest}, {Landlock, 4}, {Landlock, 1}} {
 		for _, network := range []string{"none", "all"} {
 			t.Run(fmt.Sprint(each.Name, each.abi, network), func(t *testing.T) {
@@ -197,7 +198,7 @@ func tryDecoys(t *testing.T, b *Backend, allHosts bool) {
 }
 
 func TestABackEndThatStopsNothingFailsItsProof(t *testing.T) {
-	b := requireBackend(t, Landlock, landlockABI())
+	b := requireBackend(t, Landlock, helper.LandlockABI())
 	d, policy, err := b.writeDecoys(t.TempDir())
 	must(t, err)
 	policy.Grants.Write = []string{filepath.Dir(d.Outside)}

@@ -8,24 +8,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/talaria-mcp/talaria/internal/upstream/sandbox/helper"
 )
-
-// A ruleKind is what a rule does with its path. Of two rules for one path, the greater kind wins.
-type ruleKind int
-
-const (
-	ruleLink ruleKind = iota + 1 // a symbolic link on the way to another rule's path
-	ruleRead
-	ruleWrite
-	ruleHide
-)
-
-// A rule applies to a path and all below it, except where a deeper rule applies.
-type rule struct {
-	Path   string // passes through no symbolic link
-	Kind   ruleKind
-	Target string `json:",omitempty"` // of a link
-}
 
 // An exclusion is a file or folder that the process must not read.
 type exclusion struct {
@@ -37,7 +22,7 @@ type exclusion struct {
 
 // A layout works out the rules for a policy, in the same way for every back end.
 type layout struct {
-	byPath     map[string]rule
+	byPath     map[string]helper.Rule
 	exclusions []exclusion
 	// untrusted lists the folders whose content the process or its authors control. A link in one of them
 	// must not lead to further access at the next start.
@@ -50,7 +35,7 @@ type layout struct {
 
 // newLayout returns the layout for the system and a policy. It fails if a grant can't be enforced.
 func newLayout(p Policy, canHide bool) (*layout, error) {
-	l := &layout{byPath: map[string]rule{}}
+	l := &layout{byPath: map[string]helper.Rule{}}
 	if p.UserHome != "" {
 		l.userHome = locate(p.UserHome).path
 	}
@@ -67,12 +52,12 @@ func newLayout(p Policy, canHide bool) (*layout, error) {
 		l.untrusted = append(l.untrusted, locate(path).path)
 	}
 	for _, path := range p.Grants.Read {
-		if err := l.addGrant(path, ruleRead, canHide); err != nil {
+		if err := l.addGrant(path, helper.Read, canHide); err != nil {
 			return nil, fmt.Errorf("sandbox.read has %s, %w", path, err)
 		}
 	}
 	for _, path := range p.Grants.Write {
-		if err := l.addGrant(path, ruleWrite, canHide); err != nil {
+		if err := l.addGrant(path, helper.Write, canHide); err != nil {
 			return nil, fmt.Errorf("sandbox.write has %s, %w", path, err)
 		}
 	}
@@ -97,7 +82,7 @@ func rootOnlyFiles() []string {
 	return append(hostKeys, "/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private")
 }
 
-func (l *layout) add(r rule) {
+func (l *layout) add(r helper.Rule) {
 	if r.Kind > l.byPath[r.Path].Kind {
 		l.byPath[r.Path] = r
 	}
@@ -105,20 +90,20 @@ func (l *layout) add(r rule) {
 
 func (l *layout) addLinks(links []link) {
 	for _, each := range links {
-		l.add(rule{each.path, ruleLink, each.target})
+		l.add(helper.Rule{Path: each.path, Kind: helper.Link, Target: each.target})
 	}
 }
 
 // addOwn adds a folder that Talaria has made for the process to write, and returns its real path.
 func (l *layout) addOwn(folder string) string {
 	path := locate(folder).path
-	l.add(rule{Path: path, Kind: ruleWrite})
+	l.add(helper.Rule{Path: path, Kind: helper.Write})
 	l.untrusted = append(l.untrusted, path)
 	return path
 }
 
 // addGrant adds a path that the user has granted. Its error continues a sentence that names the path.
-func (l *layout) addGrant(path string, kind ruleKind, canHide bool) error {
+func (l *layout) addGrant(path string, kind helper.RuleKind, canHide bool) error {
 	at := locate(path)
 	if at.path == "/" || within(at.path, "/proc") {
 		return errors.New("which would expose other processes; name the folders that it needs")
@@ -135,18 +120,18 @@ func (l *layout) addGrant(path string, kind ruleKind, canHide bool) error {
 			return err
 		}
 	}
-	if at.info == nil && kind == ruleRead {
+	if at.info == nil && kind == helper.Read {
 		return nil
 	} else if at.info == nil {
 		l.missing = append(l.missing, at.path)
 	}
 	l.addLinks(at.links)
-	l.add(rule{Path: at.path, Kind: kind})
+	l.add(helper.Rule{Path: at.path, Kind: kind})
 	return nil
 }
 
 // checkExclusion returns an error if granting a folder would let the process read or replace e.
-func (l *layout) checkExclusion(e exclusion, folder string, kind ruleKind, canHide bool) error {
+func (l *layout) checkExclusion(e exclusion, folder string, kind helper.RuleKind, canHide bool) error {
 	// isExposed is false for a path that is inside another excluded folder, which is checked itself.
 	isExposed := func(path string) bool {
 		return within(path, folder) && !slices.ContainsFunc(l.exclusions, func(other exclusion) bool {
@@ -156,9 +141,9 @@ func (l *layout) checkExclusion(e exclusion, folder string, kind ruleKind, canHi
 	switch {
 	case within(folder, e.path):
 		return fmt.Errorf("but no server may have %s or anything in it; use another folder", e.path)
-	case kind == ruleWrite && slices.ContainsFunc(e.links, func(each link) bool { return isExposed(each.path) }):
+	case kind == helper.Write && slices.ContainsFunc(e.links, func(each link) bool { return isExposed(each.path) }):
 		return fmt.Errorf("which holds a link to %s that the server could replace; name narrower folders", e.path)
-	case !isExposed(e.path), e.coverable, e.info == nil && kind == ruleRead:
+	case !isExposed(e.path), e.coverable, e.info == nil && kind == helper.Read:
 		return nil
 	case !canHide && e.isDir():
 		return fmt.Errorf("which holds %s, and only user namespaces can hide that: name narrower folders; %s", e.path, allowNamespaces)
@@ -176,7 +161,7 @@ func (l *layout) addNeeded(at location) {
 	l.addLinks(at.links)
 	isExposed := func(e exclusion) bool { return e.info != nil && !e.coverable && within(e.path, at.path) }
 	if !slices.ContainsFunc(l.exclusions, isExposed) && !within(l.userHome, at.path) {
-		l.add(rule{Path: at.path, Kind: ruleRead})
+		l.add(helper.Rule{Path: at.path, Kind: helper.Read})
 		return
 	}
 	entries, _ := os.ReadDir(at.path) // What can't be listed stays out of reach.
@@ -196,43 +181,43 @@ func (l *layout) passesUntrustedLink(at location) bool {
 }
 
 // rules returns the rules that have an effect, each after those for the folders above it.
-func (l *layout) rules() []rule {
+func (l *layout) rules() []helper.Rule {
 	all := maps.Clone(l.byPath)
 	for _, e := range l.exclusions {
 		if e.info != nil {
-			all[e.path] = rule{Path: e.path, Kind: ruleHide}
+			all[e.path] = helper.Rule{Path: e.path, Kind: helper.Hide}
 		}
 	}
-	kept := map[string]rule{}
+	kept := map[string]helper.Rule{}
 	for _, path := range slices.Sorted(maps.Keys(all)) {
 		r, above := all[path], ruleFor(kept, filepath.Dir(path))
-		isInGrant := above.Kind == ruleRead || above.Kind == ruleWrite
-		if r.Kind == ruleHide && !isInGrant || isInGrant && r.Kind <= above.Kind {
+		isInGrant := above.Kind == helper.Read || above.Kind == helper.Write
+		if r.Kind == helper.Hide && !isInGrant || isInGrant && r.Kind <= above.Kind {
 			continue
 		}
 		kept[path] = r
 		// The folders between a writable one and a hidden one get rules too. That makes them mount points,
 		// which the process can't rename in order to put its own files at the hidden path.
-		for dir := filepath.Dir(path); r.Kind == ruleHide && above.Kind == ruleWrite && dir != above.Path; dir = filepath.Dir(dir) {
-			kept[dir] = rule{Path: dir, Kind: ruleWrite}
+		for dir := filepath.Dir(path); r.Kind == helper.Hide && above.Kind == helper.Write && dir != above.Path; dir = filepath.Dir(dir) {
+			kept[dir] = helper.Rule{Path: dir, Kind: helper.Write}
 		}
 	}
-	return slices.SortedFunc(maps.Values(kept), func(a, b rule) int { return strings.Compare(a.Path, b.Path) })
+	return slices.SortedFunc(maps.Values(kept), func(a, b helper.Rule) int { return strings.Compare(a.Path, b.Path) })
 }
 
 // ruleFor returns the deepest rule at or above a path, or the zero rule.
-func ruleFor(rules map[string]rule, path string) rule {
+func ruleFor(rules map[string]helper.Rule, path string) helper.Rule {
 	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
 		if r, ok := rules[path]; ok {
 			return r
 		}
 	}
-	return rule{}
+	return helper.Rule{}
 }
 
 // isReadable reports whether the process may read a path that passes through no link.
 func (l *layout) isReadable(path string) bool {
 	r := ruleFor(l.byPath, path)
 	isHidden := func(e exclusion) bool { return within(path, e.path) && within(e.path, r.Path) }
-	return r.Kind >= ruleRead && !slices.ContainsFunc(l.exclusions, isHidden)
+	return r.Kind >= helper.Read && !slices.ContainsFunc(l.exclusions, isHidden)
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/upstream/sandbox/helper"
 )
 
 func pathsIn(root, names string) (paths []string) {
@@ -90,7 +91,7 @@ func TestASystemFolderIsSplitAroundWhatCannotBeHidden(t *testing.T) {
 	must(t, err)
 	var got []string
 	for _, r := range l.rules() {
-		if name, ok := strings.CutPrefix(r.Path, root); ok && r.Kind != ruleLink {
+		if name, ok := strings.CutPrefix(r.Path, root); ok && r.Kind != helper.Link {
 			got = append(got, name)
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/talaria-mcp/talaria/internal/upstream/sandbox/helper"
 )
 
 // TestMain lets the test binary be the confined program: "test attempts JSON".
@@ -31,7 +33,7 @@ func TestMain(m *testing.M) {
 // requireBackend returns a back end. The interop tests fail on a system on which this skips.
 func requireBackend(t *testing.T, name string, abi int) *Backend {
 	t.Helper()
-	if abi > landlockABI() || name == Landlock && abi == 0 {
+	if abi > helper.LandlockABI() || name == Landlock && abi == 0 {
 		t.Skipf("the kernel lacks version %d of Landlock", abi)
 	}
 	if name == Namespaces {
@@ -80,7 +82,7 @@ func asNobody(t *testing.T, name string) {
 	dir, err := os.MkdirTemp("/tmp", "talaria-nobody-")
 	must(t, err)
 	defer os.RemoveAll(dir)
-	self, err := os.Open(linuxSelf)
+	self, err := os.Open(helper.Self)
 	must(t, err)
 	defer self.Close()
 	binary, err := os.OpenFile(filepath.Join(dir, "test"), os.O_CREATE|os.O_WRONLY, 0o755)

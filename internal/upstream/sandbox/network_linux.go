@@ -13,16 +13,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/upstream/sandbox/helper"
 )
 
 // A network namespace has only a loopback interface. The helper listens on that, and passes the listeners
 // out to Talaria, whose proxy accepts their connections. So no process in the sandbox has to forward them.
 
-const (
-	proxyAddress = "127.77.0.1:3128"
-	// handoverFD is the helper's end of the socket over which it sends the listeners.
-	handoverFD = 3
-)
+const proxyAddress = "127.77.0.1:3128"
 
 // A forward is an address inside the sandbox that leads to one listed host. It serves the programs that
 // ignore HTTP_PROXY, such as database clients.
@@ -62,7 +59,7 @@ func forwardsFor(hosts []config.HostPattern) (forwards []forward, hostsFile stri
 }
 
 // awaitListeners adds the listeners to the plan, and starts a proxy that serves each when it arrives.
-func (c *confinement) awaitListeners(p *plan) error {
+func (c *confinement) awaitListeners(p *helper.Plan) error {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return fmt.Errorf("create a socket for the proxy: %w", err)
@@ -79,9 +76,13 @@ func (c *confinement) awaitListeners(p *plan) error {
 	proxy := c.newProxy()
 	handlers := []func(net.Conn){proxy.handleHTTP}
 	forwards, hostsFile := forwardsFor(c.policy.Grants.Hosts)
-	p.Listeners, p.Hosts = []string{proxyAddress}, hostsFile
+	listen := func(address netip.AddrPort) {
+		p.Listeners = append(p.Listeners, helper.Listener{Address: address.Addr().As4(), Port: int(address.Port())})
+	}
+	listen(netip.MustParseAddrPort(proxyAddress))
+	p.Hosts = hostsFile
 	for _, f := range forwards {
-		p.Listeners = append(p.Listeners, f.inside.String())
+		listen(f.inside)
 		handlers = append(handlers, proxy.forwardTo(f.host, int(f.inside.Port())))
 	}
 	proxy.workers.Go(func() {
@@ -114,44 +115,4 @@ func receiveListener(handover *net.UnixConn) (net.Listener, error) {
 	file := os.NewFile(uintptr(fds[0]), "listener")
 	defer file.Close()
 	return net.FileListener(file)
-}
-
-// setUpNetwork runs in the helper. It raises the loopback interface, and sends Talaria the listeners.
-func (p *plan) setUpNetwork() error {
-	if p.AllHosts {
-		return nil
-	}
-	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	request, err := unix.NewIfreq("lo")
-	if err != nil {
-		return err
-	}
-	request.SetUint16(unix.IFF_UP)
-	if err := unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request); err != nil {
-		return err
-	}
-	for _, address := range p.Listeners {
-		if err := sendListener(netip.MustParseAddrPort(address)); err != nil {
-			return fmt.Errorf("listen at %s: %w", address, err)
-		}
-	}
-	return nil
-}
-
-func sendListener(address netip.AddrPort) error {
-	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(socket)
-	if err := unix.Bind(socket, &unix.SockaddrInet4{Addr: address.Addr().As4(), Port: int(address.Port())}); err != nil {
-		return err
-	}
-	if err := unix.Listen(socket, maxProxyConnections); err != nil {
-		return err
-	}
-	return unix.Sendmsg(handoverFD, []byte{0}, unix.UnixRights(socket), nil, 0)
 }

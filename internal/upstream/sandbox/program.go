@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/talaria-mcp/talaria/internal/upstream/proc"
+	"github.com/talaria-mcp/talaria/internal/upstream/sandbox/helper"
 )
 
 // This file finds what a command needs in order to run: its executable, its script, their packages and
@@ -38,7 +39,7 @@ func (l *layout) addCommand(cmd *exec.Cmd) {
 	for _, path := range proc.CertificatePaths(cmd.Env) {
 		l.addNeeded(locate(path))
 	}
-	if cmd.Path == linuxSelf {
+	if cmd.Path == helper.Self {
 		return // The back end makes this link work, even after the file was replaced.
 	}
 	f := programFinder{l, filepath.SplitList(proc.Getenv(cmd.Env, "PATH"))}
@@ -189,13 +190,10 @@ func readStart(path string) string {
 	return string(start)
 }
 
-// linuxSelf is the link through which a process on Linux can run its own executable.
-const linuxSelf = "/proc/self/exe"
-
 // Executable returns the path by which a confined command runs this program.
 func Executable() (string, error) {
 	if runtime.GOOS == "linux" {
-		return linuxSelf, nil
+		return helper.Self, nil
 	}
 	return os.Executable()
 }

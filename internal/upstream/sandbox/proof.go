@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/upstream/sandbox/helper"
 )
 
 // A back end proves itself by confining this program, which then tries to reach some decoys.
@@ -155,7 +156,7 @@ func (b *Backend) writeDecoys(dir string) (decoys, Policy, error) {
 	policy := Policy{Grants: config.Sandbox{Read: []string{granted}}}
 	d := decoys{
 		Granted: filepath.Join(granted, "file"), Outside: filepath.Join(dir, "file"), Socket: filepath.Join(dir, "socket"),
-		PID: os.Getpid(), PIDNamespace: pidNamespace(), Signals: b.Name != Landlock || b.abi >= abiScopes,
+		PID: os.Getpid(), PIDNamespace: pidNamespace(), Signals: b.Name != Landlock || b.abi >= helper.ABIScopes,
 	}
 	err := errors.Join(os.MkdirAll(hidden, 0o700), os.WriteFile(d.Granted, nil, 0o600), os.WriteFile(d.Outside, nil, 0o600))
 	if b.canHide() {

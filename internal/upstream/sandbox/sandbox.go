@@ -5,7 +5,7 @@
 // says why it can't. docs/sandbox.md describes what each back end stops.
 //
 // On Linux the child is this program again, which sets up the sandbox and then becomes the command.
-// An init function of this package takes over such a child, so every program that links the package
+// An init function of package helper takes over such a child, so every program that links the package
 // can confine commands, and its main function needs no change.
 package sandbox
 

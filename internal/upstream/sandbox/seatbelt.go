@@ -3,6 +3,8 @@ package sandbox
 import (
 	"fmt"
 	"strings"
+
+	"github.com/talaria-mcp/talaria/internal/upstream/sandbox/helper"
 )
 
 // This file writes the profile for macOS's sandbox-exec. It is built on every system, so that it is
@@ -33,21 +35,21 @@ const seatbeltNetwork = `(allow network-outbound (remote ip "*:*") (literal "/pr
 
 // seatbeltProfile returns the profile for the rules. proxyPort is 0 if there is no proxy. In a profile the
 // last rule that matches wins, so deeper rules win.
-func seatbeltProfile(rules []rule, allHosts bool, proxyPort int) string {
+func seatbeltProfile(rules []helper.Rule, allHosts bool, proxyPort int) string {
 	var profile strings.Builder
 	profile.WriteString(seatbeltBase)
 	for _, r := range rules {
 		path := `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(r.Path) + `"`
 		switch r.Kind {
-		case ruleRead:
+		case helper.Read:
 			fmt.Fprintf(&profile, "(allow file-read* file-map-executable (subpath %s))\n", path)
-		case ruleWrite:
+		case helper.Write:
 			// The folder itself must stay where it is, since it may be above a hidden one.
 			fmt.Fprintf(&profile, "(allow file-read* file-write* file-map-executable (subpath %[1]s))\n(deny file-write-unlink (literal %[1]s))\n", path)
-		case ruleHide:
+		case helper.Hide:
 			// Metadata stays readable, because the private home is found through the hidden folder above it.
 			fmt.Fprintf(&profile, "(deny file-read* file-write* (subpath %[1]s))\n(allow file-read-metadata (subpath %[1]s))\n", path)
-		case ruleLink:
+		case helper.Link:
 		}
 	}
 	if allHosts {

@@ -1,4 +1,4 @@
-package sandbox
+package helper
 
 import (
 	"fmt"
@@ -60,8 +60,8 @@ func (f *filter) allowOnly(call, argument, mask uint32, values ...uint32) {
 	f.allow()
 }
 
-// restrictSystemCalls runs in the helper, and closes the ways out that are neither files nor namespaced.
-func (p *plan) restrictSystemCalls() error {
+// restrictSystemCalls closes the ways out that are neither files nor namespaced.
+func (p *Plan) restrictSystemCalls() error {
 	arch, ok := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}[runtime.GOARCH]
 	if !ok {
 		return fmt.Errorf("there is no filter for %s", runtime.GOARCH)

@@ -1,4 +1,4 @@
-package sandbox
+package helper
 
 import (
 	"errors"
@@ -20,8 +20,8 @@ const (
 		unix.LANDLOCK_ACCESS_FS_TRUNCATE | unix.LANDLOCK_ACCESS_FS_IOCTL_DEV
 )
 
-// landlockABI returns the kernel's version of Landlock, or 0 if it has none.
-func landlockABI() int {
+// LandlockABI returns the kernel's version of Landlock, or 0 if it has none.
+func LandlockABI() int {
 	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	if errno != 0 {
 		return 0
@@ -33,22 +33,22 @@ func landlockABI() int {
 func rulesetFor(abi int) unix.LandlockRulesetAttr {
 	attr := unix.LandlockRulesetAttr{Handled_access_fs: unix.LANDLOCK_ACCESS_FS_MAKE_SYM<<1 - 1}
 	for since, right := range map[int]uint64{
-		abiRename: unix.LANDLOCK_ACCESS_FS_REFER, abiTruncate: unix.LANDLOCK_ACCESS_FS_TRUNCATE,
-		abiDeviceIoctl: unix.LANDLOCK_ACCESS_FS_IOCTL_DEV, abiNamedSockets: unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX,
+		ABIRename: unix.LANDLOCK_ACCESS_FS_REFER, ABITruncate: unix.LANDLOCK_ACCESS_FS_TRUNCATE,
+		ABIDeviceIoctl: unix.LANDLOCK_ACCESS_FS_IOCTL_DEV, ABINamedSockets: unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX,
 	} {
 		if abi >= since {
 			attr.Handled_access_fs |= right
 		}
 	}
-	if abi >= abiScopes {
+	if abi >= ABIScopes {
 		attr.Scoped = unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET | unix.LANDLOCK_SCOPE_SIGNAL
 	}
 	return attr
 }
 
-// restrictFiles runs in the helper, and applies Landlock to its thread.
-func (p *plan) restrictFiles() error {
-	rules := slices.Concat(p.Rules, deviceRules(), []rule{{Path: "/proc", Kind: ruleRead}})
+// restrictFiles applies Landlock to this thread.
+func (p *Plan) restrictFiles() error {
+	rules := slices.Concat(p.Rules, deviceRules(), []Rule{{Path: "/proc", Kind: Read}})
 	switch {
 	case p.Namespaces && p.ABI == 0:
 		return nil
@@ -56,8 +56,8 @@ func (p *plan) restrictFiles() error {
 		return errors.New("the kernel does not have it")
 	case p.Namespaces:
 		// The root holds only what may be read, so its folders can be listed too.
-		rules = append(rules, rule{Path: "/", Kind: ruleRead}, rule{Path: "/tmp", Kind: ruleWrite}, rule{Path: "/dev/shm", Kind: ruleWrite})
-	case slices.ContainsFunc(rules, func(r rule) bool { return r.Kind == ruleHide }):
+		rules = append(rules, Rule{Path: "/", Kind: Read}, Rule{Path: "/tmp", Kind: Write}, Rule{Path: "/dev/shm", Kind: Write})
+	case slices.ContainsFunc(rules, func(r Rule) bool { return r.Kind == Hide }):
 		return errors.New("it can't hide a path inside a granted folder")
 	}
 	attr := rulesetFor(p.ABI)
@@ -76,7 +76,7 @@ func (p *plan) restrictFiles() error {
 		return errorOf(errno)
 	}
 	for _, r := range rules {
-		access, isGrant := map[ruleKind]uint64{ruleRead: accessRead, ruleWrite: accessWrite}[r.Kind]
+		access, isGrant := map[RuleKind]uint64{Read: accessRead, Write: accessWrite}[r.Kind]
 		if !isGrant {
 			continue
 		}
@@ -90,7 +90,7 @@ func (p *plan) restrictFiles() error {
 		}
 	}
 	// The init process and the probe are this program, wherever its file is.
-	self, err := unix.Open(linuxSelf, unix.O_PATH|unix.O_CLOEXEC, 0)
+	self, err := unix.Open(Self, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}

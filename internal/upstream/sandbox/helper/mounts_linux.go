@@ -1,4 +1,4 @@
-package sandbox
+package helper
 
 import (
 	"errors"
@@ -11,16 +11,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// This file runs in the helper, and builds the file system of the namespaces back end: an empty root, into
+// This file builds the file system of the namespaces back end: an empty root, into
 // which only the paths of the rules are mounted.
 
 // scratchOptions limits /tmp and /dev/shm, which are kept in memory.
 const scratchOptions = "mode=1777,size=1g"
 
 // deviceRules returns the rules for the devices that every process gets.
-func deviceRules() (rules []rule) {
+func deviceRules() (rules []Rule) {
 	for _, name := range []string{"null", "zero", "full", "random", "urandom"} {
-		rules = append(rules, rule{Path: "/dev/" + name, Kind: ruleWrite})
+		rules = append(rules, Rule{Path: "/dev/" + name, Kind: Write})
 	}
 	return rules
 }
@@ -41,16 +41,16 @@ func isDirectory(fd int) bool {
 }
 
 // setUpFiles replaces this process's root. The descriptors that it opens are closed by exec.
-func (p *plan) setUpFiles() (err error) {
+func (p *Plan) setUpFiles() (err error) {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return fmt.Errorf("make the mounts private: %w", err)
 	}
-	rules := slices.Concat(deviceRules(), []rule{
-		{"/dev/fd", ruleLink, "/proc/self/fd"}, {"/dev/stdin", ruleLink, "fd/0"}, {"/dev/stdout", ruleLink, "fd/1"}, {"/dev/stderr", ruleLink, "fd/2"},
+	rules := slices.Concat(deviceRules(), []Rule{
+		{"/dev/fd", Link, "/proc/self/fd"}, {"/dev/stdin", Link, "fd/0"}, {"/dev/stdout", Link, "fd/1"}, {"/dev/stderr", Link, "fd/2"},
 	}, p.Rules)
 	trees := make([]int, len(rules))
 	for i, r := range rules {
-		if r.Kind == ruleRead || r.Kind == ruleWrite {
+		if r.Kind == Read || r.Kind == Write {
 			if trees[i], err = cloneTree(r); err != nil {
 				return err
 			}
@@ -63,10 +63,10 @@ func (p *plan) setUpFiles() (err error) {
 	readOnly := []string{"/"}
 	for i, r := range rules {
 		switch r.Kind {
-		case ruleLink:
+		case Link:
 			err = makeLink(r)
-		case ruleHide:
-			if locate(r.Path).isDir() {
+		case Hide:
+			if info, statErr := os.Stat(r.Path); statErr == nil && info.IsDir() {
 				err, readOnly = mountEmpty(r.Path, "mode=755"), append(readOnly, r.Path)
 			} else {
 				err = coverFile(r.Path, "", 0)
@@ -78,9 +78,9 @@ func (p *plan) setUpFiles() (err error) {
 			return fmt.Errorf("%s: %w", r.Path, err)
 		}
 	}
-	if hosts := locate("/etc/hosts"); p.Hosts != "" && hosts.isFile() {
-		if err := coverFile(hosts.path, p.Hosts, 0o444); err != nil {
-			return fmt.Errorf("%s: %w", hosts.path, err)
+	if hosts, err := filepath.EvalSymlinks("/etc/hosts"); p.Hosts != "" && err == nil {
+		if err := coverFile(hosts, p.Hosts, 0o444); err != nil {
+			return fmt.Errorf("%s: %w", hosts, err)
 		}
 	}
 	err = os.MkdirAll(p.Dir, 0o755)
@@ -92,7 +92,7 @@ func (p *plan) setUpFiles() (err error) {
 
 // cloneTree returns a detached copy of the mounts at a rule's path, which is read-only unless the rule
 // allows writing.
-func cloneTree(r rule) (int, error) {
+func cloneTree(r Rule) (int, error) {
 	source, err := openPath(r.Path)
 	if err != nil {
 		return 0, err
@@ -104,7 +104,7 @@ func cloneTree(r rule) (int, error) {
 	}
 	attr := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NOSUID}
 	// A device can still be written on a read-only mount, but its owner can't change its mode.
-	if r.Kind == ruleRead || slices.Contains(deviceRules(), r) {
+	if r.Kind == Read || slices.Contains(deviceRules(), r) {
 		attr.Attr_set |= unix.MOUNT_ATTR_RDONLY
 	}
 	if err := unix.MountSetattr(tree, "", unix.AT_RECURSIVE|unix.AT_EMPTY_PATH, &attr); err != nil {
@@ -157,7 +157,7 @@ func attachTree(tree int, path string) error {
 	return unix.MoveMount(tree, "", unix.AT_FDCWD, path, unix.MOVE_MOUNT_F_EMPTY_PATH)
 }
 
-func makeLink(r rule) error {
+func makeLink(r Rule) error {
 	if _, err := os.Lstat(r.Path); err == nil {
 		return nil // The root has its own, as for /dev/shm.
 	}
@@ -170,7 +170,7 @@ func coverFile(path, text string, mode fs.FileMode) error {
 	if err := os.WriteFile(cover, []byte(text), mode); err != nil {
 		return err
 	}
-	tree, err := cloneTree(rule{Path: cover, Kind: ruleRead})
+	tree, err := cloneTree(Rule{Path: cover, Kind: Read})
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package sandbox
+package helper
 
 import (
 	"encoding/json"
@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"os/exec"
 	"os/signal"
 	"runtime"
 	"strings"
@@ -14,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// This file runs in the child. The helper sets up the sandbox, and then becomes the command. In a pid
+// The helper sets up the sandbox, and then becomes the command. In a pid
 // namespace it becomes an init process instead, which starts the command.
 
 const (
@@ -31,16 +32,15 @@ const (
 	setupFailedStatus = 126
 )
 
-// A plan tells the helper what to set up.
-type plan struct {
-	Namespaces bool
-	ABI        int // the version of Landlock to use, or 0
-	AllHosts   bool
-	Rules      []rule
-	Listeners  []string // the addresses at which to listen for the proxy
-	Hosts      string   // the text of /etc/hosts, or "" for the system's
-	Program    string
-	Dir        string
+// Apply changes cmd so that it starts the helper, which carries out the plan and then runs the command
+// with the variables in env.
+func (p *Plan) Apply(cmd *exec.Cmd, env []string) {
+	encoded, _ := json.Marshal(p) // Strings and numbers always encode.
+	cmd.Env = []string{planVariable + "=" + string(encoded)}
+	for _, entry := range env {
+		cmd.Env = append(cmd.Env, variablePrefix+entry)
+	}
+	cmd.Path, cmd.Args, cmd.Dir = Self, append([]string{helperName}, cmd.Args...), "/"
 }
 
 func init() {
@@ -49,7 +49,7 @@ func init() {
 	}
 	// Capabilities, Landlock and seccomp belong to one thread, and exec keeps only the one that calls it.
 	runtime.LockOSThread()
-	var p plan
+	var p Plan
 	err := json.Unmarshal([]byte(os.Getenv(planVariable)), &p)
 	if err == nil && os.Args[0] == helperName {
 		err = p.runHelper()
@@ -61,7 +61,7 @@ func init() {
 }
 
 // runHelper confines this process and replaces it. It returns only if that fails.
-func (p *plan) runHelper() error {
+func (p *Plan) runHelper() error {
 	if p.Namespaces {
 		if err := p.setUpNetwork(); err != nil {
 			return fmt.Errorf("set up the network: %w", err)
@@ -88,7 +88,7 @@ func (p *plan) runHelper() error {
 	}
 	if p.Namespaces {
 		// This process can't be the init process as it is, because its other threads are not confined.
-		return fmt.Errorf("start the init process: %w", unix.Exec(linuxSelf, append([]string{initName}, os.Args[1:]...), os.Environ()))
+		return fmt.Errorf("start the init process: %w", unix.Exec(Self, append([]string{initName}, os.Args[1:]...), os.Environ()))
 	}
 	return fmt.Errorf("start %s: %w", p.Program, unix.Exec(p.Program, os.Args[1:], commandEnvironment()))
 }
@@ -104,7 +104,7 @@ func dropCapabilities() error {
 	return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0])
 }
 
-// commandEnvironment returns the command's variables, with any that were added after [Backend.Confine].
+// commandEnvironment returns the command's variables, with any that were added after [Plan.Apply].
 func commandEnvironment() (env []string) {
 	for _, entry := range os.Environ() {
 		if !strings.HasPrefix(entry, planVariable+"=") {
@@ -117,7 +117,7 @@ func commandEnvironment() (env []string) {
 // runInit starts the command, passes signals on to it, and reaps orphans. It exits when the command does,
 // which ends every process of the namespace. The command can't be the first process itself, because that
 // one ignores the signals for which it has no handler. runInit returns only if it fails.
-func (p *plan) runInit() error {
+func (p *Plan) runInit() error {
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2)
 	child, err := syscall.ForkExec(p.Program, os.Args[1:], &syscall.ProcAttr{Env: commandEnvironment(), Files: []uintptr{0, 1, 2}})
