@@ -60,8 +60,9 @@ func (h *Hub) Tools(ctx context.Context) ([]Tool, error) {
 		return nil, err
 	}
 	defer done()
-	h.app.Hub.Revalidate(registry.Tool)
-	snapshot := h.app.Hub.Settled(ctx)
+	own := h.app.Hub.Enter(ctx, &registry.Call{Caller: h.caller})
+	own.Revalidate(registry.Tool)
+	snapshot := own.Settled(ctx)
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
@@ -96,8 +97,8 @@ func (h *Hub) Call(ctx context.Context, name string, arguments any) (Result, err
 		Method: wire.CallTool, Params: wire.Object{}.WithText("name", name).With("arguments", raw),
 		Caller: h.caller, Peer: programPeer{}, ClientName: "Go API",
 	}
-	if len(h.app.Hub.Resolve(ctx, call)) == 0 {
-		h.app.Hub.Settled(ctx) // The tool's server may still be starting.
+	if own := h.app.Hub.Enter(ctx, call); len(own.Resolve(ctx, call)) == 0 {
+		own.Settled(ctx) // The tool's server may still be starting.
 	}
 	if ctx.Err() != nil {
 		return Result{}, context.Cause(ctx)

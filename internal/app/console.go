@@ -4,7 +4,9 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/console"
@@ -29,9 +31,33 @@ func (a *App) openConsole(e *Endpoint, view registry.View) *console.Console {
 func (a *App) newConsole(gate *auth.Gate, view registry.View, announce func(link string)) *console.Console {
 	return console.New(console.Options{
 		Hub: a.Hub, Gate: gate, Store: a.Store, Guard: a.Guard, Trend: &a.trend, Redactor: a.Redactor, Logger: a.Logger,
-		Status: a.consoleStatus, Reports: a.Reports, Reload: a.Reload, Announce: announce, View: view,
+		Status: a.consoleStatus, Reports: a.Reports, Reload: a.Reload, Announce: announce, View: view, PagesURL: a.pagesURL,
 		CachedListing: func(server *config.Server) *registry.Listing { return CachedListing(a.Hub.Config(), server) },
 	})
+}
+
+// pagesURL returns the address below which people reach the gateway's pages, with a final slash. It returns ""
+// if the app does not serve HTTP.
+func (a *App) pagesURL() string {
+	i := a.instance.Load()
+	if i == nil || i.endpoint == nil {
+		return ""
+	}
+	cfg := a.Hub.Config()
+	if public := cfg.HTTP.PublicURL; public != nil {
+		// A proxy's prefix is what comes before the last part of the endpoint's path.
+		return public.Scheme + "://" + public.Host + strings.TrimSuffix(path.Dir(strings.TrimSuffix(public.EscapedPath(), "/")), "/") + "/"
+	}
+	return i.endpoint.consoleOrigin(cfg) + "/"
+}
+
+// accountLink implements [hub.Options.AccountLink]. The local user has no token to sign in to the page with.
+func (a *App) accountLink(principal string, server *config.Server) string {
+	base := a.pagesURL()
+	if base == "" || principal == registry.LocalUser().Principal {
+		return ""
+	}
+	return base + console.AccountPage(principal, server)
 }
 
 // consoleOrigin returns the origin at which a browser reaches this process, and not another

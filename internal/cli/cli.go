@@ -79,6 +79,7 @@ func (c *cli) rootCommand() *cobra.Command {
 			c.mcpLoginCommand(),
 			c.mcpReauthCommand(),
 			c.mcpLogoutCommand(),
+			c.mcpCredentialCommand(),
 			c.mcpAddCommand(),
 			c.mcpRemoveCommand(),
 			c.mcpSandboxCommand(),

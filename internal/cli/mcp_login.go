@@ -144,10 +144,11 @@ func (c *cli) signIn(ctx context.Context, cfg *config.Config, server *config.Ser
 	if flags.flow != "" && flow != config.FlowClientCredentials {
 		flow = config.Flow(flags.flow)
 	}
-	session := setup.SignIn(cfg, server, c.redactor, browser)
-	defer session.Close()
-	err := session.Login(ctx, flow, &oauth.Terminal{Printf: c.eprintf, ShowURL: c.printURL, Ask: c.ask})
-	return session.Status(ctx), err
+	if server.SignsInEachCaller() {
+		c.eprintf("note: %q has isolate: caller, so this sign-in is only for this machine's own clients; callers over HTTP sign in on their account page", server.Name)
+	}
+	err := setup.Login(ctx, cfg, server, flow, c.redactor, browser, &oauth.Terminal{Printf: c.eprintf, ShowURL: c.printURL, Ask: c.ask})
+	return setup.SignInStatus(ctx, cfg, server, c.redactor), err
 }
 
 // printURL prints the URL of a sign-in page. It does not redact, because the URL may
@@ -161,9 +162,7 @@ func (c *cli) signInStatus(ctx context.Context, cfg *config.Config, server *conf
 	if !server.Connection.OAuth.On {
 		return nil
 	}
-	session := setup.SignIn(cfg, server, c.redactor, nil)
-	defer session.Close()
-	status := session.Status(ctx)
+	status := setup.SignInStatus(ctx, cfg, server, c.redactor)
 	toUTC(&status.Expires)
 	return &status
 }

@@ -126,6 +126,10 @@ type Connection struct {
 	SamplingTools bool
 	Elicitation   bool
 	Roots         bool
+
+	// References are left out of the JSON, because the other fields have their text.
+	References []SecretReference `json:"-"`
+	unresolved *Connection       // set by Resolve
 }
 
 // Transport is how a server is reached.

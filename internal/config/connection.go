@@ -93,6 +93,7 @@ func (s *sectionReader) readProcess(c *Connection, keys map[string]field) {
 			if c.Env == nil {
 				c.Env = map[string]string{}
 			}
+			f.takesCallerSecrets = true
 			c.Env[f.key] = s.verbatim(f)
 			s.secrets.addNamed(f.key, c.Env[f.key])
 		}
@@ -206,6 +207,7 @@ func (s *sectionReader) readHeaders(block field) map[string]string {
 		if s.reportMisplacedKey(f, "headers") {
 			continue
 		}
+		f.takesCallerSecrets = s.server != ""
 		text, _ := s.text(f, Error, "text")
 		name, value := textproto.CanonicalMIMEHeaderKey(f.key), strings.Trim(text, " \t")
 		s.secrets.addHeader(name, value)

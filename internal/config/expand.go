@@ -12,7 +12,8 @@ import (
 
 var variableRef = regexp.MustCompile(`\$\{[^}]+\}`)
 
-// expand fills in the variables of a scalar. The variables' values are not expanded again. A
+// expand fills in the variables of a scalar. The variables' values are not expanded again, and a
+// [SecretReference] stays as typed. A
 // variable without a value stays as typed and is reported with the severity unset, and the second
 // result is then false.
 func (s *sectionReader) expand(f field, unset Severity) (string, bool) {
@@ -29,10 +30,15 @@ func (s *sectionReader) expand(f field, unset Severity) (string, bool) {
 		switch {
 		case strings.Contains(ref[2:], "${"):
 			message, hint = f.path+" has one ${...} inside another", "combine them in .env instead"
+		case strings.HasPrefix(name, "caller:"):
+			if message, hint = s.readReference(f, ref); message == "" {
+				return ref
+			}
 		case s.expandedBytes+len(value) > maxExpandedBytes:
 			message, hint = f.path+" is too large with its variables filled in", "shorten "+printableKey(name)
 		case value != "":
 			s.expandedBytes += len(value)
+			s.noteVariableValue(f, value)
 			return value
 		case hasFallback:
 			return fallback

@@ -31,6 +31,8 @@ type OIDC struct {
 	Scopes, Groups map[string][]string
 	// AdvertisedScopes are the OAuth scopes that clients are told to ask for.
 	AdvertisedScopes []string
+	// ClientID and ClientSecret are those of the account page, as a client of the issuer. Both may be empty.
+	ClientID, ClientSecret string
 }
 
 // AllToolsets stands for every toolset but messaging.
@@ -92,13 +94,15 @@ var oauthScopeName = regexp.MustCompile(`^[!#-\[\]-~]+$`) // RFC 6749, section 3
 
 // readOIDC reads the oidc block. OIDC stays off unless the block is complete and valid.
 func (s *sectionReader) readOIDC(f field) {
-	keys := s.block(f, Error, "issuer audience scopes advertised_scopes groups groups_claim")
+	keys := s.block(f, Error, "issuer audience scopes advertised_scopes groups groups_claim client_id client_secret")
 	audience, _ := s.text(keys["audience"], Error, "text")
 	claim, _ := s.text(keys["groups_claim"], Error, "a claim's name")
 	oidc := OIDC{
 		Issuer: s.httpURL(keys["issuer"]), GroupsClaim: cmp.Or(strings.TrimSpace(claim), "groups"),
 		Scopes: s.readToolsetMap(keys["scopes"]), Groups: s.readToolsetMap(keys["groups"]),
 	}
+	oidc.ClientID, oidc.ClientSecret = s.firstText(keys["client_id"]), s.firstText(keys["client_secret"])
+	s.secrets.addCredential(oidc.ClientSecret)
 	for _, granted := range keys["scopes"].children {
 		if !oauthScopeName.MatchString(granted.key) {
 			s.report(Error, granted.line, "talaria.http.oidc.scopes has a name that OAuth does not allow", "write one scope, without spaces or quotes, on each line")

@@ -44,8 +44,9 @@ type loadState struct {
 // Where they take a severity, it applies to a value of the wrong form.
 type sectionReader struct {
 	*loader
-	server   string // the server's name, or "" if the section is not a server
-	problems []Problem
+	server     string // the server's name, or "" if the section is not a server
+	problems   []Problem
+	references referenceSet
 }
 
 func (l *loader) newSectionReader(server string) *sectionReader {

@@ -36,6 +36,8 @@ type field struct {
 	children []field // a list's items or a mapping's entries
 	anchored bool    // it has an &anchor
 	size     int     // its approximate size in bytes, with every alias expanded
+
+	takesCallerSecrets bool // whether its text may have a ${caller:} reference
 }
 
 // has reports whether f has an entry with any of the keys.

@@ -47,6 +47,8 @@ type Options struct {
 	Reports func(context.Context) ([]*guard.Report, error)
 	// Reload reads the config file again and applies it.
 	Reload func(context.Context) error
+	// PagesURL returns the address below which people reach the pages, with a final slash.
+	PagesURL func() string
 	// Announce shows a one-time sign-in link to whoever started the gateway. link is the URL's path
 	// and query. If it is nil, links come only from [Console.NewLink].
 	Announce func(link string)
@@ -121,6 +123,9 @@ func (c *Console) Mount(mux *http.ServeMux) {
 		"POST /clear-flow":    c.action(c.clearFlow),
 		"POST /revoke":        c.action(c.revoke),
 	} {
+		mux.Handle(pattern, c.protect(handler))
+	}
+	for pattern, handler := range c.accountRoutes() {
 		mux.Handle(pattern, c.protect(handler))
 	}
 }

@@ -149,9 +149,7 @@ func (c *Console) beginLogin(req adminRequest) (string, error) {
 // be on another machine.
 func (c *Console) loginTo(cfg *config.Config, server *config.Server) func(context.Context, *oauth.Terminal) error {
 	return func(ctx context.Context, person *oauth.Terminal) error {
-		session := setup.SignIn(cfg, server, c.Redactor, nil)
-		defer session.Close()
-		return session.Login(ctx, server.Connection.OAuth.Flow, person)
+		return setup.Login(ctx, cfg, server, server.Connection.OAuth.Flow, c.Redactor, nil, person)
 	}
 }
 

@@ -54,6 +54,9 @@ func (g *Gateway) newExchange(s *session, caller registry.Caller, view registry.
 // hub returns the hub whose snapshot the client sees.
 func (x *exchange) hub() *hub.Hub { return x.gateway.hub.For(x.call.Caller.Principal, x.Client()) }
 
+// enterHub is like [exchange.hub], for a request that is to show what the caller's own accounts offer.
+func (x *exchange) enterHub(ctx context.Context) *hub.Hub { return x.gateway.hub.Enter(ctx, &x.call) }
+
 // Client returns the session's id, or "" if the request has no session.
 func (x *exchange) Client() string {
 	if x.session == nil {

@@ -46,11 +46,11 @@ func Capabilities(version string) json.RawMessage {
 // common. It fails if the client is offered one server, and that server is not available.
 func (x *exchange) handshakeResult(ctx context.Context, version string, clientInfo wire.Object) (wire.Object, error) {
 	x.recordClientName(clientInfo)
-	h, scope := x.hub(), x.call.Caller.Scope
+	h, scope := x.enterHub(ctx), x.call.Caller.Scope
 	capabilities := Capabilities(version)
 	var instructions string
 	if server := x.call.View.Server; server != "" {
-		if err := h.AwaitServer(ctx, server, scope); err != nil {
+		if err := h.AwaitServer(ctx, server, x.call.Caller); err != nil {
 			return nil, err
 		}
 		// Ready gives a server that is starting a moment to replace its cached listing.

@@ -70,7 +70,7 @@ func (x *exchange) list(ctx context.Context) (json.RawMessage, error) {
 	stateless := x.capabilities.Stateless
 	view := x.call.View
 	view.Apps = x.capabilities.Apps()
-	h := x.hub()
+	h := x.enterHub(ctx)
 	h.Revalidate(kind)
 	snapshot := h.Ready(ctx)
 	encode := func() json.RawMessage {

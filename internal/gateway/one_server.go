@@ -54,7 +54,7 @@ func narrowCapabilities(gateways json.RawMessage, servers wire.Object) json.RawM
 // waits for the server as a handshake does.
 func (x *exchange) listOneServer(ctx context.Context) (wire.Object, error) {
 	x.Queued()
-	if err := x.hub().AwaitServer(ctx, x.call.View.Server, x.call.Caller.Scope); err != nil {
+	if err := x.enterHub(ctx).AwaitServer(ctx, x.call.View.Server, x.call.Caller); err != nil {
 		return nil, err
 	}
 	return splitResult(x.list(ctx))
@@ -67,5 +67,5 @@ func (x *exchange) explainUnrouted(err error) error {
 	if !isUnknown || x.call.View.Server == "" || x.call.Entry != nil {
 		return err
 	}
-	return cmp.Or(x.hub().CheckServer(x.call.View.Server, x.call.Caller.Scope), err)
+	return cmp.Or(x.hub().CheckServer(x.call.View.Server, x.call.Caller), err)
 }

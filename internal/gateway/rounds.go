@@ -68,7 +68,7 @@ func (x *exchange) runRound(ctx context.Context) (wire.Object, error) {
 			// The state wraps that of a stateless server. No other server may get the state
 			// or the responses, even if it has the same name or URI.
 			call.Server = state.Server
-			if len(x.hub().Resolve(ctx, call)) == 0 {
+			if len(x.enterHub(ctx).Resolve(ctx, call)) == 0 {
 				return nil, errBadState()
 			}
 			call.Params = call.Params.Without("requestState")

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
 // Changes names the servers that a new config started, stopped or restarted.
@@ -105,7 +106,7 @@ func (r *reconciler) planUpdates(next map[*Hub]*config.Config) []update {
 				continue
 			}
 			key := h.keyOf(next[h], server)
-			if key.owner != c.owner || key.kind.server != c.kind.server || key.kind.inherited != c.kind.inherited {
+			if key.owner != c.owner || key.kind.server != c.kind.server || key.kind.inherited != c.kind.inherited || key.kind.account != c.kind.account {
 				continue
 			}
 			if byConnection[c] == nil {
@@ -147,19 +148,25 @@ func (r *reconciler) assign(h *Hub, cfg *config.Config, changes *Changes) {
 	if held := h.held.Load(); held != nil {
 		before = held.connections
 	}
-	held := &holding{config: cfg, connections: map[string]*connection{}, servers: map[string]*config.Server{}}
+	held := &holding{config: cfg, connections: map[string]*connection{}, servers: map[string]*config.Server{}, connectTools: map[string]*registry.Entry{}}
 	for _, server := range cfg.Servers {
 		if !h.runs(server) {
 			continue
 		}
 		key := h.keyOf(cfg, server)
+		held.hasPrivate = held.hasPrivate || key.owner.isPrivate()
+		if h.needsAccount(server) {
+			held.connectTools[server.Name] = h.newConnectTool(server)
+			if key.kind.account == "" {
+				continue
+			}
+		}
 		c := r.connections[key.kind][key.owner]
 		if c == nil {
 			c = r.connect(h, cfg, server, key)
 		}
 		c.hold(h)
 		held.connections[server.Name], held.servers[server.Name] = c, server
-		held.hasPrivate = held.hasPrivate || key.owner.isPrivate()
 		if before[server.Name] == nil {
 			changes.Started = append(changes.Started, server.Name)
 		} else if before[server.Name] != c {

@@ -130,7 +130,9 @@ func (h *Hub) checkAvailability() bool {
 	for _, tool := range h.builtins.list() {
 		tool.available.Store(h.isAvailable(tool.offered))
 	}
-	if current := h.state.Load(); slices.Equal(h.builtinsFor(current.sources), current.builtins) {
+	// The state has its connect tools after these.
+	current := h.state.Load()
+	if now := h.builtinsFor(current.sources); len(now) <= len(current.builtins) && slices.Equal(now, current.builtins[:len(now)]) {
 		return false
 	}
 	_, err := h.Apply(nil) // Publish a new snapshot with the same config.

@@ -18,6 +18,7 @@ type connection struct {
 	queue    *queue
 	tasks    openTasks
 	owner    Owner
+	created  time.Time
 	used     atomic.Bool // whether a call has been admitted to it
 
 	// Only the reconciler uses the fields below.
@@ -32,6 +33,8 @@ type connection struct {
 // A connectionKind is equal for connections that differ only in their owner.
 type connectionKind struct {
 	server string // its [config.Server.ID]
+	// account is set if the connection uses a caller's own account. No other caller's connection is then of its kind.
+	account string
 	// These are empty unless hubs have joined, since only those can differ in them.
 	inherited string // from [Options.Inherited], and the folder
 	settings  string // from [upstream.SettingsKey]
@@ -46,6 +49,9 @@ type connectionKey struct {
 // keyOf returns the key of the connection that this hub needs for a server of cfg.
 func (h *Hub) keyOf(cfg *config.Config, server *config.Server) connectionKey {
 	key := connectionKey{connectionKind{server: server.ID()}, h.ownerOf(cfg, server)}
+	if h.needsAccount(server) {
+		key.kind.account = h.accountVersion(server)
+	}
 	if h.joined {
 		key.kind.settings = upstream.SettingsKey(server)
 		key.kind.inherited = h.options.Inherited(server)
@@ -59,7 +65,7 @@ func (h *Hub) keyOf(cfg *config.Config, server *config.Server) connectionKey {
 // connect makes the connection with that key. It starts with the newest common listing of its kind, if
 // there is one.
 func (r *reconciler) connect(h *Hub, cfg *config.Config, server *config.Server, key connectionKey) *connection {
-	c := &connection{queue: newQueue(), owner: key.owner, kind: key.kind, server: server, holders: map[*Hub]struct{}{}}
+	c := &connection{queue: newQueue(), owner: key.owner, created: time.Now(), kind: key.kind, server: server, holders: map[*Hub]struct{}{}}
 	for _, other := range r.connections[key.kind] {
 		if other.listed.After(c.listed) {
 			c.common, c.listed = other.common, other.listed
@@ -70,6 +76,13 @@ func (r *reconciler) connect(h *Hub, cfg *config.Config, server *config.Server, 
 	options.Folder = h.folderOf(cfg, key.owner)
 	if key.owner.Caller != localPrincipal {
 		options.Caller = key.owner.Caller
+	}
+	if key.kind.account != "" {
+		// What it lists is its caller's alone, so nothing is cached, and it must connect to have a list.
+		options.Start, options.CacheDir = upstream.StartLazily, ""
+		options.Account.Principal, options.OAuth.AccountLink = h.principal, h.options.AccountLink(h.principal, server)
+		options.Logger = options.Logger.With("caller", h.principal)
+		time.AfterFunc(cfg.Limits.FirstListWait, r.wake)
 	}
 	options.Changed = r.wake
 	options.Log = func(params wire.Object) { r.notifyLogged(c, server, params) }

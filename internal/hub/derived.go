@@ -83,11 +83,11 @@ func (h *Hub) hubFor(ctx context.Context, call *registry.Call) (_ *Hub, release 
 	if !h.options.ManyClients || h.parent != nil || !h.held.Load().hasPrivate {
 		return h, func() {}
 	}
-	session, sessionCtx := sessionOf(call)
+	session, _ := sessionOf(call)
+	current := h.Enter(ctx, call)
 	var needed *clientKey
 	if !wire.IsTaskMethod(call.Method) { // A task's connection exists already, or else the task is lost.
 		call.Unwrap()
-		current := h.For(call.Caller.Principal, session)
 		for _, e := range current.Resolve(ctx, call) {
 			switch c := current.held.Load().connections[e.Server]; {
 			case c == nil:
@@ -98,6 +98,13 @@ func (h *Hub) hubFor(ctx context.Context, call *registry.Call) (_ *Hub, release 
 			}
 		}
 	}
+	return h.acquireOrDerive(call, needed)
+}
+
+// acquireOrDerive is the second half of [Hub.hubFor]. needed is the key of the hub that the call needs, or nil if
+// any that its client sees will do.
+func (h *Hub) acquireOrDerive(call *registry.Call, needed *clientKey) (_ *Hub, release func()) {
+	session, sessionCtx := sessionOf(call)
 	if d := h.derived.acquire(call.Caller.Principal, session, needed); d != nil {
 		return d.Hub, func() { h.derived.release(d) }
 	}

@@ -26,6 +26,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/policy/results"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/upstream"
+	"github.com/talaria-mcp/talaria/internal/upstream/account"
 )
 
 // Options configure a [Hub].
@@ -44,6 +45,9 @@ type Options struct {
 	// Inherited is required by [Hub.Join]. It returns a text that differs between two clients if a
 	// connection to the server would inherit something different from them.
 	Inherited func(*config.Server) string
+	// AccountLink is required with ManyClients. It returns the address of the page on which a caller connects
+	// an account for a server, or "" if they have none.
+	AccountLink func(principal string, server *config.Server) string
 	// Stderr, if set, receives each line that a server writes outside the protocol. It must not block.
 	Stderr func(server, line string)
 	// Approve returns nil once a person has allowed a call. If it is not set, every call that
@@ -101,6 +105,7 @@ func newHub(r *reconciler, options Options) *Hub {
 // Start starts the selected servers concurrently, and returns without waiting for them to connect.
 func Start(cfg *config.Config, options Options) *Hub {
 	h := newHub(newReconciler(), options)
+	h.reconciler.accounts = account.NewIndex(options.Upstream.Account.Store, h.logger, h.applyAccounts)
 	h.reconciler.addHub(h, cfg)
 	go h.reconciler.run()
 	return h
@@ -144,6 +149,7 @@ func (h *Hub) Close(ctx context.Context) {
 		r.endLingering()
 	})
 	<-r.stopped
+	r.accounts.Close()
 	r.background.Wait()
 	r.abort()
 }

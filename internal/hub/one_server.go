@@ -18,9 +18,9 @@ const signInPollInterval = 100 * time.Millisecond
 // AwaitServer is for a hub that runs one server. It returns nil once that server has a listing, which
 // may be a cached one. It waits for the first attempt to connect, and for a sign-in that is open in the
 // browser, but no longer than the server's connect_timeout. Its error is that of [Hub.CheckServer].
-func (h *Hub) AwaitServer(ctx context.Context, name string, scope registry.Scope) error {
+func (h *Hub) AwaitServer(ctx context.Context, name string, caller registry.Caller) error {
 	server := h.Config().Server(name)
-	if err := h.CheckServer(name, scope); err == nil || server == nil || !scope.CoversServer(server.Toolset()) {
+	if err := h.CheckServer(name, caller); err == nil || server == nil || !caller.Scope.CoversServer(server.Toolset()) {
 		return err
 	}
 	limited, cancel := awake.WithTimeout(ctx, server.ConnectTimeout)
@@ -30,8 +30,8 @@ func (h *Hub) AwaitServer(ctx context.Context, name string, scope registry.Scope
 	for {
 		// The status is read first, because a server has its listing before it is reported as ready.
 		status, runs := h.statusOf(name)
-		err := h.CheckServer(name, scope)
-		hasFailed := status.State == upstream.Down || status.State == upstream.NeedsSignIn && !status.AwaitsBrowser()
+		err := h.CheckServer(name, caller)
+		hasFailed := h.needsAccount(server) || status.State == upstream.Down || status.State == upstream.NeedsSignIn && !status.AwaitsBrowser()
 		if err == nil || !runs || hasFailed {
 			return err
 		}
@@ -43,9 +43,10 @@ func (h *Hub) AwaitServer(ctx context.Context, name string, scope registry.Scope
 	}
 }
 
-// CheckServer returns nil if a server has a listing that scope may see. Otherwise it returns a protocol
+// CheckServer returns nil if a server has a listing that the caller may see. Otherwise it returns a protocol
 // error that tells a person why not, and what to do.
-func (h *Hub) CheckServer(name string, scope registry.Scope) error {
+func (h *Hub) CheckServer(name string, caller registry.Caller) error {
+	scope := caller.Scope
 	if h.Snapshot().ServerEntry(name, scope) != nil {
 		return nil
 	}
@@ -61,6 +62,8 @@ func (h *Hub) CheckServer(name string, scope registry.Scope) error {
 		return wire.Errorf(wire.CodeInternal, "MCP server '%s' is off in Talaria: %s. Change that in %s, and connect again.", name, server.Off.Reason, cfg.Path)
 	case !runs:
 		return wire.Errorf(wire.CodeInternal, "Talaria does not run MCP server '%s'. talaria logs shows why.", name)
+	case slices.Contains(h.state.Load().builtins, h.state.Load().connectTools[name]):
+		return wire.Errorf(wire.CodeInternal, "MCP server '%s' needs the user's own account. %s%s", name, h.whyAccountFails(server), h.howToConnect(caller.Principal, server))
 	case status.State == upstream.NeedsSignIn:
 		return wire.Errorf(wire.CodeInternal, "MCP server '%s' needs signing in: %s. Then connect again.", name, status.LastError)
 	case status.State == upstream.Down:

@@ -9,6 +9,7 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/upstream/account"
 )
 
 // cachedListWait is how long the first list request waits for a server that has a cached listing.
@@ -30,7 +31,8 @@ type reconciler struct {
 	connections map[connectionKind]map[Owner]*connection
 	work        int // the servers and tools that publish has handled since run reset it
 
-	budget registry.Budget
+	budget   registry.Budget
+	accounts *account.Index
 
 	requests chan func()   // from do
 	changed  chan struct{} // from wake
@@ -154,11 +156,11 @@ func (r *reconciler) publishAll() {
 func (r *reconciler) publish(h *Hub) {
 	before := h.state.Load() // nil the first time
 	next := &state{holding: h.held.Load(), replaced: make(chan struct{})}
-	next.sources, next.settled, next.awaitsListing = h.currentSources(next.holding)
-	next.builtins = h.builtinsFor(next.sources)
+	h.collectSources(next)
+	next.builtins = append(h.builtinsFor(next.sources), next.builtins...)
 	next.ready = before != nil && before.ready || next.settled || h.hasWaitedEnough(next)
 	if h.parent != nil {
-		next.ready = h.parent.state.Load().ready
+		next.ready = h.parent.state.Load().ready && !next.awaitsAccount
 	} else if !h.polling && slices.ContainsFunc(next.builtins, func(e *registry.Entry) bool { return e.Available != nil }) {
 		h.polling = true
 		r.background.Go(h.pollAvailability)
@@ -180,7 +182,7 @@ func (r *reconciler) publish(h *Hub) {
 		return
 	}
 	close(before.replaced)
-	if before.ready && before.snapshot != next.snapshot {
+	if (before.ready || before.awaitsAccount) && before.snapshot != next.snapshot {
 		h.notifyChanged(h.serves, before.snapshot, next.snapshot)
 	}
 }
@@ -197,25 +199,28 @@ func (h *Hub) build(before, next *state) *registry.Snapshot {
 	return before.snapshot.Rebuild(next.sources, next.builtins)
 }
 
-// currentSources returns the input of [registry.Build], and the values for the fields of [state]
-// that have the same names as the other results.
-func (h *Hub) currentSources(held *holding) (sources []registry.Source, settled, awaitsListing bool) {
-	settled = true
-	for _, server := range held.config.Servers {
-		if c := held.connections[server.Name]; c != nil {
-			listing, serverSettled := c.upstream.Listing()
-			if !serverSettled {
-				settled = false
-				awaitsListing = awaitsListing || listing == nil
-			}
-			sources = append(sources, registry.Source{Config: server, Listing: listing, Handler: h.handlerFor(c), Verbatim: h.options.Verbatim})
-		} else if server.Off != nil && server.Off.Kind == config.OffInvalid && h.Selects(server) {
-			// A server with an invalid entry keeps its names reserved, so that a typo in the config
-			// does not give them to another server.
-			sources = append(sources, registry.Source{Config: server})
+// collectSources sets a new state's sources, its connect tools, and the fields that say what it waits for.
+func (h *Hub) collectSources(s *state) {
+	s.settled = true
+	for _, server := range s.config.Servers {
+		src, settled := registry.Source{Config: server}, true
+		c := s.connections[server.Name]
+		if c != nil {
+			src.Listing, settled = c.upstream.Listing()
+			src.Handler, src.Verbatim = h.handlerFor(c), h.options.Verbatim
+			s.settled = s.settled && settled
+			s.awaitsListing = s.awaitsListing || !settled && src.Listing == nil
+		}
+		needsAccount := s.connectTools[server.Name] != nil
+		if needsAccount {
+			s.applyAccountState(&src, c, settled)
+		}
+		// A server with an invalid entry keeps its names reserved, so that a typo in the config does not
+		// give them to another server.
+		if c != nil || needsAccount || server.Off != nil && server.Off.Kind == config.OffInvalid && h.Selects(server) {
+			s.sources = append(s.sources, src)
 		}
 	}
-	return sources, settled, awaitsListing
 }
 
 // hasWaitedEnough reports whether the first list request should stop waiting for the servers that

@@ -20,8 +20,10 @@ type state struct {
 	settled bool
 	// awaitsListing means that some server is making that attempt and has no cached listing.
 	awaitsListing bool
-	// ready means that a client's first list request need not wait any longer. Once it is true, it
-	// is true in every later state.
+	// awaitsAccount means that a connection with the caller's own account has only just been started.
+	awaitsAccount bool
+	// ready means that a client's list request need not wait any longer. Once it is true, it is true in
+	// every later state, except for those that have awaitsAccount.
 	ready bool
 
 	replaced chan struct{} // closed when the next state has been published
@@ -33,6 +35,8 @@ type holding struct {
 	servers     map[string]*config.Server // those that the hub runs, by name
 	connections map[string]*connection    // by the server's name
 	hasPrivate  bool                      // whether a server is isolated by caller or client
+	// connectTools has a tool for each server that needs a caller's own account, by the server's name.
+	connectTools map[string]*registry.Entry
 }
 
 // Snapshot returns the current registry without waiting for any server.

@@ -91,6 +91,9 @@ func (h *Hub) Status() []ServerStatus {
 				Hidden:  hidden[server.Name],
 				Queued:  c.queue.waitingCalls(),
 			})
+		} else if current.connectTools[server.Name] != nil {
+			idle := upstream.Status{State: upstream.Idle, Since: h.started, Transport: server.Connection.Transport}
+			statuses = append(statuses, ServerStatus{Name: server.Name, Project: server.Project, Status: idle})
 		}
 	}
 	return statuses
@@ -185,18 +188,19 @@ func (h *Hub) Tail(server string) []string {
 // Restart makes each started connection to a server reconnect, or the hub's own if none has been
 // started. It reports whether the hub runs that server. Calls in flight finish on the old connection.
 func (h *Hub) Restart(server string) bool {
-	own := h.state.Load().connections[server]
-	if own == nil {
+	current := h.state.Load()
+	own := current.connections[server]
+	if own == nil && current.connectTools[server] == nil {
 		return false
 	}
 	restarted := false
 	h.eachStarted(func(c *connection) {
-		if c.kind.server == own.kind.server {
+		if c.kind.server == current.config.Server(server).ID() {
 			c.upstream.Restart()
 			restarted = true
 		}
 	})
-	if !restarted {
+	if !restarted && own != nil {
 		own.upstream.Restart()
 	}
 	return true

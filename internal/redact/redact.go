@@ -7,7 +7,6 @@ package redact
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -31,11 +30,12 @@ const (
 // Redactor replaces secrets with [REDACTED]. It is safe for concurrent use. A nil Redactor can
 // redact too, and finds only the well-known patterns.
 type Redactor struct {
-	// mu guards the fields below. Their values are replaced and never modified, so a reader may
-	// keep using them after it unlocks.
-	mu     sync.RWMutex
+	mu     sync.Mutex                // guards the fields below
+	fixed  []string                  // every encoded form of every secret from Add
 	recent map[string][]recentSecret // the secrets from AddRecent, by owner, oldest first
-	forms  []string                  // every encoded form of every secret from Add, sorted
+	// sorted has the forms of all those secrets, or is nil if they have changed. It is replaced and never
+	// modified, so a reader may keep using it after it unlocks.
+	sorted []string
 }
 
 // New returns a Redactor for the given secrets and for the well-known patterns.
@@ -50,17 +50,13 @@ func New(secrets []string) *Redactor {
 func (r *Redactor) Add(secrets ...string) {
 	var forms []string
 	for _, secret := range secrets {
-		for _, part := range secretParts(secret) {
-			if len(part) >= minSecretLen {
-				forms = append(forms, encodedForms(part)...)
-			}
-		}
+		forms = append(forms, formsOf(secret)...)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	forms = append(forms, r.forms...)
+	forms = append(forms, r.fixed...)
 	slices.Sort(forms)
-	r.forms = slices.Compact(forms)
+	r.fixed, r.sorted = slices.Compact(forms), nil
 }
 
 // maxRecent is how many secrets [Redactor.AddRecent] keeps for each owner.
@@ -77,17 +73,50 @@ type recentSecret struct {
 func (r *Redactor) AddRecent(owner string, secrets ...string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	known := slices.Clone(r.recent[owner])
+	known := r.recent[owner]
 	for _, secret := range secrets {
-		if len(secret) >= minSecretLen {
-			known = slices.DeleteFunc(known, func(s recentSecret) bool { return s.secret == secret })
-			known = append(known, recentSecret{secret, encodedForms(secret)})
+		added := recentSecret{secret: secret}
+		if i := slices.IndexFunc(known, func(s recentSecret) bool { return s.secret == secret }); i >= 0 {
+			added = known[i]
+			known = slices.Delete(known, i, i+1)
+		} else if added.forms = formsOf(secret); added.forms != nil {
+			r.sorted = nil
+		} else {
+			continue
+		}
+		known = append(known, added)
+	}
+	if r.recent == nil {
+		r.recent = map[string][]recentSecret{}
+	}
+	r.recent[owner] = slices.Delete(known, 0, max(0, len(known)-maxRecent))
+}
+
+// formsOf returns the encoded forms of those parts of a secret that are long enough to redact.
+func formsOf(secret string) (forms []string) {
+	for _, part := range secretParts(secret) {
+		if len(part) >= minSecretLen {
+			forms = append(forms, encodedForms(part)...)
 		}
 	}
-	recent := map[string][]recentSecret{}
-	maps.Copy(recent, r.recent)
-	recent[owner] = known[max(0, len(known)-maxRecent):]
-	r.recent = recent
+	return forms
+}
+
+// sortedForms returns every encoded form of every secret, sorted.
+func (r *Redactor) sortedForms() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.sorted == nil {
+		forms := append([]string{}, r.fixed...)
+		for _, secrets := range r.recent {
+			for _, secret := range secrets {
+				forms = append(forms, secret.forms...)
+			}
+		}
+		slices.Sort(forms)
+		r.sorted = slices.Compact(forms)
+	}
+	return r.sorted
 }
 
 // String redacts s, in time linear in its length. Secrets are also found when
@@ -114,17 +143,7 @@ func (r *Redactor) find(s string) []span {
 // addSecrets adds the spans of s that hold the redactor's secrets to spans, and sorts and merges them.
 func (r *Redactor) addSecrets(spans []span, s string) []span {
 	if r != nil {
-		r.mu.RLock()
-		forms, recent := r.forms, r.recent
-		r.mu.RUnlock()
-		spans = appendSortedMatches(spans, s, forms)
-		for _, secrets := range recent {
-			for _, secret := range secrets {
-				for _, form := range secret.forms {
-					spans = appendMatches(spans, s, form)
-				}
-			}
-		}
+		spans = appendSortedMatches(spans, s, r.sortedForms())
 	}
 
 	// Merge overlapping spans, so that no part of either secret is left.

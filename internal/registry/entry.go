@@ -30,6 +30,8 @@ type Entry struct {
 	NeedsApproval bool
 	// ForEveryone marks a built-in tool that every scope includes, and that tool search lists too.
 	ForEveryone bool
+	// ForWholeToolset marks a built-in tool that a scope includes if it includes any part of its toolset.
+	ForWholeToolset bool
 	// Policy is nil unless the server's overrides, results or labels apply to the entry.
 	Policy *Policy
 

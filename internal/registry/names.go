@@ -68,6 +68,11 @@ func PlainName(server *config.Server, original string) string {
 	return shorten(namespaceOf(server).fullName(original), DefaultMaxName)
 }
 
+// ConnectToolName returns the name of the tool with which a caller connects an account for a server.
+func ConnectToolName(server *config.Server) string {
+	return "mcp_" + sanitize(server.Name) + "_connect"
+}
+
 // CouldOwn reports whether a tool of the server could be offered under name, or could keep another
 // tool from having that name. It needs only the config, so it can be used to decide which servers to
 // start.

@@ -62,6 +62,9 @@ func (s Scope) allows(e *Entry) bool {
 	if e.ForEveryone {
 		return s.All || len(s.Toolsets) > 0
 	}
+	if e.ForWholeToolset {
+		return s.CoversServer(e.Toolset)
+	}
 	if s.ReadOnly && !e.Item.ReadOnly() {
 		return false
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/store"
+	"github.com/talaria-mcp/talaria/internal/upstream/account"
 	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 )
 
@@ -59,4 +60,17 @@ func CopyDatabase(ctx context.Context, cfg *config.Config, projects ...*config.C
 		err = fmt.Errorf("nothing was copied: %w; copy into a new database or schema, before any replica starts on it", err)
 	}
 	return rows, err
+}
+
+// exportSignIn returns the parts of a sign-in in the form in which the database keeps them.
+func exportSignIn(ctx context.Context, from oauth.Store, key string) (documents []store.SignIn, err error) {
+	for _, part := range oauth.PortableParts() {
+		data, written, err := from.Read(ctx, key, part)
+		if err != nil {
+			return nil, err
+		} else if data != nil {
+			documents = append(documents, store.SignIn{Name: account.SignInName(key, part), Data: data, Written: written})
+		}
+	}
+	return documents, nil
 }

@@ -51,11 +51,13 @@ const (
 	DefinitionApproved Action = "definition-approved"
 	ConfigChanged      Action = "config-changed"
 	FlowCleared        Action = "flow-cleared"
+	CredentialSet      Action = "credential-set"
+	CredentialRemoved  Action = "credential-removed"
 )
 
 // Actions returns every action.
 func Actions() []Action {
-	return []Action{TokenCreated, TokenRevoked, CallAllowed, CallAllowedAlways, CallDenied, GrantRevoked, DefinitionApproved, ConfigChanged, FlowCleared}
+	return []Action{TokenCreated, TokenRevoked, CallAllowed, CallAllowedAlways, CallDenied, GrantRevoked, DefinitionApproved, ConfigChanged, FlowCleared, CredentialSet, CredentialRemoved}
 }
 
 // An AuditEntry says who made a change. It holds no secret, and none of a call's arguments.

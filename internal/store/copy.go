@@ -20,7 +20,7 @@ func (s *Store) CopyFrom(ctx context.Context, source *Store, signIns []SignIn) (
 		return nil, err
 	}
 	tables, err := selectAll(ctx, source, singleColumn[string], `SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'
-		AND name NOT IN ('schema_version', 'revisions', 'replicas', 'letters', 'sessions') ORDER BY name`)
+		AND name NOT IN ('schema_version', 'revisions', 'replicas', 'letters', 'sessions', 'credentials') ORDER BY name`)
 	if err != nil {
 		return nil, err
 	}
@@ -49,6 +49,9 @@ func (s *Store) CopyFrom(ctx context.Context, source *Store, signIns []SignIn) (
 			if counts[table], err = copyTable(tx{snapshot, ctx}, t, table); err != nil {
 				return fmt.Errorf("table %s: %w", table, err)
 			}
+		}
+		if counts["credentials"], err = s.copyCredentials(source, tx{snapshot, ctx}, t); err != nil {
+			return err
 		}
 		for _, d := range signIns {
 			if err := s.putSignIn(t, d); err != nil {

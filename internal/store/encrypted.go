@@ -18,7 +18,7 @@ var (
 )
 
 // WithSecret sets the secret that all users of the database share, and returns s. Call it before
-// the store's first use. Without a secret, every operation that needs encryption fails with
+// the store's first use. On PostgreSQL, every operation that needs encryption otherwise fails with
 // [ErrNoKey].
 func (s *Store) WithSecret(secret string) *Store {
 	s.secret = secret
@@ -27,10 +27,11 @@ func (s *Store) WithSecret(secret string) *Store {
 
 // DeriveKey derives a 32-byte key from the secret. Each purpose gets a different key.
 func (s *Store) DeriveKey(purpose string) ([]byte, error) {
-	if s.secret == "" {
-		return nil, ErrNoKey
+	secret, err := s.currentSecret()
+	if err != nil {
+		return nil, err
 	}
-	return hkdf.Key(sha256.New, []byte(s.secret), nil, "talaria "+purpose, 32)
+	return hkdf.Key(sha256.New, []byte(secret), nil, "talaria "+purpose, 32)
 }
 
 const saltBytes = 16
@@ -50,9 +51,9 @@ func (s *Store) cipherFor(label string, salt []byte) (cipher.AEAD, error) {
 	return cipher.NewGCMWithRandomNonce(block)
 }
 
-// encrypt encrypts the value of the row that label names. The result starts with the salt. Labels
+// Encrypt encrypts the value of the row or the cookie that label names. The result starts with the salt. Labels
 // are part of the stored format, and must not change.
-func (s *Store) encrypt(label string, plain []byte) ([]byte, error) {
+func (s *Store) Encrypt(label string, plain []byte) ([]byte, error) {
 	salt := make([]byte, saltBytes)
 	rand.Read(salt)
 	aead, err := s.cipherFor(label, salt)
@@ -62,8 +63,8 @@ func (s *Store) encrypt(label string, plain []byte) ([]byte, error) {
 	return aead.Seal(salt, nil, plain, nil), nil
 }
 
-// decrypt reverses encrypt. It returns [ErrWrongKey] if the value fails authentication.
-func (s *Store) decrypt(label string, sealed []byte) ([]byte, error) {
+// Decrypt reverses [Store.Encrypt]. It returns [ErrWrongKey] if the value fails authentication.
+func (s *Store) Decrypt(label string, sealed []byte) ([]byte, error) {
 	salt := sealed[:min(saltBytes, len(sealed))]
 	aead, err := s.cipherFor(label, salt)
 	if err != nil {
@@ -88,7 +89,7 @@ func (s *Store) SignIn(ctx context.Context, name string) (SignIn, error) {
 	d, err := selectOne(ctx, s, func(d *SignIn) []any { return []any{&d.Name, &d.Data, millis{&d.Written}} },
 		`SELECT name, data, written FROM sign_ins WHERE name = $1`, name)
 	if err == nil {
-		d.Data, err = s.decrypt("sign-in "+name, d.Data)
+		d.Data, err = s.Decrypt("sign-in "+name, d.Data)
 	}
 	return d, err
 }
@@ -102,7 +103,7 @@ func (s *Store) putSignIn(t tx, d SignIn) error {
 	if d.Data == nil {
 		return t.exec(`DELETE FROM sign_ins WHERE name = $1`, d.Name)
 	}
-	sealed, err := s.encrypt("sign-in "+d.Name, d.Data)
+	sealed, err := s.Encrypt("sign-in "+d.Name, d.Data)
 	if err != nil {
 		return err
 	}

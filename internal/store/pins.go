@@ -87,11 +87,14 @@ func (t tx) insertPins(server string, pins []Pin, onConflict string) error {
 	return t.execRows(`INSERT INTO pins VALUES ROWS ON CONFLICT (server, item) `+onConflict, rows)
 }
 
-// ForgetServer deletes a server's pins and grants, so that a new server with the same name does not
+// ForgetServer deletes a server's pins, grants and callers' credentials, so that a new server with the same name does not
 // inherit them.
 func (s *Store) ForgetServer(ctx context.Context, server string) error {
 	return s.write(ctx, TopicPins, func(t tx) error {
-		for _, table := range []string{"pins", "pinned_servers", "grants"} {
+		if err := t.bumpRevision(TopicCredentials); err != nil {
+			return err
+		}
+		for _, table := range []string{"pins", "pinned_servers", "grants", "credentials"} {
 			if err := t.exec(`DELETE FROM `+table+` WHERE server = $1`, server); err != nil {
 				return err
 			}

@@ -64,7 +64,7 @@ func (s *Store) SendToReplicas(ctx context.Context, messages ...ReplicaMessage) 
 func (s *Store) insertReplicaMessages(t tx, messages ...ReplicaMessage) error {
 	const values = `CAST($2 AS TEXT), (SELECT revision FROM revisions WHERE topic = $6), CAST($3 AS BIGINT), $4, CAST($5 AS BIGINT)`
 	for position, m := range messages {
-		body, err := s.encrypt("letter "+m.ID, m.Body)
+		body, err := s.Encrypt("letter "+m.ID, m.Body)
 		if err != nil {
 			return err
 		}
@@ -87,7 +87,7 @@ func (s *Store) ReplicaMessages(ctx context.Context, replica string, limit int) 
 		`SELECT id, recipient, body FROM letters WHERE recipient = $1 ORDER BY seq, place LIMIT $2`, replica, limit)
 	for i, m := range messages {
 		// A message that can't be decrypted gets a nil body, so that it does not block the rest.
-		messages[i].Body, _ = s.decrypt("letter "+m.ID, m.Body)
+		messages[i].Body, _ = s.Decrypt("letter "+m.ID, m.Body)
 	}
 	return messages, err
 }
@@ -122,7 +122,7 @@ func (s *Store) SessionState(ctx context.Context, id string) ([]byte, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	return s.decrypt("session "+id, sealed)
+	return s.Decrypt("session "+id, sealed)
 }
 
 // A SessionChange describes an update of an HTTP session's stored state.
@@ -143,7 +143,7 @@ func (s *Store) ChangeSession(ctx context.Context, c SessionChange, notification
 		var state []byte
 		err := t.row(`SELECT state FROM sessions WHERE id = $1`, c.ID).Scan(&state)
 		if err == nil {
-			state, err = s.decrypt("session "+c.ID, state)
+			state, err = s.Decrypt("session "+c.ID, state)
 		} else if errors.Is(err, sql.ErrNoRows) {
 			err = t.exec(`DELETE FROM sessions WHERE principal = $1 AND expires <= (
 				SELECT expires FROM sessions WHERE principal = $1 ORDER BY expires DESC LIMIT 1 OFFSET $2)`, validText(c.Principal), c.Keep-1)
@@ -152,7 +152,7 @@ func (s *Store) ChangeSession(ctx context.Context, c SessionChange, notification
 			state, err = c.Change(state)
 		}
 		if err == nil {
-			state, err = s.encrypt("session "+c.ID, state)
+			state, err = s.Encrypt("session "+c.ID, state)
 		}
 		if err == nil {
 			err = t.exec(`INSERT INTO sessions VALUES ($1, $2, $3, $4) ON CONFLICT (id) DO UPDATE SET state = excluded.state`,

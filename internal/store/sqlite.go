@@ -30,8 +30,11 @@ const (
 
 var errDamaged = errors.New("it is damaged, or is not Talaria's")
 
-// SQLite returns a store in the SQLite file at path. The file is created on first use.
-func SQLite(path string) *Store { return &Store{backend: &sqliteFile{path: path}} }
+// SQLite returns a store in the SQLite file at path. The file is created on first use, and so is the
+// one beside it that holds the key for encrypted values.
+func SQLite(path string) *Store {
+	return &Store{backend: &sqliteFile{path: path}, keyFile: filepath.Join(filepath.Dir(path), keyFileName)}
+}
 
 // sqliteFile is the backend for SQLite.
 type sqliteFile struct {

@@ -1,5 +1,5 @@
 // Package store keeps the state that all Talaria processes on a home, or all replicas of a gateway,
-// share: pins, approvals, tokens, the audit log, chats and their events, OAuth sign-ins, HTTP sessions
+// share: pins, approvals, tokens, the audit log, chats and their events, OAuth sign-ins, callers' credentials, HTTP sessions
 // and the messages between replicas.
 //
 // Create a [Store] with [SQLite] or [Postgres], and call [Store.Close] when done. [Store.Watch]
@@ -25,8 +25,11 @@ import (
 // concurrent use. Its zero value is not usable.
 type Store struct {
 	backend backend
-	secret  string // the secret from which encryption keys are derived; may be empty
 	watches watchSet
+
+	keyFile  string     // where the secret is kept if none is given; may be empty
+	secretMu sync.Mutex // guards secret
+	secret   string     // the secret from which encryption keys are derived; may be empty
 
 	mu     sync.Mutex // guards the fields below
 	db     *sql.DB

@@ -9,6 +9,9 @@ import (
 // TopicTokens is the topic of [Token] rows.
 const TopicTokens Topic = "tokens"
 
+// TokenPrincipalPrefix begins the principal of a stored token, which ends with a colon and the token's ID.
+const TokenPrincipalPrefix = "token:"
+
 // A Token is the stored record of a bearer token for HTTP clients. It does not contain the secret,
 // and never changes once it is stored.
 type Token struct {
@@ -60,10 +63,14 @@ func (s *Store) AllTokens(ctx context.Context) ([]Token, error) {
 	return tokens, err
 }
 
-// DeleteToken deletes a token and the grants of its principal, and denies that principal's waiting
+// DeleteToken deletes a token, and the grants and credentials of its principal, and denies that principal's waiting
 // requests. It returns [ErrNotFound] if there is no such token.
 func (s *Store) DeleteToken(ctx context.Context, id, principal string) error {
 	return s.writeAudited(ctx, TopicTokens, func(t tx) error {
+		// The topic is locked before the token's row, in the same order as when a credential is stored.
+		if err := t.bumpRevision(TopicCredentials); err != nil {
+			return err
+		}
 		var name string
 		if err := t.row(`DELETE FROM tokens WHERE id = $1 RETURNING name`, id).Scan(&name); err != nil {
 			return err
@@ -74,8 +81,10 @@ func (s *Store) DeleteToken(ctx context.Context, id, principal string) error {
 		if err := t.resolveRequests("denied", Answer{Deny, ActorOf(ctx).Name}, `principal = $1`, principal); err != nil {
 			return err
 		}
-		if err := t.exec(`DELETE FROM grants WHERE principal = $1`, principal); err != nil {
-			return err
+		for _, table := range []string{"grants", "credentials"} {
+			if err := t.exec(`DELETE FROM `+table+` WHERE principal = $1`, principal); err != nil {
+				return err
+			}
 		}
 		return t.audit(TokenRevoked, name, "id "+id)
 	})

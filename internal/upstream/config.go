@@ -9,6 +9,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/upstream/account"
 	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
@@ -35,7 +36,9 @@ type Options struct {
 	// Listing, if set, is offered until the server has listed, in place of the cached listing.
 	Listing *registry.Listing
 
-	// OAuth supplies the Store and the Browser for signing in. Its other fields are ignored.
+	// Account says whose credentials are used, if the server needs a caller's own. Its Server is ignored.
+	Account account.Account
+	// OAuth supplies the Store, the Browser and the AccountLink for signing in. Its other fields are ignored.
 	OAuth oauth.Options
 	// AwaitsSignIn makes the first connection, and calls, wait until a sign-in in the browser ends.
 	AwaitsSignIn bool

@@ -97,8 +97,13 @@ func (s *supervisor) connect() (*supervisedConn, *registry.Listing, error) {
 		return nil, nil, context.Cause(ctx)
 	}
 
-	s.updateSignIn(settings)
-	c, listing, err := s.openInTime(ctx, settings)
+	var c *conn
+	var listing *registry.Listing
+	settings, err := s.server.Resolve(ctx, settings)
+	if err == nil {
+		s.updateSignIn(settings)
+		c, listing, err = s.openInTime(ctx, settings)
+	}
 	listing = s.listing.reviewed(listing)
 
 	s.mu.Lock()

@@ -89,6 +89,7 @@ func (l *listingStore) saveCache(settings config.Connection, listing *registry.L
 	if l.server.CacheDir == "" || l.server.Private && listing != l.common.Load() {
 		return
 	}
+	settings = settings.Unresolved()
 	if settings.Transport == config.SSE {
 		// SSE may have been a fallback, and the cache is looked up by the configured transport.
 		settings.Transport = l.server.config().Connection.Transport

@@ -39,7 +39,10 @@ func (w *guardWatcher) admit(ctx context.Context, settings *config.Server) error
 	if w.server.Guard == nil {
 		return nil
 	}
-	warning, err := w.server.Guard.Admit(ctx, settings)
+	// The guard stores a digest of the command, which must not depend on secrets.
+	typed := *settings
+	typed.Connection = settings.Connection.Unresolved()
+	warning, err := w.server.Guard.Admit(ctx, &typed)
 	if warning != "" {
 		w.server.Logger.Warn("its command: " + warning)
 	}

@@ -26,10 +26,9 @@ const (
 	maxSignIns = 3
 )
 
-// NewSignIn returns the OAuth session of a server with auth: oauth. It must be closed.
-func NewSignIn(server *config.Server, options oauth.Options) *oauth.Session {
-	options.TLS = func() (*tls.Config, error) { return loadTLS(server.Connection.TLS) }
-	return oauth.NewSession(server, options)
+// tlsLoader returns the function that gives an OAuth session the server's TLS configuration.
+func tlsLoader(server *config.Server) func() (*tls.Config, error) {
+	return func() (*tls.Config, error) { return loadTLS(server.Connection.TLS) }
 }
 
 // A signIn is an OAuth session together with the connection settings that it was made for.
@@ -50,9 +49,7 @@ func (s *supervisor) updateSignIn(settings *config.Server) {
 	}
 	var next *signIn
 	if settings != nil && settings.Connection.OAuth.On {
-		options := s.server.OAuth
-		options.Logger, options.Redactor = s.server.Logger, s.server.Redactor
-		next = &signIn{Session: NewSignIn(settings, options), connection: settings.Connection}
+		next = &signIn{Session: s.server.NewSignIn(settings), connection: settings.Connection}
 	}
 	s.shared.signIn.Store(next)
 	if old != nil {

@@ -13,11 +13,12 @@ import (
 	"strings"
 
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/store"
 )
 
 // The prefixes of the principals of stored tokens and of OIDC subjects.
 const (
-	tokenPrincipalPrefix = "token:"
+	tokenPrincipalPrefix = store.TokenPrincipalPrefix
 	oidcPrincipalPrefix  = "oidc:"
 )
 

@@ -47,6 +47,9 @@ type credentials struct {
 // A digest is the SHA-256 of a secret.
 type digest = [sha256.Size]byte
 
+// ownerPrincipal is the principal of the [owner].
+const ownerPrincipal = "token"
+
 // The owner is whoever holds TALARIA_TOKEN.
 type owner struct {
 	digest digest
@@ -124,7 +127,7 @@ func (o *owner) update(token string) *owner {
 	if token == "" {
 		return nil
 	}
-	next := &owner{digest: sum, caller: registry.Caller{Principal: "token", Scope: registry.LocalUser().Scope, Admin: true, Quota: new(registry.Quota)}}
+	next := &owner{digest: sum, caller: registry.Caller{Principal: ownerPrincipal, Scope: registry.LocalUser().Scope, Admin: true, Quota: new(registry.Quota)}}
 	next.caller.Lease, next.end = context.WithCancelCause(context.Background())
 	return next
 }

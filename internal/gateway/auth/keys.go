@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
+	"golang.org/x/oauth2"
 
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/wire"
@@ -37,8 +38,9 @@ type issuerKeys struct {
 	logger   *slog.Logger
 	failing  atomic.Bool // whether the last request to the issuer failed
 
-	mu       sync.Mutex // guards verifier and renewAt, and is held during discovery
+	mu       sync.Mutex // guards the three fields below, and is held during discovery
 	verifier *oidc.IDTokenVerifier
+	endpoint oauth2.Endpoint
 	renewAt  time.Time // when to run discovery again
 
 	fetchMu   sync.Mutex           // guards lastFetch
@@ -91,8 +93,16 @@ func (k *issuerKeys) discover(ctx context.Context) *oidc.IDTokenVerifier {
 	k.verifier = provider.Verifier(&oidc.Config{ClientID: k.settings.Audience, SupportedSigningAlgs: []string{
 		oidc.RS256, oidc.RS384, oidc.RS512, oidc.PS256, oidc.PS384, oidc.PS512, oidc.ES256, oidc.ES384, oidc.ES512, oidc.EdDSA,
 	}})
-	k.renewAt = time.Now().Add(keysLifetime)
+	k.endpoint, k.renewAt = provider.Endpoint(), time.Now().Add(keysLifetime)
 	return k.verifier
+}
+
+// currentEndpoint returns where people sign in to the issuer, or the zero value if its metadata has never been read.
+func (k *issuerKeys) currentEndpoint(ctx context.Context) oauth2.Endpoint {
+	k.discover(ctx)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.endpoint
 }
 
 // RoundTrip sends go-oidc's requests. It refuses plain HTTP to other machines, spaces out repeated

@@ -112,3 +112,22 @@ func RevokeToken(ctx context.Context, s *store.Store, name string) error {
 	}
 	return s.DeleteToken(ctx, rows[i].ID, principalOf(&rows[i]))
 }
+
+// FindPrincipal returns the principal for a name that a person typed: a principal, or a stored token's name.
+func FindPrincipal(ctx context.Context, s *store.Store, name string) (string, error) {
+	tokens, err := ListTokens(ctx, s)
+	if err != nil {
+		return "", err
+	}
+	i := slices.IndexFunc(tokens, func(t Token) bool { return t.Name == name || t.Principal == name })
+	isFixed := name == registry.LocalUser().Principal || name == ownerPrincipal
+	switch {
+	case i >= 0 && isFixed:
+		return "", fmt.Errorf("%q is both a caller of its own and a token's name; write %s for the token, or rename it", name, tokens[i].Principal)
+	case i >= 0:
+		return tokens[i].Principal, nil
+	case isFixed, strings.HasPrefix(name, oidcPrincipalPrefix) && strings.Contains(name, "#"):
+		return name, nil
+	}
+	return "", fmt.Errorf("there is no caller %q; give a name from talaria token list, oidc:ISSUER#SUBJECT, token for TALARIA_TOKEN, or local", name)
+}

@@ -23,16 +23,9 @@ import (
 func (s *Session) browserFlow(ctx context.Context, tr *tokenRequest, receiver *callback, person *Terminal) (token, error) {
 	state := rand.Text()
 	receiver.serve(state)
-	offline := slices.Contains(tr.scopes, offlineAccess)
-	params := url.Values{}
-	if tr.provider.isGoogle() { // Google issues a refresh token only with these two.
-		params = url.Values{"access_type": {"offline"}, "prompt": {"consent"}}
-	} else if offline && s.settings.ClientID == "" {
-		params.Set("prompt", "consent")
-	}
-	maps.Copy(params, s.configuredParams())
+	params := s.firstAuthorizationParams(tr)
 	t, err := s.authorize(ctx, tr, params, receiver, state, person)
-	if err != nil || t.Refresh != "" || !offline || params.Has("prompt") {
+	if err != nil || t.Refresh != "" || !slices.Contains(tr.scopes, offlineAccess) || params.Has("prompt") {
 		return t, err
 	}
 	params.Set("prompt", "consent")
@@ -40,6 +33,18 @@ func (s *Session) browserFlow(ctx context.Context, tr *tokenRequest, receiver *c
 		return renewable, nil
 	}
 	return t, nil // The first token works, though it can't be refreshed.
+}
+
+// firstAuthorizationParams returns the further parameters of a sign-in's first authorization request.
+func (s *Session) firstAuthorizationParams(tr *tokenRequest) url.Values {
+	params := url.Values{}
+	if tr.provider.isGoogle() { // Google issues a refresh token only with these two.
+		params = url.Values{"access_type": {"offline"}, "prompt": {"consent"}}
+	} else if slices.Contains(tr.scopes, offlineAccess) && s.settings.ClientID == "" {
+		params.Set("prompt", "consent")
+	}
+	maps.Copy(params, s.configuredParams())
+	return params
 }
 
 // configuredParams returns oauth.authorization_params.
@@ -65,13 +70,22 @@ func (s *Session) authorizationOptions(tr *tokenRequest, params url.Values) (opt
 // its code for a token.
 func (s *Session) authorize(ctx context.Context, tr *tokenRequest, params url.Values, receiver *callback, state string, person *Terminal) (token, error) {
 	verifier := oauth2.GenerateVerifier()
-	request := tr.config()
-	request.RedirectURL = receiver.uri
-	options := append(s.authorizationOptions(tr, params), oauth2.S256ChallengeOption(verifier))
-	answer, err := s.awaitRedirect(ctx, request.AuthCodeURL(state, options...), receiver, state, person)
+	answer, err := s.awaitRedirect(ctx, s.authorizationURL(tr, params, receiver.uri, state, verifier), receiver, state, person)
 	if err != nil {
 		return token{}, fmt.Errorf("%w; %s", err, s.unansweredAdvice(tr, receiver.uri))
 	}
+	return s.redeem(ctx, tr, answer, receiver.uri, verifier)
+}
+
+// authorizationURL returns the address of an authorization request with the further parameters params.
+func (s *Session) authorizationURL(tr *tokenRequest, params url.Values, redirect, state, verifier string) string {
+	request := tr.config()
+	request.RedirectURL = redirect
+	return request.AuthCodeURL(state, append(s.authorizationOptions(tr, params), oauth2.S256ChallengeOption(verifier))...)
+}
+
+// redeem checks the query of a redirect whose state is right, and exchanges its code for a token.
+func (s *Session) redeem(ctx context.Context, tr *tokenRequest, answer url.Values, redirect, verifier string) (token, error) {
 	// The issuer is checked first, so that not even an error from the wrong issuer is shown.
 	switch err := s.checkAnswerIssuer(tr.provider, answer["iss"]); {
 	case err != nil:
@@ -83,7 +97,7 @@ func (s *Session) authorize(ctx context.Context, tr *tokenRequest, params url.Va
 	}
 	s.addSecrets(answer.Get("code"), verifier)
 	return s.exchange(ctx, tr, url.Values{
-		"grant_type": {"authorization_code"}, "code": {answer.Get("code")}, "code_verifier": {verifier}, "redirect_uri": {receiver.uri},
+		"grant_type": {"authorization_code"}, "code": {answer.Get("code")}, "code_verifier": {verifier}, "redirect_uri": {redirect},
 	})
 }
 

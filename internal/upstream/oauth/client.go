@@ -63,44 +63,61 @@ func (s *Session) configuredClient(tr *tokenRequest, r *record, metadata oauthex
 	return client{ClientRegistrationMetadata: metadata, ID: s.settings.ClientID, Secret: s.settings.ClientSecret}, nil
 }
 
-// chooseClient sets tr's client, and opens the callback that the client redirects to. In order of
-// preference, the client is the configured one, a client ID metadata document, an earlier
-// registration, or a new registration.
+// chooseClient opens the callback on this machine, and sets tr's client to one that redirects to it.
 func (s *Session) chooseClient(ctx context.Context, tr *tokenRequest, r *record, flow config.Flow) (*callback, error) {
-	configured := s.settings.ClientID != ""
-	byDocument := !configured && s.settings.ClientMetadataURL != "" && tr.provider.ClientIDMetadataDocumentSupported
-	known := r.notes.Registered[tr.provider.key()]
-	// A registration that Hermes made can be reused. A client id that is a URL can't: it is Hermes's
-	// metadata document, and so its identity.
-	madeByHermes := r.unbound() || r.notes.Binding.Asked == nil
-	isDocument := strings.HasPrefix(r.client.ID, "https://")
-	if known.ID == "" && r.madeAt(tr.provider) && madeByHermes && !isDocument {
-		known = r.client
-	}
-	ports := known.ports()
-	if configured {
+	ports := r.knownClient(tr.provider).ports()
+	if s.settings.ClientID != "" {
 		ports = r.client.ports()
-	} else if byDocument {
+	} else if s.usesDocument(tr.provider) {
 		ports = []int{27890, 27891, 27892, 27893, 27894} // Hermes uses these too, so one document can serve both.
 	}
 	receiver, err := listen(s.settings, ports)
 	if err != nil {
 		return nil, err
 	}
-	switch metadata := s.clientMetadata(tr, flow, receiver.uri); {
-	case configured:
-		tr.client, err = s.configuredClient(tr, r, metadata)
-	case byDocument:
-		metadata.TokenEndpointAuthMethod = authNone
-		tr.client = client{ClientRegistrationMetadata: metadata, ID: s.settings.ClientMetadataURL}
-	default:
-		err = s.useRegistration(ctx, tr, known, r.notes.Unconfirmed != known.ID, metadata, flow)
-	}
-	if err != nil {
+	if err := s.setClient(ctx, tr, r, flow, receiver.uri); err != nil {
 		receiver.close()
 		return nil, err
 	}
 	return receiver, nil
+}
+
+// setClient sets tr's client to one that may redirect to an address. In order of preference, that is the
+// configured one, a client ID metadata document, an earlier registration, or a new registration.
+func (s *Session) setClient(ctx context.Context, tr *tokenRequest, r *record, flow config.Flow, redirect string) (err error) {
+	metadata := s.clientMetadata(tr, flow, redirect)
+	if s.Caller != "" && strings.HasPrefix(redirect, "https:") {
+		metadata.ApplicationType = "web"
+	}
+	switch {
+	case s.settings.ClientID != "":
+		tr.client, err = s.configuredClient(tr, r, metadata)
+	case s.usesDocument(tr.provider):
+		metadata.TokenEndpointAuthMethod = authNone
+		tr.client = client{ClientRegistrationMetadata: metadata, ID: s.settings.ClientMetadataURL}
+	default:
+		known := r.knownClient(tr.provider)
+		err = s.useRegistration(ctx, tr, known, r.notes.Unconfirmed != known.ID, metadata, flow)
+	}
+	return err
+}
+
+// usesDocument reports whether Talaria can identify itself to a provider by a client ID metadata document.
+func (s *Session) usesDocument(p provider) bool {
+	return s.settings.ClientMetadataURL != "" && p.ClientIDMetadataDocumentSupported
+}
+
+// knownClient returns the earlier registration with a provider, or the zero value.
+func (r *record) knownClient(p provider) client {
+	known := r.notes.Registered[p.key()]
+	// A registration that Hermes made can be reused. A client id that is a URL can't: it is Hermes's
+	// metadata document, and so its identity.
+	madeByHermes := r.unbound() || r.notes.Binding.Asked == nil
+	isDocument := strings.HasPrefix(r.client.ID, "https://")
+	if known.ID == "" && r.madeAt(p) && madeByHermes && !isDocument {
+		return r.client
+	}
+	return known
 }
 
 // useRegistration sets tr's client to known, if that is confirmed and allows all that metadata

@@ -84,24 +84,31 @@ func (s *Session) signIn(ctx context.Context, tr *tokenRequest, r *record, flow 
 	} else {
 		t, err = s.browserFlow(ctx, tr, receiver, person)
 	}
-	saving := context.WithoutCancel(ctx) // A token that was issued is saved even if ctx has ended.
-	switch {
-	case err == nil:
-		err = s.withRecord(saving, func(r *record) error { return s.replace(saving, r, tr, t) })
-		s.cached.Store(nil)
-		if err == nil && person != nil && t.Refresh == "" && t.ExpiresAt != 0 {
-			person.Printf("This sign-in ends when its token expires, because %s.", noRefreshToken)
-		}
-	case ctx.Err() != nil:
-		err = withCause(ctx, err)
-	case is[*refusalError](err):
-		err = errors.Join(err, s.withRecord(saving, func(r *record) error { return s.dropRefusedState(saving, r, tr, err) }))
+	err = s.saveOutcome(ctx, tr, t, err)
+	if err == nil && person != nil && t.Refresh == "" && t.ExpiresAt != 0 {
+		person.Printf("This sign-in ends when its token expires, because %s.", noRefreshToken)
 	}
 	receiver.page = fmt.Sprintf("Talaria is signed in to %q. You can close this tab.", s.name)
 	if err != nil {
 		receiver.page = fmt.Sprintf("Talaria could not sign in to %q: %s", s.name, s.Redactor.String(err.Error()))
 	}
 	return err
+}
+
+// saveOutcome stores the token of a sign-in. If the sign-in failed, it forgets what the provider refused, and
+// returns the failure.
+func (s *Session) saveOutcome(ctx context.Context, tr *tokenRequest, t token, failure error) error {
+	saving := context.WithoutCancel(ctx) // A token that was issued is saved even if ctx has ended.
+	switch {
+	case failure == nil:
+		defer s.cached.Store(nil)
+		return s.withRecord(saving, func(r *record) error { return s.replace(saving, r, tr, t) })
+	case ctx.Err() != nil:
+		return withCause(ctx, failure)
+	case is[*refusalError](failure):
+		return errors.Join(failure, s.withRecord(saving, func(r *record) error { return s.dropRefusedState(saving, r, tr, failure) }))
+	}
+	return failure
 }
 
 // withCause returns why ctx has ended. That is err itself if err wraps the cause, and so says more.

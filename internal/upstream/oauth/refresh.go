@@ -89,7 +89,7 @@ func (s *Session) renewLocked(ctx context.Context, r *record, refused string, c 
 		if s.unattended() {
 			return s.useClientCredentials(ctx, r, c)
 		}
-		return &NeededError{Server: s.name, Reason: reason, MoreScopes: c.insufficient && s.unusableReason(r) == "", challenge: c, token: digest(r.token.Access)}
+		return &NeededError{Server: s.name, Reason: reason, MoreScopes: c.insufficient && s.unusableReason(r) == "", link: s.AccountLink, challenge: c, token: digest(r.token.Access)}
 	}
 	if reason := s.unusableReason(r); reason != "" {
 		return needed(reason)

@@ -5,7 +5,7 @@
 // [NewSession] returns the [Session] for one server. [Session.Do] makes a request with the
 // access token, which it refreshes when necessary, and returns a [NeededError] if a person has
 // to sign in. [Session.Login] signs in at the user's request, and [Session.BeginSignIn] does so
-// in the background. [Session.Status] describes the stored sign-in, and [Forget] deletes it.
+// in the background. [Session.BeginWebSignIn] is for a person on another machine. [Session.Status] describes the stored sign-in, and [Forget] deletes it.
 //
 // A server chooses the addresses that a sign-in visits, so every request goes through a
 // transport that refuses addresses less public or less secure than the server's own
@@ -40,6 +40,10 @@ type Options struct {
 	Browser Browser
 	// TLS returns the TLS configuration for the server's own host. It may be nil.
 	TLS func() (*tls.Config, error)
+	// Caller is the principal whose own sign-in it is, or "" if all callers share it.
+	Caller string
+	// AccountLink is the page on which that caller signs in again.
+	AccountLink string
 }
 
 // A Session is one process's use of one server's sign-in. Its methods may be called
@@ -112,7 +116,9 @@ func (s *Session) Close() {
 func (s *Session) unattended() bool { return s.settings.Flow == config.FlowClientCredentials }
 
 // addSecrets makes the redactor hide the given values.
-func (s *Session) addSecrets(secrets ...string) { s.Redactor.AddRecent(s.key, secrets...) }
+func (s *Session) addSecrets(secrets ...string) {
+	s.Redactor.AddRecent(s.Caller+"\x00"+s.key, secrets...)
+}
 
 // A NeededError means that a request did not run, because a person has to sign in first.
 type NeededError struct {
@@ -120,11 +126,15 @@ type NeededError struct {
 	// MoreScopes is set if the token only lacks OAuth scopes, and still works for other requests.
 	MoreScopes bool
 
+	link      string // see [Options.AccountLink]
 	challenge challenge
 	token     string // the digest of the stored access token that is not good enough
 }
 
 func (e *NeededError) Error() string {
+	if e.link != "" {
+		return fmt.Sprintf("connect the account again at %s (%s)", e.link, e.Reason)
+	}
 	return fmt.Sprintf("run `%s` (%s)", Command("login", e.Server), e.Reason)
 }
 
@@ -178,7 +188,7 @@ func (s *Session) Do(ctx context.Context, send func(access string) (*http.Respon
 func (s *Session) explainRejection(ctx context.Context, access string, c challenge) error {
 	if g, err := s.discover(ctx, c); err == nil && !s.unattended() {
 		if r, err := s.load(ctx); err == nil && r.issuer() != "" && !r.madeAt(g.provider) {
-			return &NeededError{Server: s.name, Reason: "it has moved to another provider", challenge: c, token: digest(access)}
+			return &NeededError{Server: s.name, Reason: "it has moved to another provider", link: s.AccountLink, challenge: c, token: digest(access)}
 		}
 	}
 	return fmt.Errorf("it answers HTTP 401 to a token that the provider has just issued; if that lasts, check oauth.scope and oauth.send_resource, which decide whom a token is for, and run `%s`", Command("login", s.name))

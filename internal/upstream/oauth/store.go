@@ -47,8 +47,9 @@ const (
 
 // Only Talaria knows these parts.
 const (
-	notesPart Part = ".notes.json"
-	claimPart Part = ".claim.json" // a random text that each explicit login replaces
+	notesPart   Part = ".notes.json"
+	claimPart   Part = ".claim.json"   // a random text that each explicit login replaces
+	pendingPart Part = ".pending.json" // a sign-in that waits for its redirect to a page of the gateway
 )
 
 // PortableParts returns the parts to copy when a sign-in moves to another store.
@@ -70,7 +71,7 @@ func Files(home config.Home) Store {
 }
 
 func (f fileStore) path(key string, part Part) string {
-	if part == notesPart || part == claimPart {
+	if part == notesPart || part == claimPart || part == pendingPart {
 		return filepath.Join(f.own, key+string(part))
 	}
 	return filepath.Join(f.shared, key+string(part))
@@ -142,7 +143,7 @@ func sleep(ctx context.Context, d time.Duration) bool {
 // Forget deletes a sign-in, with its registration, and reports whether it had a token.
 func Forget(ctx context.Context, store Store, key string) (hadToken bool, err error) {
 	found := false
-	parts := []Part{TokenPart, clientPart, providerPart, oldClientPart, cimdOffPart, notesPart, claimPart}
+	parts := []Part{TokenPart, clientPart, providerPart, oldClientPart, cimdOffPart, notesPart, claimPart, pendingPart}
 	for _, part := range parts {
 		data, _, err := store.Read(ctx, key, part)
 		found = found || data != nil || err != nil

@@ -1,0 +1,152 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A SecretReference stands for a secret that is not known when the config is read. It stays in the connection's
+// settings as it was typed, and [Connection.Resolve] replaces it each time the server is started.
+type SecretReference struct {
+	Text     string // as typed, such as ${caller:TOKEN}
+	Source   SecretSource
+	Argument string // what follows the colon
+}
+
+// A SecretSource says where the value of a [SecretReference] comes from.
+type SecretSource string
+
+// FromCaller means a secret that each caller has stored under the name in the reference.
+const FromCaller SecretSource = "caller"
+
+var (
+	sourceReference = regexp.MustCompile(`(?i)\$\{[\s\pZ\v\x{85}]*(?:env:[\s\pZ\v\x{85}]*)*(?:cmd|file|caller)[\s\pZ\v\x{85}]*:`)
+	callerReference = regexp.MustCompile(`^\$\{\s*caller\s*:\s*([A-Za-z_][A-Za-z0-9_]{0,63})\s*\}$`)
+)
+
+// HasSourceReference reports whether text has a ${cmd:}, ${file:} or ${caller:} reference, in any
+// spelling. Only the user may write one, so text from anywhere else that has one is refused.
+func HasSourceReference(text string) bool { return sourceReference.MatchString(text) }
+
+// A referenceSet collects the references of one server's entry while it is read.
+type referenceSet struct {
+	found []SecretReference
+	// inValues has the variables' values that look like references, by the line that uses them.
+	inValues map[int]string
+}
+
+// readReference records a reference in a field. It returns a message and a hint if it is a mistake.
+func (s *sectionReader) readReference(f field, text string) (message, hint string) {
+	name := callerReference.FindStringSubmatch(text)
+	switch {
+	case name == nil:
+		return f.path + " has a ${caller:} that is not of the form ${caller:NAME}", "the name has letters, digits and _, and there is no default"
+	case !f.takesCallerSecrets:
+		return f.path + " uses ${caller:}, which works only in a server's headers and env", "move the secret to one of those"
+	}
+	if r := (SecretReference{text, FromCaller, name[1]}); !slices.Contains(s.references.found, r) {
+		s.references.found = append(s.references.found, r)
+	}
+	return "", ""
+}
+
+// noteVariableValue remembers a variable's value if [Connection.Resolve] could take a part of it for a reference.
+func (s *sectionReader) noteVariableValue(f field, value string) {
+	if HasSourceReference(value) {
+		if s.references.inValues == nil {
+			s.references.inValues = map[int]string{}
+		}
+		s.references.inValues[f.line] += value
+	}
+}
+
+// finishReferences gives a server the references that were found in its entry. isolate is its key of that name.
+func (s *sectionReader) finishReferences(srv *Server, isolate field) {
+	srv.Connection.References = s.references.found
+	for _, line := range slices.Sorted(maps.Keys(s.references.inValues)) {
+		repeats := func(r SecretReference) bool { return strings.Contains(s.references.inValues[line], r.Text) }
+		if slices.ContainsFunc(s.references.found, repeats) {
+			s.report(Error, line, "a variable's value repeats a reference of this entry, and references do not work in variables", "write the reference in the config itself")
+		}
+	}
+	switch {
+	case srv.CallerSecrets() == nil:
+	case srv.Isolate == IsolateDefault:
+		srv.Isolate = IsolateCaller
+	case srv.Isolate != IsolateCaller && srv.Isolate != IsolateClient:
+		s.report(Error, isolate.line, "callers can't share a connection that has one caller's secret", "remove isolate, or set it to caller or client")
+	}
+}
+
+// CallerSecrets returns the names of the secrets that each caller of the server must have stored.
+func (s *Server) CallerSecrets() (names []string) {
+	for _, r := range s.Connection.References {
+		if r.Source == FromCaller && !slices.Contains(names, r.Argument) {
+			names = append(names, r.Argument)
+		}
+	}
+	return names
+}
+
+// SignsInEachCaller reports whether each caller has an OAuth sign-in of their own to the server.
+func (s *Server) SignsInEachCaller() bool {
+	return s.Connection.OAuth.On && s.Connection.OAuth.Flow != FlowClientCredentials && s.Isolate == IsolateCaller
+}
+
+// NeedsAccount reports whether each caller must connect an account of their own to the server.
+func (s *Server) NeedsAccount() bool { return s.SignsInEachCaller() || s.CallerSecrets() != nil }
+
+// Resolve returns the settings with each reference replaced by the value that lookUp gives. A value is not
+// searched for further references.
+func (c Connection) Resolve(lookUp func(SecretReference) (string, error)) (Connection, error) {
+	if c.References == nil {
+		return c, nil
+	}
+	var pairs []string
+	for _, r := range c.References {
+		value, err := lookUp(r)
+		if err == nil {
+			err = c.CheckValue(r, value)
+		}
+		if err != nil {
+			return c, fmt.Errorf("%s: %w", r.Text, err)
+		}
+		pairs = append(pairs, r.Text, value)
+	}
+	replacer := strings.NewReplacer(pairs...)
+	resolved := c
+	resolved.References, resolved.unresolved = nil, &c
+	resolved.Env, resolved.Headers = maps.Clone(c.Env), maps.Clone(c.Headers)
+	for _, values := range []map[string]string{resolved.Env, resolved.Headers} {
+		for name, value := range values {
+			values[name] = replacer.Replace(value)
+		}
+	}
+	return resolved, nil
+}
+
+// CheckValue returns an error if a value can't take the place of a reference. The error does not quote it.
+func (c Connection) CheckValue(r SecretReference, value string) error {
+	isInHeader := slices.ContainsFunc(slices.Collect(maps.Values(c.Headers)), func(header string) bool { return strings.Contains(header, r.Text) })
+	switch {
+	case value == "":
+		return errors.New("its value is empty")
+	case strings.Contains(value, "\x00"):
+		return errors.New("its value has a NUL character")
+	case isInHeader && invalidHeaderChar.MatchString(value):
+		return errors.New("its value has a line break or a control character, which a header can't hold")
+	}
+	return nil
+}
+
+// Unresolved returns the settings as they were before [Connection.Resolve].
+func (c Connection) Unresolved() Connection {
+	if c.unresolved != nil {
+		return *c.unresolved
+	}
+	return c
+}
