@@ -74,6 +74,9 @@ func TestEveryRowIsMeasured(t *testing.T) {
 	if _, err := new(sandbox.Detector).Backend(t.Context()); err == nil && !strings.Contains(out.String(), "Sandbox: Start to first list") {
 		t.Error("the sandbox was not measured")
 	}
+	if runtime.GOOS == "linux" && !strings.Contains(out.String(), "10 callers with their own accounts") {
+		t.Error("the row of accounts is missing")
+	}
 	for _, variant := range []string{"schema", "under", "guarded"} {
 		if !strings.Contains(out.String(), `"gateway":"`+variant+`"`) {
 			t.Errorf("the rows of rules lack %q", variant)

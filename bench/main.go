@@ -29,7 +29,7 @@ func main() {
 }
 
 const (
-	allRows  = "throughput,latency,text,objects,list,memory,start,scale,sharing,rules,sandbox,soak"
+	allRows  = "throughput,latency,text,objects,list,memory,start,scale,sharing,rules,sandbox,accounts,soak"
 	allModes = "http,http-stateless,stdio,stdio-stateless"
 )
 
@@ -133,7 +133,7 @@ func measure(ctx context.Context, o options, progress io.Writer) (*report, error
 		measure func(options) ([]row, error)
 	}{
 		{"memory", rn.measureIdleMemory}, {"start", rn.measureStartup}, {"scale", rn.measureScaling},
-		{"sharing", rn.measureSharing}, {"rules", rn.measureRules}, {"sandbox", rn.measureSandbox}, {"soak", rn.soak},
+		{"sharing", rn.measureSharing}, {"rules", rn.measureRules}, {"sandbox", rn.measureSandbox}, {"accounts", rn.measureAccounts}, {"soak", rn.soak},
 	} {
 		if slices.Contains(o.rows, part.key) {
 			fmt.Fprintln(progress, "measuring:", part.key)

@@ -39,6 +39,9 @@ func TestSuggest(t *testing.T) {
 // A field added to Connection but not to Equal would make a reload miss its change.
 func TestEqualSeesEveryField(t *testing.T) {
 	for field := range reflect.TypeFor[Connection]().Fields() {
+		if !field.IsExported() {
+			continue
+		}
 		var changed Connection
 		switch v := reflect.ValueOf(&changed).Elem().FieldByIndex(field.Index); v.Kind() {
 		case reflect.String:
@@ -46,7 +49,7 @@ func TestEqualSeesEveryField(t *testing.T) {
 		case reflect.Bool:
 			v.SetBool(true)
 		case reflect.Slice:
-			v.Set(reflect.ValueOf([]string{"x"}))
+			v.Set(reflect.MakeSlice(v.Type(), 1, 1))
 		case reflect.Map:
 			v.Set(reflect.ValueOf(map[string]string{"x": ""}))
 		default:

@@ -171,6 +171,7 @@ func TestCopyKeepsEveryRow(t *testing.T) {
 	must(t, source.Decide(ctx, submit(t, source, newRequest("ann", "x")).ID, Always))
 	submit(t, source, newRequest("bob", "y"))
 	must(t, source.SetCheckpoint(ctx, "telegram", "12"))
+	must(t, source.PutCredential(ctx, CredentialKey{"ann", "git", "KEY"}, []byte("secret")))
 	describe := func(s *Store) string {
 		pins, _, err1 := s.Pins(ctx, "git")
 		odd, err2 := s.PinnedDefinition(ctx, "git", "odd")
@@ -178,8 +179,9 @@ func TestCopyKeepsEveryRow(t *testing.T) {
 		grants, err4 := s.Grants(ctx)
 		events, err5 := s.EventsAfter(ctx, 0, "", 10)
 		checkpoint, err6 := s.Checkpoint(ctx, "telegram")
-		must(t, errors.Join(err1, err2, err3, err4, err5, err6))
-		return fmt.Sprint(pins, string(odd), waiting, grants, events, checkpoint)
+		credential, _, err7 := s.ReadCredential(ctx, CredentialKey{"ann", "git", "KEY"})
+		must(t, errors.Join(err1, err2, err3, err4, err5, err6, err7))
+		return fmt.Sprint(pins, string(odd), waiting, grants, events, checkpoint, credential)
 	}
 	signIns := []SignIn{{"notes.json", []byte("secret"), time.Now()}}
 

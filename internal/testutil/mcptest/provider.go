@@ -115,6 +115,13 @@ func (p *Provider) Secrets() []string {
 	return slices.Clone(p.secrets)
 }
 
+// LoginHint returns the login_hint of the authorization request from which a valid access token stems.
+func (p *Provider) LoginHint(access string) string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.access[access].Get("login_hint")
+}
+
 // Revoke withdraws all access tokens, and with refreshToo the refresh tokens.
 func (p *Provider) Revoke(refreshToo bool) {
 	p.mu.Lock()
