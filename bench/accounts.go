@@ -11,48 +11,64 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync/atomic"
 )
 
 // accountTools is how many tools the remote server lists to each caller.
 const accountTools = 50
 
 // measureAccounts measures the peak memory with 1,000 callers, each of whom has a token, a secret for one remote
-// server, and an open session with its stream.
-func (rn *runner) measureAccounts(o options) ([]row, error) {
+// server, and a session. It does so with no stream open, and with each session's stream open on both sides.
+func (rn *runner) measureAccounts(o options) (rows []row, err error) {
 	if runtime.GOOS != "linux" {
 		return nil, nil
 	}
-	remote := httptest.NewServer(http.HandlerFunc(serveRemote))
+	var streams atomic.Bool
+	remote := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { serveRemote(w, r, streams.Load()) }))
 	defer remote.Close()
-	defer rn.stopAll() // The remote server can't close before Talaria has ended its streams.
 	callers := 1000 / (o.shrink * o.shrink)
 	h, tokens, err := rn.newAccountsHome(remote.URL, callers)
 	if err != nil {
 		return nil, err
 	}
+	for _, which := range []string{"no streams", "open streams"} {
+		streams.Store(which == "open streams")
+		memory, err := rn.callAsEach(h, tokens, streams.Load())
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, talariaRow(fmt.Sprintf("%d callers with their own accounts, %s: peak memory (MB)", callers, which), memory))
+	}
+	return rows, nil
+}
+
+// callAsEach starts Talaria, has each caller connect, list and call, and returns its peak memory.
+func (rn *runner) callAsEach(h home, tokens []string, withStreams bool) (megabytes float64, err error) {
+	defer rn.stopAll()
 	e, err := rn.startTalaria(h, "http")
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
 	for i, token := range tokens {
 		e.token = token
 		c, err := dial(e, false)
 		if err != nil {
-			return nil, err
+			return 0, err
 		}
 		defer c.conn.Close()
-		stream, err := c.openStream()
-		if err != nil {
-			return nil, err
+		if withStreams {
+			stream, err := c.openStream()
+			if err != nil {
+				return 0, err
+			}
+			defer stream.Close()
 		}
-		defer stream.Close()
 		if err := errors.Join(list(c, 0), c.call("echo", "{}", "Bearer "+secretOf(i)+" called")); err != nil {
-			return nil, err
+			return 0, err
 		}
 		c.body = bytes.Buffer{}
 	}
-	memory, err := memoryMB(e.pid, "VmHWM")
-	return []row{talariaRow(fmt.Sprintf("%d callers with their own accounts: peak memory (MB)", callers), memory)}, err
+	return memoryMB(e.pid, "VmHWM")
 }
 
 func secretOf(caller int) string { return fmt.Sprintf("secret-of-caller-%d", caller) }
@@ -83,10 +99,13 @@ func (rn *runner) newAccountsHome(url string, callers int) (h home, tokens []str
 	return h, tokens, nil
 }
 
-// serveRemote is an MCP server on Streamable HTTP that keeps a stream open for each session. The result of each
+// serveRemote is an MCP server on Streamable HTTP that may keep a stream open for each session. The result of each
 // call names the credential with which it was made.
-func serveRemote(w http.ResponseWriter, r *http.Request) {
-	if r.Method == http.MethodGet {
+func serveRemote(w http.ResponseWriter, r *http.Request, hasStreams bool) {
+	if r.Method == http.MethodGet && !hasStreams {
+		w.WriteHeader(http.StatusMethodNotAllowed)
+		return
+	} else if r.Method == http.MethodGet {
 		w.Header().Set("Content-Type", "text/event-stream")
 		_ = http.NewResponseController(w).Flush() // A client that has left also ends the wait below.
 		<-r.Context().Done()

@@ -79,7 +79,7 @@ func (r *reconciler) connect(h *Hub, cfg *config.Config, server *config.Server, 
 	}
 	if key.kind.account != "" {
 		// What it lists is its caller's alone, so nothing is cached, and it must connect to have a list.
-		options.Start, options.CacheDir = upstream.StartLazily, ""
+		options.Start, options.CacheDir, options.ParsedLists = upstream.StartLazily, "", &r.accountLists
 		options.Account.Principal, options.OAuth.AccountLink = h.principal, h.options.AccountLink(h.principal, server)
 		options.Logger = options.Logger.With("caller", h.principal)
 		time.AfterFunc(cfg.Limits.FirstListWait, r.wake)

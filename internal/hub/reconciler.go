@@ -9,6 +9,7 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/upstream"
 	"github.com/talaria-mcp/talaria/internal/upstream/account"
 )
 
@@ -31,8 +32,9 @@ type reconciler struct {
 	connections map[connectionKind]map[Owner]*connection
 	work        int // the servers and tools that publish has handled since run reset it
 
-	budget   registry.Budget
-	accounts *account.Index
+	budget       registry.Budget
+	accounts     *account.Index
+	accountLists upstream.ParsedLists
 
 	requests chan func()   // from do
 	changed  chan struct{} // from wake

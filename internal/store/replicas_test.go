@@ -42,7 +42,7 @@ func TestSignInsAreEncryptedAndTiedToTheirName(t *testing.T) {
 	_, err = s.SignIn(ctx, "wiki")
 	want(t, "under another name", err, ErrWrongKey)
 	for secret, failure := range map[string]error{"another": ErrWrongKey, "": ErrNoKey} {
-		s.secret = secret
+		s.secret, s.keyFile = secret, ""
 		_, err = s.SignIn(ctx, "notes")
 		want(t, "with the key "+secret, err, failure)
 	}

@@ -36,6 +36,9 @@ type Options struct {
 	// Listing, if set, is offered until the server has listed, in place of the cached listing.
 	Listing *registry.Listing
 
+	// ParsedLists, if set, is shared with other servers that probably list the same.
+	ParsedLists *ParsedLists
+
 	// Account says whose credentials are used, if the server needs a caller's own. Its Server is ignored.
 	Account account.Account
 	// OAuth supplies the Store, the Browser and the AccountLink for signing in. Its other fields are ignored.

@@ -102,7 +102,7 @@ func (c *conn) pageAtEmptyCursor(ctx context.Context, kind registry.Kind, firstP
 }
 
 func (c *conn) parseItems(kind registry.Kind, definitions []json.RawMessage) []*registry.Item {
-	return parseItems(kind, definitions, c.stateless && c.settings.Transport == config.HTTPStream)
+	return c.server.ParsedLists.parse(kind, definitions, c.stateless && c.settings.Transport == config.HTTPStream)
 }
 
 // parseItems parses definitions. With needsHeaders, which is for stateless HTTP, a tool whose

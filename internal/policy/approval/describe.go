@@ -45,8 +45,8 @@ func Answer(ctx context.Context, s *store.Store, id string, decision store.Decis
 		return decision, "", err
 	}
 	granted, others, err := s.EffectOfAlways(ctx, id)
-	switch {
-	case err != nil: // The decision stands, and only the note is lost.
+	switch isKnown := err == nil; {
+	case !isKnown: // The decision stands, and only the note is lost.
 	case !granted:
 		return store.Once, `"Always" does not cover a call that waits because of a rule or the flow guard.`, nil
 	case others == 1:
