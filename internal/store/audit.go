@@ -44,6 +44,8 @@ type Action string
 const (
 	TokenCreated       Action = "token-created"
 	TokenRevoked       Action = "token-revoked"
+	ClientSignedIn     Action = "client-signed-in"
+	ClientSignedOut    Action = "client-signed-out"
 	CallAllowed        Action = "call-allowed"
 	CallAllowedAlways  Action = "call-allowed-always"
 	CallDenied         Action = "call-denied"
@@ -57,7 +59,7 @@ const (
 
 // Actions returns every action.
 func Actions() []Action {
-	return []Action{TokenCreated, TokenRevoked, CallAllowed, CallAllowedAlways, CallDenied, GrantRevoked, DefinitionApproved, ConfigChanged, FlowCleared, CredentialSet, CredentialRemoved}
+	return []Action{TokenCreated, TokenRevoked, ClientSignedIn, ClientSignedOut, CallAllowed, CallAllowedAlways, CallDenied, GrantRevoked, DefinitionApproved, ConfigChanged, FlowCleared, CredentialSet, CredentialRemoved}
 }
 
 // An AuditEntry says who made a change. It holds no secret, and none of a call's arguments.

@@ -63,8 +63,8 @@ func (s *Store) AllTokens(ctx context.Context) ([]Token, error) {
 	return tokens, err
 }
 
-// DeleteToken deletes a token, and the grants and credentials of its principal, and denies that principal's waiting
-// requests. It returns [ErrNotFound] if there is no such token.
+// DeleteToken deletes a token, and the grants, credentials and authorizations of its principal, and denies that
+// principal's waiting requests. It returns [ErrNotFound] if there is no such token.
 func (s *Store) DeleteToken(ctx context.Context, id, principal string) error {
 	return s.writeAudited(ctx, TopicTokens, func(t tx) error {
 		// The topic is locked before the token's row, in the same order as when a credential is stored.
@@ -81,7 +81,7 @@ func (s *Store) DeleteToken(ctx context.Context, id, principal string) error {
 		if err := t.resolveRequests("denied", Answer{Deny, ActorOf(ctx).Name}, `principal = $1`, principal); err != nil {
 			return err
 		}
-		for _, table := range []string{"grants", "credentials"} {
+		for _, table := range []string{"grants", "credentials", "authorizations"} {
 			if err := t.exec(`DELETE FROM `+table+` WHERE principal = $1`, principal); err != nil {
 				return err
 			}
