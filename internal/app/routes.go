@@ -7,6 +7,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/console"
 	"github.com/talaria-mcp/talaria/internal/gateway"
 	"github.com/talaria-mcp/talaria/internal/gateway/auth"
+	"github.com/talaria-mcp/talaria/internal/gateway/authserver"
 	"github.com/talaria-mcp/talaria/internal/registry"
 )
 
@@ -22,6 +23,9 @@ func (a *App) routes(serving context.Context, e *Endpoint, g *gateway.Gateway, v
 	mux.HandleFunc("GET /readyz", a.readinessHandler(serving, gate))
 	mux.Handle("GET /metrics", gate.ProtectMetrics(a.metrics))
 	pages.Mount(mux)
+	authorizationServer := authserver.New(authserver.Options{Config: a.Hub.Config, Gate: gate, Store: a.Store, Logger: a.Logger})
+	authorizationServer.Mount(mux)
+	pages.MountOAuth(mux, authorizationServer)
 	mux.HandleFunc("/", gateway.NotFound)
 	return gateway.CheckSite(a.Hub.Config, e.host, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == gateway.Path { // Nearly every request is for this path, so it skips the mux.

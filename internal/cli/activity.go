@@ -161,7 +161,7 @@ func (c *cli) printActivity(entry logfile.Entry) error {
 
 // describeRecord returns a record as one line of text.
 func describeRecord(r activity.Record) string {
-	text := fmt.Sprintf("%s by %s, %d B in, %d B out %s", r.Target(), r.Caller, r.ArgumentBytes, r.ResultBytes, r.Arguments)
+	text := fmt.Sprintf("%s by %s, %d B in, %d B out %s", r.Target(), r.CallerText(), r.ArgumentBytes, r.ResultBytes, r.Arguments)
 	var about []string
 	for _, fact := range [][2]string{{"id", r.ID}, {"from", r.Client}, {"approved", r.Approval()}, {"result", r.GuardActions()}} {
 		if fact[1] != "" {

@@ -47,7 +47,7 @@ func (c *cli) showCall(id string) error {
 	c.printField("reason", call.Reason)
 	c.printField("target", call.Target()+" ("+call.Method+")")
 	c.printField("offered", call.OfferedName)
-	c.printField("caller", call.Caller)
+	c.printField("caller", call.CallerText())
 	c.printField("client", call.Client)
 	c.printField("project", call.Project)
 	c.printField("approved", call.Approval())

@@ -155,6 +155,7 @@ func (c *cli) printInstance(i instanceReport) {
 	}
 	c.printTable(rows)
 	c.printConnections(i.Servers)
+	c.printQueueNotes(i.Servers)
 	c.printSandboxes(i.Servers)
 }
 
@@ -174,6 +175,23 @@ func (c *cli) printSandboxes(servers []control.ServerStatus) {
 	}
 	for _, line := range lines {
 		c.printf("%s", line)
+	}
+}
+
+// printQueueNotes points out the remote servers for which clients have waited on each other. Unlike a local
+// process, such a server can usually take several calls at once.
+func (c *cli) printQueueNotes(servers []control.ServerStatus) {
+	for _, s := range servers {
+		calls := 0
+		for _, connection := range s.Connections {
+			if connection.Transport != config.Stdio {
+				calls += connection.Serialized
+			}
+		}
+		if calls > 0 {
+			c.printf("note: %s had to wait for other callers, because the remote server %q is sent one call at a time; if it can take more, set supports_parallel_tool_calls: true",
+				pluralize(calls, "call"), s.ID())
+		}
 	}
 }
 

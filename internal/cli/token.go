@@ -32,6 +32,8 @@ func (c *cli) tokenCommand() *cobra.Command {
 				return c.withStore(func(s *store.Store) error { return c.revokeToken(ctx, s, args[0]) })
 			}),
 		}),
+		c.tokenClientsCommand(),
+		c.tokenSignOutCommand(),
 	)
 }
 

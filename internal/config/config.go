@@ -117,9 +117,11 @@ type Connection struct {
 	Sandbox Sandbox `json:",omitzero"`
 
 	URL     string
-	Headers map[string]string // canonical keys; includes identity_header
+	Headers map[string]string // canonical keys; includes an identity_header with a fixed value
 	TLS     TLS
 	OAuth   OAuth
+
+	CallerHeader CallerHeader `json:",omitzero"` // omitted so that the caches of other servers stay valid
 
 	// These are the client capabilities that Talaria declares to the server.
 	Sampling      bool
@@ -196,6 +198,7 @@ type Limits struct {
 	OpenCalls      int           // open_calls, 256: requests of one token or OIDC caller that wait for an answer
 	CallsPerMinute int           // calls_per_minute, no limit: calls of one token or OIDC caller
 	Request        time.Duration // request_seconds, 60: how long an HTTP request's body may take to arrive
+	AccessToken    time.Duration // access_token_seconds, 3600: how long an access token of sign_in: tokens lasts
 	DatabaseGrace  time.Duration // database_grace_seconds, 300: how long stored tokens are trusted without the database
 	Sessions       int           // sessions, 10,000: HTTP sessions
 	SessionIdle    time.Duration // session_idle_seconds, 3,600: how long an unused HTTP session is kept

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"net/textproto"
 	"net/url"
 	"regexp"
@@ -170,19 +169,14 @@ func splitArgs(f field) (items []field, ok bool) {
 	return items, strings.TrimSpace(shellWord.ReplaceAllString(f.text, "")) == ""
 }
 
-// readRemote reads the settings of an HTTP server. A header under headers takes precedence over
-// identity_header.
+// readRemote reads the settings of an HTTP server.
 func (s *sectionReader) readRemote(c *Connection, keys map[string]field) {
 	c.Transport = HTTPStream
 	c.URL = s.httpURL(keys["url"])
-	headers := s.readHeaders(keys["headers"])
-	if name, value, ok := s.readIdentity(keys["identity_header"]); ok {
-		if _, taken := headers[name]; !taken {
-			headers[name] = value
-		}
-	}
-	if len(headers) > 0 {
-		c.Headers = headers
+	c.Headers = s.readHeaders(keys["headers"])
+	s.readIdentity(c, keys["identity_header"])
+	if len(c.Headers) == 0 {
+		c.Headers = nil
 	}
 	s.readTLS(&c.TLS, keys)
 }
@@ -232,29 +226,6 @@ var (
 	headerName        = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
 	invalidHeaderChar = regexp.MustCompile(`[\x00-\x08\x0a-\x1f\x7f]`)
 )
-
-// readIdentity reads identity_header, whose value is either fixed or the name of the profile.
-func (s *sectionReader) readIdentity(f field) (name, value string, ok bool) {
-	keys := s.block(f, Warning, "name value_from value")
-	if f.kind != mapping {
-		return "", "", false
-	}
-	name, _ = s.text(keys["name"], Warning, "text")
-	name = textproto.CanonicalMIMEHeaderKey(strings.TrimSpace(name))
-	switch from, _ := s.word(keys["value_from"], Warning, "static or profile"); from {
-	case "", "static":
-		value, _ = s.text(keys["value"], Warning, "text")
-		value = strings.TrimSpace(value)
-		s.secrets.addHeader(name, value)
-	case "profile":
-		value = cmp.Or(s.cfg.Home.Profile, defaultProfile)
-	}
-	if !headerName.MatchString(name) || value == "" || invalidHeaderChar.MatchString(value) {
-		s.report(Warning, f.line, "identity_header is incomplete or not valid HTTP, and is not sent", "give it a name, and a value or value_from: profile")
-		return "", "", false
-	}
-	return name, value, true
-}
 
 // readTLS reads ssl_verify, client_cert and client_key. client_cert may be a path, or a list of
 // certificate, key and optional passphrase.

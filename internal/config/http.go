@@ -19,6 +19,7 @@ type HTTP struct {
 	PublicURL       *url.URL // the URL of the MCP endpoint that clients use; may be nil
 	TLSCert, TLSKey string
 	OIDC            OIDC
+	SignIn          SignIn
 }
 
 // OIDC is the talaria.http.oidc block.
@@ -26,9 +27,8 @@ type OIDC struct {
 	Issuer      string // empty when OIDC is off
 	Audience    string
 	GroupsClaim string
-	// Scopes and Groups map each OAuth scope or group to the toolsets that it allows. The values
-	// are full toolset names or [AllToolsets].
-	Scopes, Groups map[string][]string
+	// Scopes and Groups map each OAuth scope or group to what it allows.
+	Scopes, Groups map[string]Role
 	// AdvertisedScopes are the OAuth scopes that clients are told to ask for.
 	AdvertisedScopes []string
 	// ClientID and ClientSecret are those of the account page, as a client of the issuer. Both may be empty.
@@ -63,6 +63,7 @@ func (s *sectionReader) readHTTP(f field) {
 	if keys["oidc"].kind != null {
 		s.readOIDC(keys["oidc"])
 	}
+	s.readSignIn(keys["sign_in"])
 	// An error here stops only serve --http. A scan or pin key that was indented into this block
 	// must also keep servers off under stdio, or its restriction would be lost.
 	for _, key := range []string{"scan", "pin"} {
@@ -99,7 +100,7 @@ func (s *sectionReader) readOIDC(f field) {
 	claim, _ := s.text(keys["groups_claim"], Error, "a claim's name")
 	oidc := OIDC{
 		Issuer: s.httpURL(keys["issuer"]), GroupsClaim: cmp.Or(strings.TrimSpace(claim), "groups"),
-		Scopes: s.readToolsetMap(keys["scopes"]), Groups: s.readToolsetMap(keys["groups"]),
+		Scopes: s.readRoles(keys["scopes"]), Groups: s.readRoles(keys["groups"]),
 	}
 	oidc.ClientID, oidc.ClientSecret = s.firstText(keys["client_id"]), s.firstText(keys["client_secret"])
 	s.secrets.addCredential(oidc.ClientSecret)
@@ -139,40 +140,4 @@ func (s *sectionReader) readScopeNames(f field) (scopes []string) {
 		}
 	}
 	return scopes
-}
-
-// readToolsetMap reads a mapping from OAuth scopes or groups to toolsets. The names stay as typed
-// until [loader.resolveOIDCToolsets] runs.
-func (s *sectionReader) readToolsetMap(f field) map[string][]string {
-	toolsets := map[string][]string{}
-	for _, entry := range s.entries(f, Error) {
-		for _, name := range s.toolsetNames(entry) {
-			toolsets[entry.key] = append(toolsets[entry.key], name.Text)
-		}
-	}
-	return toolsets
-}
-
-// resolveOIDCToolsets replaces the toolset names in the oidc block with their full names, and warns
-// about unknown ones. It runs after the servers have been read.
-func (l *loader) resolveOIDCToolsets(talaria field) {
-	s := l.newSectionReader("")
-	oidc := l.cfg.HTTP.OIDC
-	for key, grants := range map[string]map[string][]string{"scopes": oidc.Scopes, "groups": oidc.Groups} {
-		for _, entry := range talaria.find("http", "oidc", key) {
-			for _, granted := range entry.children {
-				for i, name := range grants[granted.key] {
-					if note := l.cfg.ToolsetAmbiguity(name); note != "" {
-						s.report(Warning, granted.line, "in talaria.http.oidc."+key+", "+note, "")
-					}
-					if toolset, ok := l.cfg.ResolveToolset(name); ok {
-						grants[granted.key][i] = toolset.Name
-					} else {
-						s.report(Warning, granted.line, "talaria.http.oidc."+key+" names the toolset "+printableKey(name)+", which does not exist", "talaria mcp list shows the servers")
-					}
-				}
-			}
-		}
-	}
-	s.publish("")
 }

@@ -28,3 +28,15 @@ func (s *sectionReader) readIsolation(f field) Isolation {
 	}
 	return Isolation(word)
 }
+
+// requireCallerIsolation keeps callers from sharing a connection to a server. f is the server's isolate key,
+// and feature names what needs this.
+func (s *sectionReader) requireCallerIsolation(srv *Server, f field, feature string) {
+	switch srv.Isolate {
+	case IsolateDefault:
+		srv.Isolate = IsolateCaller
+	case IsolateNone, IsolateProject:
+		s.report(Error, f.line, feature+" needs a connection for each caller", "remove isolate, or set it to caller or client")
+	default:
+	}
+}

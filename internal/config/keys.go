@@ -14,7 +14,7 @@ const (
 		"sampling elicitation roots tool_name allow_tool_override breaker scan pin approve trust isolate overrides results labels sandbox"
 	toolsKeys   = "include exclude resources prompts"
 	talariaKeys = "tool_name breaker scan pin http limits database activity notifications traces messaging projects"
-	httpKeys    = "allowed_hosts allowed_origins public_url tls_cert tls_key oidc"
+	httpKeys    = "allowed_hosts allowed_origins public_url tls_cert tls_key oidc sign_in"
 
 	// restrictionKeys are the keys of a server that restrict it or set up its sign-in. Ignoring one
 	// of them would fail open, so a misspelt or misplaced one is an error.

@@ -63,7 +63,7 @@ func (l *loader) readFile(root field, choose projectChooser) {
 	if choose != nil {
 		l.enforceUnusedBlocks(projects, project.block)
 	}
-	l.resolveOIDCToolsets(talaria)
+	l.resolveRoles(talaria)
 }
 
 // topLevelBlock returns the top-level block with that key. Pasting a snippet easily duplicates the

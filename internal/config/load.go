@@ -251,6 +251,7 @@ func (c Connection) Equal(other Connection) bool {
 		c.Command == other.Command && slices.Equal(c.Args, other.Args) &&
 		maps.Equal(c.Env, other.Env) && c.Dir == other.Dir && c.Sandbox.Equal(other.Sandbox) &&
 		c.URL == other.URL && maps.Equal(c.Headers, other.Headers) && c.TLS == other.TLS && c.OAuth == other.OAuth &&
+		c.CallerHeader == other.CallerHeader &&
 		c.Sampling == other.Sampling && c.SamplingTools == other.SamplingTools && c.Elicitation == other.Elicitation && c.Roots == other.Roots &&
 		slices.Equal(c.References, other.References)
 }

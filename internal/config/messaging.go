@@ -86,9 +86,19 @@ func misplacedMessagingKeys(root, talaria field) (misplaced []field) {
 // hasMessagingSetting reports whether f is, or contains, a key that resembles one of
 // talaria.messaging.
 func hasMessagingSetting(f field) bool {
+	if f.key == "oidc" {
+		return slices.ContainsFunc(f.children, hasMessagingSettingBesideRoles)
+	}
 	// Hermes has a block named approvals, which Suggest would take for a misspelt approvals_to.
 	hermes := f.key == "approvals" && (f.kind == mapping || f.kind == null)
 	return !hermes && Suggest(f.key, strings.Fields(messagingKeys)) != "" || slices.ContainsFunc(f.children, hasMessagingSetting)
+}
+
+// hasMessagingSettingBesideRoles is like hasMessagingSetting for a key of the oidc block. It skips the roles,
+// which have a read_only key of their own.
+func hasMessagingSettingBesideRoles(f field) bool {
+	f.children = slices.DeleteFunc(slices.Clone(f.children), func(entry field) bool { return entry.has("toolsets", "tools") })
+	return hasMessagingSetting(f)
 }
 
 // readPlatforms converts Hermes's platforms block to variables, and records every platform's

@@ -52,6 +52,9 @@ func (s *sectionReader) readServer(f field) (srv *Server, enabled bool) {
 	srv.Parallel = s.boolean(keys["supports_parallel_tool_calls"], Warning, false)
 	srv.AllowToolOverride = s.boolean(keys["allow_tool_override"], Warning, false)
 	srv.Isolate = s.readIsolation(keys["isolate"])
+	if srv.Connection.CallerHeader.Name != "" {
+		s.requireCallerIsolation(srv, keys["isolate"], "an identity_header that names the caller")
+	}
 	s.finishReferences(srv, keys["isolate"])
 	s.readInheritable(srv, keys)
 	s.readGuard(&srv.Guard, keys)

@@ -15,6 +15,7 @@ func DefaultLimits() Limits {
 		QueuedCalls:     256,
 		OpenCalls:       256,
 		Request:         time.Minute,
+		AccessToken:     time.Hour,
 		DatabaseGrace:   5 * time.Minute,
 		Sessions:        10_000,
 		SessionIdle:     time.Hour,
@@ -102,7 +103,7 @@ func (s *sectionReader) publishForAllServers() {
 
 // limitKeys are the keys of talaria.limits. Each has a row in docs/limits.md.
 const limitKeys = "message_bytes list_pages list_items queued_calls sessions session_idle_seconds first_list_seconds drain_seconds " +
-	"open_calls calls_per_minute request_seconds database_grace_seconds http_connections " +
+	"open_calls calls_per_minute request_seconds database_grace_seconds access_token_seconds http_connections " +
 	"connections connection_idle_seconds in_flight_bytes total_in_flight_bytes flow_idle_seconds"
 
 func (s *sectionReader) readLimits(f field) {
@@ -116,6 +117,7 @@ func (s *sectionReader) readLimits(f field) {
 	limits.CallsPerMinute = s.count(keys["calls_per_minute"], limits.CallsPerMinute)
 	limits.Request = s.seconds(keys["request_seconds"], limits.Request)
 	limits.DatabaseGrace = s.secondsOrZero(keys["database_grace_seconds"], limits.DatabaseGrace)
+	limits.AccessToken = s.seconds(keys["access_token_seconds"], limits.AccessToken)
 	limits.Sessions = s.count(keys["sessions"], limits.Sessions)
 	limits.SessionIdle = s.seconds(keys["session_idle_seconds"], limits.SessionIdle)
 	limits.HTTPConnections = s.count(keys["http_connections"], limits.HTTPConnections)

@@ -95,7 +95,7 @@ talaria:
 		t.Fatal(err)
 	}
 	want := []string{"mcp-git", "mcp-git", "mcp-mcp-git", "mcp-all", AllToolsets, "messaging", "builtin"}
-	if got := cfg.HTTP.OIDC.Groups["team"]; !slices.Equal(got, want) {
+	if got := cfg.HTTP.OIDC.Groups["team"].Toolsets; !slices.Equal(got, want) {
 		t.Errorf("the group has %q, want %q", got, want)
 	}
 	if !slices.ContainsFunc(cfg.Problems, func(p Problem) bool { return strings.Contains(p.Message, `for every server, write "*"`) }) {

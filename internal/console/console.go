@@ -130,8 +130,12 @@ func (c *Console) Mount(mux *http.ServeMux) {
 	}
 }
 
-const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; " +
-	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+// The content security policy. The consent page has only its base.
+const (
+	basePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; " +
+		"base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+	contentSecurityPolicy = basePolicy + "; form-action 'self'"
+)
 
 // Bounds on a request's body.
 const (

@@ -19,6 +19,9 @@ type forwardedRequest struct {
 	Session   string         `json:"session,omitempty"` // empty for a stateless request
 	Client    string         `json:"client,omitempty"`  // its name
 
+	CallerName   string `json:"caller_name,omitempty"`
+	VerifiedName string `json:"verified_name,omitempty"`
+
 	Method        string                `json:"method"`
 	Params        []byte                `json:"params"`
 	Trace         registry.TraceContext `json:"trace"`
@@ -93,6 +96,8 @@ func (c *cluster) forward(ctx context.Context, x *exchange, owner string) (json.
 	x.Queued() // Let the client's next request start.
 	request, err := json.Marshal(forwardedRequest{
 		Principal:     x.call.Caller.Principal,
+		CallerName:    x.call.Caller.Name,
+		VerifiedName:  x.call.Caller.VerifiedName,
 		Scope:         x.call.Caller.Scope,
 		Session:       x.Client(),
 		Client:        x.call.ClientName,
@@ -151,7 +156,7 @@ func (c *cluster) runForwarded(ctx context.Context, request []byte, out stream) 
 	defer context.AfterFunc(g.ctx, func() { cancel(context.Cause(g.ctx)) })()
 
 	// The other replica has already unwrapped a tool_call, so the view makes no difference here.
-	caller := registry.Caller{Principal: f.Principal, Scope: f.Scope}
+	caller := registry.Caller{Principal: f.Principal, Name: f.CallerName, VerifiedName: f.VerifiedName, Scope: f.Scope}
 	x := g.newExchange(nil, caller, registry.View{}, &wire.Message{Method: f.Method, Params: f.Params}, out)
 	x.call.Claim = g.hub.NewClaim(f.Principal)
 	defer x.release()

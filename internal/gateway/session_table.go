@@ -50,8 +50,8 @@ func (t *sessionTable) acquire(id string, caller registry.Caller) *session {
 	defer t.mu.Unlock()
 	s := t.byID[id]
 	// The scope must match too: one principal's tokens can differ in scope, and a session's
-	// stream carries what the scope that opened the session may see.
-	if s == nil || s.caller.Principal != caller.Principal || !s.caller.Scope.Equal(caller.Scope) || s.caller.Ended() != nil {
+	// stream carries what the scope that opened the session may see. A batch runs with that caller's rights.
+	if s == nil || s.caller.Principal != caller.Principal || !s.caller.Scope.Equal(caller.Scope) || s.caller.Admin != caller.Admin || s.caller.Ended() != nil {
 		return nil
 	}
 	s.use.requests++

@@ -150,5 +150,8 @@ func (h *Hub) admit(c *connection, call *registry.Call) error {
 	if err := h.checkOwner(c, call); err != nil {
 		return err
 	}
+	if err := c.upstream.CheckCaller(call.Caller.Principal); err != nil {
+		return err
+	}
 	return h.reconciler.countUse(c, h.Config().Limits.Connections)
 }

@@ -73,6 +73,7 @@ func (r *reconciler) connect(h *Hub, cfg *config.Config, server *config.Server, 
 	}
 	options := h.options.Upstream
 	options.Start, options.Private, options.Listing = h.startModeOf(key.owner), key.owner.isPrivate(), c.common
+	options.Identity = h.identityOf(key.owner)
 	options.Folder = h.folderOf(cfg, key.owner)
 	if key.owner.Caller != localPrincipal {
 		options.Caller = key.owner.Caller

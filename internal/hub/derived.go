@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -114,7 +115,7 @@ func (h *Hub) acquireOrDerive(call *registry.Call, needed *clientKey) (_ *Hub, r
 	var d *derivedHub
 	h.reconciler.do(func() {
 		if d = h.derived.acquire(call.Caller.Principal, session, needed); d == nil {
-			d = h.derive(sessionCtx, call.Caller.Lease, *needed)
+			d = h.derive(sessionCtx, &call.Caller, *needed)
 		}
 	})
 	if d == nil {
@@ -148,13 +149,15 @@ func (t *derivedHubs) release(d *derivedHub) {
 
 // derive makes the hub for a key, with one user. It returns nil if there are too many. It runs on the
 // reconciler's goroutine.
-func (h *Hub) derive(session, lease context.Context, key clientKey) *derivedHub {
+func (h *Hub) derive(session context.Context, caller *registry.Caller, key clientKey) *derivedHub {
+	lease := cmp.Or(caller.PrincipalLease, caller.Lease)
 	cfg := h.held.Load().config
 	if h.derived.checkRoom(key.principal, cfg.Limits.Connections) != nil {
 		return nil
 	}
 	d := &derivedHub{Hub: newHub(h.reconciler, h.options), users: 1}
 	d.parent, d.builtins, d.key, d.principal = h, h.builtins, key, key.principal
+	d.verifiedName = caller.VerifiedName
 	if key.client != "" {
 		h.derived.sessions++
 		d.client = fmt.Sprintf("session %d", h.derived.sessions)

@@ -80,6 +80,7 @@ type Hub struct {
 	parent            *Hub      // the hub from which it was derived
 	key               clientKey // its key among the derived hubs
 	principal, client string    // for the [Owner] of its own connections
+	verifiedName      string    // of that principal
 
 	derived       derivedHubs
 	subscriptions subscriptionCounts     // includes those made through derived hubs

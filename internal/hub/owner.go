@@ -72,6 +72,17 @@ func (h *Hub) ownerOf(cfg *config.Config, server *config.Server) Owner {
 	return owner
 }
 
+// identityOf returns the caller for whom this hub's connection with that owner is made.
+func (h *Hub) identityOf(owner Owner) upstream.Identity {
+	switch {
+	case !h.options.ManyClients:
+		return upstream.Identity{Principal: localPrincipal}
+	case owner.Caller == "":
+		return upstream.Identity{}
+	}
+	return upstream.Identity{Principal: owner.Caller, VerifiedName: h.verifiedName}
+}
+
 // folderOf returns the folder in which a connection's process runs, unless its entry has an absolute
 // cwd. A connection that all projects share must not run in one of them.
 func (h *Hub) folderOf(cfg *config.Config, owner Owner) string {

@@ -37,6 +37,8 @@ type queue struct {
 	maxWaiting int           // how many calls of one client may wait
 	timeout    time.Duration // how long a call may wait
 	running    int           // how many slots are taken
+	serialized int           // how many calls have had to wait behind another client's because there is only one slot
+	lastServed clientKey     // who was last given a slot
 	// waiting has a channel for each waiting call, oldest first. Closing it grants the call a slot.
 	waiting map[clientKey][]chan struct{}
 	// turns has each key of waiting once, in the order in which the clients will be served.
@@ -52,7 +54,7 @@ func (q *queue) configure(server *config.Server, limits config.Limits) {
 	defer q.mu.Unlock()
 	q.slots = 1
 	if server.Parallel {
-		q.slots = maxParallelCalls
+		q.slots, q.serialized = maxParallelCalls, 0
 	}
 	q.maxWaiting = limits.QueuedCalls
 	q.timeout = server.Timeout
@@ -94,6 +96,7 @@ func (q *queue) takeSlotOrEnqueue(key clientKey) (granted chan struct{}, timeout
 	defer q.mu.Unlock()
 	if q.running < q.slots {
 		q.running++
+		q.lastServed = key
 		return nil, 0, nil
 	}
 	if q.paused != nil {
@@ -106,6 +109,9 @@ func (q *queue) takeSlotOrEnqueue(key clientKey) (granted chan struct{}, timeout
 		return nil, 0, errQueueFull
 	case waiting == 0:
 		q.turns = append(q.turns, key)
+	}
+	if q.slots == 1 && key != q.lastServed {
+		q.serialized++
 	}
 	granted = make(chan struct{})
 	q.waiting[key] = append(q.waiting[key], granted)
@@ -145,6 +151,7 @@ func (q *queue) grantLocked() {
 		calls := q.waiting[key]
 		close(calls[0])
 		q.running++
+		q.lastServed = key
 		if len(calls) > 1 {
 			q.waiting[key] = calls[1:]
 			q.turns = append(q.turns, key)
@@ -181,6 +188,12 @@ func (q *queue) waitingCalls() int {
 		total += len(calls)
 	}
 	return total
+}
+
+func (q *queue) serializedCalls() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.serialized
 }
 
 // enqueue makes a call wait until its server has a free slot, and keeps the slot until the call ends.

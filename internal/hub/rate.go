@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 
@@ -25,7 +26,7 @@ func (h *Hub) CountCall(call *registry.Call) error {
 	if call.Caller.Quota == nil || !countsAgainstRate(call.Method) {
 		return nil
 	}
-	if exceeded := call.Caller.Quota.CountCall(&h.Config().Limits); exceeded != nil {
+	if exceeded := call.Caller.Quota.CountCall(h.rateOf(&call.Caller)); exceeded != nil {
 		call.RetryAfter, call.OverRate = exceeded.RetryAfter, true
 		return exceeded.ProtocolError()
 	}
@@ -44,7 +45,12 @@ func (h *Hub) CheckBatch(caller registry.Caller, methods []string) *registry.Lim
 			calls++
 		}
 	}
-	return caller.Quota.CheckCalls(calls, &h.Config().Limits)
+	return caller.Quota.CheckCalls(calls, h.rateOf(&caller))
+}
+
+// rateOf returns how many calls a minute a caller may make, or 0 if there is no limit.
+func (h *Hub) rateOf(caller *registry.Caller) int {
+	return cmp.Or(caller.Rate, h.Config().Limits.CallsPerMinute)
 }
 
 // countsAgainstRate reports whether a request is a tool call, a prompt or a resource read. Completions

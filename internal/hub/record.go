@@ -50,7 +50,7 @@ func (h *Hub) record(next registry.Handler) registry.Handler {
 func (h *Hub) recordCall(ctx context.Context, call *registry.Call, started time.Time, result json.RawMessage, err error) activity.Record {
 	arguments := call.Params.Get("arguments")
 	r := activity.Record{
-		ID: call.ID, Caller: call.Caller.Principal, Client: call.ClientName, Project: call.Project,
+		ID: call.ID, Caller: call.Caller.Principal, CallerName: call.Caller.Name, Client: call.ClientName, Project: call.Project,
 		Method: call.Method, Milliseconds: millisecondsSince(started), ApprovedBy: call.ApprovedBy, Granted: call.Granted,
 		ArgumentBytes: len(arguments), ResultBytes: len(result), Arguments: arguments, Guards: call.Guarded,
 	}

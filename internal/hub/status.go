@@ -49,6 +49,8 @@ type ConnectionStatus struct {
 	ClientName string `json:"client_name,omitempty"`
 	upstream.Status
 	Queued int `json:"queued"`
+	// Serialized counts the calls that have waited for another client's, because the server takes one call at a time.
+	Serialized int `json:"serialized,omitempty"`
 	// Memory is the bytes that its process and that process's descendants use, or 0 if that is unknown.
 	Memory int64 `json:"memory_bytes,omitempty"`
 }
@@ -109,7 +111,10 @@ func (h *Hub) Connections() []ConnectionStatus {
 		if c.onlyLists() && status.State == upstream.Idle {
 			return
 		}
-		all = append(all, ConnectionStatus{Server: c.server, Owner: c.owner, ClientName: c.clientName(), Status: status, Queued: c.queue.waitingCalls()})
+		all = append(all, ConnectionStatus{
+			Server: c.server, Owner: c.owner, ClientName: c.clientName(), Status: status,
+			Queued: c.queue.waitingCalls(), Serialized: c.queue.serializedCalls(),
+		})
 		if status.PID != 0 {
 			pids = append(pids, status.PID)
 		}

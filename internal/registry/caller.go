@@ -12,7 +12,12 @@ type Caller struct {
 	// Principal is the caller's stable id, which owns its sessions, tasks, parked calls and grants.
 	// A new token never gets the principal of an earlier one.
 	Principal string
-	Scope     Scope
+	// Name is an OIDC caller's email address or name. It is for display, and the caller may have chosen it.
+	Name string
+	// VerifiedName is a name that the caller can't choose: that of its stored token, or an email address
+	// that its OIDC issuer has verified. It may be empty.
+	VerifiedName string
+	Scope        Scope
 	// Admin allows the caller to inspect and manage the gateway itself.
 	Admin bool
 	// Process identifies the local program on whose behalf the calls are made. It is empty over HTTP.
@@ -22,11 +27,16 @@ type Caller struct {
 	// Lease, if set, is cancelled when the caller's access ends, as when its token is revoked.
 	// Everything that the caller has open must end then.
 	Lease context.Context
+	// PrincipalLease is set if the principal's access can outlast Lease, as that of a token outlasts each OAuth
+	// client that it has signed in. What all of a principal's clients share ends with it.
+	PrincipalLease context.Context
 	// Renew, if set, is the expiry of a credential that its holder is expected to replace, such as
 	// an OIDC access token. Long-lived streams end at that time, while sessions and calls go on.
 	Renew time.Time
 	// Quota, if set, limits the caller. All requests of the principal share it.
 	Quota *Quota
+	// Rate, if set, replaces talaria.limits.calls_per_minute.
+	Rate int
 }
 
 // LocalUser returns the caller for the person who started this process, who may use everything that it

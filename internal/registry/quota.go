@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"sync"
@@ -18,8 +17,6 @@ const maxStreams = 1024
 // at a time. Each method takes the current limits, so that a reload applies to existing callers too. A
 // Quota is safe for concurrent use, and the zero value has nothing in use.
 type Quota struct {
-	// Rate, if set, replaces talaria.limits.calls_per_minute. It must not change once the quota is in use.
-	Rate int
 	// Notifications counts those that wait to be written to the principal's streams.
 	Notifications wire.SharedBacklog
 
@@ -74,12 +71,12 @@ func (q *Quota) Take(u Usage, limits *config.Limits) *LimitError {
 	return nil
 }
 
-// CountCall counts one call against the caller's rate. If the call is over the rate, it returns an
-// error and does not count it.
-func (q *Quota) CountCall(limits *config.Limits) *LimitError {
+// CountCall counts one call against a rate in calls a minute, or 0 for no limit. If the call is over
+// the rate, it returns an error and does not count it.
+func (q *Quota) CountCall(rate int) *LimitError {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	fullAt, exceeded := q.afterCallsLocked(1, limits)
+	fullAt, exceeded := q.afterCallsLocked(1, rate)
 	if exceeded == nil {
 		q.fullAt = fullAt
 	}
@@ -87,10 +84,10 @@ func (q *Quota) CountCall(limits *config.Limits) *LimitError {
 }
 
 // CheckCalls returns an error if the rate would not allow that many calls now. It does not count them.
-func (q *Quota) CheckCalls(calls int, limits *config.Limits) *LimitError {
+func (q *Quota) CheckCalls(calls, rate int) *LimitError {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	_, exceeded := q.afterCallsLocked(calls, limits)
+	_, exceeded := q.afterCallsLocked(calls, rate)
 	return exceeded
 }
 
@@ -99,8 +96,7 @@ func (q *Quota) CheckCalls(calls int, limits *config.Limits) *LimitError {
 // The rate is a token bucket that holds one minute's calls, so that many may come at once. Only the
 // time at which the bucket is full again is stored. Each call moves that time forward, and it may
 // never be more than a minute away.
-func (q *Quota) afterCallsLocked(calls int, limits *config.Limits) (fullAt time.Time, _ *LimitError) {
-	rate := cmp.Or(q.Rate, limits.CallsPerMinute)
+func (q *Quota) afterCallsLocked(calls, rate int) (fullAt time.Time, _ *LimitError) {
 	if rate <= 0 || calls == 0 {
 		return q.fullAt, nil
 	}

@@ -4,8 +4,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/talaria-mcp/talaria/internal/config"
 )
 
 func retryAfter(err *LimitError) time.Duration {
@@ -23,26 +21,24 @@ func TestQuotaRate(t *testing.T) {
 		wait    time.Duration
 	}
 	for _, tt := range []struct {
-		name            string
-		own, configured int
-		steps           []step
+		name  string
+		rate  int
+		steps []step
 	}{
-		{"a minute's calls may come at once", 0, 6, []step{{0, 6, 10 * time.Second}}},
-		{"a token's own rate wins", 2, 6, []step{{0, 2, 30 * time.Second}}},
-		{"refused calls do not count", 0, 6, []step{{0, 6, 10 * time.Second}, {9 * time.Second, 0, time.Second}, {time.Second, 1, 10 * time.Second}}},
-		{"an idle caller saves up at most a minute", 0, 6, []step{{0, 6, 10 * time.Second}, {time.Hour, 6, 10 * time.Second}}},
-		{"no rate", 0, 0, []step{{0, 1000, 0}}},
+		{"a minute's calls may come at once", 6, []step{{0, 6, 10 * time.Second}}},
+		{"refused calls do not count", 6, []step{{0, 6, 10 * time.Second}, {9 * time.Second, 0, time.Second}, {time.Second, 1, 10 * time.Second}}},
+		{"an idle caller saves up at most a minute", 6, []step{{0, 6, 10 * time.Second}, {time.Hour, 6, 10 * time.Second}}},
+		{"no rate", 0, []step{{0, 1000, 0}}},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				q := &Quota{Rate: tt.own}
-				limits := &config.Limits{CallsPerMinute: tt.configured}
+				q := new(Quota)
 				for _, s := range tt.steps {
 					time.Sleep(s.sleep)
 					for range s.allowed {
-						expect(t, q.CountCall(limits), nil)
+						expect(t, q.CountCall(tt.rate), nil)
 					}
-					expect(t, retryAfter(q.CountCall(limits)), s.wait)
+					expect(t, retryAfter(q.CountCall(tt.rate)), s.wait)
 				}
 			})
 		})
@@ -51,15 +47,15 @@ func TestQuotaRate(t *testing.T) {
 
 func TestCheckCallsCountsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := &Quota{Rate: 3}
-		limits := &config.Limits{}
+		q := new(Quota)
+		const rate = 3
 		for calls, wait := range map[int]time.Duration{0: 0, 3: 0, 4: 20 * time.Second, 100: time.Minute} {
-			expect(t, retryAfter(q.CheckCalls(calls, limits)), wait)
+			expect(t, retryAfter(q.CheckCalls(calls, rate)), wait)
 		}
 		expect(t, q.Idle(), true)
 
-		expect(t, q.CountCall(limits), nil)
-		expect(t, retryAfter(q.CheckCalls(3, limits)), 20*time.Second)
+		expect(t, q.CountCall(rate), nil)
+		expect(t, retryAfter(q.CheckCalls(3, rate)), 20*time.Second)
 		expect(t, q.Idle(), false)
 		time.Sleep(20 * time.Second)
 		expect(t, q.Idle(), true)

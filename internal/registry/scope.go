@@ -3,6 +3,7 @@ package registry
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/talaria-mcp/talaria/internal/config"
 )
@@ -27,23 +28,32 @@ type Scope struct {
 	Approvals bool `json:"allow_approvals"`
 	// OwnApprovals lets the holder's client be asked to approve its own calls, as an admin's client is.
 	OwnApprovals bool `json:"allow_own_approvals"`
+	// Also holds further scopes whose entries are included too. Each has its own restrictions, and those
+	// above do not apply to them. An OIDC caller has one for each of its roles that has restrictions.
+	Also []Scope `json:"also,omitempty"`
 }
 
 // A ToolRule matches tools of one toolset by their original names.
-type ToolRule struct {
-	Toolset string `json:"toolset"`
-	Glob    string `json:"glob"`
+type ToolRule = config.ToolRule
+
+// anyPart reports whether test holds for the scope's own fields, or for one of the scopes in Also.
+func (s Scope) anyPart(test func(Scope) bool) bool {
+	return test(s) || slices.ContainsFunc(s.Also, test)
 }
 
 // CoversServer reports whether the scope includes a server's toolset, or a part of it.
 func (s Scope) CoversServer(toolset string) bool {
-	return s.All || slices.Contains(s.Toolsets, toolset)
+	return s.anyPart(func(part Scope) bool { return part.hasToolset(toolset) })
 }
 
 // CoversWhole reports whether the scope includes everything in a server's toolset.
 func (s Scope) CoversWhole(toolset string) bool {
-	return s.CoversServer(toolset) && !s.ReadOnly && !s.hasToolRules(toolset)
+	return s.anyPart(func(part Scope) bool {
+		return part.hasToolset(toolset) && !part.ReadOnly && !part.hasToolRules(toolset)
+	})
 }
+
+func (s Scope) hasToolset(toolset string) bool { return s.All || slices.Contains(s.Toolsets, toolset) }
 
 func (s Scope) hasToolRules(toolset string) bool {
 	return slices.ContainsFunc(s.Tools, func(r ToolRule) bool { return r.Toolset == toolset })
@@ -51,7 +61,7 @@ func (s Scope) hasToolRules(toolset string) bool {
 
 // coversContent reports whether the scope includes a toolset's prompts and resources.
 func (s Scope) coversContent(toolset string) bool {
-	return s.CoversServer(toolset) && !s.hasToolRules(toolset)
+	return s.anyPart(func(part Scope) bool { return part.hasToolset(toolset) && !part.hasToolRules(toolset) })
 }
 
 // allows reports whether the scope includes an entry. It does not check whether the entry is hidden.
@@ -59,6 +69,11 @@ func (s Scope) allows(e *Entry) bool {
 	if e.Kind != Tool {
 		return s.coversContent(e.Toolset)
 	}
+	return s.anyPart(func(part Scope) bool { return part.hasTool(e) })
+}
+
+// hasTool reports whether the scope includes a tool without the help of Also.
+func (s Scope) hasTool(e *Entry) bool {
 	if e.ForEveryone {
 		return s.All || len(s.Toolsets) > 0
 	}
@@ -81,10 +96,14 @@ func (s Scope) allows(e *Entry) bool {
 func (s Scope) Equal(other Scope) bool {
 	return s.All == other.All && s.Private == other.Private && s.ReadOnly == other.ReadOnly &&
 		s.Approvals == other.Approvals && s.OwnApprovals == other.OwnApprovals &&
-		slices.Equal(s.Toolsets, other.Toolsets) && slices.Equal(s.Tools, other.Tools)
+		slices.Equal(s.Toolsets, other.Toolsets) && slices.Equal(s.Tools, other.Tools) && slices.EqualFunc(s.Also, other.Also, Scope.Equal)
 }
 
 // Key returns a cache key. Scopes that have the same key see the same entries.
 func (s Scope) Key() string {
-	return fmt.Sprintf("%t %t %t %q %q", s.All, s.Private, s.ReadOnly, s.Toolsets, s.Tools)
+	keys := []string{fmt.Sprintf("%t %t %t %q %q", s.All, s.Private, s.ReadOnly, s.Toolsets, s.Tools)}
+	for _, part := range s.Also {
+		keys = append(keys, part.Key())
+	}
+	return strings.Join(keys, " or ")
 }

@@ -33,6 +33,8 @@ type Options struct {
 	// Private means that the server belongs to one caller or client. What it lists after its first
 	// call is neither cached nor returned by [Server.CommonListing].
 	Private bool
+	// Identity is whom an identity_header that depends on the caller names.
+	Identity Identity
 	// Listing, if set, is offered until the server has listed, in place of the cached listing.
 	Listing *registry.Listing
 

@@ -49,6 +49,10 @@ func dialHTTP(ctx context.Context, c *conn) (transport, error) {
 	if err != nil {
 		return nil, err
 	}
+	header := c.settings.CallerHeader
+	if header.Name != "" {
+		h.headers.Set(header.Name, c.server.Identity.headerValue(header))
+	}
 	h.signIn = c.shared.signIn.Load()
 	context.AfterFunc(c.inService, h.retire)
 	if c.settings.Transport != config.SSE {

@@ -34,7 +34,7 @@ func (l *listingStore) current() *registry.Listing { return l.listing.Load() }
 // with a lock held. The caller then calls [serverConfig.notifyChanged].
 func (l *listingStore) set(listing *registry.Listing) {
 	l.listing.Store(listing)
-	if !l.server.Private || !l.called.Load() {
+	if !l.server.listsForOneCaller() && (!l.server.Private || !l.called.Load()) {
 		l.common.Store(listing)
 	}
 	l.replaced.raise()
@@ -86,7 +86,7 @@ func (l *listingStore) loadCache(settings *config.Server) bool {
 // saveCache caches a listing that was fetched with the given settings. A failure is only logged,
 // because the cache is an optimization.
 func (l *listingStore) saveCache(settings config.Connection, listing *registry.Listing) {
-	if l.server.CacheDir == "" || l.server.Private && listing != l.common.Load() {
+	if l.server.CacheDir == "" || l.server.listsForOneCaller() || l.server.Private && listing != l.common.Load() {
 		return
 	}
 	settings = settings.Unresolved()

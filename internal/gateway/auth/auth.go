@@ -1,5 +1,6 @@
 // Package auth decides who an HTTP request comes from. The caller is the holder of TALARIA_TOKEN,
-// of a stored token or of a JWT from an OIDC issuer, or under --no-auth the local user.
+// of a stored token, of an access token that stands for one, or of a JWT from an OIDC issuer, or under
+// --no-auth the local user.
 //
 // A gateway creates one [Gate] and passes each request to [Gate.Authenticate], which returns a
 // [registry.Caller] or a [Denial]. The caller's Lease is a context that ends when its credential is

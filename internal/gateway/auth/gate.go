@@ -111,6 +111,7 @@ func (g *Gate) current() *credentials {
 		issuer: before.issuer.update(cfg.HTTP.OIDC, g.options.Logger),
 	}
 	g.credentials.Store(now)
+	g.tokens.endOtherResources(cfg.HTTP.SignIn.Resource)
 	return now
 }
 
@@ -146,12 +147,14 @@ func (g *Gate) Authenticate(r *http.Request) (caller registry.Caller, denial *De
 		return caller, paused()
 	case g.options.NoAuth:
 		return authenticateLoopback(r)
+	case present && strings.HasPrefix(secret, AccessTokenPrefix):
+		caller, denial = g.tokens.authenticateAccessToken(sha256.Sum256([]byte(secret)), creds.config.HTTP.SignIn.Resource)
 	case present:
 		caller, denial = g.AuthenticateSecret(r.Context(), secret)
 	default:
 		denial = &Denial{http.StatusUnauthorized, "send the header Authorization: Bearer TOKEN", realm}
 	}
-	if denial != nil && denial.Challenge != "" && creds.issuer != nil {
+	if denial != nil && denial.Challenge != "" && len(issuersOf(creds.config.HTTP)) > 0 {
 		denial.Challenge += challengeParams(creds.config.HTTP)
 	}
 	return caller, denial
@@ -163,7 +166,8 @@ func bearerToken(r *http.Request) (secret string, present bool) {
 }
 
 // AuthenticateSecret returns the caller who holds a bearer token. Anything that is kept open for
-// that caller must end when its Lease does.
+// that caller must end when its Lease does. It refuses the access tokens of the gateway's own
+// authorization server, which are for clients and must not open a page.
 func (g *Gate) AuthenticateSecret(ctx context.Context, secret string) (registry.Caller, *Denial) {
 	secret = strings.TrimSpace(secret)
 	creds := g.current()
@@ -179,6 +183,15 @@ func (g *Gate) AuthenticateSecret(ctx context.Context, secret string) (registry.
 		return creds.issuer.authenticate(ctx, secret, sum)
 	}
 	return registry.Caller{}, unknownToken()
+}
+
+// AuthenticateStoredToken is like [Gate.AuthenticateSecret], but accepts only a stored token.
+func (g *Gate) AuthenticateStoredToken(secret string) (registry.Caller, *Denial) {
+	secret = strings.TrimSpace(secret)
+	if !strings.HasPrefix(secret, secretPrefix) {
+		return registry.Caller{}, unknownToken()
+	}
+	return g.tokens.authenticate(sha256.Sum256([]byte(secret)))
 }
 
 // LeaseOf returns the lease of a principal that another replica has authenticated, or nil if it has

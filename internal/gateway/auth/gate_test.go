@@ -147,7 +147,7 @@ func TestAStoredTokenGivesItsRights(t *testing.T) {
 	} {
 		caller := f.wantCaller(f.createToken(token))
 		if !strings.HasPrefix(caller.Principal, "token:"+token.Name+":") || caller.Admin != token.Admin ||
-			!caller.Scope.Equal(token.Scope) || caller.Quota.Rate != token.Rate {
+			!caller.Scope.Equal(token.Scope) || caller.Rate != token.Rate {
 			t.Errorf("%+v: got %+v", token, caller)
 		}
 	}

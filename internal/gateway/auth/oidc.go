@@ -1,15 +1,13 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
-	"net/http"
 	"reflect"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -17,6 +15,7 @@ import (
 	"github.com/coreos/go-oidc/v3/oidc"
 
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
@@ -25,6 +24,7 @@ import (
 const (
 	maxJWTBytes     = 32 << 10
 	maxSubjectBytes = 255
+	maxNameRunes    = 255
 	maxCachedJWTs   = 10_000
 )
 
@@ -82,12 +82,30 @@ func (i *issuer) authenticate(ctx context.Context, jwt string, sum digest) (regi
 	case !isUsableSubject(token.Subject):
 		return registry.Caller{}, invalidToken("the token has no usable sub claim")
 	}
-	scope := i.scopeOf(wire.Fields(claims))
-	if !scope.All && len(scope.Toolsets) == 0 {
+	fields := wire.Fields(claims)
+	roles := rolesOf(fields, i.settings)
+	scope, allowsAny := scopeOf(roles)
+	if !allowsAny {
 		return registry.Caller{}, insufficientScope("none of the token's scopes and groups is mapped to a toolset")
 	}
-	principal := oidcPrincipalPrefix + i.settings.Issuer + "#" + token.Subject
-	return i.cacheCaller(sum, registry.Caller{Principal: principal, Scope: scope, Lease: i.lease, Renew: token.Expiry}), nil
+	return i.cacheCaller(sum, registry.Caller{
+		Principal: oidcPrincipalPrefix + i.settings.Issuer + "#" + token.Subject, Name: displayName(fields), VerifiedName: verifiedEmail(fields),
+		Scope: scope, Rate: rateOf(roles), Lease: i.lease, Renew: token.Expiry,
+	}), nil
+}
+
+// displayName returns the name by which people know the subject of a JWT, or "" if its claims have none.
+func displayName(claims wire.Object) string {
+	return redact.OneLine(cmp.Or(claims.Text("email"), claims.Text("preferred_username"), claims.Text("upn"), claims.Text("name")), maxNameRunes)
+}
+
+// verifiedEmail returns the email address of a JWT if its issuer has verified that, and otherwise "".
+func verifiedEmail(claims wire.Object) string {
+	email := claims.Text("email")
+	if string(claims.Get("email_verified")) != "true" || !isUsableSubject(email) || !strings.Contains(email, "@") || strings.Contains(email, ":") {
+		return "" // Without a colon, it can't be taken for a principal.
+	}
+	return email
 }
 
 // isUsableSubject reports whether a sub claim can be part of a principal, which is stored
@@ -111,72 +129,4 @@ func (i *issuer) cacheCaller(sum digest, caller registry.Caller) registry.Caller
 	caller.Quota = i.quotas[caller.Principal]
 	i.verified[sum] = caller
 	return caller
-}
-
-// scopeOf returns the union of the toolsets that the settings map a token's OAuth scopes and groups
-// to.
-func (i *issuer) scopeOf(claims wire.Object) (scope registry.Scope) {
-	var toolsets []string
-	for _, granted := range slices.Concat(wire.Texts(claims.Get("scope")), wire.Texts(claims.Get("scp"))) {
-		for name := range strings.FieldsSeq(granted) {
-			toolsets = append(toolsets, i.settings.Scopes[name]...)
-		}
-	}
-	for _, group := range wire.Texts(claimAt(claims, i.settings.GroupsClaim)) {
-		toolsets = append(toolsets, i.settings.Groups[group]...)
-	}
-	for _, toolset := range slices.Compact(slices.Sorted(slices.Values(toolsets))) {
-		if toolset == config.AllToolsets {
-			scope.All = true
-		} else {
-			scope.Toolsets = append(scope.Toolsets, toolset)
-		}
-	}
-	return scope
-}
-
-// claimAt returns the claim with the given name. It first tries the whole name, because some claims
-// are named by URLs, which contain dots. Otherwise it reads the name as a path, such as
-// realm_access.roles.
-func claimAt(claims wire.Object, name string) json.RawMessage {
-	if first, rest, nested := strings.Cut(name, "."); nested && claims.Get(name) == nil {
-		return claimAt(claims.Object(first), rest)
-	}
-	return claims.Get(name)
-}
-
-// MetadataPath is where protected-resource metadata is served, both with and without the resource's
-// own path after it.
-const MetadataPath = "/.well-known/oauth-protected-resource"
-
-// ServeMetadata serves the protected-resource metadata (RFC 9728), which names the issuer whose
-// tokens the gateway accepts. It needs no credentials.
-func (g *Gate) ServeMetadata(w http.ResponseWriter, r *http.Request) {
-	settings := g.options.Config().HTTP
-	if settings.OIDC.Issuer == "" || settings.Off != "" || g.options.NoAuth {
-		http.NotFound(w, r)
-		return
-	}
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Access-Control-Allow-Origin", "*")
-	// Encoding fails only if the client has disconnected.
-	_ = json.NewEncoder(w).Encode(struct {
-		Resource string   `json:"resource"`
-		Name     string   `json:"resource_name"`
-		Issuers  []string `json:"authorization_servers"`
-		Scopes   []string `json:"scopes_supported,omitempty"`
-		Methods  []string `json:"bearer_methods_supported"`
-	}{settings.PublicURL.String(), "Talaria", []string{settings.OIDC.Issuer}, settings.OIDC.AdvertisedScopes, []string{"header"}})
-}
-
-// challengeParams returns the parameters of a WWW-Authenticate challenge that show a client how to
-// get a token.
-func challengeParams(settings config.HTTP) string {
-	metadata := *settings.PublicURL
-	metadata.Path, metadata.RawPath = MetadataPath+strings.TrimSuffix(metadata.Path, "/"), ""
-	text := fmt.Sprintf(", resource_metadata=%q", metadata.String())
-	if scopes := settings.OIDC.AdvertisedScopes; len(scopes) > 0 {
-		text += fmt.Sprintf(", scope=%q", strings.Join(scopes, " "))
-	}
-	return text
 }

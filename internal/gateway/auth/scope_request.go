@@ -2,7 +2,6 @@ package auth
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -45,7 +44,7 @@ func (r ScopeRequest) Resolve(cfg *config.Config) (registry.Scope, error) {
 		}
 	}
 	for _, text := range r.Tools {
-		rule, err := r.parseRule(cfg, text)
+		rule, err := cfg.ParseToolRule(text, r.Toolsets, "--")
 		if err != nil {
 			return registry.Scope{}, err
 		}
@@ -56,35 +55,4 @@ func (r ScopeRequest) Resolve(cfg *config.Config) (registry.Scope, error) {
 		return registry.Scope{}, errors.New("--allow-approvals works through the messaging tools; add --tools 'messaging:permissions_*' or --toolsets messaging")
 	}
 	return scope, nil
-}
-
-// parseRule reads SERVER:GLOB. It refuses an ambiguous rule, because a rule that
-// narrows the wrong toolset leaves the intended one unrestricted.
-func (r ScopeRequest) parseRule(cfg *config.Config, text string) (registry.ToolRule, error) {
-	errSyntax := errors.New("write --tools as SERVER:GLOB, such as 'github:list_*', once for each glob")
-	if !strings.Contains(text, ":") {
-		return registry.ToolRule{}, errSyntax
-	}
-	text = strings.TrimLeft(text, " \t")
-	refs, err := cfg.ParseToolRef(text)
-	if err != nil {
-		return registry.ToolRule{}, err
-	}
-	ref, last := refs[0], refs[len(refs)-1]
-	if ref.Tool != last.Tool {
-		return registry.ToolRule{}, fmt.Errorf("--tools %q fits both %s and %s; rename one of those servers", text, ref.Toolset.Name, last.Toolset.Name)
-	}
-	if ref.Tool == "" || strings.Contains(ref.Tool, ",") {
-		return registry.ToolRule{}, errSyntax
-	}
-	// One word can be a server's name here and another server's toolset in --toolsets.
-	for _, name := range r.Toolsets {
-		name = strings.TrimSpace(name)
-		toolset, _ := cfg.ResolveToolset(name)
-		if text == name+":"+ref.Tool && toolset.Name != ref.Toolset.Name {
-			return registry.ToolRule{}, fmt.Errorf("%q is the server %q in --toolsets, but the server %[1]q in --tools; write %[3]s or %[4]s",
-				name, toolset.Server.Name, cfg.ShortToolsetName(toolset.Server), ref.Toolset.Name)
-		}
-	}
-	return registry.ToolRule{Toolset: ref.Toolset.Name, Glob: ref.Tool}, nil
 }

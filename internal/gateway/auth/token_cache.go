@@ -22,9 +22,9 @@ const (
 
 var errTokenExpired = errors.New("the token has expired")
 
-// A tokenCache keeps the stored tokens in memory, so that authenticating a request needs no query.
-// It reads nothing until it is first needed. From then until it is closed, one goroutine keeps it
-// current. It is safe for concurrent use.
+// A tokenCache keeps the stored tokens and their access tokens in memory, so that authenticating a
+// request needs no query. It reads nothing until it is first needed. From then until it is closed, one
+// goroutine keeps it current. It is safe for concurrent use.
 type tokenCache struct {
 	*Options
 	table atomic.Pointer[tokenTable]
@@ -38,7 +38,10 @@ type tokenCache struct {
 
 // A tokenTable is the result of one attempt to read the tokens. It never changes once it is stored.
 type tokenTable struct {
-	byDigest     map[digest]*cachedToken
+	byDigest       map[digest]*cachedToken
+	authorizations map[string]*cachedAuthorization // by id
+	accessTokens   map[digest]accessToken
+
 	readAt       time.Time // when the attempt began
 	failingSince time.Time // when reads began to fail; zero if this one succeeded
 	graceExpired bool      // reads have failed for longer than the grace period
@@ -72,15 +75,21 @@ func (c *tokenCache) authenticate(sum digest) (registry.Caller, *Denial) {
 		table = c.refresh()
 	}
 	switch found := table.byDigest[sum]; {
-	case found == nil && !table.failingSince.IsZero():
-		return registry.Caller{}, unavailable("the token can't be checked, because the gateway's database is unavailable")
 	case found == nil:
-		return registry.Caller{}, unknownToken()
+		return registry.Caller{}, table.denyUnknown()
 	case found.caller.Ended() != nil:
 		return registry.Caller{}, invalidToken(found.caller.Ended().Error())
 	default:
 		return found.caller, nil
 	}
+}
+
+// denyUnknown returns the denial of a token that the table lacks.
+func (t *tokenTable) denyUnknown() *Denial {
+	if !t.failingSince.IsZero() {
+		return unavailable("the token can't be checked, because the gateway's database is unavailable")
+	}
+	return unknownToken()
 }
 
 // leaseOf returns the lease of the token with that principal. If there is no such token, even after
@@ -138,7 +147,8 @@ func (c *tokenCache) readAfter(moment time.Time) *tokenTable {
 	ctx, cancel := context.WithTimeout(c.ctx, readTimeout)
 	defer cancel()
 	now := &tokenTable{readAt: time.Now(), byDigest: map[digest]*cachedToken{}}
-	tokens, err := ListTokens(ctx, c.Store)
+	resource := c.Config().HTTP.SignIn.Resource
+	tokens, authorizations, err := c.read(ctx, resource != "")
 	now.hadNoTokens = len(tokens) == 0
 	cause := errors.New("the token was revoked")
 	switch {
@@ -157,13 +167,33 @@ func (c *tokenCache) readAfter(moment time.Time) *tokenTable {
 		}
 		now.byDigest[token.digest] = cached
 	}
+	if err == nil {
+		now.addAuthorizations(authorizations, resource, before)
+	}
 	c.table.Store(now)
 	for sum, gone := range before.byDigest {
 		if now.byDigest[sum] == nil {
 			gone.end(cause)
 		}
 	}
+	for id, gone := range before.authorizations {
+		if now.authorizations[id] == nil {
+			gone.end(errSignedOut)
+		}
+	}
 	return now
+}
+
+// read returns the stored tokens, and their authorizations if those are wanted. After an error it returns neither.
+func (c *tokenCache) read(ctx context.Context, withAuthorizations bool) (tokens []Token, authorizations []store.Authorization, err error) {
+	tokens, err = ListTokens(ctx, c.Store)
+	if err == nil && withAuthorizations {
+		authorizations, err = c.Store.Authorizations(ctx)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	return tokens, authorizations, nil
 }
 
 // applyGrace fills in the table now after a failed read. It keeps the tokens of the table before,
@@ -178,7 +208,7 @@ func (c *tokenCache) applyGrace(now, before *tokenTable, err error) {
 	}
 	now.graceExpired = before.graceExpired || time.Since(now.failingSince) >= grace
 	if !now.graceExpired {
-		now.byDigest = before.byDigest
+		now.byDigest, now.authorizations, now.accessTokens = before.byDigest, before.authorizations, before.accessTokens
 	} else if !before.graceExpired {
 		c.Logger.Error("stored tokens are refused until the database is back", "error", err)
 	}
@@ -187,7 +217,7 @@ func (c *tokenCache) applyGrace(now, before *tokenTable, err error) {
 // newCachedToken returns a token whose lease ends when the token expires, or when its end
 // function is called.
 func newCachedToken(t *Token) *cachedToken {
-	c := &cachedToken{caller: registry.Caller{Principal: t.Principal, Scope: t.Scope, Admin: t.Admin, Quota: &registry.Quota{Rate: t.Rate}}}
+	c := &cachedToken{caller: registry.Caller{Principal: t.Principal, VerifiedName: t.Name, Scope: t.Scope, Admin: t.Admin, Quota: new(registry.Quota), Rate: t.Rate}}
 	revocable, revoke := context.WithCancelCause(context.Background())
 	c.caller.Lease, c.end = revocable, revoke
 	if !t.Expires.IsZero() {

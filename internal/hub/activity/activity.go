@@ -57,11 +57,13 @@ func Outcomes() []Outcome {
 type Record struct {
 	Time time.Time `json:"time"` // when the call ended; set by the log
 	// ID identifies the call. A task's two records have the same one, and those of the first release have none.
-	ID      string `json:"id,omitempty"`
-	PID     int    `json:"pid,omitempty"`     // of the Talaria process; set by the log
-	Caller  string `json:"caller"`            // the principal
-	Client  string `json:"client,omitempty"`  // what the caller's client calls itself
-	Project string `json:"project,omitempty"` // the folder in which that client works
+	ID     string `json:"id,omitempty"`
+	PID    int    `json:"pid,omitempty"` // of the Talaria process; set by the log
+	Caller string `json:"caller"`        // the principal
+	// CallerName is an OIDC caller's email address or name.
+	CallerName string `json:"caller_name,omitempty"`
+	Client     string `json:"client,omitempty"`  // what the caller's client calls itself
+	Project    string `json:"project,omitempty"` // the folder in which that client works
 
 	Method        string `json:"method"`
 	Server        string `json:"server,omitempty"`
@@ -89,6 +91,14 @@ type Record struct {
 
 // ServerID returns the [config.Server.ID] of the record's server, or "" if it has none.
 func (r Record) ServerID() string { return config.ServerID(r.Server, r.ServerProject) }
+
+// CallerText returns the caller for people: its name if the record has one, and its principal.
+func (r Record) CallerText() string {
+	if r.CallerName == "" {
+		return r.Caller
+	}
+	return r.CallerName + " (" + r.Caller + ")"
+}
 
 // Target returns what was called, as SERVER:TOOL if a server has it.
 func (r Record) Target() string {
@@ -171,6 +181,7 @@ func (l *Log) Add(r *Record, settings config.Activity) {
 	line = strconv.AppendInt(append(line, `{"pid":`...), int64(l.pid), 10)
 	line = appendIfSet(line, `,"id":`, r.ID)
 	line = wire.AppendQuote(append(line, `,"caller":`...), r.Caller)
+	line = appendIfSet(line, `,"caller_name":`, r.CallerName)
 	line = appendIfSet(line, `,"client":`, r.Client)
 	line = appendIfSet(line, `,"project":`, r.Project)
 	line = wire.AppendQuote(append(line, `,"method":`...), r.Method)

@@ -23,9 +23,9 @@ type Filter struct {
 	Tool string
 	// Search is a part of one of those names or of the record's id, in any letter case.
 	Search string
-	// Caller is a principal or the name of a token.
+	// Caller is a principal, the name of a token, or an OIDC caller's email address or name.
 	Caller string
-	// CallerPart is a part of a principal or of a client's name, in any letter case.
+	// CallerPart is a part of a principal, or of a caller's or a client's name, in any letter case.
 	CallerPart string
 	Outcomes   []string
 	// Since is the greatest age of a record.
@@ -52,8 +52,8 @@ func (f Filter) matchesRecord(r Record) bool {
 		(f.ServerID == "" || f.ServerID == r.ServerID()) &&
 		(f.Tool == "" || f.matchesTool(r)) &&
 		(f.Search == "" || f.matchesSearch(r)) &&
-		(f.Caller == "" || f.matchesCaller(r.Caller)) &&
-		(f.CallerPart == "" || containsFold([]string{r.Caller, r.Client}, f.CallerPart)) &&
+		(f.Caller == "" || f.matchesCaller(r.Caller) || strings.EqualFold(f.Caller, r.CallerName)) &&
+		(f.CallerPart == "" || containsFold([]string{r.Caller, r.CallerName, r.Client}, f.CallerPart)) &&
 		(f.Outcomes == nil || slices.Contains(f.Outcomes, string(r.Outcome))) &&
 		(f.Since == 0 || time.Since(r.Time) <= f.Since)
 }
