@@ -105,12 +105,13 @@ func listBuiltinTools(t *testing.T) []string {
 const routePaths = `/mcp /mcp/ /healthz /readyz /metrics
 	/.well-known/oauth-protected-resource /.well-known/oauth-protected-resource/mcp
 	/ /sign-in /sign-out /new-link /tools /tool /findings /approvals /activity /pulse
-	/restart /switch-server /switch-tool /login /login-answer /login-cancel /approve /decide /revoke`
+	/restart /switch-server /switch-tool /login /login-answer /login-cancel /approve /decide /revoke
+	/.well-known/oauth-authorization-server /authorize /clients /oauth/register /oauth/token /oauth/revoke`
 
 // listRoutesAndMetrics lists the routes of serve --http, and Talaria's metrics with their labels.
 func listRoutesAndMetrics(t *testing.T) []string {
 	token := strings.Repeat("owner", 8)
-	oidc := fmt.Sprintf("talaria: {http: {public_url: 'https://localhost/mcp', oidc: {issuer: %q, scopes: {use: all}}}}", mcptest.NewProvider(t).URL)
+	oidc := fmt.Sprintf("talaria: {http: {public_url: 'https://localhost/mcp', sign_in: tokens, oidc: {issuer: %q, scopes: {use: all}}}}", mcptest.NewProvider(t).URL)
 	h := newHome(t, entry("a", mcptest.Stdio(t, mcptest.Spec{Tools: []string{"echo"}})), oidc).setenv("TALARIA_TOKEN", token)
 	gateway := h.serveHTTP()
 	gateway.connect(clientMode{header: http.Header{"Authorization": {"Bearer " + token}}}).call("mcp_a_echo", `{}`).wantText()

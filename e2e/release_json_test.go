@@ -116,6 +116,7 @@ func (r *reports) ofToolsAndCalls() {
 	r.run(h, "token create", "some", "--toolsets", "a,messaging", "--tools", "b:echo", "--read-only", "--rate", "5", "--expires", "1h", "--allow-approvals", "--allow-own-approvals")
 	r.run(h, "token create", "all", "--admin")
 	r.run(h, "token list")
+	r.run(h, "token clients")
 	r.run(h, "token revoke", "some")
 
 	h.write("profiles/work/config.yaml", "")
