@@ -21,6 +21,7 @@ func listJSONMembers(t *testing.T) []string {
 	r.ofFindings()
 	r.ofRunningGateway()
 	r.ofSignIns()
+	r.ofOAuthClients()
 	r.ofSetup()
 	r.ofChat()
 	return r.lines
@@ -116,7 +117,6 @@ func (r *reports) ofToolsAndCalls() {
 	r.run(h, "token create", "some", "--toolsets", "a,messaging", "--tools", "b:echo", "--read-only", "--rate", "5", "--expires", "1h", "--allow-approvals", "--allow-own-approvals")
 	r.run(h, "token create", "all", "--admin")
 	r.run(h, "token list")
-	r.run(h, "token clients")
 	r.run(h, "token revoke", "some")
 
 	h.write("profiles/work/config.yaml", "")
@@ -247,4 +247,12 @@ func (r *reports) ofChat() {
 	h := newHome(r.t, entry("a", server), model.Config())
 	r.run(h, "chat", "--query", "go")
 	r.run(h, "chat", "--query", "go")
+}
+
+func (r *reports) ofOAuthClients() {
+	h := newHome(r.t, signInSettings)
+	token := h.token("ada")
+	h.serveTeam().register("Chat").signIn(token)
+	r.run(h, "token clients")
+	r.run(h, "token sign-out", value(h.run("token", "clients", "--json").stdout).at("clients").each("id")[0])
 }

@@ -184,7 +184,7 @@ func (c *cli) printQueueNotes(servers []control.ServerStatus) {
 	for _, s := range servers {
 		calls := 0
 		for _, connection := range s.Connections {
-			if connection.Transport != config.Stdio {
+			if connection.Transport == config.HTTPStream || connection.Transport == config.SSE {
 				calls += connection.Serialized
 			}
 		}
