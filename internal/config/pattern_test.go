@@ -53,7 +53,12 @@ func TestEqualSeesEveryField(t *testing.T) {
 		case reflect.Map:
 			v.Set(reflect.ValueOf(map[string]string{"x": ""}))
 		default:
-			v.Field(0).SetBool(true)
+			first := v.Field(0)
+			if first.Kind() == reflect.String {
+				first.SetString("x")
+			} else {
+				first.SetBool(true)
+			}
 		}
 		if changed.Equal(Connection{}) {
 			t.Errorf("Equal ignores %s", field.Name)
