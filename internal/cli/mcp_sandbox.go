@@ -134,7 +134,7 @@ func (c *cli) sandboxServer(ctx context.Context, name string, flags sandboxFlags
 		return err
 	}
 	if flags.off {
-		c.printf("%q has no sandbox in %s.", server.Name, cfg.Path)
+		c.printf("The entry of %q in %s has no sandbox now.", server.Name, cfg.Path)
 	} else {
 		c.printf("Saved the sandbox of %q in %s: %s.", server.Name, cfg.Path, grants)
 	}
@@ -142,6 +142,9 @@ func (c *cli) sandboxServer(ctx context.Context, name string, flags sandboxFlags
 		c.eprintf("note: that is %s", setup.DescribeEntry(server.Project))
 	}
 	report, err := c.trySandbox(ctx, server.Name, !flags.noProbe)
+	if flags.off && report.serverReport != nil && report.Sandbox != nil {
+		c.eprintf("note: this project's entry, or the administrator's, still gives it a sandbox")
+	}
 	return errors.Join(c.printJSONIfRequested(sandboxReport{report, grants}), err)
 }
 

@@ -18,12 +18,16 @@ type Sandbox struct {
 	Read, Write []string      // absolute and clean
 	AllHosts    bool          // network: all
 	Hosts       []HostPattern // the hosts that it may reach unless AllHosts is set
+	// These are the general server's folders, if a project has narrowed its sandbox. A link must not lead
+	// out of them.
+	OuterRead, OuterWrite []string
 }
 
 // Equal reports whether two sandboxes have the same settings.
 func (s Sandbox) Equal(other Sandbox) bool {
 	return s.On == other.On && s.AllHosts == other.AllHosts &&
-		slices.Equal(s.Read, other.Read) && slices.Equal(s.Write, other.Write) && slices.Equal(s.Hosts, other.Hosts)
+		slices.Equal(s.Read, other.Read) && slices.Equal(s.Write, other.Write) && slices.Equal(s.Hosts, other.Hosts) &&
+		slices.Equal(s.OuterRead, other.OuterRead) && slices.Equal(s.OuterWrite, other.OuterWrite)
 }
 
 // Within reports whether s allows nothing that other forbids.
@@ -92,6 +96,7 @@ func (s *sectionReader) confine(c *Connection, f field) {
 	case !sandbox.On && f.line != 0 && c.Sandbox.On, sandbox.On && !sandbox.Within(c.Sandbox):
 		s.report(Error, f.line, "sandbox allows more than the general server's sandbox does", "a project can only narrow it")
 	case sandbox.On:
+		sandbox.OuterRead, sandbox.OuterWrite = c.Sandbox.Read, c.Sandbox.Write
 		c.Sandbox = sandbox
 	}
 }

@@ -96,7 +96,8 @@ func childAdvice(settings config.Connection, environ, stderr []string, timedOut 
 	if settings.Transport != config.Stdio {
 		return ""
 	}
-	output := strings.Join(stderr, "\n")
+	// Node warns of this feature at each start if it is told to follow the proxy variables, as in a sandbox.
+	output := strings.ReplaceAll(strings.Join(stderr, "\n"), "EnvHttpProxyAgent", "")
 	if mentions(output, "self_signed_cert", "self-signed cert", "self signed cert", "unable_to_get_issuer", "local issuer certificate",
 		"unable_to_verify_leaf", "verify the first certificate", "certificate_verify_failed", "certificate verify failed", "unknownissuer", "unknown authority") {
 		return "it does not trust a certificate: behind a company proxy, put the path of the CA's bundle in its env, as NODE_EXTRA_CA_CERTS for Node or SSL_CERT_FILE for others"

@@ -45,7 +45,19 @@ func (o SandboxOptions) Check(ctx context.Context, grants config.Sandbox) (sandb
 	}
 	policy := o.Base
 	policy.Grants = grants
-	return backend.Report(grants), backend.Check(policy)
+	return o.report(backend, grants), backend.Check(policy)
+}
+
+// report is like [sandbox.Backend.Report], and also points out a grant of the user's whole home.
+func (o SandboxOptions) report(backend *sandbox.Backend, grants config.Sandbox) sandbox.Report {
+	report := backend.Report(grants)
+	for _, folder := range slices.Concat(grants.Write, grants.Read) {
+		if o.Base.UserHome != "" && config.IsUnder(o.Base.UserHome, folder) {
+			report.LeavesOpen = append(report.LeavesOpen, "your whole home folder, with its keys, because "+folder+" is granted")
+			break
+		}
+	}
+	return report
 }
 
 var notInHomeName = regexp.MustCompile(`[^\w-]+`)
@@ -84,12 +96,13 @@ func (c *conn) confine(ctx context.Context, spec proc.Spec) (proc.Spec, error) {
 	if err := backend.Check(policy); err != nil {
 		return spec, notConfinedError{err}
 	}
-	c.shared.sandbox.begin(backend.Report(grants), grants)
+	c.shared.sandbox.begin(s.Sandbox.report(backend, grants), grants)
 	policy.Refused = func(refusal sandbox.Refusal) {
 		if line, isNew := c.shared.sandbox.add(refusal); isNew {
 			c.shared.stderr.add(line)
 		}
 	}
+	policy.Failed = func(err error) { c.shared.stderr.add("the sandbox's proxy could not connect: " + err.Error()) }
 	// The XDG variables that it would inherit name folders in the user's home.
 	spec.Env = slices.DeleteFunc(spec.Env, func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
@@ -138,7 +151,11 @@ func (t *sandboxTracker) add(refusal sandbox.Refusal) (line string, isNew bool) 
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var hosts []string
-	for _, host := range append(slices.Clone(t.grants.Hosts), refusal.Allow) {
+	needed := append(slices.Clone(t.grants.Hosts), refusal.Allow)
+	if refusal.Allow.Host == "localhost" { // A name with a loopback address is allowed only together with that address.
+		needed = append(needed, config.HostPattern{Host: "127.0.0.1", Port: refusal.Allow.Port})
+	}
+	for _, host := range needed {
 		hosts = append(hosts, fmt.Sprintf("%q", host))
 	}
 	line = fmt.Sprintf("%v; to allow it, write this under sandbox: network: [%s]", refusal, strings.Join(hosts, ", "))
@@ -177,7 +194,7 @@ func (s *supervisor) withSandboxNote(result json.RawMessage) json.RawMessage {
 	}
 	fields := wire.Fields(result)
 	content, isList := wire.Elements(fields.Get("content"))
-	if !isList || !mentions(string(result[:min(len(result), 16<<10)]), "eacces", "eperm", "erofs", "enoent", "denied", "not permitted", "read-only",
+	if !isList || !mentions(string(result[:min(len(result), 16<<10)]), "eacces", "eperm", "ebusy", "eisdir", "erofs", "enoent", "denied", "not permitted", "read-only",
 		"no such file", "not exist", "enotfound", "eai_again", "econnrefused", "enetunreach", "unreachable", "connection refused",
 		"fetch failed", "name resolution", "no such host", "proxy", "tunnel", "forbidden", "net::err") {
 		return result

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/upstream/sandbox/helper"
 )
 
@@ -48,7 +49,10 @@ func newLayout(p Policy, canHide bool) (*layout, error) {
 			l.exclusions = append(l.exclusions, exclusion{location{path: at.path, info: at.info}, canHide})
 		}
 	}
-	for _, path := range p.Grants.Write {
+	if err := checkNarrowing(p.Grants); err != nil {
+		return nil, err
+	}
+	for _, path := range slices.Concat(p.Grants.Write, p.Grants.OuterWrite) {
 		l.untrusted = append(l.untrusted, locate(path).path)
 	}
 	for _, path := range p.Grants.Read {
@@ -71,6 +75,26 @@ func newLayout(p Policy, canHide bool) (*layout, error) {
 		l.untrusted = append(l.untrusted, locate(path).path)
 	}
 	return l, nil
+}
+
+// checkNarrowing returns an error if one of a project's grants leads, through a link, out of the general
+// server's folders.
+func checkNarrowing(grants config.Sandbox) error {
+	outer := slices.Concat(grants.OuterRead, grants.OuterWrite)
+	if outer == nil {
+		return nil
+	}
+	for _, path := range slices.Concat(grants.Read, grants.Write) {
+		allowed := outer
+		if slices.Contains(grants.Write, path) {
+			allowed = grants.OuterWrite
+		}
+		target := locate(path).path
+		if !slices.ContainsFunc(allowed, func(folder string) bool { return within(target, locate(folder).path) }) {
+			return fmt.Errorf("the project's sandbox has %s, which leads through a link to %s, and the general server's sandbox does not allow that", path, target)
+		}
+	}
+	return nil
 }
 
 // rootOnlyFiles returns the system's secrets that a process of root could read, since it owns them.

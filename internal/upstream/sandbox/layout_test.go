@@ -43,6 +43,21 @@ func TestGrantsThatCannotBeEnforcedAreRefused(t *testing.T) {
 	wantError(t, (&Backend{Name: Landlock}).Check(Policy{Grants: config.Sandbox{Hosts: parseHosts(t, "a.test")}}), "to allow user namespaces")
 }
 
+func TestANarrowedGrantCannotLeaveTheOuterOneThroughALink(t *testing.T) {
+	root := writeFiles(t, map[string]string{"work/sub": "->ROOT/ssh", "work/notes": "->ROOT/notes", "work/plain/x": "", "ssh/key": "", "notes/link": "->ROOT/ssh"})
+	narrowed := func(read, write string) error {
+		grants := config.Sandbox{Read: pathsIn(root, read), Write: pathsIn(root, write), OuterRead: pathsIn(root, "notes"), OuterWrite: pathsIn(root, "work")}
+		_, err := newLayout(Policy{Grants: grants}, true)
+		return err
+	}
+	for _, err := range []error{narrowed("", "work/sub"), narrowed("notes/link", ""), narrowed("", "work/notes")} {
+		wantError(t, err, "does not allow that")
+	}
+	if err := narrowed("notes", "work/plain work/new"); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestAProgramBringsItsRuntimeAndNothingElse(t *testing.T) {
 	root := writeFiles(t, map[string]string{
 		".ssh/key": "", "package.json": "", "secret/run.sh": "#!/bin/sh", "secret/package.json": "", "secret/data": "",

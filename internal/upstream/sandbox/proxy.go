@@ -25,6 +25,7 @@ const (
 // also forwards plain connections to fixed hosts.
 type proxy struct {
 	*router
+	failed  func(error)     // may be nil
 	ctx     context.Context // ends every listener and connection
 	cancel  context.CancelFunc
 	slots   chan struct{} // holds a value for each open connection
@@ -33,7 +34,7 @@ type proxy struct {
 
 func newProxy(policy Policy) *proxy {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &proxy{router: newRouter(policy), ctx: ctx, cancel: cancel, slots: make(chan struct{}, maxProxyConnections)}
+	return &proxy{router: newRouter(policy), failed: policy.Failed, ctx: ctx, cancel: cancel, slots: make(chan struct{}, maxProxyConnections)}
 }
 
 // close ends the proxy, and waits for its goroutines.
@@ -83,10 +84,20 @@ func (p *proxy) serve(listener net.Listener, handle func(net.Conn)) {
 // forwardTo returns a handler that joins each connection to one host.
 func (p *proxy) forwardTo(host string, port int) func(net.Conn) {
 	return func(client net.Conn) {
-		if remote, err := p.openTunnel(p.ctx, host, port); err == nil {
-			defer p.closeWithProxy(remote)()
-			join(client, remote, func() error { return copyAll(remote, client) })
+		remote, err := p.openTunnel(p.ctx, host, port)
+		if err != nil {
+			p.reportFailure(err)
+			return
 		}
+		defer p.closeWithProxy(remote)()
+		join(client, remote, func() error { return copyAll(remote, client) })
+	}
+}
+
+// reportFailure passes on why a connection could not be made, unless it was refused, which the router reports.
+func (p *proxy) reportFailure(err error) {
+	if _, refused := errors.AsType[Refusal](err); !refused && p.failed != nil && p.ctx.Err() == nil {
+		p.failed(err)
 	}
 }
 
@@ -115,6 +126,7 @@ func (p *proxy) handleHTTP(client net.Conn) {
 	if _, refused := errors.AsType[Refusal](err); refused {
 		respond(client, http.StatusForbidden, err.Error())
 	} else if err != nil {
+		p.reportFailure(err)
 		respond(client, http.StatusBadGateway, "Talaria's proxy could not connect: "+err.Error())
 	}
 }

@@ -45,6 +45,8 @@ type Policy struct {
 	ProxyEnv []string
 	// Refused, if set, is called for each connection that the proxy refuses. It must not block.
 	Refused func(Refusal)
+	// Failed, if set, is called for each connection that the proxy allows and can't make. It must not block.
+	Failed func(error)
 }
 
 // needsProxy reports whether the process gets a proxy. Without any hosts, it only reports refusals.
