@@ -35,7 +35,6 @@ import (
 	"github.com/talaria-mcp/talaria/internal/store"
 	"github.com/talaria-mcp/talaria/internal/telemetry"
 	"github.com/talaria-mcp/talaria/internal/upstream"
-	"github.com/talaria-mcp/talaria/internal/upstream/account"
 	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 	"github.com/talaria-mcp/talaria/internal/upstream/sandbox"
 )
@@ -166,14 +165,13 @@ func (a *App) hubOptions(cfg *config.Config) hub.Options {
 	}
 	return hub.Options{
 		Selects: options.Selects, MaxName: options.MaxName, Verbatim: options.Verbatim, ManyClients: options.ManyClients,
-		AccountLink: a.accountLink, Stderr: a.homeLog.stderr, Approve: a.newApprover(cfg), Record: a.record, Trace: a.trace,
+		Accounts: a.Store, AccountLink: a.accountLink, Stderr: a.homeLog.stderr, Approve: a.newApprover(cfg), Record: a.record, Trace: a.trace,
 		Results: a.results, Flow: &flow.Guard{Store: a.Store, Idle: func() time.Duration { return a.Hub.Config().Limits.FlowIdle }},
 		Upstream: upstream.Options{
 			Logger: a.Logger, Redactor: a.Redactor, Instance: a.id, Start: start,
 			Environ: options.Environ, ChildEnv: []string{parents.childEnv(cfg)}, NodeDirs: nodeDirs(cfg.Home),
 			CacheDir: cacheDir(cfg.Home), Guard: a.Guard, Sample: a.newSampler().Sample, SamplesForAll: options.SampleForAllServers,
-			Account: account.Account{Store: a.Store, Principal: registry.LocalUser().Principal},
-			OAuth:   oauth.Options{Store: setup.SignIns(cfg, a.Store), Browser: options.Browser}, AwaitsSignIn: !options.Serving,
+			OAuth: oauth.Options{Store: setup.SignIns(cfg, a.Store), Browser: options.Browser}, AwaitsSignIn: !options.Serving,
 			Sandbox: upstream.NewSandboxOptions(cfg, &a.sandbox),
 		},
 	}

@@ -4,9 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/console"
@@ -45,8 +43,7 @@ func (a *App) pagesURL() string {
 	}
 	cfg := a.Hub.Config()
 	if public := cfg.HTTP.PublicURL; public != nil {
-		// A proxy's prefix is what comes before the last part of the endpoint's path.
-		return public.Scheme + "://" + public.Host + strings.TrimSuffix(path.Dir(strings.TrimSuffix(public.EscapedPath(), "/")), "/") + "/"
+		return config.PagesURL(public) + "/"
 	}
 	return i.endpoint.consoleOrigin(cfg) + "/"
 }

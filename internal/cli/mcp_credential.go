@@ -13,9 +13,9 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/gateway/auth"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/setup/account"
 	"github.com/talaria-mcp/talaria/internal/store"
 	"github.com/talaria-mcp/talaria/internal/textenc"
-	"github.com/talaria-mcp/talaria/internal/upstream/account"
 )
 
 // A credentialsReport is the JSON of each subcommand of mcp credential: what is stored, or was just set or removed.

@@ -73,12 +73,8 @@ func (s *sectionReader) finishReferences(srv *Server, isolate field) {
 			s.report(Error, line, "a variable's value repeats a reference of this entry, and references do not work in variables", "write the reference in the config itself")
 		}
 	}
-	switch {
-	case srv.CallerSecrets() == nil:
-	case srv.Isolate == IsolateDefault:
-		srv.Isolate = IsolateCaller
-	case srv.Isolate != IsolateCaller && srv.Isolate != IsolateClient:
-		s.report(Error, isolate.line, "callers can't share a connection that has one caller's secret", "remove isolate, or set it to caller or client")
+	if srv.CallerSecrets() != nil {
+		s.requireCallerIsolation(srv, isolate, "a ${caller:NAME} reference")
 	}
 }
 

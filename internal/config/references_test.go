@@ -27,8 +27,8 @@ func TestMistakesWithACallersSecretKeepTheServerOff(t *testing.T) {
 		`command: x, env: {K: "${caller:}"}`:                      "not of the form",
 		`command: x, env: {K: "${caller:K:-shared}"}`:             "not of the form",
 		`command: x, env: {K: "${env:caller:K}"}`:                 "not of the form",
-		`command: x, env: {K: "${caller:K}"}, isolate: none`:      "can't share",
-		`command: x, env: {K: "${caller:K}"}, isolate: project`:   "can't share",
+		`command: x, env: {K: "${caller:K}"}, isolate: none`:      "a connection for each caller",
+		`command: x, env: {K: "${caller:K}"}, isolate: project`:   "a connection for each caller",
 		`command: x, env: {K: "${caller:K}", L: "${LOOKS_LIKE}"}`: "do not work in variables",
 	} {
 		if off := loadEntry(t, "", keys, "LOOKS_LIKE=${caller:K}").Off; off == nil || !strings.Contains(off.Reason, want) {

@@ -1,11 +1,14 @@
 package config
 
-import "strings"
+import (
+	"net/url"
+	"strings"
+)
 
 // SignIn holds what follows from talaria.http.sign_in: tokens, which makes the gateway its own OAuth
 // authorization server. It is zero if that is off.
 type SignIn struct {
-	// Issuer is public_url without the last segment of its path. The gateway's pages are directly below it.
+	// Issuer is the [PagesURL] of public_url.
 	Issuer string
 	// Resource is public_url, for which the tokens are issued.
 	Resource string
@@ -23,8 +26,13 @@ func (s *sectionReader) readSignIn(f field) {
 	case public == nil || !IsSecureURL(public):
 		s.report(Error, f.line, "talaria.http.sign_in needs a talaria.http.public_url that is https, or on loopback", "add the address that clients use, such as https://mcp.example.com/mcp")
 	default:
-		endpoint := strings.TrimRight(public.EscapedPath(), "/")
-		folder := endpoint[:max(0, strings.LastIndex(endpoint, "/"))]
-		s.cfg.HTTP.SignIn = SignIn{Issuer: public.Scheme + "://" + public.Host + folder, Resource: public.String()}
+		s.cfg.HTTP.SignIn = SignIn{Issuer: PagesURL(public), Resource: public.String()}
 	}
+}
+
+// PagesURL returns the address directly below which a gateway with that public_url has its pages. It has no
+// final slash. A proxy's prefix is what comes before the last segment of the endpoint's path.
+func PagesURL(public *url.URL) string {
+	endpoint := strings.TrimRight(public.EscapedPath(), "/")
+	return public.Scheme + "://" + public.Host + endpoint[:max(0, strings.LastIndex(endpoint, "/"))]
 }

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/setup/account"
 	"github.com/talaria-mcp/talaria/internal/store"
 	"github.com/talaria-mcp/talaria/internal/upstream"
-	"github.com/talaria-mcp/talaria/internal/upstream/account"
 	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 )
 
@@ -190,7 +190,7 @@ func (c *Console) openSignIn(req personRequest, a account.Account) (*oauth.Sessi
 	if !a.HasOwnSignIn() {
 		return nil, errors.New("that server has no sign-in")
 	}
-	options := upstream.Options{Logger: c.Logger, Redactor: c.Redactor, Account: a}
+	options := upstream.Options{Logger: c.Logger, Redactor: c.Redactor, Credentials: account.Owner{Store: a.Store, Principal: a.Principal}}
 	resolved, err := options.Resolve(req.Context(), a.Server)
 	if err != nil {
 		return nil, err

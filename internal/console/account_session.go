@@ -17,8 +17,8 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/gateway/auth"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/setup/account"
 	"github.com/talaria-mcp/talaria/internal/store"
-	"github.com/talaria-mcp/talaria/internal/upstream/account"
 )
 
 // This file signs people in to the account page. Its state is in encrypted cookies, so that each request may
@@ -221,7 +221,7 @@ func (c *Console) signPersonIn(w http.ResponseWriter, r *http.Request, secret, l
 	if !caller.Renew.IsZero() {
 		lifetime = min(lifetime, time.Until(caller.Renew))
 	}
-	p := person{Principal: caller.Principal, Scope: registry.Scope{All: caller.Scope.All}}
+	p := person{Principal: caller.Principal, Name: caller.Name, Scope: registry.Scope{All: caller.Scope.All}}
 	for _, server := range c.Hub.Config().Servers {
 		if !p.Scope.All && server.NeedsAccount() && caller.Scope.CoversServer(server.Toolset()) {
 			p.Scope.Toolsets = append(p.Scope.Toolsets, server.Toolset())

@@ -11,8 +11,8 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/setup/account"
 	"github.com/talaria-mcp/talaria/internal/upstream"
-	"github.com/talaria-mcp/talaria/internal/upstream/account"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 

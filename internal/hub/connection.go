@@ -7,6 +7,7 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/setup/account"
 	"github.com/talaria-mcp/talaria/internal/upstream"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
@@ -75,13 +76,12 @@ func (r *reconciler) connect(h *Hub, cfg *config.Config, server *config.Server, 
 	options.Start, options.Private, options.Listing = h.startModeOf(key.owner), key.owner.isPrivate(), c.common
 	options.Identity = h.identityOf(key.owner)
 	options.Folder = h.folderOf(cfg, key.owner)
-	if key.owner.Caller != localPrincipal {
-		options.Caller = key.owner.Caller
-	}
+	options.Credentials = account.Owner{Store: h.options.Accounts, Principal: localPrincipal}
 	if key.kind.account != "" {
 		// What it lists is its caller's alone, so nothing is cached, and it must connect to have a list.
 		options.Start, options.CacheDir, options.ParsedLists = upstream.StartLazily, "", &r.accountLists
-		options.Account.Principal, options.OAuth.AccountLink = h.principal, h.options.AccountLink(h.principal, server)
+		options.Credentials = account.Owner{Store: h.options.Accounts, Principal: h.principal}
+		options.OAuth.AccountLink = h.options.AccountLink(h.principal, server)
 		options.Logger = options.Logger.With("caller", h.principal)
 		time.AfterFunc(cfg.Limits.FirstListWait, r.wake)
 	}

@@ -25,8 +25,9 @@ import (
 	"github.com/talaria-mcp/talaria/internal/policy/flow"
 	"github.com/talaria-mcp/talaria/internal/policy/results"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/setup/account"
+	"github.com/talaria-mcp/talaria/internal/store"
 	"github.com/talaria-mcp/talaria/internal/upstream"
-	"github.com/talaria-mcp/talaria/internal/upstream/account"
 )
 
 // Options configure a [Hub].
@@ -45,6 +46,8 @@ type Options struct {
 	// Inherited is required by [Hub.Join]. It returns a text that differs between two clients if a
 	// connection to the server would inherit something different from them.
 	Inherited func(*config.Server) string
+	// Accounts has the credentials of callers. It is required if a server needs a caller's own.
+	Accounts *store.Store
 	// AccountLink is required with ManyClients. It returns the address of the page on which a caller connects
 	// an account for a server, or "" if they have none.
 	AccountLink func(principal string, server *config.Server) string
@@ -106,7 +109,7 @@ func newHub(r *reconciler, options Options) *Hub {
 // Start starts the selected servers concurrently, and returns without waiting for them to connect.
 func Start(cfg *config.Config, options Options) *Hub {
 	h := newHub(newReconciler(), options)
-	h.reconciler.accounts = account.NewIndex(options.Upstream.Account.Store, h.logger, h.applyAccounts)
+	h.reconciler.accounts = account.NewIndex(options.Accounts, h.logger, h.applyAccounts)
 	h.reconciler.addHub(h, cfg)
 	go h.reconciler.run()
 	return h

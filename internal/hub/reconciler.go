@@ -9,8 +9,8 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/setup/account"
 	"github.com/talaria-mcp/talaria/internal/upstream"
-	"github.com/talaria-mcp/talaria/internal/upstream/account"
 )
 
 // cachedListWait is how long the first list request waits for a server that has a cached listing.

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/setup/account"
 	"github.com/talaria-mcp/talaria/internal/store"
-	"github.com/talaria-mcp/talaria/internal/upstream/account"
 	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 )
 

@@ -7,9 +7,9 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/setup/account"
 	"github.com/talaria-mcp/talaria/internal/store"
 	"github.com/talaria-mcp/talaria/internal/upstream"
-	"github.com/talaria-mcp/talaria/internal/upstream/account"
 	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 )
 
@@ -49,7 +49,7 @@ func Login(ctx context.Context, cfg *config.Config, server *config.Server, flow 
 func localOptions(cfg *config.Config, s *store.Store, redactor *redact.Redactor, browser oauth.Browser) *upstream.Options {
 	return &upstream.Options{
 		Logger: slog.New(slog.DiscardHandler), Redactor: redactor,
-		Account: account.Account{Store: s, Principal: registry.LocalUser().Principal}, OAuth: oauth.Options{Store: SignIns(cfg, s), Browser: browser},
+		Credentials: account.Owner{Store: s, Principal: registry.LocalUser().Principal}, OAuth: oauth.Options{Store: SignIns(cfg, s), Browser: browser},
 	}
 }
 

@@ -181,7 +181,7 @@ func TestCopyKeepsEveryRow(t *testing.T) {
 		checkpoint, err6 := s.Checkpoint(ctx, "telegram")
 		credential, _, err7 := s.ReadCredential(ctx, CredentialKey{"ann", "git", "KEY"})
 		must(t, errors.Join(err1, err2, err3, err4, err5, err6, err7))
-		return fmt.Sprint(pins, string(odd), waiting, grants, events, checkpoint, credential)
+		return fmt.Sprint(pins, string(odd), waiting, grants, events, checkpoint, string(credential))
 	}
 	signIns := []SignIn{{"notes.json", []byte("secret"), time.Now()}}
 

@@ -9,7 +9,6 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/registry"
-	"github.com/talaria-mcp/talaria/internal/upstream/account"
 	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
@@ -26,14 +25,13 @@ type Options struct {
 	Instance string   // the id of this process, by which it avoids connecting to itself
 	Guard    Guard    // nil for none
 	Folder   string   // where a process runs, and the base of a relative cwd; empty for our own folder
-	Caller   string   // the remote caller that the server is isolated for, or ""
 	Sandbox  SandboxOptions
 
 	Start StartMode
 	// Private means that the server belongs to one caller or client. What it lists after its first
 	// call is neither cached nor returned by [Server.CommonListing].
 	Private bool
-	// Identity is whom an identity_header that depends on the caller names.
+	// Identity is the caller that the server is isolated for, if there is one.
 	Identity Identity
 	// Listing, if set, is offered until the server has listed, in place of the cached listing.
 	Listing *registry.Listing
@@ -41,8 +39,8 @@ type Options struct {
 	// ParsedLists, if set, is shared with other servers that probably list the same.
 	ParsedLists *ParsedLists
 
-	// Account says whose credentials are used, if the server needs a caller's own. Its Server is ignored.
-	Account account.Account
+	// Credentials are required if the server needs a caller's own.
+	Credentials Credentials
 	// OAuth supplies the Store, the Browser and the AccountLink for signing in. Its other fields are ignored.
 	OAuth oauth.Options
 	// AwaitsSignIn makes the first connection, and calls, wait until a sign-in in the browser ends.

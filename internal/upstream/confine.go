@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/talaria-mcp/talaria/internal/config"
+	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/upstream/proc"
 	"github.com/talaria-mcp/talaria/internal/upstream/sandbox"
 	"github.com/talaria-mcp/talaria/internal/upstream/sandbox/launcher"
@@ -70,7 +71,11 @@ func (c *serverConfig) privateHome() string {
 	if server.Isolate == config.IsolateProject && server.Project == "" {
 		project = c.Folder
 	}
-	id := digest(fmt.Appendf(nil, "%q", []string{server.ID(), project, c.Caller}))
+	caller := c.Identity.Principal
+	if caller == registry.LocalUser().Principal {
+		caller = ""
+	}
+	id := digest(fmt.Appendf(nil, "%q", []string{server.ID(), project, caller}))
 	return filepath.Join(c.Sandbox.Dir, "homes", fmt.Sprintf("%.32s-%.16s", notInHomeName.ReplaceAllString(c.name, "_"), id))
 }
 
