@@ -48,6 +48,10 @@ type Options struct {
 	// ToolSearch offers MCP clients just tool_search, tool_describe and tool_call.
 	// It does not affect [Hub.Tools] and [Hub.Call].
 	ToolSearch bool
+	// Scripts offers MCP clients those three tools and tool_script, which runs JavaScript that
+	// calls the others. Each script runs in a new process of this program. Talaria takes that
+	// process over before main begins, but the init functions of other packages may run in it.
+	Scripts bool
 	// AllowOverride lists the plugin namespaces that may replace other tools. See [Func].
 	AllowOverride []string
 	// Log receives lines for people to read, such as the config's mistakes and the servers'
@@ -99,8 +103,8 @@ func Open(options Options) (*Hub, error) {
 		Environ: environ, Log: options.Log, Selects: selects, Toolsets: slices.Clone(options.Toolsets), Serving: true,
 		ManyClients: true,
 	})}
-	if options.ToolSearch {
-		h.view.Mode = registry.SearchTools
+	if options.ToolSearch || options.Scripts {
+		h.view = registry.View{Mode: registry.SearchTools, Scripts: options.Scripts}
 	}
 	h.lifetime, h.endLifetime = context.WithCancel(context.Background())
 	return h, nil

@@ -24,6 +24,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/hub"
 	"github.com/talaria-mcp/talaria/internal/hub/activity"
+	"github.com/talaria-mcp/talaria/internal/hub/script"
 	"github.com/talaria-mcp/talaria/internal/messaging"
 	"github.com/talaria-mcp/talaria/internal/policy/approval"
 	"github.com/talaria-mcp/talaria/internal/policy/flow"
@@ -108,6 +109,7 @@ type process struct {
 	desktop  approval.Desktop
 	sandbox  sandbox.Detector
 	results  *results.Guard
+	scripts  script.Runner
 	metrics  *telemetry.Metrics // nil unless Options.Serving
 	trend    activity.Trend     // recent calls for the console; empty unless Options.Serving
 	// trace begins a call's span. It is nil if traces are off.
@@ -166,6 +168,7 @@ func (a *App) hubOptions(cfg *config.Config) hub.Options {
 	return hub.Options{
 		Selects: options.Selects, MaxName: options.MaxName, Verbatim: options.Verbatim, ManyClients: options.ManyClients,
 		Accounts: a.Store, AccountLink: a.accountLink, Stderr: a.homeLog.stderr, Approve: a.newApprover(cfg), Record: a.record, Trace: a.trace,
+		Scripts: &a.scripts,
 		Results: a.results, Flow: &flow.Guard{Store: a.Store, Idle: func() time.Duration { return a.Hub.Config().Limits.FlowIdle }},
 		Upstream: upstream.Options{
 			Logger: a.Logger, Redactor: a.Redactor, Instance: a.id, Start: start,

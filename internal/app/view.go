@@ -16,6 +16,8 @@ type ViewSettings struct {
 	ToolSearch bool     `json:"tool_search,omitempty"`
 	// ReadOnlyCall adds the tool tool_call_read_only to those of ToolSearch.
 	ReadOnlyCall bool `json:"read_only_call,omitempty"`
+	// Scripts adds the tool tool_script to those of ToolSearch, which it implies.
+	Scripts bool `json:"scripts,omitempty"`
 	// MaxInstructions limits the length of the merged instructions. Zero leaves that to the client's name.
 	MaxInstructions int `json:"max_instructions,omitempty"`
 	// Server names the one server to offer, as it presents itself. No field above may be set with it.
@@ -30,8 +32,8 @@ func (v ViewSettings) Resolve(cfg *config.Config) (Options, registry.View, error
 	if v.Server != "" {
 		return v.resolveServer(cfg)
 	}
-	view := registry.View{ReadOnlyCall: v.ReadOnlyCall, MaxInstructions: v.MaxInstructions, ApprovalWait: v.ApprovalWait}
-	if v.ToolSearch {
+	view := registry.View{ReadOnlyCall: v.ReadOnlyCall, Scripts: v.Scripts, MaxInstructions: v.MaxInstructions, ApprovalWait: v.ApprovalWait}
+	if v.ToolSearch || v.Scripts {
 		view.Mode = registry.SearchTools
 	}
 	selects, err := SelectToolsets(cfg, v.Toolsets)
@@ -41,7 +43,7 @@ func (v ViewSettings) Resolve(cfg *config.Config) (Options, registry.View, error
 // resolveServer is Resolve for settings that name one server. A server that is off is no error here,
 // because its client is told in the handshake, where a person can see it.
 func (v ViewSettings) resolveServer(cfg *config.Config) (Options, registry.View, error) {
-	if len(v.Toolsets) > 0 || v.MaxName != 0 || v.ToolSearch || v.ReadOnlyCall || v.MaxInstructions != 0 {
+	if len(v.Toolsets) > 0 || v.MaxName != 0 || v.ToolSearch || v.ReadOnlyCall || v.Scripts || v.MaxInstructions != 0 {
 		return Options{}, registry.View{}, errors.New("--server can't go with another flag that decides what is offered")
 	}
 	server, err := cfg.ResolveServer(v.Server)

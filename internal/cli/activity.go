@@ -39,6 +39,7 @@ func (c *cli) activityCommand() *cobra.Command {
 	cmd.Flags().StringVar(&flags.Server, "server", "", "only calls to the server of this `name`")
 	cmd.Flags().StringVar(&flags.Tool, "tool", "", "only tools that fit this `glob`, such as delete_*, github:* or mcp_github_get_issue")
 	cmd.Flags().StringVar(&flags.Caller, "caller", "", "only calls by the caller of this `name`")
+	cmd.Flags().StringVar(&flags.ScriptID, "script", "", "only calls by the script whose record has this `id`")
 	cmd.Flags().StringSliceVar(&flags.Outcomes, "outcome", nil, "only these `outcomes`: "+outcomeNames())
 	addSinceFlag(cmd, "calls", &flags.Since)
 	cmd.Flags().IntVarP(&flags.lines, "lines", "n", 100, "start with the last `N` calls")

@@ -49,6 +49,7 @@ func (c *cli) showCall(id string) error {
 	c.printField("offered", call.OfferedName)
 	c.printField("caller", call.CallerText())
 	c.printField("client", call.Client)
+	c.printField("script", call.ScriptID)
 	c.printField("project", call.Project)
 	c.printField("approved", call.Approval())
 	c.printField("result", call.GuardActions())

@@ -63,6 +63,7 @@ func (c *cli) rootCommand() *cobra.Command {
 	root := groupCommand("talaria", "One MCP gateway for all your servers",
 		c.serveCommand(),
 		c.callCommand(),
+		c.runCommand(),
 		c.chatCommand(),
 		c.withSummary(groupCommand("tools", "See and choose the tools that are offered",
 			c.toolsListCommand(),

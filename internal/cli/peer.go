@@ -40,7 +40,7 @@ type terminalPeer struct {
 	drawn  int        // how many lines of progress are on the screen
 }
 
-// A serverPeer is the [registry.Peer] of the calls to one server.
+// A serverPeer is the [registry.Peer] of the calls to one server, or of a script if server is "".
 type serverPeer struct {
 	*terminalPeer
 	server string
@@ -119,9 +119,9 @@ func (p serverPeer) show(method string, params wire.Object) {
 		if total := params.Get("total"); total != nil {
 			line = fmt.Sprintf("%s of %s %s", params.Get("progress"), total, line)
 		}
-		p.drawn = p.redraw(0, []string{p.server + ": " + cmp.Or(line, string(params.Get("progress")))})
+		p.drawn = p.redraw(0, []string{cmp.Or(p.server, "script") + ": " + cmp.Or(line, string(params.Get("progress")))})
 	case method == wire.Log && wire.ParseLevel(params.Text("level")) >= p.Capabilities().LogLevel:
-		p.eprintf("%s: %s: %s", p.server, params.Text("level"), cmp.Or(params.Text("data"), string(params.Get("data"))))
+		p.eprintf("%s: %s: %s", cmp.Or(p.server, params.Text("logger")), params.Text("level"), cmp.Or(params.Text("data"), string(params.Get("data"))))
 	}
 }
 
@@ -145,7 +145,11 @@ func (p serverPeer) elicit(ctx context.Context, params wire.Object) json.RawMess
 		return p.askApproval(ctx, params)
 	}
 	message := strings.TrimPrefix(params.Text("message"), upstream.ElicitationPrefix(p.server))
-	p.eprintf("Server %q asks:\n%s", p.server, indent(message, "  "))
+	if p.server == "" {
+		p.eprintf("A server asks:\n%s", indent(message, "  ")) // The message still begins with the server's name.
+	} else {
+		p.eprintf("Server %q asks:\n%s", p.server, indent(message, "  "))
+	}
 	if params.Text("mode") == "url" {
 		p.eprintf("It wants you to open this page: %s", redact.OneLine(params.Text("url"), 0))
 	}

@@ -41,6 +41,7 @@ func (c *cli) newServeCommand(defaultToolsets []string) *cobra.Command {
 		Example: `  talaria serve
   talaria serve --toolsets github,files
   talaria serve --tool-search
+  talaria serve --scripts
   talaria serve --shared --server github
   talaria serve --http 8080 --no-auth
   TALARIA_TOKEN=... talaria serve --http 0.0.0.0:8080

@@ -32,6 +32,11 @@ func (c *cli) addToolsetFlags(cmd *cobra.Command, s *toolsetFlags) {
 // openToolsets starts the selected servers, waits until each has started or failed, and
 // prints any warnings. The caller must close the app.
 func (c *cli) openToolsets(ctx context.Context, flags toolsetFlags) (*app.App, app.Options, error) {
+	return c.openToolsetsWith(ctx, flags, func(*app.Options) {})
+}
+
+// openToolsetsWith is like [cli.openToolsets], and lets adjust change the app's options first.
+func (c *cli) openToolsetsWith(ctx context.Context, flags toolsetFlags, adjust func(*app.Options)) (*app.App, app.Options, error) {
 	cfg, err := c.loadConfig()
 	if err != nil {
 		return nil, app.Options{}, err
@@ -40,6 +45,7 @@ func (c *cli) openToolsets(ctx context.Context, flags toolsetFlags) (*app.App, a
 	if err != nil {
 		return nil, options, err
 	}
+	adjust(&options)
 	c.printProblemsFor(cfg, options)
 	a := c.openApp(cfg, options)
 	if err := c.awaitServers(ctx, a.Hub, nil); err != nil {

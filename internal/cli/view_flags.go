@@ -20,6 +20,7 @@ type viewFlags struct {
 	toolsetFlags
 	toolSearch      bool
 	readOnlyCall    bool
+	scripts         bool
 	maxInstructions int
 	server          string
 	approvalWait    time.Duration
@@ -27,13 +28,14 @@ type viewFlags struct {
 
 // viewFlagNames returns the names of the flags that [cli.addViewFlags] adds.
 func viewFlagNames() []string {
-	return []string{"toolsets", "max-name", "max-instructions", "tool-search", "read-only-call", "server", "approval-wait"}
+	return []string{"toolsets", "max-name", "max-instructions", "tool-search", "read-only-call", "scripts", "server", "approval-wait"}
 }
 
 func (c *cli) addViewFlags(cmd *cobra.Command, flags *viewFlags) {
 	c.addToolsetFlags(cmd, &flags.toolsetFlags)
 	cmd.Flags().BoolVar(&flags.toolSearch, "tool-search", false, "offer just three tools, by which a model finds, reads and calls the others")
-	cmd.Flags().BoolVar(&flags.readOnlyCall, "read-only-call", false, "with --tool-search: add a tool that is marked read-only, and runs only read-only tools")
+	cmd.Flags().BoolVar(&flags.readOnlyCall, "read-only-call", false, "with --tool-search or --scripts: add a tool that is marked read-only, and runs only read-only tools")
+	cmd.Flags().BoolVar(&flags.scripts, "scripts", false, "offer tool search, and a tool that runs JavaScript which calls the others")
 	cmd.Flags().IntVar(&flags.maxInstructions, "max-instructions", 0, "fit the servers' instructions into this `length`, in place of the client's known limit")
 	cmd.Flags().StringVar(&flags.server, "server", "", "offer only the server of this `name`, with its own tool names and instructions")
 	cmd.Flags().Func("approval-wait", "if the client can't ask for a call's approval, wait only this many `seconds`, and then answer with the command that allows it", func(text string) (err error) {
@@ -59,8 +61,8 @@ func (f viewFlags) settings(cfg *config.Config) (app.ViewSettings, error) {
 	if f.cmd.Flags().Changed("server") {
 		return f.serverSettings(cfg)
 	}
-	if f.readOnlyCall && !f.toolSearch {
-		return app.ViewSettings{}, usageErrorf("--read-only-call needs --tool-search")
+	if f.readOnlyCall && !f.toolSearch && !f.scripts {
+		return app.ViewSettings{}, usageErrorf("--read-only-call needs --tool-search or --scripts")
 	}
 	if f.cmd.Flags().Changed("max-instructions") && f.maxInstructions < registry.MinMaxInstructions {
 		return app.ViewSettings{}, usageErrorf("--max-instructions must be at least %d", registry.MinMaxInstructions)
@@ -68,7 +70,7 @@ func (f viewFlags) settings(cfg *config.Config) (app.ViewSettings, error) {
 	_, err := f.options(cfg)
 	return app.ViewSettings{
 		Toolsets: f.toolsets, MaxName: f.maxName, MaxInstructions: f.maxInstructions,
-		ToolSearch: f.toolSearch, ReadOnlyCall: f.readOnlyCall, ApprovalWait: f.approvalWait,
+		ToolSearch: f.toolSearch, ReadOnlyCall: f.readOnlyCall, Scripts: f.scripts, ApprovalWait: f.approvalWait,
 	}, err
 }
 

@@ -213,6 +213,19 @@ type Limits struct {
 	InFlightBytes, TotalInFlightBytes int
 
 	HTTPConnections int // http_connections, 16,000: the open HTTP connections of all clients
+
+	Script ScriptLimits
+}
+
+// ScriptLimits are the keys of talaria.limits that concern scripts.
+type ScriptLimits struct {
+	Time        time.Duration // script_seconds, 120: how long one may run, apart from waiting for a person
+	MemoryBytes int           // script_memory_bytes, 128 MiB: the memory of its engine
+	Calls       int           // script_calls, 1,000: the calls that it may make
+	OutputBytes int           // script_output_bytes, 64 KiB: the text that it logs and returns
+	MediaBytes  int           // script_media_bytes, 16 MiB: the images and audio that it returns, in base64
+	PerCaller   int           // scripts, 4: those of one caller that run at a time
+	Total       int           // total_scripts, 16: those of all callers
 }
 
 // Problem is a mistake or oddity in the user's files.

@@ -25,6 +25,9 @@ func DefaultLimits() Limits {
 		FirstListWait:   10 * time.Second,
 		FlowIdle:        24 * time.Hour,
 		Drain:           10 * time.Second,
+		Script: ScriptLimits{
+			Time: 2 * time.Minute, MemoryBytes: 128 << 20, Calls: 1_000, OutputBytes: 64 << 10, MediaBytes: 16 << 20, PerCaller: 4, Total: 16,
+		},
 	}
 }
 
@@ -104,7 +107,8 @@ func (s *sectionReader) publishForAllServers() {
 // limitKeys are the keys of talaria.limits. Each has a row in docs/limits.md.
 const limitKeys = "message_bytes list_pages list_items queued_calls sessions session_idle_seconds first_list_seconds drain_seconds " +
 	"open_calls calls_per_minute request_seconds database_grace_seconds access_token_seconds http_connections " +
-	"connections connection_idle_seconds in_flight_bytes total_in_flight_bytes flow_idle_seconds"
+	"connections connection_idle_seconds in_flight_bytes total_in_flight_bytes flow_idle_seconds " +
+	"script_seconds script_memory_bytes script_calls script_output_bytes script_media_bytes scripts total_scripts"
 
 func (s *sectionReader) readLimits(f field) {
 	keys := s.block(f, Warning, limitKeys)
@@ -128,6 +132,14 @@ func (s *sectionReader) readLimits(f field) {
 	limits.FirstListWait = s.secondsOrZero(keys["first_list_seconds"], limits.FirstListWait)
 	limits.FlowIdle = s.seconds(keys["flow_idle_seconds"], limits.FlowIdle)
 	limits.Drain = s.secondsOrZero(keys["drain_seconds"], limits.Drain)
+	script := &limits.Script
+	script.Time = s.seconds(keys["script_seconds"], script.Time)
+	script.MemoryBytes = s.count(keys["script_memory_bytes"], script.MemoryBytes)
+	script.Calls = s.count(keys["script_calls"], script.Calls)
+	script.OutputBytes = s.count(keys["script_output_bytes"], script.OutputBytes)
+	script.MediaBytes = s.count(keys["script_media_bytes"], script.MediaBytes)
+	script.PerCaller = s.count(keys["scripts"], script.PerCaller)
+	script.Total = s.count(keys["total_scripts"], script.Total)
 	if f.kind == mapping && hasHTTPSetting(f) {
 		http := s.newSectionReader("")
 		http.report(Error, f.line, "an HTTP setting is mis-indented under talaria.limits", "it belongs under talaria.http")

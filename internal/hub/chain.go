@@ -44,6 +44,8 @@ func (h *Hub) chain() registry.Handler {
 		validate,
 		// Answer tool_search and tool_describe, which do not go to any server.
 		h.answerSearchTools,
+		// Run a tool_script. Each call that the script makes begins at the top of this list.
+		h.runScript,
 		// Find the entry that the call names within its caller's scope, and set call.Entry.
 		h.route,
 		// Set the fixed arguments, and apply the argument rules and the flow guard.
@@ -80,6 +82,18 @@ func failureToResult(next registry.Handler) registry.Handler {
 	}
 }
 
+// runScript answers a call of tool_script, and passes all other calls on.
+func (h *Hub) runScript(next registry.Handler) registry.Handler {
+	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
+		if !call.IsToScriptTool() {
+			return next(ctx, call)
+		}
+		registry.NotifyQueued(call.Peer)
+		// Only the first hub can derive another, which a call to an isolated server may need.
+		return h.options.Scripts.Run(ctx, call, h.Config().Limits, h.first().Call)
+	}
+}
+
 // approve makes a call that needs an approval wait for one. It comes before the queue, so the waiting
 // call does not occupy a slot. If [Options.Approve] is not set, it refuses the call.
 func (h *Hub) approve(next registry.Handler) registry.Handler {
@@ -90,7 +104,10 @@ func (h *Hub) approve(next registry.Handler) registry.Handler {
 		if h.options.Approve == nil {
 			return nil, registry.ErrApprovalOutdated()
 		}
-		if err := h.options.Approve(ctx, call); err != nil {
+		resume := registry.PauseForPerson(call.Peer)
+		err := h.options.Approve(ctx, call)
+		resume()
+		if err != nil {
 			return nil, err
 		}
 		call.Approved = call.Entry.Item.Digest
@@ -120,7 +137,7 @@ func deliver(ctx context.Context, call *registry.Call) (json.RawMessage, error) 
 		forwarded.Params = forwarded.Params.With("arguments", call.Ruling.Arguments)
 	}
 	result, err := call.Entry.Handler(ctx, &forwarded)
-	call.Outline = forwarded.Outline
+	call.Outline, call.Warning, call.Delivered = forwarded.Outline, forwarded.Warning, true
 	return result, err
 }
 

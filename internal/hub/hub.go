@@ -22,6 +22,7 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/hub/activity"
+	"github.com/talaria-mcp/talaria/internal/hub/script"
 	"github.com/talaria-mcp/talaria/internal/policy/flow"
 	"github.com/talaria-mcp/talaria/internal/policy/results"
 	"github.com/talaria-mcp/talaria/internal/registry"
@@ -59,6 +60,8 @@ type Options struct {
 	// Flow is required if a server has labels, and Results if one has result guards.
 	Flow    *flow.Guard
 	Results *results.Guard
+	// Scripts is required if a view has scripts.
+	Scripts *script.Runner
 	// Record, if set, receives the record of each finished call. It must not block.
 	Record func(activity.Record)
 	// Trace, if set, starts a span for each call that will be recorded, and may add to the call's

@@ -50,7 +50,7 @@ func (h *Hub) record(next registry.Handler) registry.Handler {
 func (h *Hub) recordCall(ctx context.Context, call *registry.Call, started time.Time, result json.RawMessage, err error) activity.Record {
 	arguments := call.Params.Get("arguments")
 	r := activity.Record{
-		ID: call.ID, Caller: call.Caller.Principal, CallerName: call.Caller.Name, Client: call.ClientName, Project: call.Project,
+		ID: call.ID, ScriptID: call.ScriptID, Caller: call.Caller.Principal, CallerName: call.Caller.Name, Client: call.ClientName, Project: call.Project,
 		Method: call.Method, Milliseconds: millisecondsSince(started), ApprovedBy: call.ApprovedBy, Granted: call.Granted,
 		ArgumentBytes: len(arguments), ResultBytes: len(result), Arguments: arguments, Guards: call.Guarded,
 	}
@@ -58,7 +58,9 @@ func (h *Hub) recordCall(ctx context.Context, call *registry.Call, started time.
 		r.Arguments = call.Ruling.Arguments
 	}
 	e := call.Entry
-	if e == nil { // The call was refused, so there is only the name that it asked for.
+	if call.IsToScriptTool() {
+		r.Tool = registry.ToolScript
+	} else if e == nil { // The call was refused, so there is only the name that it asked for.
 		var kind registry.Kind
 		kind, r.Tool = target(call)
 		e = h.Snapshot().Named(kind, r.Tool)
@@ -84,7 +86,7 @@ func (h *Hub) recordCall(ctx context.Context, call *registry.Call, started time.
 	}
 	fields := call.Outline.Of(result)
 	end := resultEnd(fields).orWithheld(call)
-	r.Outcome, r.Reason = end.outcome, end.reason
+	r.Outcome, r.Reason = end.outcome, cmp.Or(call.Reason, end.reason)
 	task := startedTask(call, fields)
 	c := h.state.Load().connections[r.Server]
 	if task == nil || c == nil {

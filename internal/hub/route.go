@@ -13,7 +13,7 @@ import (
 // a page's call can match more than one. While servers are starting, Resolve waits for the name to appear, for at most
 // as long as [Hub.Ready] would.
 func (h *Hub) Resolve(ctx context.Context, call *registry.Call) []*registry.Entry {
-	if call.IsToSearchTool() {
+	if call.IsToSearchTool() || call.IsToScriptTool() {
 		return nil
 	}
 	var found []*registry.Entry

@@ -95,9 +95,13 @@ func (h *Hub) searchResult(ctx context.Context, call *registry.Call, arguments w
 	if requested, err := strconv.ParseFloat(limitText, 64); err == nil && requested >= 1 {
 		limit = int(min(requested, float64(maxLimit)))
 	}
+	signature := search.Signature
+	if call.View.Scripts {
+		signature = search.TypeScriptSignature
+	}
 	var lines []string
 	for _, e := range h.Search(ctx, scope, query, limit) {
-		line := search.Signature(e)
+		line := signature(e)
 		if call.View.ReadOnlyCall {
 			line = "[" + call.View.CallToolFor(e) + "] " + line
 		}
@@ -117,6 +121,9 @@ func (h *Hub) describeResult(ctx context.Context, call *registry.Call, name stri
 	found := h.Resolve(ctx, &registry.Call{Method: wire.CallTool, Params: wire.Object{}.WithText("name", name), Caller: call.Caller, FromModel: true})
 	if len(found) == 0 {
 		return unknownTool(name)
+	}
+	if call.View.Scripts {
+		return wire.TextResult(search.TypeScriptDeclaration(found[0])).JSON()
 	}
 	// The omitted members are meant for clients, and would only cost the model tokens.
 	definition := found[0].Definition(call.Peer.Capabilities().Stateless).Without("icons", "execution", "_meta")

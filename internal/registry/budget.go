@@ -77,6 +77,14 @@ func (b *Budget) NewClaim(caller string, limits *config.Limits) *Claim {
 	return c
 }
 
+// NewSibling returns an empty claim on the same caller's budget, which must be released.
+func (c *Claim) NewSibling() *Claim {
+	if c == nil {
+		return nil
+	}
+	return c.budget.NewClaim(c.caller, c.limits)
+}
+
 // Retain makes the claim last until [Claim.Release] has been called once more.
 func (c *Claim) Retain() {
 	if c != nil {

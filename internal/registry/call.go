@@ -33,6 +33,9 @@ type Call struct {
 	Server string
 	// FromModel means that a model is known to have chosen the tool, which rules out a call by a page.
 	FromModel bool
+	// FromScript means that a script made the call, and ScriptID is the ID of that script's own call.
+	FromScript bool
+	ScriptID   string
 	// TaskKey tells apart the tasks to which a server gave the same id, as it may after a restart. A
 	// request about a task must have the key of the call that started it.
 	TaskKey uint64
@@ -49,6 +52,11 @@ type Call struct {
 	Ruling Ruling
 	// Guarded lists what the result guards did.
 	Guarded []GuardAction
+	// Warning is the scan's warning about the result. A script gets the result without it, so it belongs in
+	// the script's own result.
+	Warning string
+	// Delivered is set by the hub once the call has passed every check, and may therefore have run.
+	Delivered bool
 	// Approved is the digest of the definition for which a person allowed this call, if one did.
 	Approved string
 	// ApprovedBy names that person, and Granted is set if their answer was "always".

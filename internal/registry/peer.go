@@ -41,6 +41,20 @@ func NotifyQueued(peer Peer) {
 	}
 }
 
+// A TimedPeer is a [Peer] with a time limit that leaves out the time spent waiting for a person.
+type TimedPeer interface {
+	// PauseForPerson is called when such a wait begins, and resume when it ends.
+	PauseForPerson() (resume func())
+}
+
+// PauseForPerson calls [TimedPeer.PauseForPerson] if peer has that method.
+func PauseForPerson(peer Peer) (resume func()) {
+	if timed, ok := peer.(TimedPeer); ok {
+		return timed.PauseForPerson()
+	}
+	return func() {}
+}
+
 // A DetachablePeer is a [Peer] that holds its call's request, which may be large.
 type DetachablePeer interface {
 	// Detach returns a peer that reaches the same client in the same way, and does not hold the request.

@@ -18,7 +18,16 @@ const (
 	// ToolCallReadOnly is offered only with [View.ReadOnlyCall]. It is marked read-only, so a client
 	// that runs only such tools unasked can still read through tool search.
 	ToolCallReadOnly = "tool_call_read_only"
+	// ToolScript is offered only with [View.Scripts].
+	ToolScript = "tool_script"
 )
+
+// scriptDescription tells a model all that it needs to write a script.
+const scriptDescription = "Run JavaScript that calls tools, to filter, join or loop over their results. Only what it returns or logs with console.log reaches you, so keep that small. " +
+	"`await tools.NAME(args)` gives the tool's structured content, else its text parsed as JSON, else its text, and throws if the call fails. " +
+	"Promise.all runs calls side by side. Integers beyond 2^53 are BigInts. " +
+	"A result with images gives its content blocks; return an image block to see it. " +
+	"There are no files, network, timers or imports, and nothing is kept between scripts."
 
 // maxToolsetsBytes limits the total length of the toolset names in tool_search's description.
 const maxToolsetsBytes = 1 << 10
@@ -40,6 +49,11 @@ func (v View) searchTools(snapshot *Snapshot, scope Scope) []json.RawMessage {
 		howToRun = "Run one with the tool that its line names in brackets: tool_call_read_only or tool_call. "
 		whatToRun = "Run a tool that tool_search marked [tool_call], and get its result."
 	}
+	whatToDescribe := "Get a tool's full description and the JSON Schema of its arguments, when its signature is not enough."
+	if v.Scripts {
+		howToRun += "Use tool_script to combine several, or to reduce a large result. "
+		whatToDescribe = "Get a tool's full description and TypeScript types, when its signature is not enough."
+	}
 	definitions := []json.RawMessage{
 		define(ToolSearch,
 			"Find tools for a task. It matches words, so use those that a tool's name or description would have, and try others if none fits. "+
@@ -47,9 +61,12 @@ func (v View) searchTools(snapshot *Snapshot, scope Scope) []json.RawMessage {
 			fmt.Sprintf(`"query":{"type":"string","description":"What the tool should do, in a few words"},`+
 				`"limit":{"type":"integer","description":"How many hits to give: %d by default, at most %d"}`, defaultHits, maxHits),
 			"query").With("annotations", readOnly).JSON(),
-		define(ToolDescribe, "Get a tool's full description and the JSON Schema of its arguments, when its signature is not enough.",
-			nameProperty, "name").With("annotations", readOnly).JSON(),
+		define(ToolDescribe, whatToDescribe, nameProperty, "name").With("annotations", readOnly).JSON(),
 		define(ToolCall, whatToRun, callProperties, "name").JSON(),
+	}
+	if v.Scripts {
+		const codeProperty = `"code":{"type":"string","description":"The body of an async function"}`
+		definitions = append(definitions, define(ToolScript, scriptDescription, codeProperty, "code").JSON())
 	}
 	if !v.ReadOnlyCall {
 		return definitions
@@ -93,13 +110,20 @@ func (s *Snapshot) DescribeToolsets(scope Scope) string {
 }
 
 // IsToSearchTool reports whether the call is to one of the tools of a view in the mode
-// [SearchTools]. It is false for an unwrapped call, whose name always refers to a tool in the
-// registry.
+// [SearchTools], other than [ToolScript].
 func (c *Call) IsToSearchTool() bool {
-	if c.View.Mode != SearchTools || c.Method != wire.CallTool || c.unwrapped {
-		return false
-	}
-	return c.View.isSearchToolName(c.Params.Text("name"))
+	return c.mayNameViewTool() && c.View.isSearchToolName(c.Params.Text("name"))
+}
+
+// IsToScriptTool reports whether the call is to the [ToolScript] of its view.
+func (c *Call) IsToScriptTool() bool {
+	return c.View.Scripts && c.mayNameViewTool() && c.Params.Text("name") == ToolScript
+}
+
+// mayNameViewTool reports whether the call could be to a tool that its view adds. The name in an
+// unwrapped call or in a script's call always refers to a tool in the registry.
+func (c *Call) mayNameViewTool() bool {
+	return c.View.Mode == SearchTools && c.Method == wire.CallTool && !c.unwrapped && !c.FromScript
 }
 
 func (v View) isSearchToolName(name string) bool {

@@ -24,6 +24,8 @@ type View struct {
 	Apps bool
 	// ReadOnlyCall adds [ToolCallReadOnly] to the tools of the mode [SearchTools].
 	ReadOnlyCall bool
+	// Scripts adds [ToolScript] to the tools of that mode, and shows signatures in TypeScript.
+	Scripts bool
 	// MaxInstructions, if set, is the limit for [Snapshot.InstructionsWithin], whichever client asks.
 	MaxInstructions int
 	// ApprovalWait, if set, is how long a call waits for an approval when its client can't ask for one.

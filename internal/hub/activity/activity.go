@@ -65,6 +65,8 @@ type Record struct {
 	Client     string `json:"client,omitempty"`  // what the caller's client calls itself
 	Project    string `json:"project,omitempty"` // the folder in which that client works
 
+	ScriptID string `json:"script_id,omitempty"` // the ID of the tool_script call whose script made this one
+
 	Method        string `json:"method"`
 	Server        string `json:"server,omitempty"`
 	ServerProject string `json:"server_project,omitempty"` // the folder of the project whose own server it is
@@ -180,6 +182,7 @@ func (l *Log) Add(r *Record, settings config.Activity) {
 	line := make([]byte, 0, 512)
 	line = strconv.AppendInt(append(line, `{"pid":`...), int64(l.pid), 10)
 	line = appendIfSet(line, `,"id":`, r.ID)
+	line = appendIfSet(line, `,"script_id":`, r.ScriptID)
 	line = wire.AppendQuote(append(line, `,"caller":`...), r.Caller)
 	line = appendIfSet(line, `,"caller_name":`, r.CallerName)
 	line = appendIfSet(line, `,"client":`, r.Client)

@@ -21,13 +21,15 @@ type Filter struct {
 	// Tool is a glob for a tool's original name, for SERVER:TOOL, or for the name under which the
 	// tool was offered or is offered by default.
 	Tool string
-	// Search is a part of one of those names or of the record's id, in any letter case.
+	// Search is a part of one of those names or of the record's id or script id, in any letter case.
 	Search string
 	// Caller is a principal, the name of a token, or an OIDC caller's email address or name.
 	Caller string
 	// CallerPart is a part of a principal, or of a caller's or a client's name, in any letter case.
 	CallerPart string
-	Outcomes   []string
+	// ScriptID is the id of a script's record. It selects the calls that the script made.
+	ScriptID string
+	Outcomes []string
 	// Since is the greatest age of a record.
 	Since time.Duration
 	// Before is a time before which the call ended.
@@ -54,6 +56,7 @@ func (f Filter) matchesRecord(r Record) bool {
 		(f.Search == "" || f.matchesSearch(r)) &&
 		(f.Caller == "" || f.matchesCaller(r.Caller) || strings.EqualFold(f.Caller, r.CallerName)) &&
 		(f.CallerPart == "" || containsFold([]string{r.Caller, r.CallerName, r.Client}, f.CallerPart)) &&
+		(f.ScriptID == "" || f.ScriptID == r.ScriptID) &&
 		(f.Outcomes == nil || slices.Contains(f.Outcomes, string(r.Outcome))) &&
 		(f.Since == 0 || time.Since(r.Time) <= f.Since)
 }
@@ -81,7 +84,7 @@ func (f Filter) matchesTool(r Record) bool {
 }
 
 func (f Filter) matchesSearch(r Record) bool {
-	names := []string{r.ID, r.Target(), r.Server + ":" + r.Tool, r.OfferedName}
+	names := []string{r.ID, r.ScriptID, r.Target(), r.Server + ":" + r.Tool, r.OfferedName}
 	if r.Server != "" && r.OfferedName == "" {
 		names = append(names, defaultName(r))
 	}

@@ -131,12 +131,16 @@ func ownerOf(call *registry.Call) string {
 	return call.Caller.Owner() + "\x00" + call.Caller.Scope.Key()
 }
 
-// ReadOn answers a call of [cut.ToolName] with the next page of a result. It also returns what was kept with
-// that result, which is zero if there is no such page.
+// ReadOn answers a call of [cut.ToolName] with the next page of a result, or for a script with all the rest.
+// It also returns what was kept with that result, which is zero if there is no such page.
 func (g *Guard) ReadOn(call *registry.Call) (json.RawMessage, cut.Kept) {
 	r, err := g.kept.Read(ownerOf(call), call.Arguments())
 	if err != nil {
 		return wire.ErrorResult(err.Error()), cut.Kept{}
+	}
+	if call.FromScript {
+		call.Warning = r.Warning
+		return wire.TextResult(r.Rest).JSON(), r.Kept
 	}
 	page, rest := cut.After(r.Rest, r.PageChars)
 	result := wire.TextResult(page)

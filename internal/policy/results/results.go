@@ -124,6 +124,13 @@ func (c *check) guardContent(result wire.Object, list contentList) (wire.Object,
 		return nil, &registry.Failure{Text: fmt.Sprintf("The call ran, but Talaria withheld its result, because text in it %s (rule %s). "+
 			"Do not fetch the same content in another way. Tell the user, who can see why with: talaria activity show %s", c.finding.Reason, c.finding.Rule, c.call.ID)}
 	}
+	if c.call.FromScript {
+		// A script must be able to parse the result, and its length costs the model nothing.
+		if c.finding != nil {
+			c.call.Warning = c.warning()
+		}
+		return result, nil
+	}
 	if c.finding != nil {
 		c.notices = append(c.notices, c.warning())
 	}
@@ -141,6 +148,7 @@ func (c *check) guardStatus(answer wire.Object) wire.Object {
 		if c.settings.Scan == config.ScanBlock {
 			return fmt.Sprintf("[Talaria withheld this text (rule %s).]", c.finding.Rule)
 		}
+		c.call.Warning = c.warning()
 		return c.warning() + "\n" + text
 	})
 }

@@ -72,6 +72,9 @@ func hasText(blocks, structured json.RawMessage) bool {
 }
 
 func (c *check) outputSchema() json.RawMessage {
+	if c.call.FromScript {
+		return nil // No client checks what a script gets.
+	}
 	return c.call.Entry.Definition(c.call.Peer.Capabilities().Stateless).Get("outputSchema")
 }
 

@@ -1,0 +1,100 @@
+package script
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+
+	"github.com/talaria-mcp/talaria/internal/redact"
+	"github.com/talaria-mcp/talaria/internal/wire"
+)
+
+// A child is the process that runs one script. It starts no others, and exits when its stdin ends, so it
+// needs no watcher as a server does. Only one goroutine uses it.
+type child struct {
+	cmd    *exec.Cmd
+	stdin  io.Writer
+	lines  *wire.LineReader
+	stderr stderrStart
+}
+
+// maxStderrBytes limits what is kept of a child's stderr. A crash gives its cause at the start.
+const maxStderrBytes = 1 << 10
+
+// stderrStart is a writer that keeps only the first maxStderrBytes.
+type stderrStart []byte
+
+func (s *stderrStart) Write(p []byte) (int, error) {
+	*s = append(*s, p[:min(len(p), maxStderrBytes-len(*s))]...)
+	return len(p), nil
+}
+
+// startChild starts a child, which is killed when ctx ends. It must be stopped.
+func startChild(ctx context.Context, maxMessageBytes int) (*child, error) {
+	self, err := executable()
+	if err != nil {
+		return nil, err
+	}
+	c := &child{cmd: exec.CommandContext(ctx, self, childArgument)}
+	// The child inherits no variables. With few threads, its memory does not grow with the number of cores.
+	c.cmd.Env = []string{"GOMAXPROCS=2"}
+	c.cmd.Stderr = &c.stderr
+	if c.stdin, err = c.cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+	stdout, err := c.cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	c.lines = wire.NewLineReader(stdout, maxMessageBytes)
+	return c, c.cmd.Start()
+}
+
+func executable() (string, error) {
+	if runtime.GOOS == "linux" {
+		return "/proc/self/exe", nil
+	}
+	return os.Executable()
+}
+
+// errChildEnded means that the child can't be read or written any more. [child.stop] says why.
+var errChildEnded = errors.New("the child has ended")
+
+// send writes one line of JSON.
+func (c *child) send(line []byte) error {
+	if _, err := c.stdin.Write(append(line, '\n')); err != nil {
+		return errChildEnded
+	}
+	return nil
+}
+
+// receive returns the next message. It skips any other line, which the init function of a program that embeds
+// Talaria may have printed.
+func (c *child) receive() (message, error) {
+	for {
+		line, err := c.lines.Next()
+		if _, tooLarge := errors.AsType[*wire.TooLargeError](err); tooLarge {
+			return message{}, fmt.Errorf("it sent too much at once: %w", err)
+		} else if err != nil {
+			return message{}, errChildEnded
+		}
+		var m message
+		if json.Unmarshal(line, &m) == nil {
+			return m, nil
+		}
+	}
+}
+
+// stop kills the child and waits for it. It returns how the child ended, with the start of its stderr.
+func (c *child) stop() string {
+	_ = c.cmd.Process.Kill() // It may have ended already.
+	err := c.cmd.Wait()
+	cause, _, _ := strings.Cut(string(c.stderr), "\n\n") // The stacks of a Go crash follow a blank line.
+	return redact.OneLine(fmt.Sprint(err, " ", cause), 300)
+}
