@@ -50,7 +50,7 @@ func (c *cli) runScript(ctx context.Context, file string, flags toolsetFlags, pe
 		params = params.WithMeta("progressToken", wire.Quote("run"))
 	}
 	call := &registry.Call{
-		Method: wire.CallTool, Params: params, Caller: app.ParentCaller(), Peer: serverPeer{peer, ""}, ClientName: "talaria run",
+		Method: wire.CallTool, Params: params, Caller: app.ShellCaller(), Peer: serverPeer{peer, ""}, ClientName: "talaria run",
 		View: registry.View{Mode: registry.SearchTools, Scripts: true}, Claim: a.Hub.NewClaim(peer.Client()),
 	}
 	defer call.Claim.Release()

@@ -1,0 +1,45 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
+)
+
+// descendants returns the processes below one.
+func descendants(pid int) (all []int) {
+	lists, _ := filepath.Glob("/proc/" + strconv.Itoa(pid) + "/task/*/children")
+	for _, list := range lists {
+		text, _ := os.ReadFile(list) // The thread may have ended.
+		for field := range strings.FieldsSeq(string(text)) {
+			child, _ := strconv.Atoi(field)
+			all = append(append(all, child), descendants(child)...)
+		}
+	}
+	return all
+}
+
+func TestAScriptsProcessInheritsNothingAndEndsWithTalaria(t *testing.T) {
+	t.Parallel()
+	if _, err := os.Stat("/proc/thread-self/children"); err != nil {
+		t.Skip("this kernel does not list a process's children")
+	}
+	s := mcptest.HTTP(t, mcptest.Spec{})
+	p := newHome(t, entry("s", s)).setenv("DECOY_KEY", "decoy").serveHTTP(scripting)
+	p.connect(overHTTP).startScript("tools.mcp_s_echo(); Array.prototype.indexOf.call({length: 2**50}, 1)")
+	awaitCount(t, s, "tools/call", 1)
+	processes := descendants(p.cmd.Process.Pid)
+	if len(processes) == 0 {
+		t.Fatal("the script has no process")
+	}
+	engine := "/proc/" + strconv.Itoa(processes[len(processes)-1])
+	wantLacks(t, readFile(t, engine+"/environ"), "DECOY_KEY")
+	p.kill()
+	for _, pid := range processes {
+		awaitEnd(t, pid)
+	}
+}
