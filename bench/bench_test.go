@@ -83,6 +83,10 @@ func TestEveryRowIsMeasured(t *testing.T) {
 		}
 	}
 
+	if !strings.Contains(out.String(), "An empty script") {
+		t.Error("the rows of scripts are missing")
+	}
+
 	out.Reset()
 	if err := run(append(args, "-modes", "http-stateless,stdio", "-only", "latency,scale"), &out, io.Discard); err != nil || !strings.Contains(out.String(), "Median call") {
 		t.Errorf("%v: %s", err, &out)

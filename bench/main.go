@@ -29,8 +29,9 @@ func main() {
 }
 
 const (
-	allRows  = "throughput,latency,text,objects,list,memory,start,scale,sharing,rules,sandbox,accounts,soak"
-	allModes = "http,http-stateless,stdio,stdio-stateless"
+	defaultRows = "throughput,latency,text,objects,list,memory,start,scale,sharing,rules,sandbox,accounts,scripts,soak"
+	allRows     = defaultRows + ",tokens" // The tokens rows need the packages of bench/package.json.
+	allModes    = "http,http-stateless,stdio,stdio-stateless"
 )
 
 // A mode is a transport and an era, as in allModes.
@@ -78,10 +79,10 @@ func run(args []string, stdout, stderr io.Writer) (err error) {
 	flags.DurationVar(&o.span, "for", 250*time.Millisecond, "how long each gateway is loaded in a round")
 	flags.DurationVar(&o.soak, "soak", 10*time.Minute, "how long the soak lasts")
 	flags.IntVar(&o.shrink, "shrink", 1, "divide the numbers of servers, tools and clients in the start, scale and soak rows by `N`, at most 10")
-	rows := flags.String("only", allRows, "measure these `rows`")
+	rows := flags.String("only", defaultRows, "measure these `rows`, or tokens")
 	modes := flags.String("modes", allModes, "call in these `ways`; stateless is protocol 2026-07-28")
 	flags.StringVar(&o.binary, "talaria", "", "measure this `binary` in place of a fresh build")
-	flags.StringVar(&o.nodeModules, "node-modules", "", "in the sharing rows, run the npm servers in this `folder` in place of stubs")
+	flags.StringVar(&o.nodeModules, "node-modules", "", "in the sharing and tokens rows, run the npm servers in this `folder` in place of stubs")
 	asJSON := flags.Bool("json", false, "report as JSON, with every round's figure")
 	flags.Func("gateway", "also measure `NAME=URL`, a gateway on loopback in front of bench stub; BENCH_TOKEN is its token", func(value string) error {
 		other, err := parseGateway(value, os.Getenv("BENCH_TOKEN"))
@@ -133,7 +134,8 @@ func measure(ctx context.Context, o options, progress io.Writer) (*report, error
 		measure func(options) ([]row, error)
 	}{
 		{"memory", rn.measureIdleMemory}, {"start", rn.measureStartup}, {"scale", rn.measureScaling},
-		{"sharing", rn.measureSharing}, {"rules", rn.measureRules}, {"sandbox", rn.measureSandbox}, {"accounts", rn.measureAccounts}, {"soak", rn.soak},
+		{"sharing", rn.measureSharing}, {"rules", rn.measureRules}, {"sandbox", rn.measureSandbox}, {"accounts", rn.measureAccounts},
+		{"scripts", rn.measureScripts}, {"tokens", rn.measureTokens}, {"soak", rn.soak},
 	} {
 		if slices.Contains(o.rows, part.key) {
 			fmt.Fprintln(progress, "measuring:", part.key)

@@ -15,13 +15,14 @@ type sharedServer struct {
 	command         []string
 	tool, arguments string
 	want            string // what the answer to the call must contain
+	keys            string // further keys of its entry, as in a YAML flow mapping
 }
 
 // stubServers returns four stubs.
 func (rn *runner) stubServers() []sharedServer {
 	servers := make([]sharedServer, 4)
 	for i := range servers {
-		servers[i] = sharedServer{fmt.Sprint("stub", i), []string{rn.self, "stub"}, "echo", `{"text":"` + marker + `"}`, marker}
+		servers[i] = sharedServer{name: fmt.Sprint("stub", i), command: []string{rn.self, "stub"}, tool: "echo", arguments: `{"text":"` + marker + `"}`, want: marker}
 	}
 	return servers
 }
@@ -60,7 +61,7 @@ func (rn *runner) newSharingHome(servers []sharedServer) (h home, err error) {
 	config := []string{"talaria: {limits: {first_list_seconds: 120}}", "mcp_servers:"}
 	for _, s := range servers {
 		args, _ := json.Marshal(s.command[1:]) // Strings always encode.
-		config = append(config, fmt.Sprintf("  %s: {command: %q, args: %s, isolate: none}", s.name, s.command[0], args))
+		config = append(config, fmt.Sprintf("  %s: {command: %q, args: %s, isolate: none, %s}", s.name, s.command[0], args, s.keys))
 	}
 	if err := os.WriteFile(filepath.Join(h.dir, "config.yaml"), []byte(strings.Join(config, "\n")), 0o600); err != nil {
 		return h, err

@@ -24,7 +24,9 @@ const (
 	// maxTypeDepth limits the nesting of objects, lists and unions that is shown.
 	maxTypeDepth = 8
 	// maxSchemaBytesRead limits the work for one type, since references can repeat a schema many times.
+	// Each schema counts as at least minSchemaBytes.
 	maxSchemaBytesRead = 2 << 20
+	minSchemaBytes     = 512
 )
 
 var identifier = regexp.MustCompile(`^[A-Za-z_$][\w$]*$`)
@@ -66,7 +68,7 @@ func fittingType(schema json.RawMessage, detailed bool) string {
 	var text string
 	for depth := maxTypeDepth; depth > 0; depth-- {
 		w := typeWriter{root: schema, detailed: detailed, unread: maxSchemaBytesRead}
-		if text = w.typeOf(schema, depth, ""); len(text) <= limit {
+		if text = w.typeOf(schema, depth, ""); len(text) <= limit && (w.unread >= 0 || depth == 1) {
 			return text
 		}
 	}
@@ -91,7 +93,7 @@ type typeWriter struct {
 
 // typeOf returns a schema's type down to depth. indent is that of the line on which the type begins.
 func (w *typeWriter) typeOf(raw json.RawMessage, depth int, indent string) string {
-	w.unread -= len(raw)
+	w.unread -= max(len(raw), minSchemaBytes)
 	if w.unread < 0 {
 		return "any"
 	}
