@@ -102,9 +102,10 @@ func (e *engine) setUp(s setup) (err error) {
 		"sendMedia": func(blockType, mimeType, data string) {
 			e.send(message{Kind: kindMedia, Name: blockType, MIMEType: mimeType, Text: data})
 		},
-		"sendLog":    func(text string) { e.send(message{Kind: kindLog, Text: text}) },
-		"sendReturn": func(text string) { e.send(message{Kind: kindReturn, Text: text}) },
-		"sendThrow":  e.sendThrow,
+		"sendLog":        func(text string) { e.send(message{Kind: kindLog, Text: text}) },
+		"sendReturn":     func(text string) { e.send(message{Kind: kindReturn, Text: text}) },
+		"sendThrow":      e.sendThrow,
+		"hasLongInteger": hasLongInteger,
 	} {
 		if err := e.vm.RegisterFunc(name, function, false); err != nil {
 			return err
@@ -113,6 +114,24 @@ func (e *engine) setUp(s setup) (err error) {
 	// Through eval the prelude gets another file name than the script, which tells their stack frames apart.
 	_, err = e.vm.Call("(source, outputBytes) => { (0, eval)(source)(outputBytes) }", prelude, s.OutputBytes)
 	return err
+}
+
+// hasLongInteger reports whether a JSON text may have an integer that a float64 can't hold. A regular
+// expression in the engine would take as long as parsing the text.
+func hasLongInteger(text string) bool {
+	const maxExactDigits = 15
+	digits, inFraction := 0, false
+	for _, c := range []byte(text) {
+		if c < '0' || c > '9' {
+			digits, inFraction = 0, c == '.'
+			continue
+		}
+		digits++
+		if digits > maxExactDigits && !inFraction {
+			return true
+		}
+	}
+	return false
 }
 
 // runJobs runs the continuations of promises until none is left.

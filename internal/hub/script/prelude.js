@@ -3,21 +3,20 @@
 (function (outputBytes) {
   "use strict";
 
-  const { sendCall, sendMedia, sendLog, sendReturn, sendThrow } = globalThis;
-  for (const name of ["sendCall", "sendMedia", "sendLog", "sendReturn", "sendThrow"]) {
+  const { sendCall, sendMedia, sendLog, sendReturn, sendThrow, hasLongInteger } = globalThis;
+  for (const name of ["sendCall", "sendMedia", "sendLog", "sendReturn", "sendThrow", "hasLongInteger"]) {
     delete globalThis[name];
   }
 
   // An integer that a number can't hold exactly is read as a BigInt, and is written as a JSON number again.
   const { parse, stringify, rawJSON } = JSON;
-  const longInteger = /(?<![\d.])\d{16}/;
   function keepExact(key, value, context) {
     const isRounded = typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(context.source);
     return isRounded ? BigInt(context.source) : value;
   }
   function parseExact(text, reviver) {
     // A reviver is slow, so it is used only for a text that may need it.
-    return parse(text, reviver ?? (longInteger.test(text) ? keepExact : undefined));
+    return parse(text, reviver ?? (hasLongInteger(String(text)) ? keepExact : undefined));
   }
   JSON.parse = parseExact;
   BigInt.prototype.toJSON = function () {
