@@ -15,7 +15,9 @@ func TestAScriptJoinsRealServers(t *testing.T) {
 			must(t, err)
 			must(t, os.WriteFile(filepath.Join(files, "order.json"), []byte(`{"id":9007199254740993,"prices":[2,3]}`), 0o600))
 			home := newHome(t, "  files:\n"+npmServer(t, "server-filesystem", files)+"  everything:\n"+npmServer(t, "server-everything"))
-			c := startTypeScript(t, era, overStdio(t, home, "--scripts"), nil)
+			gateway := overStdio(t, home)
+			gateway.Args = append(gateway.Args, "--scripts")
+			c := startTypeScript(t, era, gateway, nil)
 			wantText(t, call(t, c, "tool_search", object{"query": "read text file"}), "tools.mcp_files_read_text_file(args: {path: string", "Promise<{content: string}>")
 
 			raw, err := c.request(t, "tools/call", object{"name": "tool_script", "arguments": object{"code": `

@@ -200,7 +200,7 @@ talaria:
 		ToolName: "mcp__{server}__{tool}", Breaker: Breaker{5, 6 * s}, Guard: Guard{ScanBlock, PinWarn}, Sampling: Sampling{Configured: true, MaxTokens: 4096, PerMinute: 10, ToolRounds: 5},
 	}}, c.Servers)
 	same(t, HTTP{AllowedHosts: []string{"gw.test"}, AllowedOrigins: []string{"https://app.test"}}, c.HTTP)
-	same(t, Limits{1000, 2, 3, 4, 256, 0, 60 * s, 3600 * s, 300 * s, 5, 6 * s, 256, 1800 * s, 0, 8 * s, 86400 * s, 0, 0, 16_000}, c.Limits)
+	same(t, Limits{1000, 2, 3, 4, 256, 0, 60 * s, 3600 * s, 300 * s, 5, 6 * s, 256, 1800 * s, 0, 8 * s, 86400 * s, 0, 0, 16_000, DefaultLimits().Script}, c.Limits)
 }
 
 func TestToolsBlock(t *testing.T) {

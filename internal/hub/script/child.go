@@ -98,3 +98,9 @@ func (c *child) stop() string {
 	cause, _, _ := strings.Cut(string(c.stderr), "\n\n") // The stacks of a Go crash follow a blank line.
 	return redact.OneLine(fmt.Sprint(err, " ", cause), 300)
 }
+
+// isOutOfMemory reports whether the result of [child.stop] says that the kernel refused memory to the Go
+// runtime or to the engine's C library.
+func isOutOfMemory(exit string) bool {
+	return strings.Contains(exit, "out of memory") || strings.Contains(exit, "cannot allocate memory") || strings.Contains(exit, "OOM")
+}

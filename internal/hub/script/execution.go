@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 
 	"github.com/talaria-mcp/talaria/internal/config"
@@ -65,7 +64,7 @@ func (x *execution) run(callCtx context.Context, code string) (json.RawMessage, 
 	switch {
 	case callCtx.Err() != nil:
 		return nil, context.Cause(callCtx)
-	case errors.Is(err, errChildEnded) && (strings.Contains(exit, "out of memory") || strings.Contains(exit, "cannot allocate memory")):
+	case errors.Is(err, errChildEnded) && isOutOfMemory(exit):
 		err = x.outOfMemory()
 	case errors.Is(err, errChildEnded):
 		err = fmt.Errorf("its process ended: %s", exit)
