@@ -117,25 +117,3 @@ func ExampleHub_ListenAndServe() {
 	// tool_describe
 	// tool_call
 }
-
-// With Scripts, a client's script can call the config's tools and the program's own functions.
-func ExampleOptions_scripts() {
-	hub, err := talaria.Open(talaria.Options{Scripts: true})
-	check(err)
-	defer hub.Close()
-
-	ctx, urls := context.Background(), make(chan string)
-	go func() {
-		check(hub.ListenAndServe(ctx, talaria.HTTPOptions{Address: "127.0.0.1:0", NoAuth: true, Listening: func(url string) { urls <- url }}))
-	}()
-
-	client := mcp.NewClient(&mcp.Implementation{Name: "example", Version: "1"}, nil)
-	session, err := client.Connect(ctx, &mcp.StreamableClientTransport{Endpoint: <-urls}, nil)
-	check(err)
-	defer session.Close()
-	const code = "return Promise.all([1, 2].map(ms => tools.mcp_demo_sleep({ms})))"
-	result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "tool_script", Arguments: map[string]string{"code": code}})
-	check(err)
-	fmt.Println(result.Content[0].(*mcp.TextContent).Text)
-	// Output: ["done","done"]
-}

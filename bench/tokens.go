@@ -99,7 +99,7 @@ func (rn *runner) play(h home, w way) (*conversation, error) {
 	var answer struct {
 		Result struct {
 			Instructions string
-			Tools []struct {
+			Tools        []struct {
 				Name        string          `json:"name"`
 				Description string          `json:"description"`
 				InputSchema json.RawMessage `json:"inputSchema"`
@@ -128,14 +128,14 @@ func (rn *runner) play(h home, w way) (*conversation, error) {
 		if err := json.Unmarshal(c.body.Bytes(), &answer); err != nil {
 			return nil, err
 		}
-		text := ""
+		before := talk.read.Len()
 		for _, block := range answer.Result.Content {
-			text += block.Text + "\n"
+			talk.read.WriteString(block.Text + "\n")
 		}
+		text := talk.read.String()[before:]
 		if answer.Result.IsError || !strings.Contains(text, s.want) {
 			return nil, fmt.Errorf("%s failed, or its result lacks %q: %.500s", s.tool, s.want, text)
 		}
-		talk.read.WriteString(text)
 	}
 	return talk, nil
 }

@@ -53,6 +53,7 @@ func serveParent() error {
 	}
 	e := &engine{out: json.NewEncoder(os.Stdout), answers: make(chan string), lines: strings.Count(s.Code, "\n") + 1}
 	e.out.SetEscapeHTML(false)
+	fmt.Println() // This ends any line that another init function has begun.
 	go e.readAnswers(in)
 	if err := limitProcessMemory(s.MemoryBytes); err != nil {
 		return fmt.Errorf("limit the memory: %w", err)

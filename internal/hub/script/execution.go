@@ -71,7 +71,7 @@ func (x *execution) run(callCtx context.Context, code string) (json.RawMessage, 
 	}
 	if err != nil {
 		// The rest of the result quotes arguments and data, which the activity log must not get as a reason.
-		x.call.Reason = describeFailure(err, x.limits.Script.OutputBytes)
+		x.call.Reason = describeFailure(err)
 	}
 	return x.output.result(x.call.Reason, x.calls), nil
 }
@@ -153,14 +153,14 @@ type lineError struct {
 	error
 }
 
+// maxFailureBytes limits the reason why a script failed, which the script may have written itself.
+const maxFailureBytes = 4 << 10
+
 // describeFailure returns the sentence that says why a script failed.
-func describeFailure(err error, maxBytes int) string {
+func describeFailure(err error) string {
 	place := ""
 	if failure, ok := errors.AsType[*lineError](err); ok && failure.line > 0 {
 		place = fmt.Sprintf(" at line %d", failure.line)
 	}
-	return fmt.Sprintf("The script failed%s: %s", place, firstBytes(err.Error(), max(maxBytes, minFailureBytes)))
+	return fmt.Sprintf("The script failed%s: %s", place, firstBytes(err.Error(), maxFailureBytes))
 }
-
-// minFailureBytes is how much of a failure is shown even if the limit on output is lower.
-const minFailureBytes = 1 << 10

@@ -34,8 +34,8 @@ func (x *execution) valueOf(result json.RawMessage, err error, raw bool) (json.R
 	return wire.Compact(value), nil
 }
 
-// simplify returns a result's structured content, or else its text as JSON, or else its text as a string. If the
-// text would leave out an image or audio, or is all missing, it returns the content blocks.
+// simplify returns a result's structured content, or else its text as JSON, or else its text as a string. In place
+// of a text that does not stand for the whole result, it returns the content blocks.
 func simplify(result wire.Object) json.RawMessage {
 	if structured := result.Get("structuredContent"); structured != nil && string(structured) != "null" {
 		return structured
@@ -50,7 +50,8 @@ func simplify(result wire.Object) json.RawMessage {
 	return wire.Quote(text)
 }
 
-// textOf joins the texts of a result. isEnough is false if it has an image or audio, or only blocks without text.
+// textOf joins the texts of a result. isEnough is false if the result also has an image or audio, or if it
+// has blocks and none of them is a text.
 func textOf(result wire.Object) (text string, isEnough bool) {
 	var texts []string
 	var hasMedia, hasOthers bool

@@ -206,16 +206,17 @@ func (w *typeWriter) objectType(schema wire.Object, depth int, indent string) st
 
 // memberComment returns a line with what a member's schema says beyond its type, or "".
 func memberComment(schema wire.Object, indent string) string {
-	text := schema.Text("description")
+	parts := []string{schema.Text("description")}
 	for keyword := range strings.FieldsSeq("default format pattern minimum maximum exclusiveMinimum exclusiveMaximum minLength maxLength minItems maxItems") {
 		if value := schema.Get(keyword); value != nil {
-			text += " @" + keyword + " " + literal(value)
+			parts = append(parts, "@"+keyword, literal(value))
 		}
 	}
+	text := redact.OneLine(strings.Join(parts, " "), 0)
 	if text == "" {
 		return ""
 	}
-	return indent + comment(redact.OneLine(text, 0)) + "\n"
+	return indent + comment(text) + "\n"
 }
 
 func comment(text string) string {
