@@ -23,7 +23,7 @@ func descendants(pid int) (all []int) {
 	return all
 }
 
-func TestAScriptsProcessInheritsNothingAndEndsWithTalaria(t *testing.T) {
+func TestAScriptsProcessIsConfinedAndEndsWithTalaria(t *testing.T) {
 	t.Parallel()
 	if _, err := os.Stat("/proc/thread-self/children"); err != nil {
 		t.Skip("this kernel does not list a process's children")
@@ -38,6 +38,9 @@ func TestAScriptsProcessInheritsNothingAndEndsWithTalaria(t *testing.T) {
 	}
 	engine := "/proc/" + strconv.Itoa(processes[len(processes)-1])
 	wantLacks(t, readFile(t, engine+"/environ"), "DECOY_KEY")
+	if !strings.Contains(p.log(), "scripts run without a sandbox") {
+		wantContains(t, readFile(t, engine+"/status"), "NoNewPrivs:\t1", "Seccomp:\t2", "CapEff:\t0000000000000000")
+	}
 	p.kill()
 	for _, pid := range processes {
 		awaitEnd(t, pid)

@@ -6,22 +6,22 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
-	"runtime"
 	"strings"
 
 	"github.com/talaria-mcp/talaria/internal/redact"
+	"github.com/talaria-mcp/talaria/internal/upstream/sandbox"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
 // A child is the process that runs one script. It starts no others, and exits when its stdin ends, so it
 // needs no watcher as a server does. Only one goroutine uses it.
 type child struct {
-	cmd    *exec.Cmd
-	stdin  io.Writer
-	lines  *wire.LineReader
-	stderr stderrStart
+	cmd     *exec.Cmd
+	stdin   io.Writer
+	lines   *wire.LineReader
+	stderr  stderrStart
+	release func() // frees what the sandbox holds
 }
 
 // maxStderrBytes limits what is kept of a child's stderr. A crash gives its cause at the start.
@@ -36,8 +36,8 @@ func (s *stderrStart) Write(p []byte) (int, error) {
 }
 
 // startChild starts a child, which is killed when ctx ends. It must be stopped.
-func startChild(ctx context.Context, maxMessageBytes int) (*child, error) {
-	self, err := executable()
+func startChild(ctx context.Context, confiner *Confiner, maxMessageBytes int) (*child, error) {
+	self, err := sandbox.Executable()
 	if err != nil {
 		return nil, err
 	}
@@ -45,22 +45,20 @@ func startChild(ctx context.Context, maxMessageBytes int) (*child, error) {
 	// The child inherits no variables. With few threads, its memory does not grow with the number of cores.
 	c.cmd.Env = []string{"GOMAXPROCS=2"}
 	c.cmd.Stderr = &c.stderr
-	if c.stdin, err = c.cmd.StdinPipe(); err != nil {
+	if c.release, err = confiner.confine(ctx, c.cmd); err != nil {
 		return nil, err
 	}
-	stdout, err := c.cmd.StdoutPipe()
-	if err != nil {
+	stdin, inErr := c.cmd.StdinPipe()
+	stdout, outErr := c.cmd.StdoutPipe()
+	if err := errors.Join(inErr, outErr); err != nil {
+		c.cmd.Err = err // Start then fails, and closes the pipe that was opened.
+	}
+	if err := c.cmd.Start(); err != nil {
+		c.release()
 		return nil, err
 	}
-	c.lines = wire.NewLineReader(stdout, maxMessageBytes)
-	return c, c.cmd.Start()
-}
-
-func executable() (string, error) {
-	if runtime.GOOS == "linux" {
-		return "/proc/self/exe", nil
-	}
-	return os.Executable()
+	c.stdin, c.lines = stdin, wire.NewLineReader(stdout, maxMessageBytes)
+	return c, nil
 }
 
 // errChildEnded means that the child can't be read or written any more. [child.stop] says why.
@@ -95,6 +93,7 @@ func (c *child) receive() (message, error) {
 func (c *child) stop() string {
 	_ = c.cmd.Process.Kill() // It may have ended already.
 	err := c.cmd.Wait()
+	c.release()
 	cause, _, _ := strings.Cut(string(c.stderr), "\n\n") // The stacks of a Go crash follow a blank line.
 	return redact.OneLine(fmt.Sprint(err, " ", cause), 300)
 }

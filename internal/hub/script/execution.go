@@ -41,11 +41,13 @@ func newExecution(call *registry.Call, limits config.Limits, callTool registry.H
 }
 
 // run runs the code to its end, and returns the result of the call.
-func (x *execution) run(callCtx context.Context, code string) (json.RawMessage, error) {
+func (x *execution) run(callCtx context.Context, confiner *Confiner, code string) (json.RawMessage, error) {
 	ctx, cancel := context.WithCancelCause(callCtx)
 	defer cancel(nil)
-	c, err := startChild(ctx, x.limits.MessageBytes)
-	if err != nil {
+	c, err := startChild(ctx, confiner, x.limits.MessageBytes)
+	if err != nil && callCtx.Err() != nil {
+		return nil, context.Cause(callCtx)
+	} else if err != nil {
 		return nil, notRun("Its process could not be started: %v.", err)
 	}
 	limit := x.limits.Script.Time

@@ -25,8 +25,10 @@ import (
 // MaxCodeBytes limits the text of a script.
 const MaxCodeBytes = 1 << 20
 
-// A Runner runs the scripts of one process. It is safe for concurrent use, and the zero value is ready.
+// A Runner runs the scripts of one process. It is safe for concurrent use.
 type Runner struct {
+	Confiner Confiner
+
 	mu      sync.Mutex     // guards the fields below
 	running map[string]int // by [registry.Caller.Owner]
 	total   int
@@ -49,7 +51,7 @@ func (r *Runner) Run(ctx context.Context, call *registry.Call, limits config.Lim
 	}
 	defer r.release(owner)
 
-	result, err := newExecution(call, limits, callTool).run(ctx, code)
+	result, err := newExecution(call, limits, callTool).run(ctx, &r.Confiner, code)
 	if err != nil {
 		return nil, err
 	}

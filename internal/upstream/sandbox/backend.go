@@ -85,6 +85,9 @@ func (r Report) String() string {
 	return text
 }
 
+// ErrUnsupported matches the error of [Detector.Backend] if no back end works on this system.
+var ErrUnsupported = errors.New("this system can't confine a server")
+
 // A Detector finds the back end for this system. The zero value is ready to use, and safe for
 // concurrent use.
 type Detector struct {
@@ -113,5 +116,5 @@ func (d *Detector) Backend(ctx context.Context) (*Backend, error) {
 		}
 		failures = append(failures, fmt.Sprintf("%s: %v", b.Name, err))
 	}
-	return nil, fmt.Errorf("this system can't confine a server: %s", strings.Join(append(failures, unsupportedAdvice), "; "))
+	return nil, fmt.Errorf("%w: %s", ErrUnsupported, strings.Join(append(failures, unsupportedAdvice), "; "))
 }
