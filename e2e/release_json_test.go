@@ -111,6 +111,7 @@ func (r *reports) ofToolsAndCalls() {
 	r.run(h, "tools show", "a:untyped")
 	r.run(h, "tools search", "repeats")
 	r.run(h, "call", "a:echo", "text=hello")
+	r.run(h, "run", h.write("script.js", "return await tools.mcp_a_echo()"))
 	r.run(h, "activity")
 	r.run(h, "tools disable", "a:echo", "b:echo")
 	r.run(h, "tools enable", "a:echo", "off")
