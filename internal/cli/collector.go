@@ -14,7 +14,7 @@ const (
 	busyHeadroom = 24 << 20
 	// largeHeadroom is how much it may accumulate at most, unless that is less than a quarter of its
 	// live heap. Go's default would double the memory that large messages take.
-	largeHeadroom = 64 << 20
+	largeHeadroom = 48 << 20
 	// busyGarbage is how many bytes must be allocated in one paceInterval for the gateway to count
 	// as busy.
 	busyGarbage  = 4 << 20
@@ -32,15 +32,16 @@ func (c *cli) paceCollector() (stop func()) {
 		return func() {}
 	}
 	// allowHeadroom sets GOGC so that a live heap of that size may grow by the headroom that it is allowed.
-	allowHeadroom := func(live uint64) {
+	// Go applies that percentage to the live heap and the goroutines' stacks together.
+	allowHeadroom := func(live, stacks uint64) {
 		headroom := max(busyHeadroom, min(live, largeHeadroom), live/4)
-		debug.SetGCPercent(int(100 * headroom / max(live, minHeap)))
+		debug.SetGCPercent(int(100 * headroom / max(live+stacks, minHeap)))
 	}
-	allowHeadroom(busyHeadroom / 3)
+	allowHeadroom(busyHeadroom/3, 0)
 	ctx, cancel := context.WithCancel(context.Background())
 	var pacing sync.WaitGroup
 	pacing.Go(func() {
-		samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
+		samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
 		var allocated uint64
 		restAt := time.Now() // when to restore the default; zero while it is in effect
 		for ticks := time.Tick(paceInterval); ; {
@@ -53,7 +54,7 @@ func (c *cli) paceCollector() (stop func()) {
 			garbage := samples[0].Value.Uint64() - allocated
 			if garbage >= busyGarbage && allocated > 0 {
 				restAt = time.Now().Add(restAfter)
-				allowHeadroom(samples[1].Value.Uint64())
+				allowHeadroom(samples[1].Value.Uint64(), samples[2].Value.Uint64())
 			} else if !restAt.IsZero() && time.Now().After(restAt) {
 				restAt = time.Time{}
 				debug.SetGCPercent(100)

@@ -44,6 +44,7 @@ type accountsPage struct {
 	Person, Tag string
 	Notice      notice
 	Cards       []accountCard
+	HasClients  bool // whether the gateway has the page of signed-in clients
 }
 
 // An accountCard is one server for which a person can connect an account.
@@ -66,6 +67,7 @@ type storedSecret struct {
 
 func (c *Console) serveAccounts(req personRequest) {
 	page := accountsPage{Person: req.person.shownName(), Tag: account.Tag(req.person.Principal), Notice: c.openNotice(req.Request)}
+	page.HasClients = c.Hub.Config().HTTP.SignIn != config.SignIn{}
 	credentials, err := c.Store.Credentials(req.Context())
 	if err != nil {
 		c.Logger.Error("the account page can't be shown", "error", err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -102,13 +103,13 @@ func (x *Index) read() {
 // account has. It returns "" if the account lacks something that the server needs.
 func (x *Index) Version(principal string, server *config.Server) string {
 	account, ids := Account{Principal: principal, Server: server}, *x.ids.Load()
-	version := principal
+	parts := []string{principal}
 	for _, name := range account.Needs() {
 		id := ids[account.key(name)]
 		if id == "" {
 			return ""
 		}
-		version += "\x00" + id
+		parts = append(parts, id)
 	}
-	return version
+	return strings.Join(parts, "\x00")
 }
