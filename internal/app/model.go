@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"runtime"
 	"strings"
 	"time"
 
@@ -22,7 +20,7 @@ import (
 // Limits on the command that key_cmd names.
 const (
 	keyCommandTimeout = time.Minute
-	maxKeyBytes       = 16 << 10
+	maxKeyBytes       = 64 << 10
 )
 
 // ConnectModel returns a client for a model, and adds the model's secrets to redactor. It runs
@@ -56,26 +54,13 @@ func ConnectModel(ctx context.Context, m config.Model, environ []string, redacto
 
 // runKeyCommand runs a shell command, and returns the first line that it prints.
 func runKeyCommand(ctx context.Context, command string, environ []string) (string, error) {
-	spec := proc.Spec{Command: "/bin/sh", Args: []string{"-c", command}, Env: environ}
-	if runtime.GOOS == "windows" {
-		spec.Command, spec.Args = "cmd", proc.CmdArgs(command)
-	}
-	tree, err := proc.Start(spec)
-	if err != nil {
-		return "", err
-	}
-	defer tree.Stop()
 	ctx, cancel := context.WithTimeout(ctx, keyCommandTimeout)
 	defer cancel()
-	defer context.AfterFunc(ctx, tree.Stop)()
-	printed, _ := io.ReadAll(io.LimitReader(tree.Stdout, maxKeyBytes)) // The exit status explains a failure better.
-	select {
-	case <-tree.Exited():
-	case <-ctx.Done():
-		return "", ctx.Err()
-	}
+	spec := proc.Shell(command)
+	spec.Env = environ
+	printed, _, err := proc.Output(ctx, spec, maxKeyBytes)
 	key, _, _ := strings.Cut(strings.TrimSpace(string(printed)), "\n")
-	if err := tree.ExitError(); err != nil || key == "" {
+	if err != nil || key == "" {
 		return "", cmp.Or(err, errors.New("it printed nothing"))
 	}
 	return strings.TrimSpace(key), nil

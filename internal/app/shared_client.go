@@ -113,7 +113,8 @@ func inheritedBy(server *config.Server, cfg *config.Config, options hub.Options)
 	environ := options.Upstream.Environ
 	var inherited []string
 	switch {
-	case server.Sampling.Configured: // The model that answers it may take its key from any variable.
+	case server.Sampling.Configured, server.Connection.RunsCommands():
+		// The model that answers it, or the command that gives its secret, may read any variable.
 		inherited = slices.Clone(environ)
 	case server.Connection.Transport == config.Stdio:
 		inherited = slices.DeleteFunc(append(proc.SafeEnv(environ, nil), options.Upstream.ChildEnv...), describesSession)

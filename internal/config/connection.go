@@ -92,7 +92,7 @@ func (s *sectionReader) readProcess(c *Connection, keys map[string]field) {
 			if c.Env == nil {
 				c.Env = map[string]string{}
 			}
-			f.takesCallerSecrets = true
+			f.takesCallerSecrets, f.takesLocalSecrets = true, true
 			c.Env[f.key] = s.verbatim(f)
 			s.secrets.addNamed(f.key, c.Env[f.key])
 		}
@@ -135,6 +135,7 @@ func (s *sectionReader) readArgs(f field) []string {
 			s.reportInvalid(Error, item, "text")
 			continue
 		}
+		item.takesLocalSecrets = true
 		arg, _ := s.expand(item, Warning)
 		args = append(args, arg)
 	}
@@ -143,7 +144,7 @@ func (s *sectionReader) readArgs(f field) []string {
 
 var (
 	shellWord   = regexp.MustCompile(`(?:\$\{[^}]*\}|"[^"]*"|'[^']*'|[^\s"'])+`)
-	shellQuoted = regexp.MustCompile(`"[^"]*"|'[^']*'`)
+	shellQuoted = regexp.MustCompile(`\$\{(?:cmd|file):[^}]*\}|"[^"]*"|'[^']*'`)
 )
 
 // splitArgs splits args that were given as one string, which holds either a list in brackets or
@@ -163,7 +164,12 @@ func splitArgs(f field) (items []field, ok bool) {
 	}
 	for _, word := range shellWord.FindAllString(f.text, -1) {
 		item := f
-		item.text = shellQuoted.ReplaceAllStringFunc(word, func(quoted string) string { return quoted[1 : len(quoted)-1] })
+		item.text = shellQuoted.ReplaceAllStringFunc(word, func(quoted string) string {
+			if quoted[0] == '$' {
+				return quoted // The quotes inside a reference belong to its command.
+			}
+			return quoted[1 : len(quoted)-1]
+		})
 		items = append(items, item)
 	}
 	return items, strings.TrimSpace(shellWord.ReplaceAllString(f.text, "")) == ""
@@ -201,7 +207,7 @@ func (s *sectionReader) readHeaders(block field) map[string]string {
 		if s.reportMisplacedKey(f, "headers") {
 			continue
 		}
-		f.takesCallerSecrets = s.server != ""
+		f.takesCallerSecrets, f.takesLocalSecrets = s.server != "", s.server != ""
 		text, _ := s.text(f, Error, "text")
 		name, value := textproto.CanonicalMIMEHeaderKey(f.key), strings.Trim(text, " \t")
 		s.secrets.addHeader(name, value)

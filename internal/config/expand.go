@@ -13,9 +13,8 @@ import (
 var variableRef = regexp.MustCompile(`\$\{[^}]+\}`)
 
 // expand fills in the variables of a scalar. The variables' values are not expanded again, and a
-// [SecretReference] stays as typed. A
-// variable without a value stays as typed and is reported with the severity unset, and the second
-// result is then false.
+// [SecretReference] stays as typed. A variable without a value stays as typed and is reported with the
+// severity unset, and the second result is then false.
 func (s *sectionReader) expand(f field, unset Severity) (string, bool) {
 	if strings.ContainsRune(f.text, unicode.ReplacementChar) {
 		s.report(Error, f.line, f.path+" is not valid UTF-8", "save the file as UTF-8")
@@ -23,6 +22,11 @@ func (s *sectionReader) expand(f field, unset Severity) (string, bool) {
 	}
 	ok := true
 	text := variableRef.ReplaceAllStringFunc(f.text, func(ref string) string {
+		isLocalSecret := localReference.MatchString(ref)
+		if isLocalSecret && s.secretSources {
+			ok = s.readLocalReference(f, ref) && ok
+			return ref
+		}
 		name, fallback, hasFallback := strings.Cut(ref[2:len(ref)-1], ":-")
 		name = strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(name), "env:"))
 		value := s.variable(name)
@@ -31,7 +35,7 @@ func (s *sectionReader) expand(f field, unset Severity) (string, bool) {
 		case strings.Contains(ref[2:], "${"):
 			message, hint = f.path+" has one ${...} inside another", "combine them in .env instead"
 		case strings.HasPrefix(name, "caller:"):
-			if message, hint = s.readReference(f, ref); message == "" {
+			if message, hint = s.readCallerReference(f, ref); message == "" {
 				return ref
 			}
 		case s.expandedBytes+len(value) > maxExpandedBytes:
@@ -42,6 +46,8 @@ func (s *sectionReader) expand(f field, unset Severity) (string, bool) {
 			return value
 		case hasFallback:
 			return fallback
+		case isLocalSecret:
+			message, hint = f.path+" uses ${cmd:} or ${file:}, which is not turned on", "if you wrote every such reference in this file yourself, set talaria.secret_sources: true"
 		default:
 			message = fmt.Sprintf("%s uses ${%s}, which is empty or not set", f.path, printableKey(name))
 			hint = "set it in " + s.cfg.DotenvPath() + " or the environment"

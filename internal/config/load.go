@@ -208,6 +208,15 @@ func (c *Config) Getenv(name string) string {
 	return c.environ.get(name)
 }
 
+// Environ returns the environment that was given to [Load], in no particular order.
+func (c *Config) Environ() []string {
+	environ := make([]string, 0, len(c.environ))
+	for name, value := range c.environ {
+		environ = append(environ, name+"="+value)
+	}
+	return environ
+}
+
 // Server returns the entry with that name, or nil.
 func (c *Config) Server(name string) *Server {
 	for _, s := range c.Servers {

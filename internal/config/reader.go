@@ -25,7 +25,8 @@ type loadState struct {
 	cfg           *Config
 	managed       Managed
 	secrets       secretSet
-	expandedBytes int // how many bytes variables have added so far
+	expandedBytes int  // how many bytes variables have added so far
+	secretSources bool // whether ${cmd:} and ${file:} are references
 
 	// defaults is the Server that each entry starts from, with the settings under talaria applied.
 	defaults Server

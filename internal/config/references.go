@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,17 +15,23 @@ import (
 type SecretReference struct {
 	Text     string // as typed, such as ${caller:TOKEN}
 	Source   SecretSource
-	Argument string // what follows the colon
+	Argument string // a caller's secret's name, a command line, or a file's absolute path
+	Folder   string // where a command runs
 }
 
 // A SecretSource says where the value of a [SecretReference] comes from.
 type SecretSource string
 
-// FromCaller means a secret that each caller has stored under the name in the reference.
-const FromCaller SecretSource = "caller"
+// The sources of secrets.
+const (
+	FromCaller  SecretSource = "caller" // what each caller has stored under a name
+	FromCommand SecretSource = "cmd"    // what a shell command prints
+	FromFile    SecretSource = "file"   // what a file holds
+)
 
 var (
 	sourceReference = regexp.MustCompile(`(?i)\$\{[\s\pZ\v\x{85}]*(?:env:[\s\pZ\v\x{85}]*)*(?:cmd|file|caller)[\s\pZ\v\x{85}]*:`)
+	localReference  = regexp.MustCompile(`(?s)^\$\{\s*(cmd|file)\s*:(.*)\}$`)
 	callerReference = regexp.MustCompile(`^\$\{\s*caller\s*:\s*([A-Za-z_][A-Za-z0-9_]{0,63})\s*\}$`)
 )
 
@@ -39,8 +46,39 @@ type referenceSet struct {
 	inValues map[int]string
 }
 
-// readReference records a reference in a field. It returns a message and a hint if it is a mistake.
-func (s *sectionReader) readReference(f field, text string) (message, hint string) {
+func (set *referenceSet) add(r SecretReference) {
+	if !slices.Contains(set.found, r) {
+		set.found = append(set.found, r)
+	}
+}
+
+// readLocalReference records a ${cmd:} or ${file:} reference in a field, and reports whether it is correct. Both
+// start from the config file's folder, because the working folder may be a stranger's repository.
+func (s *sectionReader) readLocalReference(f field, text string) bool {
+	parts := localReference.FindStringSubmatch(text)
+	r := SecretReference{Text: text, Source: SecretSource(parts[1]), Argument: strings.TrimSpace(parts[2]), Folder: filepath.Dir(s.cfg.Path)}
+	uses := fmt.Sprintf("%s uses ${%s:}", f.path, r.Source)
+	switch {
+	case !f.takesLocalSecrets:
+		s.report(Error, f.line, uses+", which works only in a server's headers, env and args", "move the secret to one of those, or to .env")
+	case r.Argument == "":
+		s.report(Error, f.line, uses+" with nothing after the colon", "write ${cmd:COMMAND} or ${file:PATH}")
+	case strings.Contains(r.Argument, "{"):
+		s.report(Error, f.line, uses+" with braces inside it, and the first closing one ends it", "put the command in a script, and name that")
+	default:
+		if r.Source == FromFile {
+			if r.Argument = s.cfg.environ.expandTilde(r.Argument); !filepath.IsAbs(r.Argument) {
+				r.Argument = filepath.Join(r.Folder, r.Argument)
+			}
+		}
+		s.references.add(r)
+		return true
+	}
+	return false
+}
+
+// readCallerReference records a ${caller:} reference in a field. It returns a message and a hint if it is a mistake.
+func (s *sectionReader) readCallerReference(f field, text string) (message, hint string) {
 	name := callerReference.FindStringSubmatch(text)
 	switch {
 	case name == nil:
@@ -48,9 +86,7 @@ func (s *sectionReader) readReference(f field, text string) (message, hint strin
 	case !f.takesCallerSecrets:
 		return f.path + " uses ${caller:}, which works only in a server's headers and env", "move the secret to one of those"
 	}
-	if r := (SecretReference{text, FromCaller, name[1]}); !slices.Contains(s.references.found, r) {
-		s.references.found = append(s.references.found, r)
-	}
+	s.references.add(SecretReference{Text: text, Source: FromCaller, Argument: name[1]})
 	return "", ""
 }
 
@@ -102,7 +138,7 @@ func (c Connection) Resolve(lookUp func(SecretReference) (string, error)) (Conne
 	if c.References == nil {
 		return c, nil
 	}
-	var pairs []string
+	var pairs, localPairs []string
 	for _, r := range c.References {
 		value, err := lookUp(r)
 		if err == nil {
@@ -112,8 +148,11 @@ func (c Connection) Resolve(lookUp func(SecretReference) (string, error)) (Conne
 			return c, fmt.Errorf("%s: %w", r.Text, err)
 		}
 		pairs = append(pairs, r.Text, value)
+		if r.Source != FromCaller { // A caller must not be able to choose a program's arguments.
+			localPairs = append(localPairs, r.Text, value)
+		}
 	}
-	replacer := strings.NewReplacer(pairs...)
+	replacer, localReplacer := strings.NewReplacer(pairs...), strings.NewReplacer(localPairs...)
 	resolved := c
 	resolved.References, resolved.unresolved = nil, &c
 	resolved.Env, resolved.Headers = maps.Clone(c.Env), maps.Clone(c.Headers)
@@ -122,7 +161,16 @@ func (c Connection) Resolve(lookUp func(SecretReference) (string, error)) (Conne
 			values[name] = replacer.Replace(value)
 		}
 	}
+	resolved.Args = slices.Clone(c.Args)
+	for i, arg := range c.Args {
+		resolved.Args[i] = localReplacer.Replace(arg)
+	}
 	return resolved, nil
+}
+
+// RunsCommands reports whether the settings have a ${cmd:} reference.
+func (c Connection) RunsCommands() bool {
+	return slices.ContainsFunc(c.References, func(r SecretReference) bool { return r.Source == FromCommand })
 }
 
 // CheckValue returns an error if a value can't take the place of a reference. The error does not quote it.

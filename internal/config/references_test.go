@@ -3,6 +3,8 @@ package config
 import (
 	"errors"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -53,5 +55,49 @@ func TestResolveReplacesEachReferenceOnce(t *testing.T) {
 		if _, err := server.Connection.Resolve(func(SecretReference) (string, error) { return value, failure }); err == nil {
 			t.Errorf("the value %q was taken, with the error %v", value, failure)
 		}
+	}
+}
+
+func TestCommandsAndFilesAreReferencesOnlyIfTurnedOn(t *testing.T) {
+	for _, settings := range []string{"", "secret_sources: false", "secret_sources: perhaps"} {
+		server := loadEntry(t, settings, `command: x, env: {K: "${cmd:echo a}"}`)
+		if server.Off == nil || !strings.Contains(server.Off.Reason, "talaria.secret_sources") {
+			t.Errorf("with %q, got %+v", settings, server.Off)
+		}
+		// These two did not keep a server off before the references existed.
+		server = loadEntry(t, settings, `command: x, args: ["${file:/a}"], env: {K: "${cmd:x:-plain}"}`)
+		if c := server.Connection; server.Off != nil || c.References != nil || c.Args[0] != "${file:/a}" || c.Env["K"] != "plain" {
+			t.Errorf("with %q, got %+v and %+v", settings, server.Off, c)
+		}
+	}
+}
+
+func TestMistakesWithACommandOrFileKeepTheServerOff(t *testing.T) {
+	for keys, want := range map[string]string{
+		`url: "http://a/${cmd:x}"`: "only in a server's headers, env and args",
+		`command: "${file:/a}"`:    "only in a server's headers, env and args",
+		`url: "http://a", auth: oauth, oauth: {client_id: "${cmd:x}"}`: "only in a server's headers, env and args",
+		`command: x, args: ["${cmd: }"]`:                               "nothing after the colon",
+		`command: x, args: ["${cmd:awk '{print $1}' f}"]`:              "braces",
+		`command: x, env: {K: "${file:${HOME}/a}"}`:                    "braces",
+		`command: x, env: {K: "${UNSET:-${cmd:x}}"}`:                   "inside another",
+		`command: x, env: {K: "${cmd:x}"}, args: ["${LOOKS_LIKE}"]`:    "do not work in variables",
+	} {
+		if off := loadEntry(t, "secret_sources: true", keys, "LOOKS_LIKE=${cmd:x}").Off; off == nil || !strings.Contains(off.Reason, want) {
+			t.Errorf("%s: got %+v, want it off because of %q", keys, off, want)
+		}
+	}
+}
+
+func TestWhatACommandOrFileReferenceNames(t *testing.T) {
+	home := t.TempDir()
+	server := loadEntry(t, "secret_sources: true", `command: x, env: {A: "${caller:K}", B: "${LOOKS_LIKE}"},
+  args: '${cmd:get "a b" -d:-f} --key=${file:~/key} ${ file: near } ${caller:K}'`, "HOME="+home, "USERPROFILE="+home, "LOOKS_LIKE=${cmd:other}")
+	resolved, err := server.Connection.Resolve(func(r SecretReference) (string, error) {
+		return strings.Replace(r.Argument, r.Folder, "FOLDER", min(len(r.Folder), 1)), nil
+	})
+	want := []string{`get "a b" -d:-f`, "--key=" + filepath.Join(home, "key"), filepath.Join("FOLDER", "near"), "${caller:K}"}
+	if err != nil || !slices.Equal(resolved.Args, want) || resolved.Env["B"] != "${cmd:other}" {
+		t.Errorf("got %q, %q and %v, want %q", resolved.Args, resolved.Env, err, want)
 	}
 }

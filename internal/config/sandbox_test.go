@@ -20,7 +20,7 @@ func TestSandbox(t *testing.T) {
 		`sandbox: {read: /a/, write: [/b, /c], network: [A.test, "*.b.test:8443"]}`: "{true [/a] [/b /c] false [a.test *.b.test:8443]}",
 	} {
 		c := load(t, oneServer("command: x\n"+line), "")
-		same(t, want, fmt.Sprint(c.Servers[0].Connection.Sandbox))
+		same(t, want, grantsOf(c.Servers[0].Connection.Sandbox))
 		same(t, "on", states(c))
 	}
 }
@@ -59,7 +59,7 @@ func TestAProjectCanOnlyNarrowASandbox(t *testing.T) {
 		h := newProjectHome(t, "")
 		h.configure(general, "~/shop: {mcp_servers: "+entries+"}")
 		c := h.in("shop")
-		got := fmt.Sprintf("%s %v %v", states(c), c.Servers[0].Connection.Sandbox, c.Servers[1].Connection.Sandbox)
+		got := fmt.Sprintf("%s %v %v", states(c), grantsOf(c.Servers[0].Connection.Sandbox), grantsOf(c.Servers[1].Connection.Sandbox))
 		same(t, want, strings.ReplaceAll(got, h.path("shop"), "SHOP"))
 		same(t, false, c.GeneralServer("b").Connection.Sandbox.On)
 	}
@@ -76,7 +76,7 @@ func TestTheAdministratorsSandboxReplacesTheUsers(t *testing.T) {
 	} {
 		for _, own := range []string{"false", "{write: /w, network: all}", `'{"write": "/w"}'`} {
 			c := loadWithLayer(t, "mcp_servers: {s: {command: x, sandbox: "+own+"}}", "mcp_servers: {s: {sandbox: "+layer+"}}")
-			same(t, want, fmt.Sprint(c.Servers[0].Connection.Sandbox))
+			same(t, want, grantsOf(c.Servers[0].Connection.Sandbox))
 		}
 	}
 }
@@ -94,4 +94,9 @@ func TestSandboxWithin(t *testing.T) {
 			t.Errorf("%s: got %t", block, got)
 		}
 	}
+}
+
+// grantsOf returns the fields of a sandbox that its own entry sets.
+func grantsOf(s Sandbox) string {
+	return fmt.Sprintf("{%t %v %v %t %v}", s.On, s.Read, s.Write, s.AllHosts, s.Hosts)
 }

@@ -74,6 +74,7 @@ func (l *loader) readSettings(talaria field) {
 				all.readActivity(f)
 			}
 			l.cfg.Notifications = all.boolean(keys["notifications"], Warning, l.cfg.Notifications)
+			l.secretSources = all.boolean(keys["secret_sources"], Warning, l.secretSources)
 		}
 	}
 	if talaria.kind != null && talaria.kind != mapping || len(talaria.all("http")) > 1 {

@@ -38,6 +38,7 @@ type field struct {
 	size     int     // its approximate size in bytes, with every alias expanded
 
 	takesCallerSecrets bool // whether its text may have a ${caller:} reference
+	takesLocalSecrets  bool // whether its text may have a ${cmd:} or ${file:} reference
 }
 
 // has reports whether f has an entry with any of the keys.

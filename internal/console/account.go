@@ -192,7 +192,7 @@ func (c *Console) openSignIn(req personRequest, a account.Account) (*oauth.Sessi
 	if !a.HasOwnSignIn() {
 		return nil, errors.New("that server has no sign-in")
 	}
-	options := upstream.Options{Logger: c.Logger, Redactor: c.Redactor, Credentials: account.Owner{Store: a.Store, Principal: a.Principal}}
+	options := upstream.Options{Logger: c.Logger, Redactor: c.Redactor, Environ: c.Hub.Config().Environ(), Credentials: account.Owner{Store: a.Store, Principal: a.Principal}}
 	resolved, err := options.Resolve(req.Context(), a.Server)
 	if err != nil {
 		return nil, err

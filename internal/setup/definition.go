@@ -134,6 +134,9 @@ func (e *Editor) Variables(cfg *config.Config, server string) []Variable {
 	entry, _ := e.Server(server)
 	var all []Variable
 	for _, ref := range referencesIn(entry) {
+		if config.HasSourceReference("${" + ref.Name) {
+			continue
+		}
 		v := Variable{ref.Name, FromNowhere}
 		switch set := cfg.Getenv(ref.Name) != ""; {
 		case set && cfg.InDotenv(ref.Name):

@@ -48,7 +48,7 @@ func Login(ctx context.Context, cfg *config.Config, server *config.Server, flow 
 // localOptions returns the options with which the local user signs in.
 func localOptions(cfg *config.Config, s *store.Store, redactor *redact.Redactor, browser oauth.Browser) *upstream.Options {
 	return &upstream.Options{
-		Logger: slog.New(slog.DiscardHandler), Redactor: redactor,
+		Logger: slog.New(slog.DiscardHandler), Redactor: redactor, Environ: cfg.Environ(),
 		Credentials: account.Owner{Store: s, Principal: registry.LocalUser().Principal}, OAuth: oauth.Options{Store: SignIns(cfg, s), Browser: browser},
 	}
 }

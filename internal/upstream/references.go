@@ -17,8 +17,8 @@ type Credentials interface {
 	OwnSignIn(server *config.Server) (principal string, place oauth.Store)
 }
 
-// Resolve returns a server's entry with the values in place of its references. Only the Credentials and the
-// Redactor of the options are used.
+// Resolve returns a server's entry with the values in place of its references. Of the options, it uses only
+// Credentials, Environ, ChildEnv and Redactor.
 func (o *Options) Resolve(ctx context.Context, server *config.Server) (*config.Server, error) {
 	if server.Connection.References == nil {
 		return server, nil
@@ -26,7 +26,10 @@ func (o *Options) Resolve(ctx context.Context, server *config.Server) (*config.S
 	resolved := *server
 	var err error
 	resolved.Connection, err = server.Connection.Resolve(func(r config.SecretReference) (string, error) {
-		return o.Credentials.Secret(ctx, server, r.Argument, o.Redactor)
+		if r.Source == config.FromCaller {
+			return o.Credentials.Secret(ctx, server, r.Argument, o.Redactor)
+		}
+		return o.localSecret(ctx, server, r)
 	})
 	return &resolved, err
 }

@@ -1,7 +1,9 @@
 package proc
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"io"
 )
 
@@ -27,4 +29,38 @@ func Run(ctx context.Context, spec Spec, output io.Writer) error {
 	tree.Stop()
 	<-copied
 	return err
+}
+
+// maxStderrBytes is how much of a command's stderr [Output] returns.
+const maxStderrBytes = 4 << 10
+
+// Output runs one command to its end, and returns its stdout and the start of its stderr. It fails if the
+// command prints more than limit bytes, and stops any processes that it leaves behind.
+func Output(ctx context.Context, spec Spec, limit int) (stdout []byte, stderr string, err error) {
+	var messages firstBytes
+	spec.Stderr = &messages
+	tree, err := Start(spec)
+	if err != nil {
+		return nil, "", err
+	}
+	tree.Stdin.Close()
+	defer context.AfterFunc(ctx, tree.Stop)()
+	stdout, _ = io.ReadAll(io.LimitReader(tree.Stdout, int64(limit)+1)) // The exit status explains a failure better.
+	if len(stdout) > limit {
+		err = fmt.Errorf("it printed more than %d KiB", limit>>10)
+	} else {
+		<-tree.Exited()
+		// After a stop, the output may be incomplete whatever the exit status is.
+		err = cmp.Or(ctx.Err(), tree.ExitError())
+	}
+	tree.Stop()
+	return stdout, string(messages), err
+}
+
+// firstBytes keeps the first maxStderrBytes that are written to it.
+type firstBytes []byte
+
+func (b *firstBytes) Write(p []byte) (int, error) {
+	*b = append(*b, p[:min(len(p), maxStderrBytes-len(*b))]...)
+	return len(p), nil
 }

@@ -2,6 +2,14 @@ package proc
 
 import "slices"
 
+// Shell returns a spec that has the system's shell run a command line as a person typed it.
+func Shell(line string) Spec {
+	if onWindows {
+		return Spec{Command: "cmd", Args: CmdArgs(line)}
+	}
+	return Spec{Command: "/bin/sh", Args: []string{"-c", line}}
+}
+
 // CmdArgs returns the arguments that have Windows's cmd.exe run a command line as a person typed it.
 func CmdArgs(line string) []string { return []string{"/s", "/c", line} }
 
