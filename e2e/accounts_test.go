@@ -144,7 +144,7 @@ func TestAPersonConnectsAnAccountOnThePage(t *testing.T) {
 	ann.await("notifications/tools/list_changed")
 	ann.wantTools("mcp_git_connect")
 	wantLacks(t, ann.call("mcp_git_connect", `{}`).wantText("does not work", "401"), "mistyped-secret")
-	wantLacks(t, browser.get("account").want(http.StatusOK, "not working").html, "mistyped-secret")
+	wantLacks(t, browser.get("account").want(http.StatusOK, "not working", "replace it").html, "mistyped-secret")
 
 	page = page.submit("account-secrets", "secret.KEY", " key-of-ann ")
 	ann.awaitTools("mcp_git_echo")
@@ -260,4 +260,19 @@ func TestTheCredentialCommandRefusesMistakes(t *testing.T) {
 	h.run("call", "git:echo").want(1, "must be stored again")
 	h.run("mcp", "remove", "git", "--yes").want(0)
 	h.run("mcp", "credential", "list").want(0, "No credential")
+}
+
+func TestOneCallersWrongSecretDoesNotMakeTheServerLookDown(t *testing.T) {
+	t.Parallel()
+	h := newTeamHome(t, entry("git", mcptest.HTTP(t, mcptest.Spec{Tools: []string{"echo"}}, acceptKeys()), callerHeader))
+	annsToken, bobsToken := h.token("ann"), h.token("bob")
+	h.setCredential("git", "ann", "mistyped-secret")
+	h.setCredential("git", "bob", "key-of-bob")
+	p := h.serveHTTP()
+	p.connect(overHTTP.withToken(annsToken)).wantTools("mcp_git_connect")
+	p.connect(overHTTP.withToken(bobsToken)).wantTools("mcp_git_echo")
+	status := h.run("status").want(0, "down").stdout
+	if row := regexp.MustCompile(`(?m)^\s*git\s+(\w+)`).FindStringSubmatch(status); row == nil || row[1] != "ready" {
+		t.Errorf("the server is not shown as ready:\n%s", status)
+	}
 }

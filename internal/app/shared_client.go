@@ -113,7 +113,7 @@ func inheritedBy(server *config.Server, cfg *config.Config, options hub.Options)
 	environ := options.Upstream.Environ
 	var inherited []string
 	switch {
-	case server.Sampling.Configured, server.Connection.RunsCommands():
+	case server.Sampling.Configured, server.Connection.Uses(config.FromCommand):
 		// The model that answers it, or the command that gives its secret, may read any variable.
 		inherited = slices.Clone(environ)
 	case server.Connection.Transport == config.Stdio:

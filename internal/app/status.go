@@ -73,7 +73,9 @@ func withConnection(servers []control.ServerStatus, c hub.ConnectionStatus) []co
 	}
 	s := &servers[n]
 	s.Connections = append(s.Connections, c)
-	if s.State == upstream.Idle { // One client's idle connection says less about the server than a started one.
+	// One client's idle connection says less about the server than a started one, and one caller's failing
+	// account says less than another's that works.
+	if s.State == upstream.Idle || c.Server.NeedsAccount() && c.State == upstream.Ready && s.State != upstream.Ready {
 		s.Status = c.Status
 	}
 	return servers

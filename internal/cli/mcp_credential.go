@@ -33,7 +33,7 @@ type credentialCommand struct {
 
 func (c *cli) mcpCredentialCommand() *cobra.Command {
 	subcommand := func(cmd *cobra.Command, defaultCaller string, run func(credentialCommand, context.Context, []string) error) *cobra.Command {
-		caller := cmd.Flags().String("caller", defaultCaller, "whose credential: a token's `name`, a caller as talaria activity shows it, or local")
+		caller := cmd.Flags().String("caller", defaultCaller, "whose credential: a token's `name`, oidc:ISSUER#SUBJECT, or local")
 		cmd.ValidArgsFunction = c.completeServers
 		cmd.RunE = runE(func(ctx context.Context, args []string) (err error) {
 			if *caller == "" && cmd.Flags().Changed("caller") {

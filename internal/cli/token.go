@@ -172,6 +172,6 @@ func (c *cli) revokeToken(ctx context.Context, s *store.Store, name string) erro
 	} else if err != nil {
 		return err
 	}
-	c.eprintf("Revoked. Its calls and streams end within two seconds.")
+	c.eprintf("Revoked. Its calls and streams end within two seconds, and any accounts that its holder has connected are deleted.")
 	return c.printJSONIfRequested(revokeReport{name})
 }

@@ -20,6 +20,10 @@ func (s *sectionReader) expand(f field, unset Severity) (string, bool) {
 		s.report(Error, f.line, f.path+" is not valid UTF-8", "save the file as UTF-8")
 		return f.text, false
 	}
+	if unclosed := unclosedReference.FindStringSubmatch(f.text); unclosed != nil && (unclosed[1] == "caller" || s.secretSources) {
+		s.report(Error, f.line, f.path+" has a ${"+unclosed[1]+": that is not closed", "end it with }")
+		return f.text, false
+	}
 	ok := true
 	text := variableRef.ReplaceAllStringFunc(f.text, func(ref string) string {
 		isLocalSecret := localReference.MatchString(ref)

@@ -39,6 +39,12 @@ func (s *sectionReader) readIdentity(c *Connection, f field) {
 		}
 		c.CallerHeader = CallerHeader{Name: name, ByName: from == "caller_name"}
 		return
+	default:
+		// Without the header, the server would take every caller for the same one.
+		if meant := Suggest(from, []string{"caller", "caller_name"}); meant != "" {
+			s.report(Error, keys["value_from"].line, "identity_header.value_from is misspelt", "write "+meant)
+			return
+		}
 	}
 	if !headerName.MatchString(name) || value == "" || invalidHeaderChar.MatchString(value) {
 		s.report(Warning, f.line, "identity_header is incomplete or not valid HTTP, and is not sent", "give it a name, and a value or value_from: profile, caller or caller_name")

@@ -97,7 +97,9 @@ func hasMessagingSetting(f field) bool {
 // hasMessagingSettingBesideRoles is like hasMessagingSetting for a key of the oidc block. It skips the roles,
 // which have a read_only key of their own.
 func hasMessagingSettingBesideRoles(f field) bool {
-	f.children = slices.DeleteFunc(slices.Clone(f.children), func(entry field) bool { return entry.has("toolsets", "tools") })
+	f.children = slices.DeleteFunc(slices.Clone(f.children), func(entry field) bool {
+		return entry.has("toolsets", "tools") || inWordList(f.key, "groups scopes") && entry.has("read_only") && entry.key != "messaging"
+	})
 	return hasMessagingSetting(f)
 }
 

@@ -30,9 +30,10 @@ const (
 )
 
 var (
-	sourceReference = regexp.MustCompile(`(?i)\$\{[\s\pZ\v\x{85}]*(?:env:[\s\pZ\v\x{85}]*)*(?:cmd|file|caller)[\s\pZ\v\x{85}]*:`)
-	localReference  = regexp.MustCompile(`(?s)^\$\{\s*(cmd|file)\s*:(.*)\}$`)
-	callerReference = regexp.MustCompile(`^\$\{\s*caller\s*:\s*([A-Za-z_][A-Za-z0-9_]{0,63})\s*\}$`)
+	sourceReference   = regexp.MustCompile(`(?i)\$\{[\s\pZ\v\x{85}]*(?:env:[\s\pZ\v\x{85}]*)*(?:cmd|file|caller)[\s\pZ\v\x{85}]*:`)
+	localReference    = regexp.MustCompile(`(?s)^\$\{\s*(cmd|file)\s*:(.*)\}$`)
+	unclosedReference = regexp.MustCompile(`\$\{(caller|cmd|file):[^}]*$`)
+	callerReference   = regexp.MustCompile(`^\$\{\s*caller\s*:\s*([A-Za-z_][A-Za-z0-9_]{0,63})\s*\}$`)
 )
 
 // HasSourceReference reports whether text has a ${cmd:}, ${file:} or ${caller:} reference, in any
@@ -168,9 +169,9 @@ func (c Connection) Resolve(lookUp func(SecretReference) (string, error)) (Conne
 	return resolved, nil
 }
 
-// RunsCommands reports whether the settings have a ${cmd:} reference.
-func (c Connection) RunsCommands() bool {
-	return slices.ContainsFunc(c.References, func(r SecretReference) bool { return r.Source == FromCommand })
+// Uses reports whether the settings have a reference to a source.
+func (c Connection) Uses(source SecretSource) bool {
+	return slices.ContainsFunc(c.References, func(r SecretReference) bool { return r.Source == source })
 }
 
 // CheckValue returns an error if a value can't take the place of a reference. The error does not quote it.

@@ -25,13 +25,15 @@ func loadEntry(t *testing.T, settings, keys string, environ ...string) *Server {
 
 func TestMistakesWithACallersSecretKeepTheServerOff(t *testing.T) {
 	for keys, want := range map[string]string{
-		`url: "http://a/${caller:K}"`:                             "only in a server's headers and env",
-		`command: x, env: {K: "${caller:}"}`:                      "not of the form",
-		`command: x, env: {K: "${caller:K:-shared}"}`:             "not of the form",
-		`command: x, env: {K: "${env:caller:K}"}`:                 "not of the form",
-		`command: x, env: {K: "${caller:K}"}, isolate: none`:      "a connection for each caller",
-		`command: x, env: {K: "${caller:K}"}, isolate: project`:   "a connection for each caller",
-		`command: x, env: {K: "${caller:K}", L: "${LOOKS_LIKE}"}`: "do not work in variables",
+		`url: "http://a/${caller:K}"`:                                          "only in a server's headers and env",
+		`command: x, env: {K: "${caller:K"}`:                                   "not closed",
+		`url: "http://a", identity_header: {name: X, value_from: caller-name}`: "write caller_name",
+		`command: x, env: {K: "${caller:}"}`:                                   "not of the form",
+		`command: x, env: {K: "${caller:K:-shared}"}`:                          "not of the form",
+		`command: x, env: {K: "${env:caller:K}"}`:                              "not of the form",
+		`command: x, env: {K: "${caller:K}"}, isolate: none`:                   "a connection for each caller",
+		`command: x, env: {K: "${caller:K}"}, isolate: project`:                "a connection for each caller",
+		`command: x, env: {K: "${caller:K}", L: "${LOOKS_LIKE}"}`:              "do not work in variables",
 	} {
 		if off := loadEntry(t, "", keys, "LOOKS_LIKE=${caller:K}").Off; off == nil || !strings.Contains(off.Reason, want) {
 			t.Errorf("%s: got %+v, want it off because of %q", keys, off, want)
@@ -77,6 +79,7 @@ func TestMistakesWithACommandOrFileKeepTheServerOff(t *testing.T) {
 		`url: "http://a/${cmd:x}"`: "only in a server's headers, env and args",
 		`command: "${file:/a}"`:    "only in a server's headers, env and args",
 		`url: "http://a", auth: oauth, oauth: {client_id: "${cmd:x}"}`: "only in a server's headers, env and args",
+		`command: x, args: ["${file:/a"]`:                              "not closed",
 		`command: x, args: ["${cmd: }"]`:                               "nothing after the colon",
 		`command: x, args: ["${cmd:awk '{print $1}' f}"]`:              "braces",
 		`command: x, env: {K: "${file:${HOME}/a}"}`:                    "braces",

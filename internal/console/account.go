@@ -55,7 +55,8 @@ type accountCard struct {
 	SignsIn      bool
 	SignedIn     time.Time // zero if the person has not
 	HasAny       bool
-	IsConnected  bool
+	IsConnected  bool   // whether all that it needs is stored
+	Works        bool   // whether the server has accepted that
 	Problem      string // why its connection does not work
 }
 
@@ -111,8 +112,13 @@ func (c *Console) newAccountCard(a account.Account, credentials []store.Credenti
 		card.Secrets = append(card.Secrets, storedSecret{name, written[name]})
 	}
 	for _, status := range c.Hub.For(a.Principal, "").Status() {
-		if status.Name == a.Server.Name && card.IsConnected && (status.State == upstream.Down || status.State == upstream.NeedsSignIn) {
+		switch {
+		case status.Name != a.Server.Name || !card.IsConnected:
+		case status.State == upstream.Down || status.State == upstream.NeedsSignIn:
 			card.Problem = status.LastError
+		default:
+			// A provider has already checked a sign-in, but only the server can check a secret.
+			card.Works = status.State == upstream.Ready || card.Secrets == nil
 		}
 	}
 	return card
@@ -165,7 +171,7 @@ func (c *Console) storeSecrets(req personRequest, a account.Account) (string, er
 			return "", c.hideStoreError(err)
 		}
 	}
-	return fmt.Sprintf("Saved for %s. You can go back to your client.", a.Server.Name), nil
+	return fmt.Sprintf("Saved for %s. You can go back to your client. If the server refuses it, this page will say so.", a.Server.Name), nil
 }
 
 func (c *Console) removeAccount(req personRequest, a account.Account) (string, error) {

@@ -185,6 +185,7 @@ type accountSignInPage struct {
 	Notice   notice
 	Link     url.Values
 	NoAuth   bool
+	SignedIn string // the name of the person who is signed in, if the link is for someone else
 	Provider string // the host of the OIDC provider, if people can sign in there
 }
 
@@ -193,6 +194,9 @@ func (c *Console) askPersonToSignIn(w http.ResponseWriter, r *http.Request, stat
 	page.Link, _ = url.ParseQuery(linkOf(r)) // It has just been encoded.
 	if problem != nil {
 		page.Notice = *errorNotice(problem)
+	}
+	if p := readSealedCookie[person](c, r, personCookie); p != nil && errors.Is(problem, errAnothersLink) {
+		page.SignedIn = p.shownName()
 	}
 	if oidc := c.Hub.Config().HTTP.OIDC; oidc.ClientID != "" {
 		issuer, _ := url.Parse(oidc.Issuer) // The config has checked it.
@@ -206,22 +210,23 @@ func (c *Console) askPersonToSignIn(w http.ResponseWriter, r *http.Request, stat
 
 func (c *Console) signInWithToken(w http.ResponseWriter, r *http.Request) {
 	if readForm(w, r, maxAnonymousBytes) {
-		c.signPersonIn(w, r, r.PostForm.Get("token"), linkOf(r))
+		c.signPersonIn(w, r, r.PostForm.Get("token"), linkOf(r), "")
 	}
 }
 
 // signPersonIn signs in the holder of a bearer token, and redirects to the account page with the query link.
-func (c *Console) signPersonIn(w http.ResponseWriter, r *http.Request, secret, link string) {
+// advice follows the reason if the token is refused.
+func (c *Console) signPersonIn(w http.ResponseWriter, r *http.Request, secret, link, advice string) {
 	caller, denial := c.Gate.AuthenticateSecret(r.Context(), secret)
 	if denial != nil {
-		c.askPersonToSignIn(w, r, denial.Status, errors.New(denial.Reason))
+		c.askPersonToSignIn(w, r, denial.Status, errors.New(denial.Reason+advice))
 		return
 	}
 	lifetime := personLifetime
 	if !caller.Renew.IsZero() {
 		lifetime = min(lifetime, time.Until(caller.Renew))
 	}
-	p := person{Principal: caller.Principal, Name: caller.Name, Scope: registry.Scope{All: caller.Scope.All}}
+	p := person{Principal: caller.Principal, Name: cmp.Or(caller.Name, caller.VerifiedName), Scope: registry.Scope{All: caller.Scope.All}}
 	for _, server := range c.Hub.Config().Servers {
 		if !p.Scope.All && server.NeedsAccount() && caller.Scope.CoversServer(server.Toolset()) {
 			p.Scope.Toolsets = append(p.Scope.Toolsets, server.Toolset())
@@ -273,5 +278,5 @@ func (c *Console) finishProviderSignIn(w http.ResponseWriter, r *http.Request) {
 		c.askPersonToSignIn(w, r, http.StatusUnauthorized, err)
 		return
 	}
-	c.signPersonIn(w, r, token, pending.Link)
+	c.signPersonIn(w, r, token, pending.Link, " (that is the access token from the provider, which must be a JWT that this gateway accepts from an MCP client)")
 }

@@ -58,8 +58,9 @@ type statusError struct {
 	signedIn bool        // whether the request had an OAuth token
 	answer   *wire.Error // set if the body is the server's JSON-RPC response to the request
 	// result is set if the body is a successful response to the request, in spite of the status.
-	result     json.RawMessage
-	retryAfter time.Duration // from the Retry-After header, or 0
+	result        json.RawMessage
+	callersSecret bool          // whether the request had a ${caller:} secret
+	retryAfter    time.Duration // from the Retry-After header, or 0
 }
 
 func (e *statusError) Error() string {
@@ -67,7 +68,9 @@ func (e *statusError) Error() string {
 	if e.detail != "" {
 		text += ": " + e.detail
 	}
-	if e.refusesCredentials() && !e.signedIn {
+	if e.refusesCredentials() && !e.signedIn && e.callersSecret {
+		text += " (the server refuses the secret that this caller has stored; replace it)"
+	} else if e.refusesCredentials() && !e.signedIn {
 		text += " (check the credentials in its headers; to sign in with OAuth, add auth: oauth)"
 	} else if e.status == http.StatusForbidden {
 		text += " (check that the account has access, and the scopes in oauth.scope)"

@@ -23,15 +23,16 @@ import (
 // An httpClient makes the HTTP requests of one connection. It sends them only to the server's
 // own origin, because they carry credentials. It is safe for concurrent use.
 type httpClient struct {
-	url          *url.URL
-	client       *http.Client
-	headers      http.Header
-	redactor     *redact.Redactor
-	signIn       *signIn // nil without auth: oauth
-	messageBytes int
-	cookies      *cookieStore
-	dials        dialCounter
-	retired      atomic.Bool // set once the connection takes no new calls
+	url           *url.URL
+	client        *http.Client
+	headers       http.Header
+	redactor      *redact.Redactor
+	signIn        *signIn // nil without auth: oauth
+	callersSecret bool    // whether a header has a ${caller:} secret
+	messageBytes  int
+	cookies       *cookieStore
+	dials         dialCounter
+	retired       atomic.Bool // set once the connection takes no new calls
 	// movedTo is where a 301, 302 or 303 led the handshake, or nil. Later requests go straight
 	// there, because a call can't safely follow all of those.
 	movedTo atomic.Pointer[url.URL]
@@ -48,7 +49,7 @@ func newHTTPClient(settings config.Connection, messageBytes int, redactor *redac
 	}
 	h := &httpClient{
 		url: address, redactor: redactor, messageBytes: messageBytes, cookies: newCookieStore(),
-		headers: http.Header{"User-Agent": {"talaria/" + wire.ProductVersion()}},
+		headers: http.Header{"User-Agent": {"talaria/" + wire.ProductVersion()}}, callersSecret: settings.Unresolved().Uses(config.FromCaller),
 	}
 	for name, value := range settings.Headers {
 		h.headers.Set(name, value)
@@ -218,7 +219,7 @@ const maxRefusalBytes = 64 << 10
 // [*statusError]. A status below 500, other than 408, shows that the request did not run.
 func (h *httpClient) errorFrom(res *http.Response, sent *wire.Message) error {
 	defer res.Body.Close()
-	refusal := &statusError{status: res.StatusCode, signedIn: h.signIn != nil, retryAfter: parseRetryAfter(res.Header.Get("Retry-After"))}
+	refusal := &statusError{status: res.StatusCode, signedIn: h.signIn != nil, callersSecret: h.callersSecret, retryAfter: parseRetryAfter(res.Header.Get("Retry-After"))}
 	limit := maxRefusalBytes
 	if sent != nil && sent.IsRequest() { // The body may be the request's answer.
 		limit = h.messageBytes

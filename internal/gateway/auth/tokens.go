@@ -129,5 +129,5 @@ func FindPrincipal(ctx context.Context, s *store.Store, name string) (string, er
 	case isFixed, strings.HasPrefix(name, oidcPrincipalPrefix) && strings.Contains(name, "#"):
 		return name, nil
 	}
-	return "", fmt.Errorf("there is no caller %q; give a name from talaria token list, oidc:ISSUER#SUBJECT, token for TALARIA_TOKEN, or local", name)
+	return "", fmt.Errorf("there is no caller %q; give a name from talaria token list, oidc:ISSUER#SUBJECT (talaria activity --caller EMAIL --json shows it), token for TALARIA_TOKEN, or local", name)
 }
