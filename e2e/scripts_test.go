@@ -33,21 +33,26 @@ func TestAScriptGetsEachKindOfResult(t *testing.T) {
 	c.wantTools("tool_search", "tool_describe", "tool_call", "tool_script")
 	for code, want := range map[string]string{
 		"return " + resultOf(both): `{"n":12345678901234567890}`,
-		"return (" + resultOf(`{"content":[{"type":"text","text":"[1,\n2]"}]}`) + ")[1]":            "2",
-		"return " + resultOf(`{"content":[{"type":"text","text":"a"},{"type":"text","text":"b"}]}`): "a\nb",
-		"return (await tools.mcp_s_result.raw(" + toJSON(obj{"raw": both}) + ")).content[0].text":   "[1]",
-		"return (await tools.mcp_s_echo({n: 2n ** 63n})).arguments.n + 1n":                          "9223372036854775809",
-		`return JSON.parse("[9007199254740993, 0.12345678901234568, 7]").map(n => typeof n)`:        `["bigint","number","number"]`,
-		`try { await tools.mcp_s_fail({text: "no"}) } catch (e) { return e.message }`:               "mcp_s_fail: no",
-		`console.log("a", {b: new Set([1])}); console.error(2); return "c"`:                         "a {\"b\":[1]}\n2\nc",
-		`tools.mcp_s_fail({text: "late"})`:                                                          "A call of mcp_s_fail failed after the script had returned: late",
-		"// only a comment":                                                                         "The script returned nothing.",
+		"return (" + resultOf(`{"content":[{"type":"text","text":"[1,\n2]"}]}`) + ")[1]":                     "2",
+		"return " + resultOf(`{"content":[{"type":"text","text":"a"},{"type":"text","text":"b"}]}`):          "a\nb",
+		"return (await tools.mcp_s_result.raw(" + toJSON(obj{"raw": both}) + ")).content[0].text":            "[1]",
+		"return (await tools.mcp_s_echo({n: 2n ** 63n})).arguments.n + 1n":                                   "9223372036854775809",
+		`return JSON.parse("[9007199254740993, 0.12345678901234568, 7]").map(n => typeof n)`:                 `["bigint","number","number"]`,
+		`try { await tools.mcp_s_fail({text: "no"}) } catch (e) { return e.message }`:                        "mcp_s_fail: no",
+		`console.log("a", {b: new Set([1])}); console.error(2); return "c"`:                                  "a {\"b\":[1]}\n2\nc",
+		`tools.mcp_s_fail({text: "late"})`:                                                                   "A call of mcp_s_fail failed after the script had returned: late",
+		`tools.mcp_s_fail({text: "lost"}); await tools.mcp_s_echo(); await tools.mcp_s_echo()`:               "A call that the script did not await has failed: mcp_s_fail: lost",
+		`const p = tools.mcp_s_fail({text: "no"}); await tools.mcp_s_echo(); return p.catch(() => "caught")`: "caught",
+		"```js\r\nreturn `a`\r\n```\n":                                                                       "a",
+		"#!/usr/bin/env -S talaria run\nreturn 1":                                                            "1",
+		"// only a comment": "The script returned nothing.",
 	} {
 		wantEqual(t, code, c.script(code).wantText(), want)
 	}
 	blocks := c.script("return {shot: (" + resultOf(`{"content":[`+image+`]}`) + ")[0]}").result().at("content")
 	wantEqual(t, "a result with an image", blocks, value(`[{"type":"text","text":"{\"shot\":\"[image 1]\"}"},`+image+`]`))
 	c.script(`return {type: "image", data: "?", mimeType: "image/png"}`).wantFailure("not base64")
+	c.script("```ts\nconst a: number = 1\n```").wantFailure("line 2", "plain JavaScript")
 	c.call("tool_script", "{}").wantFailure("did not run", "'code'")
 }
 

@@ -65,6 +65,9 @@ func serveParent() error {
 
 	// The code begins on the first line, so that the engine's line numbers are the script's.
 	_, err = e.vm.Eval("talaria.run(async function () {"+s.Code+"\n})", quickjs.EvalGlobal)
+	if err != nil && strings.HasPrefix(err.Error(), "SyntaxError") {
+		err = fmt.Errorf("%w (a script is plain JavaScript, without TypeScript's types or imports)", err)
+	}
 	for {
 		if err == nil {
 			err = e.runJobs()

@@ -25,23 +25,37 @@
 
   // The calls that have no answer yet, by id.
   const pending = new Map();
+  // The calls that failed before anything awaited them.
+  const failed = [];
+
+  // The engine does not report a rejection that nothing handles, so a call's promise notes whether anything does.
+  class CallPromise extends Promise {
+    static [Symbol.species] = Promise;
+    then(onResult, onError) {
+      this.isAwaited = true;
+      return super.then(onResult, onError);
+    }
+  }
 
   function callTool(name, args, raw) {
     // The error is made now, so that its stack has the line of the call.
     const error = new Error();
     const id = sendCall(name, stringify(args ?? {}) ?? "null", raw);
-    return new Promise((resolve, reject) => pending.set(id, { resolve, reject, error }));
+    const call = { ...CallPromise.withResolvers(), error };
+    pending.set(id, call);
+    return call.promise;
   }
 
   function settle(line) {
     const answer = parseExact(line);
-    const { resolve, reject, error } = pending.get(answer.id);
+    const { promise, resolve, reject, error } = pending.get(answer.id);
     pending.delete(answer.id);
     if (answer.error === undefined) {
       resolve(answer.value);
     } else {
       error.message = answer.error;
       reject(error);
+      if (!promise.isAwaited) failed.push({ promise, reason: answer.error });
     }
   }
 
@@ -86,6 +100,9 @@
 
   // finish sends the returned value. Each image or audio block in it is sent apart, and leaves its number.
   function finish(returned) {
+    for (const { promise, reason } of failed) {
+      if (!promise.isAwaited) log("A call that the script did not await has failed:", reason);
+    }
     let media = 0;
     function takeMedia(key, value) {
       const isMedia = (value?.type === "image" || value?.type === "audio") &&

@@ -13,6 +13,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -51,7 +52,7 @@ func (r *Runner) Run(ctx context.Context, call *registry.Call, limits config.Lim
 	}
 	defer r.release(owner)
 
-	result, err := newExecution(call, limits, callTool).run(ctx, &r.Confiner, code)
+	result, err := newExecution(call, limits, callTool).run(ctx, &r.Confiner, withoutWrapping(code))
 	if err != nil {
 		return nil, err
 	}
@@ -59,6 +60,17 @@ func (r *Runner) Run(ctx context.Context, call *registry.Call, limits config.Lim
 		return nil, exceeded.ResultDiscarded()
 	}
 	return result, nil
+}
+
+var (
+	markdownFence = regexp.MustCompile("(?s)^(\\s*)```[a-zA-Z]*(\\r?\\n.*\\n)\\s*```\\s*$")
+	shebangLine   = regexp.MustCompile(`^#!.*`)
+)
+
+// withoutWrapping returns a script without the Markdown fence that a model may put around it, or the #! line of
+// a file. Every line keeps its number.
+func withoutWrapping(code string) string {
+	return shebangLine.ReplaceAllString(markdownFence.ReplaceAllString(code, "$1$2"), "")
 }
 
 // acquire counts one more running script, or returns an error if that would be too many.
