@@ -43,7 +43,7 @@ func listCommands(t *testing.T) []string {
 				lines = append(lines, command+" "+name+" has the shorthand "+shorthand)
 			}
 		}
-		for _, line := range helpSection(help, "Available Commands:") {
+		for _, line := range commandsInHelp(help) {
 			visit(slices.Concat(words, strings.Fields(line)[:1]))
 		}
 	}
@@ -59,6 +59,18 @@ func helpSection(help, heading string) []string {
 	}
 	section, _, _ := strings.Cut(rest, "\n\n")
 	return strings.Split(strings.TrimSuffix(section, "\n"), "\n")
+}
+
+// commandsInHelp returns the lines that list subcommands, under whichever headings they are.
+func commandsInHelp(help string) (lines []string) {
+	_, rest, _ := strings.Cut(help, "\nUsage:\n")
+	for heading := range strings.SplitSeq(rest, "\n") {
+		isHeading := strings.HasSuffix(heading, ":") && !strings.HasPrefix(heading, " ")
+		if isHeading && !slices.Contains([]string{"Aliases:", "Examples:", "Flags:", "Global Flags:"}, heading) {
+			lines = append(lines, helpSection(rest, heading)...)
+		}
+	}
+	return lines
 }
 
 // flagValueType finds a flag's type by trying values, because the help names a

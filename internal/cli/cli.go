@@ -60,19 +60,9 @@ func Main() int {
 }
 
 func (c *cli) rootCommand() *cobra.Command {
-	root := groupCommand("talaria", "One MCP gateway for all your servers",
-		c.serveCommand(),
-		c.callCommand(),
-		c.runCommand(),
-		c.chatCommand(),
-		c.withSummary(groupCommand("tools", "See and choose the tools that are offered",
-			c.toolsListCommand(),
-			c.toolsShowCommand(),
-			c.toolsSearchCommand(),
-			c.toolsApproveCommand(),
-			c.toolsEnableCommand(),
-			c.toolsDisableCommand(),
-		)),
+	root := groupCommand("talaria", "One MCP gateway for all your servers", c.backgroundGatewayCommand(), c.versionCommand())
+	addHelpSection(root, "Set up:",
+		c.connectCommand(),
 		groupCommand("mcp", "Manage the MCP servers in the config",
 			c.mcpListCommand(),
 			c.mcpTestCommand(),
@@ -90,23 +80,20 @@ func (c *cli) rootCommand() *cobra.Command {
 			c.mcpPickerCommand(),
 			c.mcpServeCommand(),
 		),
-		c.connectCommand(),
+		c.withSummary(groupCommand("tools", "See and choose the tools that are offered",
+			c.toolsListCommand(),
+			c.toolsShowCommand(),
+			c.toolsSearchCommand(),
+			c.toolsApproveCommand(),
+			c.toolsEnableCommand(),
+			c.toolsDisableCommand(),
+		)),
 		c.checkCommand(),
-		c.scanCommand(),
-		c.approvalsCommand(),
-		c.flowCommand(),
-		c.tokenCommand(),
-		c.databaseCommand(),
-		c.activityCommand(),
-		c.auditCommand(),
-		c.statusCommand(),
-		c.reloadCommand(),
-		c.consoleCommand(),
-		c.stopCommand(),
-		c.backgroundGatewayCommand(),
-		c.logsCommand(),
-		c.versionCommand(),
 	)
+	addHelpSection(root, "Use the tools:", c.serveCommand(), c.callCommand(), c.runCommand(), c.chatCommand())
+	addHelpSection(root, "Guard:", c.scanCommand(), c.approvalsCommand(), c.flowCommand(), c.activityCommand(), c.auditCommand())
+	addHelpSection(root, "Share with a team:", c.tokenCommand(), c.databaseCommand())
+	addHelpSection(root, "Operate:", c.statusCommand(), c.logsCommand(), c.reloadCommand(), c.consoleCommand(), c.stopCommand())
 	root.Long = "Talaria connects to the MCP servers in your config.yaml, and offers the tools that you chose to any MCP client."
 	root.Version = wire.ProductVersion()
 	root.SetVersionTemplate("talaria {{.Version}}\n")
@@ -142,6 +129,15 @@ func (c *cli) rootCommand() *cobra.Command {
 	_ = root.MarkPersistentFlagDirname("home")
 	_ = root.MarkPersistentFlagFilename("config", "yaml", "yml")
 	return root
+}
+
+// addHelpSection adds commands that the parent's help lists together, under a title.
+func addHelpSection(parent *cobra.Command, title string, commands ...*cobra.Command) {
+	parent.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+	}
+	parent.AddCommand(commands...)
 }
 
 // groupCommand makes a command that only holds subcommands. Run alone, it prints its help.

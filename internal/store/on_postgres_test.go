@@ -187,7 +187,7 @@ func TestCopyKeepsEveryRow(t *testing.T) {
 
 	target.secret = ""
 	_, err := target.CopyFrom(ctx, source, signIns)
-	want(t, "a copy without a key", err, ErrNoKey)
+	want(t, "a copy without a key", errors.Is(err, ErrNoKey), true)
 	target.secret = testSecret
 	counts, err := target.CopyFrom(ctx, source, signIns)
 	must(t, err)
