@@ -68,7 +68,7 @@ func (s *Store) CopyFrom(ctx context.Context, source *Store, signIns []SignIn) (
 }
 
 // copyTable copies all rows of a table, and returns their number. It returns [ErrNotEmpty] if the
-// destination table has any, unless that is the audit log, whose entries can't conflict.
+// destination table has any, unless that is the audit log, which only gains the entries that it lacks.
 func copyTable(from, to tx, table string) (count int, err error) {
 	mayHaveRows := table == "audit"
 	table = `"` + strings.ReplaceAll(table, `"`, `""`) + `"`
@@ -88,9 +88,13 @@ func copyTable(from, to tx, table string) (count int, err error) {
 		return 0, err
 	}
 	var pending [][]any
+	insert := `INSERT INTO ` + table + ` VALUES ROWS`
+	if mayHaveRows {
+		insert += ` ON CONFLICT DO NOTHING`
+	}
 	flush := func() error {
 		defer func() { pending = nil }()
-		return to.execRows(`INSERT INTO `+table+` VALUES ROWS`, pending)
+		return to.execRows(insert, pending)
 	}
 	for rows.Next() {
 		row := make([]any, len(columns))
