@@ -35,6 +35,7 @@ func newHome(t testing.TB, parts ...string) *home {
 		}
 	}
 	h.setenv("HOME", h.dir).setenv("USERPROFILE", h.dir).setenv("TALARIA_HOME", h.dir).setenv("GORACE", racetest.Options(t))
+	h.setenv("OSV_ENDPOINT", "off")
 	h.configure(parts...)
 	return h
 }

@@ -33,7 +33,7 @@ func newDesktop(t *testing.T) *desktop {
 	temp := filepath.Join(root, "tmp")
 	must(t, os.Mkdir(d.home, 0o700))
 	must(t, os.Mkdir(temp, 0o700))
-	d.environ = []string{"HOME=" + d.home, "TMPDIR=" + temp, "PATH=" + os.Getenv("PATH"), "HERMES_MANAGED_DIR=" + os.Getenv("HERMES_MANAGED_DIR")}
+	d.environ = []string{"HOME=" + d.home, "TMPDIR=" + temp, "PATH=" + os.Getenv("PATH"), "HERMES_MANAGED_DIR=" + os.Getenv("HERMES_MANAGED_DIR"), "OSV_ENDPOINT=off"}
 	t.Cleanup(func() {
 		d.talaria(t, d.home, "stop")
 		wantNoOtherProcess(t)

@@ -33,6 +33,7 @@ func TestTranscripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("TALARIA_HOME", env.WorkDir)
 			env.Setenv("HOME", filepath.Join(env.WorkDir, "user"))
+			env.Setenv("OSV_ENDPOINT", "off")
 			env.Setenv("GORACE", raceOptions)
 			env.Values["servers"] = map[string]*mcptest.Server{}
 			return nil

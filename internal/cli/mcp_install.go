@@ -14,6 +14,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/setup"
 	"github.com/talaria-mcp/talaria/internal/setup/catalog"
+	"github.com/talaria-mcp/talaria/internal/setup/lookup"
 )
 
 type installFlags struct {
@@ -21,20 +22,22 @@ type installFlags struct {
 	yes, noProbe, dryRun bool
 	labels, labelsGiven  bool
 	noSandbox            bool
+	name, kind           string
 }
 
 // An installReport is the JSON of mcp install.
 type installReport struct {
 	trialReport
-	Plan installPlan `json:"plan"`
+	Plan installPlan       `json:"plan"`
+	OSV  *lookup.Screening `json:"osv,omitempty"`
 }
 
 func (c *cli) mcpInstallCommand() *cobra.Command {
 	var flags installFlags
 	cmd := &cobra.Command{
 		Use:     "install NAME",
-		Short:   "Set up a server from the catalog",
-		Example: "  talaria mcp install filesystem --env FOLDER=$HOME/notes",
+		Short:   "Set up a server from the catalog or the MCP registry",
+		Example: "  talaria mcp install filesystem --env FOLDER=$HOME/notes\n  talaria mcp install io.github.example/weather@1.2.0",
 		Args:    exactArgs("NAME"),
 		ValidArgsFunction: func(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
 			if cfg, err := c.loadConfig(); err == nil {
@@ -55,19 +58,21 @@ func (c *cli) mcpInstallCommand() *cobra.Command {
 	cmd.Flags().BoolVarP(&flags.yes, "yes", "y", false, "ask nothing")
 	cmd.Flags().BoolVar(&flags.noProbe, "no-probe", false, "save without starting or contacting the server")
 	cmd.Flags().BoolVar(&flags.noSandbox, "no-sandbox", false, "leave out the manifest's sandbox")
+	cmd.Flags().StringVar(&flags.name, "name", "", "give a server of the registry this `name` in the config")
+	cmd.Flags().StringVar(&flags.kind, "kind", "", "take this form of a server of the registry: `npm|pypi|oci|remote`")
 	cmd.Flags().BoolVar(&flags.dryRun, "dry-run", false, "only show what would run")
 	return c.withJSONFlag(cmd)
 }
 
-// install sets up a server from the catalog. It shows the plan, asks for consent and for the
-// manifest's variables, builds the server if necessary, tries it, and saves it even if it did
+// install sets up a server from the catalog or the registry. It shows the plan, asks OSV, asks for consent
+// and for the manifest's variables, builds the server if necessary, tries it, and saves it even if it did
 // not connect.
 func (c *cli) install(ctx context.Context, name string, flags installFlags) error {
 	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
-	m, err := c.manifestNamed(cfg, strings.TrimPrefix(name, "official/"))
+	m, err := c.findManifest(ctx, cfg, name, flags)
 	if err != nil {
 		return err
 	}
@@ -87,23 +92,33 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 	if flags.dryRun {
 		return c.printJSONIfRequested(installReport{Plan: plan})
 	}
-	if err := c.requireConsent(ctx, flags.yes, "Install it?", true); err != nil {
+	screening, err := c.screenManifest(ctx, cfg, m)
+	if err != nil {
 		return err
 	}
+	if err := c.requireConsent(ctx, flags.yes, "Install it?", m.Registry == nil); err != nil {
+		return err
+	}
+	if err := c.offerSandbox(ctx, m, flags.yes); err != nil {
+		return err
+	}
+	plan.Sandbox = m.Sandbox
 	mayPrompt := !flags.yes
 	for _, v := range m.Auth.Env {
 		if _, given := values[v.Name]; !given {
-			if installed := cfg.GeneralServer(m.Name); installed != nil && !v.IsSecret() {
+			if installed := cfg.GeneralServer(m.Name); installed != nil && !v.IsSecret() && m.Registry == nil {
 				// Installing again must not move the server's data to a newer manifest's default place.
 				v.Default = cmp.Or(installed.Connection.Env[v.Name], v.Default)
 			}
-			if values[v.Name], err = c.askVariable(ctx, cfg, v, mayPrompt); err != nil {
+			if values[v.Name], err = c.askVariable(ctx, cfg, m, v, mayPrompt); err != nil {
 				return err
 			}
 		}
 		value := values[v.Name]
 		isRelativePath := value == "." || value == ".." || strings.HasPrefix(value, "./") || strings.HasPrefix(value, "../")
 		switch {
+		case value == "" && v.IsRequired() && m.Registry != nil:
+			return usageErrorf("%s needs %s; pass it as --env %[2]s=VALUE", m.Name, v.Name)
 		case value == "" && v.IsRequired():
 			return usageErrorf("%s needs %s; pass it as --env %[2]s=VALUE, or set that variable", m.Name, v.Name)
 		case !v.IsSecret() && isRelativePath:
@@ -129,7 +144,14 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 		}
 		return e.SetKey(m.Name, "labels", labels)
 	}
-	t := &trial{cfg: cfg, edit: c.withManifestSandbox(ctx, cfg, app.ServerEdit{Name: m.Name, Apply: apply}, m, values)}
+	if !flags.noProbe {
+		detectSignIn(ctx, m, values)
+	}
+	edit, err := c.withManifestSandbox(ctx, cfg, app.ServerEdit{Name: m.Name, Apply: apply}, m, values)
+	if err != nil {
+		return err
+	}
+	t := &trial{cfg: cfg, edit: edit}
 	if err := c.tryServer(ctx, t, !flags.noProbe); err != nil {
 		return err
 	}
@@ -148,7 +170,7 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 	if m.PostInstall != "" {
 		c.printf("%s", strings.TrimSpace(m.PostInstall))
 	}
-	return c.printJSONIfRequested(installReport{c.describeTrial(t), plan})
+	return c.printJSONIfRequested(installReport{c.describeTrial(t), plan, screening})
 }
 
 // offerLabels returns the manifest's labels if the user wants them, and otherwise nil. An entry that has
@@ -192,10 +214,15 @@ func (c *cli) manifestNamed(cfg *config.Config, name string) (*catalog.Manifest,
 
 // askVariable returns the value of a manifest's variable. The default comes from the
 // environment or the manifest. If mayPrompt is set it prompts, and repeats that while a required
-// value is empty.
-func (c *cli) askVariable(ctx context.Context, cfg *config.Config, v catalog.Variable, mayPrompt bool) (string, error) {
-	defaultValue := cmp.Or(cfg.Getenv(v.Name), v.Default)
+// value is empty. Of the variables of a registry's entry, it prompts only for the required ones.
+func (c *cli) askVariable(ctx context.Context, cfg *config.Config, m *catalog.Manifest, v catalog.Variable, mayPrompt bool) (string, error) {
+	defaultValue := cmp.Or(m.ExistingValue(cfg, v), v.Default)
 	prompt := cmp.Or(v.Prompt, v.Name)
+	if m.Registry != nil {
+		// The publisher's text must not read as a question of Talaria's.
+		prompt = fmt.Sprintf("%s for %s", v.Name, m.Registry.Name)
+		mayPrompt = mayPrompt && v.IsRequired()
+	}
 	for mayPrompt {
 		var answer string
 		var err error

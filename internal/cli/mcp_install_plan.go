@@ -18,6 +18,8 @@ type installPlan struct {
 	Description string             `json:"description"`
 	Source      string             `json:"source,omitempty"`
 	Manifest    string             `json:"manifest,omitempty"`
+	Registry    *catalog.Origin    `json:"registry,omitempty"`
+	Headers     map[string]string  `json:"headers,omitempty"`
 	Folder      string             `json:"folder,omitempty"`
 	Builds      []string           `json:"builds,omitempty"`
 	Connects    string             `json:"connects,omitempty"`
@@ -37,6 +39,7 @@ type installPlan struct {
 type neededVariable struct {
 	Name     string `json:"name"`
 	Prompt   string `json:"prompt,omitempty"`
+	Default  string `json:"default,omitempty"`
 	Required bool   `json:"required"`
 	Secret   bool   `json:"secret"`
 	Set      bool   `json:"set"`
@@ -44,7 +47,7 @@ type neededVariable struct {
 
 func planInstall(cfg *config.Config, m *catalog.Manifest) installPlan {
 	plan := installPlan{
-		Name: m.Name, Description: m.Description, Source: m.Source, Manifest: m.File,
+		Name: m.Name, Description: m.Description, Source: m.Source, Manifest: m.File, Registry: m.Registry,
 		Include: m.Tools.Enabled, Exclude: m.Tools.Excluded, Isolate: m.Isolate, Sandbox: m.Sandbox, Labels: m.Labels, Replaces: cfg.Server(m.Name) != nil,
 	}
 	if m.Install != nil {
@@ -54,18 +57,32 @@ func planInstall(cfg *config.Config, m *catalog.Manifest) installPlan {
 		plan.Builds = append(plan.Builds, setup.CommandLine(step...))
 	}
 	if t := m.Transport; t.Type == "http" {
-		plan.Connects = t.URL
+		plan.Connects, plan.Headers = t.URL, t.Headers
 	} else {
 		plan.Runs, plan.Env = setup.CommandLine(append([]string{t.Command}, t.Args...)...), t.Env
 	}
 	for _, v := range m.Auth.Env {
-		plan.Needs = append(plan.Needs, neededVariable{v.Name, v.Prompt, v.IsRequired(), v.IsSecret(), cfg.Getenv(v.Name) != ""})
+		needed := neededVariable{Name: v.Name, Prompt: v.Prompt, Required: v.IsRequired(), Secret: v.IsSecret(), Set: m.ExistingValue(cfg, v) != ""}
+		if !v.IsSecret() {
+			needed.Default = v.Default
+		}
+		plan.Needs = append(plan.Needs, needed)
 	}
 	return plan
 }
 
 func (c *cli) printPlan(plan installPlan) {
 	c.printf("%s: %s", plan.Name, redact.OneLine(plan.Description, 0))
+	if origin := plan.Registry; origin != nil {
+		c.printField("registry", origin.Name+" "+origin.Version+", which nobody has reviewed")
+		c.printField("publisher", origin.Publisher)
+		if origin.Deprecated {
+			c.printField("status", "deprecated")
+		}
+		for _, argument := range origin.Omitted {
+			c.printField("omits", argument+" (the publisher's argument for the launcher)")
+		}
+	}
 	c.printField("source", plan.Source)
 	c.printField("manifest", plan.Manifest)
 	c.printField("folder", plan.Folder)
@@ -77,8 +94,14 @@ func (c *cli) printPlan(plan installPlan) {
 	for _, name := range slices.Sorted(maps.Keys(plan.Env)) {
 		c.printField("env", name+"="+plan.Env[name])
 	}
+	for _, name := range slices.Sorted(maps.Keys(plan.Headers)) {
+		c.printField("header", name+": "+plan.Headers[name])
+	}
 	for _, v := range plan.Needs {
 		text := v.Name
+		if v.Default != "" {
+			text += " [" + v.Default + "]"
+		}
 		if !v.Required {
 			text += " (optional)"
 		}
@@ -95,6 +118,8 @@ func (c *cli) printPlan(plan installPlan) {
 	}
 	c.printField("sandbox", plan.Sandbox.String())
 	if plan.Replaces {
-		c.printField("replaces", "the server of this name in the config, whose own filter, isolate and sandbox stay")
+		c.printField("replaces", "the command, arguments and variables of the server of this name, and its pins if the command line differs; "+
+			"its filter, rules, isolate and sandbox stay")
+		c.printField("note", "to change only its version, run: talaria mcp update "+plan.Name)
 	}
 }

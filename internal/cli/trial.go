@@ -110,11 +110,7 @@ func (c *cli) reviewTools(ctx context.Context, t *trial, ask bool) error {
 	if len(held) > 0 {
 		c.printf("  Held: %s", redact.OneLine(strings.Join(held, ", "), 400))
 	}
-	for _, n := range registry.Build([]registry.Source{{Config: t.server, Listing: t.listing}}, nil, 0).Notices {
-		if n.Level >= slog.LevelWarn {
-			c.eprintf("warning: %s", n.Message)
-		}
-	}
+	c.printListingWarnings(t.server, t.listing)
 	for ask && len(selection.Tools) > 0 && !slices.Contains(c.environ, "TERM=dumb") {
 		answer, err := c.ask(ctx, "Save it with these tools? [Y/n/select] ")
 		yes, known := form.ParseYesNo(answer)
@@ -133,6 +129,15 @@ func (c *cli) reviewTools(ctx context.Context, t *trial, ask bool) error {
 		}
 	}
 	return nil
+}
+
+// printListingWarnings prints where a server's entry does not fit its listing, such as a filter that names no tool.
+func (c *cli) printListingWarnings(server *config.Server, listing *registry.Listing) {
+	for _, n := range registry.Build([]registry.Source{{Config: server, Listing: listing}}, nil, 0).Notices {
+		if n.Level >= slog.LevelWarn {
+			c.eprintf("warning: %s", n.Message)
+		}
+	}
 }
 
 // saveServer saves the entry and the chosen tools in one edit, so that no other tool is offered even

@@ -27,6 +27,7 @@ type Config struct {
 	Database  Database
 	Activity  Activity
 	Traces    Traces
+	Services  Services
 	Messaging Messaging
 	Problems  []Problem // in file order
 

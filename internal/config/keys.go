@@ -13,7 +13,7 @@ const (
 		"idle_timeout_seconds max_lifetime_seconds lifecycle lazy supports_parallel_tool_calls tools " +
 		"sampling elicitation roots tool_name allow_tool_override breaker scan pin approve trust isolate overrides results labels sandbox"
 	toolsKeys   = "include exclude resources prompts"
-	talariaKeys = "tool_name breaker scan pin http limits database activity notifications traces messaging projects secret_sources"
+	talariaKeys = "tool_name breaker scan pin http limits database activity notifications traces messaging projects secret_sources services"
 	httpKeys    = "allowed_hosts allowed_origins public_url tls_cert tls_key oidc sign_in"
 
 	// restrictionKeys are the keys of a server that restrict it or set up its sign-in. Ignoring one

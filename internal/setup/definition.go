@@ -30,13 +30,10 @@ const connectionKeys = "command args env cwd url headers transport auth oauth ss
 // returned.
 func (e *Editor) Define(name string, d Definition) (secrets []string, err error) {
 	entry, _ := e.Server(name)
-	cfg, err := e.Config()
+	extractor, err := e.newSecretExtractor(name)
 	if err != nil {
 		return nil, err
 	}
-	extractor := &secretExtractor{server: name, cfg: cfg, values: map[string]string{}}
-	extractor.otherRefs = e.referencesOutside(name)
-	extractor.ownRefs = referencesIn(entry)
 	fresh := extractor.extract(d).entry()
 	if err := cmp.Or(e.checkOwnServer(name), e.checkUnmanaged([]string{serversKey, name}, fresh), e.checkUnmanaged(e.serversPath(name), fresh)); err != nil {
 		return nil, err

@@ -34,22 +34,27 @@ func (e *Editor) Install(m *catalog.Manifest, values map[string]string) error {
 	env := map[string]string{}
 	maps.Copy(env, t.Env)
 	// swaps lists the references that are replaced with their values: the install folder, and the
-	// variables that are empty or not secret. Secrets go to .env, and their references stay.
+	// variables. A secret goes to .env, and its value here is the reference to that.
 	swaps := []string{"${" + catalog.InstallDir + "}", InstallDir(e.base.Home, m.Name)}
+	headers := maps.Clone(t.Headers)
 	for _, v := range m.Auth.Env {
 		ref, value := "${"+v.Name+"}", values[v.Name]
 		// A server does not inherit .env, so it gets only what its entry names.
-		if _, named := env[v.Name]; !named && !strings.Contains(used, ref) {
+		if _, named := env[v.Name]; !named && !strings.Contains(used, ref) && m.Registry == nil {
 			env[v.Name] = ref
 		}
 		if value == "" {
-			maps.DeleteFunc(env, func(_, text string) bool { return text == ref })
+			isUnset := func(_, text string) bool { return text == ref || m.Registry != nil && strings.Contains(text, ref) }
+			maps.DeleteFunc(env, isUnset)
+			maps.DeleteFunc(headers, isUnset)
 		}
-		if value == "" || !v.IsSecret() {
-			swaps = append(swaps, ref, value)
-		} else if err := e.SetEnv(v.Name, value); err != nil {
-			return err
+		if value != "" && v.IsSecret() {
+			var err error
+			if value, err = e.storeSecret(m, v.Name, value); err != nil {
+				return err
+			}
 		}
+		swaps = append(swaps, ref, value)
 	}
 	fill := strings.NewReplacer(swaps...).Replace
 	filled := func(texts map[string]string) map[string]string {
@@ -69,7 +74,10 @@ func (e *Editor) Install(m *catalog.Manifest, values map[string]string) error {
 			d.Args = append(d.Args, fill(arg))
 		}
 	} else {
-		d.URL = fill(t.URL)
+		d.URL, d.Headers = fill(t.URL), filled(headers)
+		if t.SSE {
+			d.Transport = config.SSE
+		}
 		key := catalog.KeyVariable(m.Name)
 		if m.Auth.Type == "oauth" {
 			d.OAuth = filled(m.Auth.OAuth)
@@ -107,6 +115,19 @@ func (e *Editor) Install(m *catalog.Manifest, values map[string]string) error {
 		return err
 	}
 	return e.SetKey(m.Name, "enabled", true)
+}
+
+// storeSecret writes the value of a manifest's variable to .env, and returns the reference to it. A name
+// from the registry is not used as it is, because the user may have a variable of that name.
+func (e *Editor) storeSecret(m *catalog.Manifest, name, value string) (reference string, err error) {
+	if m.Registry != nil {
+		extractor, err := e.newSecretExtractor(m.Name)
+		if err != nil {
+			return "", err
+		}
+		name = config.References(extractor.store(name, value))[0].Name
+	}
+	return "${" + name + "}", e.SetEnv(name, value)
 }
 
 // BuildSteps lists the commands that [Build] runs in the install folder.

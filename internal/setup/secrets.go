@@ -24,6 +24,15 @@ type secretExtractor struct {
 	values    map[string]string  // the extracted secrets, by variable
 }
 
+func (e *Editor) newSecretExtractor(server string) (*secretExtractor, error) {
+	cfg, err := e.Config()
+	if err != nil {
+		return nil, err
+	}
+	entry, _ := e.Server(server)
+	return &secretExtractor{server: server, cfg: cfg, ownRefs: referencesIn(entry), otherRefs: e.referencesOutside(server), values: map[string]string{}}, nil
+}
+
 // extract returns a copy of d in which each secret is replaced with a reference.
 func (x *secretExtractor) extract(d Definition) Definition {
 	args := slices.Clone(d.Args)

@@ -98,10 +98,8 @@ func (e *evaluation) evaluate(ctx context.Context, s subject) *Report {
 		return nil
 	}
 
-	report := &Report{
-		Server: e.server.Name, Project: e.server.Project, Kind: s.kind, Name: s.name, Digest: s.digest, Findings: e.redactFindings(findings),
-		Approved: same && pin.Approved, Definition: e.redactor.JSON(s.definition), item: s.item,
-	}
+	report := e.newReport(s, findings)
+	report.Approved = same && pin.Approved
 	var before []byte
 	if compared && !same && !pinUnreadable {
 		report.Change = Added
@@ -129,6 +127,14 @@ func (e *evaluation) evaluate(ctx context.Context, s subject) *Report {
 		report.Held = "its pin can't be read (pin: hold)"
 	}
 	return report
+}
+
+// newReport returns a report on a subject that says nothing yet about its pin.
+func (e *evaluation) newReport(s subject, findings []scan.Finding) *Report {
+	return &Report{
+		Server: e.server.Name, Project: e.server.Project, Kind: s.kind, Name: s.name, Digest: s.digest, Findings: e.redactFindings(findings),
+		Definition: e.redactor.JSON(s.definition), item: s.item,
+	}
 }
 
 // newFindings returns the findings of an added or changed definition that the pinned definition,

@@ -52,6 +52,18 @@ type Manifest struct {
 
 	Other map[string]yaml.Node `yaml:",inline"` // unknown keys, which are checked for a misplaced filter
 	File  string               `yaml:"-"`       // the manifest's path; empty for a built-in one
+	// Registry is set if the manifest was made from an entry of the MCP registry. The publisher then chose
+	// the names of its variables, so they stand for nothing in the user's environment or .env.
+	Registry *Origin `yaml:"-"`
+}
+
+// An Origin is the entry of the MCP registry that a manifest was made from.
+type Origin struct {
+	Name       string   `json:"name"`
+	Version    string   `json:"version"`
+	Publisher  string   `json:"publisher"`
+	Deprecated bool     `json:"deprecated"`
+	Omitted    []string `json:"omitted,omitempty"` // the publisher's arguments for the launcher, which are not passed on
 }
 
 // Transport is how the server is reached.
@@ -62,6 +74,10 @@ type Transport struct {
 	Env     map[string]string `yaml:"env"`
 	URL     string            `yaml:"url"`
 	Version string            `yaml:"version"`
+
+	// Only a manifest from the registry has these.
+	Headers map[string]string `yaml:"-"`
+	SSE     bool              `yaml:"-"`
 }
 
 // Auth is what the user has to supply.
@@ -145,12 +161,12 @@ func read(files fs.FS, path string) (*Manifest, error) {
 		return nil, errors.New("it is larger than 1 MiB")
 	}
 	m := &Manifest{}
-	// A later version of the format may not decode. In that case check reports the version, which
+	// A later version of the format may not decode. In that case Check reports the version, which
 	// is more useful.
 	if err := yaml.NewDecoder(bytes.NewReader(data)).Decode(m); err != nil && m.Version <= 1 && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	return m, m.check()
+	return m, m.Check()
 }
 
 var (
@@ -165,9 +181,21 @@ func KeyVariable(server string) string {
 	return "MCP_" + strings.Trim(notInName.ReplaceAllString(strings.ToUpper(server), "_"), "_") + "_API_KEY"
 }
 
+// IsName reports whether a manifest may have this name.
+func IsName(name string) bool { return serverName.MatchString(name) }
+
 // Declares reports whether the manifest asks for a variable.
 func (m *Manifest) Declares(name string) bool {
 	return slices.ContainsFunc(m.Auth.Env, func(v Variable) bool { return v.Name == name })
+}
+
+// ExistingValue returns the value that .env or the environment has for one of the manifest's variables. A
+// manifest from the registry gets none, since its publisher could name any secret of the user's.
+func (m *Manifest) ExistingValue(cfg *config.Config, v Variable) string {
+	if m.Registry != nil {
+		return ""
+	}
+	return cfg.Getenv(v.Name)
 }
 
 // configTexts returns the manifest's texts that installing it writes to the config.
@@ -181,13 +209,13 @@ func (m *Manifest) configTexts() []string {
 	return texts
 }
 
-// check returns the first reason why the manifest is invalid.
-func (m *Manifest) check() error {
+// Check returns the first reason why the manifest is invalid.
+func (m *Manifest) Check() error {
 	t, install := m.Transport, m.Install
 	switch {
 	case m.Version != 1:
 		return errors.New("manifest_version must be 1; a later one needs a newer Talaria")
-	case !serverName.MatchString(m.Name):
+	case !IsName(m.Name):
 		return errors.New("name must be letters, digits, _ and -")
 	case strings.TrimSpace(m.Description) == "":
 		return errors.New("description is missing")
