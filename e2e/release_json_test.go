@@ -11,6 +11,7 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 	"github.com/talaria-mcp/talaria/internal/testutil/modeltest"
+	"github.com/talaria-mcp/talaria/internal/testutil/servicetest"
 )
 
 // listJSONMembers lists the path and the type of each member that commands print
@@ -23,6 +24,7 @@ func listJSONMembers(t *testing.T) []string {
 	r.ofSignIns()
 	r.ofOAuthClients()
 	r.ofSetup()
+	r.ofVersions()
 	r.ofChat()
 	return r.lines
 }
@@ -238,6 +240,17 @@ tools: {default_excluded: [drop]}`))
 	r.run(h, "mcp catalog")
 	r.run(h, "mcp install", "built", "--dry-run")
 	r.run(h, "mcp install", "hosted", "--yes")
+}
+
+func (r *reports) ofVersions() {
+	services := servicetest.New(r.t, servicetest.Spec{
+		Servers: []string{published("com.example/weather", "1", packaged("npm", "weather", "1.1.0"))}, NPM: map[string]string{"weather": "1.1.0"},
+	})
+	h := newHome(r.t, rawEntry("w", "command: npx", "args: [weather@1.0.0]"), services.Settings())
+	r.run(h, "mcp search", "weather")
+	r.run(h, "mcp install", "com.example/weather", "--dry-run")
+	r.run(h, "mcp outdated")
+	r.run(h, "mcp update", "w", "--to", "1.0.0")
 }
 
 func (r *reports) ofChat() {

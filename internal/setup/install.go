@@ -100,6 +100,9 @@ func (e *Editor) Install(m *catalog.Manifest, values map[string]string) error {
 			return err
 		}
 	}
+	if err := e.addFixedArguments(m); err != nil {
+		return err
+	}
 	server, err := e.resolvedServer(m.Name)
 	if err != nil {
 		return err
@@ -115,6 +118,22 @@ func (e *Editor) Install(m *catalog.Manifest, values map[string]string) error {
 		return err
 	}
 	return e.SetKey(m.Name, "enabled", true)
+}
+
+// addFixedArguments writes a manifest's fixed arguments as overrides, apart from those that the entry has.
+func (e *Editor) addFixedArguments(m *catalog.Manifest) error {
+	for _, tool := range slices.Sorted(maps.Keys(m.Fixed)) {
+		for _, argument := range slices.Sorted(maps.Keys(m.Fixed[tool])) {
+			keys := []string{"overrides", tool, "fixed", argument}
+			if _, isSet := e.doc.Get(append(e.serversPath(m.Name), keys...)...); isSet {
+				continue
+			}
+			if err := e.set(m.Name, keys, m.Fixed[tool][argument]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // storeSecret writes the value of a manifest's variable to .env, and returns the reference to it. A name

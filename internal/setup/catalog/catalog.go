@@ -49,6 +49,8 @@ type Manifest struct {
 	Labels []string `yaml:"labels"`
 	// Sandbox is the policy under which the server is known to work, or nil. Hermes ignores it.
 	Sandbox *config.RawSandbox `yaml:"sandbox"`
+	// Fixed has, by tool, the arguments that are set on every call. Hermes ignores it.
+	Fixed map[string]map[string]string `yaml:"fixed"`
 
 	Other map[string]yaml.Node `yaml:",inline"` // unknown keys, which are checked for a misplaced filter
 	File  string               `yaml:"-"`       // the manifest's path; empty for a built-in one
@@ -205,6 +207,9 @@ func (m *Manifest) configTexts() []string {
 	texts = slices.AppendSeq(slices.AppendSeq(texts, maps.Values(t.Env)), maps.Values(m.Auth.OAuth))
 	for _, v := range m.Auth.Env {
 		texts = append(texts, v.Default)
+	}
+	for _, arguments := range m.Fixed {
+		texts = slices.AppendSeq(texts, maps.Values(arguments))
 	}
 	return texts
 }

@@ -8,7 +8,9 @@ labels: [untrusted, outbound]
 transport:
   type: stdio
   command: npx
-  args: ["-y", "chrome-devtools-mcp@1.13.0", "--isolated", "--no-usage-statistics", "--no-performance-crux"]
+  # The last two remove navigate_page's initScript, and refuse javascript:, data: and file: URLs.
+  args: ["-y", "chrome-devtools-mcp@1.13.0", "--isolated", "--no-usage-statistics", "--no-performance-crux",
+    "--no-javascript-evaluation", "--no-file-navigations"]
   version: "1.13.0"
   env:
     CHROME_DEVTOOLS_MCP_NO_UPDATE_CHECKS: "1"
@@ -31,4 +33,11 @@ tools:
     - performance_start_trace
     - performance_stop_trace
     - performance_analyze_insight
-post_install: It needs Chrome. Clicking, typing, uploading and running scripts are off.
+# With a path, these would write a file in the client's project.
+fixed:
+  take_snapshot: {filePath: ""}
+  take_screenshot: {filePath: ""}
+  get_network_request: {requestFilePath: "", responseFilePath: ""}
+  performance_start_trace: {filePath: ""}
+  performance_stop_trace: {filePath: ""}
+post_install: It needs Chrome. Clicking, typing, uploading, running scripts, opening local files and saving to a named file are off.

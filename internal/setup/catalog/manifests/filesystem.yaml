@@ -17,4 +17,4 @@ auth:
       prompt: The folder to share
       secret: false
 tools:
-  default_excluded: [write_file, edit_file, move_file]
+  default_excluded: [write_file, edit_file, move_file, create_directory]

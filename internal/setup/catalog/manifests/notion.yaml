@@ -1,6 +1,6 @@
 manifest_version: 1
 name: notion
-description: Search and read Notion pages and databases
+description: Search and read Notion pages and databases (no longer maintained)
 source: https://github.com/makenotion/notion-mcp-server
 # Its calls depend only on the token.
 isolate: none
@@ -21,4 +21,6 @@ auth:
 tools:
   # The search and the query only read, although they are POST requests.
   default_enabled: ["API-get-*", "API-retrieve-*", "API-list-*", API-post-search, API-query-data-source]
-post_install: The server sees only the pages that you connect to the integration in Notion.
+post_install: >-
+  The server sees only the pages that you connect to the integration in Notion. Notion no longer maintains
+  this package, and recommends its hosted server: https://developers.notion.com/docs/mcp

@@ -24,4 +24,14 @@ tools:
     - browser_network_requests
     - browser_network_request
     - browser_wait_for
-post_install: Clicking, typing, uploading and running scripts are off.
+# With a filename, these would write a file in the client's project.
+fixed:
+  browser_snapshot: {filename: ""}
+  browser_find: {filename: ""}
+  browser_take_screenshot: {filename: ""}
+  browser_console_messages: {filename: ""}
+  browser_network_requests: {filename: ""}
+  browser_network_request: {filename: ""}
+post_install: >-
+  Clicking, typing, uploading, the tools that run scripts and saving to a named file are off. It keeps its
+  snapshots and screenshots in the folder .playwright-mcp.
