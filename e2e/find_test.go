@@ -61,6 +61,8 @@ func TestAMistakeInAServiceSettingContactsNobody(t *testing.T) {
 	h := newHome(t, strings.Replace(services.Settings(), "pypi:", "pipy:", 1))
 	h.run("mcp", "search", "github").want(0, "only the catalog was searched", "unknown key talaria.services.pipy")
 	h.run("check").want(1, "the registries and OSV are not contacted")
+	h.configure(strings.Replace(services.Settings(), "services:", "service:", 1))
+	h.run("mcp", "search", "github").want(0, "only the catalog was searched", "talaria.service is misspelt")
 	wantEqual(t, "requests", len(services.Requests()), 0)
 	h.configure("talaria: {services: {registry: off}}")
 	h.run("mcp", "search", "github").want(0, "talaria.services.registry is off")

@@ -14,11 +14,11 @@ import (
 
 // fakeNpx puts an npx on the home's PATH that runs a stand-in for each PACKAGE@VERSION, and an npm that fails.
 func fakeNpx(h *home, versions map[string]*mcptest.Server) {
-	script := "#!/bin/sh\ncase $2 in\n"
+	var cases strings.Builder
 	for spec, s := range versions {
-		script += fmt.Sprintf("%s) exec '%s' '%s';;\n", spec, s.Command, strings.Join(s.Args, "' '"))
+		fmt.Fprintf(&cases, "%s) exec '%s' '%s';;\n", spec, s.Command, strings.Join(s.Args, "' '"))
 	}
-	must(h.t, os.Chmod(h.write("bin/npx", script+"esac\nexit 1\n"), 0o700))
+	must(h.t, os.Chmod(h.write("bin/npx", "#!/bin/sh\ncase $2 in\n"+cases.String()+"esac\nexit 1\n"), 0o700))
 	must(h.t, os.Chmod(h.write("bin/npm", "#!/bin/sh\nexit 1\n"), 0o700))
 	h.setenv("PATH", h.path("bin"))
 }
@@ -100,4 +100,15 @@ func TestInstallAsksForARegistryServersSecretAndOffersASandbox(t *testing.T) {
 		result.want(1, "--no-sandbox installs it")
 		wantLacks(t, configText(h), "confined")
 	}
+}
+
+func TestUpdateEditsTheProjectsOwnEntryAlthoughItsOldVersionFails(t *testing.T) {
+	next := mcptest.Stdio(t, mcptest.Spec{Tools: []string{"echo"}})
+	h := newHome(t)
+	h.configure(weatherEntry(), "talaria:\n  projects:\n    "+toJSON(h.dir)+":\n      mcp_servers:\n        w: {command: npx, args: [-y, weather@0.9.0]}")
+	fakeNpx(h, map[string]*mcptest.Server{"weather@2.0.0": next})
+	before := configText(h)
+	h.run("mcp", "update", "w", "--yes", "--to", "2.0.0").want(0, "OSV could not be asked", "the old version did not start", "echo (tool, added")
+	wantEqual(t, "config", configText(h), strings.Replace(before, "0.9.0", "2.0.0", 1))
+	h.run("call", "w:echo").want(0)
 }

@@ -60,22 +60,15 @@ func (u ServerUpdate) Compare(ctx context.Context, old, next *registry.Listing) 
 	return comparison, nil
 }
 
-// Save writes the version, and then pins the definitions that the comparison accepts.
+// Save writes the version, and then pins the comparison's definitions with [guard.Guard.Accept].
 func (u ServerUpdate) Save(ctx context.Context, comparison guard.Comparison) error {
 	if err := setup.Edit(ctx, u.Config, u.apply); err != nil {
 		return err
 	}
-	if u.Server.Pin == config.PinOff {
-		return nil
-	}
 	s := OpenStore(u.Config)
 	defer s.Close()
-	accepted := comparison.Acceptable()
-	if err := guard.New(s, redact.New(u.Config.Secrets)).Approve(ctx, accepted); err != nil {
+	if err := guard.New(s, redact.New(u.Config.Secrets)).Accept(ctx, u.Server, comparison); err != nil {
 		return fmt.Errorf("the version was changed, but not the pins: %w; run: talaria tools approve %s", err, u.Server.Name)
-	}
-	for _, report := range accepted {
-		report.Approved, report.Held = true, ""
 	}
 	return nil
 }

@@ -15,25 +15,25 @@ import (
 // An installPlan lists everything that installing a manifest would run, contact or read. The
 // person sees it before consenting.
 type installPlan struct {
-	Name        string                       `json:"name"`
-	Description string                       `json:"description"`
-	Source      string                       `json:"source,omitempty"`
-	Manifest    string                       `json:"manifest,omitempty"`
-	Registry    *catalog.Origin              `json:"registry,omitempty"`
-	Headers     map[string]string            `json:"headers,omitempty"`
-	Folder      string                       `json:"folder,omitempty"`
-	Builds      []string                     `json:"builds,omitempty"`
-	Connects    string                       `json:"connects,omitempty"`
-	Runs        string                       `json:"runs,omitempty"`
-	Env         map[string]string            `json:"env,omitempty"`
-	Needs       []neededVariable             `json:"needs,omitempty"`
-	Include     []string                     `json:"include,omitempty"`
-	Exclude     []string                     `json:"exclude,omitempty"`
-	Isolate     config.Isolation             `json:"isolate,omitempty"`
-	Labels      []string                     `json:"suggested_labels,omitempty"`
-	Sandbox     *config.RawSandbox           `json:"sandbox,omitempty"`
-	Fixed       map[string]map[string]string `json:"fixed,omitempty"`
-	Replaces    bool                         `json:"replaces"`
+	Name        string             `json:"name"`
+	Description string             `json:"description"`
+	Source      string             `json:"source,omitempty"`
+	Manifest    string             `json:"manifest,omitempty"`
+	Registry    *catalog.Origin    `json:"registry,omitempty"`
+	Headers     map[string]string  `json:"headers,omitempty"`
+	Folder      string             `json:"folder,omitempty"`
+	Builds      []string           `json:"builds,omitempty"`
+	Connects    string             `json:"connects,omitempty"`
+	Runs        string             `json:"runs,omitempty"`
+	Env         map[string]string  `json:"env,omitempty"`
+	Needs       []neededVariable   `json:"needs,omitempty"`
+	Include     []string           `json:"include,omitempty"`
+	Exclude     []string           `json:"exclude,omitempty"`
+	Isolate     config.Isolation   `json:"isolate,omitempty"`
+	Labels      []string           `json:"suggested_labels,omitempty"`
+	Sandbox     *config.RawSandbox `json:"sandbox,omitempty"`
+	Overrides   []catalog.Setting  `json:"overrides,omitempty"`
+	Replaces    bool               `json:"replaces"`
 }
 
 // A neededVariable is a variable that a manifest asks for. Set says whether it has a value
@@ -49,7 +49,7 @@ type neededVariable struct {
 
 func planInstall(cfg *config.Config, m *catalog.Manifest) installPlan {
 	plan := installPlan{
-		Name: m.Name, Description: m.Description, Source: m.Source, Manifest: m.File, Registry: m.Registry, Fixed: m.Fixed,
+		Name: m.Name, Description: m.Description, Source: m.Source, Manifest: m.File, Registry: m.Registry, Overrides: m.OverrideSettings(),
 		Include: m.Tools.Enabled, Exclude: m.Tools.Excluded, Isolate: m.Isolate, Sandbox: m.Sandbox, Labels: m.Labels, Replaces: cfg.Server(m.Name) != nil,
 	}
 	if m.Install != nil {
@@ -114,10 +114,8 @@ func (c *cli) printPlan(plan installPlan) {
 	}
 	c.printField("tools on", strings.Join(plan.Include, ", "))
 	c.printField("tools off", strings.Join(plan.Exclude, ", "))
-	for _, tool := range slices.Sorted(maps.Keys(plan.Fixed)) {
-		for _, argument := range slices.Sorted(maps.Keys(plan.Fixed[tool])) {
-			c.printField("fixes", fmt.Sprintf("%s of %s to %q", argument, tool, plan.Fixed[tool][argument]))
-		}
+	for _, setting := range plan.Overrides {
+		c.printField("override", fmt.Sprintf("%s: %q", strings.Join(setting.Path[1:], "."), setting.Value))
 	}
 	c.printField("isolate", string(plan.Isolate))
 	if plan.Labels != nil {

@@ -17,11 +17,21 @@ type Service struct {
 	Off string
 }
 
+const serviceKeys = "registry npm pypi osv"
+
 // readServices reads the talaria.services block. After a mistake no service is contacted, because the
 // user may have meant to keep a private name from the public one.
-func (l *loader) readServices(block field) {
+func (l *loader) readServices(talaria field) {
 	s := l.newSectionReader("")
-	keys := s.strictBlock(block, "registry npm pypi osv")
+	var keys map[string]field
+	for _, f := range talaria.children {
+		f.path = "talaria." + printableKey(f.key)
+		if f.key == "services" && keys == nil {
+			keys = s.strictBlock(f, serviceKeys)
+		} else if f.has(strings.Fields(serviceKeys)...) && Suggest(f.key, []string{"services"}) != "" || f.key == "services" || inWordList(f.key, serviceKeys) {
+			s.report(Error, f.line, f.path+" is misspelt, mis-indented or set twice", "the addresses belong under one talaria.services")
+		}
+	}
 	read := func(key, fallback string) Service {
 		service, address := Service{Key: "talaria.services." + key}, fallback
 		if f, isSet := keys[key]; isSet {

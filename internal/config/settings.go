@@ -35,7 +35,6 @@ func DefaultLimits() Limits {
 // that an error turns off only that feature. Any other error keeps every server off.
 func (l *loader) readSettings(talaria field) {
 	all := l.newSectionReader("")
-	var services field
 	for _, f := range all.entries(talaria, Error) {
 		s := l.newSectionReader("")
 		// only is the talaria block reduced to this one key.
@@ -55,8 +54,8 @@ func (l *loader) readSettings(talaria field) {
 		case f.key == "projects":
 			// listProjects reads this block.
 		case f.key == "services":
+			// readServices reads this block.
 			all.reportNestedRestriction(f)
-			services = f
 		case f.key == "traces":
 			if !all.reportNestedRestriction(f) {
 				s.readTraces(f)
@@ -84,7 +83,7 @@ func (l *loader) readSettings(talaria field) {
 	if talaria.kind != null && talaria.kind != mapping || len(talaria.all("http")) > 1 {
 		l.cfg.HTTP.Off = all.firstError().reason()
 	}
-	l.readServices(services)
+	l.readServices(talaria)
 	all.publishForAllServers()
 }
 

@@ -100,7 +100,7 @@ func (e *Editor) Install(m *catalog.Manifest, values map[string]string) error {
 			return err
 		}
 	}
-	if err := e.addFixedArguments(m); err != nil {
+	if err := e.addOverrides(m); err != nil {
 		return err
 	}
 	server, err := e.resolvedServer(m.Name)
@@ -120,17 +120,14 @@ func (e *Editor) Install(m *catalog.Manifest, values map[string]string) error {
 	return e.SetKey(m.Name, "enabled", true)
 }
 
-// addFixedArguments writes a manifest's fixed arguments as overrides, apart from those that the entry has.
-func (e *Editor) addFixedArguments(m *catalog.Manifest) error {
-	for _, tool := range slices.Sorted(maps.Keys(m.Fixed)) {
-		for _, argument := range slices.Sorted(maps.Keys(m.Fixed[tool])) {
-			keys := []string{"overrides", tool, "fixed", argument}
-			if _, isSet := e.doc.Get(append(e.serversPath(m.Name), keys...)...); isSet {
-				continue
-			}
-			if err := e.set(m.Name, keys, m.Fixed[tool][argument]); err != nil {
-				return err
-			}
+// addOverrides writes a manifest's overrides, apart from the values that the entry has.
+func (e *Editor) addOverrides(m *catalog.Manifest) error {
+	for _, setting := range m.OverrideSettings() {
+		if _, isSet := e.doc.Get(append(e.serversPath(m.Name), setting.Path...)...); isSet {
+			continue
+		}
+		if err := e.set(m.Name, setting.Path, setting.Value); err != nil {
+			return err
 		}
 	}
 	return nil

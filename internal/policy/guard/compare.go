@@ -2,9 +2,11 @@ package guard
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/registry"
+	"github.com/talaria-mcp/talaria/internal/store"
 )
 
 // A Comparison is what a new version of a server would change.
@@ -24,24 +26,27 @@ type Removal struct {
 // nothing. A definition that differs from its pin is compared with that instead, so that a change which
 // the old version made unapproved is shown too.
 func (g *Guard) Compare(ctx context.Context, server *config.Server, old, next *registry.Listing) (Comparison, error) {
+	type itemName struct{ kind, name string }
 	oldSubjects, subjects := subjectsOf(old, g.redactor), subjectsOf(next, g.redactor)
-	unmatched := map[Removal]subject{}
+	unmatched := map[itemName]subject{}
 	for _, s := range oldSubjects {
-		unmatched[Removal{s.kind, s.name}] = s
+		unmatched[itemName{s.kind, s.name}] = s
 	}
 	e := &evaluation{Guard: g, server: server, ownTools: toolNames(next)}
-	reports := map[Removal]*Report{}
+	reports := map[itemName]*Report{}
 	for _, report := range e.evaluateAll(ctx, subjects) {
-		reports[Removal{report.Kind, report.Name}] = report
+		reports[itemName{report.Kind, report.Name}] = report
 	}
 
+	// Without an old listing, the pins have shown the changes. Without those too, everything counts as added.
+	isCompared := old != nil || server.Pin == config.PinOff
 	c := Comparison{Definitions: []*Report{}, Removed: []Removal{}}
 	for _, s := range subjects {
-		key := Removal{s.kind, s.name}
+		key := itemName{s.kind, s.name}
 		before, existed := unmatched[key]
 		delete(unmatched, key)
 		report := reports[key]
-		if old != nil && s.pinnable && before.digest != s.digest && (report == nil || report.Change == "") {
+		if isCompared && s.pinnable && before.digest != s.digest && (report == nil || report.Change == "") {
 			if report == nil {
 				report = e.newReport(s, nil)
 			}
@@ -55,20 +60,32 @@ func (g *Guard) Compare(ctx context.Context, server *config.Server, old, next *r
 		}
 	}
 	for _, s := range oldSubjects {
-		if _, isRemoved := unmatched[Removal{s.kind, s.name}]; isRemoved && s.pinnable {
+		if _, isRemoved := unmatched[itemName{s.kind, s.name}]; isRemoved && s.pinnable {
 			c.Removed = append(c.Removed, Removal{s.kind, g.redactor.String(s.name)})
 		}
 	}
 	return c, e.err
 }
 
-// Acceptable returns the definitions that a yes to the update approves: the added and changed ones without
-// findings. One with a finding needs an approval of its own.
-func (c Comparison) Acceptable() (reports []*Report) {
-	for _, report := range c.Definitions {
-		if report.Change != "" && len(report.Findings) == 0 {
-			reports = append(reports, report)
+// Accept pins the added and changed definitions of a comparison, and updates their reports. It approves no
+// finding: a definition that has one and is held stays held.
+func (g *Guard) Accept(ctx context.Context, server *config.Server, c Comparison) error {
+	var accepted []*Report
+	var pins []store.Pin
+	for _, r := range c.Definitions {
+		if r.Change != "" && !r.Approved && (len(r.Findings) == 0 || r.Held == "") {
+			accepted = append(accepted, r)
+			pins = append(pins, store.Pin{Item: pinKey(r.Kind, r.Name), Digest: r.Digest, Definition: r.Definition})
 		}
 	}
-	return reports
+	if pins == nil || server.Pin == config.PinOff {
+		return nil
+	}
+	if err := g.store.ReplacePins(ctx, server.ID(), pins); err != nil {
+		return fmt.Errorf("pinning for server %q: %w", server.Name, err)
+	}
+	for _, r := range accepted {
+		r.Held = ""
+	}
+	return nil
 }

@@ -49,8 +49,8 @@ type Manifest struct {
 	Labels []string `yaml:"labels"`
 	// Sandbox is the policy under which the server is known to work, or nil. Hermes ignores it.
 	Sandbox *config.RawSandbox `yaml:"sandbox"`
-	// Fixed has, by tool, the arguments that are set on every call. Hermes ignores it.
-	Fixed map[string]map[string]string `yaml:"fixed"`
+	// Overrides restrict the arguments of tools, by the tools' names. Hermes ignores them.
+	Overrides map[string]Override `yaml:"overrides"`
 
 	Other map[string]yaml.Node `yaml:",inline"` // unknown keys, which are checked for a misplaced filter
 	File  string               `yaml:"-"`       // the manifest's path; empty for a built-in one
@@ -208,8 +208,8 @@ func (m *Manifest) configTexts() []string {
 	for _, v := range m.Auth.Env {
 		texts = append(texts, v.Default)
 	}
-	for _, arguments := range m.Fixed {
-		texts = slices.AppendSeq(texts, maps.Values(arguments))
+	for _, setting := range m.OverrideSettings() {
+		texts = append(texts, setting.Value)
 	}
 	return texts
 }
@@ -255,11 +255,16 @@ func (m *Manifest) Check() error {
 	for key := range m.Tools.Other {
 		return fmt.Errorf("tools.%s is unknown; write default_enabled or default_excluded", key)
 	}
+	for tool, override := range m.Overrides {
+		for key := range override.Other {
+			return fmt.Errorf("overrides.%s.%s is unknown; write fixed or require", tool, key)
+		}
+	}
 	for key := range m.Other {
 		if config.Suggest(key, []string{"tools", "default_enabled", "default_excluded"}) != "" {
 			return fmt.Errorf("%s is misspelt or mis-indented; a filter belongs under the key tools", key)
 		}
-		if meant := config.Suggest(key, []string{"isolate", "sandbox"}); meant != "" {
+		if meant := config.Suggest(key, []string{"isolate", "sandbox", "overrides"}); meant != "" {
 			return fmt.Errorf("%s is misspelt; write %s", key, meant)
 		}
 	}

@@ -41,6 +41,8 @@ func TestUsersManifests(t *testing.T) {
 		stdio + "tools: {default_enabled: [a], default_excluded: [b]}\n":              "both",
 		stdio + "tools: {default_exclude: [b]}\n":                                     "tools.default_exclude is unknown",
 		stdio + "tools:\ndefault_excluded: [b]\n":                                     "mis-indented",
+		stdio + "overrides: {a: {fixd: {b: c}}}\n":                                    "overrides.a.fixd is unknown",
+		stdio + "overrides: {a: {fixed: {b: '${cmd:id}'}}}\n":                         "can't use",
 		stdio + "isolate: client\n":                                                   "",
 		stdio + "isolate: editor\n":                                                   "isolate must be",
 		stdio + "isolat: client\n":                                                    "write isolate",

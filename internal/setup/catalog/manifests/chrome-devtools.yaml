@@ -34,10 +34,10 @@ tools:
     - performance_stop_trace
     - performance_analyze_insight
 # With a path, these would write a file in the client's project.
-fixed:
-  take_snapshot: {filePath: ""}
-  take_screenshot: {filePath: ""}
-  get_network_request: {requestFilePath: "", responseFilePath: ""}
-  performance_start_trace: {filePath: ""}
-  performance_stop_trace: {filePath: ""}
+overrides:
+  take_snapshot: {fixed: {filePath: ""}}
+  take_screenshot: {fixed: {filePath: ""}}
+  get_network_request: {fixed: {requestFilePath: "", responseFilePath: ""}}
+  performance_start_trace: {fixed: {filePath: ""}}
+  performance_stop_trace: {fixed: {filePath: ""}}
 post_install: It needs Chrome. Clicking, typing, uploading, running scripts, opening local files and saving to a named file are off.

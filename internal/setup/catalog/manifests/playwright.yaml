@@ -24,14 +24,17 @@ tools:
     - browser_network_requests
     - browser_network_request
     - browser_wait_for
-# With a filename, these would write a file in the client's project.
-fixed:
-  browser_snapshot: {filename: ""}
-  browser_find: {filename: ""}
-  browser_take_screenshot: {filename: ""}
-  browser_console_messages: {filename: ""}
-  browser_network_requests: {filename: ""}
-  browser_network_request: {filename: ""}
+overrides:
+  # A data: or javascript: URL would run a script of the caller's.
+  browser_navigate: {require: {url: {pattern: "^https?://"}}}
+  browser_tabs: {fixed: {url: ""}}
+  # With a filename, these would write a file in the client's project.
+  browser_snapshot: {fixed: {filename: ""}}
+  browser_find: {fixed: {filename: ""}}
+  browser_take_screenshot: {fixed: {filename: ""}}
+  browser_console_messages: {fixed: {filename: ""}}
+  browser_network_requests: {fixed: {filename: ""}}
+  browser_network_request: {fixed: {filename: ""}}
 post_install: >-
-  Clicking, typing, uploading, the tools that run scripts and saving to a named file are off. It keeps its
+  Clicking, typing, uploading, running scripts and saving to a named file are off. It keeps its
   snapshots and screenshots in the folder .playwright-mcp.
