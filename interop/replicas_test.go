@@ -188,7 +188,8 @@ func TestRevokingEndsACallThatAPassedOnRetryParked(t *testing.T) {
 	wantText(t, alpha.ask(t, other.url, "tools/call", retry), "Allow this call")
 	c.run("token", "revoke", "alpha")
 	awaitThat(t, "the parked call to end", func() bool {
-		ended, err := c.runIn(owner.home, c.environ, "activity", "--json", "--outcome", "failed")
+		// A revocation both ends the caller's calls and denies its requests, and either may be noticed first.
+		ended, err := c.runIn(owner.home, c.environ, "activity", "--json", "--outcome", "failed,denied")
 		return err == nil && strings.Contains(ended, "token:alpha:")
 	})
 }

@@ -148,13 +148,10 @@ func addClosedObjects(found map[string]bool, schema any) {
 }
 
 // keysOfBlocks returns the sorted keys of each block that the loader reads. It finds them in the calls of
-// [sectionReader.block] in this package's source, and adds those of the blocks that have a reader of their own.
+// [sectionReader.block] and its variants in this package's source.
 func keysOfBlocks(t *testing.T) map[string]bool {
 	t.Helper()
-	blocks := map[string]bool{}
-	for _, keys := range []string{overrideKeys, resultsKeys, projectKeys, sandboxKeys} {
-		blocks[sortedWords(strings.Fields(keys))] = true
-	}
+	blocks := map[string]bool{sortedWords(strings.Fields(projectKeys)): true} // A project's block is read key by key.
 	constants := map[string]ast.Expr{}
 	var arguments []ast.Expr
 	files, _ := filepath.Glob("*.go") // The pattern is valid.
@@ -170,7 +167,7 @@ func keysOfBlocks(t *testing.T) map[string]bool {
 					constants[node.Names[0].Name] = node.Values[0]
 				}
 			case *ast.CallExpr:
-				if method, ok := node.Fun.(*ast.SelectorExpr); ok && inWordList(method.Sel.Name, "block enabledBlock") {
+				if method, ok := node.Fun.(*ast.SelectorExpr); ok && inWordList(method.Sel.Name, "block enabledBlock strictBlock") {
 					arguments = append(arguments, node.Args[len(node.Args)-1])
 				}
 			}
