@@ -51,6 +51,8 @@ func TestSearchFindsServersInTheCatalogAndTheRegistry(t *testing.T) {
 
 	services.AnswerAll(http.StatusOK, `{"servers":[],"metadata":{"nextCursor":"again"}}`)
 	wantEqual(t, "endless pages", names("nothing-like-it"), "[]true")
+	services.AnswerAll(http.StatusOK, `{"error":"quota"}`)
+	h.run("mcp", "search", "nothing-like-it").want(1, "answered with an error")
 	services.AnswerAll(http.StatusBadGateway, "<html>")
 	h.run("mcp", "search", "github").want(1, "Read repositories", "502", "talaria.services.registry")
 }

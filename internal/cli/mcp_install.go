@@ -118,7 +118,7 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 		isRelativePath := value == "." || value == ".." || strings.HasPrefix(value, "./") || strings.HasPrefix(value, "../")
 		switch {
 		case value == "" && v.IsRequired() && m.Registry != nil:
-			return usageErrorf("%s needs %s; pass it as --env %[2]s=VALUE", m.Name, v.Name)
+			return usageErrorf("%s needs %s; pass it as --env NAME=VALUE", m.Name, v.Name)
 		case value == "" && v.IsRequired():
 			return usageErrorf("%s needs %s; pass it as --env %[2]s=VALUE, or set that variable", m.Name, v.Name)
 		case !v.IsSecret() && isRelativePath:

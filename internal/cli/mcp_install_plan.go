@@ -123,8 +123,10 @@ func (c *cli) printPlan(plan installPlan) {
 	}
 	c.printField("sandbox", plan.Sandbox.String())
 	if plan.Replaces {
-		c.printField("replaces", "the command, arguments and variables of the server of this name, and its pins if the command line differs; "+
+		c.printField("replaces", "the command, arguments and variables of the server of this name, and its pins and approvals if the command line differs; "+
 			"its filter, rules, isolate and sandbox stay")
-		c.printField("note", "to change only its version, run: talaria mcp update "+plan.Name)
+		if strings.HasPrefix(plan.Runs, "npx ") || strings.HasPrefix(plan.Runs, "uvx ") {
+			c.printField("note", "to change only its version, run: talaria mcp update "+plan.Name)
+		}
 	}
 }

@@ -54,6 +54,8 @@ func (c *cli) screenManifest(ctx context.Context, cfg *config.Config, m *catalog
 		return c.screenPackage(ctx, cfg, use.Package)
 	case errors.Is(err, packages.ErrNoLauncher) && (m.Registry == nil || m.Transport.Command == ""):
 		return nil, nil
+	case errors.Is(err, packages.ErrNoLauncher):
+		err = errors.New("it has no records of container images")
 	}
 	c.eprintf("warning: OSV could not be asked whether it is known malware: %v", err)
 	return &lookup.Screening{Reason: err.Error()}, nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -63,7 +64,7 @@ func (c *cli) updateServer(ctx context.Context, name string, flags updateFlags) 
 	if !flags.dryRun && !flags.yes && !c.interactive() {
 		return c.requireConsent(ctx, false, question, false) // This fails, before anything is started.
 	}
-	c.printf("%s: from %s to %s", server.Name, update.Use.Package, next)
+	c.printf("%s: from %s to %s", server.Name, server.Connection.Args[update.Use.Index], next)
 	if report.OSV, err = c.screenPackage(ctx, update.Config, next); err != nil {
 		return err
 	}
@@ -179,5 +180,8 @@ func (c *cli) printComparison(comparison guard.Comparison) {
 	}
 	for _, r := range comparison.Removed {
 		c.printf("%s (%s, removed)", redact.OneLine(r.Name, 200), r.Kind)
+	}
+	if slices.ContainsFunc(comparison.Definitions, func(r *guard.Report) bool { return r.Held != "" }) {
+		c.eprintf("note: the update releases each held definition that has no finding")
 	}
 }

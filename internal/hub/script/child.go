@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/talaria-mcp/talaria/internal/redact"
+	"github.com/talaria-mcp/talaria/internal/upstream/proc"
 	"github.com/talaria-mcp/talaria/internal/upstream/sandbox"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
@@ -20,19 +21,8 @@ type child struct {
 	cmd     *exec.Cmd
 	stdin   io.Writer
 	lines   *wire.LineReader
-	stderr  stderrStart
+	stderr  proc.StderrStart
 	release func() // frees what the sandbox holds
-}
-
-// maxStderrBytes limits what is kept of a child's stderr. A crash gives its cause at the start.
-const maxStderrBytes = 1 << 10
-
-// stderrStart is a writer that keeps only the first maxStderrBytes.
-type stderrStart []byte
-
-func (s *stderrStart) Write(p []byte) (int, error) {
-	*s = append(*s, p[:min(len(p), maxStderrBytes-len(*s))]...)
-	return len(p), nil
 }
 
 // startChild starts a child, which is killed when ctx ends. It must be stopped.

@@ -81,6 +81,9 @@ func exchange(ctx context.Context, address string, body, reply any) (err error) 
 		return fmt.Errorf("its answer is larger than %d MiB", maxReplyBytes>>20)
 	case !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) || json.Unmarshal(data, reply) != nil:
 		return errors.New("its answer is not the JSON that its API describes")
+	case wire.Lookup(bytes.TrimSpace(data), "error") != nil:
+		// A proxy may send this with the status 200, and it must not pass for an empty answer.
+		return errors.New("it answered with an error")
 	}
 	return nil
 }

@@ -31,13 +31,10 @@ func Run(ctx context.Context, spec Spec, output io.Writer) error {
 	return err
 }
 
-// maxStderrBytes is how much of a command's stderr [Output] returns.
-const maxStderrBytes = 4 << 10
-
 // Output runs one command to its end, and returns its stdout and the start of its stderr. It fails if the
 // command prints more than limit bytes, and stops any processes that it leaves behind.
 func Output(ctx context.Context, spec Spec, limit int) (stdout []byte, stderr string, err error) {
-	var messages firstBytes
+	var messages StderrStart
 	spec.Stderr = &messages
 	tree, err := Start(spec)
 	if err != nil {
@@ -57,10 +54,14 @@ func Output(ctx context.Context, spec Spec, limit int) (stdout []byte, stderr st
 	return stdout, string(messages), err
 }
 
-// firstBytes keeps the first maxStderrBytes that are written to it.
-type firstBytes []byte
+// maxStderrBytes is the size of a full [StderrStart].
+const maxStderrBytes = 4 << 10
 
-func (b *firstBytes) Write(p []byte) (int, error) {
+// StderrStart is a writer that keeps only the start of a command's stderr, where a short command or a crash
+// gives its cause.
+type StderrStart []byte
+
+func (b *StderrStart) Write(p []byte) (int, error) {
 	*b = append(*b, p[:min(len(p), maxStderrBytes-len(*b))]...)
 	return len(p), nil
 }
