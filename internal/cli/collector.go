@@ -14,7 +14,7 @@ const (
 	busyHeadroom = 24 << 20
 	// largeHeadroom is how much it may accumulate at most, unless that is less than a quarter of its
 	// live heap. Go's default would double the memory that large messages take.
-	largeHeadroom = 48 << 20
+	largeHeadroom = 40 << 20
 	// busyGarbage is how many bytes must be allocated in one paceInterval for the gateway to count
 	// as busy.
 	busyGarbage  = 4 << 20

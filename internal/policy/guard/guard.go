@@ -99,8 +99,7 @@ func (g *Guard) Review(ctx context.Context, server *config.Server, listing *regi
 		return review
 	}
 	subjects := subjectsOf(listing, g.redactor)
-	ownTools := toolNames(listing)
-	e := &evaluation{Guard: g, server: server, ownTools: ownTools, listed: subjects, complete: true}
+	e := &evaluation{Guard: g, server: server, ownTools: toolNames(listing), listed: subjects, complete: true}
 	for _, report := range e.evaluateAll(ctx, subjects) {
 		verdict := registry.Verdict{Warning: report.warning()}
 		if report.Held != "" {
@@ -120,7 +119,7 @@ func (g *Guard) Review(ctx context.Context, server *config.Server, listing *regi
 	}
 	review.Screen = func(ctx context.Context, kind registry.Kind, items []*registry.Item) []*registry.Item {
 		held := map[*registry.Item]bool{}
-		partial := &evaluation{Guard: g, server: server, ownTools: ownTools}
+		partial := &evaluation{Guard: g, server: server, ownTools: toolNames(listing)}
 		for _, report := range partial.evaluateAll(ctx, itemSubjects(kind, items)) {
 			held[report.item] = report.Held != ""
 		}
