@@ -203,6 +203,8 @@ func TestUnfinishedTLSHandshakesDoNotPileUp(t *testing.T) {
 }
 
 func TestAFloodFromAProcessThatDoesNotReadIsBounded(t *testing.T) {
+	// On several threads, Go 1.26's race detector sometimes fails a check of its own in this test, and aborts.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	synctest.Test(t, func(t *testing.T) {
 		server := newServer(defaultSettings(), defaultLimits(), Options{Logger: slog.New(slog.DiscardHandler), Redactor: redact.New(nil)})
 		defer server.Close(t.Context())
