@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"testing"
 
@@ -41,13 +40,6 @@ func (term *terminal) shows(parts ...string) *terminal {
 		eventually(term.t, fmt.Sprintf("%q on the screen", part), func() bool { return strings.Contains(term.screen(), part) })
 	}
 	return term
-}
-
-func (h *home) configText() string {
-	h.t.Helper()
-	text, err := os.ReadFile(h.path("config.yaml"))
-	must(h.t, err)
-	return string(text)
 }
 
 func checklistHome(t *testing.T) *home {

@@ -102,8 +102,8 @@ func TestInstallWritesEachKindOfRegistryEntry(t *testing.T) {
 	wantEqual(t, "targets", strings.Join(value(h.run("mcp", "list", "--json").want(0).stdout).at("servers").each("target"), "\n"),
 		"npx -y @ada/node@2.0.0\nuvx py-weather@0.5 --city Oslo a: #b\n"+
 			"docker run -i --rm -e TOKEN -e UNITS -e EXTRA -e MODE ghcr.io/ada/image:1.2\nhttps://blue.example.test/sse")
-	wantContains(t, configText(h), "${MCP_PYTHON_TOKEN_2}", "UNITS: metric", "transport: sse", "Bearer ${MCP_HOSTED_KEY}")
-	wantLacks(t, configText(h), "typed-", "${TOKEN}", "EXTRA:", "X-Extra")
+	wantContains(t, h.configText(), "${MCP_PYTHON_TOKEN_2}", "UNITS: metric", "transport: sse", "Bearer ${MCP_HOSTED_KEY}")
+	wantLacks(t, h.configText(), "typed-", "${TOKEN}", "EXTRA:", "X-Extra")
 	wantContains(t, fileText(h, ".env"), "TOKEN=the-users-own\nMCP_PYTHON_TOKEN=another-of-theirs\n", "MCP_PYTHON_TOKEN_2=typed-1")
 }
 
@@ -121,7 +121,7 @@ func TestInstallAsksOSV(t *testing.T) {
 		return h.run("mcp", "install", name, "--yes", "--no-probe", "--no-sandbox", "--json")
 	}
 	install("a.b/bad").want(1, "as malware", "MAL-2026-7")
-	wantLacks(t, configText(h), "Bad_Name")
+	wantLacks(t, h.configText(), "Bad_Name")
 	install("a.b/good").want(0, `"asked": true`)
 	for body, status := range map[string]int{
 		"": http.StatusOK, "null": http.StatusOK, `{"vulns":7}`: http.StatusOK, `{"next_page_token":"again"}`: http.StatusOK,

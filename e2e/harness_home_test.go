@@ -58,6 +58,13 @@ func (h *home) configure(parts ...string) {
 	h.write("config.yaml", "mcp_servers:\n"+strings.Join(parts, "\n")+"\n")
 }
 
+func (h *home) configText() string {
+	h.t.Helper()
+	text, err := os.ReadFile(h.path("config.yaml"))
+	must(h.t, err)
+	return string(text)
+}
+
 func (h *home) path(name string) string { return filepath.Join(h.dir, name) }
 
 // write replaces a file of the home in one step, and returns its path.

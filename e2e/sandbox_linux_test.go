@@ -39,12 +39,6 @@ func countProcessesOf(s *mcptest.Server) (count int) {
 	return count
 }
 
-func configText(h *home) string {
-	text, err := os.ReadFile(h.path("config.yaml"))
-	must(h.t, err)
-	return string(text)
-}
-
 func TestMcpSandboxWritesTheBlockAndTriesTheServer(t *testing.T) {
 	requireNamespaces(t)
 	s := mcptest.Stdio(t, mcptest.Spec{Tools: []string{"fail"}})
@@ -53,11 +47,11 @@ func TestMcpSandboxWritesTheBlockAndTriesTheServer(t *testing.T) {
 	h.run("mcp", "sandbox", "far").want(1, "only a local one")
 	h.run("mcp", "sandbox", "s", "--network", "https://a.test").want(2, "without a scheme")
 	h.run("mcp", "sandbox", "s", "--read", "talaria").want(1, "nothing was written", "no server may have")
-	wantLacks(t, configText(h), "sandbox")
+	wantLacks(t, h.configText(), "sandbox")
 
 	// The server can't read its spec yet.
 	h.run("mcp", "sandbox", "s").want(1, "it runs in a sandbox, which may be why")
-	wantContains(t, configText(h), "sandbox: true")
+	wantContains(t, h.configText(), "sandbox: true")
 	h.run("mcp", "sandbox", "s", "--write", s.Dir(), "--network", "a.test").want(0, "confined by namespaces", "It starts, and lists 1 tool")
 	report := value(h.run("mcp", "sandbox", "s", "--network", "all", "--read", "/no/such", "--json").want(0).stdout)
 	wantEqual(t, "grants", report.at("grants", "write").items()[0].str(), s.Dir())
@@ -67,7 +61,7 @@ func TestMcpSandboxWritesTheBlockAndTriesTheServer(t *testing.T) {
 	wantLacks(t, h.run("call", "s:fail", `{"text":"2 is not a colour"}`).all(), "sandbox")
 
 	h.run("mcp", "sandbox", "s", "--off").want(0, "has no sandbox")
-	wantLacks(t, configText(h), "sandbox")
+	wantLacks(t, h.configText(), "sandbox")
 }
 
 func TestAServerWhoseSandboxCannotBeEnforcedIsNeverStarted(t *testing.T) {
@@ -167,7 +161,7 @@ func TestInstallAppliesASandboxThatCanBeEnforced(t *testing.T) {
 	install("filesystem", "--env", "FOLDER=/").want(0, "It is installed without a sandbox")
 	install("sequential-thinking", "--no-sandbox").want(0)
 	wantEqual(t, "back ends", backends(h), "memory:namespaces filesystem: sequential-thinking:")
-	wantContains(t, configText(h), notes+"/graph", "- "+notes+"\n")
+	wantContains(t, h.configText(), notes+"/graph", "- "+notes+"\n")
 }
 
 func TestAnEntryOfVSCodeNeverLosesItsSandbox(t *testing.T) {

@@ -36,7 +36,7 @@ func TestUpdateChangesOnlyTheVersionAndThePins(t *testing.T) {
 	services := servicetest.New(t, servicetest.Spec{NPM: map[string]string{"weather": "1.1.0"}})
 	h := newHome(t, weatherEntry("pin: hold", "approve: [same]"), services.Settings())
 	fakeNpx(h, map[string]*mcptest.Server{"weather@1.0.0": old, "weather@1.1.0": next})
-	before := configText(h)
+	before := h.configText()
 
 	h.run("mcp", "update", "w").want(2, "--yes")
 	wantEqual(t, "starts without consent", next.Count(mcptest.Started), 0)
@@ -44,11 +44,11 @@ func TestUpdateChangesOnlyTheVersionAndThePins(t *testing.T) {
 		"w:changed (tool, changed", "- description: Old text.", "+ description: New text.", "w:fresh (tool, added", "gone (tool, removed)", "high: ")
 	wantLacks(t, shown.all(), "w:same")
 	h.onTerminal("mcp", "update", "w").expect("Update w to 1.1.0?").press("\n").expect("nothing was changed")
-	wantEqual(t, "config", configText(h), before)
+	wantEqual(t, "config", h.configText(), before)
 	h.run("call", "w:changed").want(0)
 
 	h.run("mcp", "update", "w", "--yes", "--json").want(0, `"written": true`, "evil is held")
-	wantEqual(t, "config", configText(h), strings.Replace(before, "1.0.0", "1.1.0", 1))
+	wantEqual(t, "config", h.configText(), strings.Replace(before, "1.0.0", "1.1.0", 1))
 	h.connect(overStdio).wantTools("mcp_w_changed", "mcp_w_fresh", "mcp_w_same")
 	h.run("mcp", "update", "w", "--yes").want(0, "nothing to update")
 }
@@ -60,7 +60,7 @@ func TestUpdateComparesWithoutPinsAndPinsAnUnpinnedPackage(t *testing.T) {
 	h := newHome(t, rawEntry("w", "command: npx", "args: [-y, weather]", "pin: off"), services.Settings())
 	fakeNpx(h, map[string]*mcptest.Server{"weather": old, "weather@1.1.0": next})
 	h.run("mcp", "update", "w", "--yes").want(0, "- description: Old text.", "w:b (tool, added")
-	wantContains(t, configText(h), "weather@1.1.0")
+	wantContains(t, h.configText(), "weather@1.1.0")
 }
 
 func TestUpdateChangesNothingIfTheNewVersionMayNotRun(t *testing.T) {
@@ -72,7 +72,7 @@ func TestUpdateChangesNothingIfTheNewVersionMayNotRun(t *testing.T) {
 	update("6.6.6").want(1, "as malware")
 	update("--evil").want(2, "exact version")
 	update("3.0.0").want(1, "version 3.0.0 did not start")
-	wantContains(t, configText(h), "weather@1.0.0")
+	wantContains(t, h.configText(), "weather@1.0.0")
 
 	// In a sandbox the package is fetched by npm, which fails here, and never by an unconfined npx.
 	h.configure(weatherEntry("sandbox: true"), services.Settings())
@@ -95,10 +95,10 @@ func TestInstallAsksForARegistryServersSecretAndOffersASandbox(t *testing.T) {
 	// Whether this system can enforce a sandbox or not, --yes never installs the package without one.
 	result := h.run("mcp", "install", "com.example/weather", "--name", "confined", "--yes", "--no-probe", "--env", "TOKEN=typed-secret")
 	if result.status == 0 {
-		wantContains(t, configText(h), "network: all")
+		wantContains(t, h.configText(), "network: all")
 	} else {
 		result.want(1, "--no-sandbox installs it")
-		wantLacks(t, configText(h), "confined")
+		wantLacks(t, h.configText(), "confined")
 	}
 }
 
@@ -107,8 +107,8 @@ func TestUpdateEditsTheProjectsOwnEntryAlthoughItsOldVersionFails(t *testing.T) 
 	h := newHome(t)
 	h.configure(weatherEntry(), "talaria:\n  projects:\n    "+toJSON(h.dir)+":\n      mcp_servers:\n        w: {command: npx, args: [-y, weather@0.9.0]}")
 	fakeNpx(h, map[string]*mcptest.Server{"weather@2.0.0": next})
-	before := configText(h)
+	before := h.configText()
 	h.run("mcp", "update", "w", "--yes", "--to", "2.0.0").want(0, "OSV could not be asked", "the old version did not start", "echo (tool, added")
-	wantEqual(t, "config", configText(h), strings.Replace(before, "0.9.0", "2.0.0", 1))
+	wantEqual(t, "config", h.configText(), strings.Replace(before, "0.9.0", "2.0.0", 1))
 	h.run("call", "w:echo").want(0)
 }
