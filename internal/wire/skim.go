@@ -180,10 +180,11 @@ func endOfString(b []byte, i int) int {
 			// subtracting a space from a control character. "&^ w" excludes the bytes that are
 			// not ASCII. A borrow can mark later bytes wrongly, but the lowest mark is exact.
 			special := (((w ^ '"'*ones) - ones) | ((w ^ '\\'*ones) - ones) | (w - ' '*ones)) &^ w & highs
-			i += bits.TrailingZeros64(special) / 8 // advances by 8 if nothing is marked
 			if special == 0 {
+				i += 8 // A constant step lets the processor load the next word before it has tested this one.
 				continue
 			}
+			i += bits.TrailingZeros64(special) / 8
 		}
 		switch c := b[i]; {
 		case c == '"':
