@@ -84,7 +84,8 @@ func Open(options Options) (*Hub, error) {
 	}
 	folder := ""
 	if options.Project != "" {
-		if folder, err = config.ProjectFolder(options.Project, environ); err != nil {
+		folder, err = config.ProjectFolder(options.Project, environ)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -75,7 +75,8 @@ func secretOf(caller int) string { return fmt.Sprintf("secret-of-caller-%d", cal
 
 // newAccountsHome returns a home whose one server needs each caller's secret, and the callers' tokens.
 func (rn *runner) newAccountsHome(url string, callers int) (h home, tokens []string, err error) {
-	if h.dir, err = os.MkdirTemp(rn.dir, "home-"); err != nil {
+	h.dir, err = os.MkdirTemp(rn.dir, "home-")
+	if err != nil {
 		return h, nil, err
 	}
 	config := fmt.Sprintf("talaria: {limits: {connections: 2000}}\nmcp_servers: {stub: {url: %q, headers: {Authorization: 'Bearer ${caller:KEY}'}}}", url)

@@ -86,7 +86,8 @@ const statelessMeta = `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-
 func dial(e endpoint, stateless bool) (c *client, err error) {
 	c = &client{endpoint: e, stateless: stateless, answered: make(chan struct{}, 1)}
 	if e.pipe == nil {
-		if c.conn, err = net.Dial("tcp", e.url.Host); err != nil {
+		c.conn, err = net.Dial("tcp", e.url.Host)
+		if err != nil {
 			return nil, err
 		}
 		c.in = bufio.NewReaderSize(c.conn, 64<<10)

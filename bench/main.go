@@ -65,7 +65,8 @@ func run(args []string, stdout, stderr io.Writer) (err error) {
 	if len(args) > 0 && roles()[args[0]] != nil {
 		tools := 0
 		if len(args) > 1 {
-			if tools, err = strconv.Atoi(args[1]); err != nil {
+			tools, err = strconv.Atoi(args[1])
+			if err != nil {
 				return fmt.Errorf("%s takes a number of tools: %w", args[0], err)
 			}
 		}

@@ -76,7 +76,8 @@ type setup struct {
 type home struct{ dir, token string }
 
 func (rn *runner) newHome(s setup) (h home, err error) {
-	if h.dir, err = os.MkdirTemp(rn.dir, "home-"); err != nil {
+	h.dir, err = os.MkdirTemp(rn.dir, "home-")
+	if err != nil {
 		return h, err
 	}
 	config, toolsets := []string{"talaria: {limits: {first_list_seconds: 120}}", "mcp_servers:"}, []string{}

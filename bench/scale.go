@@ -122,7 +122,8 @@ func (rn *runner) measureSize(o options, m mode, s scenario) (elapsed, memory fl
 		large := workload{callers: 1, call: func(c *client, _ int) error {
 			return c.call("text", fmt.Sprintf(`{"mebibytes":%d}`, s.mebibytes), marker)
 		}}
-		if elapsed, err = large.load(e, m.stateless(), 2*o.span); err != nil {
+		elapsed, err = large.load(e, m.stateless(), 2*o.span)
+		if err != nil {
 			return 0, 0, err
 		}
 	}

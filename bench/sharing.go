@@ -60,7 +60,8 @@ func (rn *runner) measureSharing(o options) ([]row, error) {
 
 // run makes a home, and runs each measurement in it.
 func (b *sharingBench) run(measurements ...func() ([]row, error)) (rows []row, err error) {
-	if b.home, err = b.newSharingHome(b.servers); err != nil {
+	b.home, err = b.newSharingHome(b.servers)
+	if err != nil {
 		return nil, err
 	}
 	for _, measure := range measurements {

@@ -55,7 +55,8 @@ func (rn *runner) npmServers(nodeModules string) ([]sharedServer, error) {
 
 // newSharingHome returns a home whose servers are marked as safe to share, and have cached listings.
 func (rn *runner) newSharingHome(servers []sharedServer) (h home, err error) {
-	if h.dir, err = os.MkdirTemp(rn.dir, "home-"); err != nil {
+	h.dir, err = os.MkdirTemp(rn.dir, "home-")
+	if err != nil {
 		return h, err
 	}
 	config := []string{"talaria: {limits: {first_list_seconds: 120}}", "mcp_servers:"}

@@ -100,7 +100,8 @@ func (e *Endpoint) newRequest(ctx context.Context, body any) (*http.Request, err
 	}
 	// A key may be a path, such as "reasoning.effort" or "system.0.cache_control".
 	for _, path := range slices.Sorted(maps.Keys(e.extraBody)) {
-		if encoded, err = sjson.SetBytes(encoded, path, e.extraBody[path]); err != nil {
+		encoded, err = sjson.SetBytes(encoded, path, e.extraBody[path])
+		if err != nil {
 			return nil, fmt.Errorf("extra_body.%s: %w", path, err)
 		}
 	}

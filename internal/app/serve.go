@@ -69,7 +69,8 @@ func Listen(cfg *config.Config, address string, noAuth bool) (*Endpoint, error) 
 		return nil, fmt.Errorf("%w; write HOST:PORT, such as 127.0.0.1:8080", err)
 	}
 	e.host = cmp.Or(host, "127.0.0.1")
-	if e.Listener, err = net.Listen("tcp", net.JoinHostPort(e.host, port)); err != nil {
+	e.Listener, err = net.Listen("tcp", net.JoinHostPort(e.host, port))
+	if err != nil {
 		return nil, fmt.Errorf("%w; try another HOST:PORT, such as 127.0.0.1:8080", err)
 	}
 	return e, nil

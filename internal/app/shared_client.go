@@ -56,7 +56,8 @@ func (g *sharedGateway) join(h hello) (*App, registry.View, error) {
 	if h.Console {
 		name = fmt.Sprintf("client %d (the console)", g.joined)
 	}
-	if client.Hub, err = g.Hub.Join(name, cfg, hubOptions); err != nil {
+	client.Hub, err = g.Hub.Join(name, cfg, hubOptions)
+	if err != nil {
 		client.bridge.Close()
 		return nil, view, err
 	}

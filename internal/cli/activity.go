@@ -81,7 +81,8 @@ func (c *cli) showActivity(ctx context.Context, flags activityFlags) error {
 		return fmt.Errorf("reading the activity log: %w", err)
 	}
 	if flags.Server != "" {
-		if flags.Server, err = c.recordedServerName(flags.Server, entries); err != nil {
+		flags.Server, err = c.recordedServerName(flags.Server, entries)
+		if err != nil {
 			return err
 		}
 		// Other projects may have servers of the same name. A broken config must not hide the log.

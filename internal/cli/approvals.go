@@ -89,7 +89,8 @@ func (c *cli) listApprovals(ctx context.Context) error {
 	s := app.OpenStore(cfg)
 	defer s.Close()
 	var report approvalsReport
-	if report.Waiting, err = s.WaitingRequests(ctx); err != nil {
+	report.Waiting, err = s.WaitingRequests(ctx)
+	if err != nil {
 		return err
 	}
 	grants, err := s.Grants(ctx)

@@ -24,7 +24,8 @@ func (c *cli) attach(ctx context.Context, url string) error {
 	cfg, err := c.loadConfig()
 	if err != nil {
 		c.eprintf("warning: using the default limits: %v", err)
-		if cfg, err = config.LoadDotenv(home, c.environ); err != nil {
+		cfg, err = config.LoadDotenv(home, c.environ)
+		if err != nil {
 			return err
 		}
 	}

@@ -109,7 +109,8 @@ func (c *cli) jsonArguments(ctx context.Context, words []string) (json.RawMessag
 	text := []byte(words[0])
 	if words[0] == "-" {
 		var err error
-		if text, err = c.readAll(ctx, maxArgumentBytes); err != nil {
+		text, err = c.readAll(ctx, maxArgumentBytes)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -68,11 +68,13 @@ func (c *cli) connect(ctx context.Context, client clientconfig.Client, flags con
 	if !l.remote {
 		c.printHintIfNoServers(cfg)
 	}
-	if cfg, err = c.saveShellVariables(ctx, cfg, l, flags); err != nil {
+	cfg, err = c.saveShellVariables(ctx, cfg, l, flags)
+	if err != nil {
 		return err
 	}
 	if !flags.noVerify {
-		if report.toolCost, err = c.verify(ctx, cfg, l); err != nil {
+		report.toolCost, err = c.verify(ctx, cfg, l)
+		if err != nil {
 			return fmt.Errorf("%s was not changed, because the entry does not work: %w", place.Path, err)
 		}
 		report.Verified = true
@@ -82,7 +84,8 @@ func (c *cli) connect(ctx context.Context, client clientconfig.Client, flags con
 	if err != nil {
 		return err
 	}
-	if flags.replace, err = c.offerReplace(ctx, served, flags); err != nil {
+	flags.replace, err = c.offerReplace(ctx, served, flags)
+	if err != nil {
 		return err
 	}
 	for _, entry := range served {
@@ -95,7 +98,8 @@ func (c *cli) connect(ctx context.Context, client clientconfig.Client, flags con
 		}
 	}
 	report.Left = append(report.Left, left...)
-	if report.Changed, err = setup.Connect(ctx, cfg.Home, client, edits); err != nil {
+	report.Changed, err = setup.Connect(ctx, cfg.Home, client, edits)
+	if err != nil {
 		return err
 	}
 	if portable && l.entry.URL == "" {

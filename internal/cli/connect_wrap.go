@@ -72,7 +72,8 @@ func (c *cli) wrap(ctx context.Context, client clientconfig.Client, flags connec
 		if err := setup.Edit(ctx, cfg, func(e *setup.Editor) error { return w.plan(e, options) }); err != nil {
 			return err
 		}
-		if cfg, err = c.loadConfig(); err != nil {
+		cfg, err = c.loadConfig()
+		if err != nil {
 			return err
 		}
 	}
@@ -88,7 +89,8 @@ func (c *cli) wrap(ctx context.Context, client clientconfig.Client, flags connec
 			edits = append(edits, entry.edit())
 		}
 	}
-	if report.Changed, err = setup.Connect(ctx, cfg.Home, client, edits); err != nil {
+	report.Changed, err = setup.Connect(ctx, cfg.Home, client, edits)
+	if err != nil {
 		return fmt.Errorf("%w; run this again, or take back what was changed with: %s", err, c.commandLine(cfg, "connect", string(client), "--undo"))
 	}
 	return c.printWrapped(cfg, report)

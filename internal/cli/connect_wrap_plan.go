@@ -154,7 +154,8 @@ func (w *wrapping) plan(e *setup.Editor, options setup.WrapOptions) error {
 			continue
 		}
 		entry.Entry = entry.wrapper.Launch
-		if entry.Changed, err = entry.edit().Try(); err != nil {
+		entry.Changed, err = entry.edit().Try()
+		if err != nil {
 			entry.fail(err.Error())
 		}
 	}

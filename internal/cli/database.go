@@ -33,7 +33,8 @@ func (c *cli) copyDatabase(ctx context.Context) error {
 		return err
 	}
 	report := copyReport{From: setup.DatabasePath(cfg.Home)}
-	if report.Rows, err = setup.CopyDatabase(ctx, cfg, projects...); err != nil {
+	report.Rows, err = setup.CopyDatabase(ctx, cfg, projects...)
+	if err != nil {
 		return err
 	}
 	if c.json {

@@ -262,7 +262,8 @@ func (c *cli) saveShellVariables(ctx context.Context, cfg *config.Config, l *lau
 	list := strings.Join(names, ", ")
 	agreed := flags.yes
 	if !agreed && c.interactive() {
-		if agreed, err = c.confirm(ctx, "A desktop launcher won't have this shell's "+list+". Copy to "+cfg.DotenvPath()+"?", true); err != nil {
+		agreed, err = c.confirm(ctx, "A desktop launcher won't have this shell's "+list+". Copy to "+cfg.DotenvPath()+"?", true)
+		if err != nil {
 			return nil, errUnchanged
 		}
 	}

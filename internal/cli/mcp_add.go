@@ -212,13 +212,15 @@ func (c *cli) addServer(ctx context.Context, name string, flags addFlags) error 
 		c.eprintf("warning: %s goes to the server, since --args takes the rest of the line; put it before --args if it is meant for Talaria", flags.misplaced)
 	}
 	if usesRelativePath(d.Command, d.Args) { // Record the folder, because clients start Talaria in other ones.
-		if d.Dir, err = os.Getwd(); err != nil {
+		d.Dir, err = os.Getwd()
+		if err != nil {
 			return err
 		}
 		c.eprintf("note: it has a relative path, so its cwd is %s", d.Dir)
 	}
 	edit := app.ServerEdit{Name: name}
-	if edit.Project, err = flags.scope.project(cfg); err != nil {
+	edit.Project, err = flags.scope.project(cfg)
+	if err != nil {
 		return err
 	}
 	existed := cfg.GeneralServer(name) != nil
@@ -240,7 +242,8 @@ func (c *cli) addServer(ctx context.Context, name string, flags addFlags) error 
 		if e.Identity(name) != "" && !existed && !flags.yes {
 			return fmt.Errorf("another command has just added %q; run this one again to overwrite it", name)
 		}
-		if secrets, err = e.Define(name, d); err != nil {
+		secrets, err = e.Define(name, d)
+		if err != nil {
 			return err
 		}
 		if err := e.Narrow(name, flags.include, flags.exclude); err != nil {
@@ -310,7 +313,8 @@ func (c *cli) chooseAuth(ctx context.Context, cfg *config.Config, name string, d
 			}
 		}
 		if mayPrompt {
-			if needsToken, err = c.confirm(ctx, "Does the server need a token?", true); err != nil {
+			needsToken, err = c.confirm(ctx, "Does the server need a token?", true)
+			if err != nil {
 				return errUnchanged
 			}
 		}

@@ -40,13 +40,15 @@ func (c *cli) mcpCredentialCommand() *cobra.Command {
 				return usageErrorf("--caller is empty")
 			}
 			command := credentialCommand{cli: c}
-			if command.cfg, err = c.loadConfig(); err != nil {
+			command.cfg, err = c.loadConfig()
+			if err != nil {
 				return err
 			}
 			command.store = app.OpenStore(command.cfg)
 			defer command.store.Close()
 			if *caller != "" {
-				if command.principal, err = auth.FindPrincipal(ctx, command.store, *caller); err != nil {
+				command.principal, err = auth.FindPrincipal(ctx, command.store, *caller)
+				if err != nil {
 					return exitError{err, exitUnknown}
 				}
 			}

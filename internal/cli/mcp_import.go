@@ -207,7 +207,8 @@ func (c *cli) importServers(ctx context.Context, source string, flags importFlag
 		return err
 	}
 	options := setup.ImportOptions{KeepBoth: flags.keepBoth}
-	if report.Servers, err = flags.importInto(draft, servers, options); err != nil {
+	report.Servers, err = flags.importInto(draft, servers, options)
+	if err != nil {
 		return err
 	}
 	if !c.json {
@@ -225,7 +226,8 @@ func (c *cli) importServers(ctx context.Context, source string, flags importFlag
 		if !flags.noProbe {
 			options.OAuth = c.findOAuth(ctx, report.Servers)
 		}
-		if report.Servers, err = c.writeImports(ctx, cfg, servers, options, report.Servers, flags); err != nil {
+		report.Servers, err = c.writeImports(ctx, cfg, servers, options, report.Servers, flags)
+		if err != nil {
 			return err
 		}
 		report.Written = true
@@ -350,7 +352,8 @@ func (c *cli) writeImports(ctx context.Context, cfg *config.Config, servers []*c
 			_, asked := inputs[v.Name]
 			needed := row.Action == setup.Add && row.Off == "" && v.From == setup.FromNowhere && strings.HasPrefix(v.Name, "MCP_")
 			if !flags.yes && needed && !asked {
-				if inputs[v.Name], err = c.askSecret(ctx, v.Name+", or Enter to set it later"); err != nil {
+				inputs[v.Name], err = c.askSecret(ctx, v.Name+", or Enter to set it later")
+				if err != nil {
 					return nil, err
 				}
 			}
@@ -368,7 +371,8 @@ func (c *cli) writeImports(ctx context.Context, cfg *config.Config, servers []*c
 	if err != nil {
 		return nil, err
 	}
-	if cfg, err = c.loadConfig(); err != nil {
+	cfg, err = c.loadConfig()
+	if err != nil {
 		return nil, err
 	}
 	type serverID struct{ project, name string }

@@ -110,7 +110,8 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 				// Installing again must not move the server's data to a newer manifest's default place.
 				v.Default = cmp.Or(installed.Connection.Env[v.Name], v.Default)
 			}
-			if values[v.Name], err = c.askVariable(ctx, cfg, m, v, mayPrompt); err != nil {
+			values[v.Name], err = c.askVariable(ctx, cfg, m, v, mayPrompt)
+			if err != nil {
 				return err
 			}
 		}
@@ -123,7 +124,8 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 			return usageErrorf("%s needs %s; pass it as --env %[2]s=VALUE, or set that variable", m.Name, v.Name)
 		case !v.IsSecret() && isRelativePath:
 			// Make the path absolute, because clients start Talaria in other folders.
-			if values[v.Name], err = filepath.Abs(value); err != nil {
+			values[v.Name], err = filepath.Abs(value)
+			if err != nil {
 				return err
 			}
 		}
@@ -187,7 +189,8 @@ func (c *cli) offerLabels(ctx context.Context, cfg *config.Config, m *catalog.Ma
 	default:
 		c.eprintf("Once a client has received both private and untrusted results, the flow guard makes its outbound calls wait for you.")
 		var err error
-		if wanted, err = c.confirm(ctx, fmt.Sprintf("Label %s as %s?", m.Name, names), true); err != nil {
+		wanted, err = c.confirm(ctx, fmt.Sprintf("Label %s as %s?", m.Name, names), true)
+		if err != nil {
 			return nil, cmp.Or(ctx.Err(), errUnchanged)
 		}
 	}

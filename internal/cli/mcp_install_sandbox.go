@@ -29,7 +29,8 @@ func (c *cli) withManifestSandbox(ctx context.Context, cfg *config.Config, edit 
 		if err := edit.Apply(e); err != nil {
 			return err
 		}
-		if isKept = e.HasSandboxKey(m.Name); isKept {
+		isKept = e.HasSandboxKey(m.Name)
+		if isKept {
 			return nil
 		}
 		return e.SetSandbox(m.Name, grants)

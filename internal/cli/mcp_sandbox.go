@@ -67,7 +67,8 @@ func (f sandboxFlags) check() (err error) {
 				return usageErrorf("--read and --write take a folder")
 			}
 			if !strings.HasPrefix(path, "~") && !strings.HasPrefix(path, "${") {
-				if paths[i], err = filepath.Abs(path); err != nil {
+				paths[i], err = filepath.Abs(path)
+				if err != nil {
 					return err
 				}
 			}

@@ -65,7 +65,8 @@ func (c *cli) updateServer(ctx context.Context, name string, flags updateFlags) 
 		return c.requireConsent(ctx, false, question, false) // This fails, before anything is started.
 	}
 	c.printf("%s: from %s to %s", server.Name, server.Connection.Args[update.Use.Index], next)
-	if report.OSV, err = c.screenPackage(ctx, update.Config, next); err != nil {
+	report.OSV, err = c.screenPackage(ctx, update.Config, next)
+	if err != nil {
 		return err
 	}
 	comparison, err := c.compareVersions(ctx, update)
@@ -98,17 +99,20 @@ func (c *cli) updateServer(ctx context.Context, name string, flags updateFlags) 
 
 // planUpdate finds the server's package and the version to move to, which is empty if there is none.
 func (c *cli) planUpdate(ctx context.Context, name, version string) (u app.ServerUpdate, err error) {
-	if u.Config, err = c.loadConfig(); err != nil {
+	u.Config, err = c.loadConfig()
+	if err != nil {
 		return u, err
 	}
-	if u.Server, err = u.Config.ResolveServer(name); err != nil {
+	u.Server, err = u.Config.ResolveServer(name)
+	if err != nil {
 		return u, err
 	}
 	if off := u.Server.Off; off != nil {
 		return u, fmt.Errorf("%q can't be started to compare its versions, because it is off: %s", u.Server.Name, off.Reason)
 	}
 	connection := u.Server.Connection
-	if u.Use, err = packages.Find(connection.Command, connection.Args, connection.Env); err != nil {
+	u.Use, err = packages.Find(connection.Command, connection.Args, connection.Env)
+	if err != nil {
 		return u, fmt.Errorf("%q can't be updated, because %w; change its entry in %s, or install it again", u.Server.Name, err, u.Config.Path)
 	}
 	if version != "" {

@@ -217,7 +217,8 @@ func (p *terminalPeer) fillForm(ctx context.Context, params wire.Object) (wire.O
 	for _, f := range fields {
 		value := given.Get(f.Name)
 		if !p.answersFromFlags() {
-			if value, err = p.askField(ctx, f); err != nil {
+			value, err = p.askField(ctx, f)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -69,7 +69,8 @@ func (c *cli) scanServers(ctx context.Context, names []string) error {
 	}
 	a := c.openApp(cfg, app.Options{Eager: true, Selects: selects})
 	defer a.Close()
-	if report.Cases, err = c.collectReports(ctx, a); err != nil {
+	report.Cases, err = c.collectReports(ctx, a)
+	if err != nil {
 		return err
 	}
 	for _, s := range a.Hub.Status() {

@@ -148,7 +148,8 @@ func (c *cli) stop(ctx context.Context) error {
 	}
 	path := c.configFile
 	if path != "" {
-		if path, err = filepath.Abs(path); err != nil {
+		path, err = filepath.Abs(path)
+		if err != nil {
 			return err
 		}
 	}

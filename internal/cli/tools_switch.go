@@ -68,7 +68,8 @@ func (c *cli) switchToolsIn(ctx context.Context, scope configScope, names []stri
 		if err != nil {
 			return err
 		}
-		if cfg, err = e.Config(); err != nil {
+		cfg, err = e.Config()
+		if err != nil {
 			return err
 		}
 	}

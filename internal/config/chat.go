@@ -103,7 +103,8 @@ func (s *sectionReader) readSampling(srv *Server, f field) {
 	limits.Timeout = s.seconds(keys["timeout"], 0)
 	const want = "debug, info or warning"
 	if word, ok := s.word(keys["log_level"], Warning, want); ok {
-		if limits.LogLevel, ok = map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warning": slog.LevelWarn}[word]; !ok {
+		limits.LogLevel, ok = map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warning": slog.LevelWarn}[word]
+		if !ok {
 			s.reportInvalid(Warning, keys["log_level"], want)
 		}
 	}

@@ -124,7 +124,8 @@ func (s *sectionReader) readArgs(f field) []string {
 	items := f.items()
 	if f.kind == scalar {
 		var ok bool
-		if items, ok = splitArgs(f); !ok {
+		items, ok = splitArgs(f)
+		if !ok {
 			s.report(Error, f.line, "args has an unclosed quote or bracket", `write it as a list: ["one", "two"]`)
 		}
 	}

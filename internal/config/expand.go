@@ -39,7 +39,8 @@ func (s *sectionReader) expand(f field, unset Severity) (string, bool) {
 		case strings.Contains(ref[2:], "${"):
 			message, hint = f.path+" has one ${...} inside another", "combine them in .env instead"
 		case strings.HasPrefix(name, "caller:"):
-			if message, hint = s.readCallerReference(f, ref); message == "" {
+			message, hint = s.readCallerReference(f, ref)
+			if message == "" {
 				return ref
 			}
 		case s.expandedBytes+len(value) > maxExpandedBytes:

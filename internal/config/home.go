@@ -53,7 +53,8 @@ func FindHome(dirFlag, profileFlag string, environ []string) (Home, error) {
 	if err != nil {
 		return Home{}, err
 	}
-	if home.ManagedDir, err = findManagedDir(env); err != nil {
+	home.ManagedDir, err = findManagedDir(env)
+	if err != nil {
 		return Home{}, fmt.Errorf("finding the folder that %s names: %w", ManagedDirVariable, err)
 	}
 	return home, nil

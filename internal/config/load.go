@@ -48,7 +48,8 @@ func LoadWithProjects(folder string, home Home, path string, environ []string) (
 	if err != nil {
 		return nil, nil, err
 	}
-	if cfg, err = files.resolve(folder, projectOfFolder); err != nil {
+	cfg, err = files.resolve(folder, projectOfFolder)
+	if err != nil {
 		return nil, nil, err
 	}
 	for _, project := range cfg.Projects {
@@ -83,11 +84,13 @@ type source struct {
 
 func readSource(loadManaged func(Home) (Managed, error), home Home, path string, environ []string) (s source, err error) {
 	s = source{home: home, environ: newEnvironment(environ)}
-	if s.managed, err = loadManaged(home); err != nil {
+	s.managed, err = loadManaged(home)
+	if err != nil {
 		return source{}, err
 	}
 	path = cmp.Or(s.environ.expandTilde(path), home.ConfigPath())
-	if s.path, err = filepath.Abs(path); err != nil {
+	s.path, err = filepath.Abs(path)
+	if err != nil {
 		return source{}, readProblem(path, err)
 	}
 	s.dotenv, err = readText(home.dotenvPath())

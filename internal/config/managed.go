@@ -126,7 +126,8 @@ func loadManagedDotenv(home Home) (m Managed, err error) {
 	if home.ManagedDir == "" {
 		return m, nil
 	}
-	if m.dotenv, err = readManagedFile(home.managedDotenvPath()); err != nil {
+	m.dotenv, err = readManagedFile(home.managedDotenvPath())
+	if err != nil {
 		return Managed{}, err
 	}
 	_, problems := parseDotenv(home.managedDotenvPath(), m.dotenv, nil)

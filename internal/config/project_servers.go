@@ -241,7 +241,8 @@ func (e *serverReader) narrow() {
 	server := e.cfg.Server(e.server)
 	if server == nil {
 		severity := Warning
-		if server = e.cfg.closestServer(e.server); server != nil {
+		server = e.cfg.closestServer(e.server)
+		if server != nil {
 			severity = Error
 		}
 		e.report(severity, e.field.line, fmt.Sprintf("the entry %.64q has no command or url, and there is no general server of that name to narrow", e.server),

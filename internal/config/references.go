@@ -68,7 +68,8 @@ func (s *sectionReader) readLocalReference(f field, text string) bool {
 		s.report(Error, f.line, uses+" with braces inside it, and the first closing one ends it", "put the command in a script, and name that")
 	default:
 		if r.Source == FromFile {
-			if r.Argument = s.cfg.environ.expandTilde(r.Argument); !filepath.IsAbs(r.Argument) {
+			r.Argument = s.cfg.environ.expandTilde(r.Argument)
+			if !filepath.IsAbs(r.Argument) {
 				r.Argument = filepath.Join(r.Folder, r.Argument)
 			}
 		}

@@ -140,7 +140,8 @@ func (r *resolver) resolve(n *yaml.Node) (field, error) {
 	}
 	if n.Kind == yaml.MappingNode {
 		var err error
-		if f.children, err = r.entries(n, f.children); err != nil {
+		f.children, err = r.entries(n, f.children)
+		if err != nil {
 			return field{}, err
 		}
 	}

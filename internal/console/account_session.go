@@ -118,7 +118,8 @@ func (c *Console) accountCookie(r *http.Request, p purpose) *http.Cookie {
 
 func setSealedCookie[T any](c *Console, w http.ResponseWriter, r *http.Request, p purpose, value T, lifetime time.Duration) (err error) {
 	cookie := c.accountCookie(r, p)
-	if cookie.Value, err = seal(c, p, value, lifetime); err == nil {
+	cookie.Value, err = seal(c, p, value, lifetime)
+	if err == nil {
 		http.SetCookie(w, cookie)
 	}
 	return c.hideStoreError(err)

@@ -102,7 +102,8 @@ func Listen(home config.Home, handlers ...Handler) (*Server, error) {
 		return nil, err
 	}
 	var err error
-	if s.listener, err = listenUnix(s.self.path + socketSuffix); err != nil {
+	s.listener, err = listenUnix(s.self.path + socketSuffix)
+	if err != nil {
 		s.self.remove(s.unlock)
 		return nil, err
 	}

@@ -138,7 +138,8 @@ func (b *sharedBackend) updateLocked(ctx context.Context, change func(*sessionRo
 	)
 	rewrite := func(data []byte) ([]byte, error) {
 		var err error
-		if row, err = decodeRow(data); err != nil {
+		row, err = decodeRow(data)
+		if err != nil {
 			return nil, err
 		}
 		if claiming {

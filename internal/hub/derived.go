@@ -114,7 +114,8 @@ func (h *Hub) acquireOrDerive(call *registry.Call, needed *clientKey) (_ *Hub, r
 	}
 	var d *derivedHub
 	h.reconciler.do(func() {
-		if d = h.derived.acquire(call.Caller.Principal, session, needed); d == nil {
+		d = h.derived.acquire(call.Caller.Principal, session, needed)
+		if d == nil {
 			d = h.derive(sessionCtx, &call.Caller, *needed)
 		}
 	})

@@ -159,7 +159,8 @@ func (b *Bridge) newAccount(kind platform.Kind, prefix string) (_ *account, err 
 		}
 		a.transport.Proxy = http.ProxyURL(address)
 	}
-	if a.Adapter, err = kind.New(settings); err != nil {
+	a.Adapter, err = kind.New(settings)
+	if err != nil {
 		return nil, err
 	}
 	a.id = kind.Name + "-" + digest(a.Account())

@@ -55,7 +55,8 @@ func (b *Bridge) followHermes(ctx context.Context, catchUp bool) error {
 		} else if seen > latest {
 			// Either another process has read further in the meantime, or rows were deleted, or the
 			// file was replaced. Reading the latest id again tells the first case from the others.
-			if latest, _, err = home.LatestMessageID(ctx); err != nil {
+			latest, _, err = home.LatestMessageID(ctx)
+			if err != nil {
 				return err
 			}
 		}
@@ -113,10 +114,12 @@ func (b *Bridge) pollEvents(ctx context.Context, _ *registry.Call, in pollArgume
 func (b *Bridge) events(ctx context.Context, filter eventFilter, limit int) (result pollResult, err error) {
 	hermesErr := b.followHermes(ctx, true)
 	after := filter.AfterCursor.clamp(0, maxCursor, 0)
-	if result.Events, err = b.options.Store.EventsAfter(ctx, after, filter.SessionKey, limit); err != nil {
+	result.Events, err = b.options.Store.EventsAfter(ctx, after, filter.SessionKey, limit)
+	if err != nil {
 		return result, err
 	}
-	if result.LatestCursor, err = b.options.Store.LatestCursor(ctx); err != nil {
+	result.LatestCursor, err = b.options.Store.LatestCursor(ctx)
+	if err != nil {
 		return result, err
 	}
 	result.NextCursor = after

@@ -79,7 +79,8 @@ func (b *Bridge) readMessages(ctx context.Context, _ *registry.Call, in readArgu
 	before := int64(math.MaxInt64)
 	limit := int(in.Limit.clamp(1, maxPage, 50))
 	if in.Before != "" {
-		if before, err = strconv.ParseInt(in.Before, 10, 64); err != nil {
+		before, err = strconv.ParseInt(in.Before, 10, 64)
+		if err != nil {
 			return result, fmt.Errorf("before must be a message's id, not %.40q", in.Before)
 		}
 	}

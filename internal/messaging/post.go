@@ -38,7 +38,8 @@ func (a *account) post(ctx context.Context, to platform.Address, text string) (p
 	defer release()
 	for _, part := range p.parts {
 		var sent platform.Sent
-		if sent, p.unsure, err = a.postPart(ctx, lock, platform.Part{To: to, Text: part, Key: rand.Text()[:24]}); err != nil {
+		sent, p.unsure, err = a.postPart(ctx, lock, platform.Part{To: to, Text: part, Key: rand.Text()[:24]})
+		if err != nil {
 			return p, err
 		}
 		p.ids = append(p.ids, sent.ID)
@@ -62,7 +63,8 @@ func (a *account) postPart(ctx context.Context, lock *sendLock, part platform.Pa
 		if err := platform.Sleep(ctx, max(wait, pause)); err != nil || ctx.Err() != nil {
 			return sent, unsure, context.Cause(ctx)
 		}
-		if sent, err = a.Send(ctx, part); err == nil {
+		sent, err = a.Send(ctx, part)
+		if err == nil {
 			return sent, false, nil
 		}
 		fault, retryAfter := platform.FaultOf(err)

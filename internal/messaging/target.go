@@ -37,7 +37,8 @@ func (a *account) orHome(reference string) (string, error) {
 // destination resolves a reference to a chat, and fails unless that chat may be written to.
 // sourceErrors says which sources of chats could not be read.
 func (b *Bridge) destination(ctx context.Context, a *account, reference string) (to channel, sourceErrors []error, err error) {
-	if reference, err = a.orHome(reference); err != nil {
+	reference, err = a.orHome(reference)
+	if err != nil {
 		return to, nil, err
 	}
 	d := b.directory(ctx, a.kind.Name)
@@ -53,7 +54,8 @@ func (b *Bridge) destination(ctx context.Context, a *account, reference string) 
 			d.addPlatformChannels(ctx, maxAge)
 		}
 		var c *channel
-		if c, err = d.resolve(a, reference); err != nil {
+		c, err = d.resolve(a, reference)
+		if err != nil {
 			continue
 		}
 		if b.writableFilter(d)(c) {

@@ -27,7 +27,8 @@ func Lock(ctx context.Context, path string) (unlock func(), err error) {
 // TryLock is like [Lock], but does not wait. If the lock is taken, ok is false and unlock is nil.
 func TryLock(path string) (unlock func(), ok bool, err error) {
 	lock := flock.New(path)
-	if ok, err = lock.TryLock(); err != nil {
+	ok, err = lock.TryLock()
+	if err != nil {
 		return nil, false, fmt.Errorf("lock %s: %w", path, err)
 	}
 	if !ok {

@@ -102,7 +102,8 @@ func writeContent(f *os.File, data []byte, old fs.FileInfo) error {
 func resolveLinks(path string) (target string, info fs.FileInfo, err error) {
 	for range maxLinks {
 		dir, name := filepath.Split(path)
-		if dir, err = filepath.EvalSymlinks(dir + "."); err != nil {
+		dir, err = filepath.EvalSymlinks(dir + ".")
+		if err != nil {
 			return "", nil, err
 		}
 		path = filepath.Join(dir, name)
@@ -113,7 +114,8 @@ func resolveLinks(path string) (target string, info fs.FileInfo, err error) {
 		if err != nil || info.Mode()&fs.ModeSymlink == 0 {
 			return path, info, err
 		}
-		if path, err = os.Readlink(path); err != nil {
+		path, err = os.Readlink(path)
+		if err != nil {
 			return "", nil, err
 		}
 		if !filepath.IsAbs(path) {

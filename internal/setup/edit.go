@@ -80,20 +80,24 @@ func Edit(ctx context.Context, cfg *config.Config, change func(*Editor) error) e
 // Preview returns an editor whose changes are never written. It takes no lock.
 func Preview(cfg *config.Config) (e *Editor, err error) {
 	e = &Editor{drafts: &drafts{base: cfg}, followsProject: true}
-	if e.configFile, err = readTextFile(cfg.Path); err != nil {
+	e.configFile, err = readTextFile(cfg.Path)
+	if err != nil {
 		return nil, err
 	}
-	if e.dotenvFile, err = readTextFile(cfg.DotenvPath()); err != nil {
+	e.dotenvFile, err = readTextFile(cfg.DotenvPath())
+	if err != nil {
 		return nil, err
 	}
 	e.dotenv = e.dotenvFile.text
 	if _, err := cfg.Draft(e.configFile.text, e.dotenv); err != nil {
 		return nil, err
 	}
-	if e.doc, err = yamledit.Parse(e.configFile.text); err != nil {
+	e.doc, err = yamledit.Parse(e.configFile.text)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", cfg.Path, err)
 	}
-	if e.managed, err = config.LoadManaged(cfg.Home); err != nil {
+	e.managed, err = config.LoadManaged(cfg.Home)
+	if err != nil {
 		return nil, err
 	}
 	e.decodeBlocks()

@@ -50,7 +50,8 @@ func (e *Editor) Install(m *catalog.Manifest, values map[string]string) error {
 		}
 		if value != "" && v.IsSecret() {
 			var err error
-			if value, err = e.storeSecret(m, v.Name, value); err != nil {
+			value, err = e.storeSecret(m, v.Name, value)
+			if err != nil {
 				return err
 			}
 		}

@@ -62,7 +62,8 @@ func (e *Editor) Adopt(entries []*clientconfig.Server, options WrapOptions) ([]A
 		if sources[i] != nil {
 			row = RowFor(rows, sources[i])
 		}
-		if adoptions[i], err = e.adopt(s, row, options); err != nil {
+		adoptions[i], err = e.adopt(s, row, options)
+		if err != nil {
 			return nil, nil, fmt.Errorf("%q: %w", s.Name, err)
 		}
 	}
@@ -83,10 +84,12 @@ func (e *Editor) ConfigFor(folder string) (*config.Config, error) {
 // FindWrapped returns the server that an entry is already a wrapper for. The adoption has no server
 // if the config lacks it.
 func (e *Editor) FindWrapped(s *clientconfig.Server) (a Adoption, err error) {
-	if a.Config, err = e.ConfigFor(s.Place.Project); err != nil {
+	a.Config, err = e.ConfigFor(s.Place.Project)
+	if err != nil {
 		return a, err
 	}
-	if a.Server = a.Config.Server(s.WrappedServer()); a.Server == nil {
+	a.Server = a.Config.Server(s.WrappedServer())
+	if a.Server == nil {
 		return a, nil
 	}
 	for _, v := range e.InProject(a.Server.Project).Variables(a.Config, a.Server.Name) {
@@ -121,7 +124,8 @@ func (e *Editor) FindCounterpart(cfg *config.Config, s *clientconfig.Server) *co
 // adopt finds the server for one entry after the import, and adds the settings that it needs. row
 // is nil if the entry was not imported.
 func (e *Editor) adopt(s *clientconfig.Server, row *Imported, options WrapOptions) (a Adoption, err error) {
-	if a.Config, err = e.ConfigFor(s.Place.Project); err != nil {
+	a.Config, err = e.ConfigFor(s.Place.Project)
+	if err != nil {
 		return a, err
 	}
 	server := e.FindCounterpart(a.Config, s)
@@ -133,7 +137,8 @@ func (e *Editor) adopt(s *clientconfig.Server, row *Imported, options WrapOption
 		return a, nil
 	}
 	owner := e.InProject(server.Project)
-	if a.Changes, err = owner.keepBehavior(server, s, options); err != nil {
+	a.Changes, err = owner.keepBehavior(server, s, options)
+	if err != nil {
 		return a, err
 	}
 	passed := s.PassedVariables()
@@ -153,7 +158,8 @@ func (e *Editor) adopt(s *clientconfig.Server, row *Imported, options WrapOption
 			a.Changes = append(a.Changes, v.Name+" is copied from this shell to .env")
 		}
 	}
-	if a.Config, err = e.ConfigFor(s.Place.Project); err != nil {
+	a.Config, err = e.ConfigFor(s.Place.Project)
+	if err != nil {
 		return a, err
 	}
 	server = a.Config.Server(server.Name)

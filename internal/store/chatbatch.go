@@ -75,7 +75,8 @@ func (s *Store) saveChunk(ctx context.Context, chunk ChatBatch) (keys []string, 
 				return err
 			}
 		}
-		if keys, err = t.addMessages(chunk.Messages); err != nil || chunk.Checkpoint == "" {
+		keys, err = t.addMessages(chunk.Messages)
+		if err != nil || chunk.Checkpoint == "" {
 			return err
 		}
 		return t.setCheckpoint(chunk.Checkpoint, chunk.Cursor)
@@ -101,7 +102,8 @@ func (t tx) addMessages(messages []NewMessage) ([]string, error) {
 	}
 	chatKeys := map[chatID]string{}
 	for _, id := range chats {
-		if chatKeys[id], err = t.putChat(len(updates[id]), updates[id]...); err != nil {
+		chatKeys[id], err = t.putChat(len(updates[id]), updates[id]...)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -46,11 +46,13 @@ func (s *Store) CopyFrom(ctx context.Context, source *Store, signIns []SignIn) (
 			}
 		}
 		for _, table := range tables {
-			if counts[table], err = copyTable(tx{snapshot, ctx}, t, table); err != nil {
+			counts[table], err = copyTable(tx{snapshot, ctx}, t, table)
+			if err != nil {
 				return fmt.Errorf("table %s: %w", table, err)
 			}
 		}
-		if counts["credentials"], err = s.copyCredentials(source, tx{snapshot, ctx}, t); err != nil {
+		counts["credentials"], err = s.copyCredentials(source, tx{snapshot, ctx}, t)
+		if err != nil {
 			return err
 		}
 		for _, d := range signIns {

@@ -50,7 +50,8 @@ func readOrCreateKeyFile(path string) (string, error) {
 		data = []byte(rand.Text() + rand.Text() + "\n")
 		err = safefile.Write(path, data, 0o600)
 	}
-	if data = bytes.TrimSpace(data); err == nil && len(data) == 0 {
+	data = bytes.TrimSpace(data)
+	if err == nil && len(data) == 0 {
 		err = fmt.Errorf("%s is empty; restore it, or delete it and connect the accounts again", path)
 	}
 	return string(data), err

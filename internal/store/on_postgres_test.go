@@ -22,7 +22,8 @@ var server *pgtest.Server
 
 func runTests(m *testing.M) {
 	var err error
-	if server, err = pgtest.New(); err != nil {
+	server, err = pgtest.New()
+	if err != nil {
 		log.Fatal(err)
 	}
 	defer server.Close()

@@ -114,7 +114,8 @@ func (k *connector) negotiate(ctx context.Context, c *conn, stateless bool, prop
 			case <-expired:
 				k.server.Logger.Info("it has not answered initialize, so that is sent again without extensions")
 				try(false, proposed.withoutExtensions())
-				if first = <-attempts; first.err != nil {
+				first = <-attempts
+				if first.err != nil {
 					first = <-attempts
 				}
 			}

@@ -126,7 +126,8 @@ func (c *conn) firstListing(ctx context.Context, before *registry.Listing) (*reg
 	listing := c.declared
 	c.listenForChanges(ctx)
 	var err error
-	if listing.Items[registry.Tool], err = c.list(ctx, registry.Tool); err != nil {
+	listing.Items[registry.Tool], err = c.list(ctx, registry.Tool)
+	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := awake.WithTimeout(ctx, otherListsTimeout)
@@ -135,7 +136,8 @@ func (c *conn) firstListing(ctx context.Context, before *registry.Listing) (*reg
 	for _, kind := range registry.Kinds()[1:] {
 		fetches.Go(func() {
 			var err error
-			if listing.Items[kind], err = c.list(ctx, kind); err != nil {
+			listing.Items[kind], err = c.list(ctx, kind)
+			if err != nil {
 				c.freshness.markStale(kind)
 				if before != nil {
 					listing.Items[kind] = before.Items[kind]

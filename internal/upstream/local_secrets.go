@@ -75,7 +75,8 @@ func (o *Options) runSecretCommand(ctx context.Context, r config.SecretReference
 	if limited.Err() != nil && ctx.Err() == nil {
 		err = fmt.Errorf("it did not finish within %s, which is the server's connect_timeout", timeout)
 	}
-	if stderr = strings.TrimSpace(o.Redactor.String(stderr)); stderr != "" {
+	stderr = strings.TrimSpace(o.Redactor.String(stderr))
+	if stderr != "" {
 		return nil, fmt.Errorf("%w (%s)", err, redact.OneLine(stderr, 300))
 	}
 	return nil, err

@@ -33,7 +33,8 @@ func (p *ParsedLists) parse(kind registry.Kind, definitions []json.RawMessage, n
 		return parseItems(kind, definitions, needsHeaders)
 	}
 	list := parsedList{kind, needsHeaders, definitions, nil}
-	if list.items = p.use(list); list.items == nil {
+	list.items = p.use(list)
+	if list.items == nil {
 		list.items = parseItems(kind, definitions, needsHeaders)
 		list.items = p.use(list)
 	}

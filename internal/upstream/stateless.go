@@ -47,7 +47,8 @@ func (c *conn) callStatelessEra(call *inflightCall) (json.RawMessage, error) {
 		case kind == wire.ResultTask && call.capabilities.Tasks():
 			return c.nameAskerInResult(raw, result), c.shared.tasks.add(c, call, result)
 		case kind == wire.ResultTask:
-			if result, err = c.pollTask(call, result); err != nil {
+			result, err = c.pollTask(call, result)
+			if err != nil {
 				return nil, err
 			}
 			return call.adapt(result), nil
@@ -60,7 +61,8 @@ func (c *conn) callStatelessEra(call *inflightCall) (json.RawMessage, error) {
 			// path, because that retry would need another approval.
 			return c.nameAskerInResult(raw, result), call.checkCanAnswer(result.Object("inputRequests"))
 		}
-		if params, err = c.nextRound(call, params, result); err != nil {
+		params, err = c.nextRound(call, params, result)
+		if err != nil {
 			return nil, err
 		}
 	}

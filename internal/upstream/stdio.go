@@ -31,7 +31,8 @@ func startChild(ctx context.Context, c *conn) (_ transport, err error) {
 		FallbackDirs: s.NodeDirs, Stderr: c.shared.stderr.newWriter(),
 	}
 	if c.settings.Sandbox.On {
-		if spec, err = c.confine(ctx, spec); err != nil {
+		spec, err = c.confine(ctx, spec)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -62,7 +62,8 @@ func (c *conn) runAsTask(call *inflightCall, params wire.Object) (json.RawMessag
 	}
 	call.awaitedTask.Store(&id)
 	taskParams := wire.Object{}.WithText("taskId", id)
-	if raw, err = c.requestFor(call, wire.TaskResult, taskParams); err != nil {
+	raw, err = c.requestFor(call, wire.TaskResult, taskParams)
+	if err != nil {
 		c.cancelTask(call, taskParams)
 		return nil, err
 	}

@@ -45,11 +45,13 @@ func loadClientCertificate(settings config.TLS) (tls.Certificate, error) {
 	}
 	key := chain
 	if settings.KeyFile != "" {
-		if key, err = os.ReadFile(settings.KeyFile); err != nil {
+		key, err = os.ReadFile(settings.KeyFile)
+		if err != nil {
 			return tls.Certificate{}, err
 		}
 	}
-	if key, err = decryptKey(key, settings.Passphrase); err != nil {
+	key, err = decryptKey(key, settings.Passphrase)
+	if err != nil {
 		return tls.Certificate{}, err
 	}
 	return tls.X509KeyPair(chain, key)

@@ -99,7 +99,8 @@ func pack(target string) (name string, archive []byte, err error) {
 		if path == binary {
 			f.name, f.mode = filepath.Base(binary), 0o755
 		}
-		if f.data, err = os.ReadFile(path); err != nil {
+		f.data, err = os.ReadFile(path)
+		if err != nil {
 			return "", nil, err
 		}
 		files = append(files, f)

@@ -151,7 +151,8 @@ func (w *Watcher[T]) reloadOnRequest(ctx context.Context) result[T] {
 // equals the running one is not applied.
 func (w *Watcher[T]) tryReload(files fileStates, requested bool) (res result[T]) {
 	var next *config.Config
-	if res.err = w.checkForAccident(files, requested); res.err == nil {
+	res.err = w.checkForAccident(files, requested)
+	if res.err == nil {
 		next, res.err = w.options.Load()
 	}
 	if !slices.Equal(files, readStates(w.running.Files())) {

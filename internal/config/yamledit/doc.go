@@ -87,7 +87,8 @@ func (d *Doc) Get(path ...string) (v Value, ok bool) {
 	v = d.value
 	for _, key := range path {
 		m, _ := v.(Map)
-		if v, ok = m.Get(key); !ok {
+		v, ok = m.Get(key)
+		if !ok {
 			return nil, false
 		}
 	}

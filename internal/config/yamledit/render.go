@@ -27,7 +27,8 @@ func (d *Doc) detectStyle() style {
 		s.step = step
 	}
 	var ok bool
-	if s.dashIndent, ok = d.firstIndent(d.root, yaml.SequenceNode); !ok {
+	s.dashIndent, ok = d.firstIndent(d.root, yaml.SequenceNode)
+	if !ok {
 		s.dashIndent = s.step
 	}
 	return s

@@ -35,7 +35,8 @@ func startChild(ctx context.Context, confiner *Confiner, maxMessageBytes int) (*
 	// The child inherits no variables. With few threads, its memory does not grow with the number of cores.
 	c.cmd.Env = []string{"GOMAXPROCS=2"}
 	c.cmd.Stderr = &c.stderr
-	if c.release, err = confiner.confine(ctx, c.cmd); err != nil {
+	c.release, err = confiner.confine(ctx, c.cmd)
+	if err != nil {
 		return nil, err
 	}
 	stdin, inErr := c.cmd.StdinPipe()

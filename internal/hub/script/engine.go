@@ -94,7 +94,8 @@ func (e *engine) readAnswers(in *bufio.Reader) {
 
 // setUp makes the VM, and runs the prelude with the functions through which it reaches the parent.
 func (e *engine) setUp(s setup) (err error) {
-	if e.vm, err = quickjs.NewVM(); err != nil {
+	e.vm, err = quickjs.NewVM()
+	if err != nil {
 		return err
 	}
 	for name, function := range map[string]any{

@@ -65,7 +65,8 @@ func (a *adapter) resume(ctx context.Context, stored session, sink platform.Sink
 		if err = a.get(ctx, "/gateway/bot", &info); err != nil {
 			return err
 		}
-		if conn, err = a.dial(ctx, info.URL); err != nil {
+		conn, err = a.dial(ctx, info.URL)
+		if err != nil {
 			return err
 		}
 	}

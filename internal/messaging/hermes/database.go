@@ -45,7 +45,8 @@ func (h Home) withDatabase(ctx context.Context, use func(*database) error) (err 
 	}
 	defer pool.Close()
 	db := &database{columns: map[string]bool{}}
-	if db.Tx, err = pool.BeginTx(ctx, nil); err != nil {
+	db.Tx, err = pool.BeginTx(ctx, nil)
+	if err != nil {
 		return err
 	}
 	defer func() { _ = db.Rollback() }() // the transaction only read

@@ -174,7 +174,8 @@ func (h Home) MessagesBetween(ctx context.Context, after, through int64) (messag
 			return err
 		}
 		for _, r := range rows {
-			if r.SessionKey, err = db.sessionKey(ctx, r.session, indexedKeys); err != nil {
+			r.SessionKey, err = db.sessionKey(ctx, r.session, indexedKeys)
+			if err != nil {
 				return err
 			}
 			if r.SessionKey != "" {

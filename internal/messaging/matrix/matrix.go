@@ -143,7 +143,8 @@ func (c *client) Send(ctx context.Context, part platform.Part) (platform.Sent, e
 // plain text even in an encrypted room.
 func (c *client) destination(ctx context.Context, to platform.Address) (_ platform.Address, err error) {
 	if strings.HasPrefix(to.Chat, "@") {
-		if to.Chat, err = c.directRoom(ctx, to.Chat); err != nil {
+		to.Chat, err = c.directRoom(ctx, to.Chat)
+		if err != nil {
 			return to, err
 		}
 	}

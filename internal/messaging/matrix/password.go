@@ -43,7 +43,8 @@ func (c *client) passwordSession(ctx context.Context, expired string) (session, 
 	if json.Unmarshal(stored, &s) == nil && s.Token != "" && s.User != "" && s.Token != expired {
 		return s, nil
 	}
-	if s, err = c.logIn(ctx); err != nil {
+	s, err = c.logIn(ctx)
+	if err != nil {
 		return session{}, err
 	}
 	stored, _ = json.Marshal(s) // encoding this type can't fail

@@ -37,7 +37,8 @@ func (c *client) room(ctx context.Context, id string) (chat platform.Chat, err e
 // one other member counts as a direct chat, and is named after that member.
 func (c *client) fetchRoom(ctx context.Context, id string) (chat platform.Chat, err error) {
 	chat = platform.Chat{Address: platform.Address{Chat: id}, Type: platform.Group}
-	if _, chat.Encrypted, err = c.state(ctx, id, "m.room.encryption", ""); err != nil {
+	_, chat.Encrypted, err = c.state(ctx, id, "m.room.encryption", "")
+	if err != nil {
 		return chat, err
 	}
 	for _, kind := range []string{"m.room.name", "m.room.canonical_alias"} {
@@ -94,7 +95,8 @@ func (c *client) Channels(ctx context.Context) ([]platform.Chat, error) {
 	}
 	chats := make([]platform.Chat, min(len(ids), platform.MaxChannels))
 	for i := range chats {
-		if chats[i], err = c.room(ctx, ids[i]); err != nil {
+		chats[i], err = c.room(ctx, ids[i])
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -75,7 +75,8 @@ func (c *client) call(ctx context.Context, request platform.Request, into any) e
 	var s session
 	for retried := false; ; retried = true {
 		var err error
-		if s, err = c.signIn(ctx, s.Token); err != nil {
+		s, err = c.signIn(ctx, s.Token)
+		if err != nil {
 			return platform.MarkNotSent(err)
 		}
 		if err = c.callWith(ctx, s.Token, request, into); retried || !isTokenRejected(err) {

@@ -103,7 +103,8 @@ func (a API) newRequest(ctx context.Context, r Request) (*http.Request, error) {
 		header.Set("Content-Type", "application/x-www-form-urlencoded")
 	default:
 		var err error
-		if body, err = json.Marshal(content); err != nil {
+		body, err = json.Marshal(content)
+		if err != nil {
 			return nil, err
 		}
 		header.Set("Content-Type", "application/json; charset=utf-8")

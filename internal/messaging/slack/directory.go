@@ -80,7 +80,8 @@ func (a *adapter) channelsOf(ctx context.Context, types string) (chats []platfor
 func (a *adapter) directChat(ctx context.Context, person string) (string, error) {
 	return a.directChats.Get(person, func() (_ string, err error) {
 		if handle, ok := strings.CutPrefix(person, "@"); ok {
-			if person, err = a.findUser(ctx, handle); err != nil {
+			person, err = a.findUser(ctx, handle)
+			if err != nil {
 				return "", err
 			}
 		}

@@ -74,7 +74,8 @@ func (a *adapter) connect(ctx context.Context) (conn socket.Conn, open int, err 
 	if err := a.callWith(ctx, appVariable, "apps.connections.open", url.Values{}, &ticket); err != nil {
 		return conn, 0, err
 	}
-	if conn, err = socket.Dial(ctx, a.api, ticket.URL); err != nil {
+	conn, err = socket.Dial(ctx, a.api, ticket.URL)
+	if err != nil {
 		return conn, 0, err
 	}
 	var hello envelope

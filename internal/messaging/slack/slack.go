@@ -103,7 +103,8 @@ func (a *adapter) Send(ctx context.Context, part platform.Part) (platform.Sent, 
 	to := part.To
 	if !isID(to.Chat, "CGD") {
 		var err error
-		if to.Chat, err = a.directChat(ctx, to.Chat); err != nil {
+		to.Chat, err = a.directChat(ctx, to.Chat)
+		if err != nil {
 			return platform.Sent{}, platform.MarkNotSent(err)
 		}
 	}

@@ -13,7 +13,8 @@ func TestANotificationsTextIsNeverCode(t *testing.T) {
 	if got, want := words[len(words)-1], `x&#34; &amp; (do shell script &#34;id&#34;) &lt;b&gt;\\074`; got != want {
 		t.Errorf("notify-send gets %s, want %s", got, want)
 	}
-	if words, _ = notifyCommand("darwin", desktop, body); words[len(words)-1] != body || strings.Count(strings.Join(words, " "), body) != 1 {
+	words, _ = notifyCommand("darwin", desktop, body)
+	if words[len(words)-1] != body || strings.Count(strings.Join(words, " "), body) != 1 {
 		t.Errorf("osascript gets %q, want the text only as its last argument", words)
 	}
 	words, variables := notifyCommand("windows", desktop, body)

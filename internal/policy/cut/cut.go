@@ -142,10 +142,12 @@ func (s *Store) Read(owner string, arguments json.RawMessage) (Remainder, error)
 	}
 	r := Remainder{ID: number("id"), Offset: number("offset")}
 	var found bool
-	if r.Kept, found = s.find(owner, r.ID); !found {
+	r.Kept, found = s.find(owner, r.ID)
+	if !found {
 		return r, ErrNotKept
 	}
-	if _, r.Rest = After(r.Text, r.Offset); r.Rest == "" {
+	_, r.Rest = After(r.Text, r.Offset)
+	if r.Rest == "" {
 		return r, fmt.Errorf("That result has only %d characters.", utf8.RuneCountInString(r.Text)) //nolint:staticcheck,revive // A model reads it.
 	}
 	return r, nil

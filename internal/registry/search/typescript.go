@@ -68,7 +68,8 @@ func fittingType(schema json.RawMessage, detailed bool) string {
 	var text string
 	for depth := maxTypeDepth; depth > 0; depth-- {
 		w := typeWriter{root: schema, detailed: detailed, unread: maxSchemaBytesRead}
-		if text = w.typeOf(schema, depth, ""); len(text) <= limit && (w.unread >= 0 || depth == 1) {
+		text = w.typeOf(schema, depth, "")
+		if len(text) <= limit && (w.unread >= 0 || depth == 1) {
 			return text
 		}
 	}

@@ -72,7 +72,8 @@ func textList(value any) (texts []string, ok bool) {
 	}
 	texts = make([]string, len(items))
 	for i, item := range items {
-		if texts[i], ok = scalarText(item); !ok {
+		texts[i], ok = scalarText(item)
+		if !ok {
 			return nil, false
 		}
 	}

@@ -90,7 +90,8 @@ func Open(path string) (*File, error) {
 		return nil, fmt.Errorf("%s is not UTF-8; save it as UTF-8", path)
 	}
 	f := &File{path: path, original: data, data: data, text: string(textenc.Decode(data))}
-	if f.root, err = syntaxOf(path).decode(f.text); err != nil {
+	f.root, err = syntaxOf(path).decode(f.text)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return f, nil

@@ -123,7 +123,8 @@ func (t tomlSyntax) update(text string, keys []string, name string, old, entry o
 		if err != nil {
 			return "", err
 		}
-		if text, _, err = t.remove(text, keys, name); err != nil {
+		text, _, err = t.remove(text, keys, name)
+		if err != nil {
 			return "", err
 		}
 		return t.add(text, keys, name, rendered)
@@ -140,7 +141,8 @@ func (t tomlSyntax) update(text string, keys []string, name string, old, entry o
 				lines.WriteString(s.comment + "\n") // The comment outlasts its line.
 			}
 		}
-		if text, _, err = t.remove(text, path, key); err != nil {
+		text, _, err = t.remove(text, path, key)
+		if err != nil {
 			return "", err
 		}
 		if value, stays := entry[key]; stays {

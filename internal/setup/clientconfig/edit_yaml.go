@@ -33,7 +33,8 @@ func (yamlSyntax) add(text string, keys []string, name, entry string) (string, e
 
 func (y yamlSyntax) remove(text string, keys []string, name string) (rest, entry string, err error) {
 	// The entry is copied from the whole text, so that its aliases are resolved.
-	if entry, err = y.add("", keys, name, text); err != nil {
+	entry, err = y.add("", keys, name, text)
+	if err != nil {
 		return "", "", err
 	}
 	rest, err = editYAML(text, func(doc *yamledit.Doc) error { return doc.Delete(append(slices.Clip(keys), name)) })

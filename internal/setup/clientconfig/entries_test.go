@@ -131,7 +131,8 @@ func TestOpenCodePermissionsFollowTheLastMatch(t *testing.T) {
 			patterns = slices.Clone(names)
 		}
 		random.Shuffle(len(patterns), func(i, j int) { patterns[i], patterns[j] = patterns[j], patterns[i] })
-		if patterns = patterns[:4]; exact {
+		patterns = patterns[:4]
+		if exact {
 			patterns[0] = globs[random.IntN(3)]
 		}
 		var members []string

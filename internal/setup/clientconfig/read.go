@@ -115,7 +115,8 @@ func (cfg *Config) file(path, project string) object {
 	data, err := readFile(path)
 	if err == nil {
 		cfg.texts[path] = toText(data)
-		if root, err = decodeFile(path, cfg.texts[path]); err != nil {
+		root, err = decodeFile(path, cfg.texts[path])
+		if err != nil {
 			err = fmt.Errorf("%s: %w", path, err)
 		}
 	}

@@ -26,7 +26,8 @@ func (m Machine) readSandbox(s *Server, own, shared any) {
 	s.Sandbox = &config.RawSandbox{}
 	s.note("its sandbox lets it read none of your files but the folders that it writes; talaria mcp sandbox grants more")
 	for _, path := range rules["filesystem.allowWrite"] {
-		if path = s.sandboxPath(path); strings.ContainsAny(path, "*?[") {
+		path = s.sandboxPath(path)
+		if strings.ContainsAny(path, "*?[") {
 			s.note("its sandbox does not allow writing to %s, because that is a pattern", path)
 		} else {
 			s.Sandbox.Write = append(s.Sandbox.Write, path)

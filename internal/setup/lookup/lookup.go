@@ -50,7 +50,8 @@ func exchange(ctx context.Context, address string, body, reply any) (err error) 
 	method, payload := http.MethodGet, []byte(nil)
 	if body != nil {
 		method = http.MethodPost
-		if payload, err = json.Marshal(body); err != nil {
+		payload, err = json.Marshal(body)
+		if err != nil {
 			return err
 		}
 	}

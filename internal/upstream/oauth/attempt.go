@@ -39,7 +39,8 @@ func (s *Session) BeginSignIn(need *NeededError) *Attempt {
 	s.attempt = a
 	s.workers.Go(func() {
 		defer close(a.Done)
-		if a.Err = s.runAttempt(need); a.Err != nil && s.ctx.Err() == nil {
+		a.Err = s.runAttempt(need)
+		if a.Err != nil && s.ctx.Err() == nil {
 			s.Logger.Warn("the sign-in failed; run: "+Command("login", s.name), "error", a.Err)
 		}
 		s.mu.Lock()

@@ -53,7 +53,8 @@ func listen(settings config.OAuth, preferred []int) (*callback, error) {
 	var err error
 	for _, port := range ports {
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err != nil {
+		listener, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port))
+		if err != nil {
 			continue
 		}
 		c := &callback{listener: listener, uri: settings.RedirectURI, redirects: make(chan url.Values, 1), next: make(chan string), ended: make(chan struct{})}

@@ -45,7 +45,8 @@ func (s *Session) discover(ctx context.Context, hint challenge) (*tokenRequest, 
 	described, err := s.findResourceMetadata(ctx, transport, cmp.Or(asked.metadata, hint.metadata))
 	if errors.Is(err, errNoDocument) && !refused {
 		// Some servers list their tools for anyone, and challenge only a call.
-		if asked, refused, _ = s.requestChallenge(ctx, transport, callProbe); asked.metadata != "" {
+		asked, refused, _ = s.requestChallenge(ctx, transport, callProbe)
+		if asked.metadata != "" {
 			described, err = s.findResourceMetadata(ctx, transport, asked.metadata)
 		}
 	}

@@ -60,7 +60,8 @@ func (s *Session) chooseProvider(ctx context.Context, transport *safeTransport, 
 	case err == nil && sameIssuer(found.Issuer, configured):
 		return found, nil
 	case !sameIssuer(address, configured):
-		if found, err = findProvider(ctx, transport, configured); err != nil {
+		found, err = findProvider(ctx, transport, configured)
+		if err != nil {
 			err = fmt.Errorf("oauth.issuer is not the issuer that the server names: %w", err)
 		}
 	}

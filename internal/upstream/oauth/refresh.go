@@ -264,7 +264,8 @@ func (s *Session) useClientCredentials(ctx context.Context, r *record, c challen
 		return err
 	}
 	tr.scopes = s.chooseScopes(tr, r)
-	if tr.client, err = s.configuredClient(tr, r, s.clientMetadata(tr, config.FlowClientCredentials, "http://127.0.0.1/callback")); err != nil {
+	tr.client, err = s.configuredClient(tr, r, s.clientMetadata(tr, config.FlowClientCredentials, "http://127.0.0.1/callback"))
+	if err != nil {
 		return err
 	}
 	form := url.Values{}

@@ -163,7 +163,8 @@ func (s *Session) Do(ctx context.Context, send func(access string) (*http.Respon
 	access, err := s.accessToken(ctx)
 	for again := false; err == nil; again = true {
 		var res *http.Response
-		if res, err = send(access); err != nil || res.StatusCode != http.StatusUnauthorized && res.StatusCode != http.StatusForbidden {
+		res, err = send(access)
+		if err != nil || res.StatusCode != http.StatusUnauthorized && res.StatusCode != http.StatusForbidden {
 			return res, err
 		}
 		c := challengeOf(res)

@@ -93,7 +93,8 @@ func (s *Session) newSafeTransport() (*safeTransport, error) {
 	own, other := &tls.Config{}, &tls.Config{}
 	var err error
 	if s.TLS != nil {
-		if own, err = s.TLS(); err != nil {
+		own, err = s.TLS()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -103,7 +104,8 @@ func (s *Session) newSafeTransport() (*safeTransport, error) {
 		if err != nil {
 			return nil, fmt.Errorf("ssl_verify: %w", err)
 		}
-		if other.RootCAs, err = x509.SystemCertPool(); err != nil {
+		other.RootCAs, err = x509.SystemCertPool()
+		if err != nil {
 			other.RootCAs = x509.NewCertPool()
 		}
 		other.RootCAs.AppendCertsFromPEM(bundle)
@@ -278,7 +280,8 @@ func (t *safeTransport) lookUp(ctx context.Context, host string) ([]netip.Addr, 
 	case strings.HasSuffix("."+strings.TrimSuffix(host, "."), ".localhost"): // Browsers treat these names as loopback, whatever DNS says.
 		addresses = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
 	default:
-		if addresses, err = t.resolve(ctx, host); err != nil {
+		addresses, err = t.resolve(ctx, host)
+		if err != nil {
 			return nil, err
 		} else if len(addresses) == 0 {
 			return nil, fmt.Errorf("%.100q has no address", host)

@@ -70,7 +70,8 @@ func (s *Session) FinishWebSignIn(ctx context.Context, answer url.Values) error 
 // takePending returns the pending sign-in if it has that state, and removes it, so that its code is used only once.
 func (s *Session) takePending(ctx context.Context, state string) (p pendingSignIn, err error) {
 	err = s.withRecord(ctx, func(*record) error {
-		if p, _, err = read[pendingSignIn](ctx, s, pendingPart); err != nil {
+		p, _, err = read[pendingSignIn](ctx, s, pendingPart)
+		if err != nil {
 			return err
 		}
 		if p.State == "" || subtle.ConstantTimeCompare([]byte(state), []byte(p.State)) != 1 {

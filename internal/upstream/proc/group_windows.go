@@ -61,7 +61,8 @@ func throughShell(cmd *exec.Cmd) error {
 	if err != nil {
 		return fmt.Errorf("find cmd.exe: %w", err)
 	}
-	if cmd.SysProcAttr.CmdLine, err = batchCommandLine(cmd.Args); err != nil {
+	cmd.SysProcAttr.CmdLine, err = batchCommandLine(cmd.Args)
+	if err != nil {
 		return err
 	}
 	cmd.Path = filepath.Join(system, "cmd.exe")

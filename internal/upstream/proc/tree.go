@@ -67,7 +67,8 @@ func Start(spec Spec) (*Tree, error) {
 	}
 	path, release := cmd.Path, func() {}
 	if spec.Confine != nil {
-		if release, err = spec.Confine(cmd); err != nil {
+		release, err = spec.Confine(cmd)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -26,7 +26,8 @@ func newCompanyProxy(env []string) companyProxy {
 	c := companyProxy{}
 	for _, entry := range env {
 		name, value, _ := strings.Cut(entry, "=")
-		if name = strings.ToUpper(name); strings.HasSuffix(name, "_PROXY") {
+		name = strings.ToUpper(name)
+		if strings.HasSuffix(name, "_PROXY") {
 			c[name] = value
 		}
 	}

@@ -57,7 +57,8 @@ func (a attempt) try() error {
 		_, err = net.Dial(a.Action, target)
 	case "datagram":
 		var pair [2]int
-		if pair, err = unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM, 0); err == nil {
+		pair, err = unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM, 0)
+		if err == nil {
 			err = unix.Sendto(pair[0], []byte("x"), unix.MSG_DONTWAIT, &unix.SockaddrUnix{Name: target})
 		}
 	case "signal":

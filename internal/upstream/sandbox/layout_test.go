@@ -127,7 +127,8 @@ func TestTheProfileForMacOSPutsDeeperRulesLast(t *testing.T) {
 		`file-write* file-map-executable (subpath "/a\"b/talaria/home"))`, `(remote ip "localhost:7")`,
 	} {
 		var found bool
-		if _, rest, found = strings.Cut(rest, part); !found {
+		_, rest, found = strings.Cut(rest, part)
+		if !found {
 			t.Fatalf("%s is missing, or too early", part)
 		}
 	}

@@ -79,7 +79,8 @@ func (r *router) open(ctx context.Context, scheme, host string, port int) (conn 
 	if !slices.ContainsFunc(r.hosts, func(p config.HostPattern) bool { return p.Match(target.Host, port) }) {
 		return nil, nil, r.refuse(target, target.Host, false)
 	}
-	if via, err = r.company.urlFor(scheme, target); err != nil {
+	via, err = r.company.urlFor(scheme, target)
+	if err != nil {
 		return nil, nil, err
 	}
 	addresses, err := r.resolve(ctx, target.Host)
@@ -89,7 +90,8 @@ func (r *router) open(ctx context.Context, scheme, host string, port int) (conn 
 	}
 	var allowed, unlisted []netip.Addr
 	for _, address := range addresses {
-		if address = address.Unmap().WithZone(""); !isLocal(address) || r.listsAddress(address, port) {
+		address = address.Unmap().WithZone("")
+		if !isLocal(address) || r.listsAddress(address, port) {
 			allowed = append(allowed, address)
 		} else {
 			unlisted = append(unlisted, address)

@@ -51,7 +51,8 @@ func (p *Plan) setUpFiles() (err error) {
 	trees := make([]int, len(rules))
 	for i, r := range rules {
 		if r.Kind == Read || r.Kind == Write {
-			if trees[i], err = cloneTree(r); err != nil {
+			trees[i], err = cloneTree(r)
+			if err != nil {
 				return err
 			}
 		}

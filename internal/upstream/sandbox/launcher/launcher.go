@@ -47,12 +47,14 @@ func (f *Fetcher) Resolve(ctx context.Context, spec proc.Spec) (_ proc.Spec, run
 	if name != "npx" && !isUvx {
 		return spec, nil, nil
 	}
-	if spec.Command, err = proc.LookPath(spec); err != nil {
+	spec.Command, err = proc.LookPath(spec)
+	if err != nil {
 		return spec, nil, err
 	}
 	// The package must run with the interpreter that is beside the launcher.
 	spec.Env = withPathEntry(spec.Env, filepath.Dir(spec.Command))
-	if spec.Dir, err = filepath.Abs(spec.Dir); err != nil {
+	spec.Dir, err = filepath.Abs(spec.Dir)
+	if err != nil {
 		return spec, nil, err
 	}
 	var r request
@@ -60,7 +62,8 @@ func (f *Fetcher) Resolve(ctx context.Context, spec proc.Spec) (_ proc.Spec, run
 		r, err = parseUvx(spec)
 	} else {
 		var npx *npxRequest
-		if npx, err = parseNpx(spec); err == nil && npx.isInstalledIn(spec.Dir) {
+		npx, err = parseNpx(spec)
+		if err == nil && npx.isInstalledIn(spec.Dir) {
 			spec, err = npx.commandFor(spec.Dir, npx.packages[0])
 			return spec, nil, err // The sandbox finds its node_modules as it does for any program.
 		}

@@ -39,7 +39,8 @@ func parseNpx(spec proc.Spec) (*npxRequest, error) {
 	args := spec.Args
 	for len(args) > 0 && strings.HasPrefix(args[0], "-") {
 		var name, value string
-		switch name, value, args = cutOption(args, "-p --package --registry --loglevel"); {
+		name, value, args = cutOption(args, "-p --package --registry --loglevel")
+		switch {
 		case name == "-p", name == "--package":
 			r.packages = append(r.packages, value)
 		case name == "--registry":
@@ -147,7 +148,8 @@ func (r *npxRequest) commandFor(folder, name string) (spec proc.Spec, err error)
 	modules := filepath.Join(folder, "node_modules")
 	spec = r.spec
 	spec.Env = withPathEntry(spec.Env, filepath.Join(modules, ".bin"))
-	if spec.Command = r.program; spec.Command == "" {
+	spec.Command = r.program
+	if spec.Command == "" {
 		spec.Command, err = defaultProgram(modules, name)
 	}
 	return spec, err
