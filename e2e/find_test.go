@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"testing"
 
@@ -19,13 +18,6 @@ func published(name, version, members string) string {
 func packaged(kind, identifier, version string, members ...string) string {
 	head := fmt.Sprintf(`"registryType":%q,"identifier":%q,"version":%q,"transport":{"type":"stdio"}`, kind, identifier, version)
 	return `"packages":[{` + strings.Join(append([]string{head}, members...), ",") + `}]`
-}
-
-func fileText(h *home, name string) string {
-	h.t.Helper()
-	data, err := os.ReadFile(h.path(name))
-	must(h.t, err)
-	return string(data)
 }
 
 func TestSearchFindsServersInTheCatalogAndTheRegistry(t *testing.T) {
@@ -104,7 +96,7 @@ func TestInstallWritesEachKindOfRegistryEntry(t *testing.T) {
 			"docker run -i --rm -e TOKEN -e UNITS -e EXTRA -e MODE ghcr.io/ada/image:1.2\nhttps://blue.example.test/sse")
 	wantContains(t, h.configText(), "${MCP_PYTHON_TOKEN_2}", "UNITS: metric", "transport: sse", "Bearer ${MCP_HOSTED_KEY}")
 	wantLacks(t, h.configText(), "typed-", "${TOKEN}", "EXTRA:", "X-Extra")
-	wantContains(t, fileText(h, ".env"), "TOKEN=the-users-own\nMCP_PYTHON_TOKEN=another-of-theirs\n", "MCP_PYTHON_TOKEN_2=typed-1")
+	wantContains(t, readFile(t, h.path(".env")), "TOKEN=the-users-own\nMCP_PYTHON_TOKEN=another-of-theirs\n", "MCP_PYTHON_TOKEN_2=typed-1")
 }
 
 func TestInstallAsksOSV(t *testing.T) {

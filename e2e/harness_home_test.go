@@ -60,9 +60,7 @@ func (h *home) configure(parts ...string) {
 
 func (h *home) configText() string {
 	h.t.Helper()
-	text, err := os.ReadFile(h.path("config.yaml"))
-	must(h.t, err)
-	return string(text)
+	return readFile(h.t, h.path("config.yaml"))
 }
 
 func (h *home) path(name string) string { return filepath.Join(h.dir, name) }

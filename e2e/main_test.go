@@ -155,3 +155,10 @@ func (tr *transcript) String() string {
 	defer tr.mu.Unlock()
 	return tr.text.String()
 }
+
+func readFile(t testing.TB, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	must(t, err)
+	return string(content)
+}

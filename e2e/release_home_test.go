@@ -93,13 +93,6 @@ func eachReleaseHome(t *testing.T, test func(*testing.T, *releaseUser)) {
 	})
 }
 
-func readFile(t testing.TB, path string) string {
-	t.Helper()
-	content, err := os.ReadFile(path)
-	must(t, err)
-	return string(content)
-}
-
 func TestAReleasesTokenKeepsItsScope(t *testing.T) {
 	t.Parallel()
 	eachReleaseHome(t, func(t *testing.T, u *releaseUser) {

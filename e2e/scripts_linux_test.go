@@ -12,11 +12,11 @@ import (
 
 // descendants returns the processes below one.
 func descendants(pid int) (all []int) {
-	lists, _ := filepath.Glob("/proc/" + strconv.Itoa(pid) + "/task/*/children")
-	for _, list := range lists {
-		text, _ := os.ReadFile(list) // The thread may have ended.
-		for field := range strings.FieldsSeq(string(text)) {
-			child, _ := strconv.Atoi(field)
+	files, _ := filepath.Glob("/proc/[0-9]*/status")
+	for _, file := range files {
+		status, _ := os.ReadFile(file) // The process may have ended.
+		if strings.Contains(string(status), "\nPPid:\t"+strconv.Itoa(pid)+"\n") {
+			child, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
 			all = append(append(all, child), descendants(child)...)
 		}
 	}
@@ -25,9 +25,6 @@ func descendants(pid int) (all []int) {
 
 func TestAScriptsProcessIsConfinedAndEndsWithTalaria(t *testing.T) {
 	t.Parallel()
-	if _, err := os.Stat("/proc/thread-self/children"); err != nil {
-		t.Skip("this kernel does not list a process's children")
-	}
 	s := mcptest.HTTP(t, mcptest.Spec{})
 	p := newHome(t, entry("s", s)).setenv("DECOY_KEY", "decoy").serveHTTP(scripting)
 	p.connect(overHTTP).startScript("tools.mcp_s_echo(); Array.prototype.indexOf.call({length: 2**50}, 1)")

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/upstream/oauth"
+	"github.com/talaria-mcp/talaria/internal/upstream/proc"
 )
 
 func (c *cli) findHome() (config.Home, error) { return config.FindHome(c.home, c.profile, c.environ) }
@@ -131,15 +131,7 @@ func (c *cli) noteAmbiguousToolsets(cfg *config.Config, names []string) {
 
 // getenv returns a variable of the process's environment. Unlike [config.Config.Getenv], it
 // ignores .env.
-func (c *cli) getenv(name string) string {
-	found := ""
-	for _, pair := range c.environ {
-		if key, value, _ := strings.Cut(pair, "="); key == name || runtime.GOOS == "windows" && strings.EqualFold(key, name) {
-			found = value
-		}
-	}
-	return found
-}
+func (c *cli) getenv(name string) string { return proc.Getenv(c.environ, name) }
 
 // noteAmbiguousRules says how each SERVER:GLOB is read whose SERVER is also another server's toolset.
 func (c *cli) noteAmbiguousRules(cfg *config.Config, rules []string) {

@@ -4,10 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"maps"
-	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -37,21 +33,6 @@ func (flags importFlags) importInto(e *setup.Editor, servers []*clientconfig.Ser
 	return e.Import(servers, options)
 }
 
-// An importReport is the JSON of mcp import.
-type importReport struct {
-	Written bool              `json:"written"`
-	Servers []*setup.Imported `json:"servers"`
-	Errors  []string          `json:"errors"` // about files that can't be read
-}
-
-func clientNames() []string {
-	var names []string
-	for _, client := range clientconfig.All() {
-		names = append(names, string(client))
-	}
-	return names
-}
-
 func (c *cli) mcpImportCommand() *cobra.Command {
 	var flags importFlags
 	cmd := &cobra.Command{
@@ -74,100 +55,6 @@ func (c *cli) mcpImportCommand() *cobra.Command {
 	f.BoolVar(&flags.keepBoth, "keep-both", false, "add a server although the config has its name, command or URL with other settings")
 	f.StringVar(&flags.name, "name", "", "the `name` for a snippet that is one bare entry")
 	return c.withJSONFlag(cmd)
-}
-
-// machine describes this computer, from which [clientconfig] works out where the clients'
-// files are.
-func (c *cli) machine() (clientconfig.Machine, error) {
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return clientconfig.Machine{}, fmt.Errorf("finding the clients' files: %w", err)
-	}
-	dir, err := config.ProjectFolder(cmp.Or(c.project, "."), c.environ)
-	return clientconfig.Machine{OS: runtime.GOOS, Home: home, Dir: dir, Getenv: c.getenv}, err
-}
-
-// readSource reads the servers to import. The source is a client's name, "-" for stdin, a file
-// or a pasted snippet of config. An empty source means every client. name is the value of --name,
-// for a snippet that does not name its server.
-func (c *cli) readSource(ctx context.Context, source, name string) (*clientconfig.Config, error) {
-	m, err := c.machine()
-	if err != nil {
-		return nil, err
-	}
-	client, isClient := clientconfig.Named(source)
-	_, statErr := os.Stat(source)
-	switch {
-	case source == "":
-		return m.ReadAll(), nil
-	case isClient:
-		return m.Read(client), nil
-	case source == "-":
-		if isTerminal(c.stdin) {
-			c.eprintf("Paste the snippet, and end it with Ctrl-D on a line of its own.")
-		}
-		data, err := c.readAll(ctx, clientconfig.MaxFileBytes)
-		if err != nil {
-			return nil, err
-		}
-		return m.Parse("stdin", data, name)
-	case statErr == nil:
-		return m.ReadFile(source, name)
-	case strings.ContainsAny(source, "{\n"):
-		return m.Parse("the snippet", []byte(source), name)
-	}
-	return nil, usageErrorf("%q is neither a file nor one of %s%s", source, strings.Join(clientNames(), ", "), didYouMean(config.Suggest(source, clientNames())))
-}
-
-// projectsOf returns the folders of the projects that have one of the servers, or restrict one.
-func projectsOf(servers []*clientconfig.Server) []string {
-	var folders []string
-	for _, s := range servers {
-		if s.IsTalaria() {
-			continue
-		}
-		folders = slices.AppendSeq(folders, maps.Keys(s.Narrowings()))
-		if s.Place.Project != "" {
-			folders = append(folders, s.Place.Project)
-		}
-	}
-	slices.Sort(folders)
-	return slices.Compact(folders)
-}
-
-// chooseImports applies --only and --all-projects. On a terminal it offers --projects, and sets
-// that flag if the person agrees.
-func (c *cli) chooseImports(ctx context.Context, servers []*clientconfig.Server, flags *importFlags) ([]*clientconfig.Server, error) {
-	for _, name := range flags.only {
-		if !slices.ContainsFunc(servers, func(s *clientconfig.Server) bool { return s.Name == name }) {
-			return nil, unknownErrorf("the source has no server %q", name)
-		}
-	}
-	servers = slices.DeleteFunc(servers, func(s *clientconfig.Server) bool { return flags.only != nil && !slices.Contains(flags.only, s.Name) })
-	folders := projectsOf(servers)
-	mayAsk := c.interactive() && !flags.yes && !flags.dryRun
-	if mayAsk && !flags.projects && len(folders) > 0 {
-		c.eprintf("These projects have servers or restrictions of their own: %s", strings.Join(folders, ", "))
-		agreed, err := c.confirm(ctx, "Keep them to their projects, instead of applying them everywhere?", true)
-		if err != nil {
-			return nil, cmp.Or(ctx.Err(), errUnchanged)
-		}
-		flags.projects = agreed
-	}
-	if flags.projects {
-		return servers, nil
-	}
-	servers = slices.DeleteFunc(servers, func(s *clientconfig.Server) bool {
-		if s.InOtherProject && !flags.allProjects {
-			c.eprintf("note: %q belongs to the project %s; --all-projects imports it too", s.Name, s.Place.Project)
-			return true
-		}
-		return false
-	})
-	if folders := projectsOf(servers); len(folders) > 0 && !mayAsk {
-		c.eprintf("warning: the servers and restrictions of %s will apply in every project; pass --projects to keep them to their own", strings.Join(folders, ", "))
-	}
-	return servers, nil
 }
 
 // importServers prints a preview of the import, asks for consent, and writes the servers to
@@ -243,72 +130,6 @@ func (c *cli) finishImport(report importReport, err error) error {
 		return errReported
 	}
 	return err
-}
-
-// formatPairs formats a map as sorted NAME=VALUE words.
-func formatPairs(pairs map[string]string) string {
-	var words []string
-	for _, name := range slices.Sorted(maps.Keys(pairs)) {
-		words = append(words, name+"="+pairs[name])
-	}
-	return setup.CommandLine(words...)
-}
-
-// printImports prints the preview of what would be written for each server.
-func (c *cli) printImports(rows []*setup.Imported) {
-	for _, row := range rows {
-		c.printf("%s: %s", strings.ReplaceAll(row.Name, "\n", `\n`), strings.TrimSuffix(string(row.Action)+", because "+row.Reason, ", because "))
-		c.printField("project", row.Project)
-		for _, from := range row.Sources {
-			text := from.Path
-			if from.Name != row.Name {
-				text += fmt.Sprintf(", as %q", from.Name)
-			}
-			if title := from.Client.Title(); title != "" {
-				text += " (" + title + ")"
-			}
-			c.printField("from", text)
-		}
-		if row.Action == setup.Unchanged {
-			continue
-		}
-		c.printField("target", row.Target)
-		c.printField("cwd", row.Dir)
-		c.printField("env", formatPairs(row.Env))
-		c.printField("headers", formatPairs(row.Headers))
-		c.printField("auth", row.Auth)
-		c.printField("isolate", string(row.Isolate))
-		c.printField("off", row.Off)
-		if row.Include != nil {
-			c.printField("include", cmp.Or(strings.Join(row.Include, ", "), "no tools"))
-		}
-		c.printField("exclude", strings.Join(row.Exclude, ", "))
-		c.printField("approve", strings.Join(row.Approve, ", "))
-		c.printField("trust", row.Trust)
-		c.printField("sandbox", row.Sandbox.String())
-		c.printField("to .env", strings.Join(row.Secrets, ", "))
-		for _, v := range row.Variables {
-			if !slices.Contains(row.Secrets, v.Name) {
-				c.printField("reads", "${"+v.Name+"} ("+v.From+")")
-			}
-		}
-		for _, note := range row.Notes {
-			c.printField("note", note)
-		}
-	}
-}
-
-// printImportCaveats warns if a source client stores its on/off switches outside the imported files,
-// and if the Hermes agent reads the same config and so will see the new servers.
-func (c *cli) printImportCaveats(cfg *config.Config, servers []*clientconfig.Server) {
-	for _, client := range clientconfig.All() {
-		if client.HasHiddenToggles() && slices.ContainsFunc(servers, func(s *clientconfig.Server) bool { return s.Place.Client == client }) {
-			c.eprintf("note: what you switched off in %s's own window is not in these files; switch it off again with talaria mcp configure", client.Title())
-		}
-	}
-	if cfg.UsedByHermes() {
-		c.eprintf("note: Hermes uses this config, and will see these servers too")
-	}
 }
 
 // findOAuth contacts each new remote server that is on and has no credentials, and returns the

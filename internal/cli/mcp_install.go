@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -104,31 +103,8 @@ func (c *cli) install(ctx context.Context, name string, flags installFlags) erro
 	}
 	plan.Sandbox = m.Sandbox
 	mayPrompt := !flags.yes
-	for _, v := range m.Auth.Env {
-		if _, given := values[v.Name]; !given {
-			if installed := cfg.GeneralServer(m.Name); installed != nil && !v.IsSecret() && m.Registry == nil {
-				// Installing again must not move the server's data to a newer manifest's default place.
-				v.Default = cmp.Or(installed.Connection.Env[v.Name], v.Default)
-			}
-			values[v.Name], err = c.askVariable(ctx, cfg, m, v, mayPrompt)
-			if err != nil {
-				return err
-			}
-		}
-		value := values[v.Name]
-		isRelativePath := value == "." || value == ".." || strings.HasPrefix(value, "./") || strings.HasPrefix(value, "../")
-		switch {
-		case value == "" && v.IsRequired() && m.Registry != nil:
-			return usageErrorf("%s needs %s; pass it as --env NAME=VALUE", m.Name, v.Name)
-		case value == "" && v.IsRequired():
-			return usageErrorf("%s needs %s; pass it as --env %[2]s=VALUE, or set that variable", m.Name, v.Name)
-		case !v.IsSecret() && isRelativePath:
-			// Make the path absolute, because clients start Talaria in other folders.
-			values[v.Name], err = filepath.Abs(value)
-			if err != nil {
-				return err
-			}
-		}
+	if err := c.completeVariables(ctx, cfg, m, values, mayPrompt); err != nil {
+		return err
 	}
 	labels, err := c.offerLabels(ctx, cfg, m, flags)
 	if err != nil {
@@ -213,39 +189,4 @@ func (c *cli) manifestNamed(cfg *config.Config, name string) (*catalog.Manifest,
 		names = append(names, m.Name)
 	}
 	return nil, unknownErrorf("there is no %q in talaria mcp catalog%s", name, didYouMean(config.Suggest(name, names)))
-}
-
-// askVariable returns the value of a manifest's variable. The default comes from the
-// environment or the manifest. If mayPrompt is set it prompts, and repeats that while a required
-// value is empty. Of the variables of a registry's entry, it prompts only for the required ones.
-func (c *cli) askVariable(ctx context.Context, cfg *config.Config, m *catalog.Manifest, v catalog.Variable, mayPrompt bool) (string, error) {
-	defaultValue := cmp.Or(m.ExistingValue(cfg, v), v.Default)
-	prompt := cmp.Or(v.Prompt, v.Name)
-	if m.Registry != nil {
-		// The publisher's text must not read as a question of Talaria's.
-		prompt = fmt.Sprintf("%s for %s", v.Name, m.Registry.Name)
-		mayPrompt = mayPrompt && v.IsRequired()
-	}
-	for mayPrompt {
-		var answer string
-		var err error
-		switch {
-		case v.IsSecret() && defaultValue != "":
-			answer, err = c.askSecret(ctx, prompt+", or Enter to keep it")
-		case v.IsSecret():
-			answer, err = c.askSecret(ctx, prompt)
-		case defaultValue != "":
-			answer, err = c.ask(ctx, prompt+" ["+defaultValue+"]: ")
-		default:
-			answer, err = c.ask(ctx, prompt+": ")
-		}
-		if err != nil {
-			return "", cmp.Or(ctx.Err(), errUnchanged)
-		}
-		answer = cmp.Or(answer, defaultValue)
-		if answer != "" || !v.IsRequired() {
-			return answer, nil
-		}
-	}
-	return defaultValue, nil
 }

@@ -71,7 +71,10 @@ func (c *cli) searchServers(ctx context.Context, words []string, limit int) erro
 	var searchErr error
 	if off := cfg.Services.Registry.Off; off != "" {
 		c.eprintf("note: only the catalog was searched: %s", off)
-	} else if entries, report.More, searchErr = lookup.Search(ctx, cfg.Services, words, limit); searchErr != nil {
+	} else {
+		entries, report.More, searchErr = lookup.Search(ctx, cfg.Services, words, limit)
+	}
+	if searchErr != nil {
 		report.Error = c.redactor.String(searchErr.Error())
 	}
 	for _, entry := range entries {

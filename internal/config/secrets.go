@@ -61,6 +61,14 @@ func isCredentialName(name string) bool {
 	return credentialWord.MatchString(name) && !metadataSuffix.MatchString(name)
 }
 
+// CredentialParts returns the secrets in a credential, such as the token of "Bearer TOKEN" or the password in a URL.
+func CredentialParts(credential string) []string {
+	found := secretSet{}
+	found.addCredential(credential)
+	found.addURL(credential)
+	return found.longestFirst()
+}
+
 // addNamed adds the value of a variable, flag or parameter if its name suggests a credential. It
 // also adds the secrets in a value that is a URL.
 func (s secretSet) addNamed(name, value string) {

@@ -190,7 +190,7 @@ func (r *reconciler) countUse(c *connection, limit int) error {
 				held++
 			}
 		}
-		if err := checkRoom(c.owner.Caller, held, len(r.counted), limit); err != nil {
+		if err := checkConnectionLimit(c.owner.Caller, held, len(r.counted), limit); err != nil {
 			return err
 		}
 		r.counted[c] = struct{}{}
@@ -199,9 +199,9 @@ func (r *reconciler) countUse(c *connection, limit int) error {
 	return nil
 }
 
-// checkRoom returns an error if a principal, which has held of the total connections, may not have
+// checkConnectionLimit returns an error if a principal, which has held of the total connections, may not have
 // another. The local user and the projects may have all of them.
-func checkRoom(principal string, held, total, limit int) error {
+func checkConnectionLimit(principal string, held, total, limit int) error {
 	const refusal = "The call did not run, and is safe to repeat later. It needs a connection of its own, and "
 	switch {
 	case total >= limit:

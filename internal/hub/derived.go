@@ -205,7 +205,7 @@ func (t *derivedHubs) checkRoom(principal string, limit int) error {
 			held++
 		}
 	}
-	return checkRoom(principal, held, len(t.byKey), limit)
+	return checkConnectionLimit(principal, held, len(t.byKey), limit)
 }
 
 // forget keeps later calls from finding a hub.

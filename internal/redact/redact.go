@@ -79,8 +79,8 @@ func (r *Redactor) AddRecent(owner string, secrets ...string) {
 		if i := slices.IndexFunc(known, func(s recentSecret) bool { return s.secret == secret }); i >= 0 {
 			added = known[i]
 			known = slices.Delete(known, i, i+1)
-		} else if added.forms = formsOf(secret); added.forms != nil {
-			r.sorted = nil
+		} else if forms := formsOf(secret); forms != nil {
+			added.forms, r.sorted = forms, nil
 		} else {
 			continue
 		}

@@ -42,8 +42,11 @@ func (c *conn) list(ctx context.Context, kind registry.Kind) ([]*registry.Item, 
 		var err error
 		if string(params.Get("cursor")) != `""` {
 			page, err = c.ownRequest(ctx, kind.Method(), params)
-		} else if page = c.pageAtEmptyCursor(ctx, kind, firstPage); page == nil {
-			return c.parseItems(kind, definitions), nil
+		} else {
+			page = c.pageAtEmptyCursor(ctx, kind, firstPage)
+			if page == nil {
+				return c.parseItems(kind, definitions), nil
+			}
 		}
 		if pages == 1 && wire.HasCode(err, wire.CodeMethodNotFound) {
 			return nil, nil

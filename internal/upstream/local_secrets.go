@@ -37,7 +37,7 @@ func (o *Options) localSecret(ctx context.Context, server *config.Server, r conf
 		value = strings.TrimSuffix(value, "\r")
 	}
 	// A server may repeat only a part of the value, such as the password in a database's address.
-	parts := config.Connection{Env: map[string]string{"SECRET": value}}.LiteralSecrets()
+	parts := config.CredentialParts(value)
 	o.Redactor.AddRecent(server.ID()+"\x00"+r.Text, append(parts, value)...)
 	return value, nil
 }

@@ -52,7 +52,10 @@ func skipLimited(b []byte, name string) (rest []byte, err error) {
 		}
 		if child == "" {
 			_, rest = cutValue(rest)
-		} else if rest, err = skipLimited(rest, child); err != nil {
+			continue
+		}
+		rest, err = skipLimited(rest, child)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
 // A jsonValue is one value of the input, with everything inside it already parsed.
@@ -62,17 +64,8 @@ func (v *jsonValue) kind() string {
 	if v == nil {
 		return ""
 	}
-	switch v.raw[0] {
-	case '"':
-		return "string"
-	case 't', 'f':
-		return "boolean"
-	case 'n':
-		return "null"
-	case '[':
-		return "array"
-	case '{':
-		return "object"
+	if kind := wire.TypeOf(v.raw); kind != "integer" {
+		return kind
 	}
 	return "number"
 }

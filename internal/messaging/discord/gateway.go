@@ -180,7 +180,10 @@ func (g *gateway) dispatch(ctx context.Context, f frame) error {
 		// events.
 		if err != nil {
 			g.settings.Log().Warn("a message can't be read and is skipped", "error", err)
-		} else if batch.Messages, err = g.convert(ctx, m, g.session.Self); err != nil {
+			break
+		}
+		batch.Messages, err = g.convert(ctx, m, g.session.Self)
+		if err != nil {
 			return err
 		}
 	}

@@ -175,7 +175,10 @@ func (s *Session) Do(ctx context.Context, send func(access string) (*http.Respon
 		_ = res.Body.Close()
 		if again && !c.insufficient {
 			err = s.explainRejection(ctx, access, c)
-		} else if access, err = s.renew(ctx, access, c); again && err == nil {
+		} else {
+			access, err = s.renew(ctx, access, c)
+		}
+		if again && err == nil {
 			err = errors.New("it keeps asking for more permissions")
 		}
 	}

@@ -3,7 +3,7 @@ package proc
 import "testing"
 
 func TestCmdGetsItsLineUnchanged(t *testing.T) {
-	got, ok := cmdCommandLine(CmdArgs(`"C:\Program Files\op.exe" read "a b" | findstr %USERNAME%`))
+	got, ok := cmdCommandLine(cmdArgs(`"C:\Program Files\op.exe" read "a b" | findstr %USERNAME%`))
 	const want = `cmd.exe /s /c ""C:\Program Files\op.exe" read "a b" | findstr %USERNAME%"`
 	if !ok || got != want {
 		t.Errorf("got %s, want %s", got, want)

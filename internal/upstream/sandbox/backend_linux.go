@@ -34,8 +34,11 @@ func (b *Backend) confine(c *confinement) (err error) {
 	cmd.ExtraFiles = nil
 	if p.Namespaces {
 		enterNamespaces(c, !p.AllHosts)
-	} else if tempDir, err = c.makeTempDir(); err != nil {
-		return err
+	} else {
+		tempDir, err = c.makeTempDir()
+		if err != nil {
+			return err
+		}
 	}
 	if p.Namespaces && c.policy.needsProxy() {
 		proxyAt = proxyAddress
