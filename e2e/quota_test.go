@@ -172,3 +172,27 @@ func TestAConsoleCallCountsAgainstItsTokensOpenCalls(t *testing.T) {
 	form.submit("tool?").want(pageOK, "did not run", "open_calls")
 	wantCalls(t, s, "echo", "wait")
 }
+
+func TestMetricsCoverEveryOwnersConnection(t *testing.T) {
+	t.Parallel()
+	remote := mcptest.HTTP(t, mcptest.Spec{}, acceptKeys())
+	h := newTeamHome(t, entry("own", remote, callerHeader), entry("down", mcptest.Stdio(t, mcptest.Spec{ExitAtStart: true})))
+	ann := h.token("ann")
+	h.setCredential("own", "ann", "key-ann")
+	p := h.serveTeam()
+	admin := p.connect(overHTTP.withToken("owner-0a1b2c3d"))
+	for _, line := range []string{`breaker_open{server="own"} 0`, `up{server="own"} 1`, `up{server="down"} 0`, `starts_total{server="own"} 0`} {
+		admin.awaitMetric("talaria_server_" + line)
+	}
+
+	p.connect(overHTTP.withToken(ann)).call("mcp_own_echo", `{}`).wantText()
+	admin.awaitMetric(`talaria_server_starts_total{server="own"} 1`)
+	// A new secret ends the connection, whose start must still be counted.
+	h.setCredential("own", "ann", "key-ann-2")
+	c := p.connect(overHTTP.withToken(ann))
+	eventually(t, "a call with the new secret", func() bool {
+		c.call("mcp_own_echo", `{}`)
+		return strings.HasSuffix(keysOfCalls(remote), "key-ann-2")
+	})
+	admin.awaitMetric(`talaria_server_starts_total{server="own"} 2`)
+}

@@ -178,3 +178,29 @@ func TestAnEntryOfVSCodeNeverLosesItsSandbox(t *testing.T) {
 	d.run(add...).want(0)
 	wantEqual(t, "back ends", backends(d.home), "confined:namespaces")
 }
+
+func TestATildeMeansTheUsersHomeInAGrantedPath(t *testing.T) {
+	requireNamespaces(t)
+	s := mcptest.Stdio(t, mcptest.Spec{Tools: []string{"env"}})
+	user := t.TempDir()
+	h := newHome(t, entry("s", s, "env: {NOTES: ~/notes, CACHE: ~/cache}", sandboxKey(s, "read: ~/notes"))).setenv("HOME", user)
+	env := value(h.run("call", "s:env").want(0).stdout)
+	wantEqual(t, "the granted path", env.str("NOTES"), filepath.Join(user, "notes"))
+	wantEqual(t, "another path", env.str("CACHE"), "~/cache")
+
+	h.run("mcp", "sandbox", "s", "--read", filepath.Join(user, "notes")).want(0)
+	wantLacks(t, h.configText(), filepath.Join(user, "notes"))
+}
+
+func TestASecretFileThatTheServerCouldReplaceIsNotRead(t *testing.T) {
+	requireNamespaces(t)
+	s := mcptest.Stdio(t, mcptest.Spec{Tools: []string{"env"}})
+	decoy, link := filepath.Join(t.TempDir(), "decoy"), filepath.Join(s.Dir(), "token")
+	must(t, os.WriteFile(decoy, []byte("decoy-0a1b2c3d"), 0o600))
+	must(t, os.Symlink(decoy, link))
+	withSecret := func(path string) *home {
+		return newHome(t, entry("s", s, `env: {TOKEN: "${file:`+path+`}"}`, sandboxKey(s)), "talaria: {secret_sources: true}")
+	}
+	withSecret(link).run("mcp", "test", "s").want(1, "could replace it with a link")
+	withSecret(decoy).run("mcp", "test", "s").want(0)
+}

@@ -18,9 +18,10 @@ func Attach(ctx context.Context, url string, cfg *config.Config, in io.Reader, o
 	redactor := redact.New(cfg.Secrets)
 	log := newLogWriter(options.Log, options.logHandler)
 	defer log.close()
+	logger := slog.New(redactor.Handler(options.logHandler(log)))
+	warnIfTokenIsIgnored(cfg, logger)
 	return attach.Serve(ctx, in, out, attach.Options{
-		URL: url, Limits: cfg.Limits, Capabilities: gateway.Capabilities,
-		Logger: slog.New(redactor.Handler(options.logHandler(log))),
+		URL: url, Limits: cfg.Limits, Capabilities: gateway.Capabilities, Logger: logger,
 		// .env is read each time, so that a new token needs no restart.
 		Token: func() string {
 			now, err := config.LoadDotenv(cfg.Home, options.Environ)

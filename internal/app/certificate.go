@@ -34,6 +34,14 @@ func (c *certificate) load(settings config.HTTP) error {
 	return nil
 }
 
+// CheckCertificate returns an error if the config names a TLS certificate that can't be loaded.
+func CheckCertificate(cfg *config.Config) error {
+	if cfg.HTTP.TLSCert == "" {
+		return nil
+	}
+	return new(certificate).load(cfg.HTTP)
+}
+
 // covers reports whether the certificate is valid for a host.
 func (c *certificate) covers(host string) bool {
 	c.mu.Lock()

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"strings"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/gateway/auth"
 	"github.com/talaria-mcp/talaria/internal/registry"
 	"github.com/talaria-mcp/talaria/internal/store"
+	"github.com/talaria-mcp/talaria/internal/upstream/proc"
 )
 
 // ServeStdio serves the local user's client until its input ends or ctx does.
@@ -71,7 +73,7 @@ func Listen(cfg *config.Config, address string, noAuth bool) (*Endpoint, error) 
 	e.host = cmp.Or(host, "127.0.0.1")
 	e.Listener, err = net.Listen("tcp", net.JoinHostPort(e.host, port))
 	if err != nil {
-		return nil, fmt.Errorf("%w; try another HOST:PORT, such as 127.0.0.1:8080", err)
+		return nil, fmt.Errorf("%w; try another port or host", err)
 	}
 	return e, nil
 }
@@ -88,6 +90,14 @@ func hasCredentials(cfg *config.Config) bool {
 	defer s.Close()
 	tokens, err := s.AllTokens(ctx)
 	return err != nil || len(tokens) > 0
+}
+
+// warnIfTokenIsIgnored warns if the environment has another TALARIA_TOKEN than .env, whose token is used. That one
+// may allow more than the user intends.
+func warnIfTokenIsIgnored(cfg *config.Config, logger *slog.Logger) {
+	if token := strings.TrimSpace(proc.Getenv(cfg.Environ(), "TALARIA_TOKEN")); token != "" && token != auth.OwnerToken(cfg) {
+		logger.Warn("the environment's TALARIA_TOKEN is ignored, because .env sets another; remove that one, or use another --home")
+	}
 }
 
 // URL returns the address at which clients reach the MCP endpoint.
@@ -115,6 +125,7 @@ func (a *App) ServeEndpoint(ctx context.Context, e *Endpoint, view registry.View
 		}
 		defer leave()
 	}
+	warnIfTokenIsIgnored(a.Hub.Config(), a.Logger)
 	a.Logger.Info("listening", "url", e.URL())
 	pages := a.openConsole(e, view)
 	defer pages.Close()

@@ -12,7 +12,7 @@ import (
 // or nil if traces are off.
 func (a *App) openTelemetry(cfg *config.Config) func(*registry.Call) func(*activity.Record) {
 	if a.options.Serving {
-		a.metrics = telemetry.NewMetrics(func() []hub.ServerStatus { return a.Hub.Status() })
+		a.metrics = telemetry.NewMetrics(func() []hub.ServerTotals { return a.Hub.Totals() })
 	}
 	if cfg.Traces.Endpoint == "" {
 		return nil

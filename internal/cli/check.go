@@ -99,6 +99,9 @@ func (c *cli) collectProblems(ctx context.Context, cfg *config.Config, report *c
 	if cfg.Database.URL != "" && cfg.Database.Key == "" {
 		report.Problems = append(report.Problems, config.Problem{Severity: config.Warning, File: path, Message: "serve --http and OAuth will not work: " + store.ErrNoKey.Error()})
 	}
+	if err := app.CheckCertificate(cfg); err != nil {
+		report.Problems = append(report.Problems, config.Problem{Severity: config.Warning, File: cfg.Path, Message: "serve --http will not start: " + err.Error()})
+	}
 	if err := safefile.CheckSpace(cfg.Home.Dir); err != nil {
 		report.Problems = append(report.Problems, config.Problem{
 			Severity: config.Error, File: cfg.Home.Dir, Message: "nothing can be saved here: " + err.Error(), Hint: "free some space on its disk",

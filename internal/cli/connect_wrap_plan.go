@@ -218,7 +218,7 @@ func (w *wrapping) planExisting(e *setup.Editor, entry *wrappedEntry) error {
 		}
 		entry.Overrides = overridden.Place.Path
 		if !overridden.IsTalaria() && e.FindCounterpart(cfg, overridden) != adoption.Server {
-			entry.Notes = append(entry.Notes, "the entry in "+entry.Overrides+" has changed, or was never the same; Talaria runs the one in "+cfg.Path)
+			entry.Notes = append(entry.Notes, "the entry in "+entry.Overrides+" has another command, URL, env or headers than the one in "+cfg.Path+", which Talaria runs")
 		}
 	}
 	if err := w.setLauncher(entry); err != nil {

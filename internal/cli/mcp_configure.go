@@ -121,11 +121,15 @@ func (c *cli) saveChoices(ctx context.Context, cfg *config.Config, choices []set
 
 // serverOffError returns the error for a server whose tools can't be listed because it is off.
 func serverOffError(server *config.Server) error {
-	advice := ""
-	if server.Off.Kind == config.OffDisabled {
-		advice = "; first run talaria tools enable " + server.Name
+	return fmt.Errorf("server %q is off, so its tools can't be listed: %s%s", server.Name, server.Off.Reason, enableAdvice(server))
+}
+
+// enableAdvice continues a message about a server that is off, if the user has only disabled it.
+func enableAdvice(server *config.Server) string {
+	if server.Off.Kind != config.OffDisabled {
+		return ""
 	}
-	return fmt.Errorf("server %q is off, so its tools can't be listed: %s%s", server.Name, server.Off.Reason, advice)
+	return "; first run talaria tools enable " + server.Name
 }
 
 // fetchListings starts the servers concurrently, and stops them once they have listed. It returns

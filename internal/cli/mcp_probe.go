@@ -83,7 +83,7 @@ func (c *cli) probe(ctx context.Context, cfg *config.Config, server *config.Serv
 		Headers: slices.Sorted(maps.Keys(server.Connection.Headers)), Tools: []toolReport{},
 	}
 	if server.Off != nil {
-		report.Error = "it is off: " + c.redactor.String(server.Off.Reason)
+		report.Error = "it is off: " + c.redactor.String(server.Off.Reason) + enableAdvice(server)
 		return report, nil
 	}
 	started := time.Now()

@@ -78,14 +78,14 @@ func (f sandboxFlags) check() (err error) {
 }
 
 // applyTo returns a sandbox, which may be nil, with the flags' grants added.
-func (f sandboxFlags) applyTo(old *config.RawSandbox) *config.RawSandbox {
+func (f sandboxFlags) applyTo(cfg *config.Config, old *config.RawSandbox) *config.RawSandbox {
 	if f.off {
 		return nil
 	}
 	grants := *cmp.Or(old, &config.RawSandbox{})
 	add := func(list, more []string) []string {
 		for _, item := range more {
-			if !slices.Contains(list, item) {
+			if !slices.ContainsFunc(list, func(other string) bool { return cfg.ExpandPath(other) == cfg.ExpandPath(item) }) {
 				list = append(list, item)
 			}
 		}
@@ -123,7 +123,7 @@ func (c *cli) sandboxServer(ctx context.Context, name string, flags sandboxFlags
 	}
 	var grants *config.RawSandbox
 	edit := app.ServerEdit{Name: server.Name, Project: server.Project, Apply: func(e *setup.Editor) error {
-		grants = flags.applyTo(e.Sandbox(server.Name))
+		grants = flags.applyTo(cfg, e.Sandbox(server.Name))
 		return e.SetSandbox(server.Name, grants)
 	}}
 	if !flags.off {

@@ -117,7 +117,7 @@ func (c *cli) serve(ctx context.Context, flags serveFlags, reloads <-chan os.Sig
 	if err != nil {
 		return err
 	}
-	if !includesBuiltin(flags.toolsets) {
+	if !includesBuiltin(flags.toolsets) && !flags.logJSON {
 		c.printHintIfNoServers(cfg)
 	}
 	c.noteAmbiguousToolsets(cfg, flags.toolsets)

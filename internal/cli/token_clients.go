@@ -45,7 +45,10 @@ func (c *cli) listClients(ctx context.Context, s *store.Store, name string) erro
 			Clients []authserver.SignedInClient `json:"clients"`
 		}{clients})
 	}
-	if len(clients) == 0 {
+	if len(clients) == 0 && name != "" {
+		c.eprintf("No client is signed in with a token named %q. talaria token list shows the tokens.", name)
+		return nil
+	} else if len(clients) == 0 {
 		c.eprintf("No client is signed in.")
 		return nil
 	}

@@ -34,3 +34,8 @@ func (c *Config) Expand(raw string) string {
 	text, _ := newLoader(c).newSectionReader("").expand(field{text: raw}, Warning)
 	return text
 }
+
+// ExpandPath is like [Config.Expand], and also replaces a leading ~.
+func (c *Config) ExpandPath(raw string) string {
+	return c.environ.expandTilde(strings.TrimSpace(c.Expand(raw)))
+}

@@ -71,9 +71,8 @@ func (c Connection) LiteralSecrets() []string {
 // SameTarget reports whether server has the same command line and folder, or the same URL, as raw.
 // The variables in raw are not filled in yet.
 func (c *Config) SameTarget(raw Connection, server *Server) bool {
-	path := func(text string) string { return c.environ.expandTilde(strings.TrimSpace(c.Expand(text))) }
 	existing := server.Connection
-	return existing.Command == path(raw.Command) && existing.Dir == path(raw.Dir) && existing.URL == strings.TrimSpace(c.Expand(raw.URL)) &&
+	return existing.Command == c.ExpandPath(raw.Command) && existing.Dir == c.ExpandPath(raw.Dir) && existing.URL == strings.TrimSpace(c.Expand(raw.URL)) &&
 		slices.EqualFunc(raw.Args, existing.Args, func(typed, arg string) bool { return c.Expand(typed) == arg })
 }
 

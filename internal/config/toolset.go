@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -88,6 +89,8 @@ func (e *UnknownServerError) Error() string {
 	}
 	if meant := Suggest(e.Name, names); meant != "" {
 		message += fmt.Sprintf("; did you mean %q?", meant)
+	} else if slices.ContainsFunc(e.config.Projects, func(p Project) bool { return p.Folder != e.config.Project }) {
+		message += "; if it belongs to another project, add --project"
 	}
 	return message
 }

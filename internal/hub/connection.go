@@ -162,6 +162,7 @@ func (r *reconciler) disconnect(c *connection) {
 		c.linger = nil
 	}
 	r.remove(c)
+	r.endedStarts[c.kind.server] = r.endedStarts[c.kind.server].plus(c.upstream.Status())
 	r.mu.Lock()
 	delete(r.counted, c)
 	c.used.Store(true) // A call that is still on its way must not make it count again.

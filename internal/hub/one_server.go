@@ -59,7 +59,7 @@ func (h *Hub) CheckServer(name string, caller registry.Caller) error {
 	case !scope.CoversServer(server.Toolset()):
 		return wire.Errorf(wire.CodeInternal, "This token does not allow the MCP server that Talaria offers here. Ask for one that includes its toolset.")
 	case server.Off != nil:
-		return wire.Errorf(wire.CodeInternal, "MCP server '%s' is off in Talaria: %s. Change that in %s, and connect again.", name, server.Off.Reason, cfg.Path)
+		return wire.Errorf(wire.CodeInternal, "MCP server '%s' is off in Talaria (%s). Change that in %s, and connect again.", name, server.Off.Reason, cfg.Path)
 	case !runs:
 		return wire.Errorf(wire.CodeInternal, "Talaria does not run MCP server '%s'. talaria logs shows why.", name)
 	case slices.Contains(h.state.Load().builtins, h.state.Load().connectTools[name]):

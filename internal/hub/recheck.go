@@ -21,7 +21,7 @@ func (h *Hub) recheck(next registry.Handler) registry.Handler {
 	return func(ctx context.Context, call *registry.Call) (json.RawMessage, error) {
 		for attempt := 0; ; attempt++ {
 			policy := call.Entry.Policy
-			if err := reroute(h.Snapshot(), call); err != nil {
+			if err := h.reroute(h.Snapshot(), call); err != nil {
 				return nil, err
 			}
 			if err := h.rejudge(ctx, call, policy); err != nil {
@@ -42,7 +42,7 @@ func (h *Hub) recheck(next registry.Handler) registry.Handler {
 
 // reroute sets call.Entry to the snapshot's entry that has the same server and original name. It fails
 // if the caller may no longer use that entry, or if the call needs an approval that it does not have.
-func reroute(snapshot *registry.Snapshot, call *registry.Call) error {
+func (h *Hub) reroute(snapshot *registry.Snapshot, call *registry.Call) error {
 	if wire.IsTaskMethod(call.Method) {
 		return nil // Such a request waits neither for an approval nor in the queue.
 	}
@@ -62,6 +62,6 @@ func reroute(snapshot *registry.Snapshot, call *registry.Call) error {
 		return nil
 	}
 	call.Entry = nil // The earlier steps then treat the call like any other for an unknown name.
-	call.Reason = strings.TrimSpace("The registry changed while the call waited, and no longer offers what it named. " + whyNotFound(snapshot, call))
+	call.Reason = strings.TrimSpace("The registry changed while the call waited, and no longer offers what it named. " + h.whyNotFound(snapshot, call))
 	return notFound(call)
 }

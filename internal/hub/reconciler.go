@@ -27,10 +27,11 @@ const (
 // The reconciler owns the connections of all the hubs that stem from one call of [Start], and publishes
 // each hub's state. It does so on one goroutine, which never waits for I/O.
 type reconciler struct {
-	// Only that goroutine uses these three.
+	// Only that goroutine uses these four.
 	hubs        []*Hub // parents before the hubs derived from them; replaced and never modified
 	connections map[connectionKind]map[Owner]*connection
-	work        int // the servers and tools that publish has handled since run reset it
+	endedStarts map[string]startCounts // of the connections that have been stopped, by server ID
+	work        int                    // the servers and tools that publish has handled since run reset it
 
 	budget       registry.Budget
 	accounts     *account.Index
@@ -54,8 +55,8 @@ type reconciler struct {
 
 func newReconciler() *reconciler {
 	r := &reconciler{
-		connections: map[connectionKind]map[Owner]*connection{},
-		requests:    make(chan func()), changed: make(chan struct{}, 1), stopped: make(chan struct{}),
+		connections: map[connectionKind]map[Owner]*connection{}, endedStarts: map[string]startCounts{},
+		requests: make(chan func()), changed: make(chan struct{}, 1), stopped: make(chan struct{}),
 		counted: map[*connection]struct{}{}, watchers: map[Watcher]*Hub{},
 	}
 	r.abortCtx, r.abort = context.WithCancel(context.Background())

@@ -3,6 +3,7 @@ package hub
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	"github.com/talaria-mcp/talaria/internal/registry"
@@ -77,9 +78,17 @@ func notFound(call *registry.Call) error {
 }
 
 // whyNotFound returns the [registry.Call.Reason] for a name that can't be routed, or "" if it is unknown.
-func whyNotFound(snapshot *registry.Snapshot, call *registry.Call) string {
+func (h *Hub) whyNotFound(snapshot *registry.Snapshot, call *registry.Call) string {
 	kind, name := target(call)
-	return snapshot.WhyUnavailable(kind, name, call.Caller.Scope)
+	if why := snapshot.WhyUnavailable(kind, name, call.Caller.Scope); why != "" || kind != registry.Tool {
+		return why
+	}
+	for _, server := range h.Config().Servers {
+		if server.Off != nil && h.Selects(server) && (h.options.Verbatim || registry.CouldOwn(server, name, h.options.MaxName)) {
+			return fmt.Sprintf("The server %s is off: %s", server.Name, server.Off.Reason)
+		}
+	}
+	return ""
 }
 
 // route sets call.Entry to the entry that the call names. If several servers might have a resource, it
@@ -114,7 +123,7 @@ func (h *Hub) route(next registry.Handler) registry.Handler {
 			}
 		}
 		if firstErr == nil {
-			call.Reason = whyNotFound(h.Snapshot(), call)
+			call.Reason = h.whyNotFound(h.Snapshot(), call)
 			return nil, h.notFoundWithHint(call)
 		}
 		return nil, firstErr

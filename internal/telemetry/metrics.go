@@ -13,7 +13,6 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/hub"
 	"github.com/talaria-mcp/talaria/internal/hub/activity"
-	"github.com/talaria-mcp/talaria/internal/upstream"
 )
 
 // Metrics counts calls, and reads the servers' states when it is scraped. No label holds the name
@@ -41,7 +40,7 @@ type instruments struct {
 }
 
 // NewMetrics returns metrics with no calls counted. Each scrape calls status.
-func NewMetrics(status func() []hub.ServerStatus) *Metrics {
+func NewMetrics(status func() []hub.ServerTotals) *Metrics {
 	m := &Metrics{
 		byLabels: map[labels]instruments{},
 		calls: prometheus.NewCounterVec(prometheus.CounterOpts{
@@ -86,7 +85,7 @@ func (m *Metrics) instrumentsFor(l labels) instruments {
 type series struct {
 	desc  *prometheus.Desc
 	kind  prometheus.ValueType
-	value func(*hub.ServerStatus) int
+	value func(*hub.ServerTotals) int
 }
 
 func serverSeries() []series {
@@ -95,17 +94,17 @@ func serverSeries() []series {
 	}
 	return []series{
 		{named("talaria_server_up", "1 if the server is ready, or idle until its next call."), prometheus.GaugeValue,
-			func(s *hub.ServerStatus) int { return oneIf(s.State == upstream.Ready || s.State == upstream.Idle) }},
+			func(s *hub.ServerTotals) int { return oneIf(s.Up) }},
 		{named("talaria_server_starts_total", "Times that the server was started or connected to."), prometheus.CounterValue,
-			func(s *hub.ServerStatus) int { return s.Starts }},
+			func(s *hub.ServerTotals) int { return s.Starts }},
 		{named("talaria_server_failed_starts_total", "Attempts to start or connect to the server that failed."), prometheus.CounterValue,
-			func(s *hub.ServerStatus) int { return s.FailedStarts }},
+			func(s *hub.ServerTotals) int { return s.FailedStarts }},
 		{named("talaria_server_queued_calls", "Calls that wait in the server's queue."), prometheus.GaugeValue,
-			func(s *hub.ServerStatus) int { return s.Queued }},
-		{named("talaria_server_breaker_open", "1 if the server's breaker is open or half-open."), prometheus.GaugeValue,
-			func(s *hub.ServerStatus) int { return oneIf(s.Breaker.State != "closed") }},
+			func(s *hub.ServerTotals) int { return s.Queued }},
+		{named("talaria_server_breaker_open", "1 if the breaker of a connection to the server is open or half-open."), prometheus.GaugeValue,
+			func(s *hub.ServerTotals) int { return oneIf(s.BreakerOpen) }},
 		{named("talaria_server_tools", "Tools that the server offers, after filters and holds."), prometheus.GaugeValue,
-			func(s *hub.ServerStatus) int { return s.Tools }},
+			func(s *hub.ServerTotals) int { return s.Tools }},
 	}
 }
 
@@ -118,7 +117,7 @@ func oneIf(condition bool) int {
 
 // A serverCollector is a [prometheus.Collector] that reads the servers' current states.
 type serverCollector struct {
-	status func() []hub.ServerStatus
+	status func() []hub.ServerTotals
 	series []series
 }
 

@@ -10,7 +10,6 @@ import (
 
 	"github.com/talaria-mcp/talaria/internal/hub"
 	"github.com/talaria-mcp/talaria/internal/hub/activity"
-	"github.com/talaria-mcp/talaria/internal/upstream"
 	"github.com/talaria-mcp/talaria/internal/wire"
 )
 
@@ -32,7 +31,7 @@ func wantSamples(t *testing.T, m *Metrics, prefix string, want ...string) {
 	}
 }
 
-func noServers() []hub.ServerStatus { return nil }
+func noServers() []hub.ServerTotals { return nil }
 
 func TestCallsAreCountedAndTimed(t *testing.T) {
 	m := NewMetrics(noServers)
@@ -64,19 +63,10 @@ func TestToolsAndCallersAddNoSeries(t *testing.T) {
 }
 
 func TestEachScrapeReadsTheServersStates(t *testing.T) {
-	var servers []hub.ServerStatus
-	m := NewMetrics(func() []hub.ServerStatus { return servers })
-	for _, tt := range []struct {
-		status   upstream.Status
-		up, open int
-	}{
-		{upstream.Status{State: upstream.Ready, Breaker: upstream.BreakerStatus{State: "closed"}}, 1, 0},
-		{upstream.Status{State: upstream.Idle, Breaker: upstream.BreakerStatus{State: "half-open"}}, 1, 1},
-		{upstream.Status{State: upstream.Starting, Breaker: upstream.BreakerStatus{State: "closed"}}, 0, 0},
-		{upstream.Status{State: upstream.Down, Breaker: upstream.BreakerStatus{State: "open"}}, 0, 1},
-	} {
-		tt.status.Starts, tt.status.FailedStarts = 2, 3
-		servers = []hub.ServerStatus{{Name: `a"b`, Status: tt.status, Queued: 4, Tools: 5}}
+	var servers []hub.ServerTotals
+	m := NewMetrics(func() []hub.ServerTotals { return servers })
+	for _, tt := range []struct{ up, open int }{{1, 0}, {0, 1}} {
+		servers = []hub.ServerTotals{{Name: `a"b`, Up: tt.up == 1, BreakerOpen: tt.open == 1, Starts: 2, FailedStarts: 3, Queued: 4, Tools: 5}}
 		wantSamples(t, m, "talaria_server_",
 			fmt.Sprint(`talaria_server_breaker_open{server="a\"b"} `, tt.open),
 			`talaria_server_failed_starts_total{server="a\"b"} 3`,

@@ -108,6 +108,7 @@ func (c *conn) confine(ctx context.Context, spec proc.Spec) (proc.Spec, error) {
 		_, isOwn := c.settings.Env[name]
 		return strings.HasPrefix(name, "XDG_") && !isOwn
 	})
+	spec.Args, spec.Env = policy.ExpandGranted(spec.Args), policy.ExpandGranted(spec.Env)
 	fetcher := launcher.Fetcher{Backend: backend, Server: policy, Dir: filepath.Join(s.Sandbox.Dir, "packages"), Environ: s.Environ, Output: spec.Stderr}
 	spec, policy.Runtime, err = fetcher.Resolve(ctx, spec)
 	spec.Confine = func(cmd *exec.Cmd) (func(), error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/talaria-mcp/talaria/internal/redact"
 	"github.com/talaria-mcp/talaria/internal/textenc"
 	"github.com/talaria-mcp/talaria/internal/upstream/proc"
+	"github.com/talaria-mcp/talaria/internal/upstream/sandbox"
 )
 
 // maxLocalSecretBytes limits the value of a ${cmd:} or ${file:} reference.
@@ -24,9 +25,12 @@ const maxLocalSecretBytes = 64 << 10
 func (o *Options) localSecret(ctx context.Context, server *config.Server, r config.SecretReference) (string, error) {
 	var data []byte
 	var err error
-	if r.Source == config.FromFile {
+	switch {
+	case r.Source == config.FromFile && sandbox.CanChange(server.Connection.Sandbox, r.Argument):
+		err = errors.New("it is in a folder that the server's sandbox may write, where the server could replace it with a link to any of your files; move it elsewhere")
+	case r.Source == config.FromFile:
 		data, err = readSecretFile(r.Argument)
-	} else {
+	default:
 		data, err = o.runSecretCommand(ctx, r, server.ConnectTimeout)
 	}
 	if err != nil {

@@ -22,6 +22,10 @@ type stdioTransport struct {
 // exit of a child whose pipes have broken, and for a child to take its last input.
 const exitTimeout = 200 * time.Millisecond
 
+// stderrTimeout is how long to wait for the last lines of a child's stderr. It is reached only on a busy
+// machine, or if a descendant keeps the pipe open.
+const stderrTimeout = time.Second
+
 // startChild starts the server's process, and sets c.pid.
 func startChild(ctx context.Context, c *conn) (_ transport, err error) {
 	s := c.server
@@ -75,7 +79,7 @@ func newStdioTransport(c *conn, stdout io.Reader, stdin io.Writer, process child
 		await(c.ctx, readEnded, exitTimeout)
 		cause := errors.New("it closed its stdin or stdout")
 		if await(c.ctx, process.Exited(), exitTimeout) {
-			await(c.ctx, process.StderrCopied(), exitTimeout) // Its last lines usually say why it exited.
+			await(c.ctx, process.StderrCopied(), stderrTimeout) // Its last lines usually say why it exited.
 			cause = errors.New("it exited")
 			if process.ExitError() != nil {
 				cause = fmt.Errorf("it exited: %w", process.ExitError())

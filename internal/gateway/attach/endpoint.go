@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -156,7 +157,9 @@ func (e *endpoint) attempt(ctx context.Context, method string, header http.Heade
 	// The url.Error is unwrapped because its text holds the whole URL, which may be secret.
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		err = failed.Err
-		if !connected.Load() {
+		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+			err = unreachableError{fmt.Errorf("%w; a self-signed certificate or a private CA must be added to the system's certificates", err)}
+		} else if !connected.Load() {
 			err = unreachableError{err}
 		}
 	}

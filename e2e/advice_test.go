@@ -1,0 +1,41 @@
+package e2e
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
+)
+
+func TestAnIgnoredTokenInTheEnvironmentIsPointedOut(t *testing.T) {
+	t.Parallel()
+	const warning = "TALARIA_TOKEN is ignored, because .env sets another"
+	h := newHome(t).setenv("TALARIA_TOKEN", "from-the-environment")
+	h.write(".env", "TALARIA_TOKEN=from-the-file\n")
+	wantContains(t, h.serveTeam().log(), warning)
+	h.run("serve", "--attach", "http://127.0.0.1:1/mcp").want(0, warning)
+	wantLacks(t, h.setenv("TALARIA_TOKEN", "from-the-file").run("serve", "--attach", "http://127.0.0.1:1/mcp").want(0).all(), warning)
+}
+
+func TestAttachSaysWhatAnUntrustedCertificateNeeds(t *testing.T) {
+	t.Parallel()
+	gateway := httptest.NewTLSServer(http.NotFoundHandler())
+	defer gateway.Close()
+	c := newHome(t).attach(gateway.URL, overStdio)
+	wantContains(t, c.call("any", `{}`).wantFailure(), "must be added to the system's certificates")
+}
+
+func TestCheckLoadsTheCertificate(t *testing.T) {
+	t.Parallel()
+	h := newHome(t, entry("s", mcptest.Stdio(t, mcptest.Spec{})), "talaria: {http: {tls_cert: missing.pem}}")
+	h.run("check").want(0, "serve --http will not start", "missing.pem")
+}
+
+func TestACallToAServerThatIsOffIsRecordedWithTheReason(t *testing.T) {
+	t.Parallel()
+	s := mcptest.Stdio(t, mcptest.Spec{})
+	h := newHome(t, entry("s", s, "overrides: {echo: {otherwize: ask}}"), entry("other", s))
+	h.connect(overStdio).call("mcp_s_echo", `{}`)
+	wantContains(t, h.awaitRecords(1)[0].str("reason"), "The server s is off", "otherwize")
+}

@@ -1,0 +1,34 @@
+package sandbox
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/talaria-mcp/talaria/internal/config"
+)
+
+// CanChange reports whether a process with these grants could change what an absolute path leads to.
+func CanChange(grants config.Sandbox, path string) bool {
+	var folders []string
+	for _, folder := range slices.Concat(grants.Write, grants.OuterWrite) {
+		folders = append(folders, locate(folder).path)
+	}
+	at := locate(path)
+	return withinAny(at.path, folders) || slices.ContainsFunc(at.links, func(each link) bool { return withinAny(each.path, folders) })
+}
+
+// ExpandGranted returns arguments or NAME=VALUE pairs with ~ replaced by the user's home, in each path that is
+// granted. The process would take ~ for its private home, which is not what a user who granted the path means.
+func (p Policy) ExpandGranted(texts []string) []string {
+	granted := slices.Concat(p.Grants.Read, p.Grants.Write)
+	expanded := slices.Clone(texts)
+	for i, text := range texts {
+		prefix, rest, found := strings.Cut(text, "~")
+		startsPath := found && (prefix == "" || strings.HasSuffix(prefix, "=")) && (rest == "" || rest[0] == '/')
+		if startsPath && p.UserHome != "" && withinAny(filepath.Join(p.UserHome, rest), granted) {
+			expanded[i] = prefix + p.UserHome + rest
+		}
+	}
+	return expanded
+}
