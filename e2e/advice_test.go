@@ -1,10 +1,13 @@
 package e2e
 
 import (
+	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"testing"
 
+	"github.com/talaria-mcp/talaria/internal/setup/clientconfig"
 	"github.com/talaria-mcp/talaria/internal/testutil/mcptest"
 )
 
@@ -20,7 +23,9 @@ func TestAnIgnoredTokenInTheEnvironmentIsPointedOut(t *testing.T) {
 
 func TestAttachSaysWhatAnUntrustedCertificateNeeds(t *testing.T) {
 	t.Parallel()
-	gateway := httptest.NewTLSServer(http.NotFoundHandler())
+	gateway := httptest.NewUnstartedServer(http.NotFoundHandler())
+	gateway.Config.ErrorLog = log.New(io.Discard, "", 0)
+	gateway.StartTLS()
 	defer gateway.Close()
 	c := newHome(t).attach(gateway.URL, overStdio)
 	wantContains(t, c.call("any", `{}`).wantFailure(), "must be added to the system's certificates")
@@ -38,4 +43,14 @@ func TestACallToAServerThatIsOffIsRecordedWithTheReason(t *testing.T) {
 	h := newHome(t, entry("s", s, "overrides: {echo: {otherwize: ask}}"), entry("other", s))
 	h.connect(overStdio).call("mcp_s_echo", `{}`)
 	wantContains(t, h.awaitRecords(1)[0].str("reason"), "The server s is off", "otherwize")
+}
+
+func TestConnectNamesTheNetworkSettingsThatADesktopLacks(t *testing.T) {
+	t.Parallel()
+	d := newSetupHome(t)
+	d.setenv("NODE_EXTRA_CA_CERTS", "/etc/company.pem")
+	d.configure(entry("s", mcptest.Stdio(t, mcptest.Spec{})))
+	wantLacks(t, d.runConnect(clientconfig.Codex, "--yes").want(0).all(), "NODE_EXTRA_CA_CERTS")
+	d.configure(entry("s", mcptest.Stdio(t, mcptest.Spec{ExitAtStart: true})))
+	d.runConnect(clientconfig.Codex, "--yes").want(0, "does not start there", "won't have this shell's", "NODE_EXTRA_CA_CERTS")
 }

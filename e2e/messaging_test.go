@@ -46,8 +46,11 @@ func TestChatsAreOfferedAndReceivedOnlyWhenAskedFor(t *testing.T) {
 	t.Parallel()
 	h := newHome(t, entry("a", mcptest.Stdio(t, mcptest.Spec{Tools: []string{"echo"}})))
 	bot := h.withTelegram("")
-	h.connect(overStdio, "-t", "all").wantTools("mcp_a_echo")
+	plain := h.connect(overStdio, "-t", "all")
+	plain.wantTools("mcp_a_echo")
+	wantLacks(t, plain.handshake.str("instructions"), "chat messages")
 	reader := h.bridge()
+	wantContains(t, reader.handshake.str("instructions"), "chat messages")
 	reader.wantTools("conversations_list", "conversation_get", "messages_read", "attachments_fetch", "events_poll", "events_wait",
 		"messages_send", "channels_list", "permissions_list_open", "permissions_respond")
 	waiting := reader.startCall("events_wait", `{"timeout_ms":300000}`)

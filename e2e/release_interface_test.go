@@ -54,7 +54,8 @@ func TestAReleasesSettingsAreAccepted(t *testing.T) {
 		h := newHome(t).setenv("ADDRESS", listener.Listener.Addr().String())
 		h.withTelegram("TALARIA_")
 		h.write("config.yaml", readFile(t, filepath.Join(dir, "settings.yaml")))
-		h.write("example.pem", "")
+		pair := newKeyPair(t)
+		h.write("example.pem", pair.certPEM+pair.keyPEM(t, ""))
 		h.setenv("PROGRAM", talaria).setenv("PEM_FILE", h.path("example.pem"))
 		report := value(h.run("check", "--json").want(0).stdout)
 		for _, problem := range report.at("problems").items() {

@@ -113,9 +113,9 @@ func TestWrapKeepsProjectsApartAndTrackedFilesUnchanged(t *testing.T) {
 
 	a := d.inProject("a")
 	d.run("mcp", "import", "--yes", "--project", a.machine.Dir).want(0, "Nothing to change")
-	wantLacks(t, a.runConnect(clientconfig.ClaudeCode, "--wrap", "--no-verify").want(0, "nothing changed").all(), "unprotected", "has changed")
+	wantLacks(t, a.runConnect(clientconfig.ClaudeCode, "--wrap", "--no-verify").want(0, "nothing changed").all(), "unprotected", "has another command")
 	d.write("a/.mcp.json", toJSON(obj{"mcpServers": obj{"fs": obj{"command": "newer"}}}))
-	a.runConnect(clientconfig.ClaudeCode, "--wrap", "--no-verify").want(0, "has changed")
+	a.runConnect(clientconfig.ClaudeCode, "--wrap", "--no-verify").want(0, "has another command")
 	a.runConnect(clientconfig.ClaudeCode, "--undo").want(0)
 	wantEqual(t, "the user's servers after undoing", d.serversOf(clientconfig.ClaudeCode), "")
 
@@ -272,7 +272,7 @@ func TestWrapChangesNothingUnasked(t *testing.T) {
 	before := d.contents(path)
 	d.runConnect(clientconfig.Codex, "--wrap", "--replace").want(2, "can't go with")
 	d.runConnect(clientconfig.Codex, "--wrap").want(2, "pass --yes")
-	wantContains(t, d.runConnect(clientconfig.Codex, "--wrap", "--print").want(0, `Would import "db"`).stdout, "[mcp_servers.db]", "'--server', 'db'")
+	wantContains(t, d.runConnect(clientconfig.Codex, "--wrap", "--print").want(0, "db: add", "target:").stdout, "[mcp_servers.db]", "'--server', 'db'")
 	plan := value(d.runConnect(clientconfig.Codex, "--wrap", "--print", "--json").want(0).stdout)
 	wantEqual(t, "planned servers", strings.Join(plan.at("wrapped").each("server"), " "), "db")
 	wantEqual(t, "the client's file", d.contents(path), before)

@@ -19,6 +19,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/talaria-mcp/talaria/internal/upstream/sandbox/helper"
 )
 
 // forbidUserNamespaces makes this process and its children fail to create one, as Docker's default
@@ -60,11 +62,20 @@ func (d *desktop) fail(t *testing.T, args ...string) string {
 	return string(output)
 }
 
+// The main module's tests of the sandbox skip what the kernel lacks.
+func TestTheKernelCanRunEverySandboxTest(t *testing.T) {
+	t.Parallel()
+	if output, err := exec.Command("unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc", "true").CombinedOutput(); err != nil {
+		t.Errorf("user namespaces are not available: %v %s", err, output)
+	}
+	const newestTested = 4 // the highest version that TestDecoys names
+	if abi := helper.LandlockABI(); abi < newestTested {
+		t.Errorf("the kernel has version %d of Landlock, want at least %d", abi, newestTested)
+	}
+}
+
 func TestRealServersWorkInEachSandbox(t *testing.T) {
 	t.Parallel()
-	// The decoy tests of the main module are skipped without this program.
-	_, err := exec.LookPath("unshare")
-	must(t, err)
 	for _, backend := range []string{"namespaces", "landlock"} {
 		t.Run(backend, func(t *testing.T) {
 			offline(t, func(t *testing.T) {

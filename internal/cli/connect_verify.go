@@ -70,6 +70,10 @@ func (c *cli) verify(ctx context.Context, cfg *config.Config, l *launcher) (tool
 			}
 			l.renamed[s.Name] = map[string]string{}
 		}
+		if names := l.lostNetworkVariables(c.environ); names != nil && slices.ContainsFunc(report.Servers, serverState.failed) {
+			c.eprintf("note: a desktop launcher won't have this shell's %s; if a server needs that to download or connect, add it to that server's env in %s",
+				strings.Join(names, ", "), cfg.Path)
+		}
 		for _, tool := range report.Tools {
 			if names := l.renamed[tool.Server]; names != nil {
 				names[tool.OriginalName] = tool.Name
@@ -89,6 +93,18 @@ func (c *cli) verify(ctx context.Context, cfg *config.Config, l *launcher) (tool
 		}
 	}
 	return costOf(tools), nil
+}
+
+// lostNetworkVariables returns the names of the shell's settings for proxies and certificates that the entry lacks.
+// They are not copied to it, because they may hold only in the present network.
+func (l *launcher) lostNetworkVariables(shell []string) (names []string) {
+	for _, pair := range shell {
+		name, value, _ := strings.Cut(pair, "=")
+		if (proc.IsProxyVariable(name) || proc.IsCertificateVariable(name)) && value != proc.Getenv(l.environ, name) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // failed reports whether the server should run and does not.

@@ -62,7 +62,7 @@ func (c *cli) wrap(ctx context.Context, client clientconfig.Client, flags connec
 		return err
 	}
 	if flags.print {
-		return c.printWrapPlan(w, client)
+		return c.printWrapPlan(cfg, w, client)
 	}
 	if err := c.confirmWrap(ctx, cfg, w, draft); err != nil {
 		return err
@@ -96,9 +96,9 @@ func (c *cli) wrap(ctx context.Context, client clientconfig.Client, flags connec
 	return c.printWrapped(cfg, report)
 }
 
-// confirmWrap shows what would change, and asks for consent. Without a terminal, only importing a
-// server needs --yes, since that makes Talaria run a program from someone else's file.
-func (c *cli) confirmWrap(ctx context.Context, cfg *config.Config, w *wrapping, draft *setup.Editor) error {
+// previewWrap shows what would be written to Talaria's config. It returns how many servers would be imported, and
+// how many of the client's entries would change.
+func (c *cli) previewWrap(cfg *config.Config, w *wrapping) (imports, changes int) {
 	added := slices.DeleteFunc(slices.Clone(w.imported), func(row *setup.Imported) bool { return row.Action == setup.Skip })
 	if !c.json {
 		c.printImports(added)
@@ -106,7 +106,6 @@ func (c *cli) confirmWrap(ctx context.Context, cfg *config.Config, w *wrapping, 
 	if len(added) > 0 {
 		c.printImportCaveats(cfg, nil)
 	}
-	changes := 0
 	for _, entry := range w.remaining() {
 		for _, setting := range entry.Settings {
 			c.eprintf("%s%s: %s", entry.Server, entry.projectSuffix(), setting)
@@ -115,7 +114,14 @@ func (c *cli) confirmWrap(ctx context.Context, cfg *config.Config, w *wrapping, 
 			changes++
 		}
 	}
-	if len(added) == 0 && (changes == 0 || !c.interactive()) {
+	return len(added), changes
+}
+
+// confirmWrap shows what would change, and asks for consent. Without a terminal, only importing a
+// server needs --yes, since that makes Talaria run a program from someone else's file.
+func (c *cli) confirmWrap(ctx context.Context, cfg *config.Config, w *wrapping, draft *setup.Editor) error {
+	imports, changes := c.previewWrap(cfg, w)
+	if imports == 0 && (changes == 0 || !c.interactive()) {
 		return nil
 	}
 	question := fmt.Sprintf("Write this to %s, and start and wrap %s?", cfg.Path, pluralize(changes, "server"))
@@ -194,17 +200,13 @@ func (c *cli) signInReason(entry *wrappedEntry) string {
 }
 
 // printWrapPlan implements --wrap --print.
-func (c *cli) printWrapPlan(w *wrapping, client clientconfig.Client) error {
+func (c *cli) printWrapPlan(cfg *config.Config, w *wrapping, client clientconfig.Client) error {
 	report := w.report(client)
 	c.printLeft(report.Left)
 	if c.json {
 		return c.printJSON(report)
 	}
-	for _, row := range report.Imported {
-		if row.Action == setup.Add {
-			c.eprintf("Would import %q: %s", row.Name, row.Target)
-		}
-	}
+	c.onStderr(func() { c.previewWrap(cfg, w) })
 	for _, entry := range report.Wrapped {
 		snippet, err := entry.wrapper.Snippet()
 		if err != nil {

@@ -29,6 +29,14 @@ func (c *cli) printf(format string, args ...any) {
 	fmt.Fprintln(c.stdout, redact.Printable(fmt.Sprintf(format, args...)))
 }
 
+// onStderr runs show, and sends what it prints to stderr. It is for a command whose stdout has other data.
+func (c *cli) onStderr(show func()) {
+	stdout := c.stdout
+	c.stdout = c.stderr
+	show()
+	c.stdout = stdout
+}
+
 // printField prints one indented line of a preview, unless it is empty.
 func (c *cli) printField(label, text string) {
 	if text != "" {

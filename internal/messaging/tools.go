@@ -66,6 +66,9 @@ func (b *Bridge) tools() ([]*registry.Entry, error) {
 	return t.entries, t.err
 }
 
+// instructions tell a client's model what the toolset is for.
+const instructions = "The messaging tools list, read and send the user's chat messages on Telegram, Discord, Slack, WhatsApp, Signal and Matrix."
+
 // A toolsetBuilder collects the entries that addTool creates, and their errors.
 type toolsetBuilder struct {
 	bridge  *Bridge
@@ -78,7 +81,7 @@ type toolsetBuilder struct {
 func addTool[In, Out any](t *toolsetBuilder, name string, hints registry.Annotations, run func(context.Context, *registry.Call, In) (Out, error), description string) {
 	entry, err := registry.NewBuiltin(registry.Builtin{
 		Name: name, Toolset: Toolset, Private: true, Description: description, Annotations: hints, Refine: plainIntegers,
-		MaxValues: wire.MaxMembers,
+		MaxValues: wire.MaxMembers, Instructions: instructions,
 	}, func(ctx context.Context, call *registry.Call, in In) (out Out, err error) {
 		if err = t.bridge.checkEnabled(); err == nil {
 			out, err = run(ctx, call, in)

@@ -32,6 +32,8 @@ type Builtin struct {
 	// MaxValues, if set, limits the members and elements in a call's arguments, at all levels together.
 	// Decoding one takes up to 50 times the memory of its text.
 	MaxValues int
+	// Instructions sets [Entry.Instructions].
+	Instructions string
 }
 
 // Annotations are the protocol's hints about a tool. A nil pointer leaves that hint at its default,
@@ -91,7 +93,7 @@ func NewBuiltin[In, Out any](b Builtin, run func(context.Context, *Call, In) (Ou
 		out, err := run(ctx, call, in)
 		return resultOf(ctx, out, err)
 	}
-	return &Entry{Kind: Tool, Name: b.Name, Toolset: b.Toolset, Item: item, Handler: handler, Private: b.Private, Available: b.Available}, nil
+	return &Entry{Kind: Tool, Name: b.Name, Toolset: b.Toolset, Item: item, Handler: handler, Private: b.Private, Instructions: b.Instructions, Available: b.Available}, nil
 }
 
 // check returns an error if the tool's name, description or toolset is not valid.

@@ -32,6 +32,8 @@ type Entry struct {
 	ForEveryone bool
 	// ForWholeToolset marks a built-in tool that a scope includes if it includes any part of its toolset.
 	ForWholeToolset bool
+	// Instructions tell a model what a built-in tool's toolset is for. They may be empty.
+	Instructions string
 	// Policy is nil unless the server's overrides, results or labels apply to the entry.
 	Policy *Policy
 

@@ -27,13 +27,36 @@ const (
 
 // Instructions merges the instructions of the servers of which scope can see at least one entry. Each
 // server's text is a block quote under a heading with its name, so that it can't pose as the text of
-// another server.
+// another server. Those of the built-in toolsets come first.
 func (s *Snapshot) Instructions(scope Scope) string { return s.InstructionsWithin(scope, 0) }
 
 // InstructionsWithin is like [Snapshot.Instructions], for a client that reads only the first limit
 // UTF-16 code units. If the whole is longer, it uses short headings and cuts the longest texts to an
 // equal length. A limit of zero means that the client has none.
 func (s *Snapshot) InstructionsWithin(scope Scope, limit int) string {
+	own := s.builtinInstructions(scope)
+	if own == "" {
+		return s.serverInstructions(scope, limit)
+	}
+	own += sectionSeparator
+	if limit > 0 {
+		limit = max(limit-utf16Length(own), 1)
+	}
+	return strings.TrimSuffix(own+s.serverInstructions(scope, limit), sectionSeparator)
+}
+
+// builtinInstructions returns the instructions of the built-in toolsets of which scope can see a tool.
+func (s *Snapshot) builtinInstructions(scope Scope) string {
+	var texts []string
+	for _, e := range s.entries[Tool] {
+		if e.Instructions != "" && e.visibleTo(scope) && !slices.Contains(texts, e.Instructions) {
+			texts = append(texts, e.Instructions)
+		}
+	}
+	return strings.Join(texts, sectionSeparator)
+}
+
+func (s *Snapshot) serverInstructions(scope Scope, limit int) string {
 	sections := s.instructionSections(scope)
 	if whole := joinSections(sections); limit == 0 || utf16Length(whole) <= limit {
 		return whole

@@ -30,7 +30,8 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// requireBackend returns a back end. The interop tests fail on a system on which this skips.
+// requireBackend returns a back end. TestTheKernelCanRunEverySandboxTest, in interop, fails on a system on
+// which this skips.
 func requireBackend(t *testing.T, name string, abi int) *Backend {
 	t.Helper()
 	if abi > helper.LandlockABI() || name == Landlock && abi == 0 {

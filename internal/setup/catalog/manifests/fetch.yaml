@@ -11,4 +11,6 @@ transport:
   command: uvx
   args: ["mcp-server-fetch@2026.10.24"]
   version: "2026.10.24"
-post_install: It can reach any address, also on this computer and its network. A hosts rule for url narrows that.
+post_install: >-
+  It needs uv. It can reach any address, also on this computer and its network. To allow only
+  some, run: talaria mcp sandbox fetch --network HOST

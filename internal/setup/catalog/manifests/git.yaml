@@ -18,4 +18,4 @@ auth:
       secret: false
 tools:
   default_enabled: [git_status, git_diff, git_diff_staged, git_diff_unstaged, git_log, git_show, git_branch]
-post_install: Staging, committing and changing branches are off. Its sandbox lets it only read the repository.
+post_install: It needs uv. Staging, committing and changing branches are off. Its sandbox lets it only read the repository.
