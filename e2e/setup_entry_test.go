@@ -102,6 +102,9 @@ func TestTheEntryTakesAndKeepsItsOptions(t *testing.T) {
 	d.runConnect(clientconfig.Cursor, "--no-verify").want(0, "nothing changed")
 	d.runConnect(clientconfig.Cursor, "--tool-search=false", "--shared=false", "--no-verify").want(0)
 	wantLacks(t, arguments(), "--shared", "--tool-search", "--read-only-call")
+	d.runConnect(clientconfig.Cursor, "--scripts").want(0, "offers 5 tools")
+	d.runConnect(clientconfig.Cursor, "--no-verify").want(0, "nothing changed")
+	wantContains(t, arguments(), "--scripts --read-only-call")
 }
 
 func TestConnectWritesAnHTTPEntry(t *testing.T) {

@@ -34,14 +34,15 @@ func TestUpdateChangesOnlyTheVersionAndThePins(t *testing.T) {
 		described("same", "Same."), described("changed", "New text."), described("fresh", "Fresh."), described("evil", hostile),
 	}})
 	services := servicetest.New(t, servicetest.Spec{NPM: map[string]string{"weather": "1.1.0"}})
-	h := newHome(t, weatherEntry("pin: hold", "approve: [same]"), services.Settings())
+	h := newHome(t, weatherEntry("pin: hold", "approve: [same]", "tools: {exclude: [gone]}"), services.Settings())
 	fakeNpx(h, map[string]*mcptest.Server{"weather@1.0.0": old, "weather@1.1.0": next})
 	before := h.configText()
 
 	h.run("mcp", "update", "w").want(2, "--yes")
 	wantEqual(t, "starts without consent", next.Count(mcptest.Started), 0)
 	shown := h.run("mcp", "update", "w", "--dry-run").want(0,
-		"w:changed (tool, changed", "- description: Old text.", "+ description: New text.", "w:fresh (tool, added", "gone (tool, removed)", "high: ")
+		"w:changed (tool, changed", "- description: Old text.", "+ description: New text.", "w:fresh (tool, added", "gone (tool, removed)", "high: ",
+		`exclude entry "gone" matches no tool`)
 	wantLacks(t, shown.all(), "w:same")
 	h.onTerminal("mcp", "update", "w").expect("Update w to 1.1.0?").press("\n").expect("nothing was changed")
 	wantEqual(t, "config", h.configText(), before)

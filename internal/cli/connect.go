@@ -20,7 +20,7 @@ type connectFlags struct {
 	name, scope, attach, url           string
 	toolsets, passEnv                  []string
 	wrap, replace, undo, print         bool
-	shared, toolSearch                 bool
+	shared, toolSearch, scripts        bool
 	editTracked, ignoreHooks, keepBoth bool
 	yes, noVerify                      bool
 
@@ -80,6 +80,7 @@ func (c *cli) connectCommand() *cobra.Command {
 	f.BoolVar(&flags.shared, "shared", false, "use the background gateway, as --wrap does by default")
 	f.StringSliceVarP(&flags.toolsets, "toolsets", "t", nil, "let the entry offer only these `toolsets`")
 	f.BoolVar(&flags.toolSearch, "tool-search", false, "let the entry offer tool search in place of all tools")
+	f.BoolVar(&flags.scripts, "scripts", false, "let the entry offer tool search and scripts in place of all tools")
 	f.StringVar(&flags.attach, "attach", "", "use the running gateway at this `URL`, through stdio")
 	f.StringVar(&flags.url, "url", "", "write an HTTP entry for the running gateway at this `URL`")
 	f.StringVar(&flags.scope, "scope", string(clientconfig.User), "whose file gets the entry: `user|project`")
@@ -96,11 +97,11 @@ func (c *cli) connectCommand() *cobra.Command {
 // check returns a usage error if the flags contradict each other or have wrong values. It completes
 // the value of --url.
 func (f *connectFlags) check(cmd *cobra.Command) error {
-	view := []string{"shared", "toolsets", "tool-search"}
+	view := []string{"shared", "toolsets", "tool-search", "scripts"}
 	err := cmp.Or(
 		checkExclusiveFlags(cmd, "undo", append(view, "replace", "print", "attach", "url", "wrap")...),
 		checkExclusiveFlags(cmd, "print", "replace"),
-		checkExclusiveFlags(cmd, "wrap", "replace", "attach", "url", "scope", "name", "toolsets", "tool-search", "ignore-hooks"),
+		checkExclusiveFlags(cmd, "wrap", "replace", "attach", "url", "scope", "name", "toolsets", "tool-search", "scripts", "ignore-hooks"),
 		checkExclusiveFlags(cmd, "attach", append(view, "url")...),
 		checkExclusiveFlags(cmd, "url", view...),
 	)

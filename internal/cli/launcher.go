@@ -118,8 +118,14 @@ func (c *cli) newLauncher(cfg *config.Config, m clientconfig.Machine, place clie
 		args = append(args, "--toolsets", strings.Join(flags.toolsets, ","))
 	}
 	if flags.toolSearch {
+		args = append(args, "--tool-search")
+	}
+	if flags.scripts {
+		args = append(args, "--scripts")
+	}
+	if flags.toolSearch || flags.scripts {
 		// Without it, a client that runs only read-only tools could call none.
-		args = append(args, "--tool-search", "--read-only-call")
+		args = append(args, "--read-only-call")
 	}
 	args = append(args, approvalWaitArgs(earlier)...)
 	if gateway := cmp.Or(flags.attach, flags.url); gateway != "" {
@@ -171,6 +177,9 @@ func (f *connectFlags) keep(earlier []string) {
 	}
 	if !f.given("tool-search") {
 		f.toolSearch = slices.Contains(earlier, "--tool-search")
+	}
+	if !f.given("scripts") {
+		f.scripts = slices.Contains(earlier, "--scripts")
 	}
 	if f.given("toolsets") {
 		return
