@@ -14,11 +14,12 @@ import (
 // were sent. Calls of start must not overlap.
 type sequencer struct {
 	session *session
+	spawn   func(func())  // runs a function in another goroutine
 	last    chan struct{} // closed once the latest request is queued; nil before the first
 	running sync.WaitGroup
 }
 
-// start runs a request in a new goroutine, and gives its response to reply unless the client
+// start runs a request in another goroutine, and gives its response to reply unless the client
 // cancelled it. Messages that come before the response go to out. It releases claim after reply.
 func (seq *sequencer) start(m *wire.Message, claim *registry.Claim, out stream, reply func(*wire.Message)) {
 	s := seq.session
@@ -38,7 +39,9 @@ func (seq *sequencer) start(m *wire.Message, claim *registry.Claim, out stream, 
 		seq.last = queued
 	}
 	x.onQueued = sync.OnceFunc(func() { close(queued) })
-	seq.running.Go(func() {
+	seq.running.Add(1)
+	seq.spawn(func() {
+		defer seq.running.Done()
 		defer x.release()
 		defer x.onQueued()
 		if previous != nil {
@@ -74,7 +77,7 @@ func (s *session) startBatch(batch []json.RawMessage, out stream) (_ *batchRun, 
 		return nil, wire.Errorf(wire.CodeInvalidRequest, "a batch must hold 1 to %d messages", wire.MaxBatch)
 	}
 	answers := make([]*wire.Message, len(batch))
-	run := &batchRun{sequencer: sequencer{session: s}, answers: answers}
+	run := &batchRun{sequencer: sequencer{session: s, spawn: func(f func()) { go f() }}, answers: answers}
 	for i, data := range batch {
 		m, invalid := parse(data)
 		switch {

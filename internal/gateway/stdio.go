@@ -22,7 +22,7 @@ const flushTimeout = time.Second
 // when it returns, and ends when in or out is closed.
 func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, caller registry.Caller, view registry.View) error {
 	s := g.newLocalSession(caller, view)
-	c := &stdioClient{sequencer: sequencer{session: s}, out: wire.NewOutbox(out, wire.Lines, backlogBytes)}
+	c := &stdioClient{sequencer: sequencer{session: s, spawn: newWorkerPool(s.ctx).run}, out: wire.NewOutbox(out, wire.Lines, backlogBytes)}
 	s.stream = outboxStream(c.out)
 	s.account = s.id // One editor that stops reading must not hold up the user's others.
 	defer s.close()
@@ -66,7 +66,7 @@ func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, c
 }
 
 // A stdioClient is the connection to one client on stdio. One goroutine reads its input, and each
-// request runs in a goroutine of its own.
+// running request has a goroutine of its own.
 type stdioClient struct {
 	sequencer
 	out *wire.Outbox
