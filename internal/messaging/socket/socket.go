@@ -30,7 +30,7 @@ func Dial(ctx context.Context, api platform.API, address string) (Conn, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	conn, _, err := websocket.Dial(ctx, address, &websocket.DialOptions{HTTPClient: api.Client})
+	conn, _, err := websocket.Dial(ctx, address, &websocket.DialOptions{HTTPClient: api.Client}) //nolint:bodyclose // The library closes it.
 	if err != nil {
 		return Conn{}, platform.Errorf(platform.NotSent, "the socket at %s can't be opened: %w", u.Host, platform.WithoutURL(err))
 	}
