@@ -41,10 +41,10 @@ type cli struct {
 
 // Main runs the command line of this process, and returns its exit status.
 func Main() int {
+	// The first signal is still caught after Main returns, because a client may close stdin and send one
+	// straight away. A second signal ends the process at once.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	// A second signal ends the process at once.
-	defer context.AfterFunc(ctx, stop)()
+	context.AfterFunc(ctx, stop)
 	// Catching SIGPIPE turns a closed stdout into an error, so that servers are still
 	// stopped in order. Ignoring it would do that too, but children would inherit that.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)

@@ -14,7 +14,7 @@ import (
 )
 
 // run is the supervisor's goroutine. It makes one connection after another until the supervisor
-// is closed. The methods in this file are its steps.
+// is closed. The methods in this file and in recycle.go are its steps.
 func (s *supervisor) run() {
 	defer s.failAttempt(errStopped)
 	defer s.updateSignIn(nil)

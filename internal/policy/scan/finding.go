@@ -6,7 +6,7 @@
 // Each string of a definition goes through these steps:
 //
 //  1. It is normalised, which removes invisible characters and look-alike
-//     letters (normalise.go).
+//     letters (normalise.go, lookalikes.go).
 //  2. It is split into tokens (token.go), and their phrases are looked up in the
 //     lexicon, which sorts phrases into classes such as "send" (lexicon.go).
 //  3. Patterns over those classes produce signals, such as "addresses the

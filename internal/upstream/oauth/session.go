@@ -9,7 +9,7 @@
 //
 // A server chooses the addresses that a sign-in visits, so every request goes through a
 // transport that refuses addresses less public or less secure than the server's own
-// (transport.go).
+// (transport.go, zones.go).
 package oauth
 
 import (
