@@ -142,10 +142,11 @@ func Open(cfg *config.Config, options Options) *App {
 		a.onClose = append(a.onClose, preparing.Wait)
 	}
 	a.activity = activity.NewLog(cfg.Home, a.Redactor, func(err error) { a.Logger.Warn("calls can't be recorded", "error", err) })
-	a.scripts.Confiner = script.Confiner{Backend: a.sandbox.Backend, Policy: upstream.NewSandboxOptions(cfg, &a.sandbox).Base, Logger: a.Logger}
 	a.bridge = a.newBridge()
 	a.trace = a.openTelemetry(cfg)
-	a.Hub = hub.Start(cfg, a.hubOptions(cfg))
+	hubOptions := a.hubOptions(cfg)
+	a.scripts.Confiner = script.Confiner{Backend: a.sandbox.Backend, Policy: hubOptions.Upstream.Sandbox.Base, Logger: a.Logger}
+	a.Hub = hub.Start(cfg, hubOptions)
 	close(a.opened)
 	a.openBuiltins()
 	if options.Serving {

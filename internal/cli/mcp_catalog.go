@@ -38,15 +38,21 @@ func loadCatalog(cfg *config.Config) ([]*catalog.Manifest, []error) {
 	return catalog.Load(cmp.Or(cfg.Getenv("HERMES_OPTIONAL_MCPS"), filepath.Join(cfg.Home.Dir, "optional-mcps")))
 }
 
+// loadCatalogAndWarn is like [loadCatalog], but prints a warning for each manifest that can't be used.
+func (c *cli) loadCatalogAndWarn(cfg *config.Config) []*catalog.Manifest {
+	manifests, problems := loadCatalog(cfg)
+	for _, problem := range problems {
+		c.eprintf("warning: %v", problem)
+	}
+	return manifests
+}
+
 func (c *cli) listCatalog() error {
 	cfg, err := c.loadConfig()
 	if err != nil {
 		return err
 	}
-	manifests, problems := loadCatalog(cfg)
-	for _, problem := range problems {
-		c.eprintf("warning: %v", problem)
-	}
+	manifests := c.loadCatalogAndWarn(cfg)
 	var entries []catalogEntry
 	rows := [][]string{{"NAME", "STATUS", "DESCRIPTION"}}
 	for _, m := range manifests {

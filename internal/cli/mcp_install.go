@@ -177,10 +177,7 @@ func (c *cli) offerLabels(ctx context.Context, cfg *config.Config, m *catalog.Ma
 }
 
 func (c *cli) manifestNamed(cfg *config.Config, name string) (*catalog.Manifest, error) {
-	manifests, problems := loadCatalog(cfg)
-	for _, problem := range problems {
-		c.eprintf("warning: %v", problem)
-	}
+	manifests := c.loadCatalogAndWarn(cfg)
 	var names []string
 	for _, m := range manifests {
 		if m.Name == name {

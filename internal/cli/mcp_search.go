@@ -58,10 +58,7 @@ func (c *cli) searchServers(ctx context.Context, words []string, limit int) erro
 		return err
 	}
 	report := serverSearchReport{Servers: []foundServer{}}
-	manifests, problems := loadCatalog(cfg)
-	for _, problem := range problems {
-		c.eprintf("warning: %v", problem)
-	}
+	manifests := c.loadCatalogAndWarn(cfg)
 	for _, m := range manifests {
 		if catalog.HasWords(words, m.Name, m.Description) {
 			report.Servers = append(report.Servers, foundServer{Name: m.Name, From: "catalog", Description: m.Description, Version: m.Transport.Version})

@@ -56,8 +56,8 @@ func (s *sectionReader) expand(f field, unset Severity) (string, bool) {
 		default:
 			message = fmt.Sprintf("%s uses ${%s}, which is empty or not set", f.path, printableKey(name))
 			hint = "set it in " + s.cfg.DotenvPath() + " or the environment"
-			if prefix, _, hasPrefix := strings.Cut(name, ":"); hasPrefix {
-				hint = fmt.Sprintf("%s: is not one of the prefixes env:, cmd:, file: and caller:", printableKey(prefix))
+			if strings.Contains(name, ":") {
+				hint = "the only prefixes are env:, cmd:, file: and caller:"
 			}
 		}
 		if unset == Warning {

@@ -20,12 +20,13 @@ func (c startCounts) plus(status upstream.Status) startCounts {
 	return startCounts{c.succeeded + status.Starts, c.failed + status.FailedStarts}
 }
 
-// Totals returns the totals of each server that the hub runs, in the order of the config.
-func (h *Hub) Totals() []ServerTotals {
+// Totals returns the totals of each server that the hub runs, in the order of the config. It returns nil once
+// the hub has been closed.
+func (h *Hub) Totals() (all []ServerTotals) {
 	servers := h.Status()
-	all := make([]ServerTotals, len(servers))
-	byID := make(map[string]*ServerTotals, len(servers))
 	h.reconciler.do(func() {
+		all = make([]ServerTotals, len(servers))
+		byID := map[string]*ServerTotals{}
 		for i, s := range servers {
 			ended := h.reconciler.endedStarts[s.ID()]
 			all[i] = ServerTotals{
@@ -42,7 +43,7 @@ func (h *Hub) Totals() []ServerTotals {
 			}
 		}
 	})
-	return all[:len(byID)] // It is empty if the hub has been closed.
+	return all
 }
 
 func (t *ServerTotals) add(c *connection) {

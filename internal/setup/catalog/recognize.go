@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/talaria-mcp/talaria/internal/setup/packages"
 )
 
 // Recognize returns the built-in manifest of the server that a command line starts or that a URL
@@ -44,14 +46,12 @@ func packageOf(words []string) string {
 	if len(words) < 2 {
 		return ""
 	}
-	program := strings.ToLower(words[0][strings.LastIndexAny(words[0], `/\`)+1:])
-	program = strings.TrimSuffix(strings.TrimSuffix(program, ".exe"), ".cmd")
 	args := words[1:]
 	// The flags that are usual before a package take no value, and --package takes the package.
 	operands := slices.DeleteFunc(slices.Clone(args), func(arg string) bool {
 		return strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "--package=")
 	})
-	switch program {
+	switch packages.ProgramName(words[0]) {
 	case "cmd", "sh", "bash", "zsh":
 		i := slices.IndexFunc(args, func(arg string) bool { return strings.EqualFold(arg, "/c") || arg == "-c" || arg == "-lc" })
 		line := strings.Join(args[i+1:], " ")

@@ -77,9 +77,15 @@ type launcher struct {
 	variables string // the variables that name another registry
 }
 
+// ProgramName returns a command's name in lower case, without its folder or an extension of Windows.
+func ProgramName(command string) string {
+	name := strings.ToLower(command[strings.LastIndexAny(command, `/\`)+1:])
+	return strings.TrimSuffix(strings.TrimSuffix(name, ".exe"), ".cmd")
+}
+
+// launcherOf returns the launcher that a command line runs, and the index of the first of its own arguments.
 func launcherOf(command string, args []string) (l launcher, first int, ok bool) {
-	program := strings.ToLower(command[strings.LastIndexAny(command, `/\`)+1:])
-	program = strings.TrimSuffix(strings.TrimSuffix(program, ".exe"), ".cmd")
+	program := ProgramName(command)
 	switch {
 	case program == "cmd" && len(args) > 1 && strings.EqualFold(args[0], "/c"):
 		l, first, ok = launcherOf(args[1], args[2:])

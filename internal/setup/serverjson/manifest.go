@@ -47,7 +47,8 @@ func (e *Entry) Manifest(kind Kind, name string) (*catalog.Manifest, error) {
 	for _, fill := range candidates[:min(len(candidates), maxCandidates)] {
 		b := &builder{Manifest: e.emptyManifest(name)}
 		err := fill(b)
-		if err = cmp.Or(err, b.err, b.Check()); err == nil {
+		err = cmp.Or(err, b.err, b.Check())
+		if err == nil {
 			return b.Manifest, nil
 		}
 		reasons = append(reasons, err.Error())

@@ -147,9 +147,9 @@ func (e *missingError) Error() string {
 	case strings.ContainsAny(e.command, " \t"):
 		advice = "command takes the program alone, and its arguments go in args"
 	case e.command == "uvx":
-		advice = "install uv, which has it, put it on PATH, or give its full path"
+		advice = "it comes with uv; install that, put it on PATH, or give its full path"
 	case e.command == "npx":
-		advice = "install Node.js, which has it, put it on PATH, or give its full path"
+		advice = "it comes with Node.js; install that, put it on PATH, or give its full path"
 	case e.bare:
 		advice = "install it, put it on PATH, or give its full path"
 	}

@@ -8,14 +8,19 @@ import (
 	"github.com/talaria-mcp/talaria/internal/config"
 )
 
-// CanChange reports whether a process with these grants could change what an absolute path leads to.
-func CanChange(grants config.Sandbox, path string) bool {
-	var folders []string
+// writableFolders returns the real paths of the folders that a process with these grants may write, or that the
+// general server may if the grants are a project's.
+func writableFolders(grants config.Sandbox) (folders []string) {
 	for _, folder := range slices.Concat(grants.Write, grants.OuterWrite) {
 		folders = append(folders, locate(folder).path)
 	}
-	at := locate(path)
-	return withinAny(at.path, folders) || slices.ContainsFunc(at.links, func(each link) bool { return withinAny(each.path, folders) })
+	return folders
+}
+
+// CanChange reports whether a process with these grants could change what an absolute path leads to.
+func CanChange(grants config.Sandbox, path string) bool {
+	at, folders := locate(path), writableFolders(grants)
+	return withinAny(at.path, folders) || at.passesLinkIn(folders)
 }
 
 // ExpandGranted returns arguments or NAME=VALUE pairs with ~ replaced by the user's home, in each path that is

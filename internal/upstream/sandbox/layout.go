@@ -52,9 +52,7 @@ func newLayout(p Policy, canHide bool) (*layout, error) {
 	if err := checkNarrowing(p.Grants); err != nil {
 		return nil, err
 	}
-	for _, path := range slices.Concat(p.Grants.Write, p.Grants.OuterWrite) {
-		l.untrusted = append(l.untrusted, locate(path).path)
-	}
+	l.untrusted = writableFolders(p.Grants)
 	for _, path := range p.Grants.Read {
 		if err := l.addGrant(path, helper.Read, canHide); err != nil {
 			return nil, fmt.Errorf("sandbox.read has %s, %w", path, err)
@@ -179,7 +177,7 @@ func (l *layout) checkExclusion(e exclusion, folder string, kind helper.RuleKind
 // be hidden, its other entries are added one by one.
 func (l *layout) addNeeded(at location) {
 	isExcluded := func(e exclusion) bool { return e.path == at.path }
-	if at.info == nil || at.path == l.userHome || l.passesUntrustedLink(at) || slices.ContainsFunc(l.exclusions, isExcluded) {
+	if at.info == nil || at.path == l.userHome || at.passesLinkIn(l.untrusted) || slices.ContainsFunc(l.exclusions, isExcluded) {
 		return
 	}
 	l.addLinks(at.links)
@@ -198,10 +196,6 @@ func (l *layout) addNeeded(at location) {
 			l.addNeeded(child)
 		}
 	}
-}
-
-func (l *layout) passesUntrustedLink(at location) bool {
-	return slices.ContainsFunc(at.links, func(each link) bool { return withinAny(each.path, l.untrusted) })
 }
 
 // rules returns the rules that have an effect, each after those for the folders above it.

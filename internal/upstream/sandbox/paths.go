@@ -52,6 +52,11 @@ func (l location) isFile() bool { return l.info != nil && l.info.Mode().IsRegula
 
 func (l location) isExecutable() bool { return l.isFile() && l.info.Mode()&0o111 != 0 }
 
+// passesLinkIn reports whether one of the links on the way is in one of the folders.
+func (l location) passesLinkIn(folders []string) bool {
+	return slices.ContainsFunc(l.links, func(each link) bool { return withinAny(each.path, folders) })
+}
+
 // within reports whether path is folder or is below it. Both must be clean.
 func within(path, folder string) bool {
 	return path == folder || folder == "/" || strings.HasPrefix(path, folder+"/")

@@ -68,7 +68,7 @@ func (f programFinder) addProgram(at location) {
 	if !at.isExecutable() && !scriptName.MatchString(at.path) {
 		return
 	}
-	if f.passesUntrustedLink(at) {
+	if at.passesLinkIn(f.untrusted) {
 		f.addInterpreter(at, maxInterpreters)
 		return
 	}
